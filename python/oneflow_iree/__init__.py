@@ -1,0 +1,1 @@
+"""Compile OneFlow programs with IREE, and check them against eager execution."""

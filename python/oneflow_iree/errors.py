@@ -1,0 +1,49 @@
+"""The errors that this package raises, and the places in a user's program that they point at."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where an op came from: a line of a file, and the path of the module that ran it."""
+
+    file: str = ""
+    line: int = 0
+    module_path: str = ""
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One cause of an error."""
+
+    message: str
+    source: Source = Source()
+
+    def __str__(self) -> str:
+        place = f"{self.source.file}:{self.source.line}: " if self.source.file else ""
+        module = f" (in module '{self.source.module_path}')" if self.source.module_path else ""
+        return f"{place}{self.message}{module}"
+
+
+class Error(Exception):
+    """A refusal. Its text names each cause and, where there is one, the user's line."""
+
+    def __init__(self, cause: str | Iterable[Diagnostic], source: Source | None = None) -> None:
+        if isinstance(cause, str):
+            cause = [Diagnostic(cause, source or Source())]
+        self.diagnostics = tuple(cause)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class CompilerError(Error):
+    """The toolchain crashed, hung or rejected our IR. The text says where the reproducer is."""
+
+
+class ExecutionError(Error):
+    """A compiled module failed while it ran."""
