@@ -1,0 +1,1 @@
+"""What a MODEL names on the command line, with its weights and its example inputs."""

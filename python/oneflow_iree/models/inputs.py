@@ -1,0 +1,33 @@
+"""Seeded random inputs that a model responds to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Integer inputs are mostly indices, and these are in range for all but the smallest tables.
+_INTEGER_LIMIT = 8
+_PATCHES_PER_AXIS = 4
+
+
+def random_array(
+    shape: tuple[int, ...], dtype: np.dtype[Any], rng: np.random.Generator
+) -> NDArray[Any]:
+    """Draw booleans, integers from 0 to 7, or floats with a variance of about 1."""
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        return np.asarray(rng.integers(_INTEGER_LIMIT, size=shape), dtype)
+    # Pooling averages noise away, so with noise alone every input gives nearly the same output.
+    noise = rng.standard_normal(shape)
+    return np.asarray((noise + _patches(shape, rng)) * np.sqrt(0.5), dtype)
+
+
+def _patches(shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.float64]:
+    """Draw a coarse grid of values, and stretch it to `shape`."""
+    values = rng.standard_normal(tuple(min(size, _PATCHES_PER_AXIS) for size in shape))
+    for axis, size in enumerate(shape):
+        values = values.take(np.arange(size) * values.shape[axis] // max(size, 1), axis)
+    return values
