@@ -1,0 +1,46 @@
+"""Runs OneFlow's `__init__` with its libraries loaded and its noise filtered."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from _oneflow_iree_autoload.cuda_libraries import cuda_libraries_loaded
+from _oneflow_iree_autoload.noise import noise_filtered
+
+
+def find_oneflow(path: Sequence[str] | None) -> ModuleSpec | None:
+    """Find OneFlow and load nothing yet: the caller may only be asking whether it is there."""
+    spec = PathFinder.find_spec("oneflow", path)
+    if spec is None or not isinstance(spec.loader, SourceFileLoader):
+        return None
+    spec.loader = _OneFlowLoader(spec.loader.name, spec.loader.path)
+    return spec
+
+
+class _OneFlowLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        with noise_filtered(), cuda_libraries_loaded():
+            super().exec_module(module)
+        _filter_session_start()
+
+
+def _filter_session_start() -> None:
+    """The first nn.Graph starts OneFlow's session, which looks for a CUDA driver once more."""
+    sessions = sys.modules.get("oneflow.framework.multi_client_session")
+    if sessions is None:
+        return
+    start = sessions.MultiClientSession.TryInit
+
+    @functools.wraps(start)
+    def start_quietly(session: Any) -> None:
+        if session.is_running:
+            return
+        with noise_filtered():
+            start(session)
+
+    sessions.MultiClientSession.TryInit = start_quietly
