@@ -1,0 +1,58 @@
+"""Where this package keeps files, and how it writes them so that none is ever half written."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import platformdirs
+
+from oneflow_iree.errors import Error
+
+PathName: TypeAlias = "str | os.PathLike[str]"
+
+
+def cache_root() -> Path:
+    """`$ONEFLOW_IREE_CACHE`, or this package's folder in the user's cache."""
+    chosen = os.environ.get("ONEFLOW_IREE_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("oneflow-iree")
+
+
+@contextmanager
+def atomic_write(path: PathName) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is whole."""
+    destination = Path(os.path.realpath(path))
+    partial = destination.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            # A device or a pipe, such as /dev/null, must be written to and not replaced.
+            with open(path, "wb") as stream:
+                yield stream
+            return
+        with partial.open("xb") as file:
+            yield file
+        partial.replace(destination)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def read_bytes(path: PathName) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def decode_text(content: bytes, name: PathName) -> str:
+    """Decode UTF-8 as editors save it: with or without a byte-order mark and CRLF."""
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise Error(f"{name} is not UTF-8 text (at byte {error.start})") from error

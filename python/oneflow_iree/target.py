@@ -1,0 +1,37 @@
+"""The processor that code is compiled for."""
+
+from __future__ import annotations
+
+import functools
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Target:
+    """`cpu` is LLVM's name for a processor, or "host", whose `features` the system lists."""
+
+    triple: str
+    cpu: str
+    features: tuple[str, ...] = ()
+
+    def runs_code_for(self, other: Target) -> bool:
+        return self.triple == other.triple and set(other.features) <= set(self.features)
+
+
+@functools.cache
+def host_target() -> Target:
+    machine = platform.machine().lower()
+    architecture = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+    return Target(f"{architecture}-unknown-unknown-eabi-elf", "host", _host_features())
+
+
+def _host_features() -> tuple[str, ...]:
+    cpuinfo = Path("/proc/cpuinfo")
+    for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else []:
+        label, _, values = line.partition(":")
+        if label.strip() in ("flags", "Features", "isa"):
+            return tuple(sorted(values.split()))
+    # With no list of features, code is known to fit only the machine that it was built on.
+    return (f"machine:{platform.node()}",)

@@ -1,0 +1,108 @@
+"""Tensor types, and the one table of element types."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from oneflow_iree.errors import Error
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = "np.dtype[Any]"
+
+DYNAMIC = -1
+"""The size of an axis that is known only when the program runs."""
+
+BOOL: DType = np.dtype(np.bool_)
+INT8: DType = np.dtype(np.int8)
+UINT8: DType = np.dtype(np.uint8)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+
+@dataclass(frozen=True)
+class ElementType:
+    """One element type under each of its names."""
+
+    dtype: DType
+    spelling: str  # in the oneflow dialect
+    storage: str  # in linalg and IREE, whose integers have no sign; a boolean takes a byte
+    oneflow_code: int  # in OneFlow's DataType enum
+
+
+ELEMENT_TYPES = (
+    ElementType(FLOAT32, "f32", "f32", 2),
+    ElementType(FLOAT64, "f64", "f64", 3),
+    ElementType(INT8, "i8", "i8", 4),
+    ElementType(INT32, "i32", "i32", 5),
+    ElementType(INT64, "i64", "i64", 6),
+    ElementType(UINT8, "ui8", "i8", 7),
+    ElementType(FLOAT16, "f16", "f16", 9),
+    ElementType(BOOL, "i1", "i8", 12),
+)
+_BY_NAME: dict[object, ElementType] = {
+    name: element
+    for element in ELEMENT_TYPES
+    for name in (element.dtype, element.spelling, element.oneflow_code)
+}
+
+
+def element_type(name: DType | str | int) -> ElementType:
+    """Look an element type up by its NumPy dtype, its dialect spelling or its OneFlow code."""
+    if name not in _BY_NAME:
+        described = f"with OneFlow's code {name}" if isinstance(name, int) else name
+        known = ", ".join(element.dtype.name for element in ELEMENT_TYPES)
+        raise Error(f"the dtype {described} is not supported; use one of {known}")
+    return _BY_NAME[name]
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A shape and a dtype. It prints as in MLIR: `1x3x224x224xf32`."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+
+    @classmethod
+    def of(cls, array: Array) -> TensorType:
+        return cls(array.shape, element_type(array.dtype).dtype)
+
+    @classmethod
+    def parse(cls, text: str) -> TensorType:
+        *sizes, element = text.split("x")
+        shape = tuple(DYNAMIC if size == "?" else int(size) for size in sizes)
+        return cls(shape, element_type(element).dtype)
+
+    def __str__(self) -> str:
+        sizes = ["?" if size == DYNAMIC else str(size) for size in self.shape]
+        return "x".join([*sizes, element_type(self.dtype).spelling])
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return DYNAMIC not in self.shape
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.shape
+
+    @property
+    def size(self) -> int:
+        """The number of elements of a static type."""
+        return math.prod(self.shape)
+
+    def with_shape(self, *shape: int) -> TensorType:
+        return TensorType(shape, self.dtype)
+
+    def with_dtype(self, dtype: DTypeLike) -> TensorType:
+        return TensorType(self.shape, np.dtype(dtype))

@@ -1,0 +1,50 @@
+"""A cache on disk that any number of processes can share.
+
+An entry is a checksum and its content, put in place by one rename. A damaged entry is a miss, and
+a cache that cannot be written only costs time.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import filelock
+
+from oneflow_iree.errors import Error
+from oneflow_iree.files import atomic_write, cache_root
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def cached(kind: str, key: str, produce: Callable[[], bytes]) -> bytes:
+    path = cache_root() / kind / key
+    if (content := _read(path)) is not None:
+        return content
+    with ExitStack() as stack:
+        # The lock only saves work: processes that want the same entry wait for the first one.
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(f"{path}.lock"))
+        if (content := _read(path)) is not None:
+            return content
+        content = produce()
+        with suppress(Error), atomic_write(path) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+        return content
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        entry = path.read_bytes()
+    except OSError:
+        return None
+    checksum, content = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+    return content if hashlib.sha256(content).digest() == checksum else None

@@ -1,0 +1,95 @@
+"""Turns linalg into a compiled module, through the cache."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import tempfile
+from pathlib import Path
+
+from oneflow_iree import progress
+from oneflow_iree.errors import CompilerError, Error, Source
+from oneflow_iree.files import cache_root
+from oneflow_iree.target import Target
+from oneflow_iree.toolchain import cache, process
+from oneflow_iree.toolchain.capabilities import Capabilities
+from oneflow_iree.toolchain.discovery import Toolchain
+from oneflow_iree.toolchain.fingerprint import fingerprint
+
+_INPUT, _OUTPUT = "input.mlir", "module.vmfb"
+_DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
+_LONGEST_CAUSE = 300
+
+
+def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool) -> list[str]:
+    if "--iree-hal-local-target-device-backends" in capabilities.flags:
+        flags = [
+            "--iree-hal-target-device=local",
+            "--iree-hal-local-target-device-backends=llvm-cpu",
+        ]
+    else:
+        flags = ["--iree-hal-target-backends=llvm-cpu"]
+    flags += [
+        f"--iree-llvmcpu-target-triple={target.triple}",
+        f"--iree-llvmcpu-target-cpu={target.cpu}",
+        "--iree-input-demote-f64-to-f32=false",
+        # O2 would strip the assertions, and with them our checks of indices and divisors.
+        "--iree-opt-strip-assertions=false",
+        # Constants are folded before lowering; IREE's folding would compile a second module.
+        "--iree-opt-const-eval=false",
+        f"--iree-opt-data-tiling={str(optimize).lower()}",
+    ]
+    if optimize and "--iree-opt-level" in capabilities.flags:
+        flags.append("--iree-opt-level=O2")
+    return flags
+
+
+def compile_module(linalg: str, toolchain: Toolchain, target: Target, *, optimize: bool) -> bytes:
+    flags = compiler_flags(toolchain.capabilities, target, optimize=optimize)
+    key = cache.digest(linalg, flags, target.features, fingerprint(toolchain))
+    return cache.cached("modules", key, lambda: _run_compiler(linalg, toolchain, flags, key))
+
+
+def _run_compiler(linalg: str, toolchain: Toolchain, flags: list[str], key: str) -> bytes:
+    command = [str(toolchain.program("iree-compile")), _INPUT, *flags, "-o", _OUTPUT]
+    step = f"Compiling with IREE {toolchain.version} (LLVM {toolchain.llvm_version})"
+    with progress.step(step), tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
+        Path(scratch, _INPUT).write_text(linalg, encoding="utf-8")
+        finished = process.run(command, cwd=scratch)
+        output = Path(scratch, _OUTPUT)
+        if not finished.failure and output.is_file() and output.stat().st_size:
+            return output.read_bytes()
+        cause, source = _first_cause(finished.stderr)
+        reproducer = _write_reproducer(key, linalg, command, finished.stderr)
+        failure = finished.failure or "wrote no module"
+        raise CompilerError(f"iree-compile {failure}{cause}\nreproducer: {reproducer}", source)
+
+
+def _first_cause(log: str) -> tuple[str, Source | None]:
+    """The compiler's first complaint. Our IR's locations make it point at the user's line."""
+    if match := _DIAGNOSTIC.search(log):
+        is_users = match[1] not in (_INPUT, "<unknown>")
+        source = Source(match[1], int(match[2])) if is_users else None
+        return f": {match[3][:_LONGEST_CAUSE]}", source
+    first_line = log.strip().partition("\n")[0]
+    return f": {first_line[:_LONGEST_CAUSE]}" if first_line else "", None
+
+
+def _write_reproducer(key: str, linalg: str, command: list[str], log: str) -> Path:
+    files = {
+        _INPUT: linalg,
+        "compiler.log": log,
+        "reproduce.sh": f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n',
+    }
+    folder = cache_root() / "reproducers" / key[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-reproducer-"))
+    try:
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        (folder / "reproduce.sh").chmod(0o755)
+    except OSError as error:
+        raise Error(f"iree-compile failed, and so did writing a reproducer: {error}") from error
+    return folder / "reproduce.sh"

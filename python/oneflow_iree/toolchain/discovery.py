@@ -1,0 +1,102 @@
+"""Finds the programs of a toolchain, and asks them what they are."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree.errors import Error
+from oneflow_iree.files import PathName
+from oneflow_iree.toolchain import process
+from oneflow_iree.toolchain.capabilities import Capabilities, probe
+
+# A wheel's own binaries come first: its `bin/` holds stubs that import whichever IREE is installed.
+_WHEEL_FOLDERS = ("iree/compiler/_mlir_libs", "iree/_runtime_libs")
+_PROGRAM_FOLDERS = (
+    *(
+        f"{root}{folder}"
+        for root in ("", "lib/python*/site-packages/")
+        for folder in _WHEEL_FOLDERS
+    ),
+    "",
+    "tools",
+    "bin",
+)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """A folder of IREE programs: installed wheels, an environment, or a build of IREE."""
+
+    folder: Path
+
+    def program(self, name: str) -> Path:
+        for subfolder in _PROGRAM_FOLDERS:
+            for path in sorted(self.folder.glob(os.path.join(subfolder, name))):
+                if path.is_file():
+                    return path
+        raise Error(
+            f"the toolchain {self.folder} has no {name}; name a build folder of IREE, or one "
+            "that holds the packages iree-base-compiler and iree-base-runtime"
+        )
+
+    @property
+    def runs_in_process(self) -> bool:
+        """Whether its runtime is the one that this Python imports."""
+        return self.folder == _installed_folder()
+
+    @property
+    def version(self) -> str:
+        return self._reported(r"IREE compiler version (\d+(?:\.\d+)+)")
+
+    @property
+    def llvm_version(self) -> str:
+        return self._reported(r"LLVM version (\S+)")
+
+    @functools.cached_property
+    def capabilities(self) -> Capabilities:
+        return probe(self.program("iree-compile"))
+
+    @functools.cached_property
+    def version_text(self) -> str:
+        compiler = self.program("iree-compile")
+        finished = process.run([compiler, "--version"])
+        if finished.failure:
+            raise Error(f"`{compiler} --version` {finished.failure}\n{finished.stderr}".strip())
+        return finished.stdout
+
+    def _reported(self, pattern: str) -> str:
+        match = re.search(pattern, self.version_text)
+        return match[1] if match else "unknown"
+
+
+def find_toolchain(name: PathName | Toolchain | None = None) -> Toolchain:
+    """The toolchain in a folder. None means `$ONEFLOW_IREE_TOOLCHAIN`, else the installed IREE."""
+    if isinstance(name, Toolchain):
+        return name
+    chosen = name or os.environ.get("ONEFLOW_IREE_TOOLCHAIN")
+    if not chosen:
+        return _installed_toolchain()
+    folder = Path(chosen).expanduser().resolve()
+    if not folder.is_dir():
+        raise Error(f"the toolchain '{chosen}' is not a folder")
+    toolchain = Toolchain(folder)
+    toolchain.program("iree-compile")
+    return toolchain
+
+
+@functools.cache
+def _installed_toolchain() -> Toolchain:
+    return Toolchain(_installed_folder())
+
+
+@functools.cache
+def _installed_folder() -> Path:
+    spec = importlib.util.find_spec("iree.compiler")
+    if spec is None or spec.origin is None:
+        raise Error("IREE is not installed; install the package iree-base-compiler")
+    return Path(spec.origin).parents[2].resolve()

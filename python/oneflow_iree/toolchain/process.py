@@ -1,0 +1,80 @@
+"""Runs a program with a time limit, and says in words how it ended."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from oneflow_iree.errors import Error
+from oneflow_iree.files import PathName
+
+_DEFAULT_TIME_LIMIT = 900.0
+
+
+@dataclass(frozen=True)
+class Finished:
+    stdout: str
+    stderr: str
+    failure: str | None
+    """None on success, and otherwise a phrase such as "crashed (SIGSEGV)"."""
+
+
+def time_limit() -> float:
+    """The seconds that a toolchain's program may take: `$ONEFLOW_IREE_TIME_LIMIT`, or 900."""
+    text = os.environ.get("ONEFLOW_IREE_TIME_LIMIT")
+    with suppress(ValueError):
+        seconds = float(text or _DEFAULT_TIME_LIMIT)
+        if 0 < seconds < float("inf"):
+            return seconds
+    raise Error(f"ONEFLOW_IREE_TIME_LIMIT must be a positive number of seconds, not '{text}'")
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"failed (exit status {status})"
+    names = {known.value: known.name for known in signal.Signals}
+    return f"crashed ({names.get(-status, f'signal {-status}')})"
+
+
+def kill_tree(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
+    """End a process and whatever it started, such as the compiler under a wrapper script."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+def run(command: Sequence[PathName], stdin: str = "", cwd: PathName | None = None) -> Finished:
+    limit = time_limit()
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=cwd,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise Error(f"cannot run {command[0]}: {error.strerror}") from error
+    with process:
+        try:
+            stdout, stderr = process.communicate(stdin, timeout=limit)
+        except subprocess.TimeoutExpired:
+            return Finished("", "", f"timed out after {limit:g} s")
+        finally:
+            if process.poll() is None:
+                kill_tree(process)
+    return Finished(
+        stdout, stderr, describe_exit(process.returncode) if process.returncode else None
+    )
