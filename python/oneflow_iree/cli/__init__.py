@@ -1,0 +1,1 @@
+"""The commands: `oneflow-iree`, `oneflow-translate` and `oneflow-opt`."""

@@ -1,0 +1,105 @@
+"""How a command ends: its result on stdout, its errors on stderr, and its exit status."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+
+from oneflow_iree import progress
+from oneflow_iree.cli.step_display import shown_step
+from oneflow_iree.errors import Diagnostic, Error, Source
+
+PASSED = 0
+CHECK_FAILED = 1
+BAD_INPUT = 2
+# Python's own status for an uncaught exception is 1, which would read as a failed check.
+OUR_FAULT = os.EX_SOFTWARE
+
+_STDOUT, _STDERR = 1, 2
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a command found, as text and as the fields of `--json`."""
+
+    text: str
+    fields: Mapping[str, object] = field(default_factory=dict)
+    ok: bool = True
+
+
+def exit_status(command: Callable[[], int]) -> int:
+    """Run `command`, and turn whatever stops it into a message and an exit status."""
+    try:
+        status = command()
+        sys.stdout.flush()
+    except Error as error:
+        for diagnostic in error.diagnostics:
+            print(_as_compilers_print(diagnostic), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard(_STDOUT, _STDERR)
+        return 128 + signal.SIGPIPE
+    except (OSError, MemoryError) as error:
+        _discard(_STDOUT)
+        print(f"error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return BAD_INPUT
+    except Exception:
+        traceback.print_exc()
+        print("error: this is a bug in oneflow-iree; please report it", file=sys.stderr)
+        return OUR_FAULT
+    return status
+
+
+def report(command: Callable[[], Result], *, as_json: bool = False) -> int:
+    """Run `command` with its steps on show, and print its result and nothing else to stdout."""
+    with _stdout_sent_to_stderr(), progress.reported_to(shown_step):
+        result = command()
+    if as_json:
+        # JSON has no NaN or infinity, so they become null.
+        fields = json.loads(json.dumps(result.fields), parse_constant=lambda _: None)
+        print(json.dumps({**fields, "ok": result.ok}, indent=2))
+    elif result.text:
+        print(result.text.rstrip("\n"))
+    return PASSED if result.ok else CHECK_FAILED
+
+
+def _as_compilers_print(diagnostic: Diagnostic) -> str:
+    source = diagnostic.source
+    line = f":{source.line}" if source.line else ""
+    place = f"{source.file}{line}: " if source.file else ""
+    return f"{place}error: {Diagnostic(diagnostic.message, Source(module_path=source.module_path))}"
+
+
+@contextmanager
+def _stdout_sent_to_stderr() -> Iterator[None]:
+    """Keep whatever a model prints, from Python or from C, out of the result."""
+    stdout = sys.stdout
+    stdout.flush()
+    saved = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, _STDOUT)
+        os.close(saved)
+
+
+def _discard(*descriptors: int) -> None:
+    """Python flushes its streams at exit, and would meet the same error again."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in descriptors:
+        os.dup2(nowhere, descriptor)
+    os.close(nowhere)
