@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.24)
+project(oneflow-iree LANGUAGES NONE)
+
+set(ONEFLOW_IREE_TOOLCHAIN "" CACHE STRING
+    "The IREE toolchain to test, such as an absolute path to a folder. Empty follows the default.")
+set(ONEFLOW_IREE_FILECHECK "" CACHE STRING
+    "The FileCheck program. Empty means PyPI's filecheck.")
+
+enable_testing()
+include(cmake/Tools.cmake)
+include(cmake/Lint.cmake)
+include(cmake/Lit.cmake)
+
+add_lit_target(check-lit "")
+add_lit_target(check "")
+add_lit_target(check-full "" --param slow=1)
+add_dependencies(check check-lint)
+add_dependencies(check-full check-lint)
+
+# Each folder of tests is a target and a CTest test.
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/lit_tests" lit_tests/*)
+list(FILTER entries EXCLUDE REGEX "^(Inputs|Output|__pycache__|\\..*)$")
+foreach(entry IN LISTS entries)
+  if(IS_DIRECTORY "${PROJECT_SOURCE_DIR}/lit_tests/${entry}")
+    add_lit_target(check-${entry} "${entry}")
+    add_lit_test("${entry}")
+  endif()
+endforeach()

@@ -1,0 +1,150 @@
+"""Configures a lit suite, ours or another project's. A whole `lit.cfg.py` is:
+
+    from oneflow_iree.testing.lit_config import configure
+
+    configure(config, lit_config)
+
+The suite then takes these, each as `--param NAME=VALUE`:
+
+    toolchain   the IREE to test; by default $ONEFLOW_IREE_TOOLCHAIN, else the installed one
+    filecheck   the FileCheck program; by default PyPI's `filecheck`
+    slow        1 to run the tests that say `REQUIRES: slow` too
+    timeout     seconds that one test may take, or 0 for no limit
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import lit.formats
+import lit.util
+
+from oneflow_iree.errors import Error
+from oneflow_iree.toolchain import Toolchain, find_toolchain
+
+_TIMEOUT_SECONDS = 10 * 60
+_SLOW_TIMEOUT_SECONDS = 60 * 60
+_TOOLCHAIN_PROGRAMS = ("iree-compile", "iree-opt", "iree-run-module")
+_MODULE_OF_FEATURE = {"oneflow": "oneflow", "flowvision": "flowvision", "scikit-image": "skimage"}
+
+# lit drops every variable that it does not know.
+_INHERITED_VARIABLES = (
+    *("ONEFLOW_IREE_*", "HOME", "XDG_*", "LANG", "LC_*", "PYTHONPATH", "OMP_NUM_THREADS"),
+    *("HF_*", "PIP_*", "UV_*", "PYENV_ROOT", "SSL_*", "*_CA_BUNDLE", "*_PROXY", "*_proxy"),
+)
+
+
+def configure(config: Any, lit_config: Any) -> None:
+    """Fill in `config`, from the two objects that lit gives a `lit.cfg.py`.
+
+    A name, source root or output root that is already set stays. By default the tests are in the
+    caller's folder, and their output goes to a `build` folder beside that one.
+    """
+    source_root = Path(
+        config.test_source_root or Path(sys._getframe(1).f_globals["__file__"]).parent
+    ).resolve()
+    output_root = Path(config.test_exec_root or source_root.parent / "build" / source_root.name)
+    output_root.mkdir(parents=True, exist_ok=True)
+    config.test_source_root = str(source_root)
+    config.test_exec_root = str(output_root.resolve())
+    if config.name == "<unnamed>":
+        config.name = source_root.parent.name
+    config.test_format = lit.formats.ShTest()
+    config.suffixes = {".mlir", ".py", ".test"}
+    config.excludes = {*config.excludes, "Inputs", "conftest.py", "lit.cfg.py", "lit.local.cfg.py"}
+
+    params = lit_config.params
+    try:
+        slow = _is_slow(params)
+        if lit_config.maxIndividualTestTime is None:
+            config.maxIndividualTestTime = _timeout(params, slow)
+        toolchain_name = _toolchain_name(params)
+        toolchain = find_toolchain(toolchain_name)
+        _set_environment(config, toolchain_name)
+        config.substitutions += _substitutions(config, toolchain, params)
+        config.available_features |= _features(toolchain, slow)
+    except Error as error:
+        lit_config.fatal(str(error))
+
+
+def _is_slow(params: dict[str, str]) -> bool:
+    try:
+        return bool(lit.util.pythonize_bool(params.get("slow")))
+    except ValueError:
+        raise Error(f"--param slow takes 0 or 1, not '{params['slow']}'") from None
+
+
+def _timeout(params: dict[str, str], slow: bool) -> int:
+    seconds = params.get("timeout", str(_SLOW_TIMEOUT_SECONDS if slow else _TIMEOUT_SECONDS))
+    if not seconds.isdecimal():
+        raise Error(f"--param timeout takes a whole number of seconds, not '{seconds}'")
+    return int(seconds)
+
+
+def _toolchain_name(params: dict[str, str]) -> str | None:
+    name = params.get("toolchain") or os.environ.get("ONEFLOW_IREE_TOOLCHAIN") or None
+    # Tests run in another folder, where a relative path would mean something else.
+    return str(Path(name).resolve()) if name and Path(name).is_dir() else name
+
+
+def _set_environment(config: Any, toolchain_name: str | None) -> None:
+    environment = config.environment
+    for name, value in os.environ.items():
+        if any(fnmatchcase(name, pattern) for pattern in _INHERITED_VARIABLES):
+            environment.setdefault(name, value)
+    if toolchain_name:
+        environment["ONEFLOW_IREE_TOOLCHAIN"] = toolchain_name
+    cache = environment.get("ONEFLOW_IREE_CACHE") or Path(config.test_exec_root, ".compile-cache")
+    environment["ONEFLOW_IREE_CACHE"] = str(Path(cache).resolve())
+    environment["PYTHONPYCACHEPREFIX"] = str(Path(config.test_exec_root, ".pycache"))
+    # Our commands are found there whether or not the environment is active.
+    environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environment["PATH"]])
+
+
+def _substitutions(
+    config: Any, toolchain: Toolchain, params: dict[str, str]
+) -> list[tuple[str, str]]:
+    python = _quoted(sys.executable)
+    filecheck = params.get("filecheck") or "filecheck"
+    filecheck_path = shutil.which(filecheck, path=config.environment["PATH"])
+    if filecheck_path is None:
+        raise Error(f"'{filecheck}' is not a program: pip install filecheck, or name LLVM's")
+    programs = {name: toolchain.program(name) for name in _TOOLCHAIN_PROGRAMS}
+    programs["FileCheck"] = Path(filecheck_path).absolute()
+    substitutions = [
+        ("%python", python),
+        ("%pytest", f"{python} -m pytest -q -p no:cacheprovider --basetemp=%t.pytest"),
+        ("%differential", f"{python} -m oneflow_iree.testing"),
+        *((rf"(?<![\w./=-]){name}(?![\w./-])", _quoted(path)) for name, path in programs.items()),
+    ]
+    if re.search(r"\s", config.test_source_root + config.test_exec_root):
+        # lit pastes its own paths unquoted.
+        substitutions += [(path, f'"{path}"') for path in ("%s", "%S", "%t")]
+    return substitutions
+
+
+def _quoted(path: str | Path) -> str:
+    """One word for lit's shell, as the replacement of a regular expression."""
+    return shlex.quote(str(path)).replace("\\", r"\\")
+
+
+def _features(toolchain: Toolchain, slow: bool) -> set[str]:
+    features = {feature for feature, module in _MODULE_OF_FEATURE.items() if find_spec(module)}
+    features.add(platform.machine())
+    if release := re.match(r"\d+\.\d+", toolchain.version):
+        features.add(f"iree-{release[0]}")
+    if major := re.match(r"\d+", toolchain.llvm_version):
+        features.add(f"llvm-{major[0]}")
+    if slow:
+        features.add("slow")
+    return features
