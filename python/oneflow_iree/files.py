@@ -28,9 +28,9 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
     destination = Path(os.path.realpath(path))
     partial = destination.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
+        if Path(path).exists() and not Path(path).is_file():
             # A device or a pipe, such as /dev/null, must be written to and not replaced.
-            with open(path, "wb") as stream:
+            with Path(path).open("wb") as stream:
                 yield stream
             return
         with partial.open("xb") as file:

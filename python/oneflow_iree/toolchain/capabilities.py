@@ -25,8 +25,8 @@ class Capabilities:
 
 def probe(iree_compile: Path) -> Capabilities:
     usage = process.run([iree_compile, "--help"]).stdout
-    parsed = process.run([iree_compile, "--compile-to=start", "-"], _FLOW_PARAMETER)
+    parsed = process.run([iree_compile, "--compile-to=input", "-"], _FLOW_PARAMETER)
     return Capabilities(
         flags=frozenset(re.findall(r"^\s*(--[\w-]+)", usage, re.MULTILINE)),
-        parameter_dialect="stream" if "unknown attribute" in parsed.stderr else "flow",
+        parameter_dialect="stream" if parsed.failure and "parameter" in parsed.stderr else "flow",
     )

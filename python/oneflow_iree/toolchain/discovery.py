@@ -36,7 +36,7 @@ class Toolchain:
 
     def program(self, name: str) -> Path:
         for subfolder in _PROGRAM_FOLDERS:
-            for path in sorted(self.folder.glob(os.path.join(subfolder, name))):
+            for path in sorted(self.folder.glob(str(Path(subfolder, name)))):
                 if path.is_file():
                     return path
         raise Error(

@@ -1,0 +1,26 @@
+"""A source as an MLIR location: `loc("layer1.conv"("model.py":12:0))`."""
+
+from __future__ import annotations
+
+from iree.compiler import ir
+
+from oneflow_iree.errors import Diagnostic, Source
+
+
+def to_location(source: Source) -> ir.Location:
+    line = ir.Location.file(source.file, source.line, 0) if source.file else ir.Location.unknown()
+    return ir.Location.name(source.module_path, line) if source.module_path else line
+
+
+def from_location(location: ir.Location) -> Source:
+    if isinstance(location, ir.NameLoc):
+        line = from_location(location.child_loc)
+        return Source(line.file, line.line, location.name_str)
+    if isinstance(location, ir.FileLineColLoc):
+        return Source(location.filename, location.start_line)
+    return Source()
+
+
+def diagnostics_of(error: ir.MLIRError) -> list[Diagnostic]:
+    found = [Diagnostic(d.message, from_location(d.location)) for d in error.error_diagnostics]
+    return found or [Diagnostic(str(error))]

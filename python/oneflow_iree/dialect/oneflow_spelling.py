@@ -1,0 +1,68 @@
+"""Turns the MLIR that OneFlow writes into our spelling of the dialect."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from oneflow_iree.dialect.ops import OPS
+from oneflow_iree.dialect.records import Listing, OpRecord
+from oneflow_iree.errors import Error
+from oneflow_iree.tensor_types import BOOL, INT8, element_type
+
+_RENAMED = {"normalization_infer": "normalization", "add_n2": "add_n", "variable_ir": "variable"}
+_STRING_OR_KEYWORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|\boneflow\.(job|return)\b')
+_BOUNDARY_POSITION = re.compile(r"_(\d+)$")
+_BOOL_CODE = element_type(BOOL).oneflow_code
+
+
+def as_functions(text: str) -> str:
+    """Respell the two ops that have a custom form, which only OneFlow's parser knows."""
+    keywords = {"job": "func.func", "return": "func.return"}
+    return _STRING_OR_KEYWORD.sub(lambda match: keywords.get(match[1], match[0]), text)
+
+
+def normalize(listing: Listing) -> None:
+    listing.ops = [replace(op, name=_RENAMED.get(op.name, op.name)) for op in listing.ops]
+    if any(op.name in ("input", "output") for op in listing.ops):
+        _recover_booleans(listing)
+        _remove_boundary_ops(listing)
+
+
+def _recover_booleans(listing: Listing) -> None:
+    """OneFlow writes both int8 and bool as si8."""
+    as_written = dict(listing.types)
+    for op in listing.ops:
+        operands = [name for name in op.operands if as_written[name].dtype == INT8]
+        declared = op.attributes.get("data_type", op.attributes.get("dtype"))
+        if declared is not None:
+            is_bool = declared == _BOOL_CODE
+        elif op.name in OPS and OPS[op.name].is_predicate:
+            is_bool = True
+        else:
+            is_bool = bool(operands) and all(listing.types[x].dtype == BOOL for x in operands)
+        for name in [*op.results, *(op.operands if op.name == "input" else ())]:
+            if is_bool and as_written[name].dtype == INT8:
+                listing.types[name] = as_written[name].with_dtype(BOOL)
+
+
+def _remove_boundary_ops(listing: Listing) -> None:
+    """Remove the input and output ops, whose names alone hold the order that the user gave."""
+    forwarded: dict[str, str] = {}
+    position: dict[str, int] = {}
+    kept: list[OpRecord] = []
+    for op in listing.ops:
+        operands = tuple(forwarded.get(name, name) for name in op.operands)
+        if op.name not in ("input", "output"):
+            kept.append(replace(op, operands=operands))
+            continue
+        if len(operands) != 1 or len(op.results) != 1:
+            raise Error(f"'oneflow.{op.name}' needs one operand and one result", op.source)
+        forwarded[op.results[0]] = operands[0]
+        if match := _BOUNDARY_POSITION.search(str(op.attributes.get("op_name"))):
+            position[operands[0] if op.name == "input" else op.results[0]] = int(match[1])
+    for names in (listing.inputs, listing.outputs):
+        if all(name in position for name in names):
+            names.sort(key=position.__getitem__)
+    listing.ops = kept
+    listing.outputs = [forwarded.get(name, name) for name in listing.outputs]

@@ -1,0 +1,11 @@
+"""Matrix products."""
+
+from oneflow_iree.dialect.spec import define
+
+define(
+    "matmul batch_matmul broadcast_matmul",
+    "a b -> out",
+    transpose_a=False,
+    transpose_b=False,
+    alpha=1.0,
+)

@@ -1,0 +1,21 @@
+"""Ops that move elements without changing them."""
+
+from oneflow_iree.dialect.attributes import INT, INTS
+from oneflow_iree.dialect.spec import define
+
+define("identity", "in -> out", elementwise=True)
+define("reshape", "in -> out", shape=INTS)
+define("expand_dims", "in -> out", axis=INT)
+define("squeeze", "in -> out", axes=INTS)
+define("transpose", "input -> output", perm=INTS)
+define("slice", "x -> y", start=INTS, stop=INTS, step=INTS)
+define("concat", "in* -> out", axis=INT, ignored="max_dim_size")
+define(
+    "pad",
+    "x -> y",
+    padding_before=INTS,
+    padding_after=INTS,
+    floating_constant_value=0.0,
+    integral_constant_value=0,
+    ignored="padding",
+)

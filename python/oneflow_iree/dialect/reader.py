@@ -1,0 +1,120 @@
+"""Reads MLIR text, in our spelling of the dialect or in OneFlow's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from iree.compiler import ir
+
+from oneflow_iree.dialect import oneflow_spelling
+from oneflow_iree.dialect.attributes import from_mlir, from_mlir_type
+from oneflow_iree.dialect.graph import PREFIX
+from oneflow_iree.dialect.locations import diagnostics_of, from_location
+from oneflow_iree.dialect.program import Program, new_context
+from oneflow_iree.dialect.records import Listing, OpRecord
+from oneflow_iree.dialect.spec import SEGMENTS
+from oneflow_iree.errors import Diagnostic, Error, Source
+from oneflow_iree.tensor_types import TensorType
+
+_UNNAMED_FILE = "-"
+
+
+def read_programs(text: str, file: str) -> list[Program]:
+    """Read each function of `text`. Errors, and ops with no location, point into `file`."""
+    with new_context():
+        try:
+            module = ir.Module.parse(oneflow_spelling.as_functions(text))
+        except ir.MLIRError as error:
+            found = diagnostics_of(error)
+            raise Error(Diagnostic(d.message, _in_file(d.source, file)) for d in found) from None
+        listings = [_listing(function, file) for function in _functions(module.body, file)]
+    return [Program(listing) for listing in listings]
+
+
+def read_program(text: str, file: str) -> Program:
+    programs = read_programs(text, file)
+    if len(programs) != 1:
+        raise Error(f"{file} holds {len(programs)} functions; a model is exactly one")
+    return programs[0]
+
+
+def _in_file(source: Source, file: str) -> Source:
+    return replace(source, file=file) if source.file == _UNNAMED_FILE else source
+
+
+def _source_of(operation: ir.Operation, file: str) -> Source:
+    return _in_file(from_location(operation.location), file)
+
+
+def _functions(block: ir.Block, file: str) -> Iterator[ir.Operation]:
+    for op in (view.operation for view in block.operations):
+        if op.name == "builtin.module":
+            yield from _functions(op.regions[0].blocks[0], file)
+        elif op.name != "func.func":
+            raise Error(f"expected a func.func, not '{op.name}'", _source_of(op, file))
+        elif len(op.regions[0].blocks) != 1:
+            raise Error("a function must have a body of one block", _source_of(op, file))
+        else:
+            yield op
+
+
+def _listing(function: ir.Operation, file: str) -> Listing:
+    listing = Listing(function.attributes["sym_name"].value)
+    block = function.regions[0].blocks[0]
+    names: dict[ir.Value, str] = {}
+
+    def define(value: ir.Value) -> str:
+        names[value] = str(len(names))
+        listing.types[names[value]] = from_mlir_type(value.type)
+        return names[value]
+
+    source = _source_of(function, file)
+    try:
+        listing.inputs = [define(argument) for argument in block.arguments]
+        for op in (view.operation for view in block.operations):
+            source = _source_of(op, file)
+            operands = tuple(names[operand] for operand in op.operands)
+            if op.name == "func.return":
+                listing.outputs = list(operands)
+            else:
+                listing.ops.append(_record(op, operands, tuple(map(define, op.results)), source))
+        oneflow_spelling.normalize(listing)
+    except Error as error:
+        raise Error(
+            Diagnostic(d.message, d.source if d.source.file else source) for d in error.diagnostics
+        ) from None
+    _take_inline_weights(listing)
+    return listing
+
+
+def _record(
+    op: ir.Operation, operands: tuple[str, ...], results: tuple[str, ...], source: Source
+) -> OpRecord:
+    if not op.name.startswith(PREFIX) or len(op.regions):
+        raise Error(f"'{op.name}' is not an op of the oneflow dialect")
+    attributes = {name: from_mlir(op.attributes[name]) for name in op.attributes}
+    counts = np.asarray(attributes.pop(SEGMENTS, ()))
+    if counts.ndim != 1 or (counts.size and counts.dtype.kind != "i"):
+        raise Error(f"'{op.name}' needs a list of integers for '{SEGMENTS}'")
+    segments = tuple(counts.tolist()) or None
+    return OpRecord(op.name.removeprefix(PREFIX), operands, results, attributes, source, segments)
+
+
+def _take_inline_weights(listing: Listing) -> None:
+    declared: dict[object, TensorType] = {}
+    for op in listing.ops:
+        if op.name != "variable" or len(op.results) != 1:
+            continue
+        name, tensor_type = str(op.attributes.get("op_name")), listing.types[op.results[0]]
+        if not tensor_type.is_static:
+            raise Error(f"the variable '{name}' must have a static shape", op.source)
+        if declared.setdefault(name, tensor_type) != tensor_type:
+            raise Error(f"the variable '{name}' was declared as {declared[name]}", op.source)
+        if (value := op.attributes.pop("value", None)) is None:
+            continue
+        if not isinstance(value, np.ndarray) or TensorType.of(value) != tensor_type:
+            raise Error(f"the value of '{name}' must be dense<...> of {tensor_type}", op.source)
+        if listing.weights.setdefault(name, value).tobytes() != value.tobytes():
+            raise Error(f"the variable '{name}' has two different values", op.source)

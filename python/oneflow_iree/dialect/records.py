@@ -1,0 +1,79 @@
+"""A program as plain data: what every importer produces, checked before it becomes MLIR."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from oneflow_iree.dialect.attributes import Attributes
+from oneflow_iree.dialect.ops import OPS
+from oneflow_iree.dialect.spec import REFUSED, SEGMENTS, OpSpec
+from oneflow_iree.errors import Diagnostic, Error, Source
+from oneflow_iree.tensor_types import Array, TensorType
+
+
+@dataclass(frozen=True)
+class OpRecord:
+    """An op that names its operands and results. `segments` counts the tensors of each port."""
+
+    name: str
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
+    attributes: Attributes = field(default_factory=dict)
+    source: Source = field(default_factory=Source)
+    segments: tuple[int, ...] | None = None
+
+
+@dataclass
+class Listing:
+    """One function: its ops in order, the type of each named value, and its variables' values."""
+
+    name: str
+    inputs: list[str] = field(default_factory=list)
+    ops: list[OpRecord] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    types: dict[str, TensorType] = field(default_factory=dict)
+    weights: dict[str, Array] = field(default_factory=dict)
+
+    def drop_unused_ops(self) -> None:
+        needed, kept = set(self.outputs), []
+        for op in reversed(self.ops):
+            if needed.intersection(op.results):
+                needed.update(op.operands)
+                kept.append(op)
+        self.ops = kept[::-1]
+
+
+def checked(ops: list[OpRecord]) -> list[OpRecord]:
+    """Check ops against the table and complete their attributes. Reports all faults at once."""
+    complete: list[OpRecord] = []
+    problems: dict[str, Diagnostic] = {}
+    for op in ops:
+        try:
+            complete.append(_checked(op, _spec_of(op.name)))
+        except Error as error:
+            # A model repeats its layers: the first line for each cause is enough.
+            message = f"'oneflow.{op.name}' {error}"
+            problems.setdefault(message, Diagnostic(message, op.source))
+    if problems:
+        raise Error(problems.values())
+    return complete
+
+
+def _spec_of(name: str) -> OpSpec:
+    if name in OPS:
+        return OPS[name]
+    advice = "write it with other ops, or run it outside the compiled model"
+    raise Error(f"is not supported: {REFUSED.get(name, advice)}")
+
+
+def _checked(op: OpRecord, spec: OpSpec) -> OpRecord:
+    attributes = spec.complete(op.attributes)
+    ports = spec.group(op.operands, op.segments)
+    given = [name for name, operands in ports.items() if operands]
+    if spec.check and (problem := spec.check(attributes, given)):
+        raise Error(problem)
+    segments = tuple(map(len, ports.values()))
+    if segments != spec.default_segments(len(op.operands)):
+        attributes[SEGMENTS] = segments
+    spec.check_result_count(len(op.results))
+    return replace(op, attributes=attributes)

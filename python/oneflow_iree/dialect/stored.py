@@ -1,0 +1,42 @@
+"""Reads a program from disk: a `.mlir` file, or a folder written by `flow.save(graph, ...)`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from oneflow_iree.dialect.program import Program
+from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.errors import Error
+from oneflow_iree.files import decode_text, read_bytes
+from oneflow_iree.tensor_types import Array, TensorType
+
+_GRAPH_FILE = "model.mlir"
+
+
+def read_stored(path: Path) -> Program:
+    if not path.is_dir():
+        return read_program(decode_text(read_bytes(path), path), str(path))
+    if not (path / _GRAPH_FILE).is_file():
+        raise Error(f"{path} has no {_GRAPH_FILE}; write it with flow.save(graph, folder)")
+    program = read_stored(path / _GRAPH_FILE)
+    for name, tensor_type in program.variables().items():
+        if name not in program.weights:
+            program.weights[name] = _read_variable(path, name, tensor_type)
+    return program
+
+
+def _read_variable(folder: Path, name: str, tensor_type: TensorType) -> Array:
+    if name.startswith("FreeEagerTensor-"):
+        raise Error(
+            f"flow.save did not store '{name}', a tensor that is not registered with the graph; "
+            "make it a parameter or a buffer, or compile the graph itself"
+        )
+    if name == ".." or "/" in name or "\0" in name:
+        raise Error(f"the variable name {name!r} points outside {folder}")
+    path = folder / name / "out"
+    content = read_bytes(path)
+    if len(content) != (expected := tensor_type.size * tensor_type.dtype.itemsize):
+        raise Error(f"{path} has {len(content)} bytes, but {tensor_type} takes {expected}")
+    return np.frombuffer(content, tensor_type.dtype).reshape(tensor_type.shape)

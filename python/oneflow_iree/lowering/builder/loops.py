@@ -1,0 +1,180 @@
+"""Loop nests, written as index notation and emitted as `linalg.generic`.
+
+A matrix product, for instance:
+
+    m, n, k = loops(a.shape[0], b.shape[1], a.shape[1])
+    accumulate([m, n], [Read(a, m, k), Read(b, k, n)], lambda x, y, total: total + x * y, start)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from iree.compiler import ir
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
+from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, empty
+from oneflow_iree.tensor_types import FLOAT16, FLOAT32, INT64, DType
+
+Body: TypeAlias = Callable[..., "Scalar | Sequence[Scalar]"]
+
+
+class Index:
+    """A sum of multiples of loops and a constant, such as `row * 2 + tap`."""
+
+    def __init__(self, terms: dict[Loop, int], offset: int = 0) -> None:
+        self.terms = terms
+        self.offset = offset
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.terms, self.offset + other)
+        terms = dict(self.terms)
+        for loop, factor in other.terms.items():
+            terms[loop] = terms.get(loop, 0) + factor
+        return Index(terms, self.offset + other.offset)
+
+    def __mul__(self, factor: int) -> Index:
+        terms = {loop: own * factor for loop, own in self.terms.items()}
+        return Index(terms, self.offset * factor)
+
+    def expression(self, nest: Sequence[Loop]) -> ir.AffineExpr:
+        terms = [ir.AffineDimExpr.get(nest.index(loop)) * k for loop, k in self.terms.items()]
+        return sum(terms, ir.AffineConstantExpr.get(0)) + self.offset
+
+
+class Loop(Index):
+    """Runs from 0 to `size`."""
+
+    def __init__(self, size: Size) -> None:
+        super().__init__({self: 1})
+        self.size = size
+        self.position = -1
+
+    @property
+    def value(self) -> Scalar:
+        """The loop's current index. Only the body of a nest that has this loop may ask for it."""
+        dim = integer_attribute(self.position)
+        return Scalar(emit("linalg.index", [], ir.IndexType.get(), dim=dim), INT64)
+
+
+class Read:
+    """The element of a tensor that each step of a nest reads."""
+
+    def __init__(self, tensor: Tensor, *indices: Index | int) -> None:
+        if len(indices) != tensor.rank:
+            raise Error(f"needs a tensor of rank {len(indices)}, not {tensor.type}")
+        for index, size in zip(indices, tensor.shape, strict=True):
+            expected = index.size if isinstance(index, Loop) else size
+            if isinstance(size, int) and isinstance(expected, int) and size != expected:
+                raise Error(f"needs the size {expected} where {tensor.type} has {size}")
+        self.tensor = tensor
+        self.indices = [Index({}, i) if isinstance(i, int) else i for i in indices]
+
+
+def loops(*sizes: Size) -> list[Loop]:
+    return [Loop(size) for size in sizes]
+
+
+def tabulate(
+    over: Sequence[Loop],
+    reads: Sequence[Read],
+    body: Callable[..., Scalar],
+    dtype: DType | None = None,
+) -> Tensor:
+    """A tensor with an axis for each loop, whose elements are `body(*elements read)`.
+
+    Its dtype is `dtype` if given, and otherwise that of the body's result.
+    """
+    block = _Block(over, reads)
+    with ir.InsertionPoint(block.mlir):
+        result = body(*block.load(read.tensor for read in reads))
+    if dtype is None:
+        read_dtypes = {read.tensor.dtype for read in reads}
+        was_widened = result.dtype == FLOAT32 and read_dtypes & {FLOAT16, FLOAT32} == {FLOAT16}
+        dtype = FLOAT16 if was_widened else result.dtype
+    destination = empty([loop.size for loop in over], dtype)
+    block.mlir.add_argument(storage_type(dtype), ir.Location.current)
+    return block.finish(over, reads, [destination], [result])[0]
+
+
+def accumulate(
+    over: Sequence[Loop],
+    reads: Sequence[Read],
+    body: Body,
+    *starts: Tensor,
+    reducing: Sequence[Loop] = (),
+) -> list[Tensor]:
+    """Update `starts`, which have an axis for each of `over`, at each step of the other loops.
+
+    `body(*elements read, *totals)` gives the new totals. The other loops are `reducing`,
+    outermost first, and then any that the reads use.
+    """
+    used = [loop for read in reads for index in read.indices for loop in index.terms]
+    nest = list(dict.fromkeys([*over, *reducing, *used]))
+    sized = {index for read in reads for index in read.indices}.union(over)
+    # linalg takes each loop's size from an operand that it indexes alone. Lend the others one.
+    unsized = [loop for loop in nest if loop not in sized]
+    lender = [Read(empty([x.size for x in unsized], FLOAT32), *unsized)] if unsized else []
+    block = _Block(nest, [*reads, *lender], starts)
+    with ir.InsertionPoint(block.mlir):
+        elements = block.load(read.tensor for read in reads)
+        totals = body(*elements, *block.load(starts, first=len(reads) + len(lender)))
+    totals = [totals] if isinstance(totals, Scalar) else totals
+    return block.finish(over, [*reads, *lender], starts, totals)
+
+
+class _Block:
+    """The body of a nest. It is built first, since its results decide the type of the op."""
+
+    def __init__(
+        self, nest: Sequence[Loop], reads: Sequence[Read], starts: Sequence[Tensor] = ()
+    ) -> None:
+        self._nest = nest
+        for position, loop in enumerate(nest):
+            loop.position = position
+        self._holder = create("scf.execute_region", regions=1)
+        tensors = [*(read.tensor for read in reads), *starts]
+        self.mlir = self._holder.regions[0].blocks.append(*(storage_type(x.dtype) for x in tensors))
+
+    def load(self, tensors: Iterable[Tensor], first: int = 0) -> list[Scalar]:
+        arguments = list(self.mlir.arguments)[first:]
+        return [Scalar.load(value, x.dtype) for x, value in zip(tensors, arguments, strict=False)]
+
+    def finish(
+        self,
+        over: Sequence[Loop],
+        reads: Sequence[Read],
+        destinations: Sequence[Tensor],
+        results: Sequence[Scalar],
+    ) -> list[Tensor]:
+        with ir.InsertionPoint(self.mlir):
+            pairs = zip(results, destinations, strict=True)
+            create("linalg.yield", [result.stored_as(tensor.dtype) for result, tensor in pairs])
+        if any(loop.size == 0 for loop in self._nest):
+            self._holder.erase()
+            return list(destinations)
+        accesses = [*reads, *(Read(destination, *over) for destination in destinations)]
+        kinds = ["parallel" if loop in over else "reduction" for loop in self._nest]
+        generic = create(
+            "linalg.generic",
+            [access.tensor.mlir for access in accesses],
+            [destination.mlir.type for destination in destinations],
+            regions=1,
+            indexing_maps=ir.ArrayAttr.get([self._map_of(access) for access in accesses]),
+            iterator_types=ir.ArrayAttr.get(
+                [ir.Attribute.parse(f"#linalg.iterator_type<{kind}>") for kind in kinds]
+            ),
+            operandSegmentSizes=segments(reads, destinations),
+        )
+        self.mlir.append_to(generic.regions[0])
+        self._holder.erase()
+        pairs_out = zip(generic.results, destinations, strict=True)
+        return [Tensor(value, like.shape, like.dtype) for value, like in pairs_out]
+
+    def _map_of(self, access: Read) -> ir.Attribute:
+        expressions = [index.expression(self._nest) for index in access.indices]
+        return ir.AffineMapAttr.get(ir.AffineMap.get(len(self._nest), 0, expressions))

@@ -1,0 +1,104 @@
+"""The common loop nests: elementwise maps with broadcasting, transposes and reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, loops, tabulate
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, axis_index, full, product, size_as
+from oneflow_iree.tensor_types import DType
+
+
+def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
+    """NumPy's rule. A dynamic size is never taken to be 1."""
+    rank = max(map(len, shapes))
+    padded = [[1] * (rank - len(shape)) + list(shape) for shape in shapes]
+    columns = [[size for size in column if size != 1] for column in zip(*padded, strict=True)]
+    if any(len({size for size in column if isinstance(size, int)}) > 1 for column in columns):
+        raise Error(f"cannot broadcast the shapes {' and '.join(str(list(s)) for s in shapes)}")
+    return [min(column, key=lambda size: isinstance(size, Scalar), default=1) for column in columns]
+
+
+def broadcast_read(x: Tensor, over: Sequence[Loop]) -> Read:
+    if x.rank > len(over):
+        raise Error(f"cannot broadcast {x.type} to rank {len(over)}")
+    pairs = zip(x.shape, over[len(over) - x.rank :], strict=True)
+    # Stretched axes are dropped, since IREE fuses and vectorises only maps without constants.
+    kept = [(size, loop) for size, loop in pairs if size != 1 or loop.size == 1]
+    return Read(reshape(x, [size for size, _ in kept]), *(loop for _, loop in kept))
+
+
+def elementwise(body: Callable[..., Scalar], *inputs: Tensor, dtype: DType | None = None) -> Tensor:
+    over = loops(*broadcast_shape(*(x.shape for x in inputs)))
+    return tabulate(over, [broadcast_read(x, over) for x in inputs], body, dtype)
+
+
+def from_indices(shape: Sequence[Size], body: Callable[..., Scalar], dtype: DType) -> Tensor:
+    """The tensor whose elements are `body(*indices)`. With `Tensor.gather`, any gather."""
+    over = loops(*shape)
+    return tabulate(over, [], lambda: body(*(loop.value for loop in over)), dtype)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype == dtype else elementwise(lambda element: element, x, dtype=dtype)
+
+
+def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    over = loops(*shape)
+    return tabulate(over, [broadcast_read(x, over)], lambda element: element)
+
+
+def along(vector: Tensor, axis: int, like: Tensor) -> Tensor:
+    """A vector with one element for each index of an axis of `like`, shaped to broadcast."""
+    axis = axis_index(axis, like.rank)
+    Read(vector, Loop(like.shape[axis]))  # checks the rank and the size
+    return reshape(vector, [*vector.shape, *[1] * (like.rank - axis - 1)])
+
+
+def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
+    if sorted(permutation) != list(range(x.rank)):
+        raise Error(f"needs a permutation of the axes of {x.type}, not {list(permutation)}")
+    if list(permutation) == sorted(permutation):
+        return x
+    source = loops(*x.shape)
+    return tabulate([source[axis] for axis in permutation], [Read(x, *source)], lambda e: e)
+
+
+def reduce(
+    x: Tensor,
+    axes: Iterable[int],
+    start: float,
+    combine: Callable[[Scalar, Scalar], Scalar],
+    keepdims: bool = False,
+) -> Tensor:
+    """Fold `combine(total, element)` over axes, from `start`."""
+    reduced = {axis_index(axis, x.rank) for axis in axes}
+    source = loops(*x.shape)
+    over = [loop for axis, loop in enumerate(source) if axis not in reduced]
+    totals = full([loop.size for loop in over], start, working_dtype(x.dtype))
+    (totals,) = accumulate(over, [Read(x, *source)], lambda e, total: combine(total, e), totals)
+    kept_shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
+    return reshape(cast(totals, x.dtype), kept_shape if keepdims else totals.shape)
+
+
+def sum_over(x: Tensor, axes: Iterable[int], keepdims: bool = False) -> Tensor:
+    return reduce(x, axes, 0, lambda total, element: total + element, keepdims)
+
+
+def mean_over(x: Tensor, axes: Sequence[int], keepdims: bool = False) -> Tensor:
+    totals = sum_over(cast(x, working_dtype(x.dtype)), axes, keepdims)
+    count = product(x.shape[axis] for axis in axes)
+    return elementwise(lambda total: total / size_as(count, total.dtype), totals, dtype=x.dtype)
+
+
+def sum_of_products(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
+    """A contraction, such as a matmul or a convolution: the sum over the loops not in `over`."""
+    dtype = left.tensor.dtype
+    if right.tensor.dtype != dtype:
+        raise Error(f"needs operands of one dtype, not {dtype} and {right.tensor.dtype}")
+    zeros = full([loop.size for loop in over], 0, working_dtype(dtype))
+    (totals,) = accumulate(over, [left, right], lambda a, b, total: total + a * b, zeros)
+    return cast(totals, dtype)

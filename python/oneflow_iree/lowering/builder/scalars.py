@@ -1,0 +1,245 @@
+"""One element, with Python's operators. Each operator picks the op that fits the dtype."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NoReturn, TypeAlias
+
+import numpy as np
+from iree.compiler import ir
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder.emit import emit, integer_attribute
+from oneflow_iree.tensor_types import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    INT32,
+    INT64,
+    UINT8,
+    DType,
+    element_type,
+)
+
+Operand: TypeAlias = "Scalar | float"
+
+_FLOAT_PREDICATES = {"eq": 1, "gt": 2, "ge": 3, "lt": 4, "le": 5, "ne": 13}
+_SIGNED_PREDICATES = {"eq": 0, "ne": 1, "lt": 2, "le": 3, "gt": 4, "ge": 5}
+_UNSIGNED_PREDICATES = {"eq": 0, "ne": 1, "lt": 6, "le": 7, "gt": 8, "ge": 9}
+
+
+def storage_type(dtype: DType) -> ir.Type:
+    return ir.Type.parse(element_type(dtype).storage)
+
+
+def working_dtype(dtype: DType) -> DType:
+    """float16 is computed in float32, and rounded when it is stored."""
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+def lowest_value(dtype: DType) -> float:
+    """Where a maximum starts."""
+    return {"f": -np.inf, "b": 0}[dtype.kind] if dtype.kind in "fb" else np.iinfo(dtype).min
+
+
+def _scalar_type(dtype: DType) -> ir.Type:
+    return ir.IntegerType.get_signless(1) if dtype == BOOL else storage_type(dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """An SSA value with a dtype. Indices and sizes are int64s of MLIR's `index` type.
+
+    Both sides of an operator have one dtype, and a Python number takes the other side's.
+    `/`, `//` and `%` on integers truncate toward zero. `==` is identity: use `equals`.
+    """
+
+    mlir: ir.Value
+    dtype: DType
+
+    @classmethod
+    def load(cls, stored: ir.Value, dtype: DType) -> Scalar:
+        """The value of a tensor's element."""
+        return cls(stored, UINT8 if dtype == BOOL else dtype).to(working_dtype(dtype))
+
+    def stored_as(self, dtype: DType) -> ir.Value:
+        """This value as the element of a tensor."""
+        converted = self.to(dtype)
+        return converted.to(UINT8).mlir if dtype == BOOL else converted.mlir
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def is_index(self) -> bool:
+        return isinstance(self.mlir.type, ir.IndexType)
+
+    def as_index(self) -> Scalar:
+        if self.is_index:
+            return self
+        return Scalar(emit("arith.index_cast", [self.to(INT64).mlir], ir.IndexType.get()), INT64)
+
+    def to(self, dtype: DType) -> Scalar:
+        """Convert as a C cast does."""
+        if self.is_index:
+            return Scalar(emit("arith.index_cast", [self.mlir], storage_type(INT64)), INT64).to(
+                dtype
+            )
+        if dtype == self.dtype:
+            return self
+        if dtype == BOOL:
+            return self.differs_from(0)
+        widens = dtype.itemsize > self.dtype.itemsize or self.dtype == BOOL
+        sign = "s" if self.dtype.kind == "i" else "u"
+        if self.is_float and dtype.kind == "f":
+            name = "extf" if widens else "truncf"
+        elif self.is_float and dtype.itemsize < INT32.itemsize:
+            return self.to(INT32).to(dtype)  # so that a value out of range wraps, as on x86
+        elif self.is_float:
+            name = "fptosi"
+        elif dtype.kind == "f":
+            name = f"{sign}itofp"
+        elif _scalar_type(dtype) == self.mlir.type:
+            return Scalar(self.mlir, dtype)
+        else:
+            name = f"ext{sign}i" if widens else "trunci"
+        return Scalar(emit(f"arith.{name}", [self.mlir], _scalar_type(dtype)), dtype)
+
+    def like(self, number: float) -> Scalar:
+        """A constant of the same type."""
+        return index_constant(int(number)) if self.is_index else constant(number, self.dtype)
+
+    def equals(self, other: Operand) -> Scalar:
+        return _compare("eq", self, other)
+
+    def differs_from(self, other: Operand) -> Scalar:
+        return _compare("ne", self, other)
+
+    def is_nan(self) -> Scalar:
+        return self.differs_from(self)
+
+    def __bool__(self) -> NoReturn:
+        raise Error("needs a size or a value that is not known until the program runs")
+
+    def __lt__(self, other: Operand) -> Scalar:
+        return _compare("lt", self, other)
+
+    def __le__(self, other: Operand) -> Scalar:
+        return _compare("le", self, other)
+
+    def __gt__(self, other: Operand) -> Scalar:
+        return _compare("gt", self, other)
+
+    def __ge__(self, other: Operand) -> Scalar:
+        return _compare("ge", self, other)
+
+    def __add__(self, other: Operand) -> Scalar:
+        return _binary(self, other, f="addf", i="addi", u="addi", b="ori")
+
+    def __sub__(self, other: Operand) -> Scalar:
+        return _binary(self, other, f="subf", i="subi", u="subi", b="xori")
+
+    def __rsub__(self, other: float) -> Scalar:
+        return self.like(other) - self
+
+    def __mul__(self, other: Operand) -> Scalar:
+        return _binary(self, other, f="mulf", i="muli", u="muli", b="andi")
+
+    def __truediv__(self, other: Operand) -> Scalar:
+        return _binary(self, other, f="divf", i="divsi", u="divui")
+
+    def __rtruediv__(self, other: float) -> Scalar:
+        return self.like(other) / self
+
+    def __floordiv__(self, other: Operand) -> Scalar:
+        return _binary(self, other, i="divsi", u="divui")
+
+    def __rfloordiv__(self, other: float) -> Scalar:
+        return self.like(other) // self
+
+    def __mod__(self, other: Operand) -> Scalar:
+        return _binary(self, other, i="remsi", u="remui")
+
+    def __and__(self, other: Operand) -> Scalar:
+        return _binary(self, other, i="andi", u="andi", b="andi")
+
+    def __or__(self, other: Operand) -> Scalar:
+        return _binary(self, other, i="ori", u="ori", b="ori")
+
+    def __xor__(self, other: Operand) -> Scalar:
+        return _binary(self, other, i="xori", u="xori", b="xori")
+
+    def __invert__(self) -> Scalar:
+        return self ^ -1
+
+    def __neg__(self) -> Scalar:
+        if self.is_float:
+            return Scalar(emit("arith.negf", [self.mlir], self.mlir.type), self.dtype)
+        return 0 - self
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def constant(number: float, dtype: DType) -> Scalar:
+    """`number` converted to `dtype` as a C cast does."""
+    with np.errstate(all="ignore"):
+        converted = np.array(number).astype(dtype)
+    mlir_type = _scalar_type(dtype)
+    if dtype.kind == "f":
+        value = ir.FloatAttr.get(mlir_type, float(converted))
+    else:
+        value = ir.IntegerAttr.get(mlir_type, int(converted.view(f"i{dtype.itemsize}")))
+    return Scalar(emit("arith.constant", [], mlir_type, value=value), dtype)
+
+
+def index_constant(number: int) -> Scalar:
+    index = ir.IndexType.get()
+    return Scalar(emit("arith.constant", [], index, value=ir.IntegerAttr.get(index, number)), INT64)
+
+
+def select(condition: Scalar, chosen: Operand, otherwise: Operand) -> Scalar:
+    left, right = _pair(chosen, otherwise)
+    operands = [condition.to(BOOL).mlir, left.mlir, right.mlir]
+    return Scalar(emit("arith.select", operands, left.mlir.type), left.dtype)
+
+
+def maximum(left: Operand, right: Operand) -> Scalar:
+    """NaN if either side is."""
+    return _binary(left, right, f="maximumf", i="maxsi", u="maxui", b="ori")
+
+
+def minimum(left: Operand, right: Operand) -> Scalar:
+    """NaN if either side is."""
+    return _binary(left, right, f="minimumf", i="minsi", u="minui", b="andi")
+
+
+def _pair(left: Operand, right: Operand) -> tuple[Scalar, Scalar]:
+    if not isinstance(left, Scalar):
+        assert isinstance(right, Scalar), "one side must be a Scalar"
+        return right.like(left), right
+    if not isinstance(right, Scalar):
+        return left, left.like(right)
+    if left.dtype != right.dtype:
+        raise Error(f"needs operands of one dtype, not {left.dtype} and {right.dtype}")
+    return (left, right) if left.is_index == right.is_index else (left.to(INT64), right.to(INT64))
+
+
+def _binary(left: Operand, right: Operand, **op_by_dtype_kind: str) -> Scalar:
+    left, right = _pair(left, right)
+    if left.dtype.kind not in op_by_dtype_kind:
+        raise Error(f"does not support {left.dtype}")
+    name = f"arith.{op_by_dtype_kind[left.dtype.kind]}"
+    return Scalar(emit(name, [left.mlir, right.mlir], left.mlir.type), left.dtype)
+
+
+def _compare(relation: str, left: Operand, right: Operand) -> Scalar:
+    left, right = _pair(left, right)
+    integer_predicates = _SIGNED_PREDICATES if left.dtype.kind == "i" else _UNSIGNED_PREDICATES
+    name, predicates = (
+        ("cmpf", _FLOAT_PREDICATES) if left.is_float else ("cmpi", integer_predicates)
+    )
+    predicate = integer_attribute(predicates[relation])
+    operands = [left.mlir, right.mlir]
+    return Scalar(emit(f"arith.{name}", operands, _scalar_type(BOOL), predicate=predicate), BOOL)

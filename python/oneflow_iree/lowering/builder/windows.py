@@ -1,0 +1,96 @@
+"""Sliding windows, for convolutions and pools of any rank and in either layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder.loops import Index, Loop
+from oneflow_iree.lowering.builder.movement import pad
+from oneflow_iree.lowering.builder.scalars import minimum
+from oneflow_iree.lowering.builder.tensors import Size, Tensor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the channels stand among the axes: [batch, channels, *space] or last."""
+
+    data_format: str
+
+    @property
+    def is_channels_last(self) -> bool:
+        return self.data_format == "channels_last"
+
+    def split(self, axes: Sequence[T]) -> tuple[T, T, list[T]]:
+        """The batch, the channels and the spatial axes."""
+        if len(axes) < 3:
+            raise Error(f"needs a tensor of rank 3 or more, not {len(axes)}")
+        if self.is_channels_last:
+            return axes[0], axes[-1], list(axes[1:-1])
+        return axes[0], axes[1], list(axes[2:])
+
+    def join(self, batch: Sequence[T], channels: Sequence[T], space: Sequence[T]) -> list[T]:
+        return [*batch, *space, *channels] if self.is_channels_last else [*batch, *channels, *space]
+
+
+@dataclass(frozen=True)
+class Slide:
+    """A window that slides along one axis: `step` picks its place and `tap` an element of it."""
+
+    size: Size
+    step: Loop
+    tap: Loop
+    stride: int
+    dilation: int
+    padding: int
+
+    @property
+    def index(self) -> Index:
+        """The element of the padded axis that is read."""
+        return self.step * self.stride + self.tap * self.dilation
+
+    @property
+    def padding_after(self) -> Size:
+        """What makes the padded axis end with its last window. It may be negative."""
+        end = (self.step.size - 1) * self.stride + (self.tap.size - 1) * self.dilation + 1
+        spare = end - self.padding - self.size
+        # A dynamic amount cannot be told to be negative, so pad by the most that it can be.
+        return spare if isinstance(spare, int) else self.padding + self.stride - 1
+
+
+def slides(
+    sizes: Sequence[Size],
+    kernel: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    padding: Sequence[int],
+    ceil_mode: bool = False,
+) -> list[Slide]:
+    if any(len(values) != len(sizes) for values in (kernel, strides, dilations, padding)):
+        raise Error(f"needs a kernel size, stride, dilation and padding for {len(sizes)} axes")
+    windows = zip(sizes, kernel, strides, dilations, padding, strict=True)
+    return [_slide(*window, ceil_mode) for window in windows]
+
+
+def _slide(size: Size, taps: int, stride: int, dilation: int, padding: int, ceil: bool) -> Slide:
+    extent = (taps - 1) * dilation + 1
+    count = (size + 2 * padding - extent + stride + (stride - 1 if ceil else 0)) // stride
+    if ceil:
+        starting_inside = (size + padding - 1) // stride + 1
+        both_static = isinstance(count, int) and isinstance(starting_inside, int)
+        count = min(count, starting_inside) if both_static else minimum(count, starting_inside)
+    if isinstance(count, int) and count <= 0:
+        raise Error(f"has a window of {extent}, which is larger than its padded input")
+    return Slide(size, Loop(count), Loop(taps), stride, dilation, padding)
+
+
+def padded_for(x: Tensor, layout: Layout, window: Sequence[Slide], fill: float) -> Tensor:
+    """`x` with the padding that `Slide.index` counts on."""
+    none: list[Size] = [0]
+    before = layout.join(none, none, [slide.padding for slide in window])
+    after = layout.join(none, none, [slide.padding_after for slide in window])
+    return pad(x, before, after, fill)

@@ -1,0 +1,157 @@
+"""Lowers whole programs: their functions, their weights, and each op through its rule."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree.compiler import ir
+
+from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.dialect.locations import diagnostics_of, to_location
+from oneflow_iree.dialect.program import new_context
+from oneflow_iree.errors import Diagnostic, Error
+from oneflow_iree.lowering.builder import Tensor
+from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.scalars import index_constant
+from oneflow_iree.lowering.builder.tensors import empty, mlir_type
+from oneflow_iree.lowering.registry import Context, Operand
+from oneflow_iree.lowering.rules import RULES
+from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
+from oneflow_iree.toolchain import Capabilities
+
+PARAMETER_SCOPE = "model"
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A module with a function for each program, and the IREE parameters that it names.
+
+    Its functions neither take nor return tensors without elements, which IREE cannot pass.
+    """
+
+    module: ir.Module
+    parameters: dict[str, Array]
+
+    def text(self, locations: bool = False) -> str:
+        return str(self.module.operation.get_asm(enable_debug_info=locations, use_local_scope=True))
+
+
+def lower(programs: Sequence[Program], capabilities: Capabilities) -> Lowered:
+    with new_context(), ir.Location.unknown():
+        lowered = Lowered(ir.Module.create(), {})
+        for program in programs:
+            _FunctionLowering(program, lowered, capabilities).run()
+        try:
+            lowered.module.operation.verify()
+        except ir.MLIRError as error:
+            found = diagnostics_of(error)
+            raise Error(
+                Diagnostic(f"invalid program: {d.message}", d.source) for d in found
+            ) from None
+    return lowered
+
+
+class _FunctionLowering:
+    def __init__(self, program: Program, lowered: Lowered, capabilities: Capabilities) -> None:
+        self._program = program
+        self._lowered = lowered
+        self._capabilities = capabilities
+        self._tensors: dict[Value, Tensor] = {}
+        self._globals: dict[str, str] = {}
+        inputs, outputs = (
+            [mlir_type(tensor_type) for tensor_type in types if not tensor_type.is_empty]
+            for types in (program.input_types, program.output_types)
+        )
+        with ir.InsertionPoint(lowered.module.body):
+            self._function = create(
+                "func.func",
+                regions=1,
+                sym_name=ir.StringAttr.get(program.name),
+                function_type=ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs)),
+            )
+        self._block = self._function.regions[0].blocks.append(*inputs)
+
+    def run(self) -> None:
+        problems: dict[str, Diagnostic] = {}
+        with ir.InsertionPoint(self._block):
+            arguments = iter(self._block.arguments)
+            for value in self._program.inputs:
+                is_empty = value.type.is_empty
+                tensor = (
+                    _placeholder(value.type) if is_empty else Tensor.of(next(arguments), value.type)
+                )
+                self._tensors[value] = tensor
+            for op in self._program.ops():
+                with to_location(op.source):
+                    try:
+                        self._lower(op)
+                    except Error as error:
+                        # Carry on, so that one error lists every op that is refused.
+                        message = f"'oneflow.{op.name}' {error}"
+                        problems.setdefault(message, Diagnostic(message, op.source))
+                        self._tensors.update((x, _placeholder(x.type)) for x in op.results)
+            outputs = [value for value in self._program.outputs if not value.type.is_empty]
+            create("func.return", [self._tensors[value].mlir for value in outputs])
+        if problems:
+            raise Error(problems.values())
+
+    def _lower(self, op: Op) -> None:
+        results = op.results
+        if all(result.type.is_empty for result in results):
+            self._tensors.update((result, _placeholder(result.type)) for result in results)
+        elif op.name == "variable":
+            self._tensors[op.result] = self._load_weight(op.attributes["op_name"], op.result.type)
+        else:
+            types = tuple(result.type for result in results)
+            is_used = tuple(result.is_used for result in results)
+            context = Context(op.attributes, types, is_used, self._capabilities)
+            lowered = RULES[op.name](self._operands_of(op), context)
+            tensors = [lowered] if isinstance(lowered, Tensor) else lowered
+            if len(tensors) < len(results):
+                raise Error(f"gives {len(tensors)} results here, not {len(results)}")
+            for result, tensor in zip(results, tensors, strict=False):
+                if tensor is not None:
+                    self._tensors[result] = _as_declared(tensor, result.type)
+
+    def _operands_of(self, op: Op) -> list[Operand]:
+        groups = [[self._tensors[x] for x in values] for values in op.named_operands.values()]
+        ports = zip(op.spec.operands, groups, strict=True)
+        return [group if port.is_list else next(iter(group), None) for port, group in ports]
+
+    def _load_weight(self, name: str, tensor_type: TensorType) -> Tensor:
+        if name not in self._globals:
+            # A user's name for a layer can be any text, so it is never a symbol or a key.
+            key = self._globals[name] = f"{self._program.name}.weight{len(self._globals)}"
+            self._declare_parameter(key, mlir_type(tensor_type))
+            if name in self._program.weights:
+                self._lowered.parameters[key] = self._program.weights[name]
+        symbol = {"global": ir.FlatSymbolRefAttr.get(self._globals[name])}
+        return Tensor.of(
+            emit("util.global.load", [], mlir_type(tensor_type), **symbol), tensor_type
+        )
+
+    def _declare_parameter(self, key: str, parameter_type: ir.Type) -> None:
+        name = ir.StringAttr.get(key)
+        attribute = f'#{self._capabilities.parameter_dialect}.parameter.named<"{PARAMETER_SCOPE}"::'
+        with ir.InsertionPoint(self._function):
+            create(
+                "util.global",
+                sym_name=name,
+                sym_visibility=ir.StringAttr.get("private"),
+                type=ir.TypeAttr.get(parameter_type),
+                initial_value=ir.Attribute.parse(f"{attribute}{name}> : {parameter_type}"),
+            )
+
+
+def _placeholder(tensor_type: TensorType) -> Tensor:
+    """Stands for a tensor that has no elements, or for the result of a refused op."""
+    shape = [index_constant(0) if size == DYNAMIC else size for size in tensor_type.shape]
+    return empty(shape, tensor_type.dtype)
+
+
+def _as_declared(tensor: Tensor, declared: TensorType) -> Tensor:
+    """Rules work out their own result types, which checks the types that the program declares."""
+    if tensor.type != declared:
+        raise Error(f"gives {tensor.type}, but its result is declared as {declared}")
+    return tensor

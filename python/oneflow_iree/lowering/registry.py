@@ -1,0 +1,84 @@
+"""The rule that lowers each op, and what a rule is told about its op."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from oneflow_iree.dialect import OPS
+from oneflow_iree.dialect.attributes import Attributes
+from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise
+from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.toolchain import Capabilities
+
+Operand: TypeAlias = "Tensor | list[Tensor] | None"
+Results: TypeAlias = "Tensor | Sequence[Tensor | None]"
+TensorRule = TypeVar("TensorRule", bound=Callable[..., Results])
+ScalarRule = TypeVar("ScalarRule", bound=Callable[..., Scalar])
+
+
+@dataclass(frozen=True)
+class Context:
+    """A rule gets this by having a keyword parameter named `context`."""
+
+    attributes: Attributes
+    result_types: tuple[TensorType, ...]
+    is_used: tuple[bool, ...]
+    """A rule may give None for a result that nothing uses."""
+    capabilities: Capabilities
+
+
+RULES: dict[str, Callable[[Sequence[Operand], Context], Results]] = {}
+
+
+def lowers(*names: str) -> Callable[[TensorRule], TensorRule]:
+    """Register a function from tensors to tensors as the rule for ops.
+
+    It takes the operands in order (None for one that is absent, a list for a list), and then, as
+    keyword-only parameters, whichever attributes it needs. Other rules may call it directly.
+    """
+
+    def register(rule: TensorRule) -> TensorRule:
+        keywords = _keywords_for(rule)
+        _add(names, lambda operands, context: rule(*operands, **keywords(context)))
+        return rule
+
+    return register
+
+
+def lowers_elementwise(*names: str) -> Callable[[ScalarRule], ScalarRule]:
+    """Register a function of one element of each operand. The operands are broadcast."""
+
+    def register(rule: ScalarRule) -> ScalarRule:
+        keywords = _keywords_for(rule)
+
+        def lower(operands: Sequence[Operand], context: Context) -> Tensor:
+            tensors = [x for x in operands if isinstance(x, Tensor)]
+            return elementwise(lambda *elements: rule(*elements, **keywords(context)), *tensors)
+
+        _add(names, lower)
+        return rule
+
+    return register
+
+
+def _keywords_for(rule: Callable[..., object]) -> Callable[[Context], Attributes]:
+    parameters = inspect.signature(rule).parameters.values()
+    wanted = {
+        parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY
+    }
+
+    def keywords(context: Context) -> Attributes:
+        available = {**context.attributes, "context": context}
+        return {name: value for name, value in available.items() if name in wanted}
+
+    return keywords
+
+
+def _add(names: Sequence[str], rule: Callable[[Sequence[Operand], Context], Results]) -> None:
+    for name in names:
+        assert name in OPS, f"{name} is not in the op table"
+        assert name not in RULES, f"{name} has two rules"
+        RULES[name] = rule

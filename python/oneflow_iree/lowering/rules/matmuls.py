@@ -1,0 +1,52 @@
+"""Matrix products."""
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder import (
+    Read,
+    Size,
+    Tensor,
+    broadcast_shape,
+    broadcast_to,
+    elementwise,
+    loops,
+    product,
+    reshape,
+    sum_of_products,
+)
+from oneflow_iree.lowering.builder.tensors import type_of
+from oneflow_iree.lowering.registry import lowers
+
+
+@lowers("matmul", "batch_matmul", "broadcast_matmul")
+def matmul(
+    a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1
+) -> Tensor:
+    if min(a.rank, b.rank) < 2:
+        raise Error(f"needs operands of rank 2 or more, not {a.type} and {b.type}")
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    rows = a.shape[-1 if transpose_a else -2]
+    # IREE tiles only plain matmuls, with at most one batch axis.
+    if b.rank == 2 and not transpose_a:
+        a = reshape(a, [product(a.shape[:-1]), a.shape[-1]]) if batch else a
+    elif batch:
+        a, b = (_with_one_batch_axis(x, batch) for x in (a, b))
+    result = _product(a, b, transpose_a, transpose_b)
+    if alpha != 1:
+        result = elementwise(lambda element: element * alpha, result)
+    return reshape(result, [*batch, rows, result.shape[-1]])
+
+
+def _with_one_batch_axis(x: Tensor, batch: list[Size]) -> Tensor:
+    shape = (*batch, *x.shape[-2:])
+    stretched = x if type_of(shape, x.dtype) == x.type else broadcast_to(x, shape)
+    return reshape(stretched, [product(batch), *x.shape[-2:]])
+
+
+def _product(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Tensor:
+    *batch, m, k = loops(*a.shape)
+    if transpose_a:
+        m, k = k, m
+    (n,) = loops(b.shape[-2 if transpose_b else -1])
+    left = Read(a, *batch, *((k, m) if transpose_a else (m, k)))
+    right = Read(b, *batch, *((n, k) if transpose_b else (k, n)))
+    return sum_of_products([*batch, m, n], left, right)

@@ -1,0 +1,50 @@
+"""Passes over the oneflow dialect. Each edits a program in place, and can run alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from oneflow_iree.dialect import Program
+from oneflow_iree.passes.channels_last import use_channels_last
+from oneflow_iree.passes.conv_to_matmul import convolve_by_matmul
+from oneflow_iree.passes.cse import merge_common_subexpressions
+from oneflow_iree.passes.dce import remove_dead_code
+from oneflow_iree.passes.fold_batch_norm import fold_batch_norm
+from oneflow_iree.passes.fold_constants import fold_constants
+from oneflow_iree.passes.fold_pad import fold_pad
+from oneflow_iree.passes.simplify_casts import simplify_casts
+from oneflow_iree.passes.simplify_transposes import simplify_transposes
+
+Pass: TypeAlias = Callable[[Program], None]
+
+PASSES: dict[str, Pass] = {
+    "dce": remove_dead_code,
+    "cse": merge_common_subexpressions,
+    "fold-constants": fold_constants,
+    "simplify-casts": simplify_casts,
+    "simplify-transposes": simplify_transposes,
+    "fold-batch-norm": fold_batch_norm,
+    "fold-pad": fold_pad,
+    "channels-last": use_channels_last,
+    "conv-to-matmul": convolve_by_matmul,
+}
+
+PORTABLE_PIPELINE = (
+    *("simplify-casts", "simplify-transposes", "cse", "fold-constants", "dce"),
+    *("fold-pad", "fold-batch-norm", "fold-constants", "dce"),
+)
+"""Good for any target. A bundle stores the program as it is after these."""
+
+CPU_PIPELINE = (
+    *("channels-last", "dce", "conv-to-matmul"),
+    *("simplify-transposes", "cse", "fold-constants", "dce"),
+)
+
+
+def run_passes(program: Program, names: Iterable[str]) -> Program:
+    """A copy of `program` after the named passes."""
+    program = program.copy()
+    for name in names:
+        PASSES[name](program)
+    return program

@@ -1,0 +1,102 @@
+"""Computes ops on weights once, with NumPy.
+
+Whether an op is folded never depends on a weight's value, so new weights give the same IR.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.dialect.ops.arithmetic import scalar_operand
+from oneflow_iree.passes.rewriter import Rewriter
+from oneflow_iree.tensor_types import FLOAT32, FLOAT64, Array
+
+Fold = Callable[..., Array]
+
+
+def _reshape(op: Op, x: Array) -> Array:
+    return x.reshape(op.result.type.shape)
+
+
+def _slice(op: Op, x: Array) -> Array:
+    bounds = (op.attributes[name] for name in ("start", "stop", "step"))
+    return x[tuple(map(slice, *bounds))]
+
+
+def _with_scalar(function: Fold) -> Fold:
+    return lambda op, x: function(x, x.dtype.type(scalar_operand(op.attributes)))
+
+
+_MOVES: dict[str, Fold] = {
+    **dict.fromkeys(("identity", "reshape", "expand_dims", "squeeze"), _reshape),
+    "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
+    "slice": _slice,
+    "concat": lambda op, *parts: np.concatenate(parts, op.attributes["axis"]),
+}
+
+# Only for float32 and float64 results, where NumPy rounds as OneFlow does.
+_ARITHMETIC: dict[str, Fold] = {
+    "add_n": lambda _, *terms: functools.reduce(np.add, terms),
+    "broadcast_add": lambda _, x, y: x + y,
+    "broadcast_sub": lambda _, x, y: x - y,
+    "broadcast_mul": lambda _, x, y: x * y,
+    "broadcast_div": lambda _, x, y: x / y,
+    "scalar_add": _with_scalar(np.add),
+    "scalar_mul": _with_scalar(np.multiply),
+    "scalar_div": _with_scalar(np.divide),
+    "rsqrt": lambda _, x: np.reciprocal(np.sqrt(x)),
+    "cast": lambda op, x: x.astype(op.result.type.dtype),
+}
+
+
+def fold_constants(program: Program) -> None:
+    """Replace ops whose operands are all weights or constants by new weights."""
+    taken = set(program.variables())
+    for op in program.ops():
+        if not (fold := _fold_for(op)):
+            continue
+        operands = [_value_of(program, operand) for operand in op.operands]
+        arrays = [array for array in operands if array is not None]
+        # A broadcast can be far larger than the weights that it is made from.
+        if len(arrays) < len(operands) or op.result.type.size > sum(x.size for x in arrays):
+            continue
+        with np.errstate(all="ignore"):
+            folded = np.asarray(fold(op, *arrays))
+        name = _fresh_name(op, taken)
+        program.weights[name] = folded
+        rewriter = Rewriter(program, op)
+        rewriter.replace(rewriter.add("variable", [], op.result.type, op_name=name))
+
+
+def _fold_for(op: Op) -> Fold | None:
+    if op.name in _ARITHMETIC and op.result.type.dtype in (FLOAT32, FLOAT64):
+        return _ARITHMETIC[op.name]
+    return _MOVES.get(op.name)
+
+
+def _value_of(program: Program, value: Value) -> Array | None:
+    if variable := value.produced_by("variable"):
+        return program.weights.get(variable.attributes["op_name"])
+    if constant := value.produced_by("constant"):
+        kind = "floating" if constant.attributes["is_floating_value"] else "integer"
+        element = np.array(constant.attributes[f"{kind}_value"]).astype(value.type.dtype)
+        return np.broadcast_to(element, value.type.shape)
+    return None
+
+
+def _fresh_name(op: Op, taken: set[str]) -> str:
+    """Name the result after the first weight that it was made from: `conv.weight#1`."""
+    variables = filter(None, (operand.produced_by("variable") for operand in op.operands))
+    origin = next((variable.attributes["op_name"] for variable in variables), "constant")
+    stem, _, count = origin.rpartition("#")
+    stem, number = (stem, int(count) + 1) if stem and count.isdecimal() else (origin, 1)
+    if f"{stem}#{number}" in taken:
+        number = len(taken)
+    while f"{stem}#{number}" in taken:
+        number += 1
+    taken.add(f"{stem}#{number}")
+    return f"{stem}#{number}"

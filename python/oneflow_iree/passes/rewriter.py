@@ -1,0 +1,53 @@
+"""What passes use to replace one op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.tensor_types import TensorType
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    """Adds ops in front of `op`, with its source, and then replaces it."""
+
+    program: Program
+    op: Op
+
+    def add(
+        self, name: str, operands: Sequence[Value], result: TensorType, /, **attributes: Any
+    ) -> Value:
+        return self.program.insert(self.op, name, operands, [result], **attributes).result
+
+    def clone(
+        self, op: Op, operands: Sequence[Value], results: Sequence[TensorType], /, **changes: Any
+    ) -> Op:
+        """Add `op` again, with its own source, on other operands and with attributes changed."""
+        attributes = op.attributes | changes
+        return self.program.insert(self.op, op.name, operands, results, op.source, **attributes)
+
+    def transpose(self, x: Value, permutation: Sequence[int]) -> Value:
+        result = permuted(x.type, permutation)
+        return self.add("transpose", [x], result, perm=tuple(permutation))
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        if tuple(shape) == x.type.shape:
+            return x
+        return self.add("reshape", [x], x.type.with_shape(*shape), shape=tuple(shape))
+
+    def replace(self, *values: Value) -> None:
+        """Use `values` for the op's leading results, and erase it. Its others must be unused."""
+        for result, value in zip(self.op.results, values, strict=False):
+            result.replace_with(value)
+        self.op.erase()
+
+
+def permuted(tensor_type: TensorType, permutation: Sequence[int]) -> TensorType:
+    return tensor_type.with_shape(*(tensor_type.shape[axis] for axis in permutation))
+
+
+def is_constant(value: Value) -> bool:
+    return value.produced_by("variable", "constant") is not None
