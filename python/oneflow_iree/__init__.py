@@ -1,1 +1,42 @@
 """Compile OneFlow programs with IREE, and check them against eager execution."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import _oneflow_iree_autoload
+from oneflow_iree.errors import CompilerError, Error, ExecutionError
+
+if TYPE_CHECKING:
+    from oneflow_iree.checks.report import Report
+    from oneflow_iree.checks.verify import verify
+    from oneflow_iree.compiler import CompiledModel, compile, load
+
+__all__ = [
+    "CompiledModel",
+    "CompilerError",
+    "Error",
+    "ExecutionError",
+    "Report",
+    "compile",
+    "load",
+    "verify",
+]
+
+# Imported on first use, so that `--help` and lit's configuration do not wait for MLIR.
+_HOMES = {
+    **dict.fromkeys(("CompiledModel", "compile", "load"), "compiler"),
+    "Report": "checks.report",
+    "verify": "checks.verify",
+}
+
+# The .pth file does this too, but Python does not read it in every kind of install.
+_oneflow_iree_autoload.install()
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,7 @@
+"""All use of OneFlow's internals. Importing this package does not import OneFlow."""
+
+from oneflow_iree.capture.eager import EagerProgram
+from oneflow_iree.capture.framework import import_oneflow, is_tensor, to_array, to_tensor
+from oneflow_iree.capture.tracing import Trace, trace
+
+__all__ = ["EagerProgram", "Trace", "import_oneflow", "is_tensor", "to_array", "to_tensor", "trace"]

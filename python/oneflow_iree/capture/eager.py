@@ -1,0 +1,60 @@
+"""Anything that a user may compile, as one Python callable over plain modules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oneflow_iree.capture.framework import import_oneflow, is_tensor, to_array, to_tensor
+from oneflow_iree.capture.sources import as_user_error
+from oneflow_iree.errors import Error
+from oneflow_iree.nesting import Structure, flatten
+from oneflow_iree.tensor_types import Array
+
+
+@dataclass(frozen=True)
+class EagerProgram:
+    function: Callable[..., Any]
+    modules: dict[str, Any]
+    """The modules known to belong to it, by the prefix of their layers' names."""
+
+    @classmethod
+    def of(cls, program: Any) -> EagerProgram:
+        """From an nn.Module, an nn.Graph (class or instance) or a function."""
+        nn = import_oneflow().nn
+        if isinstance(program, type) and issubclass(program, nn.Graph):
+            with as_user_error(f"creating {program.__name__}"):
+                program = program()
+        if isinstance(program, nn.Graph):
+            return cls._of_graph(program)
+        if isinstance(program, type) or not callable(program):
+            described = f"the class {program.__name__}" if isinstance(program, type) else None
+            raise Error(
+                f"cannot compile {described or f'a {type(program).__name__}'}; pass an instance "
+                "of nn.Module, an nn.Graph, a function, or the path of a saved graph or .mlir file"
+            )
+        owner = getattr(program, "__self__", program)
+        return cls(program, {"": owner} if isinstance(owner, nn.Module) else {})
+
+    @classmethod
+    def _of_graph(cls, graph: Any) -> EagerProgram:
+        if graph.training:
+            raise Error("the graph has an optimizer; only inference graphs can be compiled")
+        # A graph wraps its modules in proxies, which run only lazily and skip hooks. A twin that
+        # holds the modules themselves can run `build` eagerly, and leaves the graph uncompiled.
+        modules = {name: x.to(import_oneflow().nn.Module) for name, x in graph._blocks.items()}
+        twin = object.__new__(type(graph))
+        vars(twin).update(vars(graph), _blocks=modules, _c_nn_graph=None)
+        return cls(twin.build, modules)
+
+    def call(self, inputs: Structure, tensors: Sequence[Any]) -> tuple[list[Any], Structure]:
+        args, kwargs = inputs.fill(tensors)
+        with import_oneflow().no_grad():
+            return flatten(self.function(*args, **kwargs), is_tensor)
+
+    def run(self, inputs: Structure, arrays: Sequence[Array]) -> tuple[list[Array], Structure]:
+        """Run eagerly, on copies of the arrays."""
+        with as_user_error("eager execution"):
+            results, structure = self.call(inputs, [to_tensor(array) for array in arrays])
+            return [to_array(result).copy() for result in results], structure

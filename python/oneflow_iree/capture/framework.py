@@ -1,0 +1,47 @@
+"""Imports OneFlow on demand, and converts its tensors."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.errors import Error
+from oneflow_iree.tensor_types import Array, element_type
+
+
+def import_oneflow() -> Any:
+    try:
+        return importlib.import_module("oneflow")
+    except ImportError as error:
+        raise Error(
+            f"capture needs OneFlow 0.9.0, which runs on Python 3.10 on x86-64 Linux ({error}); "
+            "bundles, saved graphs and .mlir files work without it"
+        ) from error
+
+
+def is_oneflow_tensor(value: object) -> bool:
+    flow = sys.modules.get("oneflow")
+    return flow is not None and isinstance(value, flow.Tensor)
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is a OneFlow tensor or a NumPy array."""
+    return isinstance(value, np.ndarray) or is_oneflow_tensor(value)
+
+
+def to_array(tensor: Any) -> Array:
+    """A tensor or an array as a NumPy array in the machine's byte order. It may share memory."""
+    if not isinstance(tensor, np.ndarray):
+        if tensor.dtype == sys.modules["oneflow"].bfloat16:
+            element_type("bfloat16")
+        tensor = tensor.numpy()
+    return np.asarray(tensor, element_type(tensor.dtype.newbyteorder("=")).dtype)
+
+
+def to_tensor(array: Array) -> Any:
+    """A copy of an array as a OneFlow tensor."""
+    flow = import_oneflow()
+    return flow.tensor(np.array(array, order="C"), dtype=getattr(flow, array.dtype.name))

@@ -1,0 +1,75 @@
+"""Watches the modules that a trace runs: names their layers, and puts back what they change."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor
+from oneflow_iree.capture.sources import caller_named
+
+_TENSOR_TABLES = ("_parameters", "_buffers")
+
+
+class ModuleWatcher:
+    def __init__(self) -> None:
+        self._paths: dict[int, str] = {}
+        self._saved: list[tuple[Any, dict[str, Any]]] = []
+        self._prefixes: set[str] = set()
+        self._tensor_names: dict[int, tuple[str, Any]] = {}
+        self.replaced: set[str] = set()
+        """The names of the tensors that a module held before the trace, but not after it."""
+
+    def watch(self, root: Any, prefix: str) -> None:
+        while prefix in self._prefixes:
+            prefix += "_"
+        self._prefixes.add(prefix)
+        for path, module in root.named_modules(prefix=prefix):
+            if id(module) not in self._paths:
+                self._paths[id(module)] = path
+                self._isolate(module)
+                for name, tensor in _tensors_of(module):
+                    full_name = f"{path}.{name}" if path else name
+                    self._tensor_names.setdefault(id(tensor), (full_name, tensor))
+
+    def name_of(self, tensor: Any) -> str | None:
+        return self._tensor_names.get(id(tensor), (None,))[0]
+
+    def call(self, call: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if id(module) not in self._paths:
+            self.watch(module, type(module).__name__)
+        return caller_named(self._paths[id(module)])(call, module, *args, **kwargs)
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            held = {id(x) for module, _ in self._saved for _, x in _tensors_of(module)}
+            self.replaced = {
+                name for key, (name, _) in self._tensor_names.items() if key not in held
+            }
+            for module, attributes in self._saved:
+                vars(module).clear()
+                vars(module).update(attributes)
+
+    def _isolate(self, module: Any) -> None:
+        """Give the module copies of its containers, so that the originals stay as they are."""
+        attributes = vars(module)
+        self._saved.append((module, dict(attributes)))
+        for name, value in attributes.items():
+            if isinstance(value, dict | list | set):
+                attributes[name] = copy.copy(value)
+        # OneFlow would make a strided weight contiguous in place, and so untie it from its base.
+        with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
+            for table in (attributes, *(attributes[name] for name in _TENSOR_TABLES)):
+                for name, tensor in table.items():
+                    if is_oneflow_tensor(tensor) and not tensor.is_contiguous():
+                        table[name] = tensor.detach().contiguous()
+
+
+def _tensors_of(module: Any) -> list[tuple[str, Any]]:
+    tables = (*(vars(module)[name] for name in _TENSOR_TABLES), vars(module))
+    return [(name, x) for table in tables for name, x in table.items() if is_oneflow_tensor(x)]

@@ -1,0 +1,90 @@
+"""Finds the user's line, and the module, behind an op or an exception.
+
+OneFlow stores the Python stack with each op, as text. To get module paths into that text too, each
+module runs under a frame whose function is named after its path.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from oneflow_iree.errors import Diagnostic, Error, Source
+
+_MODULE_FRAME_FILE = "<oneflow-iree module>"
+_STRING = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_FRAME = re.compile(rf"Python Stack\[-\d+\]: {_STRING} at {_STRING}: line (\d+);")
+_OWN_FOLDER = str(Path(__file__).parents[1]) + "/"
+_LONGEST_MESSAGE = 400
+
+Frame = tuple[str, str, int]
+"""A function's name, its file and the current line."""
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def caller_named(module_path: str) -> Callable[..., Any]:
+    """A function that calls its first argument, and marks the stack with `module_path`."""
+    code = _call.__code__.replace(co_name=module_path, co_filename=_MODULE_FRAME_FILE)
+    return FunctionType(code, {})
+
+
+def parse_stack(text: str) -> list[Frame]:
+    """The frames in an op's `loc`, outermost first."""
+    return [
+        (_unquote(name), _unquote(file), int(line)) for name, file, line in _FRAME.findall(text)
+    ]
+
+
+def source_of(frames: Iterable[Frame]) -> Source:
+    file, line, module_path = "", 0, ""
+    for name, frame_file, frame_line in frames:
+        if frame_file == _MODULE_FRAME_FILE:
+            module_path = name
+        elif _is_users(frame_file):
+            file, line = frame_file, frame_line
+    return Source(file, line, module_path)
+
+
+@contextmanager
+def as_user_error(activity: str) -> Iterator[None]:
+    """Turn an exception in the user's program into a short `Error` at the user's line."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        source = source_of((frame.name, frame.filename, frame.lineno or 0) for frame in frames)
+        if not isinstance(error, Error):
+            raise Error(f"{activity} failed: {_summary(error)}", source) from error
+        found = error.diagnostics
+        raise Error(d if d.source.file else Diagnostic(d.message, source) for d in found) from None
+
+
+def _summary(error: Exception) -> str:
+    # OneFlow's messages carry a C++ stack: each frame is a "File" line and an indented one.
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    text = re.sub(
+        r'^\s*File ".*", line \d+, in .*(\n {4}.*)?|^Error Type: .*', "", text, flags=re.MULTILINE
+    )
+    return f"{type(error).__name__}: {' '.join(text.split())[:_LONGEST_MESSAGE]}"
+
+
+@functools.lru_cache(maxsize=4096)
+def _unquote(literal: str) -> str:
+    return str(ast.literal_eval(literal))
+
+
+def _is_users(file: str) -> bool:
+    oneflow_folder = getattr(sys.modules.get("oneflow"), "__path__", [_OWN_FOLDER])[0] + "/"
+    is_contextlib = file == contextmanager.__code__.co_filename
+    return not is_contextlib and not file.startswith((_OWN_FOLDER, oneflow_folder))

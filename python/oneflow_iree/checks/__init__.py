@@ -1,0 +1,1 @@
+"""Checks of compiled results against eager execution."""

@@ -1,0 +1,82 @@
+"""What "matches eager" means. Every check in the project compares through this module."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oneflow_iree.tensor_types import FLOAT16, FLOAT32, FLOAT64, Array, DType, TensorType
+
+# The bounds below are for float32. The other widths scale them by about their precision.
+_WIDTH_FACTOR: dict[DType, float] = {FLOAT16: 20.0, FLOAT32: 1.0, FLOAT64: 1e-7}
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element may be off by `of_element * |expected| + of_largest * max|expected|`."""
+
+    of_element: float
+    of_largest: float
+
+    def allowed(self, expected: Array) -> Array:
+        if expected.dtype.kind != "f":
+            return np.zeros(expected.shape)
+        magnitude = np.abs(np.where(np.isfinite(expected), expected, 0).astype(np.float64))
+        bound = self.of_element * magnitude + self.of_largest * magnitude.max(initial=0)
+        # IREE flushes denormal numbers to zero.
+        denormal = float(np.finfo(expected.dtype).tiny) if expected.dtype != FLOAT16 else 2.0**-24
+        return np.asarray(np.maximum(bound * _WIDTH_FACTOR[expected.dtype], denormal))
+
+
+OP_TOLERANCE = Tolerance(of_element=1e-4, of_largest=1e-5)
+MODEL_TOLERANCE = Tolerance(of_element=0.0, of_largest=1e-4)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`error` and `allowed` are those of the element that is furthest out, for its tolerance."""
+
+    error: float
+    allowed: float
+    problem: str | None
+
+    @property
+    def ok(self) -> bool:
+        return self.problem is None
+
+    @property
+    def severity(self) -> float:
+        """The error as a multiple of what is allowed."""
+        return self.error / self.allowed if self.allowed else math.inf if self.error else 0.0
+
+
+def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Comparison:
+    found, wanted = TensorType.of(actual), TensorType.of(expected)
+    if found != wanted:
+        return Comparison(math.inf, 0.0, f"is {found}, but should be {wanted}")
+    if wanted.is_empty:
+        return Comparison(0.0, 0.0, None)
+    errors, allowed = _errors(actual, expected), tolerance.allowed(expected)
+    with np.errstate(over="ignore"):
+        worst = int(np.argmax(errors / np.where(allowed > 0, allowed, 1)))
+    problem = None
+    if wrong := np.count_nonzero(errors > allowed):
+        index = list(map(int, np.unravel_index(worst, wanted.shape))) if wanted.rank else []
+        problem = (
+            f"has {wrong} of {wanted.size} elements wrong; "
+            f"at {index} it is {actual.flat[worst]!s}, but should be {expected.flat[worst]!s}"
+        )
+    return Comparison(float(errors.flat[worst]), float(allowed.flat[worst]), problem)
+
+
+def _errors(actual: Array, expected: Array) -> Array:
+    """Absolute errors: infinite where a NaN or an infinity is out of place."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        distance = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
+    if expected.dtype.kind != "f":
+        # Large integers that differ can round to one float64.
+        return np.where(actual == expected, 0.0, np.maximum(distance, 1.0))
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(same, 0.0, np.where(np.isnan(distance), np.inf, distance))

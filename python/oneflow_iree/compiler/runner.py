@@ -1,0 +1,32 @@
+"""The interface of OneFlow's retired `oneflow_iree` package."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oneflow_iree.capture import is_tensor, to_array, to_tensor
+from oneflow_iree.compiler.entry import compile
+from oneflow_iree.compiler.model import CompiledModel
+from oneflow_iree.errors import Error
+from oneflow_iree.nesting import flatten
+
+
+class Runner:
+    """Compiles an nn.Graph class on its first call: `Runner(GraphClass).cpu()(x)`."""
+
+    def __init__(self, raw_graph: Any, return_numpy: bool = True) -> None:
+        self._graph = raw_graph
+        self._convert = to_array if return_numpy else lambda x: to_tensor(to_array(x))
+        self._model: CompiledModel | None = None
+
+    def cpu(self) -> Runner:
+        return self
+
+    def cuda(self) -> Runner:
+        raise Error("only the CPU is supported; call .cpu()")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._model is None:
+            self._model = compile(self._graph, *args, kwargs=kwargs)
+        results, structure = flatten(self._model(*args, **kwargs), is_tensor)
+        return structure.fill([self._convert(result) for result in results])

@@ -1,0 +1,151 @@
+"""The `.ofi` file: a zip archive of a manifest and of the files that it names by their SHA-256.
+
+`docs/bundles.md` describes the format.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.errors import Error
+from oneflow_iree.files import PathName, atomic_write
+from oneflow_iree.nesting import Structure
+from oneflow_iree.target import Target
+
+FORMAT_VERSION = 1
+_FORMAT_NAME = "oneflow-iree bundle"
+_MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A compiled module, and what decides whether it can be used again."""
+
+    module: bytes
+    target: Target
+    iree_version: str
+    llvm_version: str
+    linalg_digest: str
+
+
+@dataclass(frozen=True)
+class StoredVariant:
+    """The model for one set of input shapes and non-tensor arguments."""
+
+    program: Program
+    inputs: Structure
+    outputs: Structure
+    optimize: bool
+    binary: Binary
+
+
+def write_bundle(path: PathName, variants: Sequence[StoredVariant]) -> None:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        writer = _Writer(archive)
+        described = [writer.describe(variant) for variant in variants]
+        manifest = {"format": _FORMAT_NAME, "version": FORMAT_VERSION, "variants": described}
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+
+
+def read_bundle(path: PathName) -> list[StoredVariant]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            reader = _Reader(archive)
+            manifest = json.loads(reader.member(_MANIFEST))
+            if manifest["format"] != _FORMAT_NAME or not manifest["variants"]:
+                raise ValueError("its manifest is not a bundle's")
+            if manifest["version"] != FORMAT_VERSION:
+                raise Error(
+                    f"{path} is a bundle of format {manifest['version']}, and this release reads "
+                    f"format {FORMAT_VERSION}; upgrade oneflow-iree"
+                )
+            return [reader.variant(described) for described in manifest["variants"]]
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror or error}") from error
+    except (
+        zipfile.BadZipFile,
+        EOFError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise Error(f"{path} is not a bundle, or is damaged: {error}") from error
+
+
+class _Writer:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._written: set[str] = set()
+
+    def describe(self, variant: StoredVariant) -> dict[str, Any]:
+        program, binary = variant.program, variant.binary
+        weights = {name: program.weights[name] for name in program.variables()}
+        return {
+            "inputs": variant.inputs.to_json(),
+            "outputs": variant.outputs.to_json(),
+            "input_types": list(map(str, program.input_types)),
+            "output_types": list(map(str, program.output_types)),
+            "optimize": variant.optimize,
+            "program": self._store("programs", program.text(locations=True).encode()),
+            "weights": {name: self._store("weights", x.tobytes()) for name, x in weights.items()},
+            "module": self._store("modules", binary.module),
+            "target": asdict(binary.target),
+            "toolchain": {"iree": binary.iree_version, "llvm": binary.llvm_version},
+            "linalg_digest": binary.linalg_digest,
+        }
+
+    def _store(self, folder: str, content: bytes) -> str:
+        name = f"{folder}/{hashlib.sha256(content).hexdigest()}"
+        if name not in self._written:
+            self._written.add(name)
+            self._archive.writestr(zipfile.ZipInfo(name), content)
+        return name
+
+
+class _Reader:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._read: dict[str, bytes] = {}
+
+    def member(self, name: str) -> bytes:
+        # Nothing is written compressed, so a member is never larger than the file.
+        if self._archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+            raise ValueError(f"{name} is compressed")
+        return self._archive.read(name)
+
+    def variant(self, described: dict[str, Any]) -> StoredVariant:
+        program = read_program(self._checked(described["program"]).decode(), described["program"])
+        for name, tensor_type in program.variables().items():
+            content = self._checked(described["weights"][name])
+            value = np.frombuffer(content, tensor_type.dtype)
+            program.weights[name] = value.reshape(tensor_type.shape)
+        inputs, outputs = (Structure.from_json(described[side]) for side in ("inputs", "outputs"))
+        counts = [len(structure.paths("")) for structure in (inputs, outputs)]
+        if counts != [len(program.inputs), len(program.outputs)]:
+            raise ValueError("its signature does not fit its program")
+        target, toolchain = described["target"], described["toolchain"]
+        binary = Binary(
+            self._checked(described["module"]),
+            Target(target["triple"], target["cpu"], tuple(target["features"])),
+            toolchain["iree"],
+            toolchain["llvm"],
+            described["linalg_digest"],
+        )
+        return StoredVariant(program, inputs, outputs, bool(described["optimize"]), binary)
+
+    def _checked(self, name: str) -> bytes:
+        if name not in self._read:
+            self._read[name] = self.member(name)
+            if hashlib.sha256(self._read[name]).hexdigest() != name.partition("/")[2]:
+                raise ValueError(f"{name} does not match its checksum")
+        return self._read[name]

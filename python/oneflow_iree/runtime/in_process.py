@@ -1,0 +1,73 @@
+"""Runs a module on the IREE runtime that this Python imports."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from iree import runtime
+
+from oneflow_iree.errors import ExecutionError
+from oneflow_iree.lowering import PARAMETER_SCOPE
+from oneflow_iree.runtime.parameters import parameter_index
+from oneflow_iree.tensor_types import Array, TensorType, element_type
+
+
+@functools.cache
+def _instance_and_device() -> tuple[Any, Any]:
+    # One device, and so one pool of threads, for all the modules of a process.
+    return runtime.VmInstance(), runtime.get_device("local-task")
+
+
+class InProcessRuntime:
+    def __init__(self, module: bytes, parameters: Mapping[str, Array]) -> None:
+        instance, self._device = _instance_and_device()
+        self._lock = threading.Lock()
+        with _as_execution_errors():
+            provider = parameter_index(parameters).create_provider(scope=PARAMETER_SCOPE)
+            self._module = runtime.VmModule.copy_buffer(instance, module)
+            modules = [
+                runtime.create_io_parameters_module(instance, provider),
+                runtime.create_hal_module(instance, self._device),
+                self._module,
+            ]
+            self._context = runtime.VmContext(instance, modules)
+
+    def invoke(
+        self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]
+    ) -> list[Array]:
+        arguments, results = runtime.VmVariantList(len(inputs)), runtime.VmVariantList(len(outputs))
+        with _as_execution_errors():
+            for array in inputs:
+                arguments.push_ref(self._to_device(array))
+            with self._lock:
+                self._context.invoke(self._module.lookup_function(function), arguments, results)
+            views = [results.get_as_object(i, runtime.HalBufferView) for i in range(len(outputs))]
+            return [_to_host(view, output) for view, output in zip(views, outputs, strict=True)]
+
+    def _to_device(self, array: Array) -> Any:
+        storage = element_type(array.dtype).storage
+        kind = "FLOAT" if storage.startswith("f") else "INT"
+        return self._device.allocator.allocate_buffer_copy(
+            memory_type=runtime.MemoryType.DEVICE_LOCAL,
+            allowed_usage=runtime.BufferUsage.DEFAULT,
+            device=self._device,
+            buffer=array,
+            element_type=getattr(runtime.HalElementType, f"{kind}_{storage[1:]}"),
+        )
+
+
+def _to_host(view: Any, tensor_type: TensorType) -> Array:
+    return np.array(view.map().asarray(view.shape, tensor_type.dtype))
+
+
+@contextmanager
+def _as_execution_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise ExecutionError(f"IREE's runtime failed: {error}") from error
