@@ -7,12 +7,14 @@ module runs under a frame whose function is named after its path.
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import re
+import runpy
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -23,6 +25,7 @@ _MODULE_FRAME_FILE = "<oneflow-iree module>"
 _STRING = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _FRAME = re.compile(rf"Python Stack\[-\d+\]: {_STRING} at {_STRING}: line (\d+);")
 _OWN_FOLDER = str(Path(__file__).parents[1]) + "/"
+_NOT_USER_CODE = (_OWN_FOLDER, contextlib.__file__, runpy.__file__, sysconfig.get_path("scripts"))
 _LONGEST_MESSAGE = 400
 
 Frame = tuple[str, str, int]
@@ -56,7 +59,7 @@ def source_of(frames: Iterable[Frame]) -> Source:
     return Source(file, line, module_path)
 
 
-@contextmanager
+@contextlib.contextmanager
 def as_user_error(activity: str) -> Iterator[None]:
     """Turn an exception in the user's program into a short `Error` at the user's line."""
     try:
@@ -86,5 +89,4 @@ def _unquote(literal: str) -> str:
 
 def _is_users(file: str) -> bool:
     oneflow_folder = getattr(sys.modules.get("oneflow"), "__path__", [_OWN_FOLDER])[0] + "/"
-    is_contextlib = file == contextmanager.__code__.co_filename
-    return not is_contextlib and not file.startswith((_OWN_FOLDER, oneflow_folder))
+    return not file.startswith((*_NOT_USER_CODE, oneflow_folder))

@@ -15,8 +15,9 @@ from oneflow_iree.errors import Error, Source
 from oneflow_iree.tensor_types import Array, TensorType
 
 
-def new_context() -> ir.Context:
-    context = ir.Context()
+def new_context(*dialects: str) -> ir.Context:
+    """Loading every dialect takes twice as long, and is the default."""
+    context = ir.Context(load_on_create_dialects=list(dialects) or None)
     context.allow_unregistered_dialects = True
     context.enable_multithreading(False)
     return context
@@ -29,7 +30,7 @@ class Program:
         self.name = listing.name
         self.weights: dict[str, Array] = dict(listing.weights)
         # A context of its own, since MLIR frees types and attributes only with their context.
-        self._context = new_context()
+        self._context = new_context("func")
         ops = checked(listing.ops)
         with self._context, ir.Location.unknown():
             self._module = ir.Module.create()

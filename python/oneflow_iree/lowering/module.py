@@ -95,6 +95,7 @@ class _FunctionLowering:
             create("func.return", [self._tensors[value].mlir for value in outputs])
         if problems:
             raise Error(problems.values())
+        _erase_unused_results(self._block)
 
     def _lower(self, op: Op) -> None:
         results = op.results
@@ -142,6 +143,13 @@ class _FunctionLowering:
                 type=ir.TypeAttr.get(parameter_type),
                 initial_value=ir.Attribute.parse(f"{attribute}{name}> : {parameter_type}"),
             )
+
+
+def _erase_unused_results(block: ir.Block) -> None:
+    """Rules may leave these behind. Only ops without results have side effects."""
+    for op in reversed(list(block.operations)):
+        if len(op.results) and not any(True for result in op.results for _ in result.uses):
+            op.erase()
 
 
 def _placeholder(tensor_type: TensorType) -> Tensor:

@@ -28,7 +28,10 @@ def _slice(op: Op, x: Array) -> Array:
 
 
 def _with_scalar(function: Fold) -> Fold:
-    return lambda op, x: function(x, x.dtype.type(scalar_operand(op.attributes)))
+    def fold(op: Op, x: Array) -> Array:
+        return function(x, x.dtype.type(scalar_operand(op.attributes)))
+
+    return fold
 
 
 _MOVES: dict[str, Fold] = {

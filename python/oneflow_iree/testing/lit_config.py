@@ -30,10 +30,12 @@ import lit.formats
 import lit.util
 
 from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import Toolchain, find_toolchain
+from oneflow_iree.target import Target
+from oneflow_iree.toolchain import Toolchain, compiler_flags, find_toolchain
 
 _TIMEOUT_SECONDS = 10 * 60
 _SLOW_TIMEOUT_SECONDS = 60 * 60
+_AVX2 = Target("x86_64-unknown-unknown-eabi-elf", "haswell")
 _TOOLCHAIN_PROGRAMS = ("iree-compile", "iree-opt", "iree-run-module")
 _MODULE_OF_FEATURE = {"oneflow": "oneflow", "flowvision": "flowvision", "scikit-image": "skimage"}
 
@@ -121,10 +123,17 @@ def _substitutions(
         raise Error(f"'{filecheck}' is not a program: pip install filecheck, or name LLVM's")
     programs = {name: toolchain.program(name) for name in _TOOLCHAIN_PROGRAMS}
     programs["FileCheck"] = Path(filecheck_path).absolute()
+    tuned_flags = compiler_flags(toolchain.capabilities, _AVX2, optimize=True)
     substitutions = [
         ("%python", python),
         ("%pytest", f"{python} -m pytest -q -p no:cacheprovider --basetemp=%t.pytest"),
-        ("%differential", f"{python} -m oneflow_iree.testing"),
+        ("%differential", f"{python} -m oneflow_iree.testing{' --slow' * _is_slow(params)}"),
+        ("%opt", "oneflow-opt --split-input-file %s"),
+        (
+            "%reparse",
+            "iree-opt --split-input-file --allow-unregistered-dialect --mlir-print-local-scope",
+        ),
+        ("%compile_for_avx2", f"iree-compile {' '.join(tuned_flags)}"),
         *((rf"(?<![\w./=-]){name}(?![\w./-])", _quoted(path)) for name, path in programs.items()),
     ]
     if re.search(r"\s", config.test_source_root + config.test_exec_root):
@@ -141,10 +150,7 @@ def _quoted(path: str | Path) -> str:
 def _features(toolchain: Toolchain, slow: bool) -> set[str]:
     features = {feature for feature, module in _MODULE_OF_FEATURE.items() if find_spec(module)}
     features.add(platform.machine())
-    if release := re.match(r"\d+\.\d+", toolchain.version):
-        features.add(f"iree-{release[0]}")
-    if major := re.match(r"\d+", toolchain.llvm_version):
-        features.add(f"llvm-{major[0]}")
+    features |= toolchain.features
     if slow:
         features.add("slow")
     return features

@@ -57,6 +57,13 @@ class Toolchain:
     def llvm_version(self) -> str:
         return self._reported(r"LLVM version (\S+)")
 
+    @property
+    def features(self) -> set[str]:
+        """Names for lit's conditions, such as "iree-3.14" and "llvm-24"."""
+        names = (f"iree-{self.version}", f"llvm-{self.llvm_version}")
+        found = (re.match(r"iree-\d+\.\d+|llvm-\d+", name) for name in names)
+        return {match[0] for match in found if match}
+
     @functools.cached_property
     def capabilities(self) -> Capabilities:
         return probe(self.program("iree-compile"))

@@ -15,7 +15,14 @@ from oneflow_iree.lowering.builder.maps import (
     sum_over,
     transpose,
 )
-from oneflow_iree.lowering.builder.movement import concat, pad, reshape, slice_axes, update_slice
+from oneflow_iree.lowering.builder.movement import (
+    concat,
+    materialized,
+    pad,
+    reshape,
+    slice_axes,
+    update_slice,
+)
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     constant,
@@ -56,6 +63,7 @@ __all__ = [
     "full",
     "loops",
     "lowest_value",
+    "materialized",
     "maximum",
     "mean_over",
     "minimum",

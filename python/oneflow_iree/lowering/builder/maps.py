@@ -15,7 +15,7 @@ from oneflow_iree.tensor_types import DType
 def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
     """NumPy's rule. A dynamic size is never taken to be 1."""
     rank = max(map(len, shapes))
-    padded = [[1] * (rank - len(shape)) + list(shape) for shape in shapes]
+    padded = [[*[1] * (rank - len(shape)), *shape] for shape in shapes]
     columns = [[size for size in column if size != 1] for column in zip(*padded, strict=True)]
     if any(len({size for size in column if isinstance(size, int)}) > 1 for column in columns):
         raise Error(f"cannot broadcast the shapes {' and '.join(str(list(s)) for s in shapes)}")

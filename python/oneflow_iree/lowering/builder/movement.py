@@ -29,6 +29,8 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     result_type = type_of(shape, x.dtype)
     if shape == x.shape:
         return x
+    if x.reshaped_from is not None and shape == x.reshaped_from.shape:
+        return x.reshaped_from
     if x.type.is_static and result_type.is_static and x.type.size != result_type.size:
         raise Error(f"cannot reshape {x.type} to {result_type}")
     if result_type.is_empty:
@@ -52,7 +54,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         vector = ir.RankedTensorType.get([len(shape)], ir.IndexType.get())
         target = emit("tensor.from_elements", [as_index(size).mlir for size in shape], vector)
         value = emit("tensor.reshape", [x.mlir, target], mlir_type(result_type))
-    return Tensor(value, shape, x.dtype)
+    return Tensor(value, shape, x.dtype, reshaped_from=x)
 
 
 def _merged_axes(fine: Sequence[Size], coarse: Sequence[Size]) -> ir.Attribute | None:
@@ -173,6 +175,11 @@ def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:
     for x, start in zip(inputs, starts, strict=False):
         result = update_slice(result, x, [start if i == axis else 0 for i in range(x.rank)])
     return result
+
+
+def materialized(x: Tensor) -> Tensor:
+    """`x`, computed in full: IREE fuses nothing across it. It works around fusions that fail."""
+    return Tensor(emit("util.optimization_barrier", [x.mlir], x.mlir.type), x.shape, x.dtype)
 
 
 def _plus(size: Size, amount: Size) -> Size:

@@ -23,6 +23,7 @@ class Tensor:
     mlir: ir.Value
     shape: tuple[Size, ...]
     dtype: DType
+    reshaped_from: Tensor | None = None
 
     @classmethod
     def of(cls, value: ir.Value, tensor_type: TensorType) -> Tensor:

@@ -5,16 +5,37 @@ import operator
 
 from oneflow_iree.dialect.ops.arithmetic import scalar_operand
 from oneflow_iree.lowering import builder
-from oneflow_iree.lowering.builder import Scalar, Tensor, along, elementwise, full, select
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Tensor,
+    along,
+    elementwise,
+    full,
+    maximum,
+    minimum,
+    select,
+)
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import DType
+from oneflow_iree.tensor_types import FLOAT32, INT8, INT32, UINT8, DType
+
+# Eager adds tensors of one shape with oneDNN, which sums these dtypes in float32 and saturates.
+_SATURATION_BOUNDS = {INT8: (-128, 127), UINT8: (0, 255), INT32: (-(2**31), 2**31 - 128)}
 
 
 @lowers("add_n")
 def add_n(inputs: list[Tensor]) -> Tensor:
-    return elementwise(lambda *elements: functools.reduce(operator.add, elements), *inputs)
+    dtype = inputs[0].dtype
+    if dtype not in _SATURATION_BOUNDS:
+        return elementwise(lambda *terms: functools.reduce(operator.add, terms), *inputs)
+
+    def saturated_sum(*terms: Scalar) -> Scalar:
+        lowest, highest = _SATURATION_BOUNDS[dtype]
+        total = functools.reduce(operator.add, (term.to(FLOAT32) for term in terms))
+        return minimum(maximum(total, lowest), highest)
+
+    return elementwise(saturated_sum, *inputs, dtype=dtype)
 
 
 @lowers("bias_add")

@@ -17,6 +17,7 @@ from oneflow_iree.lowering.builder import (
     full,
     loops,
     lowest_value,
+    materialized,
     maximum,
     mean_over,
     minimum,
@@ -53,6 +54,8 @@ def max_pool(
     (largest,) = accumulate(over, [pixel], maximum, start)
     if not context.is_used[1]:
         return largest, None
+    # IREE would fuse the two reductions into a dispatch that it then fails to distribute.
+    largest = materialized(largest)
     return largest, _places_of(largest, pixel, over, layout, window)
 
 

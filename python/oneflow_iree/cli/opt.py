@@ -1,0 +1,123 @@
+"""The `oneflow-opt` command: runs passes and the lowering on MLIR, with `mlir-opt`'s habits."""
+
+from __future__ import annotations
+
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+
+from oneflow_iree.cli.expected_diagnostics import mismatches
+from oneflow_iree.cli.reporting import CHECK_FAILED, PASSED, exit_status, print_diagnostics
+from oneflow_iree.dialect import Program, read_programs
+from oneflow_iree.errors import Diagnostic, Error
+from oneflow_iree.files import atomic_write, decode_text, read_bytes
+from oneflow_iree.lowering import lower
+from oneflow_iree.passes import CPU_PIPELINE, PASSES, PORTABLE_PIPELINE
+from oneflow_iree.toolchain import Capabilities, find_toolchain
+
+_SPLIT_MARKER = "// -----"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    return exit_status(lambda: _run(arguments))
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="oneflow-opt",
+        description="Check MLIR in the oneflow dialect, and run passes on it in the order given.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("input", nargs="?", default="-", help="a .mlir file; by default, standard input")
+    add("-o", dest="output", default="-", metavar="FILE", help="by default, standard output")
+    add(
+        "--split-input-file",
+        action="store_true",
+        help=f"treat each part between '{_SPLIT_MARKER}' lines alone",
+    )
+    add("--verify-diagnostics", action="store_true", help="check 'expected-error' comments")
+    add(
+        "--print-ir-after-all",
+        "--mlir-print-ir-after-all",
+        action="store_true",
+        help="print to standard error after each pass",
+    )
+    add("--print-locations", "--mlir-print-debuginfo", action="store_true", help="show locations")
+    add("--print-weights", action="store_true", help="show the values of variables")
+    add("--toolchain", metavar="FOLDER", help="the IREE to lower for")
+
+    add = parser.add_argument_group("passes").add_argument
+    pipelines = {name: ((name,), run.__doc__) for name, run in PASSES.items()}
+    pipelines["optimize"] = (PORTABLE_PIPELINE + CPU_PIPELINE, "Run the default pipeline.")
+    for flag, (names, summary) in pipelines.items():
+        add(
+            f"--{flag}",
+            dest="pipelines",
+            action="append_const",
+            const=names,
+            default=[],
+            help=summary,
+        )
+    add("--lower-to-linalg", action="store_true", help="Lower to linalg, after all other passes.")
+    return parser
+
+
+def _run(arguments: Namespace) -> int:
+    file = "<stdin>" if arguments.input == "-" else arguments.input
+    text = decode_text(
+        sys.stdin.buffer.read() if arguments.input == "-" else read_bytes(file), file
+    )
+    capabilities = find_toolchain(arguments.toolchain).capabilities
+    outputs, errors = [], []
+    for part in _parts(text) if arguments.split_input_file else [text]:
+        found: Sequence[Diagnostic] = ()
+        try:
+            outputs.append(_transform(read_programs(part, file), arguments, capabilities))
+        except Error as error:
+            found = error.diagnostics
+        errors += mismatches(part, file, found) if arguments.verify_diagnostics else found
+    if errors and not arguments.verify_diagnostics:
+        raise Error(errors)
+    if errors:
+        print_diagnostics(errors)
+        return CHECK_FAILED
+    output = f"{_SPLIT_MARKER}\n".join(outputs)
+    if arguments.output == "-":
+        sys.stdout.write(output)
+    else:
+        with atomic_write(arguments.output) as destination:
+            destination.write(output.encode())
+    return PASSED
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Each part, after enough empty lines to keep its line numbers."""
+    lines_before = 0
+    for part in re.split(rf"^{_SPLIT_MARKER}[ \t]*$", text, flags=re.MULTILINE):
+        yield "\n" * lines_before + part
+        lines_before += part.count("\n")
+
+
+def _transform(programs: list[Program], arguments: Namespace, capabilities: Capabilities) -> str:
+    def printed() -> str:
+        return "".join(x.text(arguments.print_locations, arguments.print_weights) for x in programs)
+
+    def dump(name: str, text: str) -> None:
+        print(f"// -----// IR Dump After {name} //----- //\n{text}", file=sys.stderr)
+
+    # Passes trust the types that they read. Lowering checks them.
+    lower(programs, capabilities)
+    for name in (name for pipeline in arguments.pipelines for name in pipeline):
+        for program in programs:
+            PASSES[name](program)
+        if arguments.print_ir_after_all:
+            dump(name, printed())
+    if not arguments.lower_to_linalg:
+        return printed()
+    linalg = lower(programs, capabilities).text(arguments.print_locations).rstrip("\n") + "\n"
+    if arguments.print_ir_after_all:
+        dump("lower-to-linalg", linalg)
+    return linalg

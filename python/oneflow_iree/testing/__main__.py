@@ -1,0 +1,70 @@
+"""`python -m oneflow_iree.testing FILE`, which lit knows as `%differential`."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import os
+import shlex
+import sys
+import textwrap
+from pathlib import Path
+
+from oneflow_iree.errors import Error
+from oneflow_iree.testing.outcomes import Outcome
+from oneflow_iree.testing.supervisor import Supervisor
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m oneflow_iree.testing",
+        description="Run the differential cases that a file declares.",
+    )
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--case", action="append", metavar="NAME", help="run only this; repeatable")
+    parser.add_argument("--slow", action="store_true", help="run the slow cases too")
+    parser.add_argument("--toolchain", metavar="FOLDER", help="the IREE to test")
+    parser.add_argument(
+        "--timeout", type=float, default=120, metavar="SECONDS", help="for each step of a case"
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="list passing cases too")
+    arguments = parser.parse_args()
+    if arguments.toolchain:
+        os.environ["ONEFLOW_IREE_TOOLCHAIN"] = arguments.toolchain
+
+    file = arguments.file.absolute()
+    counts: collections.Counter[str] = collections.Counter()
+    try:
+        for outcome in Supervisor(file, arguments.timeout).run(arguments.case, arguments.slow):
+            counts["failed" if outcome.is_failure else outcome.status] += 1
+            if arguments.verbose or outcome.status != "PASS":
+                print(_describe(outcome, file), flush=True)
+        if not counts:
+            raise Error(f"{file} has no case to run")
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    expected = f", {counts['XFAIL']} failed as expected" if counts["XFAIL"] else ""
+    print(f"{counts['PASS']} passed, {counts['failed']} failed{expected}")
+    return 1 if counts["failed"] else 0
+
+
+def _describe(outcome: Outcome, file: Path) -> str:
+    title = f"{outcome.status}: {outcome.name}" + (f" ({outcome.stage})" if outcome.stage else "")
+    lines = [title, textwrap.indent(outcome.detail.strip(), "    ")]
+    if outcome.is_failure:
+        command = [
+            sys.executable,
+            "-m",
+            "oneflow_iree.testing",
+            str(file),
+            f"--case={outcome.name}",
+        ]
+        if toolchain := os.environ.get("ONEFLOW_IREE_TOOLCHAIN"):
+            command.append(f"--toolchain={toolchain}")
+        lines.append(f"    rerun: {shlex.join(command)}")
+    return "\n".join(filter(None, lines))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

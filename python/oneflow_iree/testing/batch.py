@@ -1,0 +1,161 @@
+"""Runs many cases through one compile, since starting the compiler costs more than a small case."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from oneflow_iree.capture import EagerProgram, trace
+from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance, compare
+from oneflow_iree.checks.verify import verify
+from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.variant import Options
+from oneflow_iree.dialect import Program
+from oneflow_iree.errors import CompilerError, Error, ExecutionError
+from oneflow_iree.lowering import lower
+from oneflow_iree.nesting import flatten
+from oneflow_iree.runtime import Executable, load_executable
+from oneflow_iree.tensor_types import Array
+from oneflow_iree.testing.cases import Case
+from oneflow_iree.testing.inputs import generator_for, with_values
+from oneflow_iree.testing.outcomes import Outcome
+from oneflow_iree.toolchain import Toolchain
+
+
+@dataclass
+class _Prepared:
+    case: Case
+    arrays: list[Array]
+    expected: list[Array] = field(default_factory=list)
+    programs: dict[bool, Program] = field(default_factory=dict)
+    """By whether it is optimised. The plain program is there only if the passes change it."""
+
+
+class Batch:
+    """`announce(name, stage)` comes before each step, so a crash can be put down to its case."""
+
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        announce: Callable[[str | None, str], None],
+        report: Callable[[Outcome], None],
+    ) -> None:
+        self._toolchain = toolchain
+        self._announce = announce
+        self._report = report
+        self._ended: set[str] = set()
+
+    def run(self, cases: Sequence[Case]) -> None:
+        prepared = []
+        for case in cases:
+            if case.is_model:
+                self._verify_model(case)
+            elif ready := self._prepare(case):
+                prepared.append(ready)
+        for optimize in (True, False):
+            pending = [x for x in prepared if x.case.name not in self._ended]
+            self._compile_and_check([x for x in pending if optimize in x.programs], optimize)
+
+    def _verify_model(self, case: Case) -> None:
+        args, kwargs = with_values((case.inputs, case.kwargs), generator_for(case.name))
+        with self._stage(case, "capture", limited=False):
+            folder = self._toolchain.folder
+            report = verify(case.program, *args, kwargs=kwargs, toolchain=folder, repeats=1)
+            self._end(case, "compare", "\n".join(report.problems))
+
+    def _prepare(self, case: Case) -> _Prepared | None:
+        with self._stage(case, "capture"):
+            args, kwargs = with_values((case.inputs, case.kwargs), generator_for(case.name))
+            eager, arguments = EagerProgram.of(case.program), Arguments.of(args, kwargs)
+            signature, prepared = arguments.signature, _Prepared(case, arguments.arrays)
+            traced = trace(eager, signature.structure, signature.types)
+            if missing := set(case.ops.split()) - {op.name for op in traced.program.ops()}:
+                return self._end(case, "capture", f"the program has no '{min(missing)}' op")
+            if case.expected is not None:
+                given = case.expected(*args) if callable(case.expected) else case.expected
+                leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
+                prepared.expected = list(map(np.asarray, leaves))
+            elif case.raises is None:
+                prepared.expected, structure = eager.run(signature.structure, prepared.arrays)
+                if structure != traced.outputs:
+                    return self._end(case, "capture", "the results are nested unlike eager's")
+        if case.name in self._ended:
+            return None
+        with self._stage(case, "compile"):
+            tuned = Options(self._toolchain, optimize=True)
+            prepared.programs[True] = tuned.for_target(tuned.portable(traced.program))
+            if prepared.programs[True].text() != traced.program.text():
+                prepared.programs[False] = traced.program
+            lower(list(prepared.programs.values())[:1], self._toolchain.capabilities)
+            return prepared
+        return None
+
+    def _compile_and_check(self, group: Sequence[_Prepared], optimize: bool) -> None:
+        if len(group) == 1:
+            with self._stage(group[0].case, "compile", optimize, limited=False):
+                self._check_all(group, optimize, self._load(group, optimize))
+        elif group:
+            self._announce(None, "compile")
+            try:
+                executable = self._load(group, optimize)
+            except Error:
+                # Halve the group until the cases at fault stand alone.
+                self._compile_and_check(group[: len(group) // 2], optimize)
+                self._compile_and_check(group[len(group) // 2 :], optimize)
+            else:
+                self._check_all(group, optimize, executable)
+
+    def _load(self, group: Sequence[_Prepared], optimize: bool) -> Executable:
+        listings = [prepared.programs[optimize].listing() for prepared in group]
+        programs = [Program(replace(x, name=f"case{i}")) for i, x in enumerate(listings)]
+        lowered = lower(programs, self._toolchain.capabilities)
+        module = Options(self._toolchain, optimize).compile(lowered)
+        return load_executable(module, lowered.parameters, self._toolchain)
+
+    def _check_all(
+        self, group: Sequence[_Prepared], optimize: bool, executable: Executable
+    ) -> None:
+        for index, prepared in enumerate(group):
+            case, program = prepared.case, prepared.programs[optimize]
+            with self._stage(case, "run", optimize):
+                actual = executable.call(f"case{index}", prepared.arrays, program.output_types)
+                problem = _problem(case, actual, prepared.expected)
+                if problem or not optimize or False not in prepared.programs:
+                    self._end(case, "compare", problem and problem + _path_note(optimize))
+
+    @contextmanager
+    def _stage(
+        self, case: Case, stage: str, optimize: bool = True, limited: bool = True
+    ) -> Iterator[None]:
+        """End the case on an `Error`. Steps that run the compiler rely on its own time limit."""
+        self._announce(case.name, stage if limited else "compile")
+        try:
+            yield
+        except Error as error:
+            stage = {CompilerError: "compile", ExecutionError: "run"}.get(type(error), stage)
+            is_wanted = case.raises is not None and re.search(case.raises, str(error))
+            self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}")
+
+    def _end(self, case: Case, stage: str, problem: str) -> None:
+        self._ended.add(case.name)
+        failure = Outcome(case.name, "FAIL", stage, problem)
+        self._report(failure if problem else Outcome(case.name, "PASS"))
+
+
+def _problem(case: Case, actual: Sequence[Array], expected: Sequence[Array]) -> str:
+    if case.raises is not None:
+        return f"raised no error that matches '{case.raises}'"
+    if len(actual) != len(expected) or not actual:
+        return f"gave {len(actual)} tensors to compare with {len(expected)}"
+    factor = case.slack[0] if case.slack else 1
+    tolerance = Tolerance(OP_TOLERANCE.of_element * factor, OP_TOLERANCE.of_largest * factor)
+    problems = (compare(*pair, tolerance).problem for pair in zip(actual, expected, strict=True))
+    return "\n".join(f"output {i} {problem}" for i, problem in enumerate(problems) if problem)
+
+
+def _path_note(optimize: bool) -> str:
+    return "" if optimize else " (with optimize=False)"

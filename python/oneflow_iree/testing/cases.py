@@ -1,0 +1,94 @@
+"""Declares test cases, and collects them from a file."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from oneflow_iree.errors import Error
+
+
+@dataclass(frozen=True)
+class ExpectedFailure:
+    """A known fault. The case fails if it passes, or if it fails at another stage.
+
+    `when` limits it to toolchains that have one of these lit features, such as "iree-3.8".
+    """
+
+    stage: Literal["capture", "compile", "run", "compare"]
+    reason: str
+    when: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    program: Any
+    inputs: tuple[Any, ...]
+    kwargs: Mapping[str, Any] | None = None
+    ops: str = ""
+    expected: Any = None
+    raises: str | None = None
+    slack: tuple[float, str] | None = None
+    xfail: ExpectedFailure | None = None
+    slow: bool = False
+    is_model: bool = False
+
+
+_declared: dict[str, Case] = {}
+
+
+def case(
+    name: str,
+    program: Any,
+    /,
+    *inputs: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    ops: str = "",
+    expected: Any = None,
+    raises: str | None = None,
+    slack: tuple[float, str] | None = None,
+    xfail: ExpectedFailure | None = None,
+    slow: bool = False,
+) -> None:
+    """Declare that `program(*inputs)`, compiled, matches eager within an op's tolerance.
+
+    An input is a `Random` such as `f32(2, 3)`, an array, a plain value, or a nest of those.
+
+    ops: names of ops, separated by spaces, that the captured program must contain.
+    expected: the right results, or a function from the input arrays to them, in place of eager's.
+    raises: a regular expression; compiling or calling must raise an `Error` that matches it.
+    slack: a factor on the tolerance, and the reason for it.
+    slow: leave the case out unless slow tests were asked for.
+    """
+    _declare(Case(name, program, inputs, kwargs, ops, expected, raises, slack, xfail, slow))
+
+
+def model_case(
+    name: str,
+    program: Any,
+    /,
+    *inputs: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    xfail: ExpectedFailure | None = None,
+    slow: bool = False,
+) -> None:
+    """Declare that a whole model passes `verify`, whose check also must not be vacuous."""
+    _declare(Case(name, program, inputs, kwargs, xfail=xfail, slow=slow, is_model=True))
+
+
+def _declare(declared: Case) -> None:
+    if _declared.setdefault(declared.name, declared) is not declared:
+        raise Error(f"two cases are named '{declared.name}'")
+
+
+def load_cases(file: Path) -> list[Case]:
+    """Run a file, and return the cases that it declares. It may import from `Inputs` beside it."""
+    _declared.clear()
+    sys.path.append(str(file.parent / "Inputs"))
+    runpy.run_path(str(file))
+    return list(_declared.values())

@@ -1,0 +1,31 @@
+"""How a case ended, and what that means for the suite."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from oneflow_iree.testing.cases import ExpectedFailure
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`status` is PASS, FAIL, CRASH, TIMEOUT, XFAIL or XPASS; `stage` is where it went wrong."""
+
+    name: str
+    status: str
+    stage: str = ""
+    detail: str = ""
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status not in ("PASS", "XFAIL")
+
+    def given(self, xfail: ExpectedFailure | None, features: Collection[str]) -> Outcome:
+        if xfail is None or (xfail.when and not any(name in features for name in xfail.when)):
+            return self
+        if self.status == "PASS":
+            return Outcome(self.name, "XPASS", "", f"passed, but should fail: {xfail.reason}")
+        if self.stage == xfail.stage:
+            return Outcome(self.name, "XFAIL", self.stage, xfail.reason)
+        return self
