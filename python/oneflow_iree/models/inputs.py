@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from oneflow_iree.tensor_types import Array, DType
 
 # Integer inputs are mostly indices, and these are in range for all but the smallest tables.
 _INTEGER_LIMIT = 8
 _PATCHES_PER_AXIS = 4
 
 
-def random_array(
-    shape: tuple[int, ...], dtype: np.dtype[Any], rng: np.random.Generator
-) -> NDArray[Any]:
+def random_array(shape: tuple[int, ...], dtype: DType, rng: np.random.Generator) -> Array:
     """Draw booleans, integers from 0 to 7, or floats with a variance of about 1."""
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
@@ -25,7 +22,7 @@ def random_array(
     return np.asarray((noise + _patches(shape, rng)) * np.sqrt(0.5), dtype)
 
 
-def _patches(shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.float64]:
+def _patches(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Draw a coarse grid of values, and stretch it to `shape`."""
     values = rng.standard_normal(tuple(min(size, _PATCHES_PER_AXIS) for size in shape))
     for axis, size in enumerate(shape):

@@ -1,0 +1,110 @@
+# flowvision:NAME, and its conditioned weights.
+# REQUIRES: oneflow, flowvision
+# RUN: %pytest %s
+
+import re
+import sys
+
+import numpy as np
+import oneflow as flow
+import pytest
+from oneflow import nn
+
+from oneflow_iree.errors import Error
+from oneflow_iree.models import flowvision_models
+from oneflow_iree.models.conditioning import condition
+from oneflow_iree.models.inputs import random_array
+
+SHAPE = (1, 3, 8, 8)
+
+
+def output(module, shape, seed):
+    x = random_array(shape, np.dtype(np.float32), np.random.default_rng(seed))
+    with flow.no_grad():
+        return module(flow.tensor(x)).numpy()
+
+
+def state(module):
+    return {key: tensor.numpy().tolist() for key, tensor in module.state_dict().items()}
+
+
+def small_net(seed):
+    # The second norm sees one value a channel, so only the floor keeps its variance from zero.
+    net = nn.Sequential(
+        nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.AdaptiveAvgPool2d(1), nn.BatchNorm2d(8)
+    )
+    condition(net, SHAPE, np.random.default_rng(seed))
+    return net
+
+
+def test_the_seed_alone_decides_the_weights():
+    assert state(small_net(1)) == state(small_net(1)) != state(small_net(2))
+
+
+def test_a_conditioned_module_is_in_eval_mode_and_stays_fixed():
+    net = small_net(0)
+    before = state(net)
+    output(net, SHAPE, seed=1)
+    assert state(net) == before
+    assert not any(part.training for part in net.modules())
+
+
+def test_a_channel_that_did_not_vary_is_not_amplified():
+    assert np.abs(output(small_net(0), SHAPE, seed=1)).max() < 10
+
+
+# Fresh, MobileNetV2 gives outputs near 1e-9. SqueezeNet has no norms to rescue it.
+@pytest.mark.parametrize("name", ["mobilenet_v2", "squeezenet1_1"])
+def test_conditioned_outputs_are_moderate_and_follow_the_input(name):
+    module = flowvision_models.build_conditioned(name, np.random.default_rng(0))
+    first, second = (output(module, flowvision_models.input_shape(name), seed) for seed in (1, 2))
+    assert 0.1 < np.abs(first).max() < 100
+    assert np.abs(first - second).max() > 0.01 * np.abs(first).max()
+
+
+def test_image_sizes_are_those_that_flowvision_documents():
+    documented = {
+        name: int(match[1] or match[2])
+        for name, factory in flowvision_models.factories().items()
+        if (match := re.search(r"(\d{3}) ?x ?\1|should be \(\d+, (\d+)\)", factory.__doc__ or ""))
+    }
+    assert len(documented) > 150
+    assert {name: flowvision_models.input_shape(name)[-1] for name in documented} == documented
+
+
+def test_a_width_in_a_name_is_not_an_image_size():
+    assert flowvision_models.input_shape("levit_384") == (1, 3, 224, 224)
+
+
+def test_a_segmentation_model_does_not_download_its_backbone(monkeypatch):
+    monkeypatch.delattr("flowvision.models.mobilenet_v3.load_state_dict_from_url")
+    assert not flowvision_models.build("lraspp_mobilenet_v3_large_coco").training
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("resnet-50", "flowvision has no model 'resnet-50': did you mean resnet50"),
+        ("", r"flowvision has no model '': .*model_list\(\)"),
+        ("resnest50", "flowvision cannot build 'resnest50': AttributeError: "),
+        ("ssdlite320_mobilenet_v3_large", "does not run in OneFlow eager: RuntimeError: "),
+    ],
+)
+def test_refused_names(name, message):
+    with pytest.raises(Error, match=message):
+        flowvision_models.build_conditioned(name, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("absent", "message"),
+    [
+        ("flowvision.models", "cannot import flowvision .* flowvision==0.2.1"),
+        ("scipy", "flowvision cannot build 'googlenet': ModuleNotFoundError: .*scipy"),
+    ],
+)
+def test_a_missing_package(monkeypatch, absent, message):
+    flowvision_models.factories()
+    monkeypatch.setitem(sys.modules, absent, None)
+    monkeypatch.delitem(sys.modules, "scipy.stats", raising=False)
+    with pytest.raises(Error, match=message):
+        flowvision_models.build("googlenet")

@@ -1,0 +1,71 @@
+"""Random weights under which a model's output depends on its input.
+
+A freshly initialised model makes a vacuous test: its output vanishes, explodes or equals its last
+bias. These weights keep the activations near unit size at any depth.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.models.inputs import random_array
+from oneflow_iree.models.startup import import_oneflow
+from oneflow_iree.tensor_types import FLOAT32, Array
+
+_WEIGHT_GAIN = 1.5
+# Without a floor, a channel that barely moved on the sample would amplify rounding errors. It is a
+# share of the layer's mean square, since a fixed floor fades out the faint signals of EfficientNet.
+_VARIANCE_FLOOR = 0.1
+
+
+def condition(module: Any, input_shape: tuple[int, ...], rng: np.random.Generator) -> None:
+    """Replace every parameter and batch-norm statistic of `module`, and put it in eval mode."""
+    flow = import_oneflow()
+    with flow.no_grad():
+        for name, parameter in module.named_parameters():
+            _assign(parameter, _random_parameter(name, tuple(parameter.shape), rng))
+        # Only now, since some modules derive tensors from their parameters in `eval`.
+        module.eval()
+        _fit_norms(module, flow.tensor(random_array(input_shape, FLOAT32, rng)))
+
+
+def _random_parameter(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    if name.endswith("bias"):
+        return rng.normal(0.2, 0.1, shape)
+    is_kernel = name.endswith("weight") and len(shape) > 1
+    if not is_kernel and sum(size > 1 for size in shape) <= 1:
+        return rng.uniform(0.3, 0.7, shape)
+    weight = rng.standard_normal(shape, dtype=np.float32)
+    weight *= math.sqrt(_WEIGHT_GAIN / math.prod(shape[1:]))
+    return weight
+
+
+def _fit_norms(module: Any, sample: Any) -> None:
+    """Run `sample` once, giving each norm the statistics of its input just before it runs."""
+    norms = [part for part in module.modules() if getattr(part, "running_var", None) is not None]
+    if not norms:
+        return
+    for norm in norms:
+        norm.register_forward_pre_hook(_fit_norm)
+    try:
+        module(sample)
+    finally:
+        # OneFlow 0.9.0 returns no handle to remove a hook with.
+        for norm in norms:
+            norm._forward_pre_hooks.popitem()
+
+
+def _fit_norm(norm: Any, arguments: tuple[Any, ...]) -> None:
+    activations = arguments[0].numpy()
+    by_channel = activations.swapaxes(0, 1).reshape(activations.shape[1], -1)
+    mean, variance = by_channel.mean(axis=1), by_channel.var(axis=1)
+    floor = _VARIANCE_FLOOR * np.mean(variance + mean**2)
+    _assign(norm.running_mean, mean)
+    _assign(norm.running_var, np.maximum(variance, floor))
+
+
+def _assign(tensor: Any, values: Array) -> None:
+    tensor.copy_(import_oneflow().tensor(values, dtype=tensor.dtype))

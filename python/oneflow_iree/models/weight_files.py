@@ -1,0 +1,113 @@
+"""Reads what `--weights` names: a safetensors file, a Hugging Face repo or a OneFlow checkpoint."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree import progress
+from oneflow_iree.errors import Error
+from oneflow_iree.files import read_bytes
+from oneflow_iree.models.startup import import_oneflow
+from oneflow_iree.tensor_types import Array
+
+_FILE_IN_REPO = "model.safetensors"
+_REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_SUFFIX = re.compile(r"\.(safe\w*|st|bin|ckpt|npy|npz|of|ofi|onnx|pkl|pt|pth|tar|zip)")
+_CHECKPOINT_MARKERS = ("pickled_data", "snapshot_done")
+_SAFETENSORS_DTYPES = {
+    "BOOL": "?",
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
+    "I8": "i1",
+    "I16": "<i2",
+    "I32": "<i4",
+    "I64": "<i8",
+    "U8": "u1",
+}
+
+
+def read_weights(source: str) -> dict[str, Array]:
+    """Read every array in `source`, by key."""
+    path = _download(source.removeprefix("hf:")) if _names_repo(source) else Path(source)
+    if not path.is_dir():
+        return _read_safetensors(path)
+    if any((path / marker).exists() for marker in _CHECKPOINT_MARKERS):
+        return _read_checkpoint(path)
+    if (path / _FILE_IN_REPO).exists():
+        return _read_safetensors(path / _FILE_IN_REPO)
+    raise Error(f"'{path}' holds neither a state dict written by flow.save nor {_FILE_IN_REPO}")
+
+
+def flat_items(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The entries of a state dict. A graph's is nested by module, and gets dotted keys."""
+    for key, value in state.items():
+        if isinstance(value, Mapping):
+            yield from flat_items(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _names_repo(source: str) -> bool:
+    """Whether `source` is for the hub, which should not learn the names of mistyped files."""
+    if source.startswith("hf:"):
+        return True
+    path = Path(source)
+    return bool(
+        _REPO.fullmatch(source)
+        and not _FILE_SUFFIX.fullmatch(path.suffix)
+        and not path.parent.exists()
+    )
+
+
+def _download(repo: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        with progress.step(f"Fetching {repo}"):
+            return Path(hf_hub_download(repo, _FILE_IN_REPO))
+    except Exception as error:  # The client lets its HTTP library's errors through.
+        reason = str(error).strip().partition("\n")[0]
+        raise Error(
+            f"'{repo}' is not a local path, and Hugging Face did not give its {_FILE_IN_REPO}: "
+            f"{reason}"
+        ) from error
+
+
+def _read_safetensors(path: Path) -> dict[str, Array]:
+    from safetensors import SafetensorError, deserialize
+
+    try:
+        entries = deserialize(read_bytes(path))  # type: ignore[no-untyped-call]
+    except SafetensorError as error:
+        raise Error(f"'{path}' is not a safetensors file: {error}") from error
+    return {key: _decode(key, entry).reshape(entry["shape"]) for key, entry in entries}
+
+
+def _decode(key: str, entry: Mapping[str, Any]) -> Array:
+    if entry["dtype"] == "BF16":  # NumPy lacks it, but it is the upper half of a float32.
+        return (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+    if entry["dtype"] not in _SAFETENSORS_DTYPES:
+        raise Error(f"the weight '{key}' has the unsupported dtype {entry['dtype']}")
+    return np.frombuffer(entry["data"], _SAFETENSORS_DTYPES[entry["dtype"]])
+
+
+def _read_checkpoint(path: Path) -> dict[str, Array]:
+    flow = import_oneflow()
+    try:
+        state = flow.load(str(path))
+    except Exception as error:  # Unpickling can raise anything.
+        raise Error(f"cannot read the checkpoint '{path}': {error!r}") from error
+    advice = "save the model's state_dict() and nothing else"
+    if not isinstance(state, Mapping):
+        raise Error(f"the checkpoint '{path}' is of type {type(state).__name__}: {advice}")
+    tensors = dict(flat_items(state))
+    for key, value in tensors.items():
+        if not isinstance(value, flow.Tensor):
+            raise Error(f"'{key}' in the checkpoint '{path}' is not a tensor: {advice}")
+    return {key: tensor.numpy() for key, tensor in tensors.items()}
