@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 
@@ -40,8 +40,7 @@ def exit_status(command: Callable[[], int]) -> int:
         status = command()
         sys.stdout.flush()
     except Error as error:
-        for diagnostic in error.diagnostics:
-            print(_as_compilers_print(diagnostic), file=sys.stderr)
+        print_diagnostics(error.diagnostics)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
@@ -71,6 +70,11 @@ def report(command: Callable[[], Result], *, as_json: bool = False) -> int:
     elif result.text:
         print(result.text.rstrip("\n"))
     return PASSED if result.ok else CHECK_FAILED
+
+
+def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        print(_as_compilers_print(diagnostic), file=sys.stderr)
 
 
 def _as_compilers_print(diagnostic: Diagnostic) -> str:

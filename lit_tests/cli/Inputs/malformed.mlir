@@ -1,0 +1,3 @@
+func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+  return %undefined : tensor<3xf32>
+}

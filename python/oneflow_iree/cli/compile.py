@@ -1,0 +1,36 @@
+"""`oneflow-iree compile`: writes a bundle, or the IR at one stage."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from oneflow_iree.cli.loading import compile_model, open_model
+from oneflow_iree.cli.reporting import Result
+from oneflow_iree.errors import Error
+from oneflow_iree.files import atomic_write
+from oneflow_iree.models.resolve import BUNDLE_SUFFIX
+
+
+def execute(arguments: Namespace) -> Result:
+    output, stage = arguments.output, arguments.emit
+    if output is not None and (output.suffix == BUNDLE_SUFFIX) == (stage is not None):
+        raise Error(
+            f"cannot write '{output}': a name that ends in {BUNDLE_SUFFIX} is for a bundle, "
+            "and any other is for the IR of --emit"
+        )
+    model = open_model(arguments)
+    compiled = compile_model(model, arguments)
+    input_types = [str(each) for each in compiled.input_types]
+    fields = {"model": arguments.model, "notes": model.notes, "inputs": input_types}
+    summary = f"Compiled {arguments.model} for ({', '.join(input_types)})"
+    if output is None and stage is None:
+        return Result(f"{summary}; -o FILE{BUNDLE_SUFFIX} would save it", fields)
+    if output is None:
+        text = compiled.mlir(stage)
+        return Result(text, {**fields, "mlir": text})
+    if stage is None:
+        compiled.save(output)
+    else:
+        with atomic_write(output) as file:
+            file.write(compiled.mlir(stage).encode())
+    return Result(f"{summary} into {output}", {**fields, "file": str(output)})

@@ -1,0 +1,155 @@
+"""`oneflow-iree doctor`: tries each part of the installation, and names the fix for each fault."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from oneflow_iree import progress
+from oneflow_iree.cli.reporting import Result
+from oneflow_iree.errors import Error
+from oneflow_iree.files import cache_root
+from oneflow_iree.target import host_target
+from oneflow_iree.toolchain import find_toolchain, process
+
+_VECTOR_FEATURES = ("avx2", "fma", "avx512f", "avx512_vnni", "asimd", "sve")
+_TINY_PROGRAM = """
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = "oneflow.relu"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+"""
+
+
+@dataclass(frozen=True)
+class _Finding:
+    name: str
+    ok: bool
+    detail: str
+    fix: str | None = None
+
+    def __str__(self) -> str:
+        line = f"{'ok' if self.ok else 'PROBLEM':<8} {self.name:<11} {self.detail}"
+        return (line if self.ok else f"{line}\nfix: {self.fix}").replace("\n", "\n" + " " * 21)
+
+
+def execute(arguments: Namespace) -> Result:
+    findings = [
+        _check("Python", _python, "use Python 3.10 to capture; bundles and .mlir files work here"),
+        _check(
+            "OneFlow",
+            lambda: _installed_version("oneflow", "0.9.0"),
+            "on x86-64 Linux with Python 3.10, `pip install oneflow-iree` brings it and its needs",
+        ),
+        _check(
+            "flowvision",
+            lambda: _installed_version("flowvision", "0.2.1"),
+            "`pip install 'oneflow-iree[flowvision]'`; only flowvision:NAME needs it",
+        ),
+        _check(
+            "toolchain",
+            lambda: _toolchain(arguments.toolchain),
+            "correct --toolchain or ONEFLOW_IREE_TOOLCHAIN, or reinstall oneflow-iree",
+        ),
+        _check("CPU", _cpu, "use an x86-64 or AArch64 machine"),
+        _check("cache", _cache, "set ONEFLOW_IREE_CACHE to a folder that you can write to"),
+        _check(
+            "compiling",
+            lambda: _compile_and_run(arguments.toolchain),
+            "mend the toolchain first; if it is sound, report this as a bug",
+        ),
+    ]
+    return Result(
+        "\n".join(map(str, findings)),
+        {"checks": [asdict(finding) for finding in findings]},
+        ok=all(finding.ok for finding in findings),
+    )
+
+
+def _check(name: str, probe: Callable[[], str], fix: str) -> _Finding:
+    try:
+        with progress.step(f"Checking {name}"):
+            return _Finding(name, ok=True, detail=probe())
+    except (Error, ImportError) as error:
+        return _Finding(name, ok=False, detail=str(error), fix=fix)
+
+
+def _python() -> str:
+    if not platform.python_version().startswith("3.10."):
+        raise Error(f"OneFlow has no release for Python {platform.python_version()}")
+    return f"{platform.python_version()} at {sys.executable}"
+
+
+def _installed_version(package: str, wanted: str) -> str:
+    # In another process, since a broken OneFlow aborts the one that imports it. `-c` would put the
+    # current folder on the path, where a checkout of OneFlow could pass for the package.
+    code = f"import sys; del sys.path[0]; import {package}; print({package}.__version__)"
+    finished = process.run([sys.executable, "-c", code])
+    if finished.failure:
+        last_words = finished.stderr.strip().rpartition("\n")[2]
+        raise Error(f"`import {package}` {finished.failure}: {last_words}")
+    version = finished.stdout.strip().rpartition("\n")[2]
+    if version.partition("+")[0] != wanted:
+        raise Error(f"version {version} is installed, and only {wanted} works")
+    return version
+
+
+def _toolchain(name: str | None) -> str:
+    toolchain = find_toolchain(name)
+    for program in ("iree-opt", "iree-run-module"):
+        toolchain.program(program)
+    return f"IREE {toolchain.version} with LLVM {toolchain.llvm_version} in {toolchain.folder}"
+
+
+def _cpu() -> str:
+    target = host_target()
+    architecture = target.triple.partition("-")[0]
+    if architecture not in ("x86_64", "aarch64"):
+        raise Error(f"IREE has no release for {architecture}")
+    features = [feature for feature in _VECTOR_FEATURES if feature in target.features]
+    return f"{architecture} with {', '.join(features) or 'no wide vector instructions'}"
+
+
+def _cache() -> str:
+    folder = cache_root()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        raise Error(f"cannot write to {folder}: {error.strerror}") from error
+    return str(folder)
+
+
+def _compile_and_run(toolchain: str | None) -> str:
+    # Imported here so that a broken IREE is a finding.
+    from oneflow_iree import compiler
+
+    with tempfile.TemporaryDirectory() as folder, _cache_in(folder):
+        path = Path(folder, "relu.mlir")
+        path.write_text(_TINY_PROGRAM)
+        model = compiler.compile(path, toolchain=toolchain)
+    (result,) = model.call_flat([np.array([-1, 0, 1, 2], np.float32)])
+    if result.tolist() != [0, 0, 1, 2]:
+        raise Error(f"the relu of [-1, 0, 1, 2] came out as {result.tolist()}")
+    return "a small program compiles and gives the right result"
+
+
+@contextmanager
+def _cache_in(folder: str) -> Iterator[None]:
+    """A module from the user's cache would not show that the compiler still works."""
+    users_cache = cache_root()
+    os.environ["ONEFLOW_IREE_CACHE"] = folder
+    try:
+        yield
+    finally:
+        os.environ["ONEFLOW_IREE_CACHE"] = str(users_cache)

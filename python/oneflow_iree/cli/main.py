@@ -1,0 +1,82 @@
+"""The `oneflow-iree` command. A subcommand's module is imported only when it runs."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from importlib import import_module, metadata
+from pathlib import Path
+
+from oneflow_iree.cli import options
+from oneflow_iree.cli.reporting import Result, exit_status, report
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    return exit_status(lambda: report(lambda: _execute(arguments), as_json=arguments.json))
+
+
+def _execute(arguments: Namespace) -> Result:
+    result: Result = import_module(f"oneflow_iree.cli.{arguments.command}").execute(arguments)
+    return result
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="oneflow-iree",
+        description="Compile OneFlow programs with IREE, and check them against eager execution.",
+        epilog="Exit status: 0 passed, 1 a check failed, 2 bad usage or input.",
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"%(prog)s {metadata.version('oneflow-iree')}"
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, add_options, summary in (
+        ("verify", _add_verify_options, "compile a model and compare its results with eager's"),
+        ("compile", _add_compile_options, "compile a model to a bundle, or print its IR"),
+        ("run", _add_run_options, "run a model and summarise its outputs"),
+        ("doctor", options.add_toolchain_option, "check this installation and name each fix"),
+    ):
+        command = commands.add_parser(name, help=summary, description=summary)
+        add_options(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def _add_verify_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_compiler_options(parser)
+    parser.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.npy",
+        help="compare with this array instead of with eager; one for each output",
+    )
+
+
+def _add_compile_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_compiler_options(parser)
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=options.output_file,
+        metavar="FILE",
+        help="write the bundle (FILE.ofi), or the IR of --emit, here",
+    )
+    parser.add_argument(
+        "--emit", choices=("oneflow", "optimized", "linalg"), help="give the IR at this stage"
+    )
+
+
+def _add_run_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_compiler_options(parser)
+    parser.add_argument(
+        "--save-outputs",
+        type=Path,
+        metavar="FOLDER",
+        help="write the outputs here, as output0.npy, output1.npy and so on",
+    )

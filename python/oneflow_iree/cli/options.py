@@ -1,0 +1,64 @@
+"""The options that several commands share. It imports nothing slow, so that --help is instant."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="flowvision:NAME, FILE.py:NAME, a folder written by flow.save(graph), "
+        "a .mlir file or a .ofi bundle",
+    )
+    parser.add_argument(
+        "--input",
+        dest="inputs",
+        action="append",
+        default=[],
+        metavar="INPUT",
+        help="a shape to fill at random (1x3x224x224, 2x8xi64, scalar:int32) or a .npy file; "
+        "one for each input",
+    )
+    parser.add_argument(
+        "--weights",
+        metavar="SOURCE",
+        help="a safetensors file, a Hugging Face repo, or a OneFlow checkpoint that you trust",
+    )
+    parser.add_argument(
+        "--seed", type=_seed, default=0, help="seeds random inputs and weights (default: 0)"
+    )
+
+
+def add_compiler_options(parser: ArgumentParser) -> None:
+    add_toolchain_option(parser)
+    parser.add_argument(
+        "--no-optimize", dest="optimize", action="store_false", help="turn the optimisations off"
+    )
+
+
+def add_toolchain_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--toolchain", metavar="FOLDER", help="a folder that holds another release of IREE"
+    )
+
+
+def output_file(text: str) -> Path:
+    """The type of `-o`. A slip in the path is refused now, rather than after the long steps."""
+    path = Path(text)
+    try:
+        if path.is_dir():
+            raise ArgumentTypeError(f"'{text}' is a folder")
+        if not path.parent.is_dir():
+            raise ArgumentTypeError(f"there is no folder '{path.parent}'")
+    except OSError as error:
+        raise ArgumentTypeError(error.strerror) from error
+    return path
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"'{text}' is not a whole number from 0 up")
+    return int(text)

@@ -1,0 +1,74 @@
+"""`oneflow-iree run`: calls a compiled model once, and summarises or saves its outputs."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree import progress
+from oneflow_iree.cli.loading import compile_model, open_model
+from oneflow_iree.cli.reporting import Result
+from oneflow_iree.errors import Error
+from oneflow_iree.files import atomic_write
+from oneflow_iree.tensor_types import Array, TensorType
+
+_VALUES_SHOWN = 8
+
+
+def execute(arguments: Namespace) -> Result:
+    model = open_model(arguments)
+    compiled = compile_model(model, arguments)
+    with progress.step("Running"):
+        outputs = compiled.call_flat(model.inputs)
+    summaries = [_summary(output) for output in outputs]
+    if arguments.save_outputs is not None:
+        for index, output in enumerate(outputs):
+            path = arguments.save_outputs / f"output{index}.npy"
+            _save(output, path)
+            summaries[index]["file"] = str(path)
+    text = "\n".join(_describe(index, summary) for index, summary in enumerate(summaries))
+    return Result(text, {"model": arguments.model, "notes": model.notes, "outputs": summaries})
+
+
+def _summary(output: Array) -> dict[str, Any]:
+    finite = output[np.isfinite(output)]
+    summary = {
+        "type": str(TensorType.of(output)),
+        "size": output.size,
+        "not_finite": output.size - finite.size,
+        "first_values": output.flat[:_VALUES_SHOWN].tolist(),
+    }
+    if finite.size:
+        summary["min"] = finite.min().item()
+        summary["mean"] = finite.mean(dtype=np.float64).item()
+        summary["max"] = finite.max().item()
+    return summary
+
+
+def _describe(index: int, summary: dict[str, Any]) -> str:
+    facts = [summary["type"]]
+    facts += [f"{key} {_number(summary[key])}" for key in ("min", "mean", "max") if key in summary]
+    if summary["not_finite"]:
+        facts.append(f"{summary['not_finite']} not finite")
+    if "file" in summary:
+        facts.append(f"saved as {summary['file']}")
+    values = [_number(value) for value in summary["first_values"]]
+    if summary["size"] > _VALUES_SHOWN:
+        values.append("...")
+    return f"output {index}: {', '.join(facts)}\n  [{', '.join(values)}]"
+
+
+def _number(value: float) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _save(output: Array, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot make the folder '{path.parent}': {error.strerror}") from error
+    with atomic_write(path) as file:
+        np.save(file, output, allow_pickle=False)
