@@ -127,6 +127,20 @@ def accumulate(
     return block.finish(over, [*reads, *lender], starts, totals)
 
 
+def accumulate_with_history(
+    over: Sequence[Loop], read: Read, combine: Callable[[Scalar, Scalar], Scalar], start: Tensor
+) -> Tensor:
+    """Like `accumulate`, but gives the total after each element, shaped as the tensor read."""
+    nest = [loop for index in read.indices for loop in index.terms]
+    history = empty(read.tensor.shape, read.tensor.dtype)
+    block = _Block(nest, [read], [start, history])
+    with ir.InsertionPoint(block.mlir):
+        element, total = block.load([read.tensor, start])
+        total = combine(total, element)
+    writes = [Read(start, *over), Read(history, *nest)]
+    return block.finish_writing(over, [read], writes, [total, total])[1]
+
+
 class _Block:
     """The body of a nest. It is built first, since its results decide the type of the op."""
 
@@ -151,13 +165,24 @@ class _Block:
         destinations: Sequence[Tensor],
         results: Sequence[Scalar],
     ) -> list[Tensor]:
+        writes = [Read(destination, *over) for destination in destinations]
+        return self.finish_writing(over, reads, writes, results)
+
+    def finish_writing(
+        self,
+        over: Sequence[Loop],
+        reads: Sequence[Read],
+        writes: Sequence[Read],
+        results: Sequence[Scalar],
+    ) -> list[Tensor]:
+        destinations = [write.tensor for write in writes]
         with ir.InsertionPoint(self.mlir):
             pairs = zip(results, destinations, strict=True)
             create("linalg.yield", [result.stored_as(tensor.dtype) for result, tensor in pairs])
         if any(loop.size == 0 for loop in self._nest):
             self._holder.erase()
             return list(destinations)
-        accesses = [*reads, *(Read(destination, *over) for destination in destinations)]
+        accesses = [*reads, *writes]
         kinds = ["parallel" if loop in over else "reduction" for loop in self._nest]
         generic = create(
             "linalg.generic",

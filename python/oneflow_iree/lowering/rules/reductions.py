@@ -1,9 +1,171 @@
 """Ops that reduce axes."""
 
-from oneflow_iree.lowering.builder import Tensor, sum_over
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from oneflow_iree.lowering.builder import (
+    Read,
+    Scalar,
+    Size,
+    Tensor,
+    accumulate,
+    axis_index,
+    cast,
+    elementwise,
+    full,
+    loops,
+    maximum,
+    minimum,
+    product,
+    reduce,
+    reshape,
+    select,
+    size_as,
+    sum_over,
+    working_dtype,
+)
+from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.tensor_types import BOOL, FLOAT64, INT32, DType
+
+Axes = Sequence[int]
+
+# Rounding errors grow with the length of a sum, so a longer one is taken in two steps.
+_LONGEST_SINGLE_SUM = 4096
 
 
 @lowers("reduce_sum")
-def reduce_sum(x: Tensor, *, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    return sum_over(x, axis, keepdims)
+def reduce_sum(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
+    axes = _axes_of(x, axis)
+    count = _count(x, axes)
+    if len(axes) < 2 or (isinstance(count, int) and count <= _LONGEST_SINGLE_SUM):
+        return sum_over(x, axes, keepdims)
+    partial_sums = sum_over(cast(x, working_dtype(x.dtype)), axes[-1:], keepdims)
+    return cast(sum_over(partial_sums, axes[:-1], keepdims), x.dtype)
+
+
+@lowers("reduce_sum_like")
+def reduce_sum_like(x: Tensor, like: Tensor, *, axis: Axes) -> Tensor:
+    return reshape(reduce_sum(x, axis=axis), like.shape)
+
+
+@lowers("reduce_nansum")
+def reduce_nansum(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
+    if _count(x, axis) != 1:  # Eager copies a lone element, even a NaN.
+        x = elementwise(lambda element: select(element.is_nan(), 0, element), x)
+    return reduce_sum(x, axis=axis, keepdims=keepdims)
+
+
+@lowers("reduce_prod")
+def reduce_prod(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
+    return _fold(x, axis, 1, operator.mul, keepdims)
+
+
+@lowers("reduce_max")
+def reduce_max(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
+    return _fold(x, axis, _finite_range(x.dtype)[0], maximum, keepdims)
+
+
+@lowers("reduce_min")
+def reduce_min(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
+    return _fold(x, axis, _finite_range(x.dtype)[1], minimum, keepdims)
+
+
+@lowers("reduce_any")
+def reduce_any(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
+    return reduce(cast(x, BOOL), axis, 0, operator.or_, keepdims)
+
+
+@lowers("reduce_all")
+def reduce_all(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
+    return reduce(cast(x, BOOL), axis, 1, operator.and_, keepdims)
+
+
+@lowers("reduce_max_device_stage")
+def reduce_max_device_stage(x: Tensor, *, axis: Axes) -> list[Tensor]:
+    return _with_mask_and_count(x, reduce_max(x, axis=axis, keepdims=True), axis)
+
+
+@lowers("reduce_min_device_stage")
+def reduce_min_device_stage(x: Tensor, *, axis: Axes) -> list[Tensor]:
+    return _with_mask_and_count(x, reduce_min(x, axis=axis, keepdims=True), axis)
+
+
+@lowers("reduce_max_global_stage")
+def reduce_max_global_stage(x: Tensor, _: Tensor, *, axis: Axes, keepdims: bool) -> list[Tensor]:
+    largest, mask, _ = reduce_max_device_stage(x, axis=axis)
+    return [reshape(largest, _reduced_shape(x, axis, keepdims)), mask]
+
+
+@lowers("reduce_min_global_stage")
+def reduce_min_global_stage(x: Tensor, _: Tensor, *, axis: Axes, keepdims: bool) -> list[Tensor]:
+    smallest, mask, _ = reduce_min_device_stage(x, axis=axis)
+    return [reshape(smallest, _reduced_shape(x, axis, keepdims)), mask]
+
+
+@lowers("sqrt_square_sum")
+def sqrt_square_sum(x: Tensor) -> Tensor:
+    squares = elementwise(lambda element: element * element, x)
+    return elementwise(sqrt, reduce_sum(squares, axis=range(x.rank)))
+
+
+@lowers("var")
+def variance(x: Tensor, *, dim: Axes, unbiased: bool, keepdim: bool) -> Tensor:
+    """In float64 as in eager, which keeps a small spread around a large mean."""
+    axes, shape = _axes_of(x, dim), _reduced_shape(x, dim, keepdim)
+    count = _count(x, axes)
+    if count == 0:
+        return full(shape, np.nan, x.dtype)
+    source = loops(*x.shape)
+    over = [loop for axis, loop in enumerate(source) if axis not in axes]
+    zeros = full([loop.size for loop in over], 0, FLOAT64)
+    (sums,) = accumulate(over, [Read(x, *source)], lambda e, total: total + e.to(FLOAT64), zeros)
+    means = elementwise(lambda total: total / size_as(count, FLOAT64), sums)
+
+    def add_square(element: Scalar, mean: Scalar, total: Scalar) -> Scalar:
+        deviation = element.to(FLOAT64) - mean
+        return total + deviation * deviation
+
+    (squares,) = accumulate(over, [Read(x, *source), Read(means, *over)], add_square, zeros)
+    divisor = count - 1 if unbiased else count
+    result = elementwise(lambda total: total / size_as(divisor, FLOAT64), squares, dtype=x.dtype)
+    return reshape(result, shape)
+
+
+def _fold(
+    x: Tensor, axes: Axes, start: float, combine: Callable[[Scalar, Scalar], Scalar], keepdims: bool
+) -> Tensor:
+    """Reduce as eager does: no elements give 0, even for a product, and one element is copied."""
+    count = _count(x, axes)
+    if count == 1:
+        return reshape(x, _reduced_shape(x, axes, keepdims))
+    return reduce(x, axes, 0 if count == 0 else start, combine, keepdims)
+
+
+def _finite_range(dtype: DType) -> tuple[float, float]:
+    """Eager starts a maximum or a minimum from these, and not from an infinity."""
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def _with_mask_and_count(x: Tensor, extreme: Tensor, axes: Axes) -> list[Tensor]:
+    mask = elementwise(Scalar.equals, x, extreme)
+    return [extreme, mask, sum_over(cast(mask, INT32), axes, keepdims=True)]
+
+
+def _axes_of(x: Tensor, axes: Axes) -> list[int]:
+    return sorted({axis_index(axis, x.rank) for axis in axes})
+
+
+def _count(x: Tensor, axes: Axes) -> Size:
+    return product(x.shape[axis] for axis in _axes_of(x, axes))
+
+
+def _reduced_shape(x: Tensor, axes: Axes, keepdims: bool) -> list[Size]:
+    reduced = _axes_of(x, axes)
+    if keepdims:
+        return [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
+    return [size for axis, size in enumerate(x.shape) if axis not in reduced]

@@ -1,0 +1,64 @@
+"""Steps that must run in order: counted loops and running totals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from iree.compiler import ir
+
+from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder.loops import Read, accumulate_with_history, loops
+from oneflow_iree.lowering.builder.movement import materialized
+from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full
+from oneflow_iree.tensor_types import INT64
+
+Carried = TypeVar("Carried", Tensor, Scalar)
+
+
+def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried) -> list[Carried]:
+    """Replace `starts` with `step(index, *values)`, `count` times.
+
+    A loop over tensors launches its ops at each step. One over scalars goes in a nest's body.
+    """
+    if count == 0:
+        return list(starts)
+    bounds = [as_index(bound).mlir for bound in (0, count, 1)]
+    types = [start.mlir.type for start in starts]
+    loop = create("scf.for", [*bounds, *(start.mlir for start in starts)], types, regions=1)
+    body = loop.regions[0].blocks.append(ir.IndexType.get(), *types)
+    with ir.InsertionPoint(body):
+        index, *values = body.arguments
+        results = step(Scalar(index, INT64), *map(_like, starts, values))
+        create("scf.yield", [result.mlir for result in results])
+    return list(map(_like, starts, loop.results))
+
+
+def _like(start: Carried, value: ir.Value) -> Carried:
+    if isinstance(start, Tensor):
+        return Tensor(value, start.shape, start.dtype)
+    return Scalar(value, start.dtype)
+
+
+def bit_length(size: Size) -> Size:
+    """How many halvings bring a size to 0."""
+    if isinstance(size, int):
+        return size.bit_length()
+
+    def halve(_: Scalar, rest: Scalar, length: Scalar) -> list[Scalar]:
+        return [rest // 2, length + (rest > 0).to(INT64).as_index()]
+
+    return repeat(INT64.itemsize * 8, halve, size.as_index(), as_index(0))[1]
+
+
+def scan(x: Tensor, axis: int, start: float, combine: Callable[[Scalar, Scalar], Scalar]) -> Tensor:
+    """Each total on the way as `combine(total, element)` is folded along an axis, in order."""
+    if x.shape[axis] == 1:
+        return x
+    source = loops(*x.shape)
+    over = [loop for loop in source if loop is not source[axis]]
+    totals = full([loop.size for loop in over], start, working_dtype(x.dtype))
+    # IREE's fusions assume that no result is indexed by a loop that reduces.
+    read = Read(materialized(x), *source)
+    return materialized(accumulate_with_history(over, read, combine, totals))

@@ -1,0 +1,113 @@
+"""Ops that order the elements of the last axis, or search it."""
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder import (
+    Read,
+    Scalar,
+    Size,
+    Tensor,
+    cast,
+    elementwise,
+    from_indices,
+    full,
+    loops,
+    minimum,
+    product,
+    reshape,
+    select,
+    slice_axes,
+    tabulate,
+)
+from oneflow_iree.lowering.builder.ordering import (
+    index_of_largest,
+    indices_of_largest,
+    insertion_point,
+    sort,
+)
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.tensor_types import INT32, INT64
+
+# Past this many results, a sort takes fewer passes than finding them one by one.
+_MOST_SELECTED = 128
+
+
+@lowers("argmax")
+def argmax(x: Tensor) -> Tensor:
+    return index_of_largest(_with_an_axis(x))
+
+
+@lowers("arg_sort")
+def arg_sort(x: Tensor, *, direction: str) -> Tensor:
+    return reshape(sort(_with_an_axis(x), descending=direction == "DESCENDING")[1], x.shape)
+
+
+@lowers("top_k")
+def top_k(x: Tensor, *, k: int) -> Tensor:
+    if x.rank == 0:
+        return argmax(x)
+    *batch, length = x.shape
+    count = min(k, length) if isinstance(length, int) else minimum(length, k)
+    if count == 1:
+        return reshape(index_of_largest(x), [*batch, 1])
+    if k <= _MOST_SELECTED:
+        return indices_of_largest(x, count)
+    return cast(slice_axes(sort(x, descending=True)[1], [0] * x.rank, [*batch, count]), INT64)
+
+
+@lowers("median")
+def median(x: Tensor) -> Tensor:
+    return median_with_indices(reshape(x, [product(x.shape)]))[0]
+
+
+@lowers("median_with_indices")
+def median_with_indices(x: Tensor) -> list[Tensor]:
+    """The lower of the two middle elements, or the first NaN."""
+    x = _with_an_axis(x)
+    values, places = (_column(sorted_x, (x.shape[-1] - 1) // 2) for sorted_x in sort(x))
+    places = cast(places, INT64)
+    if x.dtype.kind != "f":
+        return [values, places]
+    largest_place = index_of_largest(x)
+    largest = from_indices(
+        values.shape, lambda *row: x.gather(*row, largest_place.gather(*row)), x.dtype
+    )
+
+    def unless_nan(top: Scalar, of_nan: Scalar, of_middle: Scalar) -> Scalar:
+        return select(top.is_nan(), of_nan, of_middle)
+
+    return [
+        elementwise(unless_nan, largest, largest, values),
+        elementwise(unless_nan, largest, largest_place, places),
+    ]
+
+
+@lowers("searchsorted")
+def searchsorted(sequence: Tensor, values: Tensor, *, out_int32: bool, right: bool) -> Tensor:
+    if sequence.rank != 1 and (
+        not sequence.rank or sequence.type.shape[:-1] != values.type.shape[:-1]
+    ):
+        raise Error(f"needs one sorted row for each row of {values.type}, not {sequence.type}")
+    over = loops(*values.shape)
+
+    def search(value: Scalar) -> Scalar:
+        row = [loop.value for loop in over[: sequence.rank - 1]]
+        return insertion_point(sequence, row, value, right)
+
+    return tabulate(over, [Read(values, *over)], search, INT32 if out_int32 else INT64)
+
+
+@lowers("searchsorted_scalar")
+def searchsorted_scalar(sequence: Tensor, *, values: float, out_int32: bool, right: bool) -> Tensor:
+    value = full([], values, sequence.dtype)
+    return searchsorted(sequence, value, out_int32=out_int32, right=right)
+
+
+def _with_an_axis(x: Tensor) -> Tensor:
+    if x.rank and x.shape[-1] == 0:
+        raise Error("needs an axis that has elements")
+    return x if x.rank else reshape(x, [1])
+
+
+def _column(x: Tensor, index: Size) -> Tensor:
+    *batch, _ = x.shape
+    return reshape(slice_axes(x, [*[0] * len(batch), index], [*batch, 1]), batch)
