@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.loops import Index, Loop
+from oneflow_iree.lowering.builder.loops import Index, Loop, Read, loops
 from oneflow_iree.lowering.builder.movement import pad
-from oneflow_iree.lowering.builder.scalars import minimum
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor
 
 T = TypeVar("T")
@@ -54,6 +54,11 @@ class Slide:
         return self.step * self.stride + self.tap * self.dilation
 
     @property
+    def position(self) -> Scalar:
+        """In the body of a nest: the element that is read, counted in the axis without padding."""
+        return self.step.value * self.stride + self.tap.value * self.dilation - self.padding
+
+    @property
     def padding_after(self) -> Size:
         """What makes the padded axis end with its last window. It may be negative."""
         end = (self.step.size - 1) * self.stride + (self.tap.size - 1) * self.dilation + 1
@@ -94,3 +99,13 @@ def padded_for(x: Tensor, layout: Layout, window: Sequence[Slide], fill: float) 
     before = layout.join(none, none, [slide.padding for slide in window])
     after = layout.join(none, none, [slide.padding_after for slide in window])
     return pad(x, before, after, fill)
+
+
+def window_read(
+    x: Tensor, layout: Layout, window: Sequence[Slide], fill: float
+) -> tuple[list[Loop], Read]:
+    """The loops over the windows of each channel, and the read of each window's elements."""
+    batch, channel = loops(*layout.split(x.shape)[:2])
+    positions: list[Index] = [slide.index for slide in window]
+    pixel = Read(padded_for(x, layout, window, fill), *layout.join([batch], [channel], positions))
+    return layout.join([batch], [channel], [slide.step for slide in window]), pixel

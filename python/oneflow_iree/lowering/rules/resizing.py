@@ -1,0 +1,175 @@
+"""Resizing by interpolation, one axis at a time.
+
+Positions are rounded where OneFlow rounds them, since that decides which elements are read.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder import (
+    Loop,
+    Read,
+    Scalar,
+    Size,
+    Tensor,
+    constant,
+    elementwise,
+    from_indices,
+    loops,
+    maximum,
+    reshape,
+    select,
+    size_as,
+    tabulate,
+    working_dtype,
+)
+from oneflow_iree.lowering.builder.functions import exact
+from oneflow_iree.lowering.builder.interpolation import CUBIC, LINEAR, Filter, clamped
+from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.windows import Layout
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.tensor_types import FLOAT32, FLOAT64, INT32, DType
+
+_SCALES = ("scale_factor", "depth_scale", "height_scale", "width_scale")
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """An axis that goes from `size` to `count` elements, which lie `step` apart in the input."""
+
+    axis: int
+    size: Size
+    count: Size
+    step: Scalar | float
+
+    def step_in(self, dtype: DType) -> Scalar:
+        """The step as a float64, with only the precision of `dtype`."""
+        step = self.step if isinstance(self.step, Scalar) else constant(self.step, dtype)
+        return step.to(dtype).to(FLOAT64)
+
+
+@lowers("upsample_nearest_1d", "upsample_nearest_2d", "upsample_nearest_3d")
+def nearest(x: Tensor, *, context: Context) -> Tensor:
+    for stretch in _stretches(x, context):
+        x = _nearest_along(x, stretch, FLOAT32 if x.rank == 5 else FLOAT64)
+    return x
+
+
+@lowers("upsample_linear_1d", "upsample_bilinear_2d", "upsample_trilinear_3d")
+def linear(x: Tensor, *, align_corners: bool, context: Context) -> Tensor:
+    for stretch in _stretches(x, context):
+        x = _interpolate_along(x, stretch, LINEAR, align_corners)
+    return x
+
+
+@lowers("upsample_bicubic_2d")
+def cubic(x: Tensor, *, align_corners: bool, context: Context) -> Tensor:
+    for stretch in _stretches(x, context):
+        x = _interpolate_along(x, stretch, CUBIC, align_corners)
+    return x
+
+
+def _stretches(x: Tensor, context: Context) -> list[_Stretch]:
+    """The spatial axes, from the last."""
+    attributes = context.attributes
+    axes = Layout(attributes["data_format"]).split(range(x.rank))[2]
+    scales = [attributes[name] for name in _SCALES if name in attributes]
+    counts = attributes["output_size"] or [None] * len(scales)
+    if not len(axes) == len(scales) == len(counts) or any(x.shape[axis] == 0 for axis in axes):
+        raise Error(f"needs {len(scales)} spatial axes with elements and sizes, not {x.type}")
+    stretches = [
+        _stretch(axis, x.shape[axis], scale, count, attributes.get("align_corners", False))
+        for axis, scale, count in zip(axes, scales, counts, strict=True)
+    ]
+    # Up to two dimensions, OneFlow copies an input that keeps its size, whatever the scales.
+    return (stretches if len(axes) == 3 else _unless_size_is_kept(stretches))[::-1]
+
+
+def _stretch(axis: int, size: Size, scale: float, count: Size | None, aligned: bool) -> _Stretch:
+    ratio = scale if count is None else _real(count) / _real(size)
+    if isinstance(ratio, float) and not 0 < ratio < math.inf:
+        raise Error("needs a positive output size or scale for each spatial axis")
+    if count is None:
+        count = int(size * scale) if isinstance(size, int) else (_real(size) * scale).as_index()
+    if not aligned:
+        return _Stretch(axis, size, count, 1 / ratio)
+    gaps = max(count - 1, 1) if isinstance(count, int) else maximum(count - 1, 1)
+    return _Stretch(axis, size, count, _real(size - 1) / _real(gaps))
+
+
+def _real(size: Size) -> Scalar | float:
+    return float(size) if isinstance(size, int) else size.to(FLOAT64)
+
+
+def _unless_size_is_kept(stretches: list[_Stretch]) -> list[_Stretch]:
+    if all(isinstance(stretch.size, int) for stretch in stretches):
+        return [] if all(stretch.size == stretch.count for stretch in stretches) else stretches
+    same = (as_index(stretch.size).equals(as_index(stretch.count)) for stretch in stretches)
+    is_kept = functools.reduce(operator.and_, same)
+    return [replace(each, step=select(is_kept, 1, each.step_in(FLOAT64))) for each in stretches]
+
+
+def _nearest_along(x: Tensor, stretch: _Stretch, precision: DType) -> Tensor:
+    size, count, step = stretch.size, stretch.count, stretch.step
+    if isinstance(size, int) and isinstance(count, int) and isinstance(step, float):
+        copies = count // size
+        # Only the reciprocal of a power of two is free of rounding.
+        if count == copies * size and copies.bit_count() == 1 and step == 1 / copies:
+            return _repeat_along(x, stretch.axis, copies)
+
+    def source(index: Scalar) -> Scalar:
+        return (index.to(FLOAT64) * stretch.step_in(precision)).to(FLOAT32)
+
+    sources = from_indices([count], source, INT32)
+    return _resample(x, stretch.axis, [sources], lambda element_at, index: element_at(index))
+
+
+def _repeat_along(x: Tensor, axis: int, copies: int) -> Tensor:
+    if copies == 1:
+        return x
+    source = loops(*x.shape)
+    over = [*source[: axis + 1], Loop(copies), *source[axis + 1 :]]
+    repeated = tabulate(over, [Read(x, *source)], lambda element: element)
+    return reshape(repeated, [*x.shape[:axis], x.shape[axis] * copies, *x.shape[axis + 1 :]])
+
+
+def _interpolate_along(x: Tensor, stretch: _Stretch, kernel: Filter, aligned: bool) -> Tensor:
+    if x.dtype.kind != "f":
+        raise Error(f"does not support {x.dtype}; cast to a float first")
+    dtype = working_dtype(x.dtype)
+
+    def position(index: Scalar) -> Scalar:
+        place, step = size_as(index, FLOAT64), stretch.step_in(dtype)
+        if aligned:
+            return place * step
+        centre = (place + 0.5) * step - 0.5
+        return centre if kernel is CUBIC else maximum(centre, 0)
+
+    def blend(element_at: Callable[[Scalar], Scalar], whole: Scalar, fraction: Scalar) -> Scalar:
+        return kernel.blend(fraction, lambda offset: element_at(whole + offset))
+
+    positions = from_indices([stretch.count], position, FLOAT64 if x.rank == 3 else dtype)
+    wholes = elementwise(lambda place: exact("floor", place), positions, dtype=INT32)
+    fractions = elementwise(lambda place: place - exact("floor", place), positions, dtype=dtype)
+    return _resample(x, stretch.axis, [wholes, fractions], blend)
+
+
+def _resample(
+    x: Tensor, axis: int, tables: Sequence[Tensor], body: Callable[..., Scalar]
+) -> Tensor:
+    """Give `axis` an element `body(element_at, *entries)` for each entry of the tables."""
+    over = loops(*x.shape[:axis], tables[0].shape[0], *x.shape[axis + 1 :])
+
+    def element_at(index: Scalar) -> Scalar:
+        indices = [loop.value for loop in over]
+        indices[axis] = clamped(index, x.shape[axis])
+        return x.gather(*indices)
+
+    reads = [Read(table, over[axis]) for table in tables]
+    return tabulate(over, reads, lambda *entries: body(element_at, *entries), x.dtype)
