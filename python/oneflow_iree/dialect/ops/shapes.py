@@ -3,13 +3,20 @@
 from oneflow_iree.dialect.attributes import INT, INTS
 from oneflow_iree.dialect.spec import define
 
-define("identity", "in -> out", elementwise=True)
+define("identity amp_white_identity amp_black_identity", "in -> out", elementwise=True)
+define("copy", "in -> out", elementwise=True, ignored="device_type device_id")
 define("reshape", "in -> out", shape=INTS)
+define("reshape_like", "in like -> out")
+define("expand", "in -> out", expand_shape=INTS)
+define("broadcast_like", "x like -> y", broadcast_axes=INTS)
 define("expand_dims", "in -> out", axis=INT)
 define("squeeze", "in -> out", axes=INTS)
 define("transpose", "input -> output", perm=INTS)
 define("slice", "x -> y", start=INTS, stop=INTS, step=INTS)
-define("concat", "in* -> out", axis=INT, ignored="max_dim_size")
+define("slice_update", "ref value -> y", start=INTS, stop=INTS, step=INTS)
+define("narrow", "in -> out", dim=INT, start=INT, length=INT)
+define("split_like", "in like* -> out*", axis=INT)
+define("concat stack", "in* -> out", axis=INT, ignored="max_dim_size")
 define(
     "pad",
     "x -> y",

@@ -24,6 +24,8 @@ class Tensor:
     shape: tuple[Size, ...]
     dtype: DType
     reshaped_from: Tensor | None = None
+    stretched_from: Tensor | None = None
+    """A tensor of the same rank that this is a broadcast of."""
 
     @classmethod
     def of(cls, value: ir.Value, tensor_type: TensorType) -> Tensor:
@@ -73,6 +75,11 @@ def static(size: Size) -> int:
     if not isinstance(size, int):
         raise Error("does not support a dynamic size on this axis")
     return size
+
+
+def exceeds(size: Size, limit: Size) -> bool:
+    """Whether `size` is known to be over `limit`."""
+    return isinstance(size, int) and isinstance(limit, int) and size > limit
 
 
 def product(sizes: Iterable[Size]) -> Size:

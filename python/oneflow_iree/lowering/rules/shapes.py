@@ -1,12 +1,16 @@
 """Ops that move elements without changing them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
+from oneflow_iree.lowering.builder.tensors import exceeds, type_of
 from oneflow_iree.lowering.registry import lowers
 
 
-@lowers("identity")
+@lowers("identity", "amp_white_identity", "amp_black_identity", "copy")
 def identity(x: Tensor) -> Tensor:
     return x
 
@@ -19,6 +23,27 @@ def reshape(x: Tensor, *, shape: tuple[int, ...]) -> Tensor:
         raise Error(f"cannot infer the size of -1 in {list(shape)}")
     rest = product(x.shape) // product(size for size in shape if size != -1)
     return builder.reshape(x, [rest if size == -1 else size for size in shape])
+
+
+@lowers("reshape_like")
+def reshape_like(x: Tensor, like: Tensor) -> Tensor:
+    return builder.reshape(x, like.shape)
+
+
+@lowers("expand")
+def expand(x: Tensor, *, expand_shape: Sequence[Size]) -> Tensor:
+    if tuple(expand_shape) == x.shape:
+        return x
+    stretched = builder.broadcast_to(x, expand_shape)
+    source = builder.reshape(x, [*[1] * (stretched.rank - x.rank), *x.shape])
+    return replace(stretched, stretched_from=source)
+
+
+@lowers("broadcast_like")
+def broadcast_like(x: Tensor, like: Tensor, *, broadcast_axes: tuple[int, ...]) -> Tensor:
+    stretched = {axis_index(axis, like.rank) for axis in broadcast_axes}
+    aligned = [1 if axis in stretched else size for axis, size in enumerate(like.shape)]
+    return expand(builder.reshape(x, aligned), expand_shape=like.shape)
 
 
 @lowers("expand_dims")
@@ -42,12 +67,60 @@ def transpose(x: Tensor, *, perm: tuple[int, ...]) -> Tensor:
 def strided_slice(
     x: Tensor, *, start: tuple[int, ...], stop: tuple[int, ...], step: tuple[int, ...]
 ) -> Tensor:
+    taken = _sliced_indices(x, start, stop, step)
+    return slice_axes(x, [indices.start for indices in taken], list(map(len, taken)), step)
+
+
+@lowers("slice_update")
+def slice_update(
+    x: Tensor,
+    update: Tensor,
+    *,
+    start: tuple[int, ...],
+    stop: tuple[int, ...],
+    step: tuple[int, ...],
+) -> Tensor:
+    taken = _sliced_indices(x, start, stop, step)
+    needed = type_of(list(map(len, taken)), x.dtype)
+    if update.type != needed:
+        raise Error(f"needs a value of the type {needed}, not {update.type}")
+    if update.shape == x.shape:
+        return update
+    return builder.update_slice(x, update, [indices.start for indices in taken], step)
+
+
+def _sliced_indices(
+    x: Tensor, start: Sequence[int], stop: Sequence[int], step: Sequence[int]
+) -> list[range]:
     if not len(start) == len(stop) == len(step) == x.rank or min(step, default=1) < 1:
         raise Error(f"needs a start, a stop and a positive step for each axis of {x.type}")
     bounds = zip(x.shape, start, stop, step, strict=True)
-    taken = [range(static(size))[begin:end:stride] for size, begin, end, stride in bounds]
-    sizes: list[Size] = [len(indices) for indices in taken]
-    return slice_axes(x, [indices.start for indices in taken], sizes, step)
+    return [range(static(size))[begin:end:stride] for size, begin, end, stride in bounds]
+
+
+@lowers("narrow")
+def narrow(x: Tensor, *, dim: int, start: Size, length: Size) -> Tensor:
+    dim = axis_index(dim, x.rank)
+    if exceeds(0, start) or exceeds(start + length, x.shape[dim]):
+        raise Error(f"cannot take {length} elements from {start} on axis {dim} of {x.type}")
+    starts = [start if axis == dim else 0 for axis in range(x.rank)]
+    return slice_axes(x, starts, [*x.shape[:dim], length, *x.shape[dim + 1 :]])
+
+
+@lowers("split_like")
+def split_like(x: Tensor, likes: list[Tensor], *, axis: int) -> list[Tensor]:
+    axis = axis_index(axis, min(like.rank for like in likes))
+    start: Size = 0
+    parts = []
+    for like in likes:
+        parts.append(narrow(x, dim=axis, start=start, length=like.shape[axis]))
+        start += like.shape[axis]
+    return parts
+
+
+@lowers("stack")
+def stack(inputs: list[Tensor], *, axis: int) -> Tensor:
+    return concat([expand_dims(x, axis=axis) for x in inputs], axis=axis)
 
 
 @lowers("concat")

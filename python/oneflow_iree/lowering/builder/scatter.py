@@ -1,0 +1,92 @@
+"""Writes at indices that come from data. Updates apply in order, so indices may repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from iree.compiler import ir
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder.indices import clamped, flat_position, require_in_range
+from oneflow_iree.lowering.builder.loops import loops, tabulate
+from oneflow_iree.lowering.builder.maps import broadcast_read, elementwise
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
+from oneflow_iree.lowering.builder.tensors import Tensor, exceeds, product, type_of
+from oneflow_iree.tensor_types import INT64
+
+Combine: TypeAlias = Callable[[Scalar, Scalar], Scalar]
+"""Gives an element's new value from its old value and an update."""
+
+
+def overwrite(_old: Scalar, update: Scalar) -> Scalar:
+    return update
+
+
+def scatter_along(
+    x: Tensor, axis: int, index: Tensor, updates: Tensor, combine: Combine = overwrite
+) -> Tensor:
+    """Send each update to its own position in `x`, but for `axis`, where `index` gives it.
+
+    `index` broadcasts against the leading `index.rank` axes of `updates`, which include `axis`.
+    The other axes move as whole rows. An index out of range fails the call.
+    """
+    over = loops(*updates.shape[: index.rank])
+    sizes = x.shape[: index.rank]
+    limits = zip(updates.shape[: index.rank], sizes, strict=False)
+    too_long = {i for i, (n, m) in enumerate(limits) if exceeds(n, m)} - {axis}
+    if not axis < index.rank <= updates.rank == x.rank or too_long:
+        raise Error(f"cannot scatter {updates.type} into {x.type} along axis {axis}")
+    require_in_range([index], [sizes[axis]])
+
+    def row(target: Scalar) -> Scalar:
+        positions = [loop.value for loop in over]
+        positions[axis] = clamped(target, sizes[axis])
+        return flat_position(positions, sizes)
+
+    rows = tabulate(over, [broadcast_read(index, over)], row, INT64)
+    return _scatter_rows(x, len(sizes), rows, updates, combine)
+
+
+def scatter_at(
+    x: Tensor, coordinates: Sequence[Tensor], updates: Tensor, combine: Combine = overwrite
+) -> Tensor:
+    """`x[*coordinates] = updates`. Negative coordinates count from the end of their axes."""
+    sizes = x.shape[: len(coordinates)]
+    require_in_range(coordinates, sizes, from_end=True)
+
+    def row(*targets: Scalar) -> Scalar:
+        pairs = zip(targets, sizes, strict=True)
+        return flat_position([clamped(*pair, from_end=True) for pair in pairs], sizes)
+
+    rows = elementwise(row, *coordinates, dtype=INT64)
+    return _scatter_rows(x, len(sizes), rows, updates, combine)
+
+
+def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine: Combine) -> Tensor:
+    """`rows` index the first `depth` axes of `x`, flattened, and must be in range."""
+    row_shape = x.shape[depth:]
+    needed = type_of([*rows.shape, *row_shape], x.dtype)
+    if updates.type != needed:
+        raise Error(f"needs updates of the type {needed}, not {updates.type}")
+    if updates.type.is_empty:
+        return x
+    # One axis of updates, and indices with an axis of coordinates: all versions of IREE take that.
+    count = product(rows.shape)
+    table = reshape(x, [product(x.shape[:depth]), *row_shape])
+    operands = [reshape(updates, [count, *row_shape]), reshape(rows, [count, 1]), table]
+    operation = create(
+        "iree_linalg_ext.scatter",
+        [operand.mlir for operand in operands],
+        [table.mlir.type],
+        regions=1,
+        dimension_map=ir.DenseI64ArrayAttr.get([0]),
+        unique_indices=ir.BoolAttr.get(False),
+    )
+    body = operation.regions[0].blocks.append(*[storage_type(x.dtype)] * 2)
+    with ir.InsertionPoint(body):
+        update, old = (Scalar.load(argument, x.dtype) for argument in body.arguments)
+        create("iree_linalg_ext.yield", [combine(old, update).stored_as(x.dtype)])
+    return reshape(Tensor(operation.result, table.shape, x.dtype), x.shape)
