@@ -63,6 +63,38 @@ case(
 )
 case("conv3d", seeded(nn.Conv3d(2, 3, (2, 3, 2), padding=1)), f32(1, 2, 3, 4, 5), ops="conv3d")
 
+WINDOWS = {
+    "dilation": {"dilation": 2, "padding": 1},
+    "groups": {"groups": 2, "stride": 2},
+    "depthwise": {"groups": 4, "padding": 1, "dilation": 2},
+    "padding_wider_than_the_kernel": {"padding": 3, "stride": 3},
+}
+for rank, size in {1: (11,), 3: (4, 5, 6)}.items():
+    op, layer = f"conv{rank}d", getattr(nn, f"Conv{rank}d")
+    for name, window in WINDOWS.items():
+        case(f"{op}/{name}", seeded(layer(4, 4, 2, **window)), f32(2, 4, *size), slow=True)
+    case(f"{op}/pointwise", seeded(layer(4, 3, 1)), f32(2, 4, *size), slow=True)
+    case(
+        f"{op}/float64",
+        lambda x, w, op=op: getattr(flow.nn.functional, op)(x, w, groups=2),
+        f64(1, 4, *size),
+        f64(6, 2, *[2] * rank),
+        slow=True,
+    )
+case(
+    "conv2d/depthwise_float64",
+    lambda x, w: flow.nn.functional.conv2d(x, w, padding=1, groups=3),
+    f64(1, 3, 5, 6),
+    f64(3, 1, 3, 3),
+    slow=True,
+)
+case(
+    "conv2d/same_padding",
+    seeded(nn.Conv2d(3, 4, (3, 5), padding="same", dilation=2)),
+    f32(1, 3, 7, 8),
+    slow=True,
+)
+
 # Each op that takes a convolution's layout, and each fold into a convolution.
 then("batch_norm", nn.BatchNorm2d(4), nn.ReLU())
 then("relu_and_batch_norm", nn.ReLU(), nn.BatchNorm2d(4))

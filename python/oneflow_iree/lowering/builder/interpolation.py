@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
-from oneflow_iree.lowering.builder.tensors import Size, as_index
+from oneflow_iree.lowering.builder.functions import exact
+from oneflow_iree.lowering.builder.indices import clamped
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
+from oneflow_iree.lowering.builder.tensors import Tensor, size_as
+from oneflow_iree.tensor_types import BOOL, INT32
 
 _CUBIC_SLOPE = -0.75
 
@@ -40,6 +44,26 @@ LINEAR = Filter((0, 1), lambda fraction: (1 - fraction, fraction))
 CUBIC = Filter((-1, 0, 1, 2), _cubic_weights)
 
 
-def clamped(index: Scalar, size: Size) -> Scalar:
-    """The nearest index that an axis of `size` has."""
-    return minimum(maximum(index.as_index(), 0), as_index(size - 1))
+def interpolate(
+    kernel: Filter, positions: Sequence[Scalar], element_at: Callable[..., Scalar]
+) -> Scalar:
+    """The value at a point. `element_at` takes a whole number, as a float, for each axis."""
+    if not positions:
+        return element_at()
+    first, *rest = positions
+    whole = exact("floor", first)
+
+    def line_at(offset: int) -> Scalar:
+        return interpolate(kernel, rest, functools.partial(element_at, whole + offset))
+
+    return kernel.blend(first - whole, line_at)
+
+
+def element_or_zero(x: Tensor, leading: Sequence[Scalar], *places: Scalar) -> Scalar:
+    """`x[*leading, *places]`, where `places` are floats that may be outside `x`, or NaN."""
+    indices, is_inside = list(leading), constant(True, BOOL)
+    for place, size in zip(places, x.shape[len(leading) :], strict=True):
+        fits = (place >= 0) & (place < size_as(size, place.dtype))
+        indices.append(clamped(select(fits, place, 0).to(INT32), size))
+        is_inside &= fits
+    return select(is_inside, x.gather(*indices), 0)

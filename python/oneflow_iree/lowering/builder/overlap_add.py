@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from oneflow_iree.lowering.builder.interpolation import clamped
+from oneflow_iree.lowering.builder.indices import clamped
 from oneflow_iree.lowering.builder.loops import Loop, accumulate, loops
 from oneflow_iree.lowering.builder.maps import cast
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select, working_dtype

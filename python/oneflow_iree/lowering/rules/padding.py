@@ -6,7 +6,7 @@ from oneflow_iree.dialect.ops.padding import REFLECTION_PADS, REPLICATION_PADS
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import Scalar, Size, Tensor, from_indices, maximum, minimum
 from oneflow_iree.lowering.builder.guards import require
-from oneflow_iree.lowering.builder.interpolation import clamped
+from oneflow_iree.lowering.builder.indices import clamped
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import lowers
 
@@ -19,7 +19,7 @@ def reflection_pad(x: Tensor, *, padding: tuple[int, ...], data_format: str) -> 
     for axis, ends in amounts.items():
         size = x.shape[axis]
         if isinstance(size, Scalar):
-            require(size > max(ends), f"reflection padding {_TOO_WIDE}")
+            require(size > max(ends), f"a reflection {_TOO_WIDE}")
         elif size <= max(ends):
             raise Error(_TOO_WIDE)
 

@@ -1,37 +1,27 @@
-"""Pooling."""
+"""Pooling over sliding windows, and unpooling."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from oneflow_iree.dialect.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
+import numpy as np
+
+from oneflow_iree.dialect.attributes import Attributes
+from oneflow_iree.dialect.ops.pooling import AVERAGE_POOLS, MAX_POOLS, MAX_UNPOOLS
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
-    Index,
     Loop,
-    Read,
-    Scalar,
     Size,
     Tensor,
-    accumulate,
-    cast,
     elementwise,
     full,
-    loops,
-    lowest_value,
-    materialized,
     maximum,
-    mean_over,
-    minimum,
     product,
-    select,
-    size_as,
+    reshape,
     static,
-    tabulate,
-    working_dtype,
 )
-from oneflow_iree.lowering.builder.tensors import as_index
-from oneflow_iree.lowering.builder.windows import Layout, Slide, padded_for, slides
+from oneflow_iree.lowering.builder.pools import taps_within, window_maxima, window_means
+from oneflow_iree.lowering.builder.scatter import scatter_along
+from oneflow_iree.lowering.builder.windows import Layout, Slide, slides
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.tensor_types import INT64
 
 
 @lowers(*MAX_POOLS)
@@ -48,38 +38,7 @@ def max_pool(
 ) -> tuple[Tensor, Tensor | None]:
     layout = Layout(data_format)
     window = slides(layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode)
-    lowest = lowest_value(x.dtype)
-    over, pixel = _window_read(x, layout, window, lowest)
-    start = full([loop.size for loop in over], lowest, x.dtype)
-    (largest,) = accumulate(over, [pixel], maximum, start)
-    if not context.is_used[1]:
-        return largest, None
-    # IREE would fuse the two reductions into a dispatch that it then fails to distribute.
-    largest = materialized(largest)
-    return largest, _places_of(largest, pixel, over, layout, window)
-
-
-def _places_of(
-    largest: Tensor, pixel: Read, over: Sequence[Loop], layout: Layout, window: Sequence[Slide]
-) -> Tensor:
-    """The flat index of each window's first largest element, or of its last NaN."""
-
-    def score(element: Scalar, best: Scalar, chosen: Scalar) -> Scalar:
-        place, inside = as_index(0), element.equals(best) | element.is_nan()
-        for slide in window:
-            position = slide.step.value * slide.stride + slide.tap.value * slide.dilation
-            position -= slide.padding
-            place, inside = place * slide.size + position, inside & (position >= 0)
-            inside &= position < slide.size
-        if layout.is_channels_last:
-            place = place * over[-1].size + over[-1].value
-        # Ranked so that a plain maximum picks the place: NaNs from 0 up, others from -1 down.
-        rank = select(element.is_nan(), place, -1 - place).to(INT64)
-        return maximum(chosen, select(inside, rank, lowest_value(INT64)))
-
-    start = full(largest.shape, lowest_value(INT64), INT64)
-    (ranks,) = accumulate(over, [pixel, Read(largest, *over)], score, start)
-    return elementwise(lambda rank: select(rank >= 0, rank, -1 - rank), ranks)
+    return window_maxima(x, layout, window, with_places=context.is_used[1])
 
 
 @lowers(*AVERAGE_POOLS)
@@ -97,69 +56,77 @@ def average_pool(
     layout = Layout(data_format)
     dilation = [1] * len(kernel_size)
     window = slides(layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode)
-    over, pixel = _window_read(x, layout, window, 0)
-    zeros = full([loop.size for loop in over], 0, working_dtype(x.dtype))
-    (sums,) = accumulate(over, [pixel], lambda element, total: total + element, zeros)
 
     def counted(slide: Slide) -> Size:
         margin = slide.padding if count_include_pad else 0
-        if not ceil_mode and margin == slide.padding:
-            return slide.tap.size
-        begin = slide.step.value * slide.stride - slide.padding
-        return minimum(begin + slide.tap.size, slide.size + margin) - maximum(begin, -margin)
+        is_always_whole = not ceil_mode and margin == slide.padding
+        return slide.tap.size if is_always_whole else taps_within(slide, margin)
 
-    def average(total: Scalar) -> Scalar:
-        return total / size_as(divisor_override or product(map(counted, window)), total.dtype)
-
-    return tabulate(over, [Read(sums, *over)], average, x.dtype)
+    return window_means(
+        x, layout, window, lambda: divisor_override or product(map(counted, window))
+    )
 
 
-@lowers(*ADAPTIVE_AVERAGE_POOLS)
-def adaptive_average_pool(x: Tensor, *, output_size: tuple[int, ...], data_format: str) -> Tensor:
-    layout = Layout(data_format)
-    axes = layout.split(range(x.rank))[2]
-    counts = output_size * len(axes) if len(output_size) == 1 else output_size
-    if len(counts) != len(axes) or min(counts) < 1:
-        raise Error(f"needs a positive output size for each spatial axis of {x.type}")
-    result = cast(x, working_dtype(x.dtype))
-    if set(counts) == {1}:
-        return cast(mean_over(result, axes, keepdims=True), x.dtype)
-    for axis, count in zip(axes, counts, strict=True):
-        result = _adaptive_average_along(result, axis, count)
-    return cast(result, x.dtype)
+@lowers("tf_avg_pool_2d")
+def tf_average_pool(x: Tensor, *, context: Context) -> Tensor:
+    layout, window = _tf_window(x, context.attributes)
+    return window_means(x, layout, window, lambda: product(taps_within(s, 0) for s in window))
 
 
-def _adaptive_average_along(x: Tensor, axis: int, count: int) -> Tensor:
-    size = static(x.shape[axis])
-    if size == count:
-        return x
-    over = loops(*x.shape[:axis], count, *x.shape[axis + 1 :])
-    tap = Loop(max(-(-(i + 1) * size // count) - i * size // count for i in range(count)))
-
-    def bounds() -> tuple[Scalar, Scalar]:
-        step = over[axis].value
-        return step * size // count, ((step + 1) * size + count - 1) // count
-
-    def add(total: Scalar) -> Scalar:
-        begin, end = bounds()
-        indices = [loop.value for loop in over]
-        indices[axis] = minimum(begin + tap.value, end - 1)
-        return total + select(begin + tap.value < end, x.gather(*indices), 0)
-
-    def average(total: Scalar) -> Scalar:
-        begin, end = bounds()
-        return total / size_as(end - begin, total.dtype)
-
-    zeros = full([loop.size for loop in over], 0, x.dtype)
-    (sums,) = accumulate(over, [], add, zeros, reducing=[tap])
-    return tabulate(over, [Read(sums, *over)], average)
+@lowers("tf_max_pool_2d")
+def tf_max_pool(x: Tensor, *, context: Context) -> Tensor:
+    largest, _ = window_maxima(x, *_tf_window(x, context.attributes), with_places=False)
+    # OneFlow starts from the lowest finite number.
+    return elementwise(lambda element: maximum(element, float(np.finfo(x.dtype).min)), largest)
 
 
-def _window_read(
-    x: Tensor, layout: Layout, window: Sequence[Slide], fill: float
-) -> tuple[list[Loop], Read]:
-    """The loops over a pool's result, and the read of each window's elements."""
-    batch, channel = loops(*layout.split(x.shape)[:2])
-    positions: list[Index] = [slide.index for slide in window]
-    pixel = Read(padded_for(x, layout, window, fill), *layout.join([batch], [channel], positions))
-    return layout.join([batch], [channel], [slide.step for slide in window]), pixel
+def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[Slide]]:
+    layout = Layout(attributes["data_format"])
+    sizes = [static(size) for size in layout.split(x.shape)[2]]
+    names = ("pool_size", "strides", "padding_before", "padding_after")
+    if x.dtype.kind != "f" or any(len(attributes[name]) != len(sizes) for name in names):
+        raise Error(f"needs floats, and a window for each spatial axis, but has {x.type}")
+    axes = zip(sizes, *(attributes[name] for name in names), strict=True)
+    return layout, [_tf_slide(attributes["padding"], attributes["ceil_mode"], *a) for a in axes]
+
+
+def _tf_slide(
+    padding: str, ceil_mode: bool, size: int, taps: int, stride: int, before: int, after: int
+) -> Slide:
+    """Unlike in the other pools, a window may lie wholly in the padding."""
+    if padding == "customized":
+        count = (size + before + after - taps + (stride - 1 if ceil_mode else 0)) // stride + 1
+    elif padding == "valid":
+        count, before = (size - taps) // stride + 1, 0
+    else:
+        count = -(-size // stride)
+        needed = max((count - 1) * stride + taps - size, 0)
+        before = needed // 2 if padding == "same_upper" else needed - needed // 2
+    return Slide(size, Loop(count), Loop(taps), stride, 1, before)
+
+
+@lowers(*MAX_UNPOOLS)
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    *,
+    kernel_size: tuple[int, ...],
+    stride: tuple[int, ...],
+    padding: tuple[int, ...],
+    has_output_size: bool,
+    output_size: tuple[int, ...],
+) -> Tensor:
+    batch_size, channels, counts = Layout("channels_first").split(x.shape)
+    ranks = {len(values) for values in (counts, kernel_size, stride, padding)}
+    if len(ranks) > 1 or indices.type.shape != x.type.shape:
+        raise Error(f"needs a window for each spatial axis of {x.type}, and indices of its shape")
+    if has_output_size and (len(output_size) != x.rank or output_size[1] != channels):
+        raise Error(f"needs an output size that starts with the batch and channels of {x.type}")
+    axes = zip(counts, kernel_size, stride, padding, strict=True)
+    inferred = [(count - 1) * step + taps - 2 * margin for count, taps, step, margin in axes]
+    sizes = output_size[2:] if has_output_size else inferred
+
+    planes = full([batch_size, channels, product(sizes)], 0, x.dtype)
+    flat_shape = [batch_size, channels, product(counts)]
+    planes = scatter_along(planes, 2, reshape(indices, flat_shape), reshape(x, flat_shape))
+    return reshape(planes, [batch_size, channels, *sizes])

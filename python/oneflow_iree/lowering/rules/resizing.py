@@ -30,7 +30,8 @@ from oneflow_iree.lowering.builder import (
     working_dtype,
 )
 from oneflow_iree.lowering.builder.functions import exact
-from oneflow_iree.lowering.builder.interpolation import CUBIC, LINEAR, Filter, clamped
+from oneflow_iree.lowering.builder.indices import clamped
+from oneflow_iree.lowering.builder.interpolation import CUBIC, LINEAR, Filter
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import Context, lowers
