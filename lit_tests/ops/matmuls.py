@@ -1,5 +1,6 @@
 # REQUIRES: oneflow
 # RUN: %differential %s
+import numpy as np
 import oneflow as flow
 from oneflow import nn
 
@@ -35,3 +36,82 @@ case(
     seeded(nn.Sequential(nn.Linear(9, 33), nn.ReLU(), nn.Dropout(), nn.Linear(33, 4))),
     f32(5, 9),
 )
+
+case(
+    "matmul/not_finite",
+    product(),
+    np.float32([[np.inf, 1], [0, np.nan]]),
+    np.float32([[0, 1], [1, 1]]),
+    slow=True,
+)
+case("matmul/long_inner_axis", product(), f32(3, 4096), f32(4096, 5), slow=True)
+case("batch_matmul/float64", flow.bmm, f64(2, 5, 7), f64(2, 7, 3), slow=True)
+case("batch_matmul/batch_of_one", flow.bmm, f32(1, 5, 7), f32(1, 7, 3), slow=True)
+case("mm", flow.mm, f32(17, 9), f32(9, 33), slow=True)
+for op, function, a, b in [
+    ("dot", flow.dot, (37,), (37,)),
+    ("matrix_vector_product", flow.mv, (5, 37), (37,)),
+    ("vector_matrix_product", product(), (37,), (37, 5)),
+]:
+    case(op, function, f32(*a), f32(*b), ops=op)
+    case(f"{op}/float64", function, f64(*a), f64(*b), ops=op, slow=True)
+    case(f"{op}/one_element", function, f32(*[1] * len(a)), f32(*[1] * len(b)), slow=True)
+case("matrix_vector_product/integers", product(), i32(5, 7), i32(7), slow=True)
+case("matrix_vector_product/large", flow.mv, f32(1000, 768), f32(768), slow=True)
+case(
+    "addmm",
+    lambda c, a, b: flow.addmm(c, a, b, alpha=2, beta=0.5),
+    f32(5, 9),
+    f32(5, 7),
+    f32(7, 9),
+    slow=True,
+)
+case(
+    "baddbmm",
+    lambda c, a, b: flow.baddbmm(c, a, b, alpha=2, beta=0.5),
+    f32(2, 5, 9),
+    f32(2, 5, 7),
+    f32(2, 7, 9),
+    slow=True,
+)
+case("tensordot/count", lambda a, b: flow.tensordot(a, b, 2), f32(3, 4, 5), f32(4, 5, 6), slow=True)
+case(
+    "tensordot/axes",
+    lambda a, b: flow.tensordot(a, b, [[0, 2], [2, 1]]),
+    f32(3, 4, 5),
+    f32(6, 5, 3),
+    slow=True,
+)
+case(
+    "fused_matmul_bias",
+    lambda x, weight, bias: flow._C.fused_matmul_bias(x, weight, bias),
+    f32(3, 7),
+    f32(5, 7),
+    f32(5),
+    slow=True,
+)
+case(
+    "fused_mlp",
+    lambda x, w1, w2, b1, b2: flow._C.fused_mlp(x, [w1, w2], [b1, b2], True),
+    f32(3, 7),
+    f32(5, 7),
+    f32(4, 5),
+    f32(5),
+    f32(4),
+    slow=True,
+)
+
+SIZES = {"b": 2, "h": 3, "i": 4, "j": 5, "k": 6, "d": 7, ".": 2}
+QUICK_EQUATIONS = ["bhid,bhjd->bhij", "bi,ijk,bk->bj", "ii->"]
+SLOW_EQUATIONS = [
+    *("ij,jk", "ij->ji", "ij->", "ij->j", "i,i->", "i,j->ij", "ij,j->i", "ij,ij->ij", "ii->i"),
+    *("bhij,bhjd->bihd", "bid,hjd->bhij", "...ij,...jk->...ik", "bijd,ikd->bijk"),
+]
+for equation in QUICK_EQUATIONS + SLOW_EQUATIONS:
+    terms = equation.partition("->")[0].split(",")
+    case(
+        f"einsum/{equation}",
+        lambda *operands, equation=equation: flow.einsum(equation, *operands),
+        *(f32(*(SIZES[letter] for letter in term)) for term in terms),
+        slow=equation in SLOW_EQUATIONS,
+    )

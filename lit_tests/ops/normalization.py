@@ -1,5 +1,8 @@
 # REQUIRES: oneflow
 # RUN: %differential %s
+import numpy as np
+import oneflow as flow
+import oneflow.nn.functional as F
 from oneflow import nn
 
 from oneflow_iree.testing import case, f32, f64, seeded
@@ -31,3 +34,73 @@ case(
 case("dropout/eval", nn.Dropout(0.5).eval(), f32(4, 5))
 case("dropout/rate_zero", nn.Dropout(0.0), f32(4, 5))
 case("dropout/training", nn.Dropout(0.5), f32(4, 5), raises="dropout in training mode")
+case(
+    "batch_norm/not_finite",
+    seeded(nn.BatchNorm1d(3)),
+    np.float32([[np.nan, np.inf, -np.inf]]),
+    slow=True,
+)
+
+
+def batch_norm_add_relu(x, gamma, beta, addend=None, mean=None, variance=None, training=True):
+    return flow._C.normalization_add_relu(
+        x, addend, mean, variance, gamma, beta, epsilon=0.3, is_training=training
+    )
+
+
+X, VECTOR, VARIANCE = f32(2, 3, 4, 5), f32(3), f32(3, low=0.5)
+case("add_relu", batch_norm_add_relu, X, VECTOR, VECTOR, X, ops="normalization_add_relu")
+case("add_relu/no_addend", batch_norm_add_relu, f64(6, 3), f64(3), f64(3), slow=True)
+case("add_relu/eval", batch_norm_add_relu, X, VECTOR, VECTOR, X, VECTOR, VARIANCE, False, slow=True)
+case(
+    "add_relu/training",
+    batch_norm_add_relu,
+    X,
+    VECTOR,
+    VECTOR,
+    X,
+    VECTOR,
+    VARIANCE,
+    raises="batch norm in training mode",
+    slow=True,
+)
+
+case("normalize", F.normalize, f32(3, 9, 2), ops="l2_normalize")
+case("normalize/epsilon", lambda x: F.normalize(x, dim=-1, eps=4.0), f32(12, 4), ops="l2_normalize")
+case("normalize/zeros", F.normalize, np.float32([[0, 0], [1e-8, 0], [3, 4]]), slow=True)
+case("normalize/not_finite", F.normalize, np.float32([[np.inf, 1], [np.nan, 1]]), slow=True)
+case("normalize/vector", lambda x: F.normalize(x, dim=0), f32(512), slow=True)
+case("normalize/float64", F.normalize, f64(3, 9), slow=True)
+case("normalize/l1", lambda x: F.normalize(x, p=1.0), f32(3, 9), slow=True)
+case("cosine_similarity", F.cosine_similarity, f32(4, 9), f32(4, 9), slow=True)
+case(
+    "cosine_similarity/broadcast", nn.CosineSimilarity(dim=2), f32(4, 1, 9), f32(1, 3, 9), slow=True
+)
+case("pairwise_distance", nn.PairwiseDistance(), f32(4, 9), f32(4, 9), slow=True)
+
+case("layer_norm", seeded(nn.LayerNorm(33)), f32(2, 5, 33), ops="var")
+case("layer_norm/two_axes", seeded(nn.LayerNorm((4, 5), eps=0.3)), f32(3, 4, 5))
+case("layer_norm/not_affine", nn.LayerNorm(8, elementwise_affine=False), f32(3, 8), slow=True)
+case("layer_norm/float64", seeded(nn.LayerNorm(8).double()), f64(3, 8), slow=True)
+case("layer_norm/one_feature", seeded(nn.LayerNorm(1)), f32(3, 1), slow=True)
+case("layer_norm/transformer", seeded(nn.LayerNorm(768)), f32(1, 197, 768), slow=True)
+case(
+    "layer_norm/not_finite",
+    nn.LayerNorm(2),
+    np.float32([[np.inf, 1], [np.nan, 1], [1, 2]]),
+    slow=True,
+)
+case("group_norm", seeded(nn.GroupNorm(2, 6)), f32(2, 6, 4, 5))
+case("group_norm/one_group", seeded(nn.GroupNorm(1, 4, eps=0.3)), f32(2, 4, 7), slow=True)
+case("group_norm/not_affine", nn.GroupNorm(4, 4, affine=False), f32(1, 4, 2, 3, 4), slow=True)
+case("instance_norm/1d", nn.InstanceNorm1d(3), f32(2, 3, 9), slow=True)
+case("instance_norm/2d", seeded(nn.InstanceNorm2d(3, affine=True)), f32(2, 3, 4, 5))
+case("instance_norm/3d", nn.InstanceNorm3d(2, eps=0.3), f32(1, 2, 3, 4, 5), slow=True)
+case("instance_norm/image", nn.InstanceNorm2d(4), f32(1, 4, 256, 256, low=0, high=1), slow=True)
+# The sums of these are exact, so any error comes from the variance.
+OFFSET = np.float32(80_000 + np.arange(16)).reshape(2, 2, 4)
+case("layer_norm/large_mean", nn.LayerNorm(4), OFFSET, slow=True)
+case("group_norm/large_mean", nn.GroupNorm(1, 2), OFFSET, slow=True)
+case("instance_norm/large_mean", nn.InstanceNorm1d(2), OFFSET, slow=True)
+case("rms_norm", lambda x, weight: flow._C.rms_layer_norm(x, weight, 0.3), f32(2, 3, 16), f32(16))
+case("rms_norm/module", nn.RMSNorm(16), f32(2, 3, 16), raises="CUDA only", slow=True)

@@ -9,3 +9,5 @@ define(
     transpose_b=False,
     alpha=1.0,
 )
+define("dot", "x y -> out")
+define("matrix_vector_product vector_matrix_product", "a b -> out")

@@ -24,6 +24,16 @@ define(
     ignored="momentum",
     check=_updates_no_statistics,
 )
+define(
+    "normalization_add_relu",
+    "x addend? moving_mean? moving_variance? gamma beta -> y reserve_space mean? inv_variance?",
+    axis=INT,
+    epsilon=FLOAT,
+    training=False,
+    ignored="momentum",
+    check=_updates_no_statistics,
+)
+define("l2_normalize", "x -> y square_x_sum", axis=INT, epsilon=FLOAT)
 refuse(
     "dropout random_mask_like",
     "dropout in training mode is random; call .eval() on the module first",

@@ -2,6 +2,7 @@
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
+    Loop,
     Read,
     Size,
     Tensor,
@@ -34,6 +35,30 @@ def matmul(
     if alpha != 1:
         result = elementwise(lambda element: element * alpha, result)
     return reshape(result, [*batch, rows, result.shape[-1]])
+
+
+@lowers("dot")
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    k = Loop(product(x.shape))
+    return sum_of_products([], Read(x, k), Read(y, k))
+
+
+@lowers("matrix_vector_product")
+def matrix_vector_product(matrix: Tensor, vector: Tensor) -> Tensor:
+    m, k = _loops_of_matrix(matrix)
+    return sum_of_products([m], Read(matrix, m, k), Read(vector, k))
+
+
+@lowers("vector_matrix_product")
+def vector_matrix_product(vector: Tensor, matrix: Tensor) -> Tensor:
+    k, n = _loops_of_matrix(matrix)
+    return sum_of_products([n], Read(vector, k), Read(matrix, k, n))
+
+
+def _loops_of_matrix(matrix: Tensor) -> list[Loop]:
+    if matrix.rank != 2:
+        raise Error(f"needs a matrix, not {matrix.type}")
+    return loops(*matrix.shape)
 
 
 def _with_one_batch_axis(x: Tensor, batch: list[Size]) -> Tensor:

@@ -53,9 +53,8 @@ def reduce_sum_like(x: Tensor, like: Tensor, *, axis: Axes) -> Tensor:
 
 @lowers("reduce_nansum")
 def reduce_nansum(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
-    if _count(x, axis) != 1:  # Eager copies a lone element, even a NaN.
-        x = elementwise(lambda element: select(element.is_nan(), 0, element), x)
-    return reduce_sum(x, axis=axis, keepdims=keepdims)
+    numbers = elementwise(lambda element: select(element.is_nan(), 0, element), x)
+    return reduce_sum(numbers, axis=axis, keepdims=keepdims)
 
 
 @lowers("reduce_prod")

@@ -1,14 +1,16 @@
 """Ops that order the elements of the last axis, or search it."""
 
+import math
+
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
     Size,
     Tensor,
+    accumulate,
     cast,
     elementwise,
-    from_indices,
     full,
     loops,
     minimum,
@@ -18,12 +20,14 @@ from oneflow_iree.lowering.builder import (
     slice_axes,
     tabulate,
 )
+from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.ordering import (
     index_of_largest,
     indices_of_largest,
     insertion_point,
     sort,
 )
+from oneflow_iree.lowering.builder.rows import is_index_of, pick_from_rows
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.tensor_types import INT32, INT64
 
@@ -43,8 +47,7 @@ def arg_sort(x: Tensor, *, direction: str) -> Tensor:
 
 @lowers("top_k")
 def top_k(x: Tensor, *, k: int) -> Tensor:
-    if x.rank == 0:
-        return argmax(x)
+    x = _with_an_axis(x)
     *batch, length = x.shape
     count = min(k, length) if isinstance(length, int) else minimum(length, k)
     if count == 1:
@@ -52,6 +55,25 @@ def top_k(x: Tensor, *, k: int) -> Tensor:
     if k <= _MOST_SELECTED:
         return indices_of_largest(x, count)
     return cast(slice_axes(sort(x, descending=True)[1], [0] * x.rank, [*batch, count]), INT64)
+
+
+@lowers("in_top_k")
+def in_top_k(targets: Tensor, scores: Tensor, *, k: int) -> Tensor:
+    """False for a target past the last class, and for a row with a score that is not finite."""
+    require_all(lambda target: target >= 0, targets, problem="an in_top_k target is negative")
+    if scores.rank != 2:
+        raise Error(f"needs a matrix of scores, not {scores.type}")
+    row, column = loops(*scores.shape)
+
+    def count_higher(score: Scalar, own: Scalar, total: Scalar) -> Scalar:
+        is_finite = (score > -math.inf) & (score < math.inf)
+        return total + select(is_finite, (score > own).to(INT64), k)
+
+    reads = [Read(scores, row, column), Read(pick_from_rows(scores, targets), row)]
+    (higher,) = accumulate([row], reads, count_higher, full([row.size], 0, INT64))
+    return elementwise(
+        lambda n, target: (n < k) & is_index_of(target, column.size), higher, targets
+    )
 
 
 @lowers("median")
@@ -68,9 +90,7 @@ def median_with_indices(x: Tensor) -> list[Tensor]:
     if x.dtype.kind != "f":
         return [values, places]
     largest_place = index_of_largest(x)
-    largest = from_indices(
-        values.shape, lambda *row: x.gather(*row, largest_place.gather(*row)), x.dtype
-    )
+    largest = pick_from_rows(x, largest_place)
 
     def unless_nan(top: Scalar, of_nan: Scalar, of_middle: Scalar) -> Scalar:
         return select(top.is_nan(), of_nan, of_middle)
@@ -87,13 +107,16 @@ def searchsorted(sequence: Tensor, values: Tensor, *, out_int32: bool, right: bo
         not sequence.rank or sequence.type.shape[:-1] != values.type.shape[:-1]
     ):
         raise Error(f"needs one sorted row for each row of {values.type}, not {sequence.type}")
+    dtype = INT32 if out_int32 else INT64
+    if sequence.type.is_empty:
+        return full(values.shape, 0, dtype)
     over = loops(*values.shape)
 
     def search(value: Scalar) -> Scalar:
         row = [loop.value for loop in over[: sequence.rank - 1]]
         return insertion_point(sequence, row, value, right)
 
-    return tabulate(over, [Read(values, *over)], search, INT32 if out_int32 else INT64)
+    return tabulate(over, [Read(values, *over)], search, dtype)
 
 
 @lowers("searchsorted_scalar")

@@ -1,0 +1,39 @@
+# REQUIRES: oneflow
+# RUN: %differential %s
+# These layers arrive unrolled, as matmuls, slices and activations.
+from oneflow import nn
+
+from oneflow_iree.testing import case, f32, f64, seeded
+
+for name in ("RNN", "GRU", "LSTM"):
+    layer, cell = getattr(nn, name), getattr(nn, f"{name}Cell")
+
+    def state(*shape, name=name):
+        return (f32(*shape), f32(*shape)) if name == "LSTM" else f32(*shape)
+
+    case(name, seeded(layer(4, 5)), f32(3, 2, 4))
+    case(
+        f"{name}/bidirectional_layers",
+        seeded(layer(4, 5, num_layers=2, bidirectional=True, dropout=0.5)),
+        f32(2, 3, 4),
+        state(4, 3, 5),
+        slow=name != "GRU",
+    )
+    case(f"{name}/batch_first", seeded(layer(4, 5, batch_first=True)), f32(2, 3, 4), slow=True)
+    case(
+        f"{name}/no_bias", seeded(layer(4, 5, bias=False)), f32(2, 1, 4), state(1, 1, 5), slow=True
+    )
+    case(f"{name}/unbatched", seeded(layer(4, 5)), f32(3, 4), slow=True)
+    case(f"{name}/float64", seeded(layer(4, 5).double()), f64(1, 2, 4), slow=True)
+    case(f"{name}Cell", seeded(cell(4, 5)), f32(3, 4), state(3, 5), slow=name != "LSTM")
+    case(f"{name}Cell/no_state", seeded(cell(4, 5, bias=False)), f32(3, 4), slow=True)
+case("RNN/relu", seeded(nn.RNN(4, 5, nonlinearity="relu")), f32(3, 2, 4), slow=True)
+case("RNNCell/relu", seeded(nn.RNNCell(4, 5, nonlinearity="relu")), f32(4), slow=True)
+case(
+    "LSTM/projection",
+    seeded(nn.LSTM(4, 6, proj_size=3, bidirectional=True)),
+    f32(2, 2, 4),
+    slow=True,
+)
+case("LSTM/long", seeded(nn.LSTM(16, 32)), f32(50, 1, 16), slow=True)
+case("LSTM/saturated", seeded(nn.LSTM(4, 5)), f32(2, 2, 4, low=-300, high=300), slow=True)
