@@ -39,3 +39,30 @@ func.func @broadcast_matmul(%a: tensor<5x2x3xf32>, %b: tensor<3x4xf32>) -> tenso
   %0 = "oneflow.broadcast_matmul"(%a, %b) : (tensor<5x2x3xf32>, tensor<3x4xf32>) -> tensor<5x2x4xf32>
   return %0 : tensor<5x2x4xf32>
 }
+
+// CHECK-LABEL: @dot(
+// CHECK: linalg.generic {{.*}}(d0) -> (){{.*}}["reduction"]
+// CHECK: arith.mulf
+// CHECK: arith.addf
+func.func @dot(%a: tensor<3xf32>, %b: tensor<3xf32>) -> tensor<f32> {
+  %0 = "oneflow.dot"(%a, %b) : (tensor<3xf32>, tensor<3xf32>) -> tensor<f32>
+  return %0 : tensor<f32>
+}
+
+// CHECK-LABEL: @matrix_vector_product(
+// CHECK: linalg.generic {{.*}}-> (d0, d1){{.*}}-> (d1){{.*}}-> (d0){{.*}}"reduction"
+// CHECK: arith.mulf
+// CHECK: arith.addf
+func.func @matrix_vector_product(%a: tensor<2x3xf32>, %b: tensor<3xf32>) -> tensor<2xf32> {
+  %0 = "oneflow.matrix_vector_product"(%a, %b) : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+
+// CHECK-LABEL: @vector_matrix_product(
+// CHECK: linalg.generic {{.*}}-> (d1){{.*}}-> (d1, d0){{.*}}-> (d0){{.*}}"reduction"
+// CHECK: arith.mulf
+// CHECK: arith.addf
+func.func @vector_matrix_product(%a: tensor<2xf32>, %b: tensor<2x3xf32>) -> tensor<3xf32> {
+  %0 = "oneflow.vector_matrix_product"(%a, %b) : (tensor<2xf32>, tensor<2x3xf32>) -> tensor<3xf32>
+  return %0 : tensor<3xf32>
+}

@@ -60,3 +60,27 @@ func.func @batch_norm_with_batch_statistics(%a: tensor<2x4xf32>, %b: tensor<4xf3
   %0 = "oneflow.normalization"(%a, %b, %c) {axis = 1, epsilon = 0.125, training = true} : (tensor<2x4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
   return %0 : tensor<2x4xf32>
 }
+
+// CHECK-LABEL: @normalization_add_relu(
+// CHECK: "reduction"
+// CHECK: math.sqrt
+// CHECK: linalg.generic {{.*}}ins(%{{.+}}, %arg1 :
+// CHECK: arith.addf
+// CHECK: %[[ZERO:.+]] = arith.constant 0.0
+// CHECK: arith.maximumf %{{.+}}, %[[ZERO]]
+func.func @normalization_add_relu(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>, %c: tensor<3xf32>, %d: tensor<3xf32>) -> tensor<2x3xf32> {
+  %0, %1 = "oneflow.normalization_add_relu"(%a, %b, %c, %d) {axis = 1, epsilon = 0.125, training = true} : (tensor<2x3xf32>, tensor<2x3xf32>, tensor<3xf32>, tensor<3xf32>) -> (tensor<2x3xf32>, tensor<1xi32>)
+  return %0 : tensor<2x3xf32>
+}
+
+// CHECK-LABEL: @l2_normalize(
+// CHECK: arith.mulf %[[X:.+]], %[[X]]
+// CHECK: "parallel", "reduction"
+// CHECK: %[[EPSILON:.+]] = arith.constant 1.250000e-01
+// CHECK: %[[FLOORED:.+]] = arith.maximumf %{{.+}}, %[[EPSILON]]
+// CHECK: math.sqrt %[[FLOORED]]
+// CHECK: arith.divf
+func.func @l2_normalize(%a: tensor<2x3xf32>) -> (tensor<2x3xf32>, tensor<2x1xf32>) {
+  %0, %1 = "oneflow.l2_normalize"(%a) {axis = 1, epsilon = 0.125} : (tensor<2x3xf32>) -> (tensor<2x3xf32>, tensor<2x1xf32>)
+  return %0, %1 : tensor<2x3xf32>, tensor<2x1xf32>
+}

@@ -195,7 +195,7 @@ case(
 
 
 def margin(m1, m2, m3):
-    return lambda x, label: nn.CombinedMarginLoss(m1, m2, m3)(x, label)
+    return lambda x, label: flow._C.combined_margin_loss(x, label, m1, m2, m3)
 
 
 COSINES = f32(9, 5, low=-1, high=1)

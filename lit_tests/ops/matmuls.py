@@ -84,7 +84,7 @@ case(
 )
 case(
     "fused_matmul_bias",
-    lambda x, weight, bias: flow._C.fused_matmul_bias(x, weight, bias),
+    lambda x, weight, bias: flow._C.fused_matmul_bias(x, weight, bias=bias),
     f32(3, 7),
     f32(5, 7),
     f32(5),

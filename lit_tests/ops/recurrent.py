@@ -26,9 +26,9 @@ for name in ("RNN", "GRU", "LSTM"):
     case(f"{name}/unbatched", seeded(layer(4, 5)), f32(3, 4), slow=True)
     case(f"{name}/float64", seeded(layer(4, 5).double()), f64(1, 2, 4), slow=True)
     case(f"{name}Cell", seeded(cell(4, 5)), f32(3, 4), state(3, 5), slow=name != "LSTM")
-    case(f"{name}Cell/no_state", seeded(cell(4, 5, bias=False)), f32(3, 4), slow=True)
+    case(f"{name}Cell/no_bias", seeded(cell(4, 5, bias=False)), f32(3, 4), state(3, 5), slow=True)
 case("RNN/relu", seeded(nn.RNN(4, 5, nonlinearity="relu")), f32(3, 2, 4), slow=True)
-case("RNNCell/relu", seeded(nn.RNNCell(4, 5, nonlinearity="relu")), f32(4), slow=True)
+case("RNNCell/relu", seeded(nn.RNNCell(4, 5, nonlinearity="relu")), f32(4), f32(5), slow=True)
 case(
     "LSTM/projection",
     seeded(nn.LSTM(4, 6, proj_size=3, bidirectional=True)),

@@ -140,5 +140,10 @@ case("std/biased", lambda x: x.std([0, 1], unbiased=False, keepdim=True), f32(3,
 case("std/float64", flow.std, f64(6, 7), slow=True)
 case("logsumexp", lambda x: flow.logsumexp(x, 1), f32(3, 20, low=-200, high=200), slow=True)
 
-case("sqrt_square_sum", lambda x: flow._C.sqrt_square_sum(x), f32(4, 9), ops="sqrt_square_sum")
-case("sqrt_square_sum/float64", lambda x: flow._C.sqrt_square_sum(x), f64(33), slow=True)
+
+def sqrt_square_sum(x):
+    return flow._C.sqrt_square_sum(x)
+
+
+case("sqrt_square_sum", sqrt_square_sum, f32(4, 9), ops="sqrt_square_sum")
+case("sqrt_square_sum/float64", sqrt_square_sum, f64(33), slow=True)

@@ -9,15 +9,15 @@ nan, inf = np.nan, np.inf
 
 for name in ("cumsum", "cumprod"):
 
-    def along(axis, function=getattr(flow, name)):
-        return lambda x: function(x, axis)
+    def along(axis, name=name):
+        return lambda x: getattr(flow, name)(x, axis)
 
     case(f"{name}/last", along(-1), f32(5, 19), ops=name)
     case(f"{name}/middle", along(1), f32(3, 7, 17), ops=name)
     case(f"{name}/first", along(0), f32(32, 64), slow=True)
     case(f"{name}/vector", along(0), f32(16), slow=True)
     case(f"{name}/lone_element", along(1), f32(3, 1), slow=True)
-    case(f"{name}/empty", lambda x, f=along(1): (f(x[:, :0]), x), f32(3, 2), slow=True)
+    case(f"{name}/empty", along(1), f32(3, 0), slow=True)
     case(f"{name}/not_finite", along(1), np.float32([[1, nan, 2], [inf, -inf, 0], [2, inf, 3]]))
     for random in (f64, i8, u8, i32, i64, boolean):
         case(f"{name}/{random.dtype}", along(1), random(3, 8), slow=random is not i64)

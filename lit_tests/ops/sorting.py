@@ -21,8 +21,8 @@ def picked(indices):
 
 for name in ("argmax", "argmin"):
 
-    def along(*args, function=getattr(flow, name), **kwargs):
-        return lambda x: function(x, *args, **kwargs)
+    def along(*args, name=name, **kwargs):
+        return lambda x: getattr(flow, name)(x, *args, **kwargs)
 
     case(f"{name}/all", along(), f32(3, 4, 5), ops="argmax")
     case(f"{name}/ties", along(1), TIES, ops="argmax")
