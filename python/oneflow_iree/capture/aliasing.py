@@ -1,66 +1,197 @@
-"""Refuses in-place writes that a trace would lose.
+"""Gives in-place writes their eager meaning, or refuses them.
 
-In a trace, a view is a copy, so a write reaches only the tensor that it was made through.
+In a trace, a view is a copy, so a write reaches only the tensor that it was made through. Here each
+write is carried back to the memory that the view belongs to, and each view that is read after a
+write is taken from that memory again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from oneflow_iree.capture import views
+from oneflow_iree.capture.importer import Imported
+from oneflow_iree.capture.marks import Mark
+from oneflow_iree.dialect.attributes import Attributes
 from oneflow_iree.dialect.records import Listing, OpRecord
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import Error, Source
+from oneflow_iree.tensor_types import Array, TensorType
 
-_MAY_GIVE_A_VIEW = frozenset(
-    {
-        *("reshape", "reshape_like", "expand_dims", "squeeze", "transpose", "expand"),
-        *("slice", "narrow", "as_strided", "diagonal", "unfold_tensor"),
-    }
-)
+_ADVICE = "write the result out of place, or clone() first"
+
+
+@dataclass(eq=False)
+class _Memory:
+    value: str
+    """What it holds now."""
+    owner: str | None = None
+    """What to call it, if it outlives the call."""
+    may_be_part_of: tuple[_Memory, ...] = ()
+    """Not empty if it came from an op that may or may not have given a view."""
+    has_known_strides: bool = True
+    may_contain: list[_Memory] = field(default_factory=list)
+    lost_write: Source | None = None
+    """A write elsewhere that may have changed it."""
 
 
 @dataclass
-class _Memory:
-    """The memory that a tensor and its views share in eager execution."""
+class _Tensor:
+    memory: _Memory
+    layout: Array
+    value: str
+    taken_from: str
+    """What the memory held when `value` was taken from it."""
+    steps: tuple[OpRecord, ...] = ()
+    """The ops that take this view from the memory."""
+    lost_write: Source | None = None
 
-    owner: str | None = None
-    """What to call it if it outlives the call."""
-    writes: list[OpRecord] = field(default_factory=list)
+
+def resolve_writes(imported: Imported) -> Listing:
+    """The listing without in-place writes, and without the marks that tell of shared memory."""
+    resolver = _Resolver(imported)
+    for op in imported.listing.ops:
+        resolver.visit(op)
+    outputs = [resolver.read(name) for name in imported.listing.outputs]
+    return replace(imported.listing, ops=resolver.ops, outputs=outputs)
 
 
-def check_writes(listing: Listing, overwritten: Mapping[str, str]) -> None:
-    """`overwritten` gives, for the result of each in-place op, the value that it replaces."""
-    # Each value's memory, and how many writes to that memory the value has seen.
-    state = {name: (_Memory("an input"), 0) for name in listing.inputs}
+class _Resolver:
+    def __init__(self, imported: Imported) -> None:
+        self._imported = imported
+        self._types = imported.listing.types
+        self._tensors: dict[str, _Tensor] = {}
+        self.ops: list[OpRecord] = []
+        for name in imported.listing.inputs:
+            self._own_memory(name, _Memory(name, "an input"))
 
-    def check_read(name: str) -> None:
-        memory, seen = state[name]
-        if seen < len(memory.writes):
+    def visit(self, op: OpRecord) -> None:
+        values = tuple(map(self.read, op.operands))
+        result = op.results[0] if op.results else ""
+        kind = self._imported.sharing.get(result)
+        is_mark = kind in (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
+        if not is_mark:
+            self.ops.append(replace(op, operands=values))
+        owner = f"the tensor '{op.attributes['op_name']}'" if op.name == "variable" else None
+        for name in op.results:
+            self._own_memory(name, _Memory(values[0] if is_mark else name, owner))
+        if result in self._imported.overwritten:
+            self._write(op, self._imported.overwritten[result])
+        elif (op.name in views.VIEW_OPS or is_mark) and self._types[result].size:
+            self._view(op, kind)
+
+    def read(self, name: str) -> str:
+        tensor = self._tensors[name]
+        if lost := tensor.lost_write or tensor.memory.lost_write:
             raise Error(
-                "this in-place write changes a tensor that is later read through another view, "
-                "which OneFlow's trace loses; write the result out of place, or clone() first",
-                memory.writes[seen].source,
+                "this in-place write may change a tensor that is read later, through a kind of "
+                f"view that cannot be followed; {_ADVICE}",
+                lost,
             )
+        if tensor.taken_from != tensor.memory.value:
+            tensor.value, tensor.taken_from = self._retake(tensor)[-1], tensor.memory.value
+        return tensor.value
 
-    for op in listing.ops:
-        for name in op.operands:
-            check_read(name)
-        state.update((name, (_Memory(_owner(op)), 0)) for name in op.results)
-        if op.results and op.results[0] in overwritten:
-            memory = state[overwritten[op.results[0]]][0]
-            if memory.owner:
-                raise Error(
-                    f"this in-place write changes {memory.owner}, which a compiled model cannot "
-                    "do; write the result out of place, or clone() first",
-                    op.source,
-                )
-            memory.writes.append(op)
-            state[op.results[0]] = (memory, len(memory.writes))
-        elif op.name in _MAY_GIVE_A_VIEW:
-            state[op.results[0]] = state[op.operands[0]]
-    for name in listing.outputs:
-        check_read(name)
+    def _own_memory(self, name: str, memory: _Memory) -> None:
+        layout = views.new_layout(self._types[name].shape)
+        self._tensors[name] = _Tensor(memory, layout, memory.value, memory.value)
 
+    def _view(self, op: OpRecord, kind: Mark | None) -> None:
+        base, result = self._tensors[op.operands[0]], self._tensors[op.results[0]]
+        if op.name == "as_strided" and not self._starts_its_memory(base):
+            raise Error("as_strided of a view reads memory outside it; clone() first", op.source)
+        if op.name in views.WINDOWS:
+            self._may_share(base, result, is_copy_of_known=False, has_known_strides=False)
+            return
+        layout = views.layout_after(op, base.layout, result.layout.shape)
+        is_copy = not np.may_share_memory(layout, base.layout)
+        is_copy |= kind is Mark.CONTIGUOUS and not layout.flags.c_contiguous
+        depends_on_strides = op.name in ("reshape", "reshape_like") or kind is Mark.CONTIGUOUS
+        is_known = base.memory.has_known_strides or not depends_on_strides
+        if kind is Mark.COPY or (is_copy and is_known):
+            return
+        if kind is not None and is_known:
+            steps = base.steps if op.name == "identity" else (*base.steps, op)
+            self._tensors[op.results[0]] = replace(
+                base, layout=layout, value=result.value, steps=steps
+            )
+        else:
+            result.layout = result.layout if is_copy else layout
+            known = is_known and layout.flags.c_contiguous
+            self._may_share(base, result, is_copy_of_known=is_copy, has_known_strides=known)
 
-def _owner(op: OpRecord) -> str | None:
-    return f"the tensor '{op.attributes['op_name']}'" if op.name == "variable" else None
+    def _may_share(
+        self, base: _Tensor, result: _Tensor, is_copy_of_known: bool, has_known_strides: bool
+    ) -> None:
+        """An op inside one of OneFlow's functions may have made a copy that the trace lacks."""
+        wholes = (base.memory, *base.memory.may_be_part_of)
+        if is_copy_of_known:
+            # Whichever ops made copies, this one cannot be a view of where they all began.
+            wholes = tuple(whole for whole in wholes if whole.may_be_part_of)
+        result.memory.may_be_part_of = wholes
+        result.memory.has_known_strides = has_known_strides
+        for whole in wholes:
+            whole.may_contain.append(result.memory)
+
+    def _starts_its_memory(self, tensor: _Tensor) -> bool:
+        is_whole = all(step.name in views.RESHAPES for step in tensor.steps)
+        return is_whole and not tensor.memory.may_be_part_of
+
+    def _write(self, op: OpRecord, name: str) -> None:
+        target, value = self._tensors[name], op.results[0]
+        memory = target.memory
+        self._check_write(op, name)
+        for whole in (memory, *memory.may_be_part_of):
+            for other in (whole, *whole.may_contain):
+                other.lost_write = None if other is memory else other.lost_write or op.source
+        bases = self._retake(target)[:-1]
+        for step, base in zip(target.steps[::-1], bases[::-1], strict=True):
+            base_type = self._types[base]
+            value = self._add(
+                *views.inverse_of(step, base, base_type.shape, value), base_type, op.source
+            )
+        memory.value = value
+        self._tensors[op.results[0]] = replace(target, value=op.results[0], taken_from=value)
+        # The tensor has a new name now. Only a copy that no hook saw can still have the old one.
+        target.lost_write = op.source
+
+    def _check_write(self, op: OpRecord, name: str) -> None:
+        target = self._tensors[name]
+        for whole in (target.memory, *target.memory.may_be_part_of):
+            if whole.owner:
+                problem = f"changes {whole.owner}, which a compiled model cannot do"
+                raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
+        written = target.layout
+        if op.name == "slice_update":
+            written = views.layout_after(op, written, ())
+        sources = (self._tensors[operand].layout for operand in op.operands if operand != name)
+        if views.repeats_elements(written) or any(
+            views.overlap_partly(written, x) for x in sources
+        ):
+            problem = "overlaps itself or what it reads, so its result depends on its order"
+            raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
+
+    def _retake(self, tensor: _Tensor) -> list[str]:
+        """The memory's present value, and the result of each step from it to the tensor."""
+        values = [tensor.memory.value]
+        for step in tensor.steps:
+            result = self._types[step.results[0]]
+            name, attributes = step.name, step.attributes
+            if name in views.RESHAPES:
+                name, attributes = "reshape", {"shape": result.shape}
+            values.append(self._add(name, (values[-1],), attributes, result, step.source))
+        return values
+
+    def _add(
+        self,
+        name: str,
+        operands: tuple[str, ...],
+        attributes: Attributes,
+        result: TensorType,
+        source: Source,
+    ) -> str:
+        value = f"view{len(self.ops)}"
+        self._types[value] = result
+        self.ops.append(OpRecord(name, operands, (value,), attributes, source))
+        return value

@@ -8,18 +8,27 @@ from typing import Any
 
 import numpy as np
 
+from oneflow_iree import progress
 from oneflow_iree.errors import Error
 from oneflow_iree.tensor_types import Array, element_type
 
 
 def import_oneflow() -> Any:
+    if flow := sys.modules.get("oneflow"):
+        return flow
     try:
-        return importlib.import_module("oneflow")
+        with progress.step("Importing OneFlow"):
+            return importlib.import_module("oneflow")
     except ImportError as error:
         raise Error(
             f"capture needs OneFlow 0.9.0, which runs on Python 3.10 on x86-64 Linux ({error}); "
             "bundles, saved graphs and .mlir files work without it"
         ) from error
+
+
+def is_tracing() -> bool:
+    """Whether OneFlow's ops are lazy. That holds for one thread, so hooks leave the others alone."""
+    return bool(sys.modules["oneflow"]._oneflow_internal.lazy_mode.is_enabled())
 
 
 def is_oneflow_tensor(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Intercepts the methods of OneFlow's modules and tensors while a trace runs."""
+"""Intercepts OneFlow's modules, tensor methods and view functions while a trace runs."""
 
 from __future__ import annotations
 
@@ -6,84 +6,106 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor
+from oneflow_iree.capture import view_hooks
+from oneflow_iree.capture.assignment import assign, copy_into, zero
+from oneflow_iree.capture.broadcasts import BROADCASTING_FUNCTIONS, check_broadcast
+from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, is_tracing
+from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.capture.modules import ModuleWatcher
 from oneflow_iree.errors import Error
 
 Hook = Callable[..., Any]
-"""Takes the original method, then that method's arguments."""
+"""Takes the original function, then that function's arguments."""
 
 _READING_VALUES = (
     *("__bool__", "__float__", "__int__", "__index__", "__array__"),
     *("item", "numpy", "tolist", "is_nonzero"),
 )
-_UNLOCATED_OPERATORS = ("__getitem__", "__setitem__", "__neg__", "__abs__", "__invert__")
-
-
-def mark(tensor: Any) -> None:
-    """Add an op that only records the Python stack, and which value `tensor` holds now."""
-    import_oneflow()._C.identity(tensor)
-
-
-def is_mark(frame: tuple[str, str, int]) -> bool:
-    return frame[:2] == (mark.__name__, mark.__code__.co_filename)
+_RANDOM_FILLS = ("uniform_", "normal_", "bernoulli_", "exponential_")
+_FUNCTION_HOOKS: dict[str, Hook] = {
+    **dict.fromkeys(view_hooks.VIEW_FUNCTIONS, view_hooks.gives_views),
+    **dict.fromkeys(BROADCASTING_FUNCTIONS, check_broadcast),
+}
 
 
 @contextmanager
 def tracing_hooks(watcher: ModuleWatcher) -> Iterator[None]:
     flow = import_oneflow()
-    methods = [
-        name
-        for name in dir(flow.Tensor)
-        if not name.startswith("_") and inspect.ismethoddescriptor(getattr(flow.Tensor, name))
-    ]
-    hooks: dict[str, Hook] = dict.fromkeys([*methods, *_UNLOCATED_OPERATORS], _locate)
-    hooks |= {name: _refuse_values for name in _READING_VALUES if hasattr(flow.Tensor, name)}
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "(?s).* is called in a nn.Graph, but not registered")
         stack.enter_context(_hooked(flow.nn.Module, "__call__", watcher.call))
-        for name, hook in hooks.items():
+        for name, hook in _tensor_hooks().items():
             stack.enter_context(_hooked(flow.Tensor, name, hook))
+        for namespace in (flow, flow._C):
+            for name in _FUNCTION_HOOKS.keys() & vars(namespace).keys():
+                stack.enter_context(_hooked(namespace, name, _FUNCTION_HOOKS[name]))
+        for name, replace in view_hooks.PROPERTIES.items():
+            stack.enter_context(_replaced(flow.Tensor, name, replace(getattr(flow.Tensor, name))))
         yield
+
+
+@functools.cache
+def _tensor_hooks() -> dict[str, Hook]:
+    tensor = import_oneflow().Tensor
+    public = (name for name in dir(tensor) if not name.startswith("_"))
+    native = [name for name in public if inspect.ismethoddescriptor(getattr(tensor, name))]
+    hooks: dict[str, Hook] = {
+        **dict.fromkeys([*native, "__neg__", "__abs__", "__invert__"], _locate),
+        **dict.fromkeys(_READING_VALUES, _refuse_values),
+        **dict.fromkeys(_RANDOM_FILLS, _refuse_random_fill),
+        **_FUNCTION_HOOKS,
+        **view_hooks.TENSOR_METHODS,
+        "__setitem__": assign,
+        "copy_": copy_into,
+        "zero_": zero,
+    }
+    return {name: hook for name, hook in hooks.items() if hasattr(tensor, name)}
+
+
+def _hooked(owner: Any, name: str, hook: Hook) -> AbstractContextManager[None]:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return hook(original, *args, **kwargs) if is_tracing() else original(*args, **kwargs)
+
+    return _replaced(owner, name, function)
 
 
 @contextmanager
-def _hooked(owner: type, name: str, hook: Hook) -> Iterator[None]:
-    original, is_own = getattr(owner, name), name in vars(owner)
-    is_tracing = import_oneflow()._oneflow_internal.lazy_mode.is_enabled
-
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        # Lazy mode belongs to one thread, so other threads see no change.
-        return hook(original, *args, **kwargs) if is_tracing() else original(*args, **kwargs)
-
-    setattr(owner, name, method)
+def _replaced(owner: Any, name: str, replacement: object) -> Iterator[None]:
+    original = vars(owner).get(name)
+    setattr(owner, name, replacement)
     try:
         yield
     finally:
-        if is_own:
-            setattr(owner, name, original)
+        if original is None:
+            delattr(owner, name)  # It was inherited.
         else:
-            delattr(owner, name)
+            setattr(owner, name, original)
 
 
 def _locate(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Many tensor methods store no Python stack with their ops, so a mark follows each call."""
     result = method(tensor, *args, **kwargs)
-    if method.__name__ == "__setitem__" or is_oneflow_tensor(result):
-        mark(tensor)
+    if is_oneflow_tensor(result):
+        mark(Mark.LOCATION, tensor)
     return result
 
 
 def _refuse_values(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
     if tensor.is_lazy:
         raise Error(
-            f"data-dependent control flow: Python reads a tensor's value ({method.__name__}), "
-            "which is not known while tracing; use flow.where, or compute it outside the model"
+            "data-dependent control flow: Python reads a tensor's value, which is not known "
+            "while tracing; use flow.where, or compute it outside the model"
         )
     with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
         return method(tensor, *args, **kwargs)
+
+
+def _refuse_random_fill(method: Callable[..., Any], /, *_: Any, **__: Any) -> Any:
+    raise Error(f"{method.__name__.strip('_')}_() is random; pass the random values as an input")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from oneflow_iree.capture.hooks import is_mark
 from oneflow_iree.capture.job import Recording
+from oneflow_iree.capture.marks import Mark, kind_of_mark
 from oneflow_iree.capture.sources import parse_stack, source_of
 from oneflow_iree.dialect import OPS
 from oneflow_iree.dialect.records import Listing, OpRecord
@@ -14,38 +14,43 @@ from oneflow_iree.dialect.spec import Port
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.tensor_types import TensorType, element_type
 
+_NOTES = (Mark.LOCATION, Mark.OUTPUT, Mark.VIEWS_BEGIN, Mark.VIEWS_END)
+
 
 @dataclass(frozen=True)
 class Imported:
     listing: Listing
-    """It has no inputs or outputs yet, and its variables have OneFlow's names."""
+    """It has no inputs yet, and its variables have OneFlow's names."""
 
-    marked: list[str]
-    """The value that each mark saw."""
-
-    overwritten: dict[str, str]
+    overwritten: dict[str, str] = field(default_factory=dict)
     """For the first result of each op that works in place, the value that it overwrites."""
+
+    sharing: dict[str, Mark] = field(default_factory=dict)
+    """For a result, the mark that tells whose memory it has in eager."""
 
 
 def import_job(recording: Recording) -> Imported:
-    imported = Imported(Listing("main"), [], {})
-    descriptions = recording.job.helper.lbn2logical_blob_desc
-    source = Source()
+    imported = Imported(Listing("main"))
+    listing, descriptions = imported.listing, recording.job.helper.lbn2logical_blob_desc
+    source, open_view_calls = Source(), 0
     # Backwards, since an op that has no stack of its own belongs to the next op that has one.
     for op in reversed(recording.job.net.op):
         frames = parse_stack(op.loc)
-        source = source_of(frames) if frames else source
-        if frames and is_mark(frames[-1]):
-            imported.marked.append(op.user_conf.input["in"].s[0])
-        elif not op.HasField("input_conf"):
-            record = _record(op, source)
-            imported.listing.ops.append(record)
-            for name in record.results:
-                imported.listing.types[name] = _type_of(descriptions[name], source)
-            if op.name in recording.overwritten:
-                imported.overwritten[record.results[0]] = recording.overwritten[op.name]
-    imported.listing.ops.reverse()
-    imported.marked.reverse()
+        source, kind = source_of(frames) if frames else source, kind_of_mark(frames)
+        open_view_calls += (kind is Mark.VIEWS_END) - (kind is Mark.VIEWS_BEGIN)
+        if kind is Mark.OUTPUT:
+            listing.outputs.append(op.user_conf.input["in"].s[0])
+        if kind in _NOTES or op.HasField("input_conf"):
+            continue
+        record = _record(op, source)
+        listing.ops.append(record)
+        listing.types.update((x, _type_of(descriptions[x], source)) for x in record.results)
+        if op.name in recording.overwritten:
+            imported.overwritten[record.results[0]] = recording.overwritten[op.name]
+        if kind or open_view_calls:
+            imported.sharing.update(dict.fromkeys(record.results, kind or Mark.VIEWS_BEGIN))
+    listing.ops.reverse()
+    listing.outputs.reverse()
     return imported
 
 

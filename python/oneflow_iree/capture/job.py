@@ -12,7 +12,7 @@ from typing import Any
 
 from oneflow_iree.capture.framework import import_oneflow
 
-_STACK_DEPTH = 24
+_STACK_DEPTH = 32
 _job_numbers = itertools.count()
 
 

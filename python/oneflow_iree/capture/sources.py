@@ -24,6 +24,7 @@ from oneflow_iree.errors import Diagnostic, Error, Source
 _MODULE_FRAME_FILE = "<oneflow-iree module>"
 _STRING = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _FRAME = re.compile(rf"Python Stack\[-\d+\]: {_STRING} at {_STRING}: line (\d+);")
+_CPP_FRAME = re.compile(r'^\s*File ".*", line \d+, in (.*)(?:\n {4}.*)?', re.MULTILINE)
 _OWN_FOLDER = str(Path(__file__).parents[1]) + "/"
 _NOT_USER_CODE = (_OWN_FOLDER, contextlib.__file__, runpy.__file__, sysconfig.get_path("scripts"))
 _LONGEST_MESSAGE = 400
@@ -74,12 +75,12 @@ def as_user_error(activity: str) -> Iterator[None]:
 
 
 def _summary(error: Exception) -> str:
-    # OneFlow's messages carry a C++ stack: each frame is a "File" line and an indented one.
-    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    text = re.sub(
-        r'^\s*File ".*", line \d+, in .*(\n {4}.*)?|^Error Type: .*', "", text, flags=re.MULTILINE
-    )
-    return f"{type(error).__name__}: {' '.join(text.split())[:_LONGEST_MESSAGE]}"
+    # OneFlow's messages are coloured and carry a C++ stack, of which only the last name helps.
+    text = re.sub(r"\x1b\[[\d;]*m|\nError Type: .*", "", str(error))
+    functions = _CPP_FRAME.findall(text)
+    message = " ".join(_CPP_FRAME.sub("", text).split()).removeprefix("Error: ")
+    place = f" in OneFlow's {functions[-1]}" if functions and message.startswith("(") else ""
+    return f"{type(error).__name__}: {message[:_LONGEST_MESSAGE]}{place}"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -89,4 +90,4 @@ def _unquote(literal: str) -> str:
 
 def _is_users(file: str) -> bool:
     oneflow_folder = getattr(sys.modules.get("oneflow"), "__path__", [_OWN_FOLDER])[0] + "/"
-    return not file.startswith((*_NOT_USER_CODE, oneflow_folder))
+    return not file.startswith(("<oneflow-iree", *_NOT_USER_CODE, oneflow_folder))

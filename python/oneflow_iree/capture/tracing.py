@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from oneflow_iree import progress
 from oneflow_iree.capture import job
-from oneflow_iree.capture.aliasing import check_writes
+from oneflow_iree.capture.aliasing import resolve_writes
 from oneflow_iree.capture.eager import EagerProgram
-from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, to_array
-from oneflow_iree.capture.hooks import mark, tracing_hooks
+from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, is_tracing, to_array
+from oneflow_iree.capture.hooks import tracing_hooks
 from oneflow_iree.capture.importer import import_job
+from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.capture.modules import ModuleWatcher
 from oneflow_iree.capture.sources import as_user_error
 from oneflow_iree.dialect import Program
@@ -41,14 +42,10 @@ def trace(eager: EagerProgram, inputs: Structure, types: Sequence[TensorType]) -
         listing = imported.listing
         listing.inputs = [f"{_input_name(index)}/out" for index in range(len(types))]
         listing.types.update(zip(listing.inputs, types, strict=True))
-        listing.outputs = imported.marked[len(imported.marked) - len(outputs.paths("")) :]
         tensors = _name_variables(listing, recording.variables, watcher)
-
-        as_recorded = replace(listing)
-        listing.drop_unused_ops()
         # First, so that batch norm in training mode is reported as that and not as a write.
-        checked(listing.ops)
-        check_writes(as_recorded, imported.overwritten)
+        checked(listing.without_unused_ops().ops)
+        listing = resolve_writes(imported).without_unused_ops()
         program = Program(listing)
         if changed := sorted(watcher.replaced & program.variables().keys()):
             raise Error(
@@ -68,20 +65,21 @@ def _record(
     eager: EagerProgram, inputs: Structure, types: Sequence[TensorType], watcher: ModuleWatcher
 ) -> tuple[job.Recording, Structure]:
     flow = import_oneflow()
-    if flow._oneflow_internal.lazy_mode.is_enabled():
+    if is_tracing():
         raise Error("cannot compile while OneFlow is tracing another program")
     examples = [flow.empty(t.shape, dtype=getattr(flow, t.dtype.name)) for t in types]
     anchor = flow.zeros(1)
+    activity = f"tracing on ({', '.join(map(str, types))})"
     with watcher.restoring():
         for prefix, module in eager.modules.items():
             watcher.watch(module, prefix)
-        with as_user_error("tracing"), job.record() as recording, tracing_hooks(watcher):
-            mark(anchor)  # OneFlow refuses a job without ops.
+        with as_user_error(activity), job.record() as recording, tracing_hooks(watcher):
+            mark(Mark.LOCATION, anchor)  # OneFlow refuses a job without ops.
             lazy = [_lazy_input(index, example) for index, example in enumerate(examples)]
             results, outputs = eager.call(inputs, lazy)
             _check_results(results, outputs)
             for result in results:
-                mark(result)
+                mark(Mark.OUTPUT, result)
     return recording, outputs
 
 
@@ -97,8 +95,8 @@ def _check_results(results: Sequence[Any], outputs: Structure) -> None:
     others += [x for x in outputs.constants() if not is_plain(x)]
     if others:
         raise Error(
-            f"the program returns a {type(others[0]).__name__}; return tensors, numbers, strings "
-            "or None, in tuples, lists or dicts"
+            f"the program returns a value of type {type(others[0]).__name__}; return tensors, "
+            "numbers, strings or None, in tuples, lists or dicts"
         )
 
 
@@ -107,8 +105,9 @@ def _name_variables(
 ) -> dict[str, Any]:
     """Name each variable as its module does, or else `tensor#N`. Returns the tensors by name."""
     tensors: dict[str, Any] = {}
+    used = {name for op in listing.ops for name in op.operands}.union(listing.outputs)
     for op in listing.ops:
-        if op.name == "variable":
+        if op.name == "variable" and op.results[0] in used:
             tensor = variables[op.attributes["op_name"]]
             name = watcher.name_of(tensor)
             op.attributes["op_name"] = (

@@ -22,5 +22,9 @@ def from_location(location: ir.Location) -> Source:
 
 
 def diagnostics_of(error: ir.MLIRError) -> list[Diagnostic]:
-    found = [Diagnostic(d.message, from_location(d.location)) for d in error.error_diagnostics]
+    # A diagnostic's location has the base class, whatever its kind, until it is made again.
+    found = [
+        Diagnostic(d.message, from_location(ir.Location.from_attr(d.location.attr)))
+        for d in error.error_diagnostics
+    ]
     return found or [Diagnostic(str(error))]

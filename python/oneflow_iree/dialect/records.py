@@ -34,13 +34,14 @@ class Listing:
     types: dict[str, TensorType] = field(default_factory=dict)
     weights: dict[str, Array] = field(default_factory=dict)
 
-    def drop_unused_ops(self) -> None:
+    def without_unused_ops(self) -> Listing:
         needed, kept = set(self.outputs), []
         for op in reversed(self.ops):
-            if needed.intersection(op.results):
+            # An op without results is there for its side effect.
+            if not op.results or needed.intersection(op.results):
                 needed.update(op.operands)
                 kept.append(op)
-        self.ops = kept[::-1]
+        return replace(self, ops=kept[::-1])
 
 
 def checked(ops: list[OpRecord]) -> list[OpRecord]:

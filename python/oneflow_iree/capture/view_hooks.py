@@ -1,0 +1,100 @@
+"""Marks which tensors share memory in eager. A trace alone cannot tell: its views are copies, and
+its clones are the tensor itself.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.capture.framework import is_oneflow_tensor, is_tracing
+from oneflow_iree.capture.marks import Mark, mark
+from oneflow_iree.errors import Error
+
+VIEW_FUNCTIONS = (
+    *("view", "view_as", "reshape", "reshape_as", "flatten", "squeeze", "unsqueeze", "expand"),
+    *("transpose", "permute", "t", "swapaxes", "swapdims", "movedim"),
+    *("narrow", "split", "chunk", "unbind"),
+)
+
+
+def gives_views(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    tensor = next(filter(is_oneflow_tensor, (*args, *kwargs.values())), None)
+    if tensor is None:
+        return function(*args, **kwargs)
+    mark(Mark.VIEWS_BEGIN, tensor)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        mark(Mark.VIEWS_END, tensor)
+
+
+def is_basic_index(key: Any) -> bool:
+    """Whether indexing with `key` gives a view."""
+    parts = key if isinstance(key, tuple) else (key,)
+    basic = (int, np.integer, slice, type(None), type(...))
+    return all(isinstance(part, basic) and not isinstance(part, bool) for part in parts)
+
+
+def _index(method: Callable[..., Any], tensor: Any, key: Any) -> Any:
+    if is_basic_index(key):
+        return gives_views(method, tensor, key)
+    result = method(tensor, key)
+    mark(Mark.LOCATION, tensor)
+    return result
+
+
+def _detach(method: Callable[..., Any], tensor: Any) -> Any:
+    return mark(Mark.ALIAS, tensor) if tensor.is_lazy else method(tensor)
+
+
+def _to(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = method(tensor, *args, **kwargs)
+    return result if result is tensor else mark(Mark.COPY, result)
+
+
+def _refuse_relayout(*_: Any) -> Any:
+    raise Error("contiguous_() cannot be traced; use contiguous()")
+
+
+TENSOR_METHODS: dict[str, Callable[..., Any]] = {
+    "__getitem__": _index,
+    "detach": _detach,
+    "to": _to,
+    "clone": lambda _, tensor: mark(Mark.COPY, tensor),
+    "contiguous": lambda _, tensor: mark(Mark.CONTIGUOUS, tensor),
+    "contiguous_": _refuse_relayout,
+}
+
+
+def _data_property(original: Any) -> property:
+    """`Tensor.data`. Assigning to it would leave a lazy tensor in the user's module."""
+    last_read: list[Any] = []
+
+    def read(tensor: Any) -> Any:
+        if not is_tracing():
+            return original.__get__(tensor)
+        last_read[:] = tensor, tensor.detach()
+        return last_read[1]
+
+    def write(tensor: Any, value: Any) -> None:
+        if not is_tracing():
+            original.__set__(tensor, value)
+        elif not last_read or not all(map(operator.is_, last_read, (tensor, value))):
+            # `x.data += 1` assigns back what it read, which changes nothing more.
+            raise Error("assigning to .data cannot be traced; use the new tensor, or copy_()")
+
+    return property(read, write)
+
+
+def _transposed_property(original: Any) -> property:
+    def read(tensor: Any) -> Any:
+        return gives_views(original.__get__, tensor) if is_tracing() else original.__get__(tensor)
+
+    return property(read)
+
+
+PROPERTIES = {"data": _data_property, "T": _transposed_property}
