@@ -146,7 +146,9 @@ def set_up(stamp: str) -> None:
     # uv splits the value of these two options at spaces, so the path is relative.
     pins = ("--constraints", CONSTRAINTS.name, "--build-constraints", CONSTRAINTS.name)
     project = ("--reinstall-package", "oneflow-iree", "--editable", ".[flowvision,test,dev]")
-    if not succeeds(uv, "pip", "install", "--python", VENV_PYTHON, *pins, *project):
+    if not succeeds(
+        uv, "pip", "install", "--compile-bytecode", "--python", VENV_PYTHON, *pins, *project
+    ):
         raise SetupError("could not install the packages. Mend the cause above and run this again.")
     UNFINISHED.unlink()
     STAMP.write_text(stamp)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
@@ -27,6 +29,17 @@ class _OneFlowLoader(SourceFileLoader):
         with noise_filtered(), cuda_libraries_loaded():
             super().exec_module(module)
         _filter_session_start()
+        _take_back_ctrl_c()
+
+
+def _take_back_ctrl_c() -> None:
+    """OneFlow's handler calls exit(-1), which would leave compilers running and files half made.
+
+    Python still believes that its own handler is in place, so setting it again is enough.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, handler)
 
 
 def _filter_session_start() -> None:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from oneflow_iree.capture import import_oneflow
 from oneflow_iree.models.inputs import random_array
-from oneflow_iree.models.startup import import_oneflow
 from oneflow_iree.tensor_types import FLOAT32, Array
 
 _WEIGHT_GAIN = 1.5

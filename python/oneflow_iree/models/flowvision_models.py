@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Error
 from oneflow_iree.models.conditioning import condition
-from oneflow_iree.models.startup import import_oneflow
 
 # The first pattern that matches gives the size.
 _IMAGE_SIZES = {

@@ -11,9 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.files import read_bytes
-from oneflow_iree.models.startup import import_oneflow
 
 _KINDS = "an nn.Module, an nn.Graph, a function of tensors, or a function that returns one of these"
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree import progress
+from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Error
 from oneflow_iree.files import read_bytes
-from oneflow_iree.models.startup import import_oneflow
 from oneflow_iree.tensor_types import Array
 
 _FILE_IN_REPO = "model.safetensors"

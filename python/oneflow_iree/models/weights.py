@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.models.startup import import_oneflow
 from oneflow_iree.models.weight_files import flat_items
 from oneflow_iree.tensor_types import Array, DType, TensorType
 
