@@ -50,6 +50,7 @@ def _parser() -> ArgumentParser:
     add("--toolchain", metavar="FOLDER", help="the IREE to lower for")
 
     add = parser.add_argument_group("passes").add_argument
+    pipelines: dict[str, tuple[tuple[str, ...], str | None]]
     pipelines = {name: ((name,), run.__doc__) for name, run in PASSES.items()}
     pipelines["optimize"] = (PORTABLE_PIPELINE + CPU_PIPELINE, "Run the default pipeline.")
     for flag, (names, summary) in pipelines.items():
@@ -71,7 +72,8 @@ def _run(arguments: Namespace) -> int:
         sys.stdin.buffer.read() if arguments.input == "-" else read_bytes(file), file
     )
     capabilities = find_toolchain(arguments.toolchain).capabilities
-    outputs, errors = [], []
+    outputs: list[str] = []
+    errors: list[Diagnostic] = []
     for part in _parts(text) if arguments.split_input_file else [text]:
         found: Sequence[Diagnostic] = ()
         try:

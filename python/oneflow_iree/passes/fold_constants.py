@@ -6,6 +6,7 @@ Whether an op is folded never depends on a weight's value, so new weights give t
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -16,6 +17,10 @@ from oneflow_iree.passes.rewriter import Rewriter
 from oneflow_iree.tensor_types import FLOAT32, FLOAT64, Array
 
 Fold = Callable[..., Array]
+
+
+def _sum(_: Op, *terms: Array) -> Array:
+    return functools.reduce(operator.add, terms)
 
 
 def _reshape(op: Op, x: Array) -> Array:
@@ -43,7 +48,7 @@ _MOVES: dict[str, Fold] = {
 
 # Only for float32 and float64 results, where NumPy rounds as OneFlow does.
 _ARITHMETIC: dict[str, Fold] = {
-    "add_n": lambda _, *terms: functools.reduce(np.add, terms),
+    "add_n": _sum,
     "broadcast_add": lambda _, x, y: x + y,
     "broadcast_sub": lambda _, x, y: x - y,
     "broadcast_mul": lambda _, x, y: x * y,

@@ -6,7 +6,7 @@
 
     case("relu", flow.relu, f32(2, 3))
 
-`docs/writing-a-test.md` describes the rest. Importing this package imports neither OneFlow nor IREE.
+`docs/writing-a-test.md` describes the rest. This package imports neither OneFlow nor IREE.
 """
 
 from oneflow_iree.testing.cases import ExpectedFailure, case, model_case

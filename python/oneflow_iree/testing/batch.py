@@ -74,7 +74,8 @@ class Batch:
             signature, prepared = arguments.signature, _Prepared(case, arguments.arrays)
             traced = trace(eager, signature.structure, signature.types)
             if missing := set(case.ops.split()) - {op.name for op in traced.program.ops()}:
-                return self._end(case, "capture", f"the program has no '{min(missing)}' op")
+                self._end(case, "capture", f"the program has no '{min(missing)}' op")
+                return None
             if case.expected is not None:
                 given = case.expected(*args) if callable(case.expected) else case.expected
                 leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
@@ -82,7 +83,7 @@ class Batch:
             elif case.raises is None:
                 prepared.expected, structure = eager.run(signature.structure, prepared.arrays)
                 if structure != traced.outputs:
-                    return self._end(case, "capture", "the results are nested unlike eager's")
+                    self._end(case, "capture", "the results are nested unlike eager's")
         if case.name in self._ended:
             return None
         with self._stage(case, "compile"):

@@ -31,7 +31,8 @@ class Supervisor:
 
     def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
         """Run the named cases, or else all, but for the slow ones unless `slow`."""
-        features, ended, batch_size = find_toolchain().features, set(), _BATCH_SIZE
+        features, batch_size = find_toolchain().features, _BATCH_SIZE
+        ended: set[str] = set()
         while names is None or names:
             request = {"file": str(self.file), "names": names, "slow": slow}
             count = len(ended)

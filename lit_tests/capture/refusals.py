@@ -1,0 +1,113 @@
+# REQUIRES: oneflow
+# RUN: %pytest %s
+import inspect
+
+import numpy as np
+import oneflow as flow
+import pytest
+from oneflow import nn
+
+import oneflow_iree as ofi
+from oneflow_iree.compiler import to_program
+
+X = np.ones((2, 3), np.float32)
+WEIGHT = flow.ones(2, 3)
+
+
+class Counter(nn.Module):
+    def __init__(self, update):
+        super().__init__()
+        self.register_buffer("count", flow.ones(3))
+        self.update = update
+
+    def forward(self, x):
+        self.update(self)
+        return x + self.count
+
+
+class Training(nn.Graph):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(3, 1)
+        self.add_optimizer(flow.optim.SGD(self.layer.parameters(), lr=0.1))
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        (lambda x: x * WEIGHT if (x * WEIGHT).sum() else x, "data-dependent control flow"),
+        (lambda x: x * x.sum().item(), "data-dependent control flow"),
+        (lambda x: x * float(x.sum()), "data-dependent control flow"),
+        (lambda x: x * x.numpy().sum(), "data-dependent control flow"),
+        (lambda x: x * WEIGHT + flow.rand(2, 3), "'oneflow.uniform' is not supported"),
+        (
+            lambda x: nn.functional.dropout(x * WEIGHT, 0.5, True),
+            r"dropout in training mode.*\.eval\(\)",
+        ),
+        (lambda x: x * WEIGHT + flow.ones(4), r"cannot broadcast the shapes \(2, 3\) and \(4,\)"),
+        (
+            lambda x: (x * WEIGHT).reshape(7),
+            r"tracing on \(2x3xf32\) failed: .*invalid for input of size 6",
+        ),
+        (lambda x: x * WEIGHT * {}["scale"], "KeyError: 'scale'"),
+        (lambda x: x.to(flow.bfloat16), "dtype .* is not supported"),
+        (lambda x: WEIGHT.add_(x), "changes the tensor 'tensor#0'"),
+        (lambda x: WEIGHT.zero_() + x, "changes the tensor 'tensor#0'"),
+        (lambda x: ofi.compile(flow.relu, X), "while OneFlow is tracing"),
+    ],
+)
+def test_error_names_cause_and_line_and_leaves_the_process_usable(program, message):
+    with pytest.raises(ofi.Error, match=message) as caught:
+        to_program(program, X)
+    source = caught.value.diagnostics[0].source
+    assert (source.file, source.line) == (__file__, inspect.getsourcelines(program)[1])
+    assert len(str(caught.value)) < 500
+    assert to_program(lambda x: x * WEIGHT, X).weights["tensor#0"].tolist() == X.tolist()
+
+
+def test_batch_norm_in_training_mode_names_its_module():
+    model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3))
+    with pytest.raises(ofi.Error, match=r"batch norm in training mode.*in module '1'"):
+        to_program(model, X)
+    assert model.training
+    assert model[1].num_batches_tracked.item() == 0
+
+
+def test_every_unsupported_op_is_listed():
+    with pytest.raises(ofi.Error, match=r"(?s)oneflow\.uniform.*oneflow\.normal"):
+        to_program(lambda x: x + flow.rand(3) + flow.randn(3), X)
+
+
+@pytest.mark.parametrize(
+    ("update", "message"),
+    [
+        (lambda self: self.count.add_(1), "changes the tensor 'count'"),
+        (lambda self: self.count[0].zero_(), "changes the tensor 'count'"),
+        (lambda self: setattr(self, "count", self.count + 1), "replaces its tensor 'count'"),
+        (lambda self: setattr(self.count, "data", self.count + 1), r"assigning to \.data"),
+    ],
+)
+def test_state_is_refused_and_left_as_it_was(update, message):
+    module = Counter(update)
+    with pytest.raises(ofi.Error, match=message):
+        to_program(module, X)
+    assert module.count.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("program", "inputs", "message"),
+    [
+        (nn.ReLU, [X], "cannot compile the class ReLU"),
+        (42, [X], "cannot compile a value of type int"),
+        (Training, [X], "has an optimizer"),
+        (nn.ReLU(), [X, X], "takes 2 positional arguments but 3 were given"),
+        (nn.ReLU(), [X.astype(np.int16)], "dtype int16 is not supported"),
+        (nn.ReLU(), [flow.ones(1, dtype=flow.bfloat16)], "dtype bfloat16 is not supported"),
+        (lambda x, options: x, [X, {1, 2}], "cannot pass a set"),
+        (lambda x: object(), [X], "returns a value of type object"),
+        (lambda x: np.ones(2), [X], "returns a value of type ndarray"),
+    ],
+)
+def test_bad_program_or_arguments(program, inputs, message):
+    with pytest.raises(ofi.Error, match=message):
+        to_program(program, *inputs)

@@ -1,0 +1,129 @@
+# REQUIRES: oneflow
+# RUN: %pytest %s
+import collections
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import oneflow as flow
+import pytest
+from oneflow import nn
+
+import oneflow_iree as ofi
+from oneflow_iree.compiler import Runner
+
+X = np.float32([[1, -2], [3, 4]])
+Pair = collections.namedtuple("Pair", "left right")
+
+
+@pytest.fixture(scope="module")
+def double():
+    return ofi.compile(lambda x: x * 2, X)
+
+
+def test_tensors_give_tensors_and_arrays_give_arrays(double):
+    assert isinstance(double(X), np.ndarray)
+    assert isinstance(double(flow.tensor(X)), flow.Tensor)
+    assert double(flow.tensor(X)).tolist() == [[2, -4], [6, 8]]
+
+
+@pytest.mark.parametrize(
+    "x",
+    [X.T, np.asfortranarray(X), X.astype(">f4"), np.broadcast_to(X[0], (2, 2)), flow.tensor(X).t()],
+)
+def test_any_memory_layout(double, x):
+    assert double(x).tolist() == [[2 * element for element in row] for row in x.tolist()]
+
+
+def test_nesting_is_eagers():
+    def program(pair, scale, *, named):
+        return collections.OrderedDict(
+            z=[pair.right * scale, None, 5], a=Pair(named["n"], (pair.left,))
+        )
+
+    model = ofi.compile(program, Pair(X, X[0]), 2, kwargs={"named": {"n": X[1]}})
+    result = model(Pair(X + 1, X[1]), 2, named={"n": X[0]})
+    assert type(result) is collections.OrderedDict
+    assert list(result) == ["z", "a"]
+    assert result["z"][0].tolist() == [6, 8]
+    assert result["z"][1:] == [None, 5]
+    assert result["a"].left.tolist() == [1, -2]
+    assert result["a"].right[0].tolist() == [[2, -1], [4, 5]]
+
+
+def test_a_new_shape_or_argument_compiles_one_new_variant():
+    traces = []
+    model = ofi.compile(lambda x, k: traces.append(k) or x * k, np.int32([1]), 2)
+    for _ in range(2):
+        assert model(np.int32([1, 2]), 2).tolist() == [2, 4]
+        assert model(np.int32([1]), 3).tolist() == [3]
+        assert model(np.int32([1]), 2.0).dtype == np.float32
+    assert traces == [2, 2, 3, 2.0]
+
+
+def test_every_variant_has_the_weights_of_the_first():
+    layer = nn.Linear(2, 1, bias=False)
+    nn.init.constant_(layer.weight, 1)
+    model = ofi.compile(layer, X)
+    nn.init.constant_(layer.weight, 5)
+    assert model(X).tolist() == [[-1], [7]]
+    assert model(X[:1]).tolist() == [[-1]]
+
+
+def test_results_share_no_memory():
+    weight = flow.ones(2)
+    model = ofi.compile(lambda x: (x, x, x.reshape(-1), weight), X)
+    for convert in (np.array, flow.tensor):
+        x = convert(X)
+        first, second, flat, returned_weight = model(x)
+        for result in (first, flat, returned_weight):
+            result[0] = 99
+        assert x.tolist() == second.tolist() == X.tolist()
+        assert model(convert(X + 1))[3].tolist() == [1, 1]
+        assert second.tolist() == X.tolist()
+
+
+def test_threads_get_their_own_results(double):
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda k: double(X + k), range(40)))
+    np.testing.assert_array_equal(results, [(X + k) * 2 for k in range(40)])
+
+
+def test_wrong_inputs_are_refused_and_the_model_still_works(double):
+    with pytest.raises(ofi.Error, match="takes 1 input tensor, but was given 2"):
+        double(X, X)
+    with pytest.raises(ofi.Error, match="input 0 is float64, but the model takes float32"):
+        double(X.astype(np.float64))
+    assert double(X).tolist() == (X * 2).tolist()
+
+
+def test_stages_and_the_option_that_turns_optimisation_off():
+    layer = nn.Conv2d(1, 2, 2)
+    tuned, plain = (ofi.compile(layer, X[None, None], optimize=flag) for flag in (True, False))
+    assert "oneflow.conv2d" in tuned.mlir("oneflow")
+    assert "oneflow.im2col" in tuned.mlir("optimized")
+    assert plain.mlir("optimized") == plain.mlir("oneflow")
+    assert "linalg.generic" in tuned.mlir("linalg")
+    with pytest.raises(ofi.Error, match="no stage 'tosa'"):
+        tuned.mlir("tosa")
+
+
+def graph_class(factor):
+    class Graph(nn.Graph):
+        def build(self, x):
+            return x * factor
+
+    return Graph
+
+
+def test_runners_of_classes_with_one_name_stay_apart():
+    first, second = (Runner(graph_class(k), return_numpy=True).cpu() for k in (2, 3))
+    np.testing.assert_array_equal(first(flow.tensor(X)), X * 2)
+    np.testing.assert_array_equal(second(flow.tensor(X)), X * 3)
+    np.testing.assert_array_equal(first(flow.tensor(X[0])), X[0] * 2)
+
+
+def test_runner_returns_what_it_is_asked_for():
+    assert isinstance(Runner(graph_class(2)).cpu()(flow.tensor(X)), np.ndarray)
+    assert isinstance(Runner(graph_class(2), return_numpy=False).cpu()(X), flow.Tensor)
+    with pytest.raises(ofi.Error, match="only the CPU"):
+        Runner(graph_class(2)).cuda()

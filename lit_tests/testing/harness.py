@@ -1,0 +1,76 @@
+# REQUIRES: oneflow
+# RUN: %pytest %s
+# END.
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from oneflow_iree.toolchain import find_toolchain
+
+CASES = Path(__file__).parent / "Inputs" / "misbehaving.py"
+
+
+def differential(*arguments):
+    command = [sys.executable, "-m", "oneflow_iree.testing", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder, real = tmp_path_factory.mktemp("toolchain"), find_toolchain()
+    (folder / "iree-run-module").symlink_to(real.program("iree-run-module"))
+    crash_on_777 = 'grep -qs "tensor<777x" input.mlir && kill -SEGV $$'
+    compiler = shlex.quote(str(real.program("iree-compile")))
+    (folder / "iree-compile").write_text(f'#!/bin/sh\n{crash_on_777}\nexec {compiler} "$@"\n')
+    (folder / "iree-compile").chmod(0o755)
+    return differential(CASES, "--verbose", "--timeout=10", f"--toolchain={folder}")
+
+
+def test_each_case_is_reported_by_name(finished):
+    assert sorted(re.findall(r"^[A-Z]+: .*", finished.stdout, re.MULTILINE)) == [
+        "CRASH: crashes (capture)",
+        "FAIL: breaks the compiler (compile)",
+        "FAIL: no error (compare)",
+        "FAIL: other error (capture)",
+        "FAIL: other stage (compare)",
+        "FAIL: vacuous model (compare)",
+        "FAIL: wrong op (capture)",
+        "FAIL: wrong value (compare)",
+        "PASS: after",
+        "PASS: before",
+        "PASS: model",
+        "PASS: other toolchain",
+        "PASS: slack",
+        "TIMEOUT: hangs (capture)",
+        "XFAIL: known (compare)",
+        "XPASS: mended",
+    ]
+    assert finished.stdout.endswith("5 passed, 10 failed, 1 failed as expected\n")
+    assert finished.returncode == 1
+
+
+def test_the_rerun_command_runs_that_case_alone(finished):
+    command = re.search(r"rerun: (.*breaks the compiler.*)", finished.stdout)[1]
+    again = subprocess.run(shlex.split(command), capture_output=True, text=True, check=False)
+    assert "crashed (SIGSEGV)" in again.stdout
+    assert again.stdout.endswith("0 passed, 1 failed\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", [], "has no case to run"),
+        ("case('a', abs)", ["--case=b"], "has no case named 'b'"),
+        ("case('a', abs); case('a', abs)", [], "two cases are named 'a'"),
+        ("case('a', abs, slow=True)", [], "has no case to run"),
+    ],
+)
+def test_a_file_that_runs_nothing_fails(tmp_path, text, options, message):
+    (tmp_path / "cases.py").write_text(f"from oneflow_iree.testing import case\n{text}")
+    finished = differential(tmp_path / "cases.py", *options)
+    assert finished.returncode == 2
+    assert message in finished.stderr
