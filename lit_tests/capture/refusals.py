@@ -51,7 +51,7 @@ class Training(nn.Graph):
         ),
         (lambda x: x * WEIGHT * {}["scale"], "KeyError: 'scale'"),
         (lambda x: x.to(flow.bfloat16), "dtype .* is not supported"),
-        (lambda x: WEIGHT.add_(x), "changes the tensor 'tensor#0'"),
+        (lambda x: WEIGHT.add_(x * 2), "changes the tensor 'tensor#0'"),
         (lambda x: WEIGHT.zero_() + x, "changes the tensor 'tensor#0'"),
         (lambda x: ofi.compile(flow.relu, X), "while OneFlow is tracing"),
     ],

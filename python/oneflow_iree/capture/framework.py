@@ -27,7 +27,7 @@ def import_oneflow() -> Any:
 
 
 def is_tracing() -> bool:
-    """Whether OneFlow's ops are lazy. That holds for one thread, so hooks leave the others alone."""
+    """Whether OneFlow's ops are lazy. That holds for one thread, so hooks spare the others."""
     return bool(sys.modules["oneflow"]._oneflow_internal.lazy_mode.is_enabled())
 
 
