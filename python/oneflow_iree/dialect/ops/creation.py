@@ -15,7 +15,6 @@ define(
 )
 define("tensor_constant", "in -> out", shape=INTS, dtype=DTYPE)
 define("empty", "-> out", shape=INTS, dtype=DTYPE, ignored="device_type device_id")
-define("ones_like zero_like", "like -> out")
 define("fill_", "in -> out", is_floating_value=False, floating_value=0.0, integral_value=0)
 define("fill_tensor_", "in value -> out")
 define("eye", "-> out", rows=INT, cols=INT, dtype=DTYPE)

@@ -4,7 +4,6 @@ from oneflow_iree.dialect.attributes import INT, INTS
 from oneflow_iree.dialect.spec import define
 
 define("identity amp_white_identity amp_black_identity", "in -> out", elementwise=True)
-define("copy", "in -> out", elementwise=True, ignored="device_type device_id")
 define("reshape", "in -> out", shape=INTS)
 define("reshape_like", "in like -> out")
 define("expand", "in -> out", expand_shape=INTS)

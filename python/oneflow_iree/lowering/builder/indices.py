@@ -1,4 +1,4 @@
-"""Indices that come from data. Each is checked, and clamped in case its op runs before the check."""
+"""Indices that come from data. Each is checked, and clamped in case the check runs late."""
 
 from __future__ import annotations
 

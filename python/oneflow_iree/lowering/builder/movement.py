@@ -11,7 +11,8 @@ from iree.compiler import ir
 from oneflow_iree.dialect.attributes import to_mlir
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, segments
-from oneflow_iree.lowering.builder.scalars import constant
+from oneflow_iree.lowering.builder.loops import Read, loops, tabulate
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
@@ -22,6 +23,7 @@ from oneflow_iree.lowering.builder.tensors import (
     split_sizes,
     type_of,
 )
+from oneflow_iree.tensor_types import BOOL
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -107,7 +109,10 @@ def slice_axes(
 def update_slice(
     x: Tensor, update: Tensor, starts: Sequence[Size], steps: Sequence[int] | None = None
 ) -> Tensor:
-    """`x` with `update` in place of the elements that `slice_axes` would take."""
+    """`x` with `update` in place of the elements that `slice_axes` would take.
+
+    If `update` may be computed from `x`, pass a `snapshot` of it.
+    """
     if update.type.is_empty:
         return x
     value = _slice_op("tensor.insert_slice", [update, x], x.mlir.type, starts, update.shape, steps)
@@ -180,6 +185,19 @@ def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:
 def materialized(x: Tensor) -> Tensor:
     """`x`, computed in full: IREE fuses nothing across it. It works around fusions that fail."""
     return Tensor(emit("util.optimization_barrier", [x.mlir], x.mlir.type), x.shape, x.dtype)
+
+
+def snapshot(x: Tensor) -> Tensor:
+    """`x`, computed in full and in memory of its own, to be written into another tensor.
+
+    IREE updates a tensor in place even while the same dispatch reads it. A barrier alone does not
+    help, since IREE does not see that its result shares memory with its operand. IREE also drops
+    a plain copy, so this one depends on a condition that it cannot see through.
+    """
+    true = constant(True, BOOL).mlir
+    hidden = Scalar(emit("util.optimization_barrier", [true], true.type), BOOL)
+    over = loops(*x.shape)
+    return materialized(tabulate(over, [Read(x, *over)], lambda e: select(hidden, e, 0), x.dtype))
 
 
 def _plus(size: Size, amount: Size) -> Size:

@@ -12,7 +12,7 @@ from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.indices import clamped, flat_position, require_in_range
 from oneflow_iree.lowering.builder.loops import loops, tabulate
 from oneflow_iree.lowering.builder.maps import broadcast_read, elementwise
-from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.movement import materialized, reshape, snapshot
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Tensor, exceeds, product, type_of
 from oneflow_iree.tensor_types import INT64
@@ -76,10 +76,14 @@ def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine:
     # One axis of updates, and indices with an axis of coordinates: all versions of IREE take that.
     count = product(rows.shape)
     table = reshape(x, [product(x.shape[:depth]), *row_shape])
-    operands = [reshape(updates, [count, *row_shape]), reshape(rows, [count, 1]), table]
+    # IREE would fuse what computes these into the scatter, and hold all of it on the stack.
+    inputs = (
+        snapshot(reshape(updates, [count, *row_shape])),
+        materialized(reshape(rows, [count, 1])),
+    )
     operation = create(
         "iree_linalg_ext.scatter",
-        [operand.mlir for operand in operands],
+        [operand.mlir for operand in (*inputs, table)],
         [table.mlir.type],
         regions=1,
         dimension_map=ir.DenseI64ArrayAttr.get([0]),

@@ -40,16 +40,6 @@ def empty(*, shape: tuple[int, ...], dtype: DType) -> Tensor:
     return full(shape, 0, dtype)
 
 
-@lowers("ones_like")
-def ones_like(like: Tensor) -> Tensor:
-    return full(like.shape, 1, like.dtype)
-
-
-@lowers("zero_like")
-def zero_like(like: Tensor) -> Tensor:
-    return full(like.shape, 0, like.dtype)
-
-
 @lowers("fill_")
 def fill(
     x: Tensor, *, is_floating_value: bool, floating_value: float, integral_value: int

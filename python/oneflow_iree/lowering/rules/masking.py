@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from oneflow_iree.dialect.ops.masking import given_scalar
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
@@ -37,8 +35,8 @@ def where_scalar_y(condition: Scalar, x: Scalar, *, context: Context) -> Scalar:
 @lowers("where_scalar_xy")
 def where_scalar_xy(condition: Tensor, *, context: Context) -> Tensor:
     x, y = _scalar(context, "x_"), _scalar(context, "y_")
-    dtype = np.dtype(type(x))
-    return elementwise(lambda holds: select(holds, constant(x, dtype), y), condition)
+    dtype = context.result_types[0].dtype  # for floats, the default dtype at the time of the trace
+    return elementwise(lambda holds: select(holds, constant(x, dtype), y), condition, dtype=dtype)
 
 
 @lowers_elementwise("masked_fill")

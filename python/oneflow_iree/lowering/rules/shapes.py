@@ -6,11 +6,12 @@ from dataclasses import replace
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
+from oneflow_iree.lowering.builder.movement import snapshot
 from oneflow_iree.lowering.builder.tensors import exceeds, type_of
 from oneflow_iree.lowering.registry import lowers
 
 
-@lowers("identity", "amp_white_identity", "amp_black_identity", "copy")
+@lowers("identity", "amp_white_identity", "amp_black_identity")
 def identity(x: Tensor) -> Tensor:
     return x
 
@@ -86,7 +87,7 @@ def slice_update(
         raise Error(f"needs a value of the type {needed}, not {update.type}")
     if update.shape == x.shape:
         return update
-    return builder.update_slice(x, update, [indices.start for indices in taken], step)
+    return builder.update_slice(x, snapshot(update), [indices.start for indices in taken], step)
 
 
 def _sliced_indices(
