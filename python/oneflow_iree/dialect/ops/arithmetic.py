@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from oneflow_iree.dialect.attributes import DTYPE, Attributes
+from oneflow_iree.dialect.attributes import DTYPE, FLOATS, Attributes
 from oneflow_iree.dialect.spec import define
 
 SCALAR_OPERAND: dict[str, Any] = {
@@ -16,11 +16,19 @@ SCALAR_OPERAND: dict[str, Any] = {
         else "needs has_int_operand or has_float_operand to be true"
     ),
 }
+_LOWER_BOUND: dict[str, Any] = {"floating_min": 0.0, "integral_min": 0}
+_UPPER_BOUND: dict[str, Any] = {"floating_max": 0.0, "integral_max": 0}
 
 define("add_n", "in* -> out", elementwise=True)
-define("broadcast_add broadcast_sub broadcast_mul broadcast_div", "x y -> z", elementwise=True)
-define("scalar_add scalar_mul scalar_div", "in -> out", elementwise=True, **SCALAR_OPERAND)
-define("rsqrt", "x -> y", elementwise=True)
+define("broadcast_add broadcast_sub broadcast_mul", "x y -> z", elementwise=True)
+define("scalar_add scalar_mul", "in -> out", elementwise=True, **SCALAR_OPERAND)
+define("negative abs sign", "x -> y", elementwise=True)
+define("elementwise_maximum elementwise_minimum", "x y -> z", elementwise=True)
+define("broadcast_maximum broadcast_minimum", "x y -> z", elementwise=True)
+define("clip_by_scalar", "x -> y", elementwise=True, **_LOWER_BOUND, **_UPPER_BOUND)
+define("clip_by_scalar_min", "x -> y", elementwise=True, **_LOWER_BOUND)
+define("clip_by_scalar_max", "x -> y", elementwise=True, **_UPPER_BOUND)
+define("fused_weighted_sum", "in* -> out", elementwise=True, weights=FLOATS, alpha=1.0)
 define("cast", "in -> out", elementwise=True, dtype=DTYPE)
 define("bias_add", "a b -> out", axis=0)
 

@@ -1,25 +1,20 @@
-"""Mathematical functions of one element."""
+"""Mathematical functions of one element, accurate over the whole range of float32 and float64."""
 
 from __future__ import annotations
 
-from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.scalars import Scalar
-from oneflow_iree.tensor_types import FLOAT32
+import math
+from collections.abc import Callable
+from decimal import Decimal
 
+from oneflow_iree.lowering.builder import float64
+from oneflow_iree.lowering.builder.floats import exact as exact
+from oneflow_iree.lowering.builder.floats import with_sign_of
+from oneflow_iree.lowering.builder.polynomials import interpolated
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
+from oneflow_iree.tensor_types import FLOAT64
 
-def exact(name: str, x: Scalar) -> Scalar:
-    """An op of MLIR's math dialect that processors compute exactly, at any width."""
-    if not x.is_float:
-        raise Error(f"does not support {x.dtype}; cast to a float first")
-    return Scalar(emit(f"math.{name}", [x.mlir], x.mlir.type), x.dtype)
-
-
-def approximated(name: str, x: Scalar) -> Scalar:
-    """An op that IREE expands to a polynomial, which it has only for float32."""
-    if x.is_float and x.dtype != FLOAT32:
-        raise Error(f"does not support {x.dtype}, for which IREE has no {name}; cast to float32")
-    return exact(name, x)
+_ERFC_UNDERFLOWS = 26.6
+_ERFC_SCALE = 3.0
 
 
 def sqrt(x: Scalar) -> Scalar:
@@ -27,16 +22,55 @@ def sqrt(x: Scalar) -> Scalar:
 
 
 def exp(x: Scalar) -> Scalar:
-    return approximated("exp", x)
+    return _by_width(x, "exp", float64.exp)
+
+
+def expm1(x: Scalar) -> Scalar:
+    return _by_width(x, "expm1", float64.expm1)
 
 
 def log(x: Scalar) -> Scalar:
-    return approximated("log", x)
+    return _by_width(x, "log", float64.log)
+
+
+def log2(x: Scalar) -> Scalar:
+    return _by_width(x, "log2", float64.log2)
+
+
+def log1p(x: Scalar) -> Scalar:
+    return _by_width(x, "log1p", float64.log1p)
 
 
 def tanh(x: Scalar) -> Scalar:
-    return approximated("tanh", x)
+    return _by_width(x, "tanh", float64.tanh)
 
 
 def erf(x: Scalar) -> Scalar:
-    return approximated("erf", x)
+    return _by_width(x, "erf", _float64_erf)
+
+
+def erfc(x: Scalar) -> Scalar:
+    # Without its Gaussian factor, the tail is nearly a straight line in this variable.
+    t = _ERFC_SCALE / (_ERFC_SCALE + minimum(abs(x), _ERFC_UNDERFLOWS))
+    lowest = _ERFC_SCALE / (_ERFC_SCALE + _ERFC_UNDERFLOWS)
+    tail = exp(-(x * x)) * t * interpolated(_erfc_slope, t, lowest, 1, float64_terms=22)
+    return select(x < 0, 2 - tail, select(x.equals(0), 1, tail))
+
+
+def _by_width(x: Scalar, name: str, in_float64: Callable[[Scalar], Scalar]) -> Scalar:
+    """IREE expands the op `name` to a good polynomial, but only for float32."""
+    return in_float64(x) if x.dtype == FLOAT64 else exact(name, x)
+
+
+def _float64_erf(x: Scalar) -> Scalar:
+    near_zero = x * interpolated(_erf_slope, x * x, 0, 1, float64_terms=13)
+    return select(abs(x) < 1, near_zero, with_sign_of(x, 1 - erfc(abs(x))))
+
+
+def _erf_slope(square: float) -> float:
+    return math.erf(math.sqrt(square)) / math.sqrt(square)
+
+
+def _erfc_slope(t: float) -> float:
+    x = _ERFC_SCALE / t - _ERFC_SCALE
+    return float(Decimal(math.erfc(x)) * (Decimal(x) ** 2).exp()) / t

@@ -170,6 +170,12 @@ class Scalar:
     def __xor__(self, other: Operand) -> Scalar:
         return _binary(self, other, i="xori", u="xori", b="xori")
 
+    def __lshift__(self, other: Operand) -> Scalar:
+        return _binary(self, other, i="shli", u="shli")
+
+    def __rshift__(self, other: Operand) -> Scalar:
+        return _binary(self, other, i="shrsi", u="shrui")
+
     def __invert__(self) -> Scalar:
         return self ^ -1
 
@@ -177,6 +183,11 @@ class Scalar:
         if self.is_float:
             return Scalar(emit("arith.negf", [self.mlir], self.mlir.type), self.dtype)
         return 0 - self
+
+    def __abs__(self) -> Scalar:
+        if self.is_float:
+            return Scalar(emit("math.absf", [self.mlir], self.mlir.type), self.dtype)
+        return maximum(self, -self) if self.dtype.kind == "i" else self
 
     __radd__ = __add__
     __rmul__ = __mul__

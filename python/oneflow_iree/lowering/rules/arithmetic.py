@@ -2,23 +2,24 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 
 from oneflow_iree.dialect.ops.arithmetic import scalar_operand
+from oneflow_iree.errors import Error
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
     along,
     elementwise,
-    full,
     maximum,
     minimum,
     select,
 )
-from oneflow_iree.lowering.builder.functions import sqrt
-from oneflow_iree.lowering.builder.guards import require_all
+from oneflow_iree.lowering.builder.floats import to_integer
+from oneflow_iree.lowering.builder.numbers import with_number
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import FLOAT32, INT8, INT32, UINT8, DType
+from oneflow_iree.tensor_types import BOOL, FLOAT32, INT8, INT32, UINT8, DType
 
 # Eager adds tensors of one shape with oneDNN, which sums these dtypes in float32 and saturates.
 _SATURATION_BOUNDS = {INT8: (-128, 127), UINT8: (0, 255), INT32: (-(2**31), 2**31 - 128)}
@@ -50,7 +51,8 @@ def add(x: Scalar, y: Scalar) -> Scalar:
 
 @lowers_elementwise("broadcast_sub")
 def subtract(x: Scalar, y: Scalar) -> Scalar:
-    return x - y
+    # oneDNN saturates, so False - True is False.
+    return x & ~y if x.dtype == BOOL else x - y
 
 
 @lowers_elementwise("broadcast_mul")
@@ -58,41 +60,66 @@ def multiply(x: Scalar, y: Scalar) -> Scalar:
     return x * y
 
 
-@lowers("broadcast_div")
-def divide(x: Tensor, y: Tensor) -> Tensor:
-    if x.dtype.kind == "f":
-        return elementwise(operator.truediv, x, y)
-    require_all(lambda divisor: divisor.differs_from(0), y, problem="integer division by zero")
-    return elementwise(_quotient, x, y)
+@lowers("scalar_add")
+def scalar_add(x: Tensor, *, context: Context) -> Tensor:
+    return with_number(add, x, scalar_operand(context.attributes))
 
 
-def _quotient(x: Scalar, y: Scalar) -> Scalar:
-    """Integer division that cannot trap, as the processor's does on x / 0 and on lowest / -1."""
-    if x.dtype.kind != "i":
-        return x / select(y.equals(0), 1, y)
-    return select(y.equals(-1), -x, x / select(y.equals(0) | y.equals(-1), 1, y))
+@lowers("scalar_mul")
+def scalar_multiply(x: Tensor, *, context: Context) -> Tensor:
+    return with_number(multiply, x, scalar_operand(context.attributes))
 
 
-@lowers_elementwise("scalar_add")
-def scalar_add(x: Scalar, *, context: Context) -> Scalar:
-    return x + scalar_operand(context.attributes)
+@lowers("fused_weighted_sum")
+def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float) -> Tensor:
+    if len(weights) != len(inputs):
+        raise Error(f"needs a weight for each of its {len(inputs)} operands, not {len(weights)}")
+
+    def total(*elements: Scalar) -> Scalar:
+        return functools.reduce(add, map(operator.mul, elements, weights)) * alpha
+
+    return elementwise(total, *inputs)
 
 
-@lowers_elementwise("scalar_mul")
-def scalar_multiply(x: Scalar, *, context: Context) -> Scalar:
-    return x * scalar_operand(context.attributes)
+@lowers_elementwise("negative")
+def negative(x: Scalar) -> Scalar:
+    return -x
 
 
-@lowers("scalar_div")
-def scalar_divide(x: Tensor, *, context: Context) -> Tensor:
-    return divide(x, full([], scalar_operand(context.attributes), x.dtype))
+@lowers_elementwise("abs")
+def absolute(x: Scalar) -> Scalar:
+    return abs(x)
 
 
-@lowers_elementwise("rsqrt")
-def rsqrt(x: Scalar) -> Scalar:
-    return 1 / sqrt(x)
+@lowers_elementwise("sign")
+def sign(x: Scalar) -> Scalar:
+    return select(x > 0, 1, select(x < 0, -1, x.like(0)))
+
+
+lowers_elementwise("elementwise_maximum", "broadcast_maximum")(maximum)
+lowers_elementwise("elementwise_minimum", "broadcast_minimum")(minimum)
+
+
+@lowers_elementwise("clip_by_scalar_min")
+def clip_below(x: Scalar, *, floating_min: float, integral_min: int) -> Scalar:
+    return maximum(x, floating_min if x.is_float else integral_min)
+
+
+@lowers_elementwise("clip_by_scalar_max")
+def clip_above(x: Scalar, *, floating_max: float, integral_max: int) -> Scalar:
+    return minimum(x, floating_max if x.is_float else integral_max)
+
+
+@lowers_elementwise("clip_by_scalar")
+def clip(
+    x: Scalar, *, floating_min: float, integral_min: int, floating_max: float, integral_max: int
+) -> Scalar:
+    raised = clip_below(x, floating_min=floating_min, integral_min=integral_min)
+    return clip_above(raised, floating_max=floating_max, integral_max=integral_max)
 
 
 @lowers("cast")
 def cast(x: Tensor, *, dtype: DType) -> Tensor:
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        return elementwise(lambda element: to_integer(element, dtype), x)
     return builder.cast(x, dtype)

@@ -1,0 +1,28 @@
+"""Comparisons, logic, and tests of one element."""
+
+from typing import Any
+
+from oneflow_iree.dialect.ops.arithmetic import SCALAR_OPERAND
+from oneflow_iree.dialect.spec import define
+
+_RELATIONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_CONNECTIVES = ("and", "or", "xor")
+_PREDICATE: dict[str, Any] = {"elementwise": True, "predicate": True}
+
+for name in _RELATIONS:
+    define(f"broadcast_{name}", "x y -> z", **_PREDICATE)
+for name in _CONNECTIVES:
+    define(f"broadcast_logical_{name}", "x y -> z", **_PREDICATE)
+for name in (*_RELATIONS, *_CONNECTIVES):
+    define(f"scalar_logical_{name}", "in -> out", **_PREDICATE, **SCALAR_OPERAND)
+define(
+    "broadcast_isclose_eq_nan broadcast_isclose_neq_nan",
+    "x y -> z",
+    ignored="equal_nan",
+    atol=1e-8,
+    rtol=1e-5,
+    **_PREDICATE,
+)
+define("logical_not", "x -> y", **_PREDICATE)
+define("isnan isinf isfinite", "in -> out", **_PREDICATE)
+define("not_equal_zero", "x -> y", elementwise=True)
