@@ -72,6 +72,24 @@ def test_forward_hooks_run_as_in_eager():
     assert ofi.compile(Wrapper(module), X)(X).tolist() == [[3, 0], [9, 12]]
 
 
+def test_a_container_that_a_hook_shares_with_its_module():
+    class Tapped(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.ReLU()
+            self.taps = taps = {}
+            self.layer.register_forward_hook(lambda _, inputs, output: taps.update(relu=output))
+
+        def forward(self, x):
+            self.layer(x)
+            return self.taps["relu"]
+
+    module = Tapped()
+    stale = module(X)
+    assert ofi.compile(module, X)(X * 2).tolist() == [[2, 0], [6, 8]]
+    assert module.taps["relu"] is stale
+
+
 def test_another_thread_stays_eager_during_a_trace():
     seen = []
 

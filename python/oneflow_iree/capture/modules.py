@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import collections
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,13 +10,15 @@ from typing import Any
 from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.capture.sources import caller_named
 
+_CONTAINERS = (dict, collections.OrderedDict, collections.defaultdict, list, set)
 _TENSOR_TABLES = ("_parameters", "_buffers")
 
 
 class ModuleWatcher:
     def __init__(self) -> None:
         self._paths: dict[int, str] = {}
-        self._saved: list[tuple[Any, dict[str, Any]]] = []
+        self._modules: list[Any] = []
+        self._saved: list[tuple[Any, Any]] = []
         self._prefixes: set[str] = set()
         self._tensor_names: dict[int, tuple[str, Any]] = {}
         self.replaced: set[str] = set()
@@ -29,7 +31,7 @@ class ModuleWatcher:
         for path, module in root.named_modules(prefix=prefix):
             if id(module) not in self._paths:
                 self._paths[id(module)] = path
-                self._isolate(module)
+                self._save(module)
                 for name, tensor in _tensors_of(module):
                     full_name = f"{path}.{name}" if path else name
                     self._tensor_names.setdefault(id(tensor), (full_name, tensor))
@@ -47,21 +49,20 @@ class ModuleWatcher:
         try:
             yield
         finally:
-            held = {id(x) for module, _ in self._saved for _, x in _tensors_of(module)}
+            held = {id(x) for module in self._modules for _, x in _tensors_of(module)}
             self.replaced = {
                 name for key, (name, _) in self._tensor_names.items() if key not in held
             }
-            for module, attributes in self._saved:
-                vars(module).clear()
-                vars(module).update(attributes)
+            for container, content in reversed(self._saved):
+                container.clear()
+                (container.extend if isinstance(container, list) else container.update)(content)
 
-    def _isolate(self, module: Any) -> None:
-        """Give the module copies of its containers, so that the originals stay as they are."""
+    def _save(self, module: Any) -> None:
+        """Save what its containers hold. They stay in place, since hooks may share them."""
         attributes = vars(module)
-        self._saved.append((module, dict(attributes)))
-        for name, value in attributes.items():
-            if isinstance(value, dict | list | set):
-                attributes[name] = copy.copy(value)
+        self._modules.append(module)
+        containers = [x for x in (attributes, *attributes.values()) if type(x) in _CONTAINERS]
+        self._saved += [(container, container.copy()) for container in containers]
         # OneFlow would make a strided weight contiguous in place, and so untie it from its base.
         with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
             for table in (attributes, *(attributes[name] for name in _TENSOR_TABLES)):
