@@ -70,7 +70,8 @@ func.func @in_top_k(%a: tensor<2xi64>, %b: tensor<2x3xf32>) -> tensor<2xi1> {
 // CHECK-LABEL: @median(
 // CHECK: tensor.collapse_shape
 // CHECK: %[[SORTED:.+]]:2 = scf.for
-// CHECK: tensor.extract_slice %[[SORTED]]#0[2] [1] [1]
+// CHECK: scf.yield
+// CHECK: tensor.extract %[[SORTED]]#0
 func.func @median(%a: tensor<2x3xi32>) -> tensor<i32> {
   %0 = "oneflow.median"(%a) : (tensor<2x3xi32>) -> tensor<i32>
   return %0 : tensor<i32>
@@ -78,9 +79,11 @@ func.func @median(%a: tensor<2x3xi32>) -> tensor<i32> {
 
 // CHECK-LABEL: @median_with_indices(
 // CHECK: %[[SORTED:.+]]:2 = scf.for
-// CHECK: tensor.extract_slice %[[SORTED]]#0[0, 2] [2, 1]
-// CHECK: tensor.extract_slice %[[SORTED]]#1[0, 2] [2, 1]
 // CHECK: "parallel", "reduction"
+// CHECK: %[[MIDDLE:.+]] = arith.constant 2 : i64
+// CHECK: arith.select %{{.+}}, %{{.+}}, %[[MIDDLE]]
+// CHECK: tensor.extract %[[SORTED]]#0
+// CHECK: tensor.extract %[[SORTED]]#1
 func.func @median_with_indices(%a: tensor<2x5xf32>) -> (tensor<2xf32>, tensor<2xi64>) {
   %0, %1 = "oneflow.median_with_indices"(%a) : (tensor<2x5xf32>) -> (tensor<2xf32>, tensor<2xi64>)
   return %0, %1 : tensor<2xf32>, tensor<2xi64>

@@ -138,7 +138,12 @@ case("var/float16", lambda x: x.var(0), f16(30, 4), slow=True)
 case("std/axis", lambda x: x.std(1), f32(3, 20))
 case("std/biased", lambda x: x.std([0, 1], unbiased=False, keepdim=True), f32(3, 4, 5), slow=True)
 case("std/float64", flow.std, f64(6, 7), slow=True)
-case("logsumexp", lambda x: flow.logsumexp(x, 1), f32(3, 20, low=-200, high=200), slow=True)
+case("logsumexp/keepdim", lambda x: flow.logsumexp(x, 1, True), WITH_NANS, slow=True)
+case("logsumexp/far_out", lambda x: flow.logsumexp(x, 1, True), f32(3, 20, low=-200, high=200))
+# Without keepdim, OneFlow writes through a view that it makes inside the function.
+case(
+    "logsumexp", lambda x: flow.logsumexp(x, 1), f32(3, 20), raises="cannot be followed", slow=True
+)
 
 
 def sqrt_square_sum(x):

@@ -76,6 +76,13 @@ case("topk/more_than_there_are", topk(9), f32(2, 4), slow=True)
 case("topk/by_sorting", topk(150), i32(2, 300))
 case("topk/logits", topk(50), f32(1, 50_000))
 case("topk/proposals", topk(1000), f32(50_000), slow=True)
+case(
+    "topk/twice",
+    lambda a, b: (*topk(3)(a), *topk(3)(b), *sort()(a), a),
+    f32(2, 9),
+    f32(2, 9),
+    slow=True,
+)
 case("topk/vector", topk(2), f32(7), slow=True)
 case("topk/nan", topk(3), WITH_NANS, expected=picked(DESCENDING[:, :3]))
 case("topk/unsorted", lambda x: x.topk(4, 1, sorted=False)[0].sum(1), f32(3, 20), slow=True)
@@ -126,6 +133,13 @@ case("searchsorted/right", search(right=True, out_int32=True), STEPS, TIES)
 case("searchsorted/rows", search(), np.sort(TIES), f32(4, 9, low=-3, high=3))
 case("searchsorted/not_finite", search(), STEPS, WITH_NANS, slow=True)
 case("searchsorted/unsorted", search(), f32(13), f32(20), slow=True)
+case(
+    "searchsorted/fused",
+    lambda steps, x: search()(steps * 2, x + 1).sum(1),
+    STEPS,
+    f32(16, 64),
+    slow=True,
+)
 case("searchsorted/one_step", search(), np.float32([0]), f32(9), slow=True)
 case("searchsorted/no_steps", lambda x: flow.searchsorted(x[:, :0], x), f32(2, 3), slow=True)
 case("searchsorted/long", search(), np.linspace(-3, 3, 100_000), f64(5000), slow=True)

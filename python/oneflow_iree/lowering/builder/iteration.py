@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from iree.compiler import ir
 
@@ -14,7 +14,7 @@ from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full
 from oneflow_iree.tensor_types import INT64
 
-Carried = TypeVar("Carried", Tensor, Scalar)
+Carried = TypeVar("Carried", bound=Tensor | Scalar)
 
 
 def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried) -> list[Carried]:
@@ -37,8 +37,8 @@ def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried
 
 def _like(start: Carried, value: ir.Value) -> Carried:
     if isinstance(start, Tensor):
-        return Tensor(value, start.shape, start.dtype)
-    return Scalar(value, start.dtype)
+        return cast(Carried, Tensor(value, start.shape, start.dtype))
+    return cast(Carried, Scalar(value, start.dtype))
 
 
 def bit_length(size: Size) -> Size:

@@ -12,6 +12,7 @@ from oneflow_iree.lowering.builder import (
     maximum,
     minimum,
     product,
+    reduce,
     reshape,
     select,
     slice_axes,
@@ -19,7 +20,6 @@ from oneflow_iree.lowering.builder import (
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.iteration import repeat
 from oneflow_iree.lowering.builder.ordering import index_of_largest
-from oneflow_iree.lowering.builder.rows import pick_from_rows
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.tensor_types import BOOL, FLOAT64
 
@@ -75,6 +75,6 @@ def _eliminate(step: Scalar, rows: Tensor, is_regular: Tensor) -> list[Tensor]:
         cleared = rows.gather(matrix, source, column) - factor * of_pivot_row
         return select(row.equals(step), of_pivot_row / pivot, cleared)
 
-    pivots = pick_from_rows(magnitudes, pivot_rows)
+    pivots = reduce(magnitudes, [1], 0, maximum)
     is_regular = elementwise(lambda flag, pivot: flag & pivot.differs_from(0), is_regular, pivots)
     return [from_indices(rows.shape, updated, FLOAT64), is_regular]

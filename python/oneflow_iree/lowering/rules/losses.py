@@ -11,6 +11,7 @@ from oneflow_iree.lowering.builder import (
     elementwise,
     functions,
     loops,
+    materialized,
     maximum,
     product,
     reshape,
@@ -134,7 +135,8 @@ def combined_margin(x: Tensor, label: Tensor, *, m1: float, m2: float, m3: float
         return select(own.to(INT64).equals(column.value), moved, cosine)
 
     angles = elementwise(angle, pick_from_rows(cosines, labels), labels)
-    moved = elementwise(lambda theta: cos(theta * m1 + m2) - m3, angles)
+    # If it were fused, each sample's cosine would be computed again for each class.
+    moved = materialized(elementwise(lambda theta: cos(theta * m1 + m2) - m3, angles))
     reads = [Read(cosines, sample, column), Read(labels, sample), Read(moved, sample)]
     y = tabulate([sample, column], reads, with_margin)
     return [reshape(y, x.shape), reshape(angles, label.shape)]

@@ -6,7 +6,6 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
-    Size,
     Tensor,
     accumulate,
     cast,
@@ -18,6 +17,7 @@ from oneflow_iree.lowering.builder import (
     reshape,
     select,
     slice_axes,
+    sum_over,
     tabulate,
 )
 from oneflow_iree.lowering.builder.guards import require_all
@@ -85,20 +85,15 @@ def median(x: Tensor) -> Tensor:
 def median_with_indices(x: Tensor) -> list[Tensor]:
     """The lower of the two middle elements, or the first NaN."""
     x = _with_an_axis(x)
-    values, places = (_column(sorted_x, (x.shape[-1] - 1) // 2) for sorted_x in sort(x))
-    places = cast(places, INT64)
-    if x.dtype.kind != "f":
-        return [values, places]
-    largest_place = index_of_largest(x)
-    largest = pick_from_rows(x, largest_place)
+    values, places = sort(x)
+    nans = sum_over(elementwise(Scalar.is_nan, values, dtype=INT64), [-1])
+    length = x.shape[-1]
 
-    def unless_nan(top: Scalar, of_nan: Scalar, of_middle: Scalar) -> Scalar:
-        return select(top.is_nan(), of_nan, of_middle)
+    def position(count: Scalar) -> Scalar:
+        return select(count > 0, length - count, (length - 1) // 2)
 
-    return [
-        elementwise(unless_nan, largest, largest, values),
-        elementwise(unless_nan, largest, largest_place, places),
-    ]
+    positions = elementwise(position, nans)
+    return [pick_from_rows(values, positions), cast(pick_from_rows(places, positions), INT64)]
 
 
 @lowers("searchsorted")
@@ -129,8 +124,3 @@ def _with_an_axis(x: Tensor) -> Tensor:
     if x.rank and x.shape[-1] == 0:
         raise Error("needs an axis that has elements")
     return x if x.rank else reshape(x, [1])
-
-
-def _column(x: Tensor, index: Size) -> Tensor:
-    *batch, _ = x.shape
-    return reshape(slice_axes(x, [*[0] * len(batch), index], [*batch, 1]), batch)
