@@ -91,3 +91,77 @@ func.func @pad(%a: tensor<2x4xf32>) -> tensor<5x3xf32> {
   %0 = "oneflow.pad"(%a) {padding_before = [1, -1], padding_after = [2, 0], floating_constant_value = 1.5} : (tensor<2x4xf32>) -> tensor<5x3xf32>
   return %0 : tensor<5x3xf32>
 }
+
+// CHECK-LABEL: @amp_white_identity(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK-NEXT: return %[[X]]
+func.func @amp_white_identity(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "oneflow.amp_white_identity"(%a) : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @amp_black_identity(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK-NEXT: return %[[X]]
+func.func @amp_black_identity(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "oneflow.amp_black_identity"(%a) : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @reshape_like(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK: tensor.collapse_shape %[[X]] {{.*}} into tensor<6xf32>
+func.func @reshape_like(%a: tensor<2x3xf32>, %b: tensor<6xi32>) -> tensor<6xf32> {
+  %0 = "oneflow.reshape_like"(%a, %b) : (tensor<2x3xf32>, tensor<6xi32>) -> tensor<6xf32>
+  return %0 : tensor<6xf32>
+}
+
+// CHECK-LABEL: @expand(
+// CHECK: linalg.generic {{.*}}(d0, d1, d2) -> (d1)>{{.*}} outs(%{{.+}} : tensor<2x3x4xf32>)
+func.func @expand(%a: tensor<3x1xf32>) -> tensor<2x3x4xf32> {
+  %0 = "oneflow.expand"(%a) {expand_shape = [2, 3, 4]} : (tensor<3x1xf32>) -> tensor<2x3x4xf32>
+  return %0 : tensor<2x3x4xf32>
+}
+
+// CHECK-LABEL: @broadcast_like(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK: linalg.generic {{.*}}(d0, d1) -> (d0)>{{.*}} ins(%[[X]] : tensor<2xf32>)
+func.func @broadcast_like(%a: tensor<2xf32>, %b: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %0 = "oneflow.broadcast_like"(%a, %b) {broadcast_axes = [1]} : (tensor<2xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %0 : tensor<2x3xf32>
+}
+
+// CHECK-LABEL: @narrow(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK: tensor.extract_slice %[[X]][0, 1] [3, 2] [1, 1]
+func.func @narrow(%a: tensor<3x5xf32>) -> tensor<3x2xf32> {
+  %0 = "oneflow.narrow"(%a) {dim = 1, start = 1, length = 2} : (tensor<3x5xf32>) -> tensor<3x2xf32>
+  return %0 : tensor<3x2xf32>
+}
+
+// CHECK-LABEL: @split_like(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK: tensor.extract_slice %[[X]][0] [2] [1]
+// CHECK: tensor.extract_slice %[[X]][2] [3] [1]
+func.func @split_like(%a: tensor<5xf32>, %b: tensor<2xf32>, %c: tensor<3xf32>) -> (tensor<2xf32>, tensor<3xf32>) {
+  %0, %1 = "oneflow.split_like"(%a, %b, %c) {axis = 0} : (tensor<5xf32>, tensor<2xf32>, tensor<3xf32>) -> (tensor<2xf32>, tensor<3xf32>)
+  return %0, %1 : tensor<2xf32>, tensor<3xf32>
+}
+
+// CHECK-LABEL: @stack(
+// CHECK: tensor.insert_slice {{.*}}[0, 0] [3, 1] [1, 1]
+// CHECK: tensor.insert_slice {{.*}}[0, 1] [3, 1] [1, 1]
+func.func @stack(%a: tensor<3xf32>, %b: tensor<3xf32>) -> tensor<3x2xf32> {
+  %0 = "oneflow.stack"(%a, %b) {axis = 1} : (tensor<3xf32>, tensor<3xf32>) -> tensor<3x2xf32>
+  return %0 : tensor<3x2xf32>
+}
+
+// CHECK-LABEL: @slice_update(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK: %[[COPY:.+]] = linalg.generic
+// CHECK: %[[VALUE:.+]] = util.optimization_barrier %[[COPY]]
+// CHECK: tensor.insert_slice %[[VALUE]] into %[[X]][1] [3] [2]
+func.func @slice_update(%a: tensor<8xf32>, %b: tensor<3xf32>) -> tensor<8xf32> {
+  %0 = "oneflow.slice_update"(%a, %b) {start = [1], stop = [7], step = [2]} : (tensor<8xf32>, tensor<3xf32>) -> tensor<8xf32>
+  return %0 : tensor<8xf32>
+}

@@ -28,6 +28,10 @@ def scatter_nd(indices, updates, shape):
     return flow.scatter_nd(indices, updates, shape)
 
 
+def scatter_nd_like(like, updates, indices):
+    return flow._C.scatterndlike(like, updates, indices)
+
+
 def segment_sum(x, segments, axis, count):
     return flow._C.unsorted_segment_sum(x, segments, axis, count)
 
@@ -261,7 +265,7 @@ case("scatter_nd/vector", scatter_nd, below(6, 20, 1), i32(20), (8,), slow=True)
 case("scatter_nd/too_large", scatter_nd, np.int64([[8]]), f32(1), (8,), raises=OUT, slow=True)
 case(
     "scatter_nd_like",
-    lambda like, updates, indices: flow._C.scatterndlike(like, updates, indices),
+    scatter_nd_like,
     f32(3, 4),
     f32(4),
     PAIRS,

@@ -5,7 +5,12 @@ import oneflow.nn.functional as F
 
 from oneflow_iree.testing import boolean, case, f16, f32, f64, i8, i32, i64, u8
 
-case("identity", flow._C.identity, f32(2, 3), ops="identity")
+
+def internal(name):
+    return lambda *arguments: getattr(flow._C, name)(*arguments)
+
+
+case("identity", internal("identity"), f32(2, 3), ops="identity")
 case("input_returned_twice", lambda x: (x, x), f32(2, 3))
 for before, after in [
     ((2, 3, 4), (6, 4)),
@@ -46,12 +51,8 @@ case("pad", lambda x: F.pad(x, (1, 2, 0, 3), value=1.5), f32(2, 3, 4), ops="pad"
 case("pad/negative", lambda x: F.pad(x, (-1, 2, 1, -2)), f32(2, 3, 4))
 case("pad/integers", lambda x: F.pad(x, (2, 1), value=-7), i64(2, 3), ops="pad")
 
-case(
-    "amp_white_identity", lambda x: flow._C.amp_white_identity(x), f32(3), ops="amp_white_identity"
-)
-case(
-    "amp_black_identity", lambda x: flow._C.amp_black_identity(x), f16(3), ops="amp_black_identity"
-)
+case("amp_white_identity", internal("amp_white_identity"), f32(3), ops="amp_white_identity")
+case("amp_black_identity", internal("amp_black_identity"), f16(3), ops="amp_black_identity")
 case("copy", lambda x: flow._C.copy(x, "cpu", 0, False), i32(2, 3), slow=True)
 case("clone", lambda x: x.clone(), f32(2, 3), slow=True)
 case("contiguous", lambda x: x.t().contiguous().view(-1), f32(2, 3), slow=True)
@@ -59,7 +60,7 @@ case("detach_to_cpu", lambda x: x.detach().cpu() * 2, f32(2, 3), slow=True)
 
 case(
     "reshape_like",
-    lambda x, y: flow._C.reshape_like(x, y),
+    internal("reshape_like"),
     f32(2, 6),
     f32(3, 4),
     ops="reshape_like",
@@ -98,7 +99,7 @@ for name, shape, axes in [
 ]:
     case(
         f"broadcast_like/{name}",
-        lambda x, y, axes: flow._C.broadcast_like(x, y, axes),
+        internal("broadcast_like"),
         f32(*shape),
         f32(3, 3, 3),
         axes,
@@ -160,7 +161,7 @@ case(
 )
 case("movedim", lambda x: flow.movedim(x, (0, 1), (2, 0)), f32(2, 3, 4), slow=True)
 case("swapaxes", lambda x: flow.swapaxes(x, 0, -1), f32(2, 3, 4), slow=True)
-case("atleast_3d", lambda x: flow.atleast_3d(x), f32(3), slow=True)
+case("atleast_3d", flow.atleast_3d, f32(3), slow=True)
 case("slice/new_axis_and_ellipsis", lambda x: x[None, ..., 1::3], f32(2, 3, 8), slow=True)
 case("slice/step_past_the_end", lambda x: x[1::10], f32(4, 2), slow=True)
 case("slice/negative_step", lambda x: x[::-1], f32(4), raises="Step must be greater than zero")
