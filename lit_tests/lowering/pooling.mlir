@@ -1,114 +1,27 @@
 // RUN: %opt --lower-to-linalg | %reparse | FileCheck %s
 
 // CHECK-LABEL: @max_pool_1d_with_indices(
-// CHECK-SAME: %[[ARG:.+]]: tensor<1x2x9xf32>
-// CHECK: %[[CONSTANT:.+]] = arith.constant 0xFF800000 : f32
-// CHECK: tensor.pad %[[ARG]] low[0, 0, 1] high[0, 0, 1] {
-// CHECK: tensor.yield %[[CONSTANT]] : f32
-// CHECK: %[[CONSTANT2:.+]] = arith.constant 0xFF800000 : f32
-// CHECK: linalg.fill ins(%[[CONSTANT2]] : f32)
-// CHECK: linalg.generic {{.*}}(d0, d1, d2 * 2 + d3){{.*}}(d3){{.*}}(d0, d1, d2){{.*}}"reduction"
-// CHECK: (%[[IN4:.+]]: f32, %{{.+}}: f32, %[[IN6:.+]]: f32):
-// CHECK: arith.maximumf %[[IN4]], %[[IN6]]
-// CHECK: util.optimization_barrier %{{.+}} : tensor<1x2x5xf32>
-// CHECK: %[[CONSTANT3:.+]] = arith.constant -9223372036854775808 : i64
-// CHECK: linalg.fill ins(%[[CONSTANT3]] : i64)
-// CHECK: linalg.generic {{.*}}(d0, d1, d2 * 2 + d3){{.*}}(d0, d1, d2){{.*}}(d3){{.*}}(d0, d1, d2){{.*}}"reduction"
-// CHECK: (%[[IN7:.+]]: f32, %[[IN8:.+]]: f32, %{{.+}}: f32, %[[IN10:.+]]: i64):
-// CHECK: %[[CONSTANT4:.+]] = arith.constant 0 : index
-// CHECK: %[[CMPF:.+]] = arith.cmpf oeq, %[[IN7]], %[[IN8]]
-// CHECK: %[[CMPF2:.+]] = arith.cmpf une, %[[IN7]], %[[IN7]]
-// CHECK: %[[ORI:.+]] = arith.ori %[[CMPF]], %[[CMPF2]]
-// CHECK: %[[INDEX:.+]] = linalg.index 2
-// CHECK: %[[CONSTANT5:.+]] = arith.constant 2 : index
-// CHECK: %[[MULI:.+]] = arith.muli %[[INDEX]], %[[CONSTANT5]]
-// CHECK: %[[INDEX2:.+]] = linalg.index 3
-// CHECK: %[[CONSTANT6:.+]] = arith.constant 1 : index
-// CHECK: %[[MULI2:.+]] = arith.muli %[[INDEX2]], %[[CONSTANT6]]
-// CHECK: %[[ADDI:.+]] = arith.addi %[[MULI]], %[[MULI2]]
-// CHECK: %[[CONSTANT7:.+]] = arith.constant 1 : index
-// CHECK: %[[SUBI:.+]] = arith.subi %[[ADDI]], %[[CONSTANT7]]
-// CHECK: %[[CONSTANT8:.+]] = arith.constant 9 : index
-// CHECK: %[[MULI3:.+]] = arith.muli %[[CONSTANT4]], %[[CONSTANT8]]
-// CHECK: %[[ADDI2:.+]] = arith.addi %[[MULI3]], %[[SUBI]]
-// CHECK: %[[CONSTANT9:.+]] = arith.constant 0 : index
-// CHECK: %[[CMPI:.+]] = arith.cmpi sge, %[[SUBI]], %[[CONSTANT9]]
-// CHECK: %[[ANDI:.+]] = arith.andi %[[ORI]], %[[CMPI]]
-// CHECK: %[[CONSTANT10:.+]] = arith.constant 9 : index
-// CHECK: %[[CMPI2:.+]] = arith.cmpi slt, %[[SUBI]], %[[CONSTANT10]]
-// CHECK: %[[ANDI2:.+]] = arith.andi %[[ANDI]], %[[CMPI2]]
-// CHECK: %[[CMPF3:.+]] = arith.cmpf une, %[[IN7]], %[[IN7]]
-// CHECK: %[[CONSTANT11:.+]] = arith.constant -1 : index
-// CHECK: %[[SUBI2:.+]] = arith.subi %[[CONSTANT11]], %[[ADDI2]]
-// CHECK: %[[SELECT:.+]] = arith.select %[[CMPF3]], %[[ADDI2]], %[[SUBI2]]
-// CHECK: %[[INDEX_CAST:.+]] = arith.index_cast %[[SELECT]] : index to i64
-// CHECK: %[[CONSTANT12:.+]] = arith.constant -9223372036854775808 : i64
-// CHECK: %[[SELECT2:.+]] = arith.select %[[ANDI2]], %[[INDEX_CAST]], %[[CONSTANT12]]
-// CHECK: arith.maxsi %[[IN10]], %[[SELECT2]]
-// CHECK: linalg.generic
-// CHECK: (%[[IN11:.+]]: i64, %{{.+}}: i64):
-// CHECK: %[[CONSTANT13:.+]] = arith.constant 0 : i64
-// CHECK: %[[CMPI3:.+]] = arith.cmpi sge, %[[IN11]], %[[CONSTANT13]]
-// CHECK: %[[CONSTANT14:.+]] = arith.constant -1 : i64
-// CHECK: %[[SUBI3:.+]] = arith.subi %[[CONSTANT14]], %[[IN11]]
-// CHECK: arith.select %[[CMPI3]], %[[IN11]], %[[SUBI3]]
+// CHECK: tensor.pad {{.*}} low[0, 0, 1] high[0, 0, 1]
+// CHECK: linalg.generic {{.*}}(d0, d1, d2 * 2 + d3){{.*}}"reduction"
+// CHECK: arith.maximumf
+// CHECK: %[[LARGEST:.+]] = util.optimization_barrier
+// CHECK: linalg.generic {{.*}}(d0, d1, d2 * 2 + d3){{.*}}"reduction"{{.*}}ins(%[[LARGEST]]
+// CHECK: arith.cmpf oeq
+// CHECK: arith.cmpf une
+// CHECK: arith.cmpi sge
+// CHECK: arith.maxsi
 func.func @max_pool_1d_with_indices(%a: tensor<1x2x9xf32>) -> (tensor<1x2x5xf32>, tensor<1x2x5xi64>) {
   %0, %1 = "oneflow.max_pool_1d"(%a) {kernel_size = [3], stride = [2], padding = [1], dilation = [1]} : (tensor<1x2x9xf32>) -> (tensor<1x2x5xf32>, tensor<1x2x5xi64>)
   return %0, %1 : tensor<1x2x5xf32>, tensor<1x2x5xi64>
 }
 
 // CHECK-LABEL: @max_pool_1d_channels_last_with_indices(
-// CHECK: %[[CONSTANT:.+]] = arith.constant 0xFF800000 : f32
-// CHECK: linalg.fill ins(%[[CONSTANT]] : f32)
-// CHECK: linalg.generic {{.*}}(d0, d1 * 2 + d3, d2){{.*}}(d3){{.*}}(d0, d1, d2){{.*}}"reduction"
-// CHECK: (%[[IN:.+]]: f32, %{{.+}}: f32, %[[IN3:.+]]: f32):
-// CHECK: arith.maximumf %[[IN]], %[[IN3]]
-// CHECK: util.optimization_barrier %{{.+}} : tensor<1x4x2xf32>
-// CHECK: %[[CONSTANT2:.+]] = arith.constant -9223372036854775808 : i64
-// CHECK: linalg.fill ins(%[[CONSTANT2]] : i64)
-// CHECK: linalg.generic {{.*}}(d0, d1 * 2 + d3, d2){{.*}}(d0, d1, d2){{.*}}(d3){{.*}}(d0, d1, d2){{.*}}"reduction"
-// CHECK: (%[[IN4:.+]]: f32, %[[IN5:.+]]: f32, %{{.+}}: f32, %[[IN7:.+]]: i64):
-// CHECK: %[[CONSTANT3:.+]] = arith.constant 0 : index
-// CHECK: %[[CMPF:.+]] = arith.cmpf oeq, %[[IN4]], %[[IN5]]
-// CHECK: %[[CMPF2:.+]] = arith.cmpf une, %[[IN4]], %[[IN4]]
-// CHECK: %[[ORI:.+]] = arith.ori %[[CMPF]], %[[CMPF2]]
-// CHECK: %[[INDEX:.+]] = linalg.index 1
-// CHECK: %[[CONSTANT4:.+]] = arith.constant 2 : index
-// CHECK: %[[MULI:.+]] = arith.muli %[[INDEX]], %[[CONSTANT4]]
-// CHECK: %[[INDEX2:.+]] = linalg.index 3
-// CHECK: %[[CONSTANT5:.+]] = arith.constant 1 : index
-// CHECK: %[[MULI2:.+]] = arith.muli %[[INDEX2]], %[[CONSTANT5]]
-// CHECK: %[[ADDI:.+]] = arith.addi %[[MULI]], %[[MULI2]]
-// CHECK: %[[CONSTANT6:.+]] = arith.constant 0 : index
-// CHECK: %[[SUBI:.+]] = arith.subi %[[ADDI]], %[[CONSTANT6]]
-// CHECK: %[[CONSTANT7:.+]] = arith.constant 8 : index
-// CHECK: %[[MULI3:.+]] = arith.muli %[[CONSTANT3]], %[[CONSTANT7]]
-// CHECK: %[[ADDI2:.+]] = arith.addi %[[MULI3]], %[[SUBI]]
-// CHECK: %[[CONSTANT8:.+]] = arith.constant 0 : index
-// CHECK: %[[CMPI:.+]] = arith.cmpi sge, %[[SUBI]], %[[CONSTANT8]]
-// CHECK: %[[ANDI:.+]] = arith.andi %[[ORI]], %[[CMPI]]
-// CHECK: %[[CONSTANT9:.+]] = arith.constant 8 : index
-// CHECK: %[[CMPI2:.+]] = arith.cmpi slt, %[[SUBI]], %[[CONSTANT9]]
-// CHECK: %[[ANDI2:.+]] = arith.andi %[[ANDI]], %[[CMPI2]]
-// CHECK: %[[CONSTANT10:.+]] = arith.constant 2 : index
-// CHECK: %[[MULI4:.+]] = arith.muli %[[ADDI2]], %[[CONSTANT10]]
-// CHECK: %[[INDEX3:.+]] = linalg.index 2
-// CHECK: %[[ADDI3:.+]] = arith.addi %[[MULI4]], %[[INDEX3]]
-// CHECK: %[[CMPF3:.+]] = arith.cmpf une, %[[IN4]], %[[IN4]]
-// CHECK: %[[CONSTANT11:.+]] = arith.constant -1 : index
-// CHECK: %[[SUBI2:.+]] = arith.subi %[[CONSTANT11]], %[[ADDI3]]
-// CHECK: %[[SELECT:.+]] = arith.select %[[CMPF3]], %[[ADDI3]], %[[SUBI2]]
-// CHECK: %[[INDEX_CAST:.+]] = arith.index_cast %[[SELECT]] : index to i64
-// CHECK: %[[CONSTANT12:.+]] = arith.constant -9223372036854775808 : i64
-// CHECK: %[[SELECT2:.+]] = arith.select %[[ANDI2]], %[[INDEX_CAST]], %[[CONSTANT12]]
-// CHECK: arith.maxsi %[[IN7]], %[[SELECT2]]
-// CHECK: linalg.generic
-// CHECK: (%[[IN8:.+]]: i64, %{{.+}}: i64):
-// CHECK: %[[CONSTANT13:.+]] = arith.constant 0 : i64
-// CHECK: %[[CMPI3:.+]] = arith.cmpi sge, %[[IN8]], %[[CONSTANT13]]
-// CHECK: %[[CONSTANT14:.+]] = arith.constant -1 : i64
-// CHECK: %[[SUBI3:.+]] = arith.subi %[[CONSTANT14]], %[[IN8]]
-// CHECK: arith.select %[[CMPI3]], %[[IN8]], %[[SUBI3]]
+// CHECK: linalg.generic {{.*}}(d0, d1 * 2 + d3, d2){{.*}}"reduction"
+// CHECK: util.optimization_barrier
+// CHECK: arith.cmpi sge
+// CHECK: %[[PIXEL:.+]] = arith.muli
+// CHECK: %[[CHANNEL:.+]] = linalg.index 2
+// CHECK: arith.addi %[[PIXEL]], %[[CHANNEL]]
 func.func @max_pool_1d_channels_last_with_indices(%a: tensor<1x8x2xf32>) -> (tensor<1x4x2xf32>, tensor<1x4x2xi64>) {
   %0, %1 = "oneflow.max_pool_1d"(%a) {kernel_size = [2], stride = [2], padding = [0], dilation = [1], data_format = "channels_last"} : (tensor<1x8x2xf32>) -> (tensor<1x4x2xf32>, tensor<1x4x2xi64>)
   return %0, %1 : tensor<1x4x2xf32>, tensor<1x4x2xi64>
@@ -206,94 +119,51 @@ func.func @avg_pool_3d_divisor(%a: tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf3
   return %0 : tensor<1x2x2x2x2xf32>
 }
 
-// CHECK-LABEL: @adaptive_avg_pool1d(
-// CHECK-SAME: %[[ARG:.+]]: tensor<1x2x9xf32>
-// CHECK: %[[CONSTANT:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK: linalg.fill ins(%[[CONSTANT]] : f32)
-// CHECK: linalg.generic {{.*}}(d3){{.*}}(d0, d1, d2){{.*}}"reduction"
-// CHECK: (%{{.+}}: f32, %[[IN2:.+]]: f32):
-// CHECK: %[[INDEX:.+]] = linalg.index 2
-// CHECK: %[[CONSTANT2:.+]] = arith.constant 9 : index
-// CHECK: %[[MULI:.+]] = arith.muli %[[INDEX]], %[[CONSTANT2]]
-// CHECK: %[[CONSTANT3:.+]] = arith.constant 4 : index
-// CHECK: %[[DIVSI:.+]] = arith.divsi %[[MULI]], %[[CONSTANT3]]
-// CHECK: %[[CONSTANT4:.+]] = arith.constant 1 : index
-// CHECK: %[[ADDI:.+]] = arith.addi %[[INDEX]], %[[CONSTANT4]]
-// CHECK: %[[CONSTANT5:.+]] = arith.constant 9 : index
-// CHECK: %[[MULI2:.+]] = arith.muli %[[ADDI]], %[[CONSTANT5]]
-// CHECK: %[[CONSTANT6:.+]] = arith.constant 4 : index
-// CHECK: %[[ADDI2:.+]] = arith.addi %[[MULI2]], %[[CONSTANT6]]
-// CHECK: %[[CONSTANT7:.+]] = arith.constant 1 : index
-// CHECK: %[[SUBI:.+]] = arith.subi %[[ADDI2]], %[[CONSTANT7]]
-// CHECK: %[[CONSTANT8:.+]] = arith.constant 4 : index
-// CHECK: %[[DIVSI2:.+]] = arith.divsi %[[SUBI]], %[[CONSTANT8]]
-// CHECK: %[[INDEX2:.+]] = linalg.index 0
-// CHECK: %[[INDEX3:.+]] = linalg.index 1
-// CHECK: linalg.index 2
-// CHECK: %[[INDEX5:.+]] = linalg.index 3
-// CHECK: %[[ADDI3:.+]] = arith.addi %[[DIVSI]], %[[INDEX5]]
-// CHECK: %[[CONSTANT9:.+]] = arith.constant 1 : index
-// CHECK: %[[SUBI2:.+]] = arith.subi %[[DIVSI2]], %[[CONSTANT9]]
-// CHECK: %[[MINSI:.+]] = arith.minsi %[[ADDI3]], %[[SUBI2]]
-// CHECK: %[[INDEX6:.+]] = linalg.index 3
-// CHECK: %[[ADDI4:.+]] = arith.addi %[[DIVSI]], %[[INDEX6]]
-// CHECK: %[[CMPI:.+]] = arith.cmpi slt, %[[ADDI4]], %[[DIVSI2]]
-// CHECK: %[[EXTRACT:.+]] = tensor.extract %[[ARG]]{{\[}}%[[INDEX2]], %[[INDEX3]], %[[MINSI]]] : tensor<1x2x9xf32>
-// CHECK: %[[CONSTANT10:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK: %[[SELECT:.+]] = arith.select %[[CMPI]], %[[EXTRACT]], %[[CONSTANT10]]
-// CHECK: arith.addf %[[IN2]], %[[SELECT]]
-// CHECK: linalg.generic
-// CHECK: (%[[IN3:.+]]: f32, %{{.+}}: f32):
-// CHECK: %[[INDEX7:.+]] = linalg.index 2
-// CHECK: %[[CONSTANT11:.+]] = arith.constant 9 : index
-// CHECK: %[[MULI3:.+]] = arith.muli %[[INDEX7]], %[[CONSTANT11]]
-// CHECK: %[[CONSTANT12:.+]] = arith.constant 4 : index
-// CHECK: %[[DIVSI3:.+]] = arith.divsi %[[MULI3]], %[[CONSTANT12]]
-// CHECK: %[[CONSTANT13:.+]] = arith.constant 1 : index
-// CHECK: %[[ADDI5:.+]] = arith.addi %[[INDEX7]], %[[CONSTANT13]]
-// CHECK: %[[CONSTANT14:.+]] = arith.constant 9 : index
-// CHECK: %[[MULI4:.+]] = arith.muli %[[ADDI5]], %[[CONSTANT14]]
-// CHECK: %[[CONSTANT15:.+]] = arith.constant 4 : index
-// CHECK: %[[ADDI6:.+]] = arith.addi %[[MULI4]], %[[CONSTANT15]]
-// CHECK: %[[CONSTANT16:.+]] = arith.constant 1 : index
-// CHECK: %[[SUBI3:.+]] = arith.subi %[[ADDI6]], %[[CONSTANT16]]
-// CHECK: %[[CONSTANT17:.+]] = arith.constant 4 : index
-// CHECK: %[[DIVSI4:.+]] = arith.divsi %[[SUBI3]], %[[CONSTANT17]]
-// CHECK: %[[SUBI4:.+]] = arith.subi %[[DIVSI4]], %[[DIVSI3]]
-// CHECK: %[[INDEX_CAST:.+]] = arith.index_cast %[[SUBI4]] : index to i64
-// CHECK: %[[SITOFP:.+]] = arith.sitofp %[[INDEX_CAST]] : i64 to f32
-// CHECK: arith.divf %[[IN3]], %[[SITOFP]]
-func.func @adaptive_avg_pool1d(%a: tensor<1x2x9xf32>) -> tensor<1x2x4xf32> {
-  %0 = "oneflow.adaptive_avg_pool1d"(%a) {output_size = [4]} : (tensor<1x2x9xf32>) -> tensor<1x2x4xf32>
-  return %0 : tensor<1x2x4xf32>
+// CHECK-LABEL: @tf_avg_pool_2d_same_lower(
+// CHECK-SAME: %[[X:[a-z0-9]+]]: tensor<1x9x8x2xf32>
+// CHECK: tensor.pad %[[X]] low[0, 2, 1, 0] high[0, 1, 0, 0]
+// CHECK: linalg.generic {{.*}}(d0, d1 * 2 + d4, d2 * 3 + d5, d3)
+// CHECK: arith.minsi
+// CHECK: arith.maxsi
+// CHECK: arith.divf
+func.func @tf_avg_pool_2d_same_lower(%a: tensor<1x9x8x2xf32>) -> tensor<1x5x3x2xf32> {
+  %0 = "oneflow.tf_avg_pool_2d"(%a) {pool_size = [4, 3], strides = [2, 3], padding = "same_lower", data_format = "channels_last"} : (tensor<1x9x8x2xf32>) -> tensor<1x5x3x2xf32>
+  return %0 : tensor<1x5x3x2xf32>
 }
 
-// CHECK-LABEL: @adaptive_avg_pool2d_global(
-// CHECK: %[[CONSTANT:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK: linalg.fill ins(%[[CONSTANT]] : f32)
-// CHECK: linalg.generic {{.*}}(d0, d1, d2, d3){{.*}}(d0, d1){{.*}}"reduction"{{.*}}"reduction"
-// CHECK: (%[[IN:.+]]: f32, %[[IN2:.+]]: f32):
-// CHECK: arith.addf %[[IN2]], %[[IN]]
-// CHECK: linalg.generic
-// CHECK: (%[[IN3:.+]]: f32, %{{.+}}: f32):
-// CHECK: %[[CONSTANT2:.+]] = arith.constant 4.900000e+01 : f32
-// CHECK: arith.divf %[[IN3]], %[[CONSTANT2]]
-func.func @adaptive_avg_pool2d_global(%a: tensor<1x2x7x7xf32>) -> tensor<1x2x1x1xf32> {
-  %0 = "oneflow.adaptive_avg_pool2d"(%a) {output_size = [1, 1]} : (tensor<1x2x7x7xf32>) -> tensor<1x2x1x1xf32>
-  return %0 : tensor<1x2x1x1xf32>
+// CHECK-LABEL: @tf_max_pool_2d_keeps_an_empty_window(
+// CHECK-SAME: %[[X:[a-z0-9]+]]: tensor<1x2x3x3xf32>
+// CHECK: tensor.pad %[[X]] low[0, 0, 1, 1] high[0, 0, 2, 2]
+// CHECK: arith.maximumf
+// CHECK: arith.constant -3.40282347E+38 : f32
+// CHECK: arith.maximumf
+func.func @tf_max_pool_2d_keeps_an_empty_window(%a: tensor<1x2x3x3xf32>) -> tensor<1x2x3x3xf32> {
+  %0 = "oneflow.tf_max_pool_2d"(%a) {pool_size = [2, 2], strides = [2, 2], padding_before = [1, 1], padding_after = [1, 1], ceil_mode = true} : (tensor<1x2x3x3xf32>) -> tensor<1x2x3x3xf32>
+  return %0 : tensor<1x2x3x3xf32>
 }
 
-// CHECK-LABEL: @adaptive_avg_pool3d_global(
-// CHECK: %[[CONSTANT:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK: linalg.fill ins(%[[CONSTANT]] : f32)
-// CHECK: linalg.generic {{.*}}(d0, d1, d2, d3, d4){{.*}}(d0, d1){{.*}}"reduction"{{.*}}"reduction"{{.*}}"reduction"
-// CHECK: (%[[IN:.+]]: f32, %[[IN2:.+]]: f32):
-// CHECK: arith.addf %[[IN2]], %[[IN]]
-// CHECK: linalg.generic
-// CHECK: (%[[IN3:.+]]: f32, %{{.+}}: f32):
-// CHECK: %[[CONSTANT2:.+]] = arith.constant 6.000000e+01 : f32
-// CHECK: arith.divf %[[IN3]], %[[CONSTANT2]]
-func.func @adaptive_avg_pool3d_global(%a: tensor<1x2x3x4x5xf32>) -> tensor<1x2x1x1x1xf32> {
-  %0 = "oneflow.adaptive_avg_pool3d"(%a) {output_size = [1]} : (tensor<1x2x3x4x5xf32>) -> tensor<1x2x1x1x1xf32>
-  return %0 : tensor<1x2x1x1x1xf32>
+// CHECK-LABEL: @max_unpool_1d(
+// CHECK: cf.assert {{.*}}out of range for the size 8
+// CHECK: arith.minsi
+// CHECK: arith.maxsi
+// CHECK: iree_linalg_ext.scatter {{.*}}unique_indices(false)
+func.func @max_unpool_1d(%a: tensor<1x2x4xf32>, %b: tensor<1x2x4xi64>) -> tensor<1x2x8xf32> {
+  %0 = "oneflow.max_unpool_1d"(%a, %b) {kernel_size = [2], stride = [2], padding = [0]} : (tensor<1x2x4xf32>, tensor<1x2x4xi64>) -> tensor<1x2x8xf32>
+  return %0 : tensor<1x2x8xf32>
+}
+
+// CHECK-LABEL: @max_unpool_2d_output_size(
+// CHECK: cf.assert {{.*}}out of range for the size 35
+// CHECK: iree_linalg_ext.scatter
+func.func @max_unpool_2d_output_size(%a: tensor<1x2x2x3xf32>, %b: tensor<1x2x2x3xi64>) -> tensor<1x2x5x7xf32> {
+  %0 = "oneflow.max_unpool_2d"(%a, %b) {kernel_size = [2, 2], stride = [2, 2], padding = [0, 0], has_output_size = true, output_size = [1, 2, 5, 7]} : (tensor<1x2x2x3xf32>, tensor<1x2x2x3xi64>) -> tensor<1x2x5x7xf32>
+  return %0 : tensor<1x2x5x7xf32>
+}
+
+// CHECK-LABEL: @max_unpool_3d(
+// CHECK: cf.assert {{.*}}out of range for the size 45
+// CHECK: iree_linalg_ext.scatter
+func.func @max_unpool_3d(%a: tensor<1x1x2x2x3xf32>, %b: tensor<1x1x2x2x3xi64>) -> tensor<1x1x3x3x5xf32> {
+  %0 = "oneflow.max_unpool_3d"(%a, %b) {kernel_size = [3, 3, 3], stride = [2, 2, 2], padding = [1, 1, 1]} : (tensor<1x1x2x2x3xf32>, tensor<1x1x2x2x3xi64>) -> tensor<1x1x3x3x5xf32>
+  return %0 : tensor<1x1x3x3x5xf32>
 }

@@ -87,6 +87,30 @@ for mode in ("nearest", "bilinear", "bicubic"):
     layers = nn.Conv2d(3, 4, 3), nn.Upsample(scale_factor=2, mode=mode), nn.Conv2d(4, 2, 3)
     case(f"between_convolutions/{mode}", seeded(nn.Sequential(*layers)), IMAGE, slow=True)
 
+# IREE vectorises a gather differently when a transpose is fused into it, or an axis has size 1.
+for mode in ("nearest", "bilinear"):
+    for shape in [(1, 32, 16, 24), (1, 1, 16, 1), (1, 16, 1, 16)]:
+        case(
+            f"then_transposed/{mode}/{shape}",
+            lambda x, mode=mode: F.interpolate(x, scale_factor=3, mode=mode).permute(0, 3, 2, 1),
+            f32(*shape),
+            slow=True,
+        )
+DECODER = nn.Sequential(
+    nn.ReflectionPad2d(1),
+    nn.Conv2d(3, 32, 3, 2),
+    nn.ReLU(),
+    nn.Upsample(scale_factor=2),
+    nn.ReflectionPad2d(1),
+    nn.Conv2d(32, 16, 3),
+    nn.AdaptiveAvgPool2d(12),
+    nn.Upsample(size=(16, 32), mode="bilinear"),
+    nn.Conv2d(16, 16, 1),
+    nn.ConvTranspose2d(16, 8, 4, 2, 1),
+    nn.Conv2d(8, 8, 3, groups=8),
+)
+case("decoder", seeded(DECODER), f32(1, 3, 32, 32), slow=True)
+
 case("pixel_shuffle", nn.PixelShuffle(2), f32(2, 8, 3, 5))
 case("pixel_shuffle/by_three", nn.PixelShuffle(3), f64(1, 9, 2, 3), slow=True)
 case(

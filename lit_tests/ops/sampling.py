@@ -114,7 +114,7 @@ deform("float64", f64(1, 2, 4, 5), f64(1, 8, 3, 4), f64(3, 2, 2, 2))
 # Eager reads outside its input for a NaN offset.
 case(
     "deform_conv2d/offsets_not_finite",
-    lambda x, offset, weight: F.deform_conv2d(x, offset, weight),
+    lambda x, offset, weight: F.deform_conv2d(x, offset, weight, bias=None),
     np.float32([[[[1, 2, 3, 4]]]]),
     np.float32([[[[np.nan, 0, 1e30, 0]], [[0, -np.inf, 0, -0.5]]]]),
     np.ones((1, 1, 1, 1), np.float32),

@@ -26,6 +26,7 @@ from oneflow_iree.lowering.builder import (
     reshape,
     select,
     size_as,
+    static,
     tabulate,
     working_dtype,
 )
@@ -38,6 +39,7 @@ from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.tensor_types import FLOAT32, FLOAT64, INT32, DType
 
 _SCALES = ("scale_factor", "depth_scale", "height_scale", "width_scale")
+_LARGEST_NUMERATOR = 2**16
 
 
 @dataclass(frozen=True)
@@ -97,11 +99,19 @@ def _stretch(axis: int, size: Size, scale: float, count: Size | None, aligned: b
     if isinstance(ratio, float) and not 0 < ratio < math.inf:
         raise Error("needs a positive output size or scale for each spatial axis")
     if count is None:
-        count = int(size * scale) if isinstance(size, int) else (_real(size) * scale).as_index()
+        count = _scaled(size, scale)
     if not aligned:
         return _Stretch(axis, size, count, 1 / ratio)
     gaps = max(count - 1, 1) if isinstance(count, int) else maximum(count - 1, 1)
     return _Stretch(axis, size, count, _real(size - 1) / _real(gaps))
+
+
+def _scaled(size: Size, scale: float) -> Size:
+    # IREE has no float64 outside kernels, so a dynamic size takes only a scale that is exact.
+    numerator, denominator = scale.as_integer_ratio()
+    if numerator <= _LARGEST_NUMERATOR:
+        return size * numerator // denominator
+    return int(static(size) * scale)
 
 
 def _real(size: Size) -> Scalar | float:
