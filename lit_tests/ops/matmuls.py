@@ -101,6 +101,19 @@ case(
     slow=True,
 )
 
+# These sizes are large enough for IREE to fail if it fuses the slices into the product.
+case(
+    "batch_matmul/transposed_slices",
+    lambda x: x[..., :16].transpose(1, 2) @ x[..., 16:32].permute(0, 2, 3, 1),
+    f32(1, 196, 4, 64),
+)
+for name, program, shapes in [
+    ("matmul", lambda a, b: a[:, 8:520] @ b[:, ::2], [(200, 600), (512, 400)]),
+    ("matrix_vector_product", lambda a, v: a[:, 8:520] @ v[::2], [(200, 600), (1024,)]),
+    ("vector_matrix_product", lambda v, a: v[::2] @ a[8:520, 3:], [(1024,), (600, 200)]),
+]:
+    case(f"{name}/slices", program, *(f32(*shape) for shape in shapes), ops=name, slow=True)
+
 SIZES = {"b": 2, "h": 3, "i": 4, "j": 5, "k": 6, "d": 7, ".": 2}
 QUICK_EQUATIONS = ["bhid,bhjd->bhij", "bi,ijk,bk->bj", "ii->"]
 SLOW_EQUATIONS = [
