@@ -32,6 +32,23 @@ func.func @moves() -> tensor<8xi32> {
   return %3 : tensor<8xi32>
 }
 
+// CHECK-LABEL: @narrow(
+// CHECK-NEXT: "oneflow.variable"() {op_name = "w#1", value = dense<{{.}}[2, 3], [5, 6]]>
+// CHECK-NEXT: return
+func.func @narrow() -> tensor<2x2xi32> {
+  %w = "oneflow.variable"() {op_name = "w", value = dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>} : () -> tensor<2x3xi32>
+  %0 = "oneflow.narrow"(%w) {dim = 1, start = 1, length = 2} : (tensor<2x3xi32>) -> tensor<2x2xi32>
+  return %0 : tensor<2x2xi32>
+}
+
+// CHECK-LABEL: @keeps_a_narrow_out_of_range(
+// CHECK: "oneflow.narrow"
+func.func @keeps_a_narrow_out_of_range() -> tensor<2xi32> {
+  %w = "oneflow.variable"() {op_name = "w", value = dense<[1, 2, 3]> : tensor<3xi32>} : () -> tensor<3xi32>
+  %0 = "oneflow.narrow"(%w) {dim = 0, start = 2, length = 2} : (tensor<3xi32>) -> tensor<2xi32>
+  return %0 : tensor<2xi32>
+}
+
 // CHECK-LABEL: @keeps_a_broadcast_that_grows(
 // CHECK: "oneflow.broadcast_mul"
 func.func @keeps_a_broadcast_that_grows() -> tensor<3x3xf32> {

@@ -32,6 +32,12 @@ def _slice(op: Op, x: Array) -> Array:
     return x[tuple(map(slice, *bounds))]
 
 
+def _narrow(op: Op, x: Array) -> Array:
+    start, length = op.attributes["start"], op.attributes["length"]
+    axis = op.attributes["dim"]
+    return x.swapaxes(0, axis)[start : start + length].swapaxes(0, axis)
+
+
 def _with_scalar(function: Fold) -> Fold:
     def fold(op: Op, x: Array) -> Array:
         return function(x, x.dtype.type(scalar_operand(op.attributes)))
@@ -43,6 +49,7 @@ _MOVES: dict[str, Fold] = {
     **dict.fromkeys(("identity", "reshape", "expand_dims", "squeeze"), _reshape),
     "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
     "slice": _slice,
+    "narrow": _narrow,
     "concat": lambda op, *parts: np.concatenate(parts, op.attributes["axis"]),
 }
 
@@ -74,6 +81,8 @@ def fold_constants(program: Program) -> None:
             continue
         with np.errstate(all="ignore"):
             folded = np.asarray(fold(op, *arrays))
+        if folded.shape != op.result.type.shape:
+            continue  # The op is malformed, which the lowering reports.
         name = _fresh_name(op, taken)
         program.weights[name] = folded
         rewriter = Rewriter(program, op)
