@@ -7,6 +7,11 @@ from oneflow import nn
 
 from oneflow_iree.testing import boolean, case, f32, f64, i8, i32, i64, u8
 
+
+def quick_gelu(x):
+    return flow._C.quick_gelu(x)
+
+
 EDGES = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 0.5, -0.5, 0.75, -0.75, 3, -3])
 FAR_OUT = np.float32([-300, -100, -89, -50, -20, -10, 10, 20, 50, 89, 100, 300])
 ACTIVATIONS = {
@@ -24,7 +29,7 @@ ACTIVATIONS = {
     "tanh": flow.tanh,
     "gelu": F.gelu,
     "fast_gelu": lambda x: F.gelu(x, approximate="tanh"),
-    "quick_gelu": lambda x: flow._C.quick_gelu(x),
+    "quick_gelu": quick_gelu,
     "elu": nn.ELU(0.7),
     "celu": nn.CELU(1.7),
     "selu": F.selu,

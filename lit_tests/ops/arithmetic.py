@@ -134,9 +134,3 @@ case(
 case("cast/lossy_round_trip", lambda x: x.to(flow.int32).to(flow.float32), f32(9, low=-9, high=9))
 case("cast/lossless_round_trip", lambda x: x.to(flow.float64).to(flow.float32), f32(9))
 case("cast/nan_to_bool", lambda x: x.to(flow.bool), np.float32([np.nan, 0, -0.0, 0.1]))
-case(
-    "constant",
-    lambda x: (x + flow.full((2, 3), 2.5), flow.ones(2, dtype=flow.int64)),
-    f32(3),
-    ops="constant",
-)

@@ -6,12 +6,21 @@ from oneflow import nn
 
 from oneflow_iree.testing import boolean, case, f16, f32, f64, i8, i32, i64, u8
 
+
+def trunc_divide(x, y):
+    return flow._C.trunc_divide(x, y)
+
+
+def reciprocal_no_nan(x):
+    return flow._C.reciprocal_no_nan(x)
+
+
 EDGES = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1.5, -1.5, 7, -7])
 BY_ZERO = "integer division by zero"
 DIVISIONS = {
     ("broadcast_div", "scalar_div"): lambda x, y: x / y,
     ("floordiv", "scalar_floordiv"): lambda x, y: x // y,
-    ("truncdiv", "scalar_truncdiv"): lambda x, y: flow._C.trunc_divide(x, y),
+    ("truncdiv", "scalar_truncdiv"): trunc_divide,
     ("broadcast_fmod", "scalar_fmod"): flow.fmod,
 }
 
@@ -71,7 +80,7 @@ case(
 
 RECIPROCALS = {
     "reciprocal": flow.reciprocal,
-    "reciprocal_no_nan": lambda x: flow._C.reciprocal_no_nan(x),
+    "reciprocal_no_nan": reciprocal_no_nan,
 }
 for op, function in RECIPROCALS.items():
     case(op, function, EDGES, ops=op)
@@ -95,3 +104,13 @@ for of in (f32, f64):
         ops="xdivy",
         slow=of is f64,
     )
+case(
+    "scalar_fmod/float64/between_matmul_and_sum",
+    lambda x, w: ((x @ w) % 0.75).sum(1),
+    f64(19, 24),
+    f64(24, 40),
+    slow=True,
+)
+case(
+    "floordiv/before_sum", lambda x, y: (x // y).sum(0), i64(19, 40), i64(19, 40, low=1), slow=True
+)

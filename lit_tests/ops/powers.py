@@ -87,3 +87,10 @@ case(
     expected=np.int32([0]),
     slow=True,
 )
+case(
+    "scalar_pow/after_matmul",
+    lambda x, w: (x @ w).abs() ** 1.7,
+    f32(19, 24),
+    f32(24, 40),
+    slow=True,
+)

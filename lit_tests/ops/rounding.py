@@ -5,13 +5,18 @@ import oneflow as flow
 
 from oneflow_iree.testing import case, f32, f64
 
+
+def rint(x):
+    return flow._C.rint(x)
+
+
 EDGES = [np.nan, np.inf, -np.inf, 0, 0.49999997, 0.5, -0.5, 1.5, -1.5, 2.5, -2.5, 2.7, -2.7, 3]
 ROUNDINGS = {
     "ceil": flow.ceil,
     "floor": flow.floor,
     "trunc": flow.trunc,
     "round": flow.round,
-    "rint": lambda x: flow._C.rint(x),
+    "rint": rint,
 }
 
 for op, function in ROUNDINGS.items():

@@ -29,6 +29,10 @@ for of in (f32, f64):
         case(f"erfc/{t}/from_{start}", flow.erfc, of(33, low=start, high=start + 0.1), slow=True)
     case(f"erfinv/{t}/tail", flow.erfinv, of(33, low=0.99, high=0.999), slow=True)
     case(f"lgamma/{t}/between_zeros", lgamma, of(33, low=0.99, high=2.01), slow=True)
+    for zero in (1, 2):
+        for reach in (1e-6, 0.01):
+            x = of(33, low=zero - reach, high=zero + reach)
+            case(f"lgamma/{t}/within_{reach}_of_{zero}", lgamma, x, slow=True)
     case(f"lgamma/{t}/large", lgamma, of(33, low=1e30, high=1e31), slow=True)
     case(f"lgamma/{t}/very_negative", lgamma, of(33, low=-1e4, high=-1e3), slow=True)
 case("erfc/float64/near_underflow", flow.erfc, f64(33, low=26, high=26.1), slow=True)

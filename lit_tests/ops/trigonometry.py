@@ -41,3 +41,11 @@ for of in (f32, f64):
 case("sin/positions", flow.sin, i64(33, low=0, high=10**6), slow=True)
 case("cos/0-d", flow.cos, f32(), slow=True)
 case("sin/in_place", lambda x: (x * 2).sin_(), f32(9), slow=True)
+for of in (f32, f64):
+    case(
+        f"sin/{of.dtype}/between_matmul_and_sum",
+        lambda x, w: flow.sin(x @ w).sum(1),
+        of(19, 24),
+        of(24, 40),
+        slow=True,
+    )

@@ -67,7 +67,7 @@ def decomposed(x: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def split_exponent(x: Scalar) -> tuple[Scalar, Scalar]:
-    """The float64s for which a normal `abs(x)` is `fraction * 2**exponent`, with 1 <= fraction < 2."""
+    """The float64s for which a normal `abs(x)` is `fraction * 2**exponent`; 1 <= fraction < 2."""
     significand, exponent = decomposed(x)
     fraction = _reinterpreted(significand | (EXPONENT_BIAS << FRACTION_BITS), FLOAT64)
     return fraction, exponent.to(INT32).to(FLOAT64)

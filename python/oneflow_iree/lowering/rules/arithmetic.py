@@ -76,7 +76,8 @@ def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float
         raise Error(f"needs a weight for each of its {len(inputs)} operands, not {len(weights)}")
 
     def total(*elements: Scalar) -> Scalar:
-        return functools.reduce(add, map(operator.mul, elements, weights)) * alpha
+        terms = [element * weight for element, weight in zip(elements, weights, strict=True)]
+        return functools.reduce(add, terms) * alpha
 
     return elementwise(total, *inputs)
 

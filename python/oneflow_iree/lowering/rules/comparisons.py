@@ -13,7 +13,7 @@ from oneflow_iree.tensor_types import BOOL, INT64, DType
 
 
 def _register(on_tensors: str, on_number: str, test: Callable[[Scalar, Scalar], Scalar]) -> None:
-    lowers_elementwise(on_tensors)(lambda x, y: test(x, y))
+    lowers_elementwise(on_tensors)(test)
 
     @lowers(on_number)
     def against_number(x: Tensor, *, context: Context) -> Tensor:

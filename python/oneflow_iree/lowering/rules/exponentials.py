@@ -35,7 +35,8 @@ def sinh(x: Scalar) -> Scalar:
     # From the half angle, since exp(x) overflows before the result does.
     growth = expm1(abs(x) * 0.5)
     root = growth + 1
-    return with_sign_of(x, 0.5 * growth * (1 + 1 / root) * (root + 1 / root))
+    result = with_sign_of(x, 0.5 * growth * (1 + 1 / root) * (root + 1 / root))
+    return select(abs(x) < 1 / _DWARFS_ONE, x, result)
 
 
 @lowers_elementwise("cosh")

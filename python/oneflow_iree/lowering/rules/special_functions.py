@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from oneflow_iree.lowering.builder import Scalar, select
 from oneflow_iree.lowering.builder.floats import exact, require_float, with_sign_of
 from oneflow_iree.lowering.builder.functions import erf, erfc, exp, log, log1p, sqrt
@@ -14,6 +16,9 @@ _WINITZKI = 0.147
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _STIRLING_SERIES = [number / (2 * n * (2 * n - 1)) for n, number in enumerate(_BERNOULLI, 1)]
 _STIRLING_FROM = 10
+_ZETA = (math.pi**2 / 6, 1.2020569031595942, math.pi**4 / 90, 1.03692775514337, math.pi**6 / 945)
+_SERIES_AT_ONE = [0, -np.euler_gamma, *((-1) ** n * zeta / n for n, zeta in enumerate(_ZETA, 2))]
+_SERIES_REACH = 2.0**-7
 _SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(11)]
 
 lowers_elementwise("erf")(erf)
@@ -58,4 +63,7 @@ def _lgamma_of_positive(x: Scalar) -> Scalar:
     leading = (large - 0.5) * (log(large) - 1) + (math.log(math.tau) - 1) / 2
     correction = polynomial(1 / (large * large), _STIRLING_SERIES) / large
     result = leading + correction - log(select(is_small, rising, 1))
-    return select(x.equals(1) | x.equals(2), 0, result)
+    # The zeros at 1 and 2 need Taylor's series to keep their digits.
+    offset = x - select(x < 1.5, x.like(1), 2)
+    near_zero = polynomial(offset, _SERIES_AT_ONE) + select(x < 1.5, 0, log1p(offset))
+    return select(abs(offset) < _SERIES_REACH, near_zero, result)
