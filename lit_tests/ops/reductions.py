@@ -141,9 +141,7 @@ case("std/float64", flow.std, f64(6, 7), slow=True)
 case("logsumexp/keepdim", lambda x: flow.logsumexp(x, 1, True), WITH_NANS, slow=True)
 case("logsumexp/far_out", lambda x: flow.logsumexp(x, 1, True), f32(3, 20, low=-200, high=200))
 # Without keepdim, OneFlow writes through a view that it makes inside the function.
-case(
-    "logsumexp", lambda x: flow.logsumexp(x, 1), f32(3, 20), raises="cannot be followed", slow=True
-)
+case("logsumexp", lambda x: flow.logsumexp(x, 1), WITH_NANS)
 
 
 def sqrt_square_sum(x):

@@ -111,7 +111,10 @@ class _Resolver:
         is_known = base.memory.has_known_strides or not depends_on_strides
         if kind is Mark.COPY or (is_copy and is_known):
             return
-        if kind is not None and is_known:
+        # Unmarked ops come from inside OneFlow's functions, which may call contiguous() unseen.
+        # That changes nothing around a reshape of a contiguous tensor.
+        is_plain_reshape = op.name in views.ALWAYS_VIEWS and base.layout.flags.c_contiguous
+        if (kind is not None and is_known) or (is_plain_reshape and base.memory.has_known_strides):
             steps = base.steps if op.name == "identity" else (*base.steps, op)
             self._tensors[op.results[0]] = replace(
                 base, layout=layout, value=result.value, steps=steps

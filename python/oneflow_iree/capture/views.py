@@ -8,7 +8,9 @@ from oneflow_iree.dialect.attributes import Attributes
 from oneflow_iree.dialect.records import OpRecord
 from oneflow_iree.tensor_types import Array
 
-RESHAPES = ("reshape", "reshape_like", "expand_dims", "squeeze", "identity")
+ALWAYS_VIEWS = ("reshape", "expand_dims", "squeeze")
+"""Of a contiguous tensor, these give a view whichever function calls them."""
+RESHAPES = (*ALWAYS_VIEWS, "reshape_like", "identity")
 WINDOWS = ("as_strided", "diagonal", "unfold_tensor")
 VIEW_OPS = frozenset({*RESHAPES, *WINDOWS, "transpose", "slice", "narrow", "expand"} - {"identity"})
 
