@@ -7,7 +7,10 @@ from oneflow_iree.testing import boolean, case, f16, f32, f64, i8, i32, i64, u8
 
 
 def internal(name):
-    return lambda *arguments: getattr(flow._C, name)(*arguments)
+    def call(*arguments):
+        return getattr(flow._C, name)(*arguments)
+
+    return call
 
 
 case("identity", internal("identity"), f32(2, 3), ops="identity")
