@@ -38,8 +38,9 @@ func.func @tan(%a: tensor<4xf32>) -> tensor<4xf32> {
 
 // CHECK-LABEL: @sin_in_float64(
 // CHECK: arith.bitcast
-// CHECK: arith.mului_extended
-// CHECK: arith.mului_extended
+// CHECK-NOT: arith.mului_extended
+// CHECK: arith.muli
+// CHECK-NOT: arith.mului_extended
 // CHECK: arith.constant 0.785398{{[0-9]*}} : f64
 func.func @sin_in_float64(%a: tensor<4xf64>) -> tensor<4xf64> {
   %0 = "oneflow.sin"(%a) : (tensor<4xf64>) -> tensor<4xf64>

@@ -9,7 +9,6 @@ import functools
 import itertools
 import math
 
-from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.floats import FRACTION_BITS, decomposed, exact
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select
 from oneflow_iree.tensor_types import FLOAT64, INT32, INT64
@@ -48,9 +47,8 @@ def _reduce_float64(angle: Scalar) -> tuple[Scalar, Scalar]:
     """Multiply the significand by just the bits of 1 / (2 pi) that land below the point."""
     significand, exponent = decomposed(angle)
     first, second, third = _turn_words(maximum(exponent, -1) - FRACTION_BITS)
-    low, carried = _wide_product(significand, second)
-    low, carry = _sum_and_carry(low, _wide_product(significand, third)[1])
-    high = significand * first + carried + carry
+    low, carry = _sum_and_carry(significand * second, _high_word_of_product(significand, third))
+    high = significand * first + _high_word_of_product(significand, second) + carry
     # The fraction of a turn is now high * 2**-64 + low * 2**-128.
     count = (high + (1 << 61)) >> 62
     rest = (high - (count << 62)).to(FLOAT64)
@@ -100,10 +98,15 @@ def _unsigned_shift(x: Scalar, bits: int) -> Scalar:
     return (x >> bits) & ((1 << (64 - bits)) - 1)
 
 
-def _wide_product(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
-    """The low and the high word of an unsigned product."""
-    low, high = create("arith.mului_extended", [x.mlir, y.mlir], [x.mlir.type] * 2).results
-    return Scalar(low, INT64), Scalar(high, INT64)
+def _halves(word: Scalar) -> tuple[Scalar, Scalar]:
+    return _unsigned_shift(word, 32), word & (2**32 - 1)
+
+
+def _high_word_of_product(x: Scalar, y: Scalar) -> Scalar:
+    """Unsigned. IREE fails on `arith.mului_extended` once it is fused into a reduction."""
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    carry, middle = _halves(x_high * y_low + _unsigned_shift(x_low * y_low, 32))
+    return x_high * y_high + carry + _unsigned_shift(x_low * y_high + middle, 32)
 
 
 def _sum_and_carry(word: Scalar, small: Scalar) -> tuple[Scalar, Scalar]:
