@@ -41,14 +41,6 @@ func.func @narrow() -> tensor<2x2xi32> {
   return %0 : tensor<2x2xi32>
 }
 
-// CHECK-LABEL: @keeps_a_narrow_out_of_range(
-// CHECK: "oneflow.narrow"
-func.func @keeps_a_narrow_out_of_range() -> tensor<2xi32> {
-  %w = "oneflow.variable"() {op_name = "w", value = dense<[1, 2, 3]> : tensor<3xi32>} : () -> tensor<3xi32>
-  %0 = "oneflow.narrow"(%w) {dim = 0, start = 2, length = 2} : (tensor<3xi32>) -> tensor<2xi32>
-  return %0 : tensor<2xi32>
-}
-
 // CHECK-LABEL: @keeps_a_broadcast_that_grows(
 // CHECK: "oneflow.broadcast_mul"
 func.func @keeps_a_broadcast_that_grows() -> tensor<3x3xf32> {

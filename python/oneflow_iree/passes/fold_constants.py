@@ -81,8 +81,6 @@ def fold_constants(program: Program) -> None:
             continue
         with np.errstate(all="ignore"):
             folded = np.asarray(fold(op, *arrays))
-        if folded.shape != op.result.type.shape:
-            continue  # The op is malformed, which the lowering reports.
         name = _fresh_name(op, taken)
         program.weights[name] = folded
         rewriter = Rewriter(program, op)
