@@ -39,6 +39,13 @@ class Training(nn.Graph):
         (lambda x: x * x.sum().item(), "data-dependent control flow"),
         (lambda x: x * float(x.sum()), "data-dependent control flow"),
         (lambda x: x * x.numpy().sum(), "data-dependent control flow"),
+        (lambda x: x[x > 0], "data-dependent shape"),
+        (lambda x: x.nonzero(), "data-dependent shape"),
+        (lambda x: flow.masked_select(x, x > 0), "data-dependent shape"),
+        (lambda x: nn.functional.one_hot(x.long()), "data-dependent shape"),
+        (lambda x: x[: x.long()[0, 0]], "data-dependent shape"),
+        (lambda x: x.cuda(), "moves a tensor to CUDA"),
+        (lambda x: x.to("cuda:0"), "moves a tensor to CUDA"),
         (lambda x: x * WEIGHT + flow.rand(2, 3), "'oneflow.uniform' is not supported"),
         (
             lambda x: nn.functional.dropout(x * WEIGHT, 0.5, True),

@@ -26,7 +26,7 @@ _READING_VALUES = (
 )
 _RANDOM_FILLS = ("uniform_", "normal_", "bernoulli_", "exponential_")
 _FUNCTION_HOOKS: dict[str, Hook] = {
-    **dict.fromkeys(view_hooks.VIEW_FUNCTIONS, view_hooks.gives_views),
+    **view_hooks.FUNCTIONS,
     **dict.fromkeys(BROADCASTING_FUNCTIONS, check_broadcast),
 }
 

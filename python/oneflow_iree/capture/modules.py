@@ -19,15 +19,15 @@ class ModuleWatcher:
         self._paths: dict[int, str] = {}
         self._modules: list[Any] = []
         self._saved: list[tuple[Any, Any]] = []
-        self._prefixes: set[str] = set()
+        self._prefixes: collections.Counter[str] = collections.Counter()
         self._tensor_names: dict[int, tuple[str, Any]] = {}
         self.replaced: set[str] = set()
         """The names of the tensors that a module held before the trace, but not after it."""
 
     def watch(self, root: Any, prefix: str) -> None:
-        while prefix in self._prefixes:
-            prefix += "_"
-        self._prefixes.add(prefix)
+        self._prefixes[prefix] += 1
+        if self._prefixes[prefix] > 1:
+            prefix += f"#{self._prefixes[prefix]}"
         for path, module in root.named_modules(prefix=prefix):
             if id(module) not in self._paths:
                 self._paths[id(module)] = path
@@ -41,6 +41,9 @@ class ModuleWatcher:
 
     def call(self, call: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if id(module) not in self._paths:
+            # Functions such as flow.zeros make a module for each call. It is not the user's layer.
+            if type(module).__module__.startswith("oneflow.") and _holds_nothing(module):
+                return call(module, *args, **kwargs)
             self.watch(module, type(module).__name__)
         return caller_named(self._paths[id(module)])(call, module, *args, **kwargs)
 
@@ -69,6 +72,10 @@ class ModuleWatcher:
                 for name, tensor in table.items():
                     if is_oneflow_tensor(tensor) and not tensor.is_contiguous():
                         table[name] = tensor.detach().contiguous()
+
+
+def _holds_nothing(module: Any) -> bool:
+    return not module._modules and not _tensors_of(module)
 
 
 def _tensors_of(module: Any) -> list[tuple[str, Any]]:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from oneflow_iree.capture.framework import is_oneflow_tensor, is_tracing
 from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.errors import Error
 
-VIEW_FUNCTIONS = (
+_VIEW_FUNCTIONS = (
     *("view", "view_as", "reshape", "reshape_as", "flatten", "squeeze", "unsqueeze", "expand"),
     *("transpose", "permute", "t", "swapaxes", "swapdims", "movedim"),
-    *("narrow", "split", "chunk", "unbind"),
+    *("split", "chunk", "unbind"),
 )
 
 
@@ -52,8 +52,34 @@ def _detach(method: Callable[..., Any], tensor: Any) -> Any:
 
 
 def _to(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if any(
+        not is_oneflow_tensor(x) and str(x).startswith("cuda") for x in (*args, *kwargs.values())
+    ):
+        _refuse_cuda()
     result = method(tensor, *args, **kwargs)
     return result if result is tensor else mark(Mark.COPY, result)
+
+
+def _refuse_cuda(*_: Any, **__: Any) -> NoReturn:
+    raise Error("the program moves a tensor to CUDA, but programs are traced on the CPU")
+
+
+def _narrow(function: Callable[..., Any], input: Any, dim: int, start: int, length: int) -> Any:
+    """A start that counts from the end works only in eager."""
+    return gives_views(function, input, dim, start + input.shape[dim] * (start < 0), length)
+
+
+def _select(_: Callable[..., Any], input: Any, dim: int, index: int) -> Any:
+    """OneFlow's asks for strides, which a lazy tensor lacks."""
+    return input[(*[slice(None)] * range(input.ndim)[dim], index)]
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(_VIEW_FUNCTIONS, gives_views),
+    "narrow": _narrow,
+    "select": _select,
+}
+"""Hooks for the functions of these names, and for the tensor methods too."""
 
 
 def _refuse_relayout(*_: Any) -> Any:
@@ -64,6 +90,7 @@ TENSOR_METHODS: dict[str, Callable[..., Any]] = {
     "__getitem__": _index,
     "detach": _detach,
     "to": _to,
+    "cuda": _refuse_cuda,
     "clone": lambda _, tensor: mark(Mark.COPY, tensor),
     "contiguous": lambda _, tensor: mark(Mark.CONTIGUOUS, tensor),
     "contiguous_": _refuse_relayout,
