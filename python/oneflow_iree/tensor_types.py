@@ -52,12 +52,15 @@ _BY_NAME: dict[object, ElementType] = {
     for element in ELEMENT_TYPES
     for name in (element.dtype, element.spelling, element.oneflow_code)
 }
+_UNSUPPORTED_CODES = {11: "bfloat16", 17: "int16, to which OneFlow promotes int8 with uint8,"}
 
 
 def element_type(name: DType | str | int) -> ElementType:
     """Look an element type up by its NumPy dtype, its dialect spelling or its OneFlow code."""
     if name not in _BY_NAME:
-        described = f"with OneFlow's code {name}" if isinstance(name, int) else name
+        described = (
+            _UNSUPPORTED_CODES.get(name, f"number {name}") if isinstance(name, int) else name
+        )
         known = ", ".join(element.dtype.name for element in ELEMENT_TYPES)
         raise Error(f"the dtype {described} is not supported; use one of {known}")
     return _BY_NAME[name]

@@ -65,8 +65,9 @@ def _refuse_cuda(*_: Any, **__: Any) -> NoReturn:
 
 
 def _narrow(function: Callable[..., Any], input: Any, dim: int, start: int, length: int) -> Any:
-    """A start that counts from the end works only in eager."""
-    return gives_views(function, input, dim, start + input.shape[dim] * (start < 0), length)
+    if start < 0:
+        raise Error("narrow() with a negative start reads outside the tensor in eager; use a slice")
+    return gives_views(function, input, dim, start, length)
 
 
 def _select(_: Callable[..., Any], input: Any, dim: int, index: int) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from oneflow_iree.dialect.attributes import Attributes
@@ -28,7 +30,8 @@ def layout_after(op: OpRecord, layout: Array, shape: tuple[int, ...]) -> Array:
         return layout.transpose(op.attributes["perm"])
     if op.name == "expand":
         return np.broadcast_to(layout, shape)
-    return layout[(*map(slice, *bounds_of(op, layout.shape).values()), ...)]
+    index: tuple[Any, ...] = (*map(slice, *bounds_of(op, layout.shape).values()), ...)
+    return np.asarray(layout[index])
 
 
 def bounds_of(op: OpRecord, shape: tuple[int, ...]) -> Attributes:
@@ -36,7 +39,7 @@ def bounds_of(op: OpRecord, shape: tuple[int, ...]) -> Attributes:
     if op.name != "narrow":
         return {name: op.attributes[name] for name in ("start", "stop", "step")}
     start, stop, axis = [0] * len(shape), list(shape), op.attributes["dim"]
-    start[axis] = op.attributes["start"] + shape[axis] * (op.attributes["start"] < 0)
+    start[axis] = op.attributes["start"]
     stop[axis] = start[axis] + op.attributes["length"]
     return {"start": tuple(start), "stop": tuple(stop), "step": (1,) * len(shape)}
 
