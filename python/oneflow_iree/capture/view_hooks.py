@@ -66,7 +66,9 @@ def _refuse_cuda(*_: Any, **__: Any) -> NoReturn:
 
 def _narrow(function: Callable[..., Any], input: Any, dim: int, start: int, length: int) -> Any:
     if start < 0:
-        raise Error("narrow() with a negative start reads outside the tensor in eager; use a slice")
+        raise Error(
+            "narrow() with a negative start takes the wrong elements in eager; slice instead"
+        )
     return gives_views(function, input, dim, start, length)
 
 
