@@ -107,6 +107,11 @@ case(
     lambda x: x[..., :16].transpose(1, 2) @ x[..., 16:32].permute(0, 2, 3, 1),
     f32(1, 196, 4, 64),
 )
+case(
+    "matmul/added_to_a_slice",
+    lambda x, a, b: x[:, 0] * 2 + a @ b,
+    *(f32(64, 50, 64), f32(64, 64), f32(64, 64)),
+)
 for name, program, shapes in [
     ("matmul", lambda a, b: a[:, 8:520] @ b[:, ::2], [(200, 600), (512, 400)]),
     ("matrix_vector_product", lambda a, v: a[:, 8:520] @ v[::2], [(200, 600), (1024,)]),

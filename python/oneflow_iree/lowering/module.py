@@ -17,6 +17,7 @@ from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
+from oneflow_iree.lowering.slice_barriers import separate_slices_from_products
 from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
 from oneflow_iree.toolchain import Capabilities
 
@@ -96,6 +97,7 @@ class _FunctionLowering:
         if problems:
             raise Error(problems.values())
         _erase_unused_results(self._block)
+        separate_slices_from_products(self._block)
 
     def _lower(self, op: Op) -> None:
         results = op.results

@@ -14,8 +14,6 @@ from oneflow_iree.lowering.builder import (
     reshape,
     sum_of_products,
 )
-from oneflow_iree.lowering.builder.movement import materialized
-from oneflow_iree.lowering.builder.origins import is_slice
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import lowers
 
@@ -42,19 +40,19 @@ def matmul(
 @lowers("dot")
 def dot(x: Tensor, y: Tensor) -> Tensor:
     k = Loop(product(x.shape))
-    return _contract([], Read(x, k), Read(y, k))
+    return sum_of_products([], Read(x, k), Read(y, k))
 
 
 @lowers("matrix_vector_product")
 def matrix_vector_product(matrix: Tensor, vector: Tensor) -> Tensor:
     m, k = _loops_of_matrix(matrix)
-    return _contract([m], Read(matrix, m, k), Read(vector, k))
+    return sum_of_products([m], Read(matrix, m, k), Read(vector, k))
 
 
 @lowers("vector_matrix_product")
 def vector_matrix_product(vector: Tensor, matrix: Tensor) -> Tensor:
     k, n = _loops_of_matrix(matrix)
-    return _contract([n], Read(vector, k), Read(matrix, k, n))
+    return sum_of_products([n], Read(vector, k), Read(matrix, k, n))
 
 
 def _loops_of_matrix(matrix: Tensor) -> list[Loop]:
@@ -76,13 +74,4 @@ def _product(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Tens
     (n,) = loops(b.shape[-2 if transpose_b else -1])
     left = Read(a, *batch, *((k, m) if transpose_a else (m, k)))
     right = Read(b, *batch, *((n, k) if transpose_b else (k, n)))
-    return _contract([*batch, m, n], left, right)
-
-
-def _contract(over: list[Loop], *reads: Read) -> Tensor:
-    # IREE would pack a slice inside the product's own dispatch, which overflows its stack.
-    left, right = (
-        Read(materialized(read.tensor), *read.indices) if is_slice(read.tensor) else read
-        for read in reads
-    )
-    return sum_of_products(over, left, right)
+    return sum_of_products([*batch, m, n], left, right)
