@@ -22,8 +22,15 @@ INTERNAL = (
     "it is internal to OneFlow's runtime; compile the module itself, "
     "or save a graph that has the default config"
 )
-NO_API = "no function of OneFlow produces it; write it with other ops"
+NEVER_TRACED = "no Python program can put it in a graph; write it with other ops"
+FAILS_IN_EAGER = "it always fails in eager too; write it with other ops"
+STATEFUL = (
+    "it changes a variable, and a compiled model keeps no state; "
+    "make the change before compiling, or return the new value"
+)
+NOT_LOWERED = "it has no lowering yet; call it on the results of the compiled model"
 
+# With the ops that only autograd makes: flow.ones_like, for one, traces as a constant.
 refuse(
     """
     abs_grad acos_grad acosh_grad adaptive_avg_pool1d_grad adaptive_avg_pool2d_grad
@@ -36,8 +43,8 @@ refuse(
     clip_by_scalar_min_grad combined_margin_loss_grad conv_bias_grad conv_data_grad conv_filter_grad
     cos_grad cosh_grad ctc_loss_grad cublas_bias_add_relu_matmul_grad cublas_fused_mlp_grad
     cublas_matmul_bias_add_grad cudnn_fused_normalization_add_relu_grad cumprod_grad
-    deform_conv2d_input_grad deform_conv2d_param_grad diag_grad diagonal_grad dropout_grad
-    elementwise_maximum_backward elementwise_minimum_backward elu_grad embedding_grad
+    deform_conv2d_input_grad deform_conv2d_param_grad diag_grad diagonal_grad dim_scatter_add_like
+    dropout_grad elementwise_maximum_backward elementwise_minimum_backward elu_grad embedding_grad
     embedding_gradient_shuffle erf_grad erfc_grad exp_grad expm1_grad fast_gelu_grad floordiv_x_grad
     floordiv_y_grad fused_bce_reduce_mean_fw_bw fused_bias_add_gelu_grad
     fused_cross_feature_interaction_v1_grad fused_cross_feature_interaction_v2_grad
@@ -53,8 +60,8 @@ refuse(
     log_sigmoid_grad log_softmax_grad matrix_vector_product_grad_a matrix_vector_product_grad_b
     max_pool_1d_grad max_pool_2d_grad max_pool_3d_grad max_unpool_1d_grad max_unpool_2d_grad
     max_unpool_3d_grad mish_grad narrow_grad nll_grad normalization_add_relu_grad normalization_grad
-    one_embedding_fused_lookup_grad pow_x_grad pow_y_grad prelu_grad quick_gelu_grad reciprocal_grad
-    reciprocal_no_nan_grad reduce_max_device_stage_grad reduce_max_global_stage_grad
+    one_embedding_fused_lookup_grad ones_like pow_x_grad pow_y_grad prelu_grad quick_gelu_grad
+    reciprocal_grad reciprocal_no_nan_grad reduce_max_device_stage_grad reduce_max_global_stage_grad
     reduce_min_device_stage_grad reduce_min_global_stage_grad reflection_pad1d_grad
     reflection_pad2d_grad relu_grad replication_pad1d_grad replication_pad2d_grad rms_norm_grad
     rms_norm_param_grad roi_align_grad rsqrt_grad same_padding_grad scalar_pow_grad
@@ -64,11 +71,11 @@ refuse(
     sparse_softmax_cross_entropy_grad sparse_softmax_cross_entropy_ms_grad sqrt_grad square_grad
     stack_grad tan_grad tanh_grad tf_avg_pool_1d_grad tf_avg_pool_2d_grad tf_avg_pool_3d_grad
     tf_max_pool_1d_grad tf_max_pool_2d_grad tf_max_pool_3d_grad tf_prelu_grad threshold_grad
-    trunc_grad truncdiv_x_grad truncdiv_y_grad unfold_tensor_grad upsample_bicubic_2d_grad
-    upsample_bilinear_2d_grad upsample_linear_1d_grad upsample_nearest_1d_grad
-    upsample_nearest_2d_grad upsample_nearest_3d_grad upsample_trilinear_3d_grad
-    vector_matrix_product_grad_a vector_matrix_product_grad_b xdivy_x_grad xdivy_y_grad xlogy_x_grad
-    xlogy_y_grad
+    trunc_grad truncdiv_x_grad truncdiv_y_grad unfold_tensor_grad unsorted_batch_segment_sum
+    unsorted_segment_sum_like upsample_bicubic_2d_grad upsample_bilinear_2d_grad
+    upsample_linear_1d_grad upsample_nearest_1d_grad upsample_nearest_2d_grad
+    upsample_nearest_3d_grad upsample_trilinear_3d_grad vector_matrix_product_grad_a
+    vector_matrix_product_grad_b xdivy_x_grad xdivy_y_grad xlogy_x_grad xlogy_y_grad zero_like
     """,
     GRADIENT,
 )
@@ -76,17 +83,18 @@ refuse(
 refuse(
     """
     acc acc_ctrl_tick adadelta_update adagrad_update adam_bias_correction_factor adam_update
-    count_not_finite dynamic_loss_scale_schedule ftrl_update indexed_slices_adam_update
-    indexed_slices_momentum_update indexed_slices_sgd_update l1_l2_regularize_gradient lamb_update
-    lars_update local_multi_reduce_max_abs local_multi_reduce_min_abs momentum_update
-    multi_count_not_finite multi_reduce_max_abs multi_reduce_min_abs multi_reduce_sum_pow_abs
-    multi_tensor_adam_update multi_tensor_adam_update_with_cast multi_tensor_momentum_update
+    count_not_finite dynamic_loss_scale_schedule ftrl_update fused_cast_scale
+    indexed_slices_adam_update indexed_slices_momentum_update indexed_slices_sgd_update
+    l1_l2_regularize_gradient lamb_update lars_update local_multi_reduce_max_abs
+    local_multi_reduce_min_abs momentum_update multi_count_not_finite multi_reduce_max_abs
+    multi_reduce_min_abs multi_reduce_sum_pow_abs multi_tensor_adam_update
+    multi_tensor_adam_update_with_cast multi_tensor_momentum_update
     multi_tensor_momentum_update_with_cast multi_tensor_sgd_update multi_tensor_sgd_update_with_cast
     multi_tensor_yolov5_weight_update mutable_cast_once one_embedding_adagrad_update
     one_embedding_adam_update one_embedding_ftrl_update one_embedding_fused_sgd_update_put
     one_embedding_momentum_update one_embedding_sgd_update
-    one_embedding_smart_decay_sparse_adam_update pack repeat rmsprop_update sgd_update
-    ssp_variable_proxy unpack
+    one_embedding_smart_decay_sparse_adam_update pack repeat rmsprop_update scalar_div_by_tensor
+    scalar_mul_by_tensor sgd_update ssp_variable_proxy unpack
     """,
     OPTIMISER,
 )
@@ -152,16 +160,28 @@ refuse("argwhere bincount unique unique_with_counts", DATA_DEPENDENT_SHAPE)
 # Only passes over a finished graph make these.
 refuse(
     """
-    assign_if assign_if_not cast_to_static_shape cast_to_tick fused_cast_scale identity_buffer
-    kernel_launch mlir_jit pinned_identity
+    assign_if assign_if_not cast_to_static_shape cast_to_tick identity_buffer kernel_launch mlir_jit
+    pinned_identity
     """,
     INTERNAL,
 )
+# No function that Python can call builds these.
 refuse(
     """
-    CategoricalOrdinalEncode create_summary_writer flush_summary_writer indexed_slices_reduce_sum
-    multi_square_sum summary_write_histogram summary_write_image summary_write_pb
-    summary_write_scalar
+    broadcast_floor_mod cast_like CategoricalOrdinalEncode create_summary_writer
+    flush_summary_writer indexed_slices_reduce_sum multi_square_sum same_padding
+    scalar_add_by_tensor scalar_sub_by_tensor sigmoid_cross_entropy sort square_sum
+    summary_write_histogram summary_write_image summary_write_pb summary_write_scalar
+    tensor_scatter_nd_add tf_avg_pool_1d tf_avg_pool_3d tf_max_pool_1d tf_max_pool_3d tf_prelu
+    tuple_identity xlogy
     """,
-    NO_API,
+    NEVER_TRACED,
 )
+# OneFlow leaves these out of a trace.
+refuse("copy to_contiguous", NEVER_TRACED)
+# OneFlow raises while it traces flow.stft.
+refuse("stft", NEVER_TRACED)
+# The first has no kernel, and the second exists to raise.
+refuse("dim_scatter_mul_scalar throw_error", FAILS_IN_EAGER)
+refuse("assign embedding_renorm", STATEFUL)
+refuse("ctc_greedy_decoder roc_auc_score", NOT_LOWERED)

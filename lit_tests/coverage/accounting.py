@@ -1,0 +1,45 @@
+# Each op of the installed OneFlow is supported, or refused for a reason.
+# REQUIRES: oneflow
+# RUN: %pytest -o pythonpath=%S/Inputs %s
+
+import runpy
+from pathlib import Path
+
+import registry
+
+from oneflow_iree.dialect import OPS
+from oneflow_iree.dialect.ops.out_of_scope import CUDA_ONLY
+from oneflow_iree.dialect.spec import REFUSED
+from oneflow_iree.lowering.registry import RULES
+
+PAGE = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "coverage_page.py"))
+SUPPORTED = OPS.keys() - PAGE["OUR_OPS"]
+
+
+def test_every_op_is_accounted_for():
+    assert len(registry.op_names()) == PAGE["ONEFLOW_OP_COUNT"]
+    assert sorted(registry.op_names() - SUPPORTED - REFUSED.keys()) == []
+
+
+def test_every_name_is_one_of_oneflows():
+    assert sorted((SUPPORTED | REFUSED.keys()) - registry.op_names()) == []
+
+
+def test_no_op_is_both_supported_and_refused():
+    assert sorted(OPS.keys() & REFUSED.keys()) == []
+
+
+def test_every_supported_op_has_a_rule():
+    assert sorted(SUPPORTED - RULES.keys()) == []
+
+
+def test_every_refusal_says_what_to_do():
+    assert [reason for reason in set(REFUSED.values()) if "; " not in reason] == []
+
+
+def test_cuda_only_ops_have_no_cpu_kernel():
+    kernels = registry.kernel_conditions()
+    refused = [op for op, reason in REFUSED.items() if reason == CUDA_ONLY]
+    on_cpu = [op for op in refused if not all("device_type == kCUDA" in x for x in kernels[op])]
+    # This one's CPU kernel only aborts.
+    assert on_cpu == ["layer_norm"]

@@ -1,0 +1,182 @@
+"""Writes docs/coverage.md from the op table and the tests.
+
+    .venv/bin/python tools/coverage_page.py [--check]
+
+It fails if a supported op lacks a test, or if two cases are the same.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree.dialect import OPS
+from oneflow_iree.dialect.spec import REFUSED
+from oneflow_iree.testing.cases import Case, load_cases
+from oneflow_iree.testing.duplicates import duplicates
+
+ROOT = Path(__file__).parents[1]
+ONEFLOW_OP_COUNT = 661
+OUR_OPS = frozenset({"im2col", "variable"})
+"""A pass makes the first, and the second stands for a weight. They need only a FileCheck case."""
+
+_FUNCTION = re.compile(r"^(\s*)func\.func @([\w.]+)\((.*?)^\1}", re.MULTILINE | re.DOTALL)
+_LABEL = re.compile(r"// CHECK-LABEL:.*@([\w.]+)")
+_CHECK = re.compile(r"^\s*// CHECK(-NEXT|-SAME|-DAG|-NOT|-COUNT-\d+)?:", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Family:
+    """One file of differential cases."""
+
+    name: str
+    cases: Sequence[Case]
+    quick: Sequence[Case]
+
+    @classmethod
+    def load(cls, file: Path) -> Family:
+        cases = load_cases(file)
+        is_slow = re.search(r"^# REQUIRES:.*\bslow\b", file.read_text(), re.MULTILINE)
+        return cls(file.stem, cases, [x for x in cases if not x.slow and not is_slow])
+
+    @property
+    def is_elementwise(self) -> bool:
+        named = [case.ops.split() for case in self.cases if case.ops]
+        maps = [ops for ops in named if all(op in OPS and OPS[op].is_elementwise for op in ops)]
+        return 2 * len(maps) >= len(named) > 0
+
+
+@dataclass(frozen=True)
+class Coverage:
+    families: Sequence[Family]
+    checked: collections.Counter[str]
+    quick: collections.Counter[str]
+    proven: collections.Counter[str]
+
+    @classmethod
+    def of(cls, tests: Path) -> Coverage:
+        families = [Family.load(x) for x in _tests(tests / "ops", "*.py", "%differential")]
+        lowerings = _tests(tests / "lowering", "*.mlir", "FileCheck")
+        return cls(
+            families,
+            collections.Counter(op for file in lowerings for op in _checked_ops(file.read_text())),
+            _proven_ops(case for family in families for case in family.quick),
+            _proven_ops(case for family in families for case in family.cases),
+        )
+
+    def gaps(self) -> Iterator[str]:
+        for op in sorted(OPS):
+            if not self.checked[op]:
+                yield f"{op} has no FileCheck function in lit_tests/lowering"
+            if not self.quick[op] and op not in OUR_OPS:
+                yield f"{op} has no quick case in lit_tests/ops that names it in ops="
+        cases = {f"{x.name}: {case.name}": case for x in self.families for case in x.cases}
+        for first, second in duplicates(cases):
+            yield f"'{second}' is the same case as '{first}'"
+
+
+def _tests(folder: Path, pattern: str, tool: str) -> Iterator[Path]:
+    """The files that run `tool`, and must pass everywhere."""
+    for file in sorted(folder.glob(pattern)):
+        text = file.read_text()
+        if re.search(f"RUN: .*{tool}", text) and not re.search(r"(XFAIL|UNSUPPORTED): \*", text):
+            yield file
+
+
+def _checked_ops(text: str) -> Iterator[str]:
+    """Each op of each function whose label is followed by at least one check."""
+    _, *parts = _LABEL.split(text)
+    blocks = zip(parts[::2], parts[1::2], strict=True)
+    checked = {name for name, block in blocks if _CHECK.search(block)}
+    for _, name, body in _FUNCTION.findall(text):
+        if name in checked:
+            yield from set(re.findall(r'"oneflow\.(\w+)"\(', re.sub("//.*", "", body)))
+
+
+def _proven_ops(cases: Iterable[Case]) -> collections.Counter[str]:
+    """The harness fails a case whose capture lacks an op that it names."""
+    passing = (case for case in cases if case.raises is None and case.xfail is None)
+    return collections.Counter(op for case in passing for op in set(case.ops.split()))
+
+
+def _table(header: str, rows: Iterable[Iterable[object]]) -> str:
+    lines = [header, "|---" * (header.count("|") - 1) + "|"]
+    return "\n".join(lines + [f"| {' | '.join(map(str, row))} |" for row in rows])
+
+
+def _heading(reason: str) -> str:
+    return reason[0].upper() + reason.split(";")[0][1:]
+
+
+def _case_counts(families: Sequence[Family]) -> tuple[int, int]:
+    return sum(len(x.quick) for x in families), sum(len(x.cases) for x in families)
+
+
+def page(coverage: Coverage) -> str:
+    supported = sorted(OPS.keys() - OUR_OPS)
+    by_reason = collections.defaultdict(list)
+    for op in sorted(REFUSED.keys() - OPS.keys(), key=str.lower):
+        by_reason[_heading(REFUSED[op])].append(op)
+    reasons = sorted(by_reason.items(), key=lambda item: (-len(item[1]), item[0]))
+    families = coverage.families
+    op_totals = [("**Supported**", f"**{len(supported)}**")]
+    op_totals += [(reason, str(len(ops))) for reason, ops in reasons]
+    case_totals = [
+        ("All", *_case_counts(families)),
+        (
+            "Outside the elementwise families",
+            *_case_counts([x for x in families if not x.is_elementwise]),
+        ),
+    ]
+    op_rows = [
+        (f"`{x}`", coverage.checked[x], coverage.quick[x], coverage.proven[x]) for x in supported
+    ]
+    family_rows = [(f"`{x.name}`", "yes" * x.is_elementwise, *_case_counts([x])) for x in families]
+    sections = [
+        "# Coverage",
+        "`tools/coverage_page.py` writes this page from the op table and the tests, and\n"
+        "`tools/check check-coverage` fails if it is stale.",
+        f"OneFlow 0.9.0 has {ONEFLOW_OP_COUNT} op types. Each is supported, or refused with one of "
+        "these reasons.\nOur own `im2col` and `variable` are not counted.",
+        _table("| Op types | Count |", op_totals),
+        "The differential cases are those in `lit_tests/ops`. Quick ones run in `tools/check`, and "
+        "all run in\n`tools/check check-full`.",
+        _table("| Cases | Quick | All |", case_totals),
+        "## Supported ops",
+        "Each has a function with checks in `lit_tests/lowering`, and a quick case that matches "
+        "eager and\nwhose capture must contain the op. Cases that do not name the op in `ops=` are "
+        "not counted here.",
+        _table("| Op | FileCheck | Quick cases | All cases |", op_rows),
+        "## Cases by family",
+        "A family is elementwise if at least half of its cases that name ops name only "
+        "elementwise ones.",
+        _table("| Family | Elementwise | Quick | All |", family_rows),
+        "## Ops out of scope",
+        *(f"### {reason}\n\n{', '.join(f'`{op}`' for op in ops)}" for reason, ops in reasons),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Write docs/coverage.md.")
+    parser.add_argument("--check", action="store_true", help="write nothing; fail if it is stale")
+    arguments = parser.parse_args()
+    coverage = Coverage.of(ROOT / "lit_tests")
+    problems = list(coverage.gaps())
+    path, text = ROOT / "docs" / "coverage.md", page(coverage)
+    if not arguments.check:
+        path.write_text(text)
+    elif not path.exists() or path.read_text() != text:
+        problems.append("docs/coverage.md is stale: run .venv/bin/python tools/coverage_page.py")
+    for problem in problems:
+        print(f"error: {problem}", file=sys.stderr)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
