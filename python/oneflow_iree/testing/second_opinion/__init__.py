@@ -1,0 +1,1 @@
+"""Runs differential cases in OneFlow eager and in PyTorch. See `docs/second-opinion.md`."""

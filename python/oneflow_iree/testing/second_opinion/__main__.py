@@ -1,0 +1,81 @@
+"""`python -m oneflow_iree.testing.second_opinion --record FILE CASES...`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from oneflow_iree.errors import Error
+from oneflow_iree.testing.cases import load_cases
+from oneflow_iree.testing.second_opinion.asking import ask_oneflow, ask_pytorch
+from oneflow_iree.testing.second_opinion.disagreements import disagreements
+from oneflow_iree.testing.second_opinion.record import Cause, Findings, problems, read_record
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m oneflow_iree.testing.second_opinion",
+        description="Compare OneFlow with PyTorch on differential cases.",
+    )
+    parser.add_argument("paths", nargs="+", type=Path, help="files of cases, or folders of them")
+    parser.add_argument("--record", type=Path, metavar="FILE", help="the known disagreements")
+    arguments = parser.parse_args()
+    try:
+        causes = read_record(arguments.record) if arguments.record else []
+        files = [file for path in arguments.paths for file in _files_in(path)]
+        findings = _compare(files)
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    stems = {file.stem for file in files}
+    if any(path.is_dir() for path in arguments.paths):
+        stems |= {stem for cause in causes for stem in cause.cases}
+    return _report(causes, findings, sorted(stems))
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.exists():
+        raise Error(f"{path} does not exist")
+    files = sorted(path.glob("*.py")) if path.is_dir() else [path]
+    return [file.absolute() for file in files if file.name != "lit.local.cfg.py"]
+
+
+def _compare(files: Sequence[Path]) -> Findings:
+    declared = {(file, case.name): case for file in files for case in load_cases(file)}
+    # A refusal has no result, and eager may read outside a buffer on its input.
+    questions = [question for question, case in declared.items() if case.raises is None]
+    opinions = dict(zip(questions, ask_pytorch(questions), strict=True))
+    for (file, name), opinion in opinions.items():
+        if opinion.lacks_api:
+            print(f"NO OPINION: {file.stem}: {name}: {opinion.failure[:120]}")
+    compared = [question for question in questions if not opinions[question].lacks_api]
+    if not compared:
+        raise Error("PyTorch has an opinion on no case")
+    # Eager may be at fault where a case has `expected=`, so those cannot harm the others.
+    compared.sort(key=lambda question: declared[question].expected is not None)
+    print(
+        f"{len(declared)} cases: {len(compared)} compared, {len(questions) - len(compared)} with "
+        f"no second opinion, {len(declared) - len(questions)} refused by the compiler"
+    )
+    return {
+        (file.stem, name): disagreements(declared[file, name], answer, opinions[file, name])
+        for (file, name), answer in zip(compared, ask_oneflow(compared), strict=True)
+    }
+
+
+def _report(causes: Sequence[Cause], findings: Findings, stems: Sequence[str]) -> int:
+    found = list(problems(causes, findings, stems))
+    for problem in found:
+        print(problem)
+    disagreeing = sum(map(bool, findings.values()))
+    print(
+        f"{len(findings) - disagreeing} agree, {disagreeing} disagree, "
+        f"{len(found)} at odds with the record"
+    )
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
