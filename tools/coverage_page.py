@@ -139,22 +139,32 @@ def page(coverage: Coverage) -> str:
     family_rows = [(f"`{x.name}`", "yes" * x.is_elementwise, *_case_counts([x])) for x in families]
     sections = [
         "# Coverage",
-        "`tools/coverage_page.py` writes this page from the op table and the tests, and\n"
-        "`tools/check check-coverage` fails if it is stale.",
-        f"OneFlow 0.9.0 has {ONEFLOW_OP_COUNT} op types. Each is supported, or refused with one of "
-        "these reasons.\nOur own `im2col` and `variable` are not counted.",
+        (
+            "`tools/coverage_page.py` writes this page from the op table and the tests, and\n"
+            "`tools/check check-coverage` fails if it is stale."
+        ),
+        (
+            f"OneFlow 0.9.0 has {ONEFLOW_OP_COUNT} op types. Each is supported, or refused with one of "
+            "these reasons.\nOur own `im2col` and `variable` are not counted."
+        ),
         _table("| Op types | Count |", op_totals),
-        "The differential cases are those in `lit_tests/ops`. Quick ones run in `tools/check`, and "
-        "all run in\n`tools/check check-full`.",
+        (
+            "The differential cases are those in `lit_tests/ops`. Quick ones run in `tools/check`, and "
+            "all run in\n`tools/check check-full`."
+        ),
         _table("| Cases | Quick | All |", case_totals),
         "## Supported ops",
-        "Each has a function with checks in `lit_tests/lowering`, and a quick case that matches "
-        "eager and\nwhose capture must contain the op. Cases that do not name the op in `ops=` are "
-        "not counted here.",
+        (
+            "Each has a function with checks in `lit_tests/lowering`, and a quick case that matches "
+            "eager and\nwhose capture must contain the op. Cases that do not name the op in `ops=` are "
+            "not counted here."
+        ),
         _table("| Op | FileCheck | Quick cases | All cases |", op_rows),
         "## Cases by family",
-        "A family is elementwise if at least half of its cases that name ops name only "
-        "elementwise ones.",
+        (
+            "A family is elementwise if at least half of its cases that name ops name only "
+            "elementwise ones."
+        ),
         _table("| Family | Elementwise | Quick | All |", family_rows),
         "## Ops out of scope",
         *(f"### {reason}\n\n{', '.join(f'`{op}`' for op in ops)}" for reason, ops in reasons),
