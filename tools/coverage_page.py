@@ -25,6 +25,40 @@ ONEFLOW_OP_COUNT = 661
 OUR_OPS = frozenset({"im2col", "variable"})
 """A pass makes the first, and the second stands for a weight. They need only a FileCheck case."""
 
+_PAGE = """\
+# Coverage
+
+`tools/coverage_page.py` writes this page from the op table and the tests, and
+`tools/check check-coverage` fails if it is stale.
+
+OneFlow 0.9.0 has {count} op types. Each is supported, or refused with one of these reasons.
+Our own `im2col` and `variable` are not counted.
+
+{op_totals}
+
+The differential cases are those in `lit_tests/ops`. Quick ones run in `tools/check`, and all run in
+`tools/check check-full`.
+
+{case_totals}
+
+## Supported ops
+
+Each has a function with checks in `lit_tests/lowering`, and a quick case that matches eager and
+whose capture must contain the op. Cases that do not name the op in `ops=` are not counted here.
+
+{ops}
+
+## Cases by family
+
+A family is elementwise if at least half of its cases that name ops name only elementwise ones.
+
+{families}
+
+## Ops out of scope
+
+{refused}
+"""
+
 _FUNCTION = re.compile(r"^(\s*)func\.func @([\w.]+)\((.*?)^\1}", re.MULTILINE | re.DOTALL)
 _LABEL = re.compile(r"// CHECK-LABEL:.*@([\w.]+)")
 _CHECK = re.compile(r"^\s*// CHECK(-NEXT|-SAME|-DAG|-NOT|-COUNT-\d+)?:", re.MULTILINE)
@@ -137,39 +171,14 @@ def page(coverage: Coverage) -> str:
         (f"`{x}`", coverage.checked[x], coverage.quick[x], coverage.proven[x]) for x in supported
     ]
     family_rows = [(f"`{x.name}`", "yes" * x.is_elementwise, *_case_counts([x])) for x in families]
-    sections = [
-        "# Coverage",
-        (
-            "`tools/coverage_page.py` writes this page from the op table and the tests, and\n"
-            "`tools/check check-coverage` fails if it is stale."
-        ),
-        (
-            f"OneFlow 0.9.0 has {ONEFLOW_OP_COUNT} op types. Each is supported, or refused with one of "
-            "these reasons.\nOur own `im2col` and `variable` are not counted."
-        ),
-        _table("| Op types | Count |", op_totals),
-        (
-            "The differential cases are those in `lit_tests/ops`. Quick ones run in `tools/check`, and "
-            "all run in\n`tools/check check-full`."
-        ),
-        _table("| Cases | Quick | All |", case_totals),
-        "## Supported ops",
-        (
-            "Each has a function with checks in `lit_tests/lowering`, and a quick case that matches "
-            "eager and\nwhose capture must contain the op. Cases that do not name the op in `ops=` are "
-            "not counted here."
-        ),
-        _table("| Op | FileCheck | Quick cases | All cases |", op_rows),
-        "## Cases by family",
-        (
-            "A family is elementwise if at least half of its cases that name ops name only "
-            "elementwise ones."
-        ),
-        _table("| Family | Elementwise | Quick | All |", family_rows),
-        "## Ops out of scope",
-        *(f"### {reason}\n\n{', '.join(f'`{op}`' for op in ops)}" for reason, ops in reasons),
-    ]
-    return "\n\n".join(sections) + "\n"
+    return _PAGE.format(
+        count=ONEFLOW_OP_COUNT,
+        op_totals=_table("| Op types | Count |", op_totals),
+        case_totals=_table("| Cases | Quick | All |", case_totals),
+        ops=_table("| Op | FileCheck | Quick cases | All cases |", op_rows),
+        families=_table("| Family | Elementwise | Quick | All |", family_rows),
+        refused="\n\n".join(f"### {reason}\n\n`{'`, `'.join(ops)}`" for reason, ops in reasons),
+    )
 
 
 def main() -> int:

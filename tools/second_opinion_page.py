@@ -11,7 +11,7 @@ from pathlib import Path
 
 from oneflow_iree.testing.second_opinion.record import read_record
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "second-opinion.md"
 RECORD = ROOT / "lit_tests" / "second_opinion" / "Inputs" / "disagreements.toml"
 HEADER = "| Where | Cause | Differs | We follow |\n|---|---|---|---|\n"
@@ -34,7 +34,7 @@ def main() -> int:
     if not arguments.check:
         PAGE.write_text(text)
     elif text != current:
-        print(f"error: {PAGE} is stale: run .venv/bin/python {__file__}", file=sys.stderr)
+        print(f"error: {PAGE} is stale: run tools/second_opinion_page.py", file=sys.stderr)
         return 1
     return 0
 
