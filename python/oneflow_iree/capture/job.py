@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import itertools
 from collections.abc import Iterator
@@ -41,7 +40,6 @@ def feed_input(name: str, example: Any) -> Any:
 def record() -> Iterator[Recording]:
     """Make OneFlow's ops lazy. The recording is complete after the `with` block."""
     internals, recording = import_oneflow()._oneflow_internal, Recording()
-    template = _template_job()
     # That scope makes OneFlow store a deep Python stack with each op.
     stacks = _internal("framework.graph_build_util").DebugScopeContext(0, 0, False, _STACK_DEPTH)
     opened = None
@@ -53,19 +51,20 @@ def record() -> Iterator[Recording]:
             recording.job = _current_job()
     finally:
         if opened:
-            recording.variables = _release(template, *opened)
+            recording.variables = _release(*opened)
 
 
 @contextmanager
-def _open_job() -> Iterator[tuple[str, int]]:
+def _open_job() -> Iterator[tuple[str, int, int]]:
     configuration = _internal("core.job.job_conf_pb2").JobConfigProto()
     configuration.job_name = f"oneflow_iree_{next(_job_numbers)}"
     configuration.predict_conf.SetInParent()
     # Completing the job then only infers types: none of OneFlow's own passes rewrites it.
     configuration.flag_name2flag_value["__is_user_function__"].at_bool = False
     with _internal("framework.graph_build_util").graph_build_context(configuration, _session()):
-        job_id = import_oneflow()._oneflow_internal.JobBuildAndInferCtx_GetCurrentJobId()
-        yield configuration.job_name, job_id
+        internals = import_oneflow()._oneflow_internal
+        job_id = internals.JobBuildAndInferCtx_GetCurrentJobId()
+        yield configuration.job_name, job_id, internals.GetCurrentScope().symbol_id
 
 
 def _session() -> Any:
@@ -89,33 +88,29 @@ def _overwritten_values(job: Any) -> dict[str, str]:
     return overwritten
 
 
-@functools.cache
-def _template_job() -> Any:
-    """The smallest job that OneFlow compiles: an input that is its output."""
-    flow = import_oneflow()
-    example = flow.zeros(1)
-    with _open_job():
-        output = _internal("framework.graph_build_util").build_graph_output
-        output("output", feed_input("input", example))
-        flow._oneflow_internal.CurJobBuildAndInferCtx_Complete()
-        job = _current_job()
-    job.job_conf.ClearField("flag_name2flag_value")
-    return job
-
-
-def _release(template: Any, name: str, job_id: int) -> dict[str, Any]:
-    """Compile the template under a recorded job's name, and return that job's eager tensors.
+def _release(name: str, job_id: int, scope_id: int) -> dict[str, Any]:
+    """Start compiling a job under a recorded job's name, and return that job's eager tensors.
 
     Only compiling hands those over. It also makes OneFlow forget the names that it gave to tensors,
-    without which the next trace that met one of them would abort the process.
+    without which the next trace that met one of them would abort the process. Both come first, and
+    the job is one that the next step rejects: each finished compile uses up some of a process's
+    4,096 streams for good.
     """
-    flow = import_oneflow()
-    as_tuple = _internal("framework.tensor_tuple_util").convert_to_tensor_tuple
-    template.job_conf.job_name = name
-    graph = flow._oneflow_internal.nn.graph.CNNGraph(
-        name, template.SerializeToString(), job_id, _session()._session_ctx
+    job = _internal("core.job.job_pb2").Job()
+    job.job_conf.job_name = name
+    job.job_conf.predict_conf.SetInParent()
+    tick = job.net.op.add(name="tick", device_tag="cpu", scope_symbol_id=scope_id)
+    tick.sink_tick_conf.out = "out"
+    placement = job.placement.placement_group.add()
+    placement.op_set.op_name.append("tick")
+    placement.parallel_conf.device_tag = "cpu"
+    placement.parallel_conf.device_name.append("0:0")
+    graph = import_oneflow()._oneflow_internal.nn.graph.CNNGraph(
+        name, job.SerializeToString(), job_id, _session()._session_ctx
     )
-    graph.register_input_op_names_and_tensors(["input"], as_tuple([flow.zeros(1)]))
-    graph.register_output_op_names_and_tensors(["output"], as_tuple([flow.zeros(1)]))
-    graph.complie_and_init_runtime()  # sic
+    try:
+        graph.complie_and_init_runtime()  # sic
+    except Exception as error:
+        if "has_sink_tick_conf" not in str(error):
+            raise
     return dict(zip(graph.additional_var_names, graph.additional_var_tensors, strict=True))
