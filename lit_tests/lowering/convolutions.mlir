@@ -65,3 +65,18 @@ func.func @im2col(%a: tensor<1x9x9x4xf32>) -> tensor<1x5x5x3x3x4xf32> {
   %0 = "oneflow.im2col"(%a) {kernel_size = [3, 3], strides = [2, 2], dilation_rate = [1, 1], padding_before = [1, 1]} : (tensor<1x9x9x4xf32>) -> tensor<1x5x5x3x3x4xf32>
   return %0 : tensor<1x5x5x3x3x4xf32>
 }
+
+// CHECK-LABEL: @conv1d_channels_last_with_bias(
+// CHECK: %[[CONSTANT:.+]] = arith.constant 0.000000e+00 : f32
+// CHECK: linalg.fill ins(%[[CONSTANT]] : f32)
+// CHECK: linalg.generic {{.*}}(d0, d1 + d3, d4){{.*}}(d2, d3, d4){{.*}}(d0, d1, d2){{.*}}"reduction"{{.*}}"reduction"
+// CHECK: (%[[IN:.+]]: f32, %[[IN2:.+]]: f32, %[[IN3:.+]]: f32):
+// CHECK: %[[MULF:.+]] = arith.mulf %[[IN]], %[[IN2]]
+// CHECK: arith.addf %[[IN3]], %[[MULF]]
+// CHECK: linalg.generic {{.*}}(d0, d1, d2){{.*}}(d2){{.*}}(d0, d1, d2)
+// CHECK: (%[[IN4:.+]]: f32, %[[IN5:.+]]: f32, %{{.+}}: f32):
+// CHECK: arith.addf %[[IN4]], %[[IN5]]
+func.func @conv1d_channels_last_with_bias(%a: tensor<1x4x3xf32>, %b: tensor<4x1x3xf32>, %c: tensor<4xf32>) -> tensor<1x4x4xf32> {
+  %0 = "oneflow.conv1d"(%a, %b, %c) {kernel_size = [1], strides = [1], dilation_rate = [1], padding_before = [0], data_format = "channels_last"} : (tensor<1x4x3xf32>, tensor<4x1x3xf32>, tensor<4xf32>) -> tensor<1x4x4xf32>
+  return %0 : tensor<1x4x4xf32>
+}

@@ -110,3 +110,13 @@ func.func @searchsorted_scalar(%a: tensor<9xf32>) -> tensor<i32> {
   %0 = "oneflow.searchsorted_scalar"(%a) {values = 2.5, right = true, out_int32 = true} : (tensor<9xf32>) -> tensor<i32>
   return %0 : tensor<i32>
 }
+
+// CHECK-LABEL: @arg_sort_of_a_scalar(
+// CHECK: linalg.generic
+// CHECK: %[[INDEX:.+]] = linalg.index 0
+// CHECK: %[[INDEX_CAST:.+]] = arith.index_cast %[[INDEX]] : index to i64
+// CHECK: arith.trunci %[[INDEX_CAST]] : i64 to i32
+func.func @arg_sort_of_a_scalar(%a: tensor<f32>) -> tensor<i32> {
+  %0 = "oneflow.arg_sort"(%a) {direction = "ASCENDING"} : (tensor<f32>) -> tensor<i32>
+  return %0 : tensor<i32>
+}

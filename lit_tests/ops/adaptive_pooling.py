@@ -27,7 +27,7 @@ for pool in (average, largest):
     pool("same_size", (9, 8))
     pool("one_axis", (9, 1))
     pool("enlarging", (11, 20), slow=pool is largest)
-    pool("from_one_pixel", (2, 3), f32(2, 3, 1, 1))
+    pool("from_one_pixel", (2, 3), f32(2, 3, 1, 1), slow=False)
     pool("float64", (4, 3), f64(1, 2, 9, 8))
     pool("int32", (4, 3), i32(2, 3, 9, 8), slow=pool is largest)
     pool("int32/even", (3, 2), i32(2, 3, 9, 8))

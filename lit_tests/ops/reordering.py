@@ -30,7 +30,8 @@ case("roll/there_and_back", lambda x: (x.roll(-3, 1) * x).roll(3, 1), f32(2, 14,
 case("diag/of_vector", flow.diag, f32(3), 2, ops="diag")
 case("diag/of_vector_below", flow.diag, i64(4), -1, ops="diag")
 case("diag/of_matrix", flow.diag, f32(4, 6), 1, ops="diag")
-case("diag/of_long_vector", flow.diag, f32(32), slow=True)
+case("diag/of_long_vector", flow.diag, f32(32))
+case("diag/of_no_elements", flow.diag, f32(0), 2, expected=np.zeros((2, 2), np.float32))
 case("diag/of_one_element", flow.diag, f32(1), 1, slow=True)
 case("diag/of_nan", flow.diag, np.float32([np.nan, np.inf]), slow=True)
 case("diag/of_matrix_below", flow.diag, f32(5, 3), -3, slow=True)
@@ -45,9 +46,11 @@ case("diagonal/outside", flow.diagonal, f32(3, 4), 5, slow=True)
 
 case("as_strided", flow.as_strided, f32(4, 5), (3, 2), (4, 7), 4, ops="as_strided")
 case("as_strided/overlapping", flow.as_strided, f32(64), (16, 32), (1, 1), 3)
-case("as_strided/zero_stride", flow.as_strided, f32(6), (3, 4), (2, 0), 1, slow=True)
+case("as_strided/zero_stride", flow.as_strided, f32(6), (3, 4), (2, 0), 1)
 case("as_strided/one_run", flow.as_strided, f32(8, 8), (32,), (1,), 5, slow=True)
-case("as_strided/out_of_range", flow.as_strided, f32(4, 5), (3, 2), (4, 7), 5, raises="element 20")
+case(
+    "as_strided/out_of_range", flow.as_strided, f32(4, 5), (3, 2), (4, 7), 5, raises="element 20\\b"
+)
 
 case("unfold", lambda x: x.unfold(1, 3, 2), f32(2, 8, 3), ops="unfold_tensor")
 case("unfold/patches", lambda x: x.unfold(2, 2, 2).unfold(3, 3, 1), f32(1, 2, 4, 5))

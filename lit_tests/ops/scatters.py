@@ -50,7 +50,7 @@ case("scatter/smaller_index", flow.scatter, f32(4, 5), 0, below(4, 2, 3), f32(3,
 case("scatter/last_axis", flow.scatter, f32(8, 40), -1, below(40, 8, 33), f32(8, 33), slow=True)
 case("scatter/int32_index", flow.scatter, f32(5), 0, np.int32([4, 1]), f32(2), slow=True)
 case("scatter/one_element", flow.scatter, f32(1), 0, np.int64([0]), f32(1), slow=True)
-case("scatter/0d", flow.scatter, f32(), 0, np.array(0), f32(), slow=True)
+case("scatter/0d", flow.scatter, f32(), 0, np.array(0), f32())
 case("scatter/no_index", flow.scatter, f32(2, 3), 1, i64(2, 0), f32(2, 0), slow=True)
 case(
     "scatter/keeps_its_input",

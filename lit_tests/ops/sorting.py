@@ -29,7 +29,7 @@ for name in ("argmax", "argmin"):
     case(f"{name}/keepdim", along(0, keepdim=True), f32(9, 4, 5), slow=name == "argmin")
     case(f"{name}/extremes", along(1), EXTREMES, slow=name == "argmin")
     case(f"{name}/nan", along(1), WITH_NANS, expected=lambda x, name=name: getattr(x, name)(1))
-    case(f"{name}/lone_element", along(1), f32(3, 1), slow=True)
+    case(f"{name}/lone_element", along(1), f32(3, 1))
     case(f"{name}/logits", along(-1), f32(2, 50_000), slow=True)
     for random in (*OTHER_DTYPES, boolean):
         case(f"{name}/{random.dtype}", along(1), random(5, 40), slow=True)
@@ -141,7 +141,7 @@ case(
     slow=True,
 )
 case("searchsorted/one_step", search(), np.float32([0]), f32(9), slow=True)
-case("searchsorted/no_steps", lambda x: flow.searchsorted(x[:, :0], x), f32(2, 3), slow=True)
+case("searchsorted/no_steps", lambda x: flow.searchsorted(x[:, :0], x), f32(2, 3))
 case("searchsorted/long", search(), np.linspace(-3, 3, 100_000), f64(5000), slow=True)
 case("searchsorted/int64", search(right=True), np.int64(STEPS) * 40, i64(30), slow=True)
 case("searchsorted/scalar", search(-1), STEPS, ops="searchsorted_scalar")
