@@ -28,7 +28,6 @@ STATEFUL = (
     "it changes a variable, and a compiled model keeps no state; "
     "make the change before compiling, or return the new value"
 )
-NOT_LOWERED = "it has no lowering yet; call it on the results of the compiled model"
 
 # With the ops that only autograd makes: flow.ones_like, for one, traces as a constant.
 refuse(
@@ -184,4 +183,3 @@ refuse("stft", NEVER_TRACED)
 # The first has no kernel, and the second exists to raise.
 refuse("dim_scatter_mul_scalar throw_error", FAILS_IN_EAGER)
 refuse("assign embedding_renorm", STATEFUL)
-refuse("ctc_greedy_decoder roc_auc_score", NOT_LOWERED)
