@@ -119,6 +119,15 @@ for name, program, shapes in [
 ]:
     case(f"{name}/slices", program, *(f32(*shape) for shape in shapes), ops=name, slow=True)
 
+
+def with_two_results(a, b):
+    hidden = (a @ b).relu()
+    return hidden, hidden * 2 + 1
+
+
+# The same, if it fuses both results into the product.
+case("matmul/two_results", with_two_results, f32(12544, 27), f32(27, 64))
+
 SIZES = {"b": 2, "h": 3, "i": 4, "j": 5, "k": 6, "d": 7, ".": 2}
 QUICK_EQUATIONS = ["bhid,bhjd->bhij", "bi,ijk,bk->bj", "ii->"]
 SLOW_EQUATIONS = [

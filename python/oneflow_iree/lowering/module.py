@@ -15,9 +15,9 @@ from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
+from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
-from oneflow_iree.lowering.slice_barriers import separate_slices_from_products
 from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
 from oneflow_iree.toolchain import Capabilities
 
@@ -97,7 +97,7 @@ class _FunctionLowering:
         if problems:
             raise Error(problems.values())
         _erase_unused_results(self._block)
-        separate_slices_from_products(self._block)
+        isolate_products(self._block)
 
     def _lower(self, op: Op) -> None:
         results = op.results

@@ -33,3 +33,27 @@ func.func @gate_between_products(%x: tensor<4x4xf32>, %y: tensor<4x8xf32>) -> te
   %4 = "oneflow.matmul"(%3, %y) : (tensor<4x4xf32>, tensor<4x8xf32>) -> tensor<4x8xf32>
   return %4 : tensor<4x8xf32>
 }
+
+// CHECK-LABEL: @two_results(
+// CHECK: %[[HIDDEN:.*]] = util.optimization_barrier
+// CHECK-NOT: util.optimization_barrier
+// CHECK: return %[[HIDDEN]],
+func.func @two_results(%x: tensor<4x4xf32>) -> (tensor<4x4xf32>, tensor<4x4xf32>) {
+  %0 = "oneflow.matmul"(%x, %x) : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %1 = "oneflow.relu"(%0) : (tensor<4x4xf32>) -> tensor<4x4xf32>
+  %2 = "oneflow.add_n"(%1, %x) : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %1, %2 : tensor<4x4xf32>, tensor<4x4xf32>
+}
+
+// Branches that join again, and a residual connection, leave each product one result.
+// CHECK-LABEL: @one_result(
+// CHECK-NOT: util.optimization_barrier
+// CHECK: return
+func.func @one_result(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %0 = "oneflow.matmul"(%x, %x) : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %1 = "oneflow.relu"(%0) : (tensor<4x4xf32>) -> tensor<4x4xf32>
+  %2 = "oneflow.broadcast_mul"(%0, %1) : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %3 = "oneflow.matmul"(%2, %x) : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %4 = "oneflow.add_n"(%2, %3) : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %4 : tensor<4x4xf32>
+}

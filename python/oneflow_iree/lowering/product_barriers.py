@@ -1,0 +1,112 @@
+"""Stops the fusions into a matrix product's dispatch that IREE cannot compile.
+
+That dispatch works on packed tiles. If it reads a slice, or has two results, IREE packs or unpacks
+a whole tensor at once, on the stack or as one vector, and fails unless the tensor is small.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from iree.compiler import ir
+
+from oneflow_iree.lowering.builder.emit import create
+
+_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+
+
+def isolate_products(block: ir.Block) -> None:
+    ops = [view.operation for view in block.operations]
+    slices = (op.result for op in _slices_near_products(ops))
+    for value in dict.fromkeys([*slices, *_forks_after_products(ops)]):
+        producer = value.owner.operation
+        with ir.InsertionPoint.after(producer), producer.location:
+            barrier = create("util.optimization_barrier", [value], [value.type])
+        value.replace_all_uses_except(barrier.result, barrier)
+
+
+def _slices_near_products(ops: Sequence[ir.Operation]) -> Iterator[ir.Operation]:
+    """Those that a product reads, and those that meet its result in an elementwise op."""
+    # For each value, the slices and the products that IREE could fuse into whatever reads it.
+    slices: dict[ir.Value, list[ir.Operation]] = {}
+    products: set[ir.Value] = set()
+    # The values that are one slice, at most reshaped, transposed or converted.
+    views: set[ir.Value] = set()
+    for op in ops:
+        inputs = _inputs(op)
+        sources = list(dict.fromkeys(source for x in inputs for source in slices.get(x, ())))
+        if op.name == "tensor.extract_slice":
+            slices[op.result] = [op]
+            views.add(op.result)
+        elif _is_product(op):
+            yield from (slices[x][0] for x in inputs if x in views)
+            products.update(op.results)
+        elif _is_elementwise(op) and not products.isdisjoint(inputs):
+            yield from sources
+            products.update(op.results)
+        elif _is_elementwise(op):
+            slices.update(dict.fromkeys(op.results, sources))
+            if len(inputs) == 1 and inputs[0] in views:
+                views.update(op.results)
+
+
+def _forks_after_products(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
+    """The values at which an epilogue branches into more than one result."""
+    epilogue_of = _epilogues(ops)
+    # For each value, the results that its epilogue computes from it.
+    exits: dict[ir.Value, set[ir.Value]] = {}
+    for value in reversed(epilogue_of):
+        branches = []
+        for user in (use.owner.operation for use in value.uses):
+            is_fused = len(user.results) == 1 and epilogue_of.get(user.result) == epilogue_of[value]
+            branches.append(exits[user.result] if is_fused else {_before_reshapes(value)})
+        exits[value] = set().union(*branches)
+        if len(branches) > 1 and len(exits[value]) > 1:
+            yield value
+
+
+def _epilogues(ops: Sequence[ir.Operation]) -> dict[ir.Value, int]:
+    """For each value that a product's own dispatch can compute, the position of that product."""
+    epilogue_of: dict[ir.Value, int] = {}
+    last_product: dict[ir.Value, int] = {}
+    for position, op in enumerate(ops):
+        needed = {x: last_product[x] for x in op.operands if x in last_product}
+        if _is_product(op):
+            epilogue_of[op.result] = last_product[op.result] = position
+        elif needed:
+            last = max(needed.values())
+            last_product.update(dict.fromkeys(op.results, last))
+            if _is_elementwise(op) and all(x in epilogue_of for x in needed if needed[x] == last):
+                epilogue_of.update(dict.fromkeys(op.results, last))
+    return epilogue_of
+
+
+def _before_reshapes(value: ir.Value) -> ir.Value:
+    while value.owner.operation.name in _RESHAPES:
+        value = value.owner.operands[0]
+    return value
+
+
+def _inputs(op: ir.Operation) -> list[ir.Value]:
+    operands = list(op.operands)
+    return operands[: -len(op.results)] if op.name == "linalg.generic" else operands[:1]
+
+
+def _reduces(generic: ir.Operation) -> bool:
+    return "reduction" in str(generic.attributes["iterator_types"])
+
+
+def _is_elementwise(op: ir.Operation) -> bool:
+    return op.name in _RESHAPES or (op.name == "linalg.generic" and not _reduces(op))
+
+
+def _is_product(op: ir.Operation) -> bool:
+    if op.name != "linalg.generic" or not _reduces(op):
+        return False
+    if len(op.operands) != 3 or len(op.results) != 1:
+        return False
+    maps = (ir.AffineMapAttr(access).value for access in op.attributes["indexing_maps"])
+    body = (inner.operation.name for inner in op.regions[0].blocks[0].operations)
+    multiplies = not {"arith.mulf", "arith.muli"}.isdisjoint(body)
+    # A convolution or a pool reads through a window, and is not packed.
+    return multiplies and all(access.is_projected_permutation for access in maps)
