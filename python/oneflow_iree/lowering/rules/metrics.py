@@ -30,7 +30,7 @@ def ctc_greedy_decoder(log_probs: Tensor, lengths: Tensor, *, merge_repeated: bo
     """Each step's likeliest label, without blanks, which are the last label. Zeros follow."""
     if log_probs.rank != 3 or log_probs.type.is_empty or lengths.dtype != INT64:
         raise Error(
-            f"needs [time, batch, labels] and int64 lengths, not {log_probs.type} and {lengths.type}"
+            f"needs [time, batch, labels] and int64 lengths, not {log_probs.type}, {lengths.type}"
         )
     steps, batch, labels = log_probs.shape
     require_all(lambda n: n <= size_as(steps, INT64), lengths, problem="a length is out of range")
