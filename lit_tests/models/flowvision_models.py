@@ -54,7 +54,8 @@ def test_a_channel_that_did_not_vary_is_not_amplified():
 
 
 # Fresh, MobileNetV2 gives outputs near 1e-9. SqueezeNet has no norms to rescue it.
-@pytest.mark.parametrize("name", ["mobilenet_v2", "squeezenet1_1"])
+# LeViT has norms over tokens, which can make it explode.
+@pytest.mark.parametrize("name", ["mobilenet_v2", "squeezenet1_1", "levit_128s"])
 def test_conditioned_outputs_are_moderate_and_follow_the_input(name):
     module = flowvision_models.build_conditioned(name, np.random.default_rng(0))
     first, second = (output(module, flowvision_models.input_shape(name), seed) for seed in (1, 2))

@@ -19,6 +19,9 @@ _WEIGHT_GAIN = 1.5
 # Without a floor, a channel that barely moved on the sample would amplify rounding errors. It is a
 # share of the layer's mean square, since a fixed floor fades out the faint signals of EfficientNet.
 _VARIANCE_FLOOR = 0.1
+# Attention averages one sample's tokens until little but a bias is left, and other samples lie far
+# from that. So a norm over feature vectors must never amplify, or LeViT explodes.
+_LEAST_VARIANCE_OF_VECTORS = 0.5
 
 
 def condition(module: Any, input_shape: tuple[int, ...], rng: np.random.Generator) -> None:
@@ -63,6 +66,8 @@ def _fit_norm(norm: Any, arguments: tuple[Any, ...]) -> None:
     by_channel = activations.swapaxes(0, 1).reshape(activations.shape[1], -1)
     mean, variance = by_channel.mean(axis=1), by_channel.var(axis=1)
     floor = _VARIANCE_FLOOR * np.mean(variance + mean**2)
+    if activations.ndim == 2:
+        floor = max(floor, _LEAST_VARIANCE_OF_VECTORS)
     _assign(norm.running_mean, mean)
     _assign(norm.running_var, np.maximum(variance, floor))
 
