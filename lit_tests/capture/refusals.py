@@ -1,5 +1,6 @@
 # REQUIRES: oneflow
 # RUN: %pytest %s
+import functools
 import inspect
 
 import numpy as np
@@ -90,7 +91,10 @@ def test_every_unsupported_op_is_listed():
     [
         (lambda self: self.count.add_(1), "changes the tensor 'count'"),
         (lambda self: self.count[0].zero_(), "changes the tensor 'count'"),
-        (lambda self: setattr(self, "count", self.count + 1), "replaces its tensor 'count'"),
+        (
+            lambda self: setattr(self, "count", self.count + 1),
+            "changes 'count', so that its next call",
+        ),
         (lambda self: setattr(self.count, "data", self.count + 1), r"assigning to \.data"),
     ],
 )
@@ -101,10 +105,70 @@ def test_state_is_refused_and_left_as_it_was(update, message):
     assert module.count.tolist() == [1, 1, 1]
 
 
+class Keeping(nn.Module):
+    def __init__(self, step, kept=None):
+        super().__init__()
+        self.step, self.kept = step, kept
+
+    def forward(self, x):
+        result, self.kept = self.step(x, self.kept)
+        return result
+
+
+def append(x, kept):
+    kept["seen"].append(x)
+    return flow.cat(kept["seen"]).sum(0), kept
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        Keeping(lambda x, kept: (kept[0] + x, (kept[0] + x,)), (flow.zeros(3),)),
+        Keeping(lambda x, kept: (x - (x if kept is None else kept), x)),
+        Keeping(lambda x, kept: (x * kept, kept + 1), 1),
+        Keeping(lambda x, kept: ((flow.tensor([1.0]) if kept is None else kept).add_(1),) * 2),
+        Keeping(lambda x, kept: ([x] * kept, kept + 1), 1),
+        Keeping(append, {"seen": []}),
+    ],
+)
+def test_state_in_any_attribute_is_refused(module):
+    before = repr(module.kept)
+    with pytest.raises(ofi.Error, match=r"changes 'kept.*keeps no state"):
+        to_program(module, X)
+    assert repr(module.kept) == before
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        Keeping(lambda x, kept: (x + (table := flow.arange(3) if kept is None else kept), table)),
+        Keeping(lambda x, kept: (x + flow.tensor([0, 1, 2]), x)),
+        Keeping(lambda x, kept: (x + flow.arange(3), kept + 1), 0),
+    ],
+)
+def test_caches_and_records_are_not_state(module):
+    assert ofi.compile(module, X)(X).tolist() == [[1, 2, 3]] * 2
+
+
+def test_a_cache_outside_any_module_is_explained():
+    table = functools.cache(lambda: flow.arange(3) * 1.0)
+    to_program(lambda x: x + table(), X)
+    with pytest.raises(ofi.Error, match="left over from an earlier trace"):
+        to_program(lambda x: x + table(), X)
+
+
+class Doubling(nn.Graph):
+    def build(self, x):
+        return x * 2
+
+
 @pytest.mark.parametrize(
     ("program", "inputs", "message"),
     [
         (nn.ReLU, [X], "cannot compile the class ReLU"),
+        (functools.partial(Doubling()), [X], "calls an nn.Graph"),
+        (nn.Conv1d(1, 1, 4), [X[:1, None]], "1x1x3xf32 is too small"),
+        (nn.Conv1d(1, 1, 9), [X[:1, None]], "too small"),
         (42, [X], "cannot compile a value of type int"),
         (Training, [X], "has an optimizer"),
         (nn.ReLU(), [X, X], "takes 2 positional arguments but 3 were given"),

@@ -50,6 +50,11 @@ def test_nesting_is_eagers():
     assert result["a"].right[0].tolist() == [[2, -1], [4, 5]]
 
 
+def test_results_keep_their_field_names():
+    result = ofi.compile(lambda x: x.max(1), X)(X)
+    assert (result.values.tolist(), result.indices.tolist()) == ([1, 4], [0, 1])
+
+
 def test_a_new_shape_or_argument_compiles_one_new_variant():
     traces = []
     model = ofi.compile(lambda x, k: traces.append(k) or x * k, np.int32([1]), 2)

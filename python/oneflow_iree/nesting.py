@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -72,8 +73,7 @@ class Structure:
         if kind == "constant":
             return _constant(stored["value"])
         if kind == "namedtuple":
-            make_class: Any = collections.namedtuple
-            return cls(kind, children, keys, make_class(stored["value"], keys, rename=True))
+            return cls(kind, children, keys, _named_tuple(stored["value"], keys))
         if kind != "tensor" and kind not in _CONTAINERS:
             raise ValueError(f"unknown kind of container {kind!r}")
         return cls(kind, children, keys)
@@ -98,6 +98,9 @@ def flatten(nested: Any, is_tensor: Callable[[Any], bool]) -> tuple[list[Any], S
             return Structure(kind, tuple(map(visit, value.values())), tuple(value))
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return Structure("namedtuple", tuple(map(visit, value)), value._fields, type(value))
+        if isinstance(value, tuple) and hasattr(value, "n_fields"):  # such as what max() returns
+            fields = type(value).__match_args__  # type: ignore[attr-defined]
+            return visit(_named_tuple(type(value).__name__, fields)(*value))
         # OneFlow's ops return several tensors in a TensorTuple, which is not a tuple.
         if isinstance(value, tuple | list) or type(value).__name__ == "TensorTuple":
             kind = "list" if isinstance(value, list) else "tuple"
@@ -105,6 +108,11 @@ def flatten(nested: Any, is_tensor: Callable[[Any], bool]) -> tuple[list[Any], S
         return _constant(value)
 
     return tensors, visit(nested)
+
+
+@functools.cache
+def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+    return collections.namedtuple(name, fields, rename=True)
 
 
 def _constant(value: Any) -> Structure:

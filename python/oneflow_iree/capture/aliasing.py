@@ -7,6 +7,7 @@ write is taken from that memory again.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -48,9 +49,12 @@ class _Tensor:
     lost_write: Source | None = None
 
 
-def resolve_writes(imported: Imported) -> Listing:
-    """The listing without in-place writes, and without the marks that tell of shared memory."""
-    resolver = _Resolver(imported)
+def resolve_writes(imported: Imported, writable: Collection[str]) -> Listing:
+    """The listing without in-place writes, and without the marks that tell of shared memory.
+
+    `writable` names the variables that do not outlive the call.
+    """
+    resolver = _Resolver(imported, writable)
     for op in imported.listing.ops:
         resolver.visit(op)
     outputs = [resolver.read(name) for name in imported.listing.outputs]
@@ -58,7 +62,8 @@ def resolve_writes(imported: Imported) -> Listing:
 
 
 class _Resolver:
-    def __init__(self, imported: Imported) -> None:
+    def __init__(self, imported: Imported, writable: Collection[str]) -> None:
+        self._writable = writable
         self._imported = imported
         self._types = imported.listing.types
         self._tensors: dict[str, _Tensor] = {}
@@ -73,7 +78,8 @@ class _Resolver:
         is_mark = kind in (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
         if not is_mark:
             self.ops.append(replace(op, operands=values))
-        owner = f"the tensor '{op.attributes['op_name']}'" if op.name == "variable" else None
+        is_kept = op.name == "variable" and op.attributes["op_name"] not in self._writable
+        owner = f"the tensor '{op.attributes['op_name']}'" if is_kept else None
         for name in op.results:
             self._own_memory(name, _Memory(values[0] if is_mark else name, owner))
         if result in self._imported.overwritten:

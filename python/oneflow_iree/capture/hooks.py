@@ -15,6 +15,7 @@ from oneflow_iree.capture.broadcasts import BROADCASTING_FUNCTIONS, check_broadc
 from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, is_tracing
 from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.capture.modules import ModuleWatcher
+from oneflow_iree.capture.temporaries import Temporaries
 from oneflow_iree.errors import Error
 
 Hook = Callable[..., Any]
@@ -32,7 +33,7 @@ _FUNCTION_HOOKS: dict[str, Hook] = {
 
 
 @contextmanager
-def tracing_hooks(watcher: ModuleWatcher) -> Iterator[None]:
+def tracing_hooks(watcher: ModuleWatcher, temporaries: Temporaries) -> Iterator[None]:
     flow = import_oneflow()
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
@@ -45,6 +46,9 @@ def tracing_hooks(watcher: ModuleWatcher) -> Iterator[None]:
                 stack.enter_context(_hooked(namespace, name, _FUNCTION_HOOKS[name]))
         for name, replace in view_hooks.PROPERTIES.items():
             stack.enter_context(_replaced(flow.Tensor, name, replace(getattr(flow.Tensor, name))))
+        stack.enter_context(_hooked(flow, "tensor", temporaries.create))
+        for name in filter(_tensor_hooks().__contains__, (*_READING_VALUES, "detach")):
+            stack.enter_context(_hooked(flow.Tensor, name, temporaries.expose))
         yield
 
 

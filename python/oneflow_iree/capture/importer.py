@@ -44,13 +44,14 @@ def import_job(recording: Recording) -> Imported:
             continue
         record = _record(op, source)
         listing.ops.append(record)
-        listing.types.update((x, _type_of(descriptions[x], source)) for x in record.results)
         if op.name in recording.overwritten:
             imported.overwritten[record.results[0]] = recording.overwritten[op.name]
         if kind or open_view_calls:
             imported.sharing.update(dict.fromkeys(record.results, kind or Mark.VIEWS_BEGIN))
     listing.ops.reverse()
     listing.outputs.reverse()
+    for record in listing.ops:
+        listing.types.update((x, _type_of(descriptions[x], record.source)) for x in record.results)
     return imported
 
 

@@ -25,11 +25,19 @@ _MODULE_FRAME_FILE = "<oneflow-iree module>"
 _STRING = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _FRAME = re.compile(rf"Python Stack\[-\d+\]: {_STRING} at {_STRING}: line (\d+);")
 _CPP_FRAME = re.compile(r'^\s*File ".*", line \d+, in (.*)(?:\n {4}.*)?', re.MULTILINE)
-# How OneFlow's own functions fail when they read a lazy tensor.
-_NEEDS_VALUES = re.compile(
-    "only valid in eager mode|Only eager scalar|A lazy tensor can not|This is a oneflow bug|"
-    r"Invalid slice .*is_lazy"
-)
+# What OneFlow's more obscure messages mean.
+_EXPLANATIONS = {
+    r"input_tensor->is_eager\(\)": (
+        "the program uses a tensor left over from an earlier trace; keep caches in a module's "
+        "attributes, which are put back after a trace, and not in globals or an lru_cache"
+    ),
+    "in CalcConvOut": "the input is too small for a convolution's kernel",
+    "cur job not leave before": "it calls an nn.Graph; compile that graph, or call its modules",
+    "only valid in eager|Only eager scalar|A lazy tensor can not|a oneflow bug|slice.*is_lazy": (
+        "data-dependent shape or value: this call needs a tensor's values, which are not known "
+        "while tracing; use flow.where, pass the size explicitly, or do it outside the model"
+    ),
+}
 _OWN_FOLDER = str(Path(__file__).parents[1]) + "/"
 _NOT_USER_CODE = (_OWN_FOLDER, contextlib.__file__, runpy.__file__, sysconfig.get_path("scripts"))
 _LONGEST_MESSAGE = 400
@@ -80,11 +88,9 @@ def as_user_error(activity: str) -> Iterator[None]:
 
 
 def _summary(error: Exception) -> str:
-    if _NEEDS_VALUES.search(str(error)):
-        return (
-            "data-dependent shape or value: this call needs a tensor's values, which are not known "
-            "while tracing; use flow.where, pass the size explicitly, or do it outside the model"
-        )
+    for pattern, explanation in _EXPLANATIONS.items():
+        if re.search(pattern, str(error)):
+            return explanation
     # OneFlow's messages are coloured and carry a C++ stack, of which only the last name helps.
     text = re.sub(r"\x1b\[[\d;]*m|\nError Type: .*", "", str(error))
     functions = _CPP_FRAME.findall(text)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from oneflow_iree import progress
@@ -17,6 +18,8 @@ from oneflow_iree.capture.importer import import_job
 from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.capture.modules import ModuleWatcher
 from oneflow_iree.capture.sources import as_user_error
+from oneflow_iree.capture.state import check_stateless, stateful
+from oneflow_iree.capture.temporaries import Temporaries
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing, checked
 from oneflow_iree.errors import Error
@@ -34,26 +37,37 @@ class Trace:
     """The variables that are a module's own tensors, whose names mean the same in every trace."""
 
 
+@dataclass
+class _Run:
+    """What running the program on lazy tensors showed."""
+
+    watcher: ModuleWatcher = field(default_factory=ModuleWatcher)
+    temporaries: Temporaries = field(default_factory=Temporaries)
+    input_types: list[TensorType] = field(default_factory=list)
+    changed: str | None = None
+    """An attribute that the program changed, in which case it was called a second time."""
+
+
 def trace(eager: EagerProgram, inputs: Structure, types: Sequence[TensorType]) -> Trace:
-    watcher = ModuleWatcher()
+    run = _Run()
     with progress.step("Tracing"), _one_job_at_a_time:
-        recording, outputs = _record(eager, inputs, types, watcher)
+        recording, outputs = _record(eager, inputs, types, run)
         imported = import_job(recording)
         listing = imported.listing
-        listing.inputs = [f"{_input_name(index)}/out" for index in range(len(types))]
-        listing.types.update(zip(listing.inputs, types, strict=True))
-        tensors = _name_variables(listing, recording.variables, watcher)
+        listing.inputs = [f"{_input_name(index)}/out" for index in range(len(run.input_types))]
+        listing.types.update(zip(listing.inputs, run.input_types, strict=True))
+        tensors = _name_variables(listing, recording.variables, run.watcher)
         # First, so that batch norm in training mode is reported as that and not as a write.
         checked(listing.without_unused_ops().ops)
-        listing = resolve_writes(imported).without_unused_ops()
-        program = Program(listing)
-        if changed := sorted(watcher.replaced & program.variables().keys()):
-            raise Error(
-                f"the module replaces its tensor '{changed[0]}' when it runs, but a compiled "
-                "model keeps no state; pass that tensor in, and return its new value"
-            )
+        _check_windows(listing)
+        writable = {name for name, tensor in tensors.items() if tensor in run.temporaries}
+        listing = resolve_writes(imported, writable).without_unused_ops()
+        if run.changed:
+            check_stateless(listing, lambda name: _content_key(tensors[name]), run.changed)
+            del listing.inputs[len(types) :], listing.outputs[len(listing.outputs) // 2 :]
+        program = Program(listing.without_unused_ops())
         program.weights = {name: to_array(tensors[name]).copy() for name in program.variables()}
-    named = frozenset(name for name in program.weights if watcher.name_of(tensors[name]))
+    named = frozenset(name for name in program.weights if run.watcher.name_of(tensors[name]))
     return Trace(program, outputs, named)
 
 
@@ -61,26 +75,58 @@ def _input_name(index: int) -> str:
     return f"input{index}"
 
 
+def _content_key(tensor: Any) -> object:
+    array = to_array(tensor)
+    return TensorType.of(array), hashlib.sha256(array.tobytes()).digest()
+
+
 def _record(
-    eager: EagerProgram, inputs: Structure, types: Sequence[TensorType], watcher: ModuleWatcher
+    eager: EagerProgram, inputs: Structure, types: Sequence[TensorType], run: _Run
 ) -> tuple[job.Recording, Structure]:
     flow = import_oneflow()
     if is_tracing():
         raise Error("cannot compile while OneFlow is tracing another program")
     examples = [flow.empty(t.shape, dtype=getattr(flow, t.dtype.name)) for t in types]
     anchor = flow.zeros(1)
-    activity = f"tracing on ({', '.join(map(str, types))})"
-    with watcher.restoring():
+
+    def call() -> Structure:
+        first = len(run.input_types)
+        run.input_types += types
+        lazy = [_lazy_input(index, example) for index, example in enumerate(examples, first)]
+        results, outputs = eager.call(inputs, lazy)
+        _check_results(results, outputs)
+        for result in results:
+            mark(Mark.OUTPUT, mark(Mark.COPY, result))  # A second call must not change it.
+        return outputs
+
+    with run.watcher.restoring():
         for prefix, module in eager.modules.items():
-            watcher.watch(module, prefix)
-        with as_user_error(activity), job.record() as recording, tracing_hooks(watcher):
+            run.watcher.watch(module, prefix)
+        run.watcher.save("", getattr(getattr(eager.function, "__self__", None), "__dict__", None))
+        with (
+            as_user_error(f"tracing on ({', '.join(map(str, types))})"),
+            job.record() as recording,
+            tracing_hooks(run.watcher, run.temporaries),
+        ):
             mark(Mark.LOCATION, anchor)  # OneFlow refuses a job without ops.
-            lazy = [_lazy_input(index, example) for index, example in enumerate(examples)]
-            results, outputs = eager.call(inputs, lazy)
-            _check_results(results, outputs)
-            for result in results:
-                mark(Mark.OUTPUT, result)
+            outputs = call()
+            run.changed = run.watcher.changed_attribute()
+            if run.changed and call() != outputs:
+                raise stateful(run.changed)
     return recording, outputs
+
+
+def _check_windows(listing: Listing) -> None:
+    """The trace gives a size of 0 or less where a window does not fit, and eager then aborts."""
+    for op in listing.ops:
+        shapes = [listing.types[name].shape for name in op.results]
+        is_window = "kernel_size" in op.attributes and not listing.types[op.operands[0]].is_empty
+        if any(size < int(is_window) for shape in shapes for size in shape):
+            operand = f": {listing.types[op.operands[0]]} is too small" if op.operands else ""
+            raise Error(
+                f"'oneflow.{op.name}' would give the shape {shapes[0]}{operand}",
+                op.source,
+            )
 
 
 def _lazy_input(index: int, example: Any) -> Any:

@@ -72,6 +72,12 @@ def _narrow(function: Callable[..., Any], input: Any, dim: int, start: int, leng
     return gives_views(function, input, dim, start, length)
 
 
+def _repeat(function: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Any:
+    """It is traced as views, but makes a copy unless it repeats nothing."""
+    result = function(input, *args, **kwargs)
+    return mark(Mark.COPY, result) if result.numel() != input.numel() else result
+
+
 def _select(_: Callable[..., Any], input: Any, dim: int, index: int) -> Any:
     """OneFlow's asks for strides, which a lazy tensor lacks."""
     return input[(*[slice(None)] * range(input.ndim)[dim], index)]
@@ -81,6 +87,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(_VIEW_FUNCTIONS, gives_views),
     "narrow": _narrow,
     "select": _select,
+    **dict.fromkeys(("repeat", "tile"), _repeat),
 }
 """Hooks for the functions of these names, and for the tensor methods too."""
 
