@@ -1,4 +1,4 @@
-"""Tensors that a program makes from Python values. Unlike other eager tensors, it may write to them."""
+"""Tensors that a program makes from Python values. It may write to these, and to no others."""
 
 from __future__ import annotations
 

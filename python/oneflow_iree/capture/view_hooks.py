@@ -80,7 +80,8 @@ def _repeat(function: Callable[..., Any], input: Any, *args: Any, **kwargs: Any)
 
 def _select(_: Callable[..., Any], input: Any, dim: int, index: int) -> Any:
     """OneFlow's asks for strides, which a lazy tensor lacks."""
-    return input[(*[slice(None)] * range(input.ndim)[dim], index)]
+    key = (*[slice(None)] * range(input.ndim)[dim], index)
+    return input[key]
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -38,6 +38,10 @@ def _narrow(op: Op, x: Array) -> Array:
     return x.swapaxes(0, axis)[start : start + length].swapaxes(0, axis)
 
 
+def _concat(op: Op, *parts: Array) -> Array:
+    return np.concatenate(parts, op.attributes["axis"])
+
+
 def _with_scalar(function: Fold) -> Fold:
     def fold(op: Op, x: Array) -> Array:
         return function(x, x.dtype.type(scalar_operand(op.attributes)))
@@ -50,7 +54,7 @@ _MOVES: dict[str, Fold] = {
     "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
     "slice": _slice,
     "narrow": _narrow,
-    "concat": lambda op, *parts: np.concatenate(parts, op.attributes["axis"]),
+    "concat": _concat,
 }
 
 # Only for float32 and float64 results, where NumPy rounds as OneFlow does.
