@@ -41,6 +41,9 @@ def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool
     ]
     if optimize and "--iree-opt-level" in capabilities.flags:
         flags.append("--iree-opt-level=O2")
+    if optimize and "--iree-dispatch-creation-fuse-multi-use" in capabilities.flags:
+        # IREE cannot compile a softmax whose dispatch also gives the softmax's input as a result.
+        flags.append("--iree-dispatch-creation-fuse-multi-use=false")
     return flags
 
 

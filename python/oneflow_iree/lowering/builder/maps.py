@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, loops, tabulate
-from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.movement import reshape, snapshot
+from oneflow_iree.lowering.builder.origins import may_need_no_input
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, axis_index, full, product, size_as
 from oneflow_iree.tensor_types import DType
+
+_MOST_ON_STACK = 1024
 
 
 def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
@@ -78,10 +81,18 @@ def reduce(
     reduced = {axis_index(axis, x.rank) for axis in axes}
     source = loops(*x.shape)
     over = [loop for axis, loop in enumerate(source) if axis not in reduced]
+    if all(loop.size == 1 for loop in over) and _may_fill_the_stack(x):
+        x = snapshot(x)
     totals = full([loop.size for loop in over], start, working_dtype(x.dtype))
     (totals,) = accumulate(over, [Read(x, *source)], lambda e, total: combine(total, e), totals)
     kept_shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
     return reshape(cast(totals, x.dtype), kept_shape if keepdims else totals.shape)
+
+
+def _may_fill_the_stack(x: Tensor) -> bool:
+    """If `x` needs no input, IREE puts all of it on the stack to reduce it to one element."""
+    is_small = x.type.is_static and x.type.size <= _MOST_ON_STACK
+    return not is_small and may_need_no_input(x.mlir)
 
 
 def sum_over(x: Tensor, axes: Iterable[int], keepdims: bool = False) -> Tensor:

@@ -12,6 +12,7 @@ from iree.compiler import ir
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, segments
+from oneflow_iree.lowering.builder.origins import pack_sparse_slices
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, index_constant, storage_type
 from oneflow_iree.tensor_types import DYNAMIC, INT64, DType, TensorType
 
@@ -50,7 +51,9 @@ class Tensor:
     def gather(self, *indices: Size) -> Scalar:
         """The element at computed indices, which the caller must keep in bounds."""
         operands = [self.mlir, *(as_index(index).mlir for index in indices)]
-        return Scalar.load(emit("tensor.extract", operands, storage_type(self.dtype)), self.dtype)
+        element = emit("tensor.extract", operands, storage_type(self.dtype))
+        pack_sparse_slices(self.mlir)
+        return Scalar.load(element, self.dtype)
 
 
 def type_of(shape: Sequence[Size], dtype: DType) -> TensorType:

@@ -1,0 +1,36 @@
+# Ops that compile alone, in orders that IREE fuses wrongly unless it is stopped.
+# REQUIRES: oneflow
+# RUN: %differential %s
+import oneflow as flow
+import oneflow.nn.functional as F
+
+from oneflow_iree.testing import case, f32
+
+
+def logits_and_probabilities(x, weight, bias):
+    logits = F.linear(x, weight, bias)
+    return logits, logits.softmax(1)
+
+
+def after_relu(reduction):
+    def program(x):
+        y = x.relu()
+        return y, reduction(y)
+
+    return program
+
+
+case("shared_input/logits", logits_and_probabilities, f32(3, 16), f32(10, 16), f32(10))
+case("shared_input/softmax", after_relu(lambda y: y.softmax(1)), f32(2, 50, 33))
+case("shared_input/layer_norm", after_relu(lambda y: F.layer_norm(y, (33,))), f32(2, 50, 33))
+
+case("gather_from_slice/topk", lambda x: x[:, ::2].topk(2, 1)[0], f32(4, 10))
+case("gather_from_slice/sort", lambda x: x[::2].sort(0)[0], f32(50))
+case("gather_from_slice/one_channel", lambda x: x[:, :, 3].flip(0), f32(40, 50, 4))
+case("gather_from_slice/sliced_twice", lambda x: x[:, ::2][1:].flip(0), f32(40, 50))
+case("gather_from_slice/transposed", lambda x: x[:, ::2].t()[x[0, :20].argsort()], f32(40, 50))
+
+case("reduce_without_input/topk_of_one", lambda x: x.topk(1, 1)[0], f32(9000, 1))
+case("reduce_without_input/index_check", lambda x: x[flow.arange(9000)], f32(9000, 3))
+case("reduce_without_input/simplified", lambda x: (x.long() * 0 + 1).sum(), f32(9000))
+case("reduce_without_input/floats", lambda x: flow.arange(9000).float().max() + x, f32(3))

@@ -1,0 +1,84 @@
+"""Looks back from a tensor at the ops that IREE may fuse into whatever reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from iree.compiler import ir
+
+from oneflow_iree.lowering.builder.emit import create
+
+_SLICE = "tensor.extract_slice"
+_VIEWS = (_SLICE, "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+
+
+def pack_sparse_slices(tensor: ir.Value) -> None:
+    """Copy out each slice behind `tensor` whose neighbouring elements lie apart in memory.
+
+    IREE cannot compile a gather from such a slice.
+    """
+    for value in list(_lineage(tensor)):
+        op = _producer(value)
+        if op is not None and op.name == _SLICE and _is_sparse(op):
+            with ir.InsertionPoint.after(op):
+                barrier = create("util.optimization_barrier", [value], [value.type])
+            value.replace_all_uses_except(barrier.result, barrier)
+
+
+def may_need_no_input(tensor: ir.Value) -> bool:
+    """Whether IREE may compute `tensor` from indices and constants alone.
+
+    Any integers may be, since IREE simplifies the likes of `n * 0`.
+    """
+    return not any(map(_is_stored, _lineage(tensor, through=_holds_floats)))
+
+
+def _lineage(
+    tensor: ir.Value, through: Callable[[ir.Value], bool] = lambda _: True
+) -> Iterator[ir.Value]:
+    """`tensor`, and what it is made from by views and elementwise ops."""
+    pending, seen = [tensor], set()
+    while pending:
+        value = pending.pop()
+        if value not in seen and through(value):
+            seen.add(value)
+            yield value
+            pending += _fusible_inputs(value) or []
+
+
+def _fusible_inputs(value: ir.Value) -> list[ir.Value] | None:
+    """None if `value` comes from neither a view nor an elementwise op."""
+    op = _producer(value)
+    if op is None:
+        return None
+    if op.name in _VIEWS:
+        return [op.operands[0]]
+    if op.name == "linalg.fill":
+        return []
+    if op.name == "linalg.generic" and "reduction" not in str(op.attributes["iterator_types"]):
+        return list(op.operands)[: -len(op.results)]
+    return None
+
+
+def _producer(value: ir.Value) -> ir.Operation | None:
+    return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def _is_stored(value: ir.Value) -> bool:
+    return _fusible_inputs(value) is None
+
+
+def _holds_floats(value: ir.Value) -> bool:
+    return isinstance(ir.RankedTensorType(value.type).element_type, ir.FloatType)
+
+
+def _is_sparse(slice_op: ir.Operation) -> bool:
+    whole, part = (
+        ir.RankedTensorType(x.type).shape for x in (slice_op.operands[0], slice_op.result)
+    )
+    long_axes = [axis for axis, size in enumerate(part) if size != 1]
+    if not long_axes:
+        return False
+    innermost = long_axes[-1]
+    step = ir.DenseI64ArrayAttr(slice_op.attributes["static_strides"])[innermost]
+    return step != 1 or any(size != 1 for size in whole[innermost + 1 :])
