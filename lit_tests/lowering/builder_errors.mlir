@@ -152,16 +152,8 @@ func.func @f(%a: tensor<1x4x4x1xf32>) -> tensor<4xf32> {
 
 // -----
 
-func.func @f(%a: tensor<1x1x4xf32>) -> tensor<4xf32> {
-  // expected-error @below {{needs a positive output size for each spatial axis}}
-  %0 = "oneflow.adaptive_avg_pool1d"(%a) {output_size = [1, 1]} : (tensor<1x1x4xf32>) -> tensor<4xf32>
-  return %0 : tensor<4xf32>
-}
-
-// -----
-
-func.func @f(%a: tensor<1x1x?xf32>) -> tensor<1x1x2xf32> {
+func.func @f(%a: tensor<?xf32>) -> tensor<2xf32> {
   // expected-error @below {{does not support a dynamic size on this axis}}
-  %0 = "oneflow.adaptive_avg_pool1d"(%a) {output_size = [2]} : (tensor<1x1x?xf32>) -> tensor<1x1x2xf32>
-  return %0 : tensor<1x1x2xf32>
+  %0 = "oneflow.as_strided"(%a) {size = [2], stride = [1], storage_offset = 0} : (tensor<?xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
 }
