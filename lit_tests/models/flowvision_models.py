@@ -4,6 +4,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import oneflow as flow
@@ -53,6 +54,18 @@ def test_a_channel_that_did_not_vary_is_not_amplified():
     assert np.abs(output(small_net(0), SHAPE, seed=1)).max() < 10
 
 
+def test_norms_after_relus_do_not_amplify_small_errors():
+    layers = [nn.Conv2d(3, 64, 1)]
+    for _ in range(30):
+        layers += [nn.ReLU(), nn.BatchNorm2d(64), nn.Conv2d(64, 64, 1)]
+    net, rng = nn.Sequential(*layers), np.random.default_rng(0)
+    condition(net, SHAPE, rng)
+    x = random_array(SHAPE, np.dtype(np.float32), rng)
+    with flow.no_grad():
+        exact, nudged = (net(flow.tensor(x + error)).numpy() for error in (0, 1e-4))
+    assert np.abs(exact - nudged).max() < 0.03  # The ordinary floor gives 0.1.
+
+
 # Fresh, MobileNetV2 gives outputs near 1e-9. SqueezeNet has no norms to rescue it.
 # LeViT has norms over tokens, which can make it explode.
 @pytest.mark.parametrize("name", ["mobilenet_v2", "squeezenet1_1", "levit_128s"])
@@ -71,6 +84,17 @@ def test_image_sizes_are_those_that_flowvision_documents():
     }
     assert len(documented) > 150
     assert {name: flowvision_models.input_shape(name)[-1] for name in documented} == documented
+
+
+def test_each_family_that_runs_in_eager_is_verified_once_and_documented():
+    here = Path(__file__).parent
+    runs = "".join(path.read_text() for path in here.glob("families_*.test"))
+    members = re.findall(r"RUN: +(\w+)", runs)
+    family_of = {name: build.__module__ for name, build in flowvision_models.factories().items()}
+    eager = {x for x in family_of.values() if not re.search(r"\.(detection|resnest)\b", x)}
+    assert sorted(family_of[name] for name in members) == sorted(eager)
+    rows = re.findall(r"`(\w+)` \| (\d+)", (here.parents[1] / "docs/models.md").read_text())
+    assert dict(rows) == {name: str(flowvision_models.input_shape(name)[-1]) for name in members}
 
 
 def test_a_width_in_a_name_is_not_an_image_size():

@@ -19,6 +19,9 @@ _WEIGHT_GAIN = 1.5
 # Without a floor, a channel that barely moved on the sample would amplify rounding errors. It is a
 # share of the layer's mean square, since a fixed floor fades out the faint signals of EfficientNet.
 _VARIANCE_FLOOR = 0.1
+# Scaling a ReLU's output back to unit variance amplifies errors by a fifth. ConvMixer does it 65
+# times in a row.
+_VARIANCE_FLOOR_AFTER_RELU = 1.0
 # Attention averages one sample's tokens until little but a bias is left, and other samples lie far
 # from that. So a norm over feature vectors must never amplify, or LeViT explodes.
 _LEAST_VARIANCE_OF_VECTORS = 0.5
@@ -65,7 +68,8 @@ def _fit_norm(norm: Any, arguments: tuple[Any, ...]) -> None:
     activations = arguments[0].numpy()
     by_channel = activations.swapaxes(0, 1).reshape(activations.shape[1], -1)
     mean, variance = by_channel.mean(axis=1), by_channel.var(axis=1)
-    floor = _VARIANCE_FLOOR * np.mean(variance + mean**2)
+    share = _VARIANCE_FLOOR if activations.min() < 0 else _VARIANCE_FLOOR_AFTER_RELU
+    floor = share * np.mean(variance + mean**2)
     if activations.ndim == 2:
         floor = max(floor, _LEAST_VARIANCE_OF_VECTORS)
     _assign(norm.running_mean, mean)
