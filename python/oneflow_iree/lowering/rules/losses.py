@@ -55,7 +55,7 @@ def nll(x: Tensor, target: Tensor, weight: Tensor | None, *, ignore_index: int) 
 
 @lowers("binary_cross_entropy")
 def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
-    problem = "an input of binary_cross_entropy is outside [0, 1]"
+    problem = "an input of binary_cross_entropy is outside [0, 1], so it is not a probability"
     require_all(lambda p: (p >= 0) & (p <= 1), x, problem=problem)
 
     def loss(p: Scalar, t: Scalar) -> Scalar:
