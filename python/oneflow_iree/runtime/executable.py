@@ -15,7 +15,7 @@ from oneflow_iree.runtime.run_module import RunModuleRuntime
 from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import Toolchain
 
-_GUARD_MESSAGE = re.compile(r"\[\[(.*?)\]\]", re.DOTALL)
+_GUARD_MESSAGE = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
 
 
 class Runtime(Protocol):
