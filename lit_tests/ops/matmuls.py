@@ -127,6 +127,11 @@ def with_two_results(a, b):
 
 # The same, if it fuses both results into the product.
 case("matmul/two_results", with_two_results, f32(12544, 27), f32(27, 64))
+case(
+    "matmul/of_merged_heads",
+    lambda p, v, w: (p @ v).transpose(1, 2).reshape(2, 16, 1536).relu() @ w,
+    *(f32(2, 12, 16, 49), f32(2, 12, 49, 128), f32(1536, 64)),
+)
 
 SIZES = {"b": 2, "h": 3, "i": 4, "j": 5, "k": 6, "d": 7, ".": 2}
 QUICK_EQUATIONS = ["bhid,bhjd->bhij", "bi,ijk,bk->bj", "ii->"]

@@ -1,7 +1,7 @@
 """Stops the fusions into a matrix product's dispatch that IREE cannot compile.
 
-That dispatch works on packed tiles. If it reads a slice, or has two results, IREE packs or unpacks
-a whole tensor at once, on the stack or as one vector, and fails unless the tensor is small.
+That dispatch works on packed tiles. If it reads a slice, has two results, or packs merged heads for
+the next product, IREE moves too much at once, on the stack or as one vector, and fails.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
 def isolate_products(block: ir.Block) -> None:
     ops = [view.operation for view in block.operations]
     slices = (op.result for op in _slices_near_products(ops))
-    for value in dict.fromkeys([*slices, *_forks_after_products(ops)]):
+    epilogue_of = _epilogues(ops)
+    for value in dict.fromkeys([*slices, *_forks(epilogue_of), *_merged_heads(ops, epilogue_of)]):
         producer = value.owner.operation
         with ir.InsertionPoint.after(producer), producer.location:
             barrier = create("util.optimization_barrier", [value], [value.type])
@@ -50,9 +51,20 @@ def _slices_near_products(ops: Sequence[ir.Operation]) -> Iterator[ir.Operation]
                 views.update(op.results)
 
 
-def _forks_after_products(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
+def _merged_heads(
+    ops: Sequence[ir.Operation], epilogue_of: dict[ir.Value, int]
+) -> Iterator[ir.Value]:
+    """The operands of products that are an earlier product's result, with axes merged."""
+    for operand in (x for op in ops if _is_product(op) for x in _inputs(op)):
+        if (
+            operand in epilogue_of
+            and operand.type.rank < ops[epilogue_of[operand]].result.type.rank
+        ):
+            yield operand
+
+
+def _forks(epilogue_of: dict[ir.Value, int]) -> Iterator[ir.Value]:
     """The values at which an epilogue branches into more than one result."""
-    epilogue_of = _epilogues(ops)
     # For each value, the results that its epilogue computes from it.
     exits: dict[ir.Value, set[ir.Value]] = {}
     for value in reversed(epilogue_of):
