@@ -6,7 +6,7 @@ import sys
 
 def passes(model):
     name, _, shape = model.partition(":")
-    command = ["oneflow-iree", "verify", f"flowvision:{name}"]
+    command = ["oneflow-iree", "verify", f"flowvision:{name}", "--repeats=1"]
     if shape:
         command += ["--input", shape]
     print("$", *command, flush=True)

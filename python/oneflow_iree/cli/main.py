@@ -54,6 +54,9 @@ def _add_verify_options(parser: ArgumentParser) -> None:
         metavar="FILE.npy",
         help="compare with this array instead of with eager; one for each output",
     )
+    parser.add_argument(
+        "--repeats", type=int, default=5, metavar="N", help="time the median of N calls (default 5)"
+    )
 
 
 def _add_compile_options(parser: ArgumentParser) -> None:

@@ -15,10 +15,15 @@ def execute(arguments: Namespace) -> Result:
     expected = [read_npy(path) for path in arguments.expect]
     model = open_model(arguments)
     if expected:
-        report = verify_against(compile_model(model, arguments), model.inputs, expected)
+        compiled = compile_model(model, arguments)
+        report = verify_against(compiled, model.inputs, expected, arguments.repeats)
     elif model.runs_eagerly:
         report = verify(
-            model.program, *model.inputs, optimize=arguments.optimize, toolchain=arguments.toolchain
+            model.program,
+            *model.inputs,
+            optimize=arguments.optimize,
+            toolchain=arguments.toolchain,
+            repeats=arguments.repeats,
         )
     else:
         raise Error(
