@@ -1,6 +1,7 @@
 # flowvision:NAME, and its conditioned weights.
 # REQUIRES: oneflow, flowvision
 # RUN: %pytest %s
+# END.
 
 import re
 import sys
