@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
+
+FailureKind = Literal["parse", "compile", "crash", "time-out", "run", "wrong value"]
+"""The ways in which a toolchain can fail on a valid program."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Error(Exception):
 class CompilerError(Error):
     """The toolchain crashed, hung or rejected our IR. The text says where the reproducer is."""
 
+    kind: FailureKind = "compile"
+
 
 class ExecutionError(Error):
     """A compiled module failed while it ran."""
+
+    kind: FailureKind = "run"

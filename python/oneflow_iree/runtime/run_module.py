@@ -41,9 +41,10 @@ class RunModuleRuntime:
             command += [f"--output=@{file.name}" for file in files]
             finished = process.run(command, cwd=scratch)
             if finished.failure:
-                raise ExecutionError(
-                    f"iree-run-module {finished.failure}: {finished.stderr.strip()}"
-                )
+                log = finished.stderr.strip()
+                error = ExecutionError(f"iree-run-module {finished.failure}: {log}")
+                error.kind = finished.abnormal_end or "run"
+                raise error
             return [_read(file, output) for file, output in zip(files, outputs, strict=True)]
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from oneflow_iree import progress
-from oneflow_iree.errors import CompilerError, Error, Source
+from oneflow_iree.errors import CompilerError, Error, FailureKind, Source
 from oneflow_iree.files import cache_root
 from oneflow_iree.target import Target
 from oneflow_iree.toolchain import cache, process
@@ -65,7 +67,16 @@ def _run_compiler(linalg: str, toolchain: Toolchain, flags: list[str], key: str)
         cause, source = _first_cause(finished.stderr)
         reproducer = _write_reproducer(key, linalg, command, finished.stderr)
         failure = finished.failure or "wrote no module"
-        raise CompilerError(f"iree-compile {failure}{cause}\nreproducer: {reproducer}", source)
+        error = CompilerError(f"iree-compile {failure}{cause}\nreproducer: {reproducer}", source)
+        error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
+        raise error
+
+
+def _kind_of_rejection(linalg: str, toolchain: Toolchain) -> FailureKind:
+    with suppress(Error):  # A toolchain without `iree-opt` cannot tell.
+        if process.run([toolchain.program("iree-opt"), "-o", os.devnull], linalg).failure:
+            return "parse"
+    return "compile"
 
 
 def _first_cause(log: str) -> tuple[str, Source | None]:

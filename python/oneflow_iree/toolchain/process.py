@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import psutil
 
@@ -23,6 +24,7 @@ class Finished:
     stderr: str
     failure: str | None
     """None on success, and otherwise a phrase such as "crashed (SIGSEGV)"."""
+    abnormal_end: Literal["crash", "time-out"] | None = None
 
 
 def time_limit() -> float:
@@ -71,10 +73,12 @@ def run(command: Sequence[PathName], stdin: str = "", cwd: PathName | None = Non
         try:
             stdout, stderr = process.communicate(stdin, timeout=limit)
         except subprocess.TimeoutExpired:
-            return Finished("", "", f"timed out after {limit:g} s")
+            return Finished("", "", f"timed out after {limit:g} s", "time-out")
         finally:
             if process.poll() is None:
                 kill_tree(process)
-    return Finished(
-        stdout, stderr, describe_exit(process.returncode) if process.returncode else None
-    )
+    status = process.returncode
+    # A wrapper script passes a signal on as 128 plus its number.
+    has_crashed = status < 0 or 128 < status < 128 + signal.NSIG
+    failure = describe_exit(status) if status else None
+    return Finished(stdout, stderr, failure, "crash" if has_crashed else None)
