@@ -1,0 +1,91 @@
+"""Decides whether a candidate still fails as the original program did."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from oneflow_iree.checks.compare import Tolerance
+from oneflow_iree.checks.example import Example
+from oneflow_iree.checks.reduce.failure import Failure, attempt, wrong_value
+from oneflow_iree.checks.rounding import is_rounding
+from oneflow_iree.checks.trial import Trial
+from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.records import Listing, OpRecord
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering import lower
+from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
+from oneflow_iree.toolchain import process
+from oneflow_iree.toolchain.fingerprint import fingerprint
+
+TIME_LIMIT_VARIABLE = "ONEFLOW_IREE_TIME_LIMIT"
+_LEAST_LIMIT = 8.0
+_SPARE_OPS = 10
+
+
+class Judge:
+    """Without a `time_limit`, a program may take as long for each op as the toolchain takes for a
+    whole trivial program. That follows a debug build, and the machine's load."""
+
+    def __init__(self, trial: Trial, tolerance: Tolerance, time_limit: float | None) -> None:
+        self.trial = trial
+        self.patience = 1.0
+        """A factor on the limits that were not given."""
+        self._tolerance = tolerance
+        self._time_limit = time_limit
+        self._seconds_per_op = 0.0 if time_limit else _time_trivial_program(trial)
+
+    def limit_for(self, example: Example) -> float:
+        scaled = max(_LEAST_LIMIT, self._seconds_per_op * (len(example.ops) + _SPARE_OPS))
+        return self._time_limit or min(round(scaled * self.patience), process.time_limit())
+
+    def failure_of(self, example: Example) -> Failure | None:
+        outcome = self._attempt(example)
+        if isinstance(outcome, Failure):
+            return outcome
+        return wrong_value(example.listing, outcome, example.expected, self._tolerance)
+
+    def is_rounding(self, example: Example) -> bool:
+        outcome = self._attempt(example)
+        return not isinstance(outcome, Failure) and is_rounding(example, outcome, self._tolerance)
+
+    def is_valid(self, example: Example) -> bool:
+        try:
+            lower([Program(example.listing)], self.trial.toolchain.capabilities)
+        except Error:
+            return False
+        return True
+
+    def _attempt(self, example: Example) -> Failure | list[Array]:
+        with variable_set(TIME_LIMIT_VARIABLE, str(self.limit_for(example))):
+            return attempt(self.trial, example.listing, example.inputs)
+
+
+@contextmanager
+def variable_set(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
+
+
+def _time_trivial_program(trial: Trial) -> float:
+    types = dict.fromkeys("xy", TensorType((4,), FLOAT32))
+    listing = Listing("main", ["x"], [OpRecord("negative", ("x",), ("y",))], ["y"], types)
+    # Probing and hashing the toolchain happen once, and are no part of its speed.
+    trial.lower(listing)
+    fingerprint(trial.toolchain)
+    start = time.monotonic()
+    with variable_set(TIME_LIMIT_VARIABLE, str(min(process.time_limit(), 4 * _LEAST_LIMIT))):
+        outcome = attempt(trial, listing, [np.ones(4, FLOAT32)])
+    # A toolchain that fails even on this says nothing of its speed.
+    return 0.0 if isinstance(outcome, Failure) else time.monotonic() - start

@@ -1,0 +1,124 @@
+"""Writes a reduced failure out: as a lit test for us, and as plain files for IREE's tracker."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from oneflow_iree.checks.reduce.lit_test import lit_test
+from oneflow_iree.checks.reduce.reducer import Reduced
+from oneflow_iree.checks.trial import Trial
+from oneflow_iree.dialect import Program
+from oneflow_iree.errors import Error
+from oneflow_iree.files import PathName, atomic_write
+from oneflow_iree.lowering import PARAMETER_SCOPE, Lowered
+from oneflow_iree.runtime.parameters import parameter_index
+from oneflow_iree.target import host_target
+from oneflow_iree.tensor_types import BOOL, INT8, Array, element_type
+from oneflow_iree.toolchain import compiler_flags
+
+TEST, IREE_FOLDER, SCRIPT = "test.mlir", "iree", "reproduce.sh"
+_OWN_FILES = re.compile(
+    r"(input|expected)\d+\.npy|weights\.irpa|(input\.mlir|module\.vmfb|reproduce\.sh)"
+)
+
+
+def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
+    """Write `test.mlir` and `iree/` in `folder`, in place of earlier ones. Returns the test, and
+    the script in `iree/`, which is missing if our own passes failed before there was any linalg."""
+    reduced = replace(reduced, program=_without_folders(reduced.program))
+    test, plain = Path(folder, TEST), Path(folder, IREE_FOLDER)
+    try:
+        lowered = Trial.of(reduced.toolchain, optimize=reduced.optimize).lower(
+            reduced.program.listing()
+        )
+    except Exception:
+        if reduced.failure.kind != "crash":
+            raise
+        lowered = None
+    try:
+        plain.mkdir(parents=True, exist_ok=True)
+        for stale in [path for path in plain.iterdir() if _OWN_FILES.fullmatch(path.name)]:
+            stale.unlink()
+        _write(test, lit_test(reduced).encode())
+        if lowered is None:
+            return [test]
+        _write_plain(reduced, lowered, plain)
+    except OSError as error:
+        raise Error(f"cannot write {error.filename or folder}: {error.strerror}") from error
+    return [test, plain / SCRIPT]
+
+
+def _without_folders(program: Program) -> Program:
+    """The files go to other people, and the folders of this machine mean nothing to them."""
+    listing = program.listing()
+    sources = (replace(op.source, file=os.path.basename(op.source.file)) for op in listing.ops)
+    ops = [replace(op, source=source) for op, source in zip(listing.ops, sources, strict=True)]
+    return Program(replace(listing, ops=ops))
+
+
+def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
+    _write(folder / "input.mlir", lowered.text(locations=True).encode())
+    run = ["--device=local-task", "--module=module.vmfb", "--function=main"]
+    if lowered.parameters:
+        parameter_index(lowered.parameters).create_archive_file(str(folder / "weights.irpa"))
+        run.append(f"--parameters={PARAMETER_SCOPE}=weights.irpa")
+    run += [f"--input=@{name}" for name in _write_arrays(folder, "input", reduced.inputs)]
+    expected = reduced.expected or []
+    run += [f"--expected_output=@{name}" for name in _write_arrays(folder, "expected", expected)]
+    # IREE takes one absolute bound for each type.
+    bounds: dict[str, float] = {}
+    for array in (x for x in expected if x.size and x.dtype.kind == "f"):
+        name = element_type(array.dtype).storage
+        bounds[name] = max(bounds.get(name, 0), reduced.tolerance.allowed(array).max())
+    run += [f"--expected_{name}_threshold={max(x, 1e-37):.3g}" for name, x in bounds.items()]
+    _write(folder / SCRIPT, _script(reduced, run).encode())
+    (folder / SCRIPT).chmod(0o755)
+
+
+def _script(reduced: Reduced, run: Sequence[str]) -> str:
+    toolchain, target = reduced.toolchain, host_target()
+    flags = compiler_flags(toolchain.capabilities, target, optimize=reduced.optimize)
+    limit = f"timeout {reduced.time_limit:g} " if reduced.failure.kind == "time-out" else ""
+    vector_features = [x for x in target.features if re.match("avx|fma|f16c|amx|sve|asimd", x)]
+    remarks = [
+        str(reduced.failure),
+        f"Seen with IREE {toolchain.version} (LLVM {toolchain.llvm_version}), on a processor with: "
+        + (" ".join(vector_features) or "no known vector extension"),
+        "It takes IREE's programs from the PATH, and exits with 0 once the fault is gone.",
+    ]
+    commands = [
+        ["iree-compile", "input.mlir", *flags, "-o=module.vmfb"],
+        ["iree-run-module", *run],
+    ]
+    lines = [
+        "#!/bin/sh",
+        *(f"# {line}" for remark in remarks for line in remark.splitlines()),
+        "set -e",
+        'cd "$(dirname "$0")"',
+        *(limit + " \\\n  ".join(map(shlex.quote, command)) for command in commands),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]:
+    """As the compiled function takes them: none without elements, and a boolean as a byte."""
+    names = []
+    for index, array in enumerate(x for x in arrays if x.size):
+        content = io.BytesIO()
+        np.save(content, np.asarray(array, INT8 if array.dtype == BOOL else None, order="C"))
+        names.append(f"{stem}{index}.npy")
+        _write(folder / names[-1], content.getvalue())
+    return names
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content)

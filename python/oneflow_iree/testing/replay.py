@@ -1,0 +1,60 @@
+"""`python -m oneflow_iree.testing.replay FILE` runs a test that `reduce` wrote, without OneFlow."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
+from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wrong_value
+from oneflow_iree.checks.reduce.judge import TIME_LIMIT_VARIABLE
+from oneflow_iree.checks.reduce.lit_test import data_of_test
+from oneflow_iree.checks.trial import Trial
+from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.errors import Error
+from oneflow_iree.files import decode_text, read_bytes
+from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.toolchain import find_toolchain
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m oneflow_iree.testing.replay")
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--toolchain", help="the IREE to test")
+    parser.add_argument("--no-optimize", dest="optimize", action="store_false")
+    parser.add_argument("--tolerance", nargs=2, type=float, metavar=("OF_ELEMENT", "OF_LARGEST"))
+    parser.add_argument("--time-limit", metavar="SECONDS", help=f"unless ${TIME_LIMIT_VARIABLE}")
+    arguments = parser.parse_args()
+    if arguments.time_limit:
+        os.environ.setdefault(TIME_LIMIT_VARIABLE, arguments.time_limit)
+    tolerance = Tolerance(*arguments.tolerance) if arguments.tolerance else MODEL_TOLERANCE
+    try:
+        trial = Trial.of(find_toolchain(arguments.toolchain), optimize=arguments.optimize)
+        failure = _replay(arguments.file, trial, tolerance)
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    print(f"FAIL: {failure}" if failure else "PASS")
+    return 1 if failure else 0
+
+
+def _replay(file: Path, trial: Trial, tolerance: Tolerance) -> Failure | None:
+    text = decode_text(read_bytes(file), file)
+    program = read_program(text, str(file))
+    check_valid(program, trial.toolchain)
+    inputs, expected = data_of_test(text)
+    if inputs is None or tuple(map(TensorType.of, inputs)) != program.input_types:
+        raise Error(f"{file} needs 'test.inputs', with a value for each input of its function")
+    if expected is not None and tuple(map(TensorType.of, expected)) != program.output_types:
+        raise Error(f"the 'test.expected' of {file} do not fit the results of its function")
+    listing = program.listing()
+    outcome = attempt(trial, listing, inputs)
+    if isinstance(outcome, Failure):
+        return outcome
+    return wrong_value(listing, outcome, expected, tolerance)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
