@@ -1,0 +1,1 @@
+"""Compares seeded random programs with eager: `generator` writes them, and `campaign` runs them."""

@@ -1,0 +1,108 @@
+"""Runs many programs on several workers, and reduces what they find."""
+
+from __future__ import annotations
+
+import queue
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree import progress
+from oneflow_iree.checks.fuzz.checking import check_numbers, write_script
+from oneflow_iree.checks.fuzz.findings import Finding, merge
+from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Reduce, Reduction
+from oneflow_iree.checks.fuzz.script import Script
+from oneflow_iree.checks.fuzz.summary import Summary
+from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
+from oneflow_iree.errors import Error
+from oneflow_iree.files import atomic_write
+from oneflow_iree.toolchain import Toolchain
+
+_PROGRAMS_IN_A_SLICE = 100
+
+
+@dataclass(frozen=True)
+class Campaign:
+    seed: int
+    toolchain: Toolchain
+    folder: Path
+    """Gets each failing program at once, and then a folder of reproducers for each finding."""
+    jobs: int = 1
+    seconds_per_step: float = 120
+    reduces: bool = True
+
+    def run(self, numbers: Sequence[int]) -> Summary:
+        size = min(_PROGRAMS_IN_A_SLICE, -(-len(numbers) // self.jobs))
+        slices = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        summary = Summary(self.seed, self.toolchain)
+        with self._supervisors(min(self.jobs, len(slices))) as (idle, threads):
+
+            def check(numbers: Sequence[int]) -> list[Outcome | JointFailure]:
+                supervisor = idle.get()
+                try:
+                    return list(map(self._saved, check_numbers(supervisor, self.seed, numbers)))
+                finally:
+                    idle.put(supervisor)
+
+            failed: list[Outcome] = []
+            answers = threads.map(check, slices)
+            for part in slices:
+                found = f" ({len(failed)} failed so far)" if failed else ""
+                with progress.step(f"Checking programs {part[0]} to {part[-1]}{found}"):
+                    for answer in next(answers):
+                        summary.add(answer)
+                        if isinstance(answer, Outcome) and answer.failure:
+                            failed.append(answer)
+            supervisor = idle.get()
+            findings = merge(failed, lambda script: self._reduce(supervisor, script))
+        summary.findings += map(self._with_folder, findings)
+        return summary
+
+    def script(self, number: int) -> Script:
+        with self._supervisors(1) as (idle, _):
+            written = write_script(idle.get(), self.seed, number)
+        if isinstance(written, Outcome):
+            raise Error(f"there is no program {number} of seed {self.seed}: {written.cause}")
+        return written
+
+    @contextmanager
+    def _supervisors(
+        self, count: int
+    ) -> Iterator[tuple[queue.SimpleQueue[Supervisor], ThreadPoolExecutor]]:
+        idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
+        with ExitStack() as stack:
+            cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-")))
+            threads = ThreadPoolExecutor(count)
+            stack.callback(threads.shutdown, cancel_futures=True)
+            for _ in range(count):
+                supervisor = Supervisor(self.toolchain, self.seconds_per_step, cache)
+                stack.callback(supervisor.close)
+                idle.put(supervisor)
+            yield idle, threads
+
+    def _saved(self, answer: Outcome | JointFailure) -> Outcome | JointFailure:
+        if isinstance(answer, Outcome) and answer.failure:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            script = answer.script
+            with atomic_write(self.folder / f"{script.name}.py") as file:
+                file.write(f"# {answer.failure}\n{script.source}".encode())
+        return answer
+
+    def _reduce(self, supervisor: Supervisor, script: Script) -> Reduction:
+        if not self.reduces:
+            return Reduction()
+        try:
+            with progress.step(f"Reducing program {script.number}"):
+                (reduction,) = supervisor.run(Reduce(script, self.folder.absolute() / script.name))
+        except WorkerDiedError as death:
+            return Reduction(notes=(f"not reduced: the reducer {death}",))
+        assert isinstance(reduction, Reduction)
+        return reduction
+
+    def _with_folder(self, finding: Finding) -> Finding:
+        if finding.reduction.failure:
+            finding.folder = self.folder / finding.scripts[0].name
+        return finding

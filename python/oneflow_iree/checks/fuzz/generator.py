@@ -1,0 +1,105 @@
+"""Writes program number K of a seed, one step at a time. It depends on no other program."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from oneflow_iree.checks.fuzz.conditioning import COPIES, Conditioner, Copies, RejectedError
+from oneflow_iree.checks.fuzz.draft import Draft, Operand, UnfitError
+from oneflow_iree.checks.fuzz.recipes import PATTERNS, RECIPES, Recipe
+from oneflow_iree.checks.fuzz.script import Script, source_text
+
+_NAME = re.compile(r"\b[xwv]\d+\b")
+_STEP_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 6, 8)
+_SHARE_UNOPTIMISED = 0.125
+_TRIES_FOR_A_STEP = 30
+_TRIES_FOR_A_RECIPE = 3
+
+
+class Generator:
+    """`announce(recipe)` comes before each step runs in eager, which may end the process."""
+
+    def __init__(
+        self, seed: int, number: int, announce: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self._seed, self._number, self._announce = seed, number, announce
+        self._draft = Draft(random.Random(f"{seed}/{number}"))
+        self._conditioner = Conditioner(self._draft.dice.randrange(2**32))
+        self._copies: dict[str, Copies] = {}
+        self._results: list[Operand] = []
+        self._used: set[str] = set()
+        self._lines: list[str] = []
+        self._rejected: Counter[str] = Counter()
+
+    def write(self) -> Script:
+        draft = self._draft
+        plan: list[Sequence[Recipe]] = [RECIPES] * draft.choice(*_STEP_COUNTS)
+        if draft.chance(0.25):
+            pattern = [stage for stage in draft.choice(*PATTERNS) if draft.chance(0.85)]
+            plan = [RECIPES] * draft.choice(0, 0, 1) + pattern + [RECIPES] * draft.choice(0, 1, 2)
+        for recipes in plan:
+            self._add_step(recipes)
+        while not self._results:
+            self._add_step(RECIPES)
+        outputs = [x for x in self._results if x.code not in self._used or draft.chance(0.12)]
+        inputs, weights = (
+            {
+                name: code
+                for name, (code, _) in draft.leaves.items()
+                if name in self._used and name.startswith(prefix)
+            }
+            for prefix in "xw"
+        )
+        body = [*self._lines, f"return {', '.join(x.code for x in outputs)}"]
+        optimize = not draft.chance(_SHARE_UNOPTIMISED)
+        command = f"oneflow-iree fuzz --seed {self._seed} --only {self._number}"
+        comment = command if optimize else f"{command}, with optimize=False"
+        source = source_text(comment, inputs, weights, body)
+        expected = tuple(x.array for x in outputs)
+        return Script(self._seed, self._number, source, optimize, expected, self._rejected)
+
+    def _add_step(self, recipes: Sequence[Recipe]) -> None:
+        draft = self._draft
+        for _ in range(_TRIES_FOR_A_STEP // _TRIES_FOR_A_RECIPE):
+            recipe = draft.dice.choices(recipes, [x.share for x in recipes])[0]
+            for _ in range(_TRIES_FOR_A_RECIPE):
+                if draft.values:
+                    is_latest = draft.chance(0.75 if recipes is RECIPES else 0.92)
+                    draft.focus = draft.values[-1] if is_latest else draft.choice(*draft.values)
+                leaves = dict(draft.leaves)
+                try:
+                    return self._try(recipe)
+                except UnfitError:
+                    draft.leaves = leaves
+                except RejectedError as error:
+                    draft.leaves = leaves
+                    self._rejected[str(error)] += 1
+        return None
+
+    def _try(self, recipe: Recipe) -> None:
+        draft = self._draft
+        *statements, expression = recipe.write(draft).split("; ")
+        code = "\n".join([*statements, f"result = {expression}"])
+        names = list(dict.fromkeys(_NAME.findall(code)))
+        operands = {x: self._copies.get(x) or [draft.leaves[x][1]] * COPIES for x in names}
+        self._announce(recipe.name)
+        results = self._conditioner.run(code, operands, recipe.is_exact)
+
+        new_inputs = [x for x in names if x not in self._used and x.startswith("x")]
+        draft.values += [Operand(name, draft.leaves[name][1]) for name in new_inputs]
+        self._used.update(names)
+        is_kept = [len(results) == 1 or draft.chance(0.7) for _ in results]
+        is_kept[0] |= not any(is_kept)
+        targets, kept = [], []
+        for copies, keep in zip(results, is_kept, strict=True):
+            targets.append(f"v{len(self._copies)}" if keep else "_")
+            if keep:
+                self._copies[targets[-1]] = copies
+                kept.append(Operand(targets[-1], copies[0]))
+        draft.dice.shuffle(kept)
+        self._results += kept
+        draft.values += kept
+        self._lines += [*statements, f"{', '.join(targets)} = {expression}"]

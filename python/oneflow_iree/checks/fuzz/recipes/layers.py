@@ -1,0 +1,61 @@
+"""Normalisations, quantisation, and other layers that work on channels."""
+
+from __future__ import annotations
+
+from oneflow_iree.checks.fuzz.draft import Draft
+from oneflow_iree.checks.fuzz.recipes.registry import recipe
+
+
+@recipe(3)
+def batch_norm(d: Draft) -> str:
+    x = d.operand(least=2)
+    channels = (x.shape[1],)
+    mean, gamma, beta = (d.weight(channels, x.dtype) for _ in range(3))
+    tensors = f"{mean}, {d.weight(channels, x.dtype, 0.5, 2)}, {gamma}, {beta}"
+    return f"flow._C.normalization({x}, {tensors}, axis=1, epsilon=0.01, is_training=False)"
+
+
+@recipe(1)
+def batch_norm_add_relu(d: Draft) -> str:
+    x = d.operand(least=2)
+    gamma, beta = (d.weight((x.shape[1],), x.dtype) for _ in range(2))
+    tensors = f"{x}, {d.other(x.shape, x.dtype)}, None, None, {gamma}, {beta}"
+    return f"flow._C.normalization_add_relu({tensors}, epsilon=0.3, is_training=True)"
+
+
+@recipe(4)
+def normalisation(d: Draft) -> str:
+    x = d.operand(least=2)
+    last = x.shape[-d.choice(1, 1, 2) :]
+    groups = d.factored(x.shape[1], 2)[0]
+    return d.choice(
+        f"F.layer_norm({x}, {last}, {d.weight(last, x.dtype)}, {d.weight(last, x.dtype)})",
+        f"F.layer_norm({x}, {last})",
+        f"F.normalize({x}, dim={d.axis(x)})",
+        *[f"nn.GroupNorm({groups}, {x.shape[1]}, affine=False)({x})"] * (x.rank > 2),
+    )
+
+
+@recipe(3)
+def per_channel(d: Draft) -> str:
+    x = d.operand(least=2)
+    axis = d.choice(1, d.axis(x))
+    return d.choice(
+        f"flow._C.bias_add({x}, {d.weight((x.shape[axis],), x.dtype)}, axis={axis})",
+        f"F.prelu({x}, {d.weight((d.choice(1, x.shape[1]),), x.dtype)})",
+        f"{x} * {d.weight((x.shape[1], *[1] * (x.rank - 2)), x.dtype)}",
+    )
+
+
+@recipe(3)
+def quantisation(d: Draft) -> str:
+    x = d.operand(least=1)
+    grid = f'"google", {d.choice(3, 8)}, "{d.choice("symmetric", "affine")}"'
+    scale, zero = d.weight((1,), x.dtype, 0.1, 0.6), d.weight((1,), x.dtype, 0, 4)
+    state = f"{d.indices((1,), 1)}, {scale}, {d.weight((1,), x.dtype, -3, -1)}"
+    return d.choice(
+        f"flow._C.quantization({x}, {scale}, {zero}, {grid})",
+        f"flow._C.fake_quantization({x}, {scale}, {zero}, {grid})",
+        f"flow._C.min_max_observer({x}, {grid}, {d.chance()})",
+        f"flow._C.moving_average_min_max_observer({x}, {state}, False, 1, {grid}, 0.95)",
+    )

@@ -1,0 +1,63 @@
+"""The process that generates, checks and reduces programs. OneFlow or IREE may end it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from oneflow_iree.capture import import_oneflow, trace
+from oneflow_iree.checks.compare import OP_TOLERANCE
+from oneflow_iree.checks.fuzz.batch import Batch
+from oneflow_iree.checks.fuzz.generator import Generator
+from oneflow_iree.checks.fuzz.messages import Check, Reduce, Reduction, Step, Write
+from oneflow_iree.checks.reduce import reduce_program, write_reproducers
+from oneflow_iree.errors import Error
+from oneflow_iree.toolchain import Toolchain
+
+
+def main() -> None:
+    channel = Connection(int(sys.argv[1]))
+    with suppress(EOFError, BrokenPipeError):
+        toolchain = channel.recv()
+        while True:
+            task = channel.recv()
+            try:
+                import_oneflow()
+                _do(task, toolchain, channel.send)
+            except Error as error:
+                channel.send(error)
+            channel.send(None)
+
+
+def _do(task: Write | Check | Reduce, toolchain: Toolchain, send: Callable[[object], None]) -> None:
+    if isinstance(task, Write):
+        number = task.number
+        send(Generator(task.seed, number, lambda x: send(Step("eager", number, x))).write())
+    elif isinstance(task, Check):
+        Batch(toolchain, send).run(task.scripts)
+    else:
+        send(Step("toolchain", task.script.number))
+        send(_reduce(task, toolchain))
+
+
+def _reduce(task: Reduce, toolchain: Toolchain) -> Reduction:
+    eager, arguments = task.script.load()
+    try:
+        program = trace(eager, arguments.signature.structure, arguments.signature.types).program
+        reduced = reduce_program(
+            program,
+            arguments.arrays,
+            toolchain,
+            optimize=task.script.optimize,
+            tolerance=OP_TOLERANCE,
+        )
+    except Error as error:
+        return Reduction(notes=(f"not reduced: {error}",))
+    write_reproducers(reduced, task.folder)
+    return Reduction(tuple(reduced.op_names), reduced.failure, reduced.notes)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""The options of `oneflow-iree fuzz`."""
+
+from __future__ import annotations
+
+import math
+import os
+from argparse import ArgumentParser, ArgumentTypeError
+from contextlib import suppress
+from pathlib import Path
+
+from oneflow_iree.cli import options
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--seed", type=_number, default=0, metavar="S", help="the series of programs (default: 0)"
+    )
+    parser.add_argument(
+        "--first", type=_number, metavar="K", help="start at program K of the series (default: 0)"
+    )
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--count", type=_count, default=100, metavar="N", help="check N programs (default: 100)"
+    )
+    which.add_argument("--only", type=_numbers, metavar="K,K", help="check just these programs")
+    which.add_argument(
+        "--print", type=_number, metavar="K", help="print program K as Python, and check nothing"
+    )
+    options.add_toolchain_option(parser)
+    parser.add_argument(
+        "--jobs",
+        type=_count,
+        default=min(os.cpu_count() or 1, 8),
+        metavar="N",
+        help="the number of worker processes (default: one for each core, up to 8)",
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=_seconds,
+        default=120.0,
+        metavar="SECONDS",
+        help="when a compile or a call counts as a hang (default: 120)",
+    )
+    parser.add_argument(
+        "--no-reduce", dest="reduces", action="store_false", help="leave the findings as they are"
+    )
+    parser.add_argument(
+        "-o",
+        dest="folder",
+        type=Path,
+        default=Path("fuzz-findings"),
+        metavar="FOLDER",
+        help="write failing programs and their reproducers here (default: fuzz-findings)",
+    )
+
+
+def _number(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise ArgumentTypeError(f"'{text}' is not a whole number from {least} up")
+    return int(text)
+
+
+def _count(text: str) -> int:
+    return _number(text, least=1)
+
+
+def _numbers(text: str) -> list[int]:
+    return sorted({_number(part.strip()) for part in text.split(",")})
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"'{text}' is not a positive number of seconds")
