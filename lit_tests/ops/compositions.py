@@ -4,7 +4,7 @@
 import oneflow as flow
 import oneflow.nn.functional as F
 
-from oneflow_iree.testing import case, f32
+from oneflow_iree.testing import case, f32, i64
 
 
 def logits_and_probabilities(x, weight, bias):
@@ -29,6 +29,14 @@ case("gather_from_slice/sort", lambda x: x[::2].sort(0)[0], f32(50))
 case("gather_from_slice/one_channel", lambda x: x[:, :, 3].flip(0), f32(40, 50, 4))
 case("gather_from_slice/sliced_twice", lambda x: x[:, ::2][1:].flip(0), f32(40, 50))
 case("gather_from_slice/transposed", lambda x: x[:, ::2].t()[x[0, :20].argsort()], f32(40, 50))
+case("gather_from_slice/columns", lambda x, i: x[:, 1:3][i], f32(5, 4), i64(6, low=0, high=5))
+case("gather_from_slice/block", lambda x: x[1:, 2:7, 3:19].flip(1), f32(4, 9, 24))
+case("gather_from_slice/scaled", lambda x: (x[:, 3:19] * 2).flip(0), f32(9, 24))
+case("gather_from_slice/in_a_loop", lambda x: x[:, 1:9].sort(1)[0], f32(6, 12))
+
+case("unused_input/first", lambda x, y: y + 1, f32(3), f32(3))
+case("unused_input/last", lambda x, y: x + 1, f32(3), f32(3))
+case("unused_input/simplified", lambda n, x: x + n * 0, i64(3), i64(3))
 
 case("reduce_without_input/topk_of_one", lambda x: x.topk(1, 1)[0], f32(9000, 1))
 case("reduce_without_input/index_check", lambda x: x[flow.arange(9000)], f32(9000, 3))

@@ -18,6 +18,7 @@ from oneflow_iree.lowering.builder.tensors import empty, mlir_type
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
+from oneflow_iree.lowering.workarounds import avoid_faults
 from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
 from oneflow_iree.toolchain import Capabilities
 
@@ -98,6 +99,7 @@ class _FunctionLowering:
             raise Error(problems.values())
         _erase_unused_results(self._block)
         isolate_products(self._block)
+        avoid_faults(self._block, self._capabilities)
 
     def _lower(self, op: Op) -> None:
         results = op.results
@@ -136,7 +138,7 @@ class _FunctionLowering:
 
     def _declare_parameter(self, key: str, parameter_type: ir.Type) -> None:
         name = ir.StringAttr.get(key)
-        attribute = f'#{self._capabilities.parameter_dialect}.parameter.named<"{PARAMETER_SCOPE}"::'
+        attribute = f'#flow.parameter.named<"{PARAMETER_SCOPE}"::'
         with ir.InsertionPoint(self._function):
             create(
                 "util.global",

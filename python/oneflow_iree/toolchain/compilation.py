@@ -13,7 +13,7 @@ from oneflow_iree import progress
 from oneflow_iree.errors import CompilerError, Error, FailureKind, Source
 from oneflow_iree.files import cache_root
 from oneflow_iree.target import Target
-from oneflow_iree.toolchain import cache, process
+from oneflow_iree.toolchain import cache, faults, process
 from oneflow_iree.toolchain.capabilities import Capabilities
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.fingerprint import fingerprint
@@ -24,14 +24,8 @@ _LONGEST_CAUSE = 300
 
 
 def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool) -> list[str]:
-    if "--iree-hal-local-target-device-backends" in capabilities.flags:
-        flags = [
-            "--iree-hal-target-device=local",
-            "--iree-hal-local-target-device-backends=llvm-cpu",
-        ]
-    else:
-        flags = ["--iree-hal-target-backends=llvm-cpu"]
-    flags += [
+    flags = [
+        *capabilities.backend_flags,
         f"--iree-llvmcpu-target-triple={target.triple}",
         f"--iree-llvmcpu-target-cpu={target.cpu}",
         "--iree-input-demote-f64-to-f32=false",
@@ -46,6 +40,10 @@ def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool
     if optimize and "--iree-dispatch-creation-fuse-multi-use" in capabilities.flags:
         # IREE cannot compile a softmax whose dispatch also gives the softmax's input as a result.
         flags.append("--iree-dispatch-creation-fuse-multi-use=false")
+        if "--iree-opt-level" in capabilities.flags and capabilities.has_fault(
+            faults.MULTI_USE_FUSION
+        ):
+            flags.append("--iree-dispatch-creation-enable-aggressive-fusion=false")
     return flags
 
 

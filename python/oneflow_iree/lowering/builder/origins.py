@@ -17,12 +17,20 @@ def pack_sparse_slices(tensor: ir.Value) -> None:
 
     IREE cannot compile a gather from such a slice.
     """
-    for value in list(_lineage(tensor)):
-        op = _producer(value)
-        if op is not None and op.name == _SLICE and _is_sparse(op):
-            with ir.InsertionPoint.after(op):
-                barrier = create("util.optimization_barrier", [value], [value.type])
-            value.replace_all_uses_except(barrier.result, barrier)
+    for value in slices_behind(tensor):
+        if _is_sparse(value.owner.operation):
+            isolate(value)
+
+
+def slices_behind(tensor: ir.Value) -> list[ir.Value]:
+    return [x for x in _lineage(tensor) if (op := _producer(x)) is not None and op.name == _SLICE]
+
+
+def isolate(result: ir.Value) -> None:
+    """Put a barrier between an op's result and all its uses."""
+    with ir.InsertionPoint.after(result.owner.operation):
+        barrier = create("util.optimization_barrier", [result], [result.type])
+    result.replace_all_uses_except(barrier.result, barrier)
 
 
 def may_need_no_input(tensor: ir.Value) -> bool:

@@ -1,0 +1,32 @@
+"""Changes to a lowered function that only toolchains with a known fault need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from iree.compiler import ir
+
+from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder.origins import isolate, slices_behind
+from oneflow_iree.toolchain import Capabilities, faults
+
+
+def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
+    slices = dict.fromkeys(x for source in _gathered(block) for x in slices_behind(source))
+    if slices and capabilities.has_fault(faults.GATHER_FROM_SLICE):
+        for value in slices:
+            isolate(value)
+    if len(block.arguments) and capabilities.has_fault(faults.UNUSED_ARGUMENT):
+        # Each argument, since IREE may simplify away every use that one has, as in `n * 0`.
+        with ir.InsertionPoint.at_block_begin(block):
+            for argument in block.arguments:
+                create("util.optimization_barrier", [argument], [argument.type])
+
+
+def _gathered(block: ir.Block) -> Iterator[ir.Value]:
+    for op in (view.operation for view in block.operations):
+        if op.name == "tensor.extract":
+            yield op.operands[0]
+        for region in op.regions:
+            for inner in region.blocks:
+                yield from _gathered(inner)

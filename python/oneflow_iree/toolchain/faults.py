@@ -1,0 +1,116 @@
+"""Faults of some IREE releases that we work around, each found by trying a small module.
+
+A workaround is harmless where it is needless, so a trial that cannot be made counts as the fault.
+"""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from oneflow_iree.errors import Error
+from oneflow_iree.toolchain import cache, process
+
+
+@dataclass(frozen=True)
+class Fault:
+    module: str
+    sound: str
+    """A regular expression that matches what a toolchain without the fault prints."""
+    flags: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    """For the function `f`. Without them, it is the compiler's output that is judged."""
+
+
+# The virtual machine crashes on entering a function that does not use an argument.
+UNUSED_ARGUMENT = Fault(
+    """func.func @f(%unused: tensor<1xi32>) -> tensor<1xi32> {
+      %seven = arith.constant dense<7> : tensor<1xi32>
+      return %seven : tensor<1xi32>
+    }""",
+    inputs=("1xi32=1",),
+    sound="1xi32=7",
+)
+
+# A vectorised gather takes the rows of a slice to be adjacent, and so reads the wrong elements.
+GATHER_FROM_SLICE = Fault(
+    """func.func @f(%x: tensor<3x4xi32>, %rows: tensor<2xi32>) -> tensor<2x2xi32> {
+      %slice = tensor.extract_slice %x[0, 1] [3, 2] [1, 1] : tensor<3x4xi32> to tensor<3x2xi32>
+      %empty = tensor.empty() : tensor<2x2xi32>
+      %y = linalg.generic {
+        indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+        iterator_types = ["parallel", "parallel"]
+      } ins(%rows : tensor<2xi32>) outs(%empty : tensor<2x2xi32>) {
+      ^body(%row: i32, %unused: i32):
+        %i = arith.index_cast %row : i32 to index
+        %j = linalg.index 1 : index
+        %element = tensor.extract %slice[%i, %j] : tensor<3x2xi32>
+        linalg.yield %element : i32
+      } -> tensor<2x2xi32>
+      return %y : tensor<2x2xi32>
+    }""",
+    inputs=("3x4xi32=0,1,2,3,4,5,6,7,8,9,10,11", "2xi32=2,1"),
+    sound=r"\[9 10\]\[5 6\]",
+)
+
+# Aggressive fusion joins a softmax to an input that has other uses, even when told not to.
+MULTI_USE_FUSION = Fault(
+    """!rows = tensor<8x33xf32>
+    func.func @f(%x: !rows) -> (!rows, !rows) {
+      %empty = tensor.empty() : !rows
+      %y = arith.addf %x, %x : !rows
+      %z = linalg.softmax dimension(1) ins(%y : !rows) outs(%empty : !rows) -> !rows
+      return %y, %z : !rows, !rows
+    }""",
+    flags=(
+        "--iree-opt-level=O2",
+        "--iree-dispatch-creation-fuse-multi-use=false",
+        "--compile-to=flow",
+    ),
+    sound="flow.dispatch @f_dispatch_1",
+)
+
+
+def is_present(fault: Fault, compiler: Path, backend_flags: Sequence[str]) -> bool:
+    def trial() -> bytes:
+        printed = _output_of(fault, compiler, backend_flags)
+        return b"absent" if re.search(fault.sound, printed) else b"present"
+
+    try:
+        key = cache.digest(astuple(fault), _state_of(compiler))
+        return cache.cached("faults", key, trial) == b"present"
+    except (Error, OSError):
+        return True
+
+
+def _output_of(fault: Fault, compiler: Path, backend_flags: Sequence[str]) -> str:
+    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
+        flags = [*backend_flags, "--iree-llvmcpu-target-cpu=host", *fault.flags]
+        compiled = process.run([compiler, "-", *flags, "-o", "module"], fault.module, scratch)
+        if compiled.failure:
+            raise Error(f"iree-compile {compiled.failure}")
+        if not fault.inputs:
+            return Path(scratch, "module").read_text(encoding="utf-8", errors="replace")
+        call = ["--module=module", "--function=f", *(f"--input={x}" for x in fault.inputs)]
+        ran = process.run([_runtime_of(compiler), "--device=local-sync", *call], cwd=scratch)
+        if ran.abnormal_end == "time-out":
+            raise Error(f"iree-run-module {ran.failure}")
+        return ran.stdout
+
+
+def _runtime_of(compiler: Path) -> Path:
+    """In a build it is beside the compiler, and in a wheel it has a folder of its own."""
+    beside = compiler.with_name("iree-run-module")
+    return beside if beside.exists() else compiler.parent / "../../_runtime_libs" / beside.name
+
+
+def _state_of(compiler: Path) -> list[object]:
+    """This changes when the toolchain is rebuilt, since any write changes a file's ctime."""
+    folder = compiler.resolve().parent
+    libraries = (*folder.glob("libIREECompiler*"), *folder.glob("../lib/libIREECompiler*"))
+    files = filter(Path.exists, [compiler, _runtime_of(compiler), *sorted(libraries)])
+    version = process.run([compiler, "--version"]).stdout
+    return [version, *((str(file), file.stat().st_ctime_ns) for file in files)]
