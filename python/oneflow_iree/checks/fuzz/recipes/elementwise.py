@@ -83,7 +83,7 @@ def rounding(d: Draft) -> str:
 
 @recipe(16)
 def arithmetic(d: Draft) -> str:
-    x = d.operand(NUMBERS)
+    x = d.operand((*NUMBERS, "float16"))
     y = d.broadcastable(x, d.dtype(NUMBERS) if d.chance(0.1) else None)
     if d.chance():
         x, y = y, x
