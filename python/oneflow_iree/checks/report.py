@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oneflow_iree.checks.compare import Comparison
+from oneflow_iree.checks.localisation import Localisation
 from oneflow_iree.tensor_types import TensorType
 
 
@@ -24,6 +25,8 @@ class Report:
     """Each reason why the check failed."""
     compiled_seconds: float
     eager_seconds: float | None
+    localisation: Localisation | None = None
+    """Where a mismatch comes from."""
 
     @property
     def ok(self) -> bool:
@@ -50,6 +53,8 @@ class Report:
         if self.eager_seconds is not None:
             lines.append(f"eager     {self.eager_seconds * 1e3:10.2f} ms")
             lines.append(f"speed     {self.speedup:10.2f} x eager")
+        if self.localisation:
+            lines += ["", str(self.localisation)]
         return "\n".join([*lines, "", *(f"FAIL: {p}" for p in self.problems)] + ["PASS"] * self.ok)
 
     def to_json(self) -> dict[str, Any]:
@@ -69,6 +74,7 @@ class Report:
             "ok": self.ok,
             "outputs": outputs,
             "problems": list(self.problems),
+            "localisation": self.localisation and self.localisation.to_json(),
             "compiled_seconds": self.compiled_seconds,
             "eager_seconds": self.eager_seconds,
             "speedup": self.speedup,

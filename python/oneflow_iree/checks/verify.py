@@ -2,25 +2,52 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from oneflow_iree import progress
 from oneflow_iree.capture import EagerProgram, to_array, trace
+from oneflow_iree.capture.interpreter import interpret
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
+from oneflow_iree.checks.localisation import Localisation
+from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import OutputReport, Report
 from oneflow_iree.checks.sensitivity import other_inputs, unmoved_outputs
-from oneflow_iree.compiler import CompiledModel
+from oneflow_iree.checks.trial import Trial
+from oneflow_iree.compiler import CompiledModel, compile, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.variant import Options, Variant
+from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
 from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import find_toolchain
 
 Results = Sequence[Array]
+
+
+_CAPTURE = Localisation(
+    "capture",
+    "the compiled results are those of the traced ops, so the trace differs from what the program "
+    "does in eager; look for randomness, state, or code that tells lazy tensors from eager ones",
+)
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A program, ready to run both ways on flat arrays."""
+
+    program: Program
+    inputs: Results
+    output_names: Sequence[str]
+    compiled: Callable[[Results], Results]
+    eager: Callable[[Results], Results]
+    is_eager_timed: bool
 
 
 def verify(
@@ -31,31 +58,25 @@ def verify(
     optimize: bool = True,
     toolchain: PathName | None = None,
     repeats: int = 5,
+    localise: bool = True,
 ) -> Report:
     """Compare the compiled program with eager, on the given inputs and on seeded other ones.
 
-    The arguments are those of `compile`. The timings are medians of `repeats` calls.
+    The arguments are those of `compile`. The timings are medians of `repeats` calls. With
+    `localise`, a mismatch is traced to its op, which takes a few more compiles.
     """
     _check_repeats(repeats)
-    options = Options(find_toolchain(toolchain), optimize)
-    eager, arguments = EagerProgram.of(program), Arguments.of(inputs, kwargs)
-    signature, arrays = arguments.signature, arguments.arrays
-    traced = trace(eager, signature.structure, signature.types)
-    variant = Variant.compile(traced.program, signature, traced.outputs, options)
-    names = traced.outputs.paths("output")
-
-    def run_eager(values: Results) -> list[Array]:
-        results, structure = eager.run(signature.structure, values)
-        if structure != traced.outputs:
-            raise Error("the program's results are nested differently in eager and in its trace")
-        return results
-
+    options, arguments = Options(find_toolchain(toolchain), optimize), Arguments.of(inputs, kwargs)
+    is_stored = isinstance(program, Program | str | os.PathLike)
+    subject = (_stored if is_stored else _traced)(program, arguments, options)
+    names, arrays = subject.output_names, subject.inputs
     with progress.step("Comparing with eager"):
-        actual, expected = variant.call(arrays), run_eager(arrays)
-        runs, unmoved = [(actual, expected)], set(range(len(names)))
+        tried, runs = [arrays], [(subject.compiled(arrays), subject.eager(arrays))]
+        unmoved = set(range(len(names)))
         for other in other_inputs(arrays):
-            runs.append((variant.call(other), run_eager(other)))
-            unmoved &= unmoved_outputs(traced.program, expected, runs[-1][1])
+            tried.append(other)
+            runs.append((subject.compiled(other), subject.eager(other)))
+            unmoved &= unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
             if not unmoved:
                 break
     outputs = _compare_runs(names, runs)
@@ -64,8 +85,44 @@ def verify(
         "tolerance; use trained or conditioned weights"
         for index in sorted(unmoved)
     ]
-    timings = _median_seconds([lambda: variant.call(arrays), lambda: run_eager(arrays)], repeats)
-    return Report(outputs, tuple(problems), *timings)
+    engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
+    compiled_seconds, *eager = _median_seconds([partial(x, arrays) for x in engines], repeats)
+    report = Report(outputs, tuple(problems), compiled_seconds, next(iter(eager), None))
+    trial = Trial.of(options.toolchain, optimize=optimize)
+    for given, run in zip(tried, runs, strict=True):
+        if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
+            found = find_culprit(subject.program, given, run[0], trial, if_ops_agree=_CAPTURE)
+            return replace(report, localisation=found)
+    return report
+
+
+def _traced(program: Any, arguments: Arguments, options: Options) -> _Subject:
+    eager, signature = EagerProgram.of(program), arguments.signature
+    traced = trace(eager, signature.structure, signature.types)
+    variant = Variant.compile(traced.program, signature, traced.outputs, options)
+
+    def run_eager(values: Results) -> list[Array]:
+        results, structure = eager.run(signature.structure, values)
+        if structure != traced.outputs:
+            raise Error("the program's results are nested differently in eager and in its trace")
+        return results
+
+    names = traced.outputs.paths("output")
+    return _Subject(traced.program, arguments.arrays, names, variant.call, run_eager, True)
+
+
+def _stored(source: Any, arguments: Arguments, options: Options) -> _Subject:
+    """Eager here is op by op in another process, so its time would mean nothing."""
+    program = to_program(source)
+    model = compile(program, optimize=options.optimize, toolchain=options.toolchain.folder)
+    listing = program.listing().without_unused_ops()
+
+    def run_eager(values: Results) -> list[Array]:
+        results = interpret(listing, values)
+        return [results[name] for name in listing.outputs]
+
+    names = _numbered(len(listing.outputs))
+    return _Subject(program, arguments.arrays, names, model.call_flat, run_eager, False)
 
 
 def verify_against(
@@ -76,10 +133,14 @@ def verify_against(
     actual = model.call_flat(inputs)
     if len(actual) != len(expected):
         raise Error(f"the model has {len(actual)} outputs, but {len(expected)} are expected")
-    names = ["output"] if len(actual) == 1 else [f"output[{i}]" for i in range(len(actual))]
+    names = _numbered(len(actual))
     outputs = _compare_runs(names, [(actual, [to_array(array) for array in expected])])
     (seconds,) = _median_seconds([lambda: model.call_flat(inputs)], repeats)
     return Report(outputs, tuple(_problems(outputs)), seconds, None)
+
+
+def _numbered(count: int) -> list[str]:
+    return ["output"] if count == 1 else [f"output[{index}]" for index in range(count)]
 
 
 def _check_repeats(repeats: int) -> None:

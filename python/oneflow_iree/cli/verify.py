@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
 
+from oneflow_iree.capture.interpreter import can_interpret
+from oneflow_iree.checks.localisation import Localisation
+from oneflow_iree.checks.localise import find_culprit
+from oneflow_iree.checks.report import Report
+from oneflow_iree.checks.trial import Trial
 from oneflow_iree.checks.verify import verify, verify_against
 from oneflow_iree.cli.loading import compile_model, open_model
 from oneflow_iree.cli.reporting import Result
+from oneflow_iree.compiler import CompiledModel, to_program
 from oneflow_iree.errors import Error
 from oneflow_iree.models.input_specs import read_npy
+from oneflow_iree.models.resolve import Model
+from oneflow_iree.tensor_types import Array
+from oneflow_iree.toolchain import find_toolchain
+
+_EXPECTATION = Localisation(
+    "expectation", "the compiled results are eager's, and it is --expect that differs from both"
+)
 
 
 def execute(arguments: Namespace) -> Result:
     expected = [read_npy(path) for path in arguments.expect]
     model = open_model(arguments)
+    has_eager_form = can_interpret() and not isinstance(model.program, CompiledModel)
     if expected:
-        compiled = compile_model(model, arguments)
-        report = verify_against(compiled, model.inputs, expected, arguments.repeats)
-    elif model.runs_eagerly:
+        report = _against(expected, model, arguments, localise=has_eager_form)
+    elif has_eager_form:
         report = verify(
             model.program,
             *model.inputs,
@@ -26,9 +41,23 @@ def execute(arguments: Namespace) -> Result:
             repeats=arguments.repeats,
         )
     else:
+        reason = "" if isinstance(model.program, CompiledModel) else " without OneFlow"
         raise Error(
-            f"'{arguments.model}' cannot run in eager, so there is nothing to compare with: "
-            "give --expect FILE.npy for each output"
+            f"'{arguments.model}' cannot run in eager{reason}, so there is nothing to compare "
+            "with: give --expect FILE.npy for each output"
         )
     fields = {"model": arguments.model, "notes": model.notes, **report.to_json()}
     return Result(str(report), fields, ok=report.ok)
+
+
+def _against(
+    expected: Sequence[Array], model: Model, arguments: Namespace, *, localise: bool
+) -> Report:
+    compiled = compile_model(model, arguments)
+    report = verify_against(compiled, model.inputs, expected, arguments.repeats)
+    if report.ok or not localise:
+        return report
+    program, actual = to_program(model.program, *model.inputs), compiled.call_flat(model.inputs)
+    trial = Trial.of(find_toolchain(arguments.toolchain), optimize=arguments.optimize)
+    found = find_culprit(program, model.inputs, actual, trial, if_ops_agree=_EXPECTATION)
+    return replace(report, localisation=found)

@@ -1,0 +1,76 @@
+# RUN: %pytest %s
+import json
+import subprocess
+import sys
+
+import pytest
+
+from oneflow_iree.checks.reduce.failure import _failure
+from oneflow_iree.cli.main import main
+from oneflow_iree.dialect.records import Listing
+
+# The name of the layer would be a command to lit, were it not escaped.
+PROGRAM = """
+func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
+  %a = "oneflow.abs"(%x) : (tensor<3xf32>) -> tensor<3xf32>
+  %b = "oneflow.tanh"(%a) : (tensor<3xf32>) -> tensor<3xf32> loc("RUN\\3A false"("/home/me/m.py":3:0))
+  return %b : tensor<3xf32>
+}
+"""
+
+
+@pytest.fixture
+def reduce(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "f.mlir").write_text(PROGRAM)
+
+    def run(*words):
+        try:
+            status = main(["reduce", *map(str, words)])
+        except SystemExit as ending:
+            status = ending.code
+        return status, *capfd.readouterr()
+
+    return run
+
+
+def test_a_crash_is_reduced_without_oneflow(reduce, faulty, tmp_path):
+    toolchain = faulty("crash")
+    stale = tmp_path / "reduced/iree/input7.npy"
+    stale.parent.mkdir(parents=True)
+    stale.touch()
+    script = "import sys; sys.modules['oneflow'] = None; from oneflow_iree.cli.main import main; sys.exit(main())"
+    command = [sys.executable, "-c", script, "reduce", "f.mlir", "--toolchain", toolchain, "--json"]
+    result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert (result["ops"], result["failure"]["kind"]) == (["tanh"], "crash")
+    assert "no results were compared" in result["notes"][0]
+    assert not stale.exists()
+    test = (tmp_path / result["test"]).read_text()
+    assert test.count("RUN" + ":") == 1
+    assert '"m.py":3' in test
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("f.mlir", "there is nothing to reduce: the program compiles and runs"),
+        ("m.ofi", "a bundle is already compiled"),
+        ("f.mlir -o f.mlir/out", "f.mlir' is not a folder"),
+        ("f.mlir --time-limit 0", "not a positive number of seconds"),
+        ("f.mlir --time-limit nan", "not a positive number of seconds"),
+    ],
+)
+def test_bad_input(reduce, tmp_path, words, message):
+    status, stdout, stderr = reduce(*words.split())
+    assert (status, stdout) == (2, "")
+    assert message in stderr
+    assert not (tmp_path / "reduced").exists()
+
+
+def test_a_signature_ignores_what_shrinking_changes():
+    def signature(message):
+        return _failure("compile", message, Listing("main")).signature
+
+    large = signature("'vector.add' op %12 of tensor<1x64x56xf32> in main_dispatch_3_conv, [1, 64]")
+    assert large == signature("'vector.add' op %0 of tensor<2xf32> in main_dispatch_0_add, [2]")
+    assert large != signature("'vector.mul' op %0 of tensor<2xf32> in main_dispatch_0_add, [2]")

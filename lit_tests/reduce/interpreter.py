@@ -1,0 +1,43 @@
+# REQUIRES: oneflow
+# RUN: %pytest %s
+import numpy as np
+import oneflow as flow
+import pytest
+
+from oneflow_iree import Error
+from oneflow_iree.capture.interpreter import interpret
+from oneflow_iree.compiler import to_program
+
+X = np.float32([[[1, -2, 3, 0.5], [4, 5, -6, 7]]])
+
+
+def results(function, *inputs, given=None, **options):
+    listing = to_program(function, *inputs).listing()
+    values = interpret(listing, given or inputs, **options)
+    return [values[name] for name in listing.outputs]
+
+
+def test_an_op_gives_each_of_its_results():
+    largest, index = results(lambda x: flow.nn.functional.max_pool1d(x, 2, return_indices=True), X)
+    assert largest.tolist() == [[[1, 3], [5, 7]]]
+    assert index.tolist() == [[[0, 2], [1, 3]]]
+
+
+def test_jitter_moves_floats_by_a_rounding_error():
+    (moved,) = results(flow.negative, X, jitter_seed=0)
+    assert (moved != -X).any()
+    np.testing.assert_allclose(moved, -X, rtol=2e-7)
+
+
+def test_an_op_that_ends_oneflows_process_is_an_error_and_the_next_one_runs():
+    operands = (np.int32([6, 8]), np.int32([3, 2]))
+    with pytest.raises(
+        Error, match=r"interpreter.py:\d+: eager cannot run 'oneflow.\w+': OneFlow crashed"
+    ):
+        results(lambda x, y: x % y, *operands, given=(operands[0], np.int32([0, 0])))
+    assert results(lambda x, y: x % y, *operands)[0].tolist() == [0, 0]
+
+
+def test_operands_that_do_not_fit_are_an_error():
+    with pytest.raises(Error, match=r"eager cannot run 'oneflow\.matmul'"):
+        results(flow.matmul, X[0], X[0].T, given=(X[0], X[0]))

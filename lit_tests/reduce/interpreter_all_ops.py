@@ -1,0 +1,35 @@
+# REQUIRES: oneflow, slow
+# RUN: %python %s
+"""The interpreter is the oracle of `reduce`, so it must give eager's results for every op."""
+
+from pathlib import Path
+
+from oneflow_iree.capture import EagerProgram, trace
+from oneflow_iree.capture.interpreter import interpret
+from oneflow_iree.checks.compare import OP_TOLERANCE, compare
+from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.dialect import OPS
+from oneflow_iree.testing.cases import load_cases
+from oneflow_iree.testing.inputs import generator_for, with_values
+
+# Eager leaves the first unwritten, and does not have the second.
+WITHOUT_EAGER_RESULT = {"empty", "im2col"}
+
+seen, problems = set(), []
+for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
+    for case in load_cases(file):
+        if case.raises or case.expected is not None or case.is_model or case.xfail:
+            continue
+        eager = EagerProgram.of(case.program)
+        arguments = Arguments.of(*with_values((case.inputs, case.kwargs), generator_for(case.name)))
+        signature = arguments.signature
+        listing = trace(eager, signature.structure, signature.types).program.listing()
+        expected, _ = eager.run(signature.structure, arguments.arrays)
+        values = interpret(listing, arguments.arrays)
+        seen.update(op.name for op in listing.ops)
+        for name, wanted in zip(listing.outputs, expected, strict=True):
+            if problem := compare(values[name], wanted, OP_TOLERANCE).problem:
+                problems.append(f"{file.stem}, {case.name}: {problem}")
+
+assert not problems, "\n".join(problems)
+assert set(OPS) - seen <= WITHOUT_EAGER_RESULT, set(OPS) - seen
