@@ -73,7 +73,8 @@ class Example:
 
 def side_by_side(examples: Iterable[Example]) -> Example:
     """One program that runs all of `examples`, unconnected. Its outputs are theirs, in order."""
-    joined, values = Listing("main"), {}
+    joined = Listing("main")
+    values: dict[str, Array] = {}
     for index, example in enumerate(examples):
         listing = example.listing
         names = {name: f"{index}.{name}" for name in (*listing.types, *listing.weights)}

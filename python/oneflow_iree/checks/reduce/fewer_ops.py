@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from oneflow_iree.checks.example import Example
@@ -11,39 +11,46 @@ from oneflow_iree.dialect.records import OpRecord
 _SMALL_WINDOW = 8
 
 
-def with_fewer_ops(example: Example, *, small_first: bool) -> Iterator[Example]:
-    """If none of them fails, no single op can go.
+def small_parts(example: Example) -> Iterator[Example]:
+    """One op of each kind, then each few neighbours.
 
-    `small_first` is for a hang: a candidate that passes ends soon, while one that fails takes its
-    whole time limit. So it pays to try many small ones before a large one.
+    They suit a hang: a candidate that passes ends soon, while one that fails takes its whole time
+    limit, so it pays to try many small ones before a large one.
     """
-    ops, tried = example.ops, set()
-    for chosen in _choices(ops, small_first):
-        key = tuple(op.results for op in chosen)
-        if len(chosen) < len(ops) and key not in tried:
-            tried.add(key)
-            yield example.part(chosen)
+    ops = example.ops
+    yield from _parts(example, [*_one_of_each_kind(ops), *_windows(ops, _SMALL_WINDOW)])
 
 
-def _choices(ops: Sequence[OpRecord], small_first: bool) -> Iterator[Sequence[OpRecord]]:
-    if not ops:
-        return
-    widths = [len(ops)]
-    while widths[-1] > 1:
-        widths.append((widths[-1] + 1) // 2)
-    del widths[0]
+def with_fewer_ops(example: Example) -> Iterator[Example]:
+    """If none of them fails, no single op can go."""
+    ops, widths = example.ops, []
+    width = len(ops)
+    while width > 1:
+        width = (width + 1) // 2
+        widths.append(width)
     # Most faults need one op, and a model has few kinds of op. Halving is faster for many kinds.
-    kinds = {op.name: op for op in reversed(ops)}
-    if small_first or len(kinds) <= 2 * len(widths):
-        yield from ([op] for op in ops if kinds[op.name] is op)
-    small = [width for width in widths if width <= _SMALL_WINDOW]
-    # Windows overlap, so that ops which fail only together are together in one of them.
-    for width in [*small[:1], *widths[::-1]] if small_first and len(ops) > 16 else widths[:2]:
-        starts = [*range(0, len(ops) - width, (width + 1) // 2), len(ops) - width]
-        yield from (ops[start : start + width] for start in starts)
+    if len(singles := _one_of_each_kind(ops)) <= 2 * len(widths):
+        yield from _parts(example, singles)
+    for width in widths[:2]:
+        yield from _parts(example, _windows(ops, width))
     for width in widths:
-        for start in reversed(range(0, len(ops), width)):
-            yield [*ops[:start], *ops[start + width :]]
+        starts = reversed(range(0, len(ops), width))
+        yield from _parts(example, (ops[:start] + ops[start + width :] for start in starts))
+
+
+def _parts(example: Example, choices: Iterable[Sequence[OpRecord]]) -> Iterator[Example]:
+    return (example.part(ops) for ops in choices if 0 < len(ops) < len(example.ops))
+
+
+def _one_of_each_kind(ops: Sequence[OpRecord]) -> list[Sequence[OpRecord]]:
+    first = {op.name: op for op in reversed(ops)}
+    return [[op] for op in ops if first[op.name] is op]
+
+
+def _windows(ops: Sequence[OpRecord], width: int) -> list[Sequence[OpRecord]]:
+    """They overlap, so that ops which fail only together are together in one of them."""
+    last = max(len(ops) - width, 0)
+    return [ops[start : start + width] for start in (*range(0, last, (width + 1) // 2), last)]
 
 
 def with_fewer_outputs(example: Example) -> Iterator[Example]:

@@ -24,12 +24,12 @@ from oneflow_iree.toolchain.fingerprint import fingerprint
 
 TIME_LIMIT_VARIABLE = "ONEFLOW_IREE_TIME_LIMIT"
 _LEAST_LIMIT = 8.0
-_SPARE_OPS = 10
+_LEAST_MULTIPLE, _MULTIPLE_PER_OP = 8, 0.5
 
 
 class Judge:
-    """Without a `time_limit`, a program may take as long for each op as the toolchain takes for a
-    whole trivial program. That follows a debug build, and the machine's load."""
+    """Without a `time_limit`, a program may take a multiple of the time that the toolchain takes
+    for a trivial one. That follows a debug build, and the machine's load."""
 
     def __init__(self, trial: Trial, tolerance: Tolerance, time_limit: float | None) -> None:
         self.trial = trial
@@ -37,10 +37,11 @@ class Judge:
         """A factor on the limits that were not given."""
         self._tolerance = tolerance
         self._time_limit = time_limit
-        self._seconds_per_op = 0.0 if time_limit else _time_trivial_program(trial)
+        self._unit = 0.0 if time_limit else min(_time_trivial_program(trial, n) for n in (4, 8))
 
     def limit_for(self, example: Example) -> float:
-        scaled = max(_LEAST_LIMIT, self._seconds_per_op * (len(example.ops) + _SPARE_OPS))
+        multiple = _LEAST_MULTIPLE + _MULTIPLE_PER_OP * len(example.ops)
+        scaled = max(_LEAST_LIMIT, self._unit * multiple)
         return self._time_limit or min(round(scaled * self.patience), process.time_limit())
 
     def failure_of(self, example: Example) -> Failure | None:
@@ -78,14 +79,14 @@ def variable_set(name: str, value: str) -> Iterator[None]:
             os.environ[name] = before
 
 
-def _time_trivial_program(trial: Trial) -> float:
-    types = dict.fromkeys("xy", TensorType((4,), FLOAT32))
+def _time_trivial_program(trial: Trial, size: int) -> float:
+    types = dict.fromkeys("xy", TensorType((size,), FLOAT32))
     listing = Listing("main", ["x"], [OpRecord("negative", ("x",), ("y",))], ["y"], types)
     # Probing and hashing the toolchain happen once, and are no part of its speed.
     trial.lower(listing)
     fingerprint(trial.toolchain)
     start = time.monotonic()
     with variable_set(TIME_LIMIT_VARIABLE, str(min(process.time_limit(), 4 * _LEAST_LIMIT))):
-        outcome = attempt(trial, listing, [np.ones(4, FLOAT32)])
+        outcome = attempt(trial, listing, [np.ones(size, FLOAT32)])
     # A toolchain that fails even on this says nothing of its speed.
     return 0.0 if isinstance(outcome, Failure) else time.monotonic() - start

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -108,11 +107,20 @@ class _Search:
     def run(self) -> bool:
         """False if what looked like a hang ends, given more time."""
         is_hang = self.failure.kind == "time-out"
-        cut_ops = functools.partial(fewer_ops.with_fewer_ops, small_first=is_hang)
         with progress.step(f"Removing ops ({self.failure.kind})"):
             if self.failure.kind == "wrong value":
                 self._may_be_rounding = self._judge.is_rounding(self.best)
-            self._exhaust(cut_ops, fewer_ops.with_fewer_outputs, fewer_ops.without_unused_inputs)
+            if is_hang:
+                whole = self.best
+                self._exhaust(fewer_ops.small_parts)
+                # What follows is long, and would be wasted on a program that is only slow.
+                if self.best is whole and len(whole.ops) > 1 and not self._still_hangs():
+                    return False
+            self._exhaust(
+                fewer_ops.with_fewer_ops,
+                fewer_ops.with_fewer_outputs,
+                fewer_ops.without_unused_inputs,
+            )
         with progress.step("Simplifying the data"):
             self._exhaust(simpler_data.with_weights_as_inputs)
             if self.best.is_from_eager:
