@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(oneflow-iree LANGUAGES NONE)
 
 set(ONEFLOW_IREE_TOOLCHAIN "" CACHE STRING
-    "The IREE toolchain to test, such as an absolute path to a folder. Empty follows the default.")
+    "The IREE to test: a version, a name, or the absolute path of a folder. Empty follows the pin.")
 set(ONEFLOW_IREE_FILECHECK "" CACHE STRING
     "The FileCheck program. Empty means PyPI's filecheck.")
 
@@ -13,9 +13,12 @@ include(cmake/Lit.cmake)
 
 add_lit_target(check-lit "")
 add_lit_target(check "")
-add_lit_target(check-full "" --param slow=1)
+add_lit_target(check-slow "" --param slow=1)
+include(cmake/Toolchains.cmake)
+include(cmake/Programs.cmake)
 add_dependencies(check check-lint)
-add_dependencies(check-full check-lint)
+add_custom_target(check-full)
+add_dependencies(check-full check-lint lint-workflows check-slow check-llvm-filecheck)
 
 # Each folder of tests is a target and a CTest test.
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/lit_tests" lit_tests/*)

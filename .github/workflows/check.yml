@@ -26,3 +26,12 @@ jobs:
         with:
           name: junit
           path: build/junit/*.xml
+
+  workflows:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: python3 tools/get_program.py actionlint && .tools/bin/actionlint
