@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONSTRAINTS = ROOT / "constraints.txt"
+PIN_FILE = ROOT / "python" / "oneflow_iree" / "toolchain" / "pins.json"
 PYTHON_VERSION = (ROOT / ".python-version").read_text().strip()
 VENV = ROOT / ".venv"
 VENV_PYTHON = VENV / "bin" / "python"
@@ -128,6 +130,18 @@ def can_update_in_place() -> bool:
     return True
 
 
+def write_iree_requirements() -> Path:
+    """The default pin with its hashes. In constraints.txt, pip would demand one for all."""
+    pins = json.loads(PIN_FILE.read_text(encoding="utf-8-sig"))
+    (pin,) = (each for each in pins["toolchains"] if each["version"] == pins["default"])
+    path = TOOLS / "iree.txt"
+    with path.open("w") as file:
+        for package in (pin["compiler"], pin["runtime"]):
+            hashes = (f"--hash=sha256:{checksum}" for checksum in package["sha256"])
+            print(f"{package['name']}=={pin['version']}", *hashes, file=file)
+    return path.relative_to(ROOT)
+
+
 def set_up(stamp: str) -> None:
     if VENV_PYTHON.exists() and STAMP.exists() and STAMP.read_text() == stamp:
         return
@@ -145,7 +159,10 @@ def set_up(stamp: str) -> None:
     announce("Installing the pinned packages (about 2 GB to download the first time)")
     # uv splits the value of these two options at spaces, so the path is relative.
     pins = ("--constraints", CONSTRAINTS.name, "--build-constraints", CONSTRAINTS.name)
-    project = ("--reinstall-package", "oneflow-iree", "--editable", ".[flowvision,test,dev]")
+    project = (
+        *("--requirements", str(write_iree_requirements())),
+        *("--reinstall-package", "oneflow-iree", "--editable", ".[flowvision,test,dev]"),
+    )
     if not succeeds(
         uv, "pip", "install", "--compile-bytecode", "--python", VENV_PYTHON, *pins, *project
     ):

@@ -3,7 +3,8 @@
 
 venv="${root:?}/.venv"
 stamp="$root
-$(cd "$root" && cat pyproject.toml constraints.txt .python-version python/*.pth | cksum)"
+$(cd "$root" && cat pyproject.toml constraints.txt .python-version python/*.pth \
+    python/oneflow_iree/toolchain/pins.json | cksum)"
 
 bootstrap() (
     # Inside the checkout, pyenv's python3 would insist on the version in .python-version.

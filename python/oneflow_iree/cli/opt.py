@@ -47,7 +47,7 @@ def _parser() -> ArgumentParser:
     )
     add("--print-locations", "--mlir-print-debuginfo", action="store_true", help="show locations")
     add("--print-weights", action="store_true", help="show the values of variables")
-    add("--toolchain", metavar="FOLDER", help="the IREE to lower for")
+    add("--toolchain", help="the IREE to lower for: a version, a name or a folder")
 
     add = parser.add_argument_group("passes").add_argument
     pipelines: dict[str, tuple[tuple[str, ...], str | None]]

@@ -41,7 +41,9 @@ def add_compiler_options(parser: ArgumentParser) -> None:
 
 def add_toolchain_option(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--toolchain", metavar="FOLDER", help="a folder that holds another release of IREE"
+        "--toolchain",
+        metavar="TOOLCHAIN",
+        help="the IREE to use: a version, a name from `toolchain list`, or a folder",
     )
 
 

@@ -36,8 +36,8 @@ def compile(
 
     `program` is an nn.Module, an nn.Graph (class or instance) or a function, called as
     `program(*inputs, **kwargs)`; or the path of a saved graph or `.mlir` file, which needs no
-    inputs. `optimize=False` turns off our passes and IREE's optimisations. `toolchain` is a folder
-    of IREE programs.
+    inputs. `optimize=False` turns off our passes and IREE's optimisations. `toolchain` is a version
+    of IREE, the name of a pin, or a folder of IREE programs.
     """
     options = Options(find_toolchain(toolchain), optimize)
     signature = Arguments.of(inputs, kwargs).signature

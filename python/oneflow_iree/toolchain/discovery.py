@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName
 from oneflow_iree.toolchain import process
 from oneflow_iree.toolchain.capabilities import Capabilities, probe
 
@@ -47,11 +45,15 @@ class Toolchain:
     @property
     def runs_in_process(self) -> bool:
         """Whether its runtime is the one that this Python imports."""
-        return self.folder == _installed_folder()
+        return self.folder == installed_folder()
 
     @property
     def version(self) -> str:
         return self._reported(r"IREE compiler version (\d+(?:\.\d+)+)")
+
+    @property
+    def commit(self) -> str:
+        return self._reported(r"IREE compiler version \S+ @ (\w+)")
 
     @property
     def llvm_version(self) -> str:
@@ -81,28 +83,8 @@ class Toolchain:
         return match[1] if match else "unknown"
 
 
-def find_toolchain(name: PathName | Toolchain | None = None) -> Toolchain:
-    """The toolchain in a folder. None means `$ONEFLOW_IREE_TOOLCHAIN`, else the installed IREE."""
-    if isinstance(name, Toolchain):
-        return name
-    chosen = name or os.environ.get("ONEFLOW_IREE_TOOLCHAIN")
-    if not chosen:
-        return _installed_toolchain()
-    folder = Path(chosen).expanduser().resolve()
-    if not folder.is_dir():
-        raise Error(f"the toolchain '{chosen}' is not a folder")
-    toolchain = Toolchain(folder)
-    toolchain.program("iree-compile")
-    return toolchain
-
-
 @functools.cache
-def _installed_toolchain() -> Toolchain:
-    return Toolchain(_installed_folder())
-
-
-@functools.cache
-def _installed_folder() -> Path:
+def installed_folder() -> Path:
     spec = importlib.util.find_spec("iree.compiler")
     if spec is None or spec.origin is None:
         raise Error("IREE is not installed; install the package iree-base-compiler")

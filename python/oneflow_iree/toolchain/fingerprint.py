@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 import hashlib
+import re
+from contextlib import suppress
 from pathlib import Path
 
-from oneflow_iree.toolchain import cache
+from oneflow_iree.errors import Error
+from oneflow_iree.toolchain import cache, process
 from oneflow_iree.toolchain.discovery import Toolchain
+
+_PARTS = ("libIREECompiler*", "iree-lld")
+_LINKED_LLVM = re.compile(r"(?i)^\s*lib(?:iree|llvm|mlir|lld)\S* => (/.*) \(0x", re.MULTILINE)
 
 
 def fingerprint(toolchain: Toolchain) -> str:
     # `iree-compile` is a stub that is the same in every release: the library is the compiler.
     compiler = toolchain.program("iree-compile").resolve()
     folders = (compiler.parent, compiler.parent.parent / "lib")
-    libraries = {path.resolve() for folder in folders for path in folder.glob("libIREECompiler*")}
-    files = [compiler, *sorted(libraries)]
-    return cache.digest(toolchain.version_text, [_content_hash(path) for path in files])
+    parts = {path for folder in folders for name in _PARTS for path in folder.glob(name)}
+    parts = {path.resolve() for path in parts | _linked_libraries(compiler) if path.is_file()}
+    hashes = sorted(map(_content_hash, parts - {compiler}))
+    return cache.digest(toolchain.version_text, _content_hash(compiler), hashes)
+
+
+def _linked_libraries(program: Path) -> set[Path]:
+    """A build from source may load an LLVM that lives elsewhere, and is rebuilt on its own."""
+    with suppress(Error):  # There is no ldd.
+        listing = process.run(["ldd", program]).stdout
+        return set(map(Path, _LINKED_LLVM.findall(listing)))
+    return set()
 
 
 def _content_hash(path: Path) -> str:

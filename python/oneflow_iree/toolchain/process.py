@@ -26,6 +26,13 @@ class Finished:
     """None on success, and otherwise a phrase such as "crashed (SIGSEGV)"."""
     abnormal_end: Literal["crash", "time-out"] | None = None
 
+    @classmethod
+    def of(cls, status: int, stdout: str, stderr: str) -> Finished:
+        # A wrapper script passes a signal on as 128 plus its number.
+        has_crashed = status < 0 or 128 < status < 128 + signal.NSIG
+        failure = describe_exit(status) if status else None
+        return cls(stdout, stderr, failure, "crash" if has_crashed else None)
+
 
 def time_limit() -> float:
     """The seconds that a toolchain's program may take: `$ONEFLOW_IREE_TIME_LIMIT`, or 900."""
@@ -77,8 +84,4 @@ def run(command: Sequence[PathName], stdin: str = "", cwd: PathName | None = Non
         finally:
             if process.poll() is None:
                 kill_tree(process)
-    status = process.returncode
-    # A wrapper script passes a signal on as 128 plus its number.
-    has_crashed = status < 0 or 128 < status < 128 + signal.NSIG
-    failure = describe_exit(status) if status else None
-    return Finished(stdout, stderr, failure, "crash" if has_crashed else None)
+    return Finished.of(process.returncode, stdout, stderr)

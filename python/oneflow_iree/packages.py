@@ -1,0 +1,106 @@
+"""Gets packages with uv, from wherever pip would, into folders that are whole or absent."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+import uv
+
+from oneflow_iree import progress
+from oneflow_iree.errors import Error
+
+_UV_VARIABLE_OF_PIP_OPTION = {
+    "index-url": "UV_INDEX_URL",
+    "find-links": "UV_FIND_LINKS",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+    "trusted-host": "UV_INSECURE_HOST",
+    "proxy": "HTTPS_PROXY",
+}
+
+
+def run_uv(
+    *arguments: str, folder: Path | None = None, stdin: str = "", python_version: str = ""
+) -> str:
+    """What uv prints. If it fails, an `Error` has its complaint."""
+    variables = _pip_settings_for_uv() | dict(os.environ)
+    if python_version:
+        # uv sees only those of pyenv's versions that are active.
+        pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+        inactive = sorted(pyenv.glob(f"versions/{python_version}*/bin"))
+        variables["PATH"] = os.pathsep.join([*os.get_exec_path(), *map(str, inactive)])
+    finished = subprocess.run(
+        [uv.find_uv_bin(), "--quiet", *arguments],
+        cwd=folder,
+        env=variables,
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    if finished.returncode:
+        raise Error(finished.stderr.strip())
+    return finished.stdout
+
+
+def install_once(folder: Path, mark: Path, title: str, fill: Callable[[Path], None]) -> None:
+    """Make `folder` unless the file `mark` is in it. Processes that ask at once wait for the first.
+
+    `fill` makes the folder at the path that it is given, from where one rename puts it in place.
+    """
+    if mark.exists():
+        return
+    parent, prefix = folder.parent, f".{folder.name}-"
+    with progress.step(f"Installing {title}"):
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(f"{folder}.lock"):
+                if mark.exists():
+                    return
+                for leftover in [folder, *parent.glob(f"{prefix}*")]:
+                    shutil.rmtree(leftover, ignore_errors=True)
+                with tempfile.TemporaryDirectory(dir=parent, prefix=prefix) as staging:
+                    fill(Path(staging, "content"))
+                    Path(staging, "content").rename(folder)
+        except OSError as error:
+            raise Error(
+                f"cannot make {folder}: {error.strerror or error}; "
+                "ONEFLOW_IREE_CACHE names another place for it"
+            ) from error
+
+
+def _pip_settings_for_uv() -> dict[str, str]:
+    """Where pip would look for packages, as uv's variables. uv reads none of pip's settings."""
+    settings = _pip_settings()
+    if links := settings.get("find-links"):
+        places = (x if "://" in x else str(Path(x).expanduser().absolute()) for x in links.split())
+        # pip passes over a folder that is not there, where uv would stop.
+        settings["find-links"] = ",".join(x for x in places if "://" in x or Path(x).exists())
+    return {
+        variable: " ".join(settings[option].split())
+        for option, variable in _UV_VARIABLE_OF_PIP_OPTION.items()
+        if settings.get(option)
+    }
+
+
+def _pip_settings() -> dict[str, str]:
+    user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    folders = (Path("/etc/xdg/pip"), Path("/etc"), Path.home() / ".pip", user / "pip")
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    parser = configparser.RawConfigParser()
+    if chosen != os.devnull:
+        for file in [*(folder / "pip.conf" for folder in folders), Path(chosen)]:
+            with suppress(configparser.Error, UnicodeDecodeError):
+                parser.read(file)
+    pairs = [pair for x in ("global", "install") if x in parser for pair in parser.items(x)]
+    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {name.lower().replace("_", "-"): value for name, value in pairs}

@@ -1,0 +1,123 @@
+"""IREE's releases in the package index: listing them, installing one, and pinning one."""
+
+from __future__ import annotations
+
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from oneflow_iree.errors import Error
+from oneflow_iree.files import cache_root
+from oneflow_iree.packages import install_once, run_uv
+from oneflow_iree.toolchain import cache
+from oneflow_iree.toolchain.discovery import Toolchain
+from oneflow_iree.toolchain.pins import Package, Pin, is_dated, release_order
+
+_UV_OPTIONS = ("--no-deps", "--only-binary=:all:", f"--python={sys.executable}")
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    pin: Pin | None = None
+
+    @property
+    def packages(self) -> tuple[Package, Package]:
+        if self.pin:
+            return self.pin.compiler, self.pin.runtime
+        prefix = "iree" if is_dated(self.version) else "iree-base"
+        return Package(f"{prefix}-compiler"), Package(f"{prefix}-runtime")
+
+    @property
+    def folder(self) -> Path:
+        # The wheels hold bindings for one version of Python.
+        key = cache.digest(repr(self), sys.version_info[:2], sysconfig.get_platform())
+        return cache_root() / "toolchains" / f"{self.version}-{key[:12]}"
+
+    @property
+    def is_installed(self) -> bool:
+        return (self.folder / "iree").exists()
+
+    def install(self) -> Toolchain:
+        install_once(self.folder, self.folder / "iree", f"IREE {self.version}", self._fill)
+        return Toolchain(self.folder.resolve())
+
+    def check(self, toolchain: Toolchain) -> None:
+        """Refuse a toolchain whose compiler says that it is not this release."""
+        # The compiler of a nightly build, such as 3.9.0rc20251101, is read without its suffix.
+        facts = [("version", toolchain.version, self.version.partition("rc")[0])]
+        if self.pin:
+            facts.append(("commit", toolchain.commit, self.pin.iree_commit))
+            facts.append(("LLVM version", toolchain.llvm_version, self.pin.llvm_version))
+        for fact, found, wanted in facts:
+            if found != wanted:
+                raise Error(
+                    f"IREE {self.version} is refused: its compiler reports the {fact} {found}, "
+                    f"which should be {wanted}"
+                )
+
+    def as_pin(self) -> Pin:
+        """Its own pin, or else a new one, proved by installing the release with it."""
+        if self.pin:
+            return self.pin
+        toolchain = self.install()
+        compiler, runtime = (replace(x, sha256=self._hashes(x)) for x in self.packages)
+        pin = Pin(self.version, toolchain.commit, toolchain.llvm_version, compiler, runtime)
+        Release(self.version, pin).install()
+        return pin
+
+    def _hashes(self, package: Package) -> tuple[str, ...]:
+        locked = _resolve(f"{package.name}=={self.version}", "--generate-hashes")
+        if hashes := re.findall(r"sha256:(\w+)", locked):
+            return tuple(sorted(hashes))
+        raise Error(f"the package index gives no hash for {package.name} {self.version}")
+
+    def _fill(self, folder: Path) -> None:
+        lines = (
+            " ".join([f"{x.name}=={self.version}", *(f"--hash=sha256:{h}" for h in x.sha256)])
+            for x in self.packages
+        )
+        command = ["pip", "install", *_UV_OPTIONS, f"--target={folder}", "--requirements=-"]
+        command += ["--require-hashes"] if self.pin else []
+        try:
+            run_uv(*command, folder=folder.parent, stdin="\n".join(lines))
+        except Error as error:
+            raise Error(f"cannot install IREE {self.version}:\n{error}") from None
+        self.check(Toolchain(folder))
+
+
+def latest_version() -> str:
+    return next(_newest_first("iree-base-compiler", ""))
+
+
+def versions_between(oldest: str, newest: str) -> list[str]:
+    """The releases from one version to another, both included, oldest first."""
+    found = {oldest, newest}
+    if not is_dated(newest):
+        above = "" if is_dated(oldest) else f",>{oldest}"
+        found.update(_newest_first("iree-base-compiler", f"<={newest}{above}", may_be_none=True))
+    if is_dated(oldest):
+        below = f",<{newest}" if is_dated(newest) else ""
+        found.update(_newest_first("iree-compiler", f">={oldest}{below}", may_be_none=True))
+    return sorted(found, key=release_order)
+
+
+def _newest_first(package: str, bounds: str, may_be_none: bool = False) -> Iterator[str]:
+    """uv has no command that lists versions, so it is asked for the newest below each in turn."""
+    while True:
+        try:
+            version = _resolve(package + bounds).strip().partition("==")[2]
+        except Error as error:
+            if may_be_none and "No solution found" in str(error):
+                return
+            raise Error(f"cannot list the releases of {package}:\n{error}") from None
+        yield version
+        bounds = f"{bounds},<{version}".lstrip(",")
+
+
+def _resolve(requirement: str, *options: str) -> str:
+    quiet = ("--no-header", "--no-annotate", "--refresh")
+    return run_uv("pip", "compile", "-", *_UV_OPTIONS, *quiet, *options, stdin=requirement)
