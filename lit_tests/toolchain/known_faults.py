@@ -10,9 +10,15 @@ import oneflow_iree as ofi
 from oneflow_iree.dialect.reader import read_program
 from oneflow_iree.toolchain import faults, find_toolchain
 
-ALL = ("UNUSED_ARGUMENT", "GATHER_FROM_SLICE", "MULTI_USE_FUSION")
-# In 20241104.1068 the last trial cannot be made, since it has no optimisation levels.
-FAULTS_OF = {"20241104.1068": ALL, "3.8.0": ALL, "3.11.0": ALL[2:], "3.13.0": (), "3.14.0": ()}
+ALL = ("UNUSED_ARGUMENT", "GATHER_FROM_SLICE", "MULTI_USE_FUSION", "TRANSPOSE_PAST_SLICE")
+FAULTS_OF = {
+    # It rejects the third trial, since it has no optimisation levels.
+    "20241104.1068": ALL[:3],
+    "3.8.0": ALL,
+    "3.11.0": ("MULTI_USE_FUSION",),
+    "3.13.0": (),
+    "3.14.0": (),
+}
 
 IGNORES_AN_INPUT = """
 func.func @f(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {

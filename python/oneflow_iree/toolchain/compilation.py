@@ -35,16 +35,21 @@ def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool
         "--iree-opt-const-eval=false",
         f"--iree-opt-data-tiling={str(optimize).lower()}",
     ]
-    if optimize and "--iree-opt-level" in capabilities.flags:
+    is_o2 = optimize and "--iree-opt-level" in capabilities.flags
+    if is_o2:
         flags.append("--iree-opt-level=O2")
     if optimize and "--iree-dispatch-creation-fuse-multi-use" in capabilities.flags:
         # IREE cannot compile a softmax whose dispatch also gives the softmax's input as a result.
         flags.append("--iree-dispatch-creation-fuse-multi-use=false")
-        if "--iree-opt-level" in capabilities.flags and capabilities.has_fault(
-            faults.MULTI_USE_FUSION
-        ):
-            flags.append("--iree-dispatch-creation-enable-aggressive-fusion=false")
+    if is_o2 and capabilities.has_fault(faults.MULTI_USE_FUSION):
+        flags += _turned_off("--iree-dispatch-creation-enable-aggressive-fusion", capabilities)
+    if capabilities.has_fault(faults.TRANSPOSE_PAST_SLICE):
+        flags += _turned_off("--iree-global-opt-propagate-transposes", capabilities)
     return flags
+
+
+def _turned_off(flag: str, capabilities: Capabilities) -> list[str]:
+    return [f"{flag}=false"] if flag in capabilities.flags else []
 
 
 def compile_module(linalg: str, toolchain: Toolchain, target: Target, *, optimize: bool) -> bytes:

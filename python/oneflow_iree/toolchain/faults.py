@@ -73,6 +73,20 @@ MULTI_USE_FUSION = Fault(
     sound="flow.dispatch @f_dispatch_1",
 )
 
+# Moving a transpose past a slice that drops an axis gives it the wrong permutation.
+# Until shortly before that was mended, the same pass also got ops wrong that read their indices.
+TRANSPOSE_PAST_SLICE = Fault(
+    """!cube = tensor<2x2x2xi32>
+    func.func @f(%x: !cube) -> tensor<2x2xi32> {
+      %empty = tensor.empty() : !cube
+      %y = linalg.transpose ins(%x : !cube) outs(%empty : !cube) permutation = [1, 2, 0]
+      %z = tensor.extract_slice %y[0, 0, 1] [2, 2, 1] [1, 1, 1] : !cube to tensor<2x2xi32>
+      return %z : tensor<2x2xi32>
+    }""",
+    flags=("--compile-to=global-optimization",),
+    sound="hal.tensor.export",
+)
+
 
 def is_present(fault: Fault, compiler: Path, backend_flags: Sequence[str]) -> bool:
     def trial() -> bytes:
@@ -90,8 +104,10 @@ def _output_of(fault: Fault, compiler: Path, backend_flags: Sequence[str]) -> st
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
         flags = [*backend_flags, "--iree-llvmcpu-target-cpu=host", *fault.flags]
         compiled = process.run([compiler, "-", *flags, "-o", "module"], fault.module, scratch)
-        if compiled.failure:
+        if compiled.abnormal_end:
             raise Error(f"iree-compile {compiled.failure}")
+        if compiled.failure:
+            return ""
         if not fault.inputs:
             return Path(scratch, "module").read_text(encoding="utf-8", errors="replace")
         call = ["--module=module", "--function=f", *(f"--input={x}" for x in fault.inputs)]
