@@ -103,7 +103,7 @@ def test_integers_and_booleans_reach_the_reproducers(faulty, check_reproducers):
         r"arith.select \1, \3, \2",
     )
     numbers = np.arange(60).reshape(X.shape)
-    reduced = reduce(lambda x, n: flow.where(x > 0, n, -n - 1), toolchain, X, numbers)
+    reduced = reduce(lambda x, n: flow.where(x > 0, n, n + 1), toolchain, X, numbers)
     assert reduced.op_names == ["where"]
     assert [x.dtype for x in reduced.inputs] == [bool, np.int64, np.int64]
     check_reproducers(reduced)

@@ -122,6 +122,8 @@ class _Search:
                 fewer_ops.without_unused_inputs,
             )
         with progress.step("Simplifying the data"):
+            if self.best.is_from_eager:
+                self._exhaust(simpler_data.simplest)
             self._exhaust(simpler_data.with_weights_as_inputs)
             if self.best.is_from_eager:
                 self._simplify_values(is_hang)

@@ -21,12 +21,12 @@ from oneflow_iree.files import PathName, atomic_write
 from oneflow_iree.lowering import PARAMETER_SCOPE, Lowered
 from oneflow_iree.runtime.parameters import parameter_index
 from oneflow_iree.target import host_target
-from oneflow_iree.tensor_types import BOOL, INT8, Array, element_type
+from oneflow_iree.tensor_types import Array, element_type
 from oneflow_iree.toolchain import compiler_flags
 
 TEST, IREE_FOLDER, SCRIPT = "test.mlir", "iree", "reproduce.sh"
 _OWN_FILES = re.compile(
-    r"(input|expected)\d+\.npy|weights\.irpa|(input\.mlir|module\.vmfb|reproduce\.sh)"
+    r"(input|expected)\d+\.(npy|bin)|weights\.irpa|(input\.mlir|module\.vmfb|reproduce\.sh)"
 )
 
 
@@ -70,9 +70,9 @@ def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
     if lowered.parameters:
         parameter_index(lowered.parameters).create_archive_file(str(folder / "weights.irpa"))
         run.append(f"--parameters={PARAMETER_SCOPE}=weights.irpa")
-    run += [f"--input=@{name}" for name in _write_arrays(folder, "input", reduced.inputs)]
+    run += [f"--input={name}" for name in _write_arrays(folder, "input", reduced.inputs)]
     expected = reduced.expected or []
-    run += [f"--expected_output=@{name}" for name in _write_arrays(folder, "expected", expected)]
+    run += [f"--expected_output={name}" for name in _write_arrays(folder, "expected", expected)]
     # IREE takes one absolute bound for each type.
     bounds: dict[str, float] = {}
     for array in (x for x in expected if x.size and x.dtype.kind == "f"):
@@ -109,13 +109,19 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
 
 
 def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]:
-    """As the compiled function takes them: none without elements, and a boolean as a byte."""
+    """Returns how `iree-run-module` names each. The function passes none without elements."""
     names = []
     for index, array in enumerate(x for x in arrays if x.size):
         content = io.BytesIO()
-        np.save(content, np.asarray(array, INT8 if array.dtype == BOOL else None, order="C"))
-        names.append(f"{stem}{index}.npy")
-        _write(folder / names[-1], content.getvalue())
+        np.save(content, np.asarray(array, order="C"))
+        _write(folder / f"{stem}{index}.npy", content.getvalue())
+        if array.dtype.kind == "f":
+            names.append(f"@{stem}{index}.npy")
+            continue
+        # IREE reads a .npy's integers as signed, and finds them unequal to its own signless ones.
+        _write(folder / f"{stem}{index}.bin", array.tobytes())
+        layout = "x".join([*map(str, array.shape), element_type(array.dtype).storage])
+        names.append(f"{layout}=@{stem}{index}.bin")
     return names
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,12 @@ _SIZE_ATTRIBUTES = (
     *("shape", "expand_shape", "size", "output_size", "stop", "length", "k", "depth"),
     *("rows", "cols"),
 )
+
+
+def simplest(example: Example) -> Iterator[Example]:
+    """Many faults care for neither weights nor sizes, and this finds that out in one trial."""
+    for plain in with_weights_as_inputs(example):
+        yield from itertools.islice(with_all_sizes_capped(plain), 1)
 
 
 def with_weights_as_inputs(example: Example) -> Iterator[Example]:
