@@ -16,11 +16,16 @@ def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
     if slices and capabilities.has_fault(faults.GATHER_FROM_SLICE):
         for value in slices:
             isolate(value)
-    if len(block.arguments) and capabilities.has_fault(faults.UNUSED_ARGUMENT):
-        # Each argument, since IREE may simplify away every use that one has, as in `n * 0`.
+    # IREE may simplify away any other use of an argument, as in `n * 0`.
+    not_returned = [x for x in block.arguments if not _is_returned(x)]
+    if not_returned and capabilities.has_fault(faults.UNUSED_ARGUMENT):
         with ir.InsertionPoint.at_block_begin(block):
-            for argument in block.arguments:
+            for argument in not_returned:
                 create("util.optimization_barrier", [argument], [argument.type])
+
+
+def _is_returned(value: ir.Value) -> bool:
+    return any(use.owner.operation.name == "func.return" for use in value.uses)
 
 
 def _gathered(block: ir.Block) -> Iterator[ir.Value]:
