@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module, metadata
 from pathlib import Path
 
-from oneflow_iree.cli import options
+from oneflow_iree.cli import fuzz_options, options, reduce_options, toolchain_options
 from oneflow_iree.cli.reporting import Result, exit_status, report
 
 
@@ -35,6 +35,9 @@ def _parser() -> ArgumentParser:
         ("verify", _add_verify_options, "compile a model and compare its results with eager's"),
         ("compile", _add_compile_options, "compile a model to a bundle, or print its IR"),
         ("run", _add_run_options, "run a model and summarise its outputs"),
+        ("reduce", reduce_options.add_options, "shrink a failing program to a ready test"),
+        ("fuzz", fuzz_options.add_options, "compare random programs with eager"),
+        ("toolchain", toolchain_options.add_options, "list, install, bump or bisect toolchains"),
         ("doctor", options.add_toolchain_option, "check this installation and name each fix"),
     ):
         command = commands.add_parser(name, help=summary, description=summary)

@@ -10,6 +10,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+from oneflow_iree.checks.bump.results import CaseResult, append_result
 from oneflow_iree.errors import Error
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.testing.supervisor import Supervisor
@@ -23,7 +24,10 @@ def main() -> int:
     parser.add_argument("file", type=Path)
     parser.add_argument("--case", action="append", metavar="NAME", help="run only this; repeatable")
     parser.add_argument("--slow", action="store_true", help="run the slow cases too")
-    parser.add_argument("--toolchain", metavar="FOLDER", help="the IREE to test")
+    parser.add_argument("--toolchain", help="the IREE to test: a version, a name or a folder")
+    parser.add_argument(
+        "--record", type=Path, metavar="FOLDER", help="keep here what `toolchain bump` compares"
+    )
     parser.add_argument(
         "--timeout", type=float, default=120, metavar="SECONDS", help="for each step of a case"
     )
@@ -35,7 +39,10 @@ def main() -> int:
     file = arguments.file.absolute()
     counts: collections.Counter[str] = collections.Counter()
     try:
-        for outcome in Supervisor(file, arguments.timeout).run(arguments.case, arguments.slow):
+        supervisor = Supervisor(file, arguments.timeout, arguments.record)
+        for outcome in supervisor.run(arguments.case, arguments.slow):
+            if arguments.record:
+                append_result(arguments.record, _as_result(outcome))
             counts["failed" if outcome.is_failure else outcome.status] += 1
             if arguments.verbose or outcome.status != "PASS":
                 print(_describe(outcome, file), flush=True)
@@ -47,6 +54,11 @@ def main() -> int:
     expected = f", {counts['XFAIL']} failed as expected" if counts["XFAIL"] else ""
     print(f"{counts['PASS']} passed, {counts['failed']} failed{expected}")
     return 1 if counts["failed"] else 0
+
+
+def _as_result(outcome: Outcome) -> CaseResult:
+    kind = None if outcome.status in ("PASS", "XPASS") else outcome.kind
+    return CaseResult(outcome.name, kind, outcome.detail, outcome.status in ("XFAIL", "XPASS"))
 
 
 def _describe(outcome: Outcome, file: Path) -> str:

@@ -6,10 +6,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from oneflow_iree.capture import EagerProgram, trace
+from oneflow_iree.checks.bump.results import evidence_folder
+from oneflow_iree.checks.bump.specimens import Specimen
 from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler.arguments import Arguments
@@ -24,6 +27,7 @@ from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, with_values
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.toolchain import Toolchain
+from oneflow_iree.toolchain.inspection import Inspection
 
 
 @dataclass
@@ -43,7 +47,10 @@ class Batch:
         toolchain: Toolchain,
         announce: Callable[[str | None, str], None],
         report: Callable[[Outcome], None],
+        record: Path | None = None,
     ) -> None:
+        self._record = record
+        self._dispatches: dict[str, int] = {}
         self._toolchain = toolchain
         self._announce = announce
         self._report = report
@@ -91,7 +98,11 @@ class Batch:
             prepared.programs[True] = tuned.for_target(tuned.portable(traced.program))
             if prepared.programs[True].text() != traced.program.text():
                 prepared.programs[False] = traced.program
-            lower(list(prepared.programs.values())[:1], self._toolchain.capabilities)
+            for optimize, program in prepared.programs.items():
+                if specimen := self._specimen(case, optimize):
+                    specimen.save_ir(program, lower([program], self._toolchain.capabilities))
+                elif optimize:
+                    lower([program], self._toolchain.capabilities)
             return prepared
         return None
 
@@ -103,10 +114,13 @@ class Batch:
             self._announce(None, "compile")
             try:
                 executable = self._load(group, optimize)
-            except Error:
-                # Halve the group until the cases at fault stand alone.
-                self._compile_and_check(group[: len(group) // 2], optimize)
-                self._compile_and_check(group[len(group) // 2 :], optimize)
+            except Error as error:
+                # Halve the group until the cases at fault stand alone. After a hang go case by
+                # case, since each half that holds it would hang again.
+                hangs = isinstance(error, CompilerError) and error.kind == "time-out"
+                size = 1 if hangs else (len(group) + 1) // 2
+                for start in range(0, len(group), size):
+                    self._compile_and_check(group[start : start + size], optimize)
             else:
                 self._check_all(group, optimize, executable)
 
@@ -115,6 +129,9 @@ class Batch:
         programs = [Program(replace(x, name=f"case{i}")) for i, x in enumerate(listings)]
         lowered = lower(programs, self._toolchain.capabilities)
         module = Options(self._toolchain, optimize).compile(lowered)
+        if self._record:
+            inspection = Inspection(lowered.text(), self._toolchain, optimize)
+            self._dispatches = inspection.dispatch_counts() if optimize else {}
         return load_executable(module, lowered.parameters, self._toolchain)
 
     def _check_all(
@@ -124,6 +141,8 @@ class Batch:
             case, program = prepared.case, prepared.programs[optimize]
             with self._stage(case, "run", optimize):
                 actual = executable.call(f"case{index}", prepared.arrays, program.output_types)
+                if specimen := self._specimen(case, optimize):
+                    specimen.save_run(actual, self._dispatches.get(f"case{index}"))
                 problem = _problem(case, actual, prepared.expected)
                 if problem or not optimize or False not in prepared.programs:
                     self._end(case, "compare", problem and problem + _path_note(optimize))
@@ -139,11 +158,18 @@ class Batch:
         except Error as error:
             stage = {CompilerError: "compile", ExecutionError: "run"}.get(type(error), stage)
             is_wanted = case.raises is not None and re.search(case.raises, str(error))
-            self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}")
+            kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
+            self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}", kind)
 
-    def _end(self, case: Case, stage: str, problem: str) -> None:
+    def _specimen(self, case: Case, optimize: bool) -> Specimen | None:
+        return (
+            Specimen(evidence_folder(self._record, case.name), optimize) if self._record else None
+        )
+
+    def _end(self, case: Case, stage: str, problem: str, kind: str = "") -> None:
         self._ended.add(case.name)
-        failure = Outcome(case.name, "FAIL", stage, problem)
+        kind = kind or ("wrong value" if stage == "compare" else stage)
+        failure = Outcome(case.name, "FAIL", stage, problem, kind)
         self._report(failure if problem else Outcome(case.name, "PASS"))
 
 

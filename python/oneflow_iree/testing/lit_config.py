@@ -6,10 +6,11 @@
 
 The suite then takes these, each as `--param NAME=VALUE`:
 
-    toolchain   the IREE to test; by default $ONEFLOW_IREE_TOOLCHAIN, else the installed one
+    toolchain   a version, a name or a folder; by default $ONEFLOW_IREE_TOOLCHAIN, else the pin
     filecheck   the FileCheck program; by default PyPI's `filecheck`
     slow        1 to run the tests that say `REQUIRES: slow` too
     timeout     seconds that one test may take, or 0 for no limit
+    record      a folder for the tests' output and for what `toolchain bump` compares
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ import shlex
 import shutil
 import sys
 import sysconfig
+from contextlib import nullcontext
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +31,7 @@ from typing import Any
 import lit.formats
 import lit.util
 
+from oneflow_iree import progress
 from oneflow_iree.errors import Error
 from oneflow_iree.target import Target
 from oneflow_iree.toolchain import Toolchain, compiler_flags, find_toolchain
@@ -43,6 +46,7 @@ _MODULE_OF_FEATURE = {"oneflow": "oneflow", "flowvision": "flowvision", "scikit-
 _INHERITED_VARIABLES = (
     *("ONEFLOW_IREE_*", "HOME", "XDG_*", "LANG", "LC_*", "PYTHONPATH", "OMP_NUM_THREADS"),
     *("HF_*", "PIP_*", "UV_*", "PYENV_ROOT", "SSL_*", "*_CA_BUNDLE", "*_PROXY", "*_proxy"),
+    "PYTHONPYCACHEPREFIX",
 )
 
 
@@ -55,7 +59,9 @@ def configure(config: Any, lit_config: Any) -> None:
     source_root = Path(
         config.test_source_root or Path(sys._getframe(1).f_globals["__file__"]).parent
     ).resolve()
-    output_root = Path(config.test_exec_root or source_root.parent / "build" / source_root.name)
+    params = lit_config.params
+    usual_root = Path(config.test_exec_root or source_root.parent / "build" / source_root.name)
+    output_root = Path(params.get("record") or usual_root)
     output_root.mkdir(parents=True, exist_ok=True)
     config.test_source_root = str(source_root)
     config.test_exec_root = str(output_root.resolve())
@@ -65,14 +71,13 @@ def configure(config: Any, lit_config: Any) -> None:
     config.suffixes = {".mlir", ".py", ".test"}
     config.excludes = {*config.excludes, "Inputs", "conftest.py", "lit.cfg.py", "lit.local.cfg.py"}
 
-    params = lit_config.params
     try:
         slow = _is_slow(params)
         if lit_config.maxIndividualTestTime is None:
             config.maxIndividualTestTime = _timeout(params, slow)
-        toolchain_name = _toolchain_name(params)
-        toolchain = find_toolchain(toolchain_name)
-        _set_environment(config, toolchain_name)
+        with progress.reported_to(lambda step: nullcontext(lit_config.note(step))):
+            toolchain = find_toolchain(params.get("toolchain"))
+        _set_environment(config, toolchain, usual_root)
         config.substitutions += _substitutions(config, toolchain, params)
         config.available_features |= _features(toolchain, slow)
     except Error as error:
@@ -93,22 +98,17 @@ def _timeout(params: dict[str, str], slow: bool) -> int:
     return int(seconds)
 
 
-def _toolchain_name(params: dict[str, str]) -> str | None:
-    name = params.get("toolchain") or os.environ.get("ONEFLOW_IREE_TOOLCHAIN") or None
-    # Tests run in another folder, where a relative path would mean something else.
-    return str(Path(name).resolve()) if name and Path(name).is_dir() else name
-
-
-def _set_environment(config: Any, toolchain_name: str | None) -> None:
+def _set_environment(config: Any, toolchain: Toolchain, usual_root: Path) -> None:
     environment = config.environment
     for name, value in os.environ.items():
         if any(fnmatchcase(name, pattern) for pattern in _INHERITED_VARIABLES):
             environment.setdefault(name, value)
-    if toolchain_name:
-        environment["ONEFLOW_IREE_TOOLCHAIN"] = toolchain_name
+    # Its folder, since tests run elsewhere and with another cache.
+    environment["ONEFLOW_IREE_TOOLCHAIN"] = str(toolchain.folder)
     cache = environment.get("ONEFLOW_IREE_CACHE") or Path(config.test_exec_root, ".compile-cache")
     environment["ONEFLOW_IREE_CACHE"] = str(Path(cache).resolve())
-    environment["PYTHONPYCACHEPREFIX"] = str(Path(config.test_exec_root, ".pycache"))
+    # Filling it takes many seconds, so nested and recorded runs share it.
+    environment.setdefault("PYTHONPYCACHEPREFIX", str(usual_root.resolve() / ".pycache"))
     # Our commands are found there whether or not the environment is active.
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environment["PATH"]])
 
@@ -121,20 +121,24 @@ def _substitutions(
     filecheck_path = shutil.which(filecheck, path=config.environment["PATH"])
     if filecheck_path is None:
         raise Error(f"'{filecheck}' is not a program: pip install filecheck, or name LLVM's")
-    programs = {name: toolchain.program(name) for name in _TOOLCHAIN_PROGRAMS}
-    programs["FileCheck"] = Path(filecheck_path).absolute()
+    programs = {name: _quoted(toolchain.program(name)) for name in _TOOLCHAIN_PROGRAMS}
+    programs["FileCheck"] = _quoted(Path(filecheck_path).absolute())
+    differential = f"{python} -m oneflow_iree.testing{' --slow' * _is_slow(params)}"
+    if params.get("record"):
+        differential += " --record %t.cases"
+        programs["FileCheck"] = f"""sh -c 'tee -a "$0" | "$@"' %t.checked {programs["FileCheck"]}"""
     tuned_flags = compiler_flags(toolchain.capabilities, _AVX2, optimize=True)
     substitutions = [
         ("%python", python),
         ("%pytest", f"{python} -m pytest -q -p no:cacheprovider --basetemp=%t.pytest"),
-        ("%differential", f"{python} -m oneflow_iree.testing{' --slow' * _is_slow(params)}"),
+        ("%differential", differential),
         ("%opt", "oneflow-opt --split-input-file %s"),
         (
             "%reparse",
             "iree-opt --split-input-file --allow-unregistered-dialect --mlir-print-local-scope",
         ),
         ("%compile_for_avx2", f"iree-compile {' '.join(tuned_flags)}"),
-        *((rf"(?<![\w./=-]){name}(?![\w./-])", _quoted(path)) for name, path in programs.items()),
+        *((rf"(?<![\w./=-]){name}(?![\w./-])", command) for name, command in programs.items()),
     ]
     if re.search(r"\s", config.test_source_root + config.test_exec_root):
         # lit pastes its own paths unquoted.

@@ -16,6 +16,8 @@ class Outcome:
     status: str
     stage: str = ""
     detail: str = ""
+    kind: str = ""
+    """How it went wrong, in the words of a bump's report."""
 
     @property
     def is_failure(self) -> bool:
@@ -27,5 +29,5 @@ class Outcome:
         if self.status == "PASS":
             return Outcome(self.name, "XPASS", "", f"passed, but should fail: {xfail.reason}")
         if self.stage == xfail.stage:
-            return Outcome(self.name, "XFAIL", self.stage, xfail.reason)
+            return Outcome(self.name, "XFAIL", self.stage, xfail.reason, self.kind)
         return self

@@ -27,6 +27,8 @@ _LEAST_SECONDS_TO_LOAD = 300
 class Supervisor:
     file: Path
     seconds_per_step: float
+    record: Path | None = None
+    """Where to keep each case's specimens."""
     _xfails: dict[str, ExpectedFailure | None] = field(default_factory=dict)
 
     def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
@@ -34,7 +36,8 @@ class Supervisor:
         features, batch_size = find_toolchain().features, _BATCH_SIZE
         ended: set[str] = set()
         while names is None or names:
-            request = {"file": str(self.file), "names": names, "slow": slow}
+            record = self.record and str(self.record)
+            request = {"file": str(self.file), "names": names, "slow": slow, "record": record}
             count = len(ended)
             for outcome in self._run_worker(request | {"batch_size": batch_size}):
                 ended.add(outcome.name)
@@ -84,8 +87,9 @@ class Supervisor:
         output = os.pread(log.fileno(), 1 << 20, log_start).decode(errors="replace").strip()
         if name is None:
             raise Error(f"loading {self.file} {ending}\n{output[-_LOG_CHARACTERS:]}")
-        status = "CRASH" if in_time else "TIMEOUT"
-        yield Outcome(name, status, stage, f"the process {ending}\n{output[:_LOG_CHARACTERS]}")
+        status, kind = ("CRASH", "crash") if in_time else ("TIMEOUT", "time-out")
+        detail = f"the process {ending}\n{output[:_LOG_CHARACTERS]}"
+        yield Outcome(name, status, stage, detail, kind)
 
     def _has_news(self, channel: IO[bytes], stage: str) -> bool:
         # The compiler has a time limit of its own, and is ended by the worker.

@@ -31,6 +31,7 @@ def main() -> None:
         find_toolchain(),
         announce=lambda name, stage: send("step", name=name, stage=stage),
         report=lambda outcome: send("outcome", **asdict(outcome)),
+        record=request["record"] and Path(request["record"]),
     )
     size = request["batch_size"]
     for start in range(0, len(cases), size):

@@ -1,0 +1,38 @@
+# `toolchain bisect`, over folders.
+# RUN: %pytest %s
+
+import pytest
+
+from oneflow_iree.toolchain import find_toolchain
+
+
+@pytest.fixture
+def folders(faulty):
+    return [faulty(f"build{i}", ("crash" if i >= 4 else "none", "math.floor")) for i in range(7)]
+
+
+def test_it_names_both_sides_of_the_break_with_their_commits(checkout, folders):
+    done = checkout.run("bisect", "lit_tests/code.mlir", *folders)
+    toolchain = find_toolchain()
+    assert done.returncode == 0
+    for title, folder in (("last good", folders[3]), ("first bad", folders[4])):
+        (line,) = (line for line in done.stdout.splitlines() if line.startswith(title))
+        assert line.startswith(f"{title}  {folder} (")
+        assert line.endswith(f"commit {toolchain.commit})")
+    assert done.stderr.count("Trying") <= 5
+
+
+@pytest.mark.parametrize(
+    ("case", "chosen", "status", "message"),
+    [
+        ("code.mlir", (0, 1), 1, "passes on the last toolchain"),
+        ("code.mlir", (5, 6), 1, "already fails on the first"),
+        ("code.mlir", (0,), 2, "at least two toolchains"),
+        ("absent.test", (0, 6), 2, "the case did not run"),
+        ("missing.mlir", (0, 6), 2, "is not a test here"),
+    ],
+)
+def test_there_is_nothing_to_find(checkout, folders, case, chosen, status, message):
+    done = checkout.run("bisect", case, *(folders[index] for index in chosen))
+    assert done.returncode == status
+    assert message in done.stdout + done.stderr

@@ -1,0 +1,47 @@
+# A toolchain that crashes, hangs or miscompiles one op is rejected by `bump` and found by `bisect`.
+# REQUIRES: slow, oneflow
+# RUN: %pytest %s
+
+import json
+
+import pytest
+
+FAULTS = {"crash": "crash", "hang": "time-out", "miscompile": "wrong value"}
+LIMIT = "--time-limit=20"
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_bump_rejects_it_and_leaves_the_pins(checkout, faulty, fault):
+    candidate, before = faulty("bad", (fault, "math.floor", "math.ceil")), checkout.pins()
+    done, cases = checkout.bump(candidate, "--apply", "--filter=ops", "--reruns=1", LIMIT)
+    assert done.returncode == 1
+    failing = {k: x["candidate"]["failure"] for k, x in cases.items() if x["status"] != "passing"}
+    assert failing == {"ops.py::floor": FAULTS[fault]}
+    assert checkout.pins() == before
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_bisect_finds_it(checkout, faulty, fault):
+    folders = [faulty(x, (fault if x > "b" else "none", "math.floor", "math.ceil")) for x in "abcd"]
+    done = checkout.run("bisect", "ops.py::floor", *folders, LIMIT, "--json")
+    found = json.loads(done.stdout)
+    assert found["last_good"]["name"] == str(folders[1])
+    assert (found["first_bad"]["name"], found["first_bad"]["failure"]) == (
+        str(folders[2]),
+        FAULTS[fault],
+    )
+
+
+def test_a_mended_case_is_newly_passing(checkout, faulty):
+    base, candidate = faulty("bad", ("crash", "math.floor")), faulty("good", ("none",))
+    done = checkout.run("bump", candidate, "--base", base, "--filter=ops", "--reruns=1", "--json")
+    cases = {case["name"]: case["status"] for case in json.loads(done.stdout)["cases"]}
+    assert (done.returncode, cases["ops.py::floor"]) == (0, "newly passing")
+
+
+def test_a_safe_folder_cannot_be_pinned(checkout, faulty):
+    before = checkout.pins()
+    done, _ = checkout.bump(faulty("sound", ("none",)), "--apply", "--filter=code")
+    assert done.returncode == 2
+    assert "only a release can be pinned" in done.stderr
+    assert checkout.pins() == before

@@ -1,0 +1,71 @@
+# The rules that turn two toolchains' results into a verdict.
+# RUN: %pytest %s
+
+import pytest
+
+from oneflow_iree.bench.timing import Ratio, alternate
+from oneflow_iree.checks.bump.changes import changes_between
+from oneflow_iree.checks.bump.markdown import markdown_text
+from oneflow_iree.checks.bump.results import CaseResult
+from oneflow_iree.checks.bump.sides import Identity
+from oneflow_iree.checks.bump.verdict import Verdict
+
+RESULTS = {
+    "passes": [CaseResult("t::c")],
+    "crashes": [CaseResult("t::c", "crash")],
+    "is wrong": [CaseResult("t::c", "wrong value")],
+    "is marked": [CaseResult("t::c", "compile", is_marked=True)],
+    "is absent": [],
+}
+OTHER = [CaseResult("other")]
+
+
+def verdict_of(before, after):
+    changes = changes_between(before, after, models=())
+    return Verdict(Identity("old"), Identity("new"), 1.25, changes)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status", "is_safe"),
+    [
+        ("passes", "crashes", "newly failing", False),
+        ("is absent", "crashes", "newly failing", False),
+        ("crashes", "is wrong", "newly failing", False),
+        ("is marked", "is wrong", "newly failing", False),
+        ("passes", "is marked", "newly failing as marked", True),
+        ("is marked", "crashes", "failing on both", True),
+        ("is marked", "is marked", "failing as marked", True),
+        ("is marked", "passes", "newly passing", True),
+        ("passes", "is absent", "not run on the candidate", True),
+    ],
+)
+def test_a_case(before, after, status, is_safe):
+    verdict = verdict_of(OTHER + RESULTS[before], OTHER + RESULTS[after])
+    assert (verdict.changes[-1].status.value, verdict.is_safe) == (status, is_safe)
+
+
+def test_a_suite_that_fails_on_both_proves_nothing():
+    verdict = verdict_of(RESULTS["crashes"], RESULTS["crashes"])
+    assert verdict.reasons == ["no test passed on the candidate"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "is_safe"), [([2, 2, 2, 2, 0.9], False), ([2, 2, 2, 1, 0.9], True)]
+)
+def test_a_slowdown_counts_only_beyond_its_noise(seconds, is_safe):
+    verdict = verdict_of(OTHER, OTHER)
+    verdict.changes[0].run_time = Ratio.of([1] * 5, seconds)
+    assert verdict.is_safe == is_safe
+
+
+def test_timers_take_turns_at_going_first():
+    clock = iter(range(6))
+    assert alternate([clock.__next__, clock.__next__], 3) == [[0, 3, 4], [1, 2, 5]]
+
+
+def test_markdown_fits_a_pull_request_and_keeps_a_log_inside_its_fence():
+    log = "```\n@someone " + ("x" * 300 + "\n") * 100
+    failures = [CaseResult(f"t::{index}", "crash", log) for index in range(2000)]
+    text = markdown_text(verdict_of([], failures))
+    assert len(text) < 65_536
+    assert "````text\n```\n@someone" in text

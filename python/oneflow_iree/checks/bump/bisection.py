@@ -1,0 +1,128 @@
+"""Finds the first toolchain, in a list, at which a case fails."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from oneflow_iree import progress
+from oneflow_iree.checks.bump.models import ModelChoice, run_model
+from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult, read_results
+from oneflow_iree.checks.bump.sides import Attempt, Identity, Side
+from oneflow_iree.checks.bump.suite import run_tests
+from oneflow_iree.errors import Error
+from oneflow_iree.files import cache_root
+from oneflow_iree.toolchain.pins import release_order
+from oneflow_iree.toolchain.releases import versions_between
+from oneflow_iree.toolchain.selection import find_release
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A lit test, one differential case of a file, or a model."""
+
+    file: Path | None = None
+    case: str = ""
+    model: ModelChoice | None = None
+
+    @classmethod
+    def of(cls, name: str, inputs: Sequence[str], suite: Path) -> Subject:
+        test, _, case = name.partition(CASE_SEPARATOR)
+        for file in (Path(test), suite / test):
+            if file.is_file():
+                return cls(file.absolute(), case)
+        if case or ":" not in name:
+            raise Error(f"'{test}' is not a test here or in {suite}, nor a model")
+        return cls(model=ModelChoice(name, tuple(inputs)))
+
+    def try_on(self, attempt: Attempt) -> CaseResult:
+        if self.model:
+            return run_model(attempt, self.model)
+        assert self.file is not None
+        if self.case:
+            harness = [sys.executable, "-m", "oneflow_iree.testing", f"--case={self.case}"]
+            finished = attempt.run([*harness, f"--record={attempt.folder}", self.file])
+            results, log = read_results(attempt.folder), finished.stdout.strip()
+        else:
+            results = run_tests(attempt, [self.file], slow=self._is_slow())
+            results = [x for x in results if not (x.is_marked and CASE_SEPARATOR in x.name)]
+            log = "its REQUIRES or UNSUPPORTED line leaves it out"
+        if not results:
+            raise Error(f"the case did not run on {attempt.side.identity.name}: {log}")
+        return next((result for result in results if not result.works), results[0])
+
+    def _is_slow(self) -> bool:
+        lines = self.file.read_text(errors="replace").splitlines() if self.file else []
+        return any("REQUIRES:" in line and "slow" in line for line in lines)
+
+
+@dataclass
+class Bisection:
+    tried: dict[int, tuple[Identity, CaseResult]] = field(default_factory=dict)
+    last_good: int | None = None
+    first_bad: int | None = None
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Toolchains between those two that could not be installed, with the reason."""
+
+
+def toolchains_to_search(names: Sequence[str]) -> list[str]:
+    """Two releases stand for all releases from one to the other."""
+    versions = [release.version for name in names if (release := find_release(name))]
+    if len(names) != 2 or len(versions) != 2:
+        return list(names)
+    backwards = release_order(versions[0]) > release_order(versions[1])
+    found = versions_between(*sorted(versions, key=release_order))
+    return found[::-1] if backwards else found
+
+
+def bisect(subject: Subject, names: Sequence[str]) -> Bisection:
+    if len(names) < 2:
+        raise Error("name at least two toolchains: a good one first, and a bad one last")
+    found = Bisection()
+    ends = {index: Side.of(names[index]) for index in (0, len(names) - 1)}
+    for index, side in ends.items():
+        _step(found, subject, index, side)
+        if found.last_good is None:
+            return found
+    between = list(range(1, len(names) - 1)) if found.first_bad is not None else []
+    skipped = {}
+    while between:
+        index = between.pop(len(between) // 2)
+        try:
+            side = Side.of(names[index])
+        except Error as error:
+            if find_release(names[index]) is None:
+                raise
+            skipped[index] = str(error)
+            continue
+        _step(found, subject, index, side)
+        suspects = range((found.last_good or 0) + 1, found.first_bad or 0)
+        between = [x for x in between if x in suspects]
+        skipped = {x: reason for x, reason in skipped.items() if x in suspects}
+    found.skipped = {names[index]: reason for index, reason in skipped.items()}
+    return found
+
+
+def _step(found: Bisection, subject: Subject, index: int, side: Side) -> None:
+    with progress.step(f"Trying {side.identity.name}"), tempfile.TemporaryDirectory() as work:
+        attempt = Attempt.start(side, Path(work))
+        result = subject.try_on(attempt)
+        result = _with_reproducers_kept(result, attempt.cache)
+    found.tried[index] = side.identity, result
+    if result.works:
+        found.last_good = index
+    else:
+        found.first_bad = index
+
+
+def _with_reproducers_kept(result: CaseResult, cache: Path) -> CaseResult:
+    """The attempt's own cache is about to go."""
+    with suppress(OSError):
+        shutil.copytree(cache / "reproducers", cache_root() / "reproducers", dirs_exist_ok=True)
+        return replace(result, detail=result.detail.replace(str(cache), str(cache_root())))
+    return result

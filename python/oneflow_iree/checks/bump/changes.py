@@ -1,0 +1,101 @@
+"""What became of each case between the base and the candidate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import TypeAlias
+
+from oneflow_iree.bench.timing import Ratio
+from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult
+from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, compare
+
+Pair: TypeAlias = "tuple[float | None, float | None]"
+"""A figure on the base and on the candidate."""
+
+
+class Status(str, Enum):
+    NEWLY_FAILING = "newly failing"
+    FLAKY = "flaky"
+    NEWLY_EXPECTED = "newly failing as marked"
+    STILL_FAILING = "failing on both"
+    NOT_RUN = "not run on the candidate"
+    NEWLY_PASSING = "newly passing"
+    EXPECTED = "failing as marked"
+    PASSING = "passing"
+
+
+@dataclass
+class Change:
+    name: str
+    base: CaseResult | None
+    candidate: CaseResult | None
+    is_model: bool = False
+    is_flaky: bool = False
+    drift: float = 0.0
+    """The largest difference between the two toolchains' results, as a share of the tolerance."""
+    dispatches: Pair = (None, None)
+    module_bytes: Pair = (None, None)
+    compile_seconds: Pair = (None, None)
+    run_time: Ratio | None = None
+    ir_diff: str = ""
+
+    @property
+    def test(self) -> str:
+        """What must be run to try it again."""
+        return self.name if self.is_model else self.name.partition(CASE_SEPARATOR)[0]
+
+    @property
+    def status(self) -> Status:
+        base, candidate = self.base, self.candidate
+        failed_before = base is not None and not base.works
+        if self.is_flaky:
+            return Status.FLAKY
+        if candidate is None:
+            return Status.NOT_RUN
+        if candidate.works:
+            return Status.NEWLY_PASSING if failed_before else Status.PASSING
+        if candidate.is_marked:
+            return Status.EXPECTED if failed_before else Status.NEWLY_EXPECTED
+        # A case that was refused, and now gives wrong values, has got worse.
+        is_no_worse = base and (candidate.kind != "wrong value" or base.kind == "wrong value")
+        return Status.STILL_FAILING if failed_before and is_no_worse else Status.NEWLY_FAILING
+
+    @property
+    def failure(self) -> CaseResult | None:
+        return next((x for x in (self.candidate, self.base) if x and not x.works), None)
+
+    @property
+    def has_changed(self) -> bool:
+        before, after = self.dispatches
+        moved = (Status.NEWLY_FAILING, Status.NEWLY_EXPECTED, Status.NEWLY_PASSING)
+        recounted = None not in self.dispatches and before != after
+        return self.status in moved or self.drift > 0 or recounted
+
+
+def changes_between(
+    base: Iterable[CaseResult], candidate: Iterable[CaseResult], models: Iterable[str]
+) -> list[Change]:
+    before, after = ({result.name: result for result in side} for side in (base, candidate))
+    model_names = set(models)
+    # A lit test whose cases fail has no result of its own.
+    after_tests = {name.partition(CASE_SEPARATOR)[0] for name in after}
+    names = (before.keys() - after_tests) | after.keys()
+    changes = [Change(x, before.get(x), after.get(x), x in model_names) for x in sorted(names)]
+    for change in changes:
+        _compare_specimens(change)
+    return changes
+
+
+def _compare_specimens(change: Change) -> None:
+    if not (
+        change.base and change.base.evidence and change.candidate and change.candidate.evidence
+    ):
+        return
+    before, after = Specimen(change.base.evidence), Specimen(change.candidate.evidence)
+    change.dispatches = before.dispatches, after.dispatches
+    tolerance = MODEL_TOLERANCE if change.is_model else OP_TOLERANCE
+    pairs = zip(after.outputs or (), before.outputs or (), strict=False)
+    change.drift = max((compare(*pair, tolerance).severity for pair in pairs), default=0.0)

@@ -1,0 +1,54 @@
+"""The process that tries one model. Its arguments are RECORD MODEL INPUT..."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from oneflow_iree.bench.module_timer import save_call
+from oneflow_iree.checks.bump.models import BAD_MODEL, ModelChoice, call_folder
+from oneflow_iree.checks.bump.results import CaseResult, append_result, evidence_folder
+from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.verify import verify
+from oneflow_iree.compiler import to_program
+from oneflow_iree.compiler.variant import Options
+from oneflow_iree.errors import CompilerError, Error, ExecutionError
+from oneflow_iree.lowering import lower
+from oneflow_iree.models.resolve import Model, resolve
+from oneflow_iree.runtime import load_executable
+from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.inspection import Inspection
+
+
+def main(record: Path, choice: ModelChoice) -> int:
+    try:
+        model = resolve(choice.model, choice.inputs)
+        if not model.runs_eagerly:
+            raise Error("it cannot run in eager; name flowvision:NAME or FILE.py:NAME")
+        _keep_specimen(model, evidence_folder(record, choice.name))
+        problems = "\n".join(verify(model.program, *model.inputs, repeats=1).problems)
+        result = CaseResult(choice.name, "wrong value" if problems else None, problems)
+    except (CompilerError, ExecutionError) as error:
+        result = CaseResult(choice.name, error.kind, str(error))
+    except Error as error:
+        print(error, file=sys.stderr)
+        return BAD_MODEL
+    append_result(record, result)
+    return 0
+
+
+def _keep_specimen(model: Model, folder: Path) -> None:
+    toolchain = find_toolchain()
+    options, specimen = Options(toolchain, optimize=True), Specimen(folder)
+    program = options.for_target(options.portable(to_program(model.program, *model.inputs)))
+    lowered = lower([program], toolchain.capabilities)
+    specimen.save_ir(program, lowered)
+    executable = load_executable(options.compile(lowered), lowered.parameters, toolchain)
+    outputs = executable.call(program.name, model.inputs, program.output_types)
+    counts = Inspection(lowered.text(), toolchain, optimize=True).dispatch_counts()
+    specimen.save_run(outputs, counts.get(program.name))
+    save_call(call_folder(folder), program.name, lowered.parameters, model.inputs)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), ModelChoice(sys.argv[2], tuple(sys.argv[3:]))))

@@ -1,0 +1,141 @@
+"""The steps of a bump: try both toolchains, try again what differs, and measure what changed."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree import progress
+from oneflow_iree.checks.bump.bindings import BINDINGS, try_bindings
+from oneflow_iree.checks.bump.changes import Change, Status, changes_between
+from oneflow_iree.checks.bump.measuring import measure
+from oneflow_iree.checks.bump.models import ModelChoice, run_model
+from oneflow_iree.checks.bump.results import CaseResult
+from oneflow_iree.checks.bump.sides import Attempt, Identity, Side
+from oneflow_iree.checks.bump.suite import list_tests, run_tests
+from oneflow_iree.checks.bump.verdict import Verdict
+from oneflow_iree.errors import Error
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: Path
+    models: Sequence[ModelChoice]
+    filter: re.Pattern[str] | None
+    reruns: int
+    max_slowdown: float
+
+
+def bump(base_name: str, candidate_name: str, plan: Plan, output: Path) -> Verdict:
+    """Compiler failures leave their reproducers under `output`."""
+    start, base = time.monotonic(), Side.of(base_name)
+    verdict = Verdict(base.identity, Identity(candidate_name), plan.max_slowdown)
+    if plan.filter:
+        verdict.notes.append(f"Only tests and models that match {plan.filter.pattern} were run.")
+    try:
+        candidate = Side.of(candidate_name)
+        for program in ("iree-opt", "iree-run-module"):
+            candidate.toolchain.program(program)
+    except Error as error:
+        verdict.obstacle = f"the candidate cannot be used: {error}"
+    else:
+        verdict.candidate = candidate.identity
+        with _work_folder(output) as work:
+            _Comparison(base, candidate, plan, work, verdict).run()
+    verdict.seconds = time.monotonic() - start
+    return verdict
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    base: Side
+    candidate: Side
+    plan: Plan
+    work: Path
+    verdict: Verdict
+
+    def run(self) -> None:
+        tests = list_tests(Attempt.start(self.base, self.work), self.plan.suite)
+        names = [*(model.name for model in self.plan.models), *tests]
+        names = [x for x in names if not self.plan.filter or self.plan.filter.search(x)]
+        if not names:
+            return
+        before = self._first_run(self.base, names)
+        try:
+            after = self._first_run(self.candidate, names)
+        except Error as error:
+            self.verdict.obstacle = f"the candidate cannot be tested: {error}"
+            return
+        if not any(result.name == BINDINGS for result in after):
+            self.verdict.notes.append("The candidate has no bindings for this Python to try.")
+            before = [result for result in before if result.name != BINDINGS]
+        self.verdict.changes = changes_between(before, after, (x.name for x in self.plan.models))
+        self._rerun(self.candidate, self.verdict.with_status(Status.NEWLY_FAILING))
+        # A case that fails on the base by chance would hide a real failure on the candidate.
+        doubtful = self.verdict.with_status(Status.NEWLY_PASSING, Status.STILL_FAILING)
+        self._rerun(self.base, [x for x in doubtful if x.base and x.base.fails_unexpectedly])
+        self._measure([x for x in self.verdict.changes if x.has_changed or x.is_model])
+
+    def _first_run(self, side: Side, names: Sequence[str]) -> list[CaseResult]:
+        results = self._try(Attempt.start(side, self.work, may_use_cache=True), names)
+        with progress.step(f"Trying the Python bindings of {side.identity.name}"):
+            return results + try_bindings(Attempt.start(side, self.work), results)
+
+    def _try(self, attempt: Attempt, names: Sequence[str]) -> list[CaseResult]:
+        models, side = {x.name: x for x in self.plan.models}, attempt.side.identity.name
+        results = []
+        # Models come first, so that a slip in the name of one is found before the long step.
+        for name in (name for name in names if name in models):
+            with progress.step(f"Verifying {name} on {side}"):
+                results.append(run_model(attempt, models[name]))
+        if paths := [self.plan.suite / name for name in names if name not in models]:
+            with progress.step(f"Running {len(paths)} lit test{'s' * (len(paths) > 1)} on {side}"):
+                results += run_tests(attempt, paths)
+        return results
+
+    def _rerun(self, side: Side, failures: Sequence[Change]) -> None:
+        """Whole tests run again, since a case may fail only in the module that it shares."""
+        pending = [change for change in failures if change.name != BINDINGS]
+        for _ in range(self.plan.reruns):
+            names = sorted({change.test for change in pending})
+            passed = {
+                x.name: x for x in self._try(Attempt.start(side, self.work), names) if x.works
+            }
+            for change in (change for change in pending if change.name in passed):
+                if side is self.candidate or change.status is Status.NEWLY_PASSING:
+                    change.is_flaky = True
+                else:
+                    change.base = passed[change.name]
+            pending = [change for change in pending if change.name not in passed]
+
+    def _measure(self, changes: Sequence[Change]) -> None:
+        toolchains = (self.base.toolchain, self.candidate.toolchain)
+        cases = [change for change in changes if not change.is_model]
+        groups = {f"Measuring {x.name}": [x] for x in changes if x.is_model}
+        groups |= {f"Comparing the IR of {len(cases)} changed cases": cases} if cases else {}
+        for step, group in groups.items():
+            with progress.step(step):
+                self.verdict.notes += filter(None, (measure(x, toolchains) for x in group))
+
+
+@contextmanager
+def _work_folder(output: Path) -> Iterator[Path]:
+    """Afterwards it holds only the reproducers that failures name, or is gone."""
+    work = Path(tempfile.mkdtemp(prefix="work-", dir=output)).resolve()
+    try:
+        yield work
+    finally:
+        for path in [*work.glob("*/*"), *work.glob("*/cache/*")]:
+            if path.is_file():
+                path.unlink()
+            elif path.name not in ("cache", "reproducers"):
+                shutil.rmtree(path, ignore_errors=True)
+        for folder in [*work.glob("*/cache"), *work.glob("*"), work]:
+            with suppress(OSError):
+                folder.rmdir()

@@ -1,0 +1,86 @@
+"""One side of a comparison: a toolchain, and the subprocesses that try it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree.files import PathName, cache_root
+from oneflow_iree.toolchain import Toolchain, find_toolchain, process
+from oneflow_iree.toolchain.releases import Release
+from oneflow_iree.toolchain.selection import find_release
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    version: str = "unknown"
+    llvm_version: str = "unknown"
+    iree_commit: str = "unknown"
+
+    def __str__(self) -> str:
+        release = "" if self.name == self.version else f"IREE {self.version}, "
+        return f"{self.name} ({release}LLVM {self.llvm_version}, commit {self.iree_commit})"
+
+
+@dataclass(frozen=True)
+class Side:
+    identity: Identity
+    toolchain: Toolchain
+    release: Release | None
+
+    @classmethod
+    def of(cls, name: str) -> Side:
+        release = find_release(name)
+        toolchain = find_toolchain(release.version if release else name)
+        shown = release.version if release else name
+        identity = Identity(shown, toolchain.version, toolchain.llvm_version, toolchain.commit)
+        return cls(identity, toolchain, release)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One round of subprocesses on a side, with a folder of its own."""
+
+    side: Side
+    folder: Path
+    cache: Path
+
+    @classmethod
+    def start(cls, side: Side, work: Path, *, may_use_cache: bool = False) -> Attempt:
+        folder = Path(tempfile.mkdtemp(dir=work))
+        # A release never changes. A folder may be a script over a build that has.
+        is_cached = may_use_cache and side.release is not None
+        return cls(side, folder, cache_root() if is_cached else folder / "cache")
+
+    def run(
+        self,
+        command: Sequence[PathName],
+        variables: Mapping[str, str] | None = None,
+        seconds: float | None = None,
+    ) -> process.Finished:
+        # lit's own variables could leave tests out.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("LIT_")}
+        environment["ONEFLOW_IREE_TOOLCHAIN"] = str(self.side.toolchain.folder)
+        environment["ONEFLOW_IREE_CACHE"] = str(self.cache)
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment | dict(variables or {}),
+            )
+            try:
+                status = child.wait(seconds)
+            except subprocess.TimeoutExpired:
+                return process.Finished("", "", f"timed out after {seconds:g} s", "time-out")
+            finally:
+                if child.poll() is None:
+                    process.kill_tree(child)
+            log.seek(0)
+            return process.Finished.of(status, log.read(), "")

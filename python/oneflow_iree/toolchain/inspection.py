@@ -1,0 +1,59 @@
+"""Looks inside the compiler: its IR on the way down, its dispatches, and what a compile costs."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree.target import host_target
+from oneflow_iree.toolchain import process
+from oneflow_iree.toolchain.compilation import compiler_flags
+from oneflow_iree.toolchain.discovery import Toolchain
+
+_OUTPUT = "output"
+_FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Nothing here uses the cache. Each method gives None where the compiler fails."""
+
+    linalg: str
+    toolchain: Toolchain
+    optimize: bool
+
+    def timed_module(self) -> tuple[bytes, float] | None:
+        """The compiled module, and the seconds that it took."""
+        start = time.perf_counter()
+        with self._compiled() as output:
+            return (output.read_bytes(), time.perf_counter() - start) if output else None
+
+    def ir_after(self, phase: str) -> str | None:
+        with self._compiled(f"--compile-to={phase}") as output:
+            return output.read_text(encoding="utf-8", errors="replace") if output else None
+
+    def dispatch_counts(self) -> dict[str, int]:
+        """For each function, the dispatches of one call. Packing weights at load is not counted."""
+        functions = _FUNCTION.finditer(self.ir_after("stream") or "")
+        return {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
+
+    def optimized_llvm_ir(self) -> str | None:
+        dump = "--iree-hal-dump-executable-intermediates-to=."
+        with self._compiled(dump, "--iree-llvmcpu-debug-symbols=false") as output:
+            files = sorted(output.parent.glob("*.optimized.ll")) if output else []
+            return "".join(file.read_text(errors="replace") for file in files) if files else None
+
+    @contextmanager
+    def _compiled(self, *options: str) -> Iterator[Path | None]:
+        flags = compiler_flags(self.toolchain.capabilities, host_target(), optimize=self.optimize)
+        command = [str(self.toolchain.program("iree-compile")), "input.mlir", *flags, *options]
+        with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
+            Path(scratch, "input.mlir").write_text(self.linalg, encoding="utf-8")
+            failure = process.run([*command, "-o", _OUTPUT], cwd=scratch).failure
+            output = Path(scratch, _OUTPUT)
+            yield output if not failure and output.is_file() else None
