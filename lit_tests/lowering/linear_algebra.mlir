@@ -16,8 +16,9 @@ func.func @linalg_cross(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> tensor<2x3x
 // CHECK: "parallel", "reduction"
 // CHECK: arith.divf
 // CHECK: scf.yield
+// CHECK: %[[AUGMENTED:.+]] = util.optimization_barrier %[[REDUCED]]#0
 // CHECK: cf.assert {{.*}}is singular
-// CHECK: tensor.extract_slice %[[REDUCED]]#0[0, 0, 3] [1, 3, 3]
+// CHECK: tensor.extract_slice %[[AUGMENTED]][0, 0, 3] [1, 3, 3]
 func.func @inv(%a: tensor<3x3xf32>) -> tensor<3x3xf32> {
   %0 = "oneflow.inv"(%a) : (tensor<3x3xf32>) -> tensor<3x3xf32>
   return %0 : tensor<3x3xf32>

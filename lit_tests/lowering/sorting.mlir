@@ -21,7 +21,8 @@ func.func @argmax(%a: tensor<2x3xf32>) -> tensor<2xi64> {
 // CHECK: arith.xori {{.*}} : index
 // CHECK: tensor.extract
 // CHECK-NOT: linalg.generic
-// CHECK: return %[[SORTED]]#1
+// CHECK: %[[INDICES:.+]] = util.optimization_barrier %[[SORTED]]#1
+// CHECK: return %[[INDICES]]
 func.func @arg_sort(%a: tensor<2x1000xf32>) -> tensor<2x1000xi32> {
   %0 = "oneflow.arg_sort"(%a) {direction = "ASCENDING"} : (tensor<2x1000xf32>) -> tensor<2x1000xi32>
   return %0 : tensor<2x1000xi32>

@@ -4,7 +4,7 @@
 import oneflow as flow
 import oneflow.nn.functional as F
 
-from oneflow_iree.testing import case, f32, i64
+from oneflow_iree.testing import case, f32, f64, i64
 
 
 def logits_and_probabilities(x, weight, bias):
@@ -42,3 +42,17 @@ case("reduce_without_input/topk_of_one", lambda x: x.topk(1, 1)[0], f32(9000, 1)
 case("reduce_without_input/index_check", lambda x: x[flow.arange(9000)], f32(9000, 3))
 case("reduce_without_input/simplified", lambda x: (x.long() * 0 + 1).sum(), f32(9000))
 case("reduce_without_input/floats", lambda x: flow.arange(9000).float().max() + x, f32(3))
+
+
+def area_under_curve(labels, x):
+    return flow._C.roc_auc_score(labels, x.std(1).float().abs())
+
+
+def search_and_map(x):
+    y = x.round()
+    return y.exp() > 2, y.exp(), flow.searchsorted(y.sort()[0], 1)
+
+
+# One dispatch feeds both a loop of launches and what follows that loop.
+case("around_loop/auc", area_under_curve, i64(9, low=0, high=2), f64(9, 12))
+case("around_loop/search", search_and_map, f32(33))

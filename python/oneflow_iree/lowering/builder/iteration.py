@@ -32,7 +32,9 @@ def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried
         index, *values = body.arguments
         results = step(Scalar(index, INT64), *map(_like, starts, values))
         create("scf.yield", [result.mlir for result in results])
-    return list(map(_like, starts, loop.results))
+    finals = map(_like, starts, loop.results)
+    # Without a barrier, IREE may schedule an op that feeds the loop with one that follows it.
+    return [cast(Carried, materialized(x)) if isinstance(x, Tensor) else x for x in finals]
 
 
 def _like(start: Carried, value: ir.Value) -> Carried:
