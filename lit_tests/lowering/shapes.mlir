@@ -100,6 +100,14 @@ func.func @amp_white_identity(%a: tensor<4xf32>) -> tensor<4xf32> {
   return %0 : tensor<4xf32>
 }
 
+// CHECK-LABEL: @to_contiguous(
+// CHECK-SAME: %[[X:[a-z0-9]+]]:
+// CHECK-NEXT: return %[[X]]
+func.func @to_contiguous(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "oneflow.to_contiguous"(%a) : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
 // CHECK-LABEL: @amp_black_identity(
 // CHECK-SAME: %[[X:[a-z0-9]+]]:
 // CHECK-NEXT: return %[[X]]

@@ -253,6 +253,15 @@ case(
 
 PAIRS = np.int64([[2, 1], [-3, -1], [0, 3], [-1, -3]])
 case("update_nd", update_nd, f32(3, 4, 5), PAIRS, f32(4, 5), ops="tensor_scatter_nd_update")
+# OneFlow traces this op only for a tensor that exists before the trace.
+STORED_PAIRS = flow.tensor(PAIRS)
+case(
+    "update_nd/stored_indices",
+    lambda x, updates: update_nd(x, STORED_PAIRS, updates),
+    f32(3, 4, 5),
+    f32(4, 5),
+    ops="to_contiguous",
+)
 case("update_nd/elements", update_nd, f32(4, 4), i32(2, 9, 2, low=-4, high=4), f32(2, 9))
 case("update_nd/repeated_rows", update_nd, f32(5, 200), below(4, 90, 1), f32(90, 200), slow=True)
 case("update_nd/matrices", update_nd, f32(4, 3, 5), below(4, 2, 1), f32(2, 3, 5), slow=True)

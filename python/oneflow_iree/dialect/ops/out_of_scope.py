@@ -176,8 +176,8 @@ refuse(
     """,
     NEVER_TRACED,
 )
-# OneFlow leaves these out of a trace.
-refuse("copy to_contiguous", NEVER_TRACED)
+# OneFlow leaves this out of a trace.
+refuse("copy", NEVER_TRACED)
 # OneFlow raises while it traces flow.stft.
 refuse("stft", NEVER_TRACED)
 # The first has no kernel, and the second exists to raise.

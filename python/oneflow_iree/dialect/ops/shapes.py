@@ -3,7 +3,9 @@
 from oneflow_iree.dialect.attributes import INT, INTS
 from oneflow_iree.dialect.spec import define
 
-define("identity amp_white_identity amp_black_identity", "in -> out", elementwise=True)
+define(
+    "identity amp_white_identity amp_black_identity to_contiguous", "in -> out", elementwise=True
+)
 define("reshape", "in -> out", shape=INTS)
 define("reshape_like", "in like -> out")
 define("expand", "in -> out", expand_shape=INTS)

@@ -11,7 +11,7 @@ from oneflow_iree.lowering.builder.tensors import exceeds, type_of
 from oneflow_iree.lowering.registry import lowers
 
 
-@lowers("identity", "amp_white_identity", "amp_black_identity")
+@lowers("identity", "amp_white_identity", "amp_black_identity", "to_contiguous")
 def identity(x: Tensor) -> Tensor:
     return x
 
