@@ -70,6 +70,15 @@ def test_a_crash_of_the_runtime(faulty, check_reproducers):
     check_reproducers(reduced)
 
 
+def test_an_unused_input_stays_only_if_the_failure_needs_it(faulty):
+    def function(unused, x):
+        return chain(x)
+
+    needed = reduce(function, faulty("crash", r"func.func @main.*%arg0.*%arg1"), X, X)
+    assert (len(needed.op_names), len(needed.inputs)) == (1, 2)
+    assert len(reduce(function, faulty("crash"), X, X).inputs) == 1
+
+
 def test_another_failure_is_not_taken_for_the_one_sought(faulty):
     folder = faulty("crash")
     script = (folder / "iree-compile").read_text().splitlines()

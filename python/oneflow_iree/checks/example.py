@@ -44,12 +44,14 @@ class Example:
         """Just `ops`, given the right value of all that they read.
 
         What they read stays a weight or an input, as it was, and what the other ops read of theirs
-        is an output. So folding and fusion meet what they met in the whole program.
+        is an output. Inputs that nothing reads stay. So the compiler meets what it did before.
         """
         defined = {name: None for op in ops for name in op.results}
         others = (op for op in self.ops if op.results[0] not in defined)
         read_by_others = {*self.listing.outputs, *(name for op in others for name in op.operands)}
         read = {name: None for op in ops for name in op.operands if name not in defined}
+        unused = set(self.listing.inputs) - read_by_others - read.keys()
+        read |= {name: None for name in self.listing.inputs if name in unused}
         constants = self._constants()
         weights = {f"weight{name}": name for name in read if name in constants}
         variables = [OpRecord("variable", (), (x,), {"op_name": key}) for key, x in weights.items()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering import lower
 from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
 from oneflow_iree.toolchain import process
-from oneflow_iree.toolchain.fingerprint import fingerprint
 
 TIME_LIMIT_VARIABLE = "ONEFLOW_IREE_TIME_LIMIT"
 _LEAST_LIMIT = 8.0
@@ -37,6 +36,7 @@ class Judge:
         """A factor on the limits that were not given."""
         self._tolerance = tolerance
         self._time_limit = time_limit
+        # Twice, since the first time also probes and hashes the toolchain.
         self._unit = 0.0 if time_limit else min(_time_trivial_program(trial, n) for n in (4, 8))
 
     def limit_for(self, example: Example) -> float:
@@ -56,7 +56,8 @@ class Judge:
 
     def is_valid(self, example: Example) -> bool:
         try:
-            lower([Program(example.listing)], self.trial.toolchain.capabilities)
+            with brief_time_limit():
+                lower([Program(example.listing)], self.trial.toolchain.capabilities)
         except Error:
             return False
         return True
@@ -79,14 +80,16 @@ def variable_set(name: str, value: str) -> Iterator[None]:
             os.environ[name] = before
 
 
+def brief_time_limit() -> AbstractContextManager[None]:
+    """For tiny modules, such as those with which lowering tries the toolchain for known faults."""
+    return variable_set(TIME_LIMIT_VARIABLE, str(min(process.time_limit(), 4 * _LEAST_LIMIT)))
+
+
 def _time_trivial_program(trial: Trial, size: int) -> float:
     types = dict.fromkeys("xy", TensorType((size,), FLOAT32))
     listing = Listing("main", ["x"], [OpRecord("negative", ("x",), ("y",))], ["y"], types)
-    # Probing and hashing the toolchain happen once, and are no part of its speed.
-    trial.lower(listing)
-    fingerprint(trial.toolchain)
     start = time.monotonic()
-    with variable_set(TIME_LIMIT_VARIABLE, str(min(process.time_limit(), 4 * _LEAST_LIMIT))):
+    with brief_time_limit():
         outcome = attempt(trial, listing, [np.ones(size, FLOAT32)])
     # A toolchain that fails even on this says nothing of its speed.
     return 0.0 if isinstance(outcome, Failure) else time.monotonic() - start

@@ -13,7 +13,7 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.reduce import fewer_ops, simpler_data
 from oneflow_iree.checks.reduce.failure import Failure, check_valid
-from oneflow_iree.checks.reduce.judge import Judge, variable_set
+from oneflow_iree.checks.reduce.judge import Judge, brief_time_limit, variable_set
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
@@ -55,7 +55,8 @@ def reduce_program(
     time_limit: float | None = None,
 ) -> Reduced:
     """Shrink `program` while it fails the same way. Raises `Error` if it does not fail."""
-    check_valid(program, toolchain)
+    with brief_time_limit():
+        check_valid(program, toolchain)
     with progress.step("Running in eager"):
         example, notes = _example(program, inputs)
     # Candidates would litter the user's cache, and a cached module would hide a slow compile.
