@@ -10,6 +10,16 @@ HALF = np.array([True, True, True, False, False, False])
 
 case("where", flow.where, boolean(5, 33), f32(5, 33), f32(5, 33), ops="where")
 case("where/broadcast", flow.where, boolean(4, 1, 3), f32(2, 1), f32(3), ops="where")
+# OneFlow on its own aborts while it traces these.
+case("where/y_has_most_axes", flow.where, boolean(3), f32(), f32(2, 3))
+case(
+    "where/y_by_name",
+    lambda c, x, y: flow.where(y=y, condition=c, x=x),
+    boolean(3),
+    f32(3),
+    f32(2, 3),
+)
+case("where/method", lambda c, x, y: c.where(x, y), boolean(3), f32(3), f32(2, 3))
 case("where/nan", flow.where, HALF, SPECIAL, f32(6))
 case("where/integer_condition", flow.where, np.int32([0, 256, -1, 0]), f32(4), f32(4))
 case("where/int64_condition", flow.where, np.int64([0, 2**32, 1]), f32(3), f32(3), slow=True)

@@ -35,3 +35,19 @@ def check_broadcast(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     if tensors:
         mark(Mark.LOCATION, tensors[0])
     return result
+
+
+def check_where(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """OneFlow also aborts if `y` has more axes than both other tensors, so those get as many."""
+    given = (*args, *kwargs.values())
+    if len(given) != 3 or not all(map(is_oneflow_tensor, given)):
+        return check_broadcast(function, *args, **kwargs)
+    y = kwargs.get("y", args[-1] if args else given[-1])
+    if sum(x.ndim >= y.ndim for x in given) > 1:
+        return check_broadcast(function, *args, **kwargs)
+
+    def widened(x: Any) -> Any:
+        return x if x is y else x.reshape((1,) * (y.ndim - x.ndim) + tuple(x.shape))
+
+    named = {name: widened(x) for name, x in kwargs.items()}
+    return check_broadcast(function, *map(widened, args), **named)

@@ -11,7 +11,7 @@ from typing import Any
 
 from oneflow_iree.capture import view_hooks
 from oneflow_iree.capture.assignment import assign, copy_into, zero
-from oneflow_iree.capture.broadcasts import BROADCASTING_FUNCTIONS, check_broadcast
+from oneflow_iree.capture.broadcasts import BROADCASTING_FUNCTIONS, check_broadcast, check_where
 from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, is_tracing
 from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.capture.modules import ModuleWatcher
@@ -29,6 +29,7 @@ _RANDOM_FILLS = ("uniform_", "normal_", "bernoulli_", "exponential_")
 _FUNCTION_HOOKS: dict[str, Hook] = {
     **view_hooks.FUNCTIONS,
     **dict.fromkeys(BROADCASTING_FUNCTIONS, check_broadcast),
+    "where": check_where,
 }
 
 
