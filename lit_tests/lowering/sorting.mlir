@@ -72,7 +72,8 @@ func.func @in_top_k(%a: tensor<2xi64>, %b: tensor<2x3xf32>) -> tensor<2xi1> {
 // CHECK: tensor.collapse_shape
 // CHECK: %[[SORTED:.+]]:2 = scf.for
 // CHECK: scf.yield
-// CHECK: tensor.extract %[[SORTED]]#0
+// CHECK: %[[VALUES:.+]] = util.optimization_barrier %[[SORTED]]#0
+// CHECK: tensor.extract %[[VALUES]]
 func.func @median(%a: tensor<2x3xi32>) -> tensor<i32> {
   %0 = "oneflow.median"(%a) : (tensor<2x3xi32>) -> tensor<i32>
   return %0 : tensor<i32>
@@ -80,11 +81,13 @@ func.func @median(%a: tensor<2x3xi32>) -> tensor<i32> {
 
 // CHECK-LABEL: @median_with_indices(
 // CHECK: %[[SORTED:.+]]:2 = scf.for
+// CHECK: %[[VALUES:.+]] = util.optimization_barrier %[[SORTED]]#0
+// CHECK: %[[INDICES:.+]] = util.optimization_barrier %[[SORTED]]#1
 // CHECK: "parallel", "reduction"
 // CHECK: %[[MIDDLE:.+]] = arith.constant 2 : i64
 // CHECK: arith.select %{{.+}}, %{{.+}}, %[[MIDDLE]]
-// CHECK: tensor.extract %[[SORTED]]#0
-// CHECK: tensor.extract %[[SORTED]]#1
+// CHECK: tensor.extract %[[VALUES]]
+// CHECK: tensor.extract %[[INDICES]]
 func.func @median_with_indices(%a: tensor<2x5xf32>) -> (tensor<2xf32>, tensor<2xi64>) {
   %0, %1 = "oneflow.median_with_indices"(%a) : (tensor<2x5xf32>) -> (tensor<2xf32>, tensor<2xi64>)
   return %0, %1 : tensor<2xf32>, tensor<2xi64>
