@@ -59,12 +59,19 @@ def _results(op: OpRecord, operands: Sequence[Array]) -> list[Any]:
 
 
 def _by_functor(flow: Any, op: OpRecord, tensors: Sequence[Any]) -> list[Any] | None:
-    """The op with a list of results, and those whose kernels read an attribute as another type
-    than their definition gives it."""
+    """The op with a list of results, views whose kernels lack some dtypes, and the ops whose
+    kernels read an attribute as another type than their definition gives it."""
     given = op.attributes
     match op.name:
         case "split_like":
             return list(flow._C.split_like(tensors[0], tensors[1:], given["axis"]))
+        case "diagonal":
+            return [flow._C.diagonal(*tensors, given["offset"], 0, 1)]
+        case "as_strided":
+            layout = (given["size"], given["stride"], given["storage_offset"])
+            return [flow._C.as_strided(*tensors, *layout)]
+        case "unfold_tensor":
+            return [tensors[0].unfold(given["dimension"], given["size"], given["step"])]
         case "searchsorted_scalar":
             options = (given["values"], given["out_int32"], given["right"])
             return [flow._C.searchsorted(*tensors, *options)]
