@@ -1,11 +1,13 @@
 # RUN: %pytest %s
 """Each toolchain here is the real one behind a script that can misbehave."""
 
+import contextlib
 import os
 import re
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +132,12 @@ def test_a_hang_is_ended_with_its_children(folder, monkeypatch):
     with pytest.raises(ofi.CompilerError, match="timed out after 3 s"):
         compile_with(folder)
     pid = int((folder / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    # A killed process still has to be scheduled before it ends.
+    deadline = time.monotonic() + 120
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline, "the child is still running"
+            time.sleep(0.05)
 
 
 @pytest.mark.parametrize(
