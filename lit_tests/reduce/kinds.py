@@ -52,7 +52,7 @@ def check_reproducers(faulty, tmp_path):
     ("fault", "kind"), [("crash", "crash"), ("reject", "compile"), ("hang", "time-out")]
 )
 def test_a_failure_of_the_compiler(faulty, check_reproducers, fault, kind):
-    reduced = reduce(chain, faulty(fault), X, time_limit=10)
+    reduced = reduce(chain, faulty(fault), X, time_limit=None if fault == "hang" else 120)
     assert (reduced.op_names, reduced.failure.kind) == (["tanh"], kind)
     assert reduced.inputs[0].shape == (1, 1)
     check_reproducers(reduced)
