@@ -33,7 +33,8 @@ def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried
         results = step(Scalar(index, INT64), *map(_like, starts, values))
         create("scf.yield", [result.mlir for result in results])
     finals = map(_like, starts, loop.results)
-    # Without a barrier, IREE may schedule an op that feeds the loop with one that follows it.
+    # Without a barrier, IREE may schedule an op that feeds the loop with one that follows it. It
+    # may also lose the fence of an inner loop's result, and then read that result too early.
     return [cast(Carried, materialized(x)) if isinstance(x, Tensor) else x for x in finals]
 
 
