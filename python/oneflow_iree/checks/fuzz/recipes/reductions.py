@@ -76,9 +76,11 @@ def softmax(d: Draft) -> str:
     x = d.operand(least=1)
     axis = d.choice(x.rank - 1, d.axis(x))
     mask = f"flow.arange({x.shape[axis]}).reshape({with_size((1,) * x.rank, axis, -1)}) > 2"
+    # Over one element, eager's logarithm gives about 1e-6 for 0.
+    logarithm = "log_softmax" if x.shape[axis] > 1 else "softmax"
     return d.choice(
         *[f"{x}.softmax({axis})"] * 2,
-        f"flow.log_softmax({x}, {axis})",
+        f"flow.{logarithm}({x}, {axis})",
         f"{x}.masked_fill({mask}, -np.inf).softmax({axis})",
     )
 

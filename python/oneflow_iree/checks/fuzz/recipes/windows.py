@@ -107,7 +107,7 @@ def channels_last_pool(d: Draft) -> str:
     window = _window(d, x.shape[1:3], dilates=False)
     start, end = f"{x}, {window.kernel}, {window.stride}", 'data_format="channels_last"'
     return d.choice(
-        f"flow._C.max_pool2d({start}, {window.padding}, return_indices=False, {end})",
+        f"flow._C.max_pool2d({start}, {window.padding}, return_indices=False, {end})[0]",
         f'flow._C.avg_pool2d_nhwc({start}, "same_upper", (0, 0), (0, 0), {end})',
     )
 

@@ -1,0 +1,18 @@
+# The generator reaches every supported op, so a new op needs a recipe.
+# REQUIRES: oneflow, slow
+# RUN: env OMP_NUM_THREADS=1 %pytest %s
+
+from oneflow_iree.capture import trace
+from oneflow_iree.checks.fuzz.generator import Generator
+from oneflow_iree.dialect import OPS
+
+
+def test_every_op_is_reached():
+    unreached = OPS.keys() - {"im2col"}
+    for number in range(5000):
+        eager, arguments = Generator(1, number).write().load()
+        traced = trace(eager, arguments.signature.structure, arguments.signature.types)
+        unreached -= {op.name for op in traced.program.ops()}
+        if not unreached:
+            break
+    assert sorted(unreached) == []
