@@ -56,3 +56,12 @@ def search_and_map(x):
 # One dispatch feeds both a loop of launches and what follows that loop.
 case("around_loop/auc", area_under_curve, i64(9, low=0, high=2), f64(9, 12))
 case("around_loop/search", search_and_map, f32(33))
+
+
+def padded_pixel(pick):
+    return lambda x: F.pad(pick(x).reshape(1, 1), (1, 1, 1, 1)) * 2
+
+
+# IREE makes a 0-d slice of one element, to which it then gives too many axes.
+case("one_element/median", padded_pixel(flow.median), f32(1))
+case("one_element/slice", padded_pixel(lambda x: x[2]), f32(5))

@@ -15,6 +15,7 @@ from iree.compiler import ir
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
+from oneflow_iree.lowering.builder.origins import isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, empty
 from oneflow_iree.tensor_types import FLOAT16, FLOAT32, INT64, DType
@@ -98,7 +99,8 @@ def tabulate(
         dtype = FLOAT16 if was_widened else result.dtype
     destination = empty([loop.size for loop in over], dtype)
     block.mlir.add_argument(storage_type(dtype), ir.Location.current)
-    return block.finish(over, reads, [destination], [result])[0]
+    (table,) = block.finish(over, reads, [destination], [result])
+    return Tensor(isolated_if_picked(table.mlir), table.shape, dtype)
 
 
 def accumulate(

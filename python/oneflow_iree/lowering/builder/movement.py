@@ -12,6 +12,7 @@ from oneflow_iree.dialect.attributes import to_mlir
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.loops import Read, loops, tabulate
+from oneflow_iree.lowering.builder.origins import isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
 from oneflow_iree.lowering.builder.tensors import (
     Size,
@@ -103,7 +104,7 @@ def slice_axes(
     if tuple(sizes) == x.shape and all(start == 0 for start in starts):
         return x
     value = _slice_op("tensor.extract_slice", [x], mlir_type(result_type), starts, sizes, steps)
-    return Tensor(value, tuple(sizes), x.dtype)
+    return Tensor(isolated_if_picked(value), tuple(sizes), x.dtype)
 
 
 def update_slice(

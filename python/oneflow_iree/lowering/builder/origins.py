@@ -22,6 +22,20 @@ def pack_sparse_slices(tensor: ir.Value) -> None:
             isolate(value)
 
 
+def isolated_if_picked(tensor: ir.Value) -> ir.Value:
+    """`tensor`, behind a barrier if it is a single element that a slice or a gather picks.
+
+    IREE makes a 0-d slice of either, and folds a reshape into it even if that adds axes.
+    """
+    op = tensor.owner.operation
+    if any(size != 1 for size in ir.RankedTensorType(tensor.type).shape):
+        return tensor
+    body = (inner.operation for region in op.regions for inner in region.blocks[0].operations)
+    if op.name == _SLICE or any(inner.name == "tensor.extract" for inner in body):
+        return create("util.optimization_barrier", [tensor], [tensor.type]).result
+    return tensor
+
+
 def slices_behind(tensor: ir.Value) -> list[ir.Value]:
     return [x for x in _lineage(tensor) if (op := _producer(x)) is not None and op.name == _SLICE]
 
