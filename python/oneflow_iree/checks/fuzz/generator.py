@@ -39,7 +39,11 @@ class Generator:
         plan: list[Sequence[Recipe]] = [RECIPES] * draft.choice(*_STEP_COUNTS)
         if draft.chance(0.25):
             pattern = [stage for stage in draft.choice(*PATTERNS) if draft.chance(0.85)]
-            plan = [RECIPES] * draft.choice(0, 0, 1) + pattern + [RECIPES] * draft.choice(0, 1, 2)
+            plan = [
+                *[RECIPES] * draft.choice(0, 0, 1),
+                *pattern,
+                *[RECIPES] * draft.choice(0, 1, 2),
+            ]
         for recipes in plan:
             self._add_step(recipes)
         while not self._results:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,8 @@ def main() -> None:
             task = channel.recv()
             try:
                 import_oneflow()
+                # Ctrl-C is for the supervisor, and must not look like a program's crash.
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
                 _do(task, toolchain, channel.send)
             except Error as error:
                 channel.send(error)
@@ -53,9 +56,9 @@ def _reduce(task: Reduce, toolchain: Toolchain) -> Reduction:
             optimize=task.script.optimize,
             tolerance=OP_TOLERANCE,
         )
+        write_reproducers(reduced, task.folder)
     except Error as error:
         return Reduction(notes=(f"not reduced: {error}",))
-    write_reproducers(reduced, task.folder)
     return Reduction(tuple(reduced.op_names), reduced.failure, reduced.notes)
 
 

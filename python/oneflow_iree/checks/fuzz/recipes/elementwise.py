@@ -57,14 +57,14 @@ def activation(d: Draft) -> str:
 @recipe(9, exact=True)
 def clipping(d: Draft) -> str:
     x, low, high = d.operand(NUMBERS), d.number(-1.5, 0), d.number(0.1, 2)
-    floats = (
+    floats: tuple[str, ...] = (
         f"nn.Hardtanh({low}, {high})({x})",
         f"nn.Hardshrink({high})({x})",
         f"nn.Threshold({low}, {high})({x})",
         f"nn.ReLU6()({x})",
     )
     if not x.is_float:
-        low, high, floats = 0 if x.dtype == "uint8" else -2, 3, ()  # type: ignore[assignment]
+        low, high, floats = 0 if x.dtype == "uint8" else -2, 3, ()
     return d.choice(
         *[f"{x}.relu()"] * 3,
         f"{x}.clamp({low}, {high})",
