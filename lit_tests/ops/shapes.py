@@ -36,6 +36,7 @@ case("transpose/chain", lambda x: x.permute(2, 0, 1).transpose(0, 1), f32(3, 3, 
 case("transpose/unit_axes", lambda x: x.permute(0, 2, 3, 1), f32(2, 3, 1, 1))
 case("transpose/bool", lambda x: x.t(), boolean(3, 5))
 case("slice", lambda x: x[1:, :-1, ::2], f32(3, 4, 5), ops="slice")
+case("slice/one_step", lambda x: x[::2], f32(2, 1, 3, 4))
 case("slice/index", lambda x: x[-1, :, 2], i64(3, 4, 5), ops="slice")
 case("slice/out_of_range", lambda x: x[-10:10], f32(3))
 case("slice/empty", lambda x: x[2:1], f32(3, 2))

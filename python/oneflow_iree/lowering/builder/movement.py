@@ -130,13 +130,15 @@ def _slice_op(
 ) -> ir.Value:
     static_starts, dynamic_starts = split_sizes(starts)
     static_sizes, dynamic_sizes = split_sizes(sizes)
+    # A step along an axis of one element means nothing, and can crash IREE 3.8.
+    strides = [steps[axis] if steps and size != 1 else 1 for axis, size in enumerate(sizes)]
     return emit(
         name,
         [*(tensor.mlir for tensor in tensors), *dynamic_starts, *dynamic_sizes],
         result,
         static_offsets=static_starts,
         static_sizes=static_sizes,
-        static_strides=split_sizes(steps or [1] * len(sizes))[0],
+        static_strides=split_sizes(strides)[0],
         operandSegmentSizes=segments(*([x] for x in tensors), dynamic_starts, dynamic_sizes, []),
     )
 
