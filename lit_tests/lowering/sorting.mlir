@@ -7,7 +7,8 @@
 // CHECK: arith.cmpf ogt, %[[X]], %[[SO_FAR]]
 // CHECK: arith.cmpf une, %[[X]], %[[X]]
 // CHECK: linalg.index 1
-// CHECK: return %[[BEST]]#1
+// CHECK: %[[PLACES:.+]] = util.optimization_barrier %[[BEST]]#1
+// CHECK: return %[[PLACES]]
 func.func @argmax(%a: tensor<2x3xf32>) -> tensor<2xi64> {
   %0 = "oneflow.argmax"(%a) : (tensor<2x3xf32>) -> tensor<2xi64>
   return %0 : tensor<2xi64>

@@ -65,3 +65,11 @@ def padded_pixel(pick):
 # IREE makes a 0-d slice of one element, to which it then gives too many axes.
 case("one_element/median", padded_pixel(flow.median), f32(1))
 case("one_element/slice", padded_pixel(lambda x: x[2]), f32(5))
+
+case("transposed_indices/argmax", lambda x: x.argmax(2).t() + 1, f32(3, 4, 5))
+case(
+    "transposed_indices/max",
+    lambda x, y: flow.max(x, 0)[1].reshape(1, 2, 2, 1, 2).permute(2, 0, 1, 4, 3) != y,
+    f32(3, 8),
+    i64(2, 1, 2, 2, 1, low=0, high=3),
+)
