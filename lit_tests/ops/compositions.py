@@ -73,3 +73,15 @@ case(
     f32(3, 8),
     i64(2, 1, 2, 2, 1, low=0, high=3),
 )
+
+# IREE adds or multiplies a term that it knows to be constant only once.
+case("constant_terms/sum", lambda x: flow.ones_like(x).sum(1), f32(6, 3))
+case("constant_terms/prod", lambda x: flow.full_like(x, 2).prod(1), f32(6, 3))
+case("constant_terms/simplified", lambda x: (x * 0 + 2).sum(1), i64(6, 3))
+case("constant_terms/var", lambda x: flow.logical_or(x, 1).float().var(1), f32(6, 3))
+case("constant_terms/pool", lambda x: F.avg_pool2d(flow.ones_like(x), 2), f32(1, 2, 4, 4))
+case("constant_terms/matmul", lambda x: flow.ones_like(x) @ flow.ones_like(x), f32(5, 5))
+case("constant_terms/filled", lambda x, v: x.clone().fill_(v).sum(1), f32(6, 3), f32())
+case("constant_terms/power", lambda x: (x**0).sum(1), f32(6, 3))
+case("constant_terms/masked", lambda x: x.masked_fill(flow.ones_like(x) > 0, 2).sum(1), f32(6, 3))
+case("constant_terms/expanded", lambda x: x.expand(6, 3).sum(1), f32(6, 1))

@@ -8,6 +8,7 @@ A matrix product, for instance:
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -15,11 +16,12 @@ from iree.compiler import ir
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
-from oneflow_iree.lowering.builder.origins import isolated_if_picked
+from oneflow_iree.lowering.builder.origins import isolated_if_constant, isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, empty
 from oneflow_iree.tensor_types import FLOAT16, FLOAT32, INT64, DType
 
+_COUNTING = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
 Body: TypeAlias = Callable[..., "Scalar | Sequence[Scalar]"]
 
 
@@ -126,7 +128,16 @@ def accumulate(
         elements = block.load(read.tensor for read in reads)
         totals = body(*elements, *block.load(starts, first=len(reads) + len(lender)))
     totals = [totals] if isinstance(totals, Scalar) else totals
+    if len(nest) > len(over) and any(op.operation.name in _COUNTING for op in block.mlir):
+        # IREE would add or multiply a constant term once, and not at each step.
+        reads = [_opaque(read) for read in reads]
     return block.finish(over, [*reads, *lender], starts, totals)
+
+
+def _opaque(read: Read) -> Read:
+    x, opaque = read.tensor, copy.copy(read)
+    opaque.tensor = Tensor(isolated_if_constant(x.mlir), x.shape, x.dtype)
+    return opaque
 
 
 def accumulate_with_history(

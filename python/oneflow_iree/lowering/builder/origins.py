@@ -55,6 +55,13 @@ def may_need_no_input(tensor: ir.Value) -> bool:
     return not any(map(_is_stored, _lineage(tensor, through=_holds_floats)))
 
 
+def isolated_if_constant(tensor: ir.Value) -> ir.Value:
+    """`tensor`, behind a barrier if IREE may find that its elements are one constant."""
+    if _is_stored(tensor) or not may_need_no_input(tensor):
+        return tensor
+    return create("util.optimization_barrier", [tensor], [tensor.type]).result
+
+
 def _lineage(
     tensor: ir.Value, through: Callable[[ir.Value], bool] = lambda _: True
 ) -> Iterator[ir.Value]:
@@ -78,7 +85,10 @@ def _fusible_inputs(value: ir.Value) -> list[ir.Value] | None:
     if op.name == "linalg.fill":
         return []
     if op.name == "linalg.generic" and "reduction" not in str(op.attributes["iterator_types"]):
-        return list(op.operands)[: -len(op.results)]
+        inputs = zip(
+            list(op.operands)[: -len(op.results)], op.regions[0].blocks[0].arguments, strict=False
+        )
+        return [tensor for tensor, element in inputs if any(True for _ in element.uses)]
     return None
 
 
