@@ -20,7 +20,8 @@ def loss_of_each_element(d: Draft) -> str:
         f"nn.BCELoss({reduction})({x}.sigmoid(), {target})",
         f"nn.BCEWithLogitsLoss({reduction})({x}, {target})",
         f"nn.BCEWithLogitsLoss()({x}, {target})",
-        f"nn.KLDivLoss({reduction})({x}, {target})",
+        # In float64, eager takes the target's logarithm in float32, and rounds it its own way.
+        f"nn.KLDivLoss({reduction}, log_target={x.dtype == 'float64'})({x}, {target})",
     )
 
 
