@@ -85,3 +85,23 @@ case("constant_terms/filled", lambda x, v: x.clone().fill_(v).sum(1), f32(6, 3),
 case("constant_terms/power", lambda x: (x**0).sum(1), f32(6, 3))
 case("constant_terms/masked", lambda x: x.masked_fill(flow.ones_like(x) > 0, 2).sum(1), f32(6, 3))
 case("constant_terms/expanded", lambda x: x.expand(6, 3).sum(1), f32(6, 1))
+
+
+def regrouped(w):
+    return w.permute(0, 2, 1).reshape(2, 3, 36)
+
+
+case("regrouped/left", lambda w, x: regrouped(w) @ x, f32(6, 2, 18), f32(2, 36, 16))
+case(
+    "regrouped/right", lambda x, w: x @ regrouped(w).transpose(1, 2), f32(2, 16, 36), f32(6, 2, 18)
+)
+case("regrouped/conv", lambda x, w: F.conv2d(x, w, groups=2), f32(2, 4, 6, 8), f32(6, 2, 3, 6))
+
+
+def mask_and(copy):
+    return lambda x, bound: (mask := x.sum(1) >= bound, copy(mask))
+
+
+case("equal_results/cast", mask_and(lambda mask: mask.to(flow.int8)), f32(45, 3), f32(1))
+case("equal_results/and", mask_and(lambda mask: flow.logical_and(mask, 1)), f32(45, 3), f32(1))
+case("equal_results/floats", lambda x: (y := x.sum(1).float(), y * 1), f64(45, 3))

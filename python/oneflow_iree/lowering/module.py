@@ -15,6 +15,7 @@ from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
+from oneflow_iree.lowering.fusion_barriers import isolate_fusions
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
@@ -99,6 +100,7 @@ class _FunctionLowering:
             raise Error(problems.values())
         _erase_unused_results(self._block)
         isolate_products(self._block)
+        isolate_fusions(self._block)
         avoid_faults(self._block, self._capabilities)
 
     def _lower(self, op: Op) -> None:

@@ -34,18 +34,18 @@ def _slices_near_products(ops: Sequence[ir.Operation]) -> Iterator[ir.Operation]
     # The values that are one slice, at most reshaped, transposed or converted.
     views: set[ir.Value] = set()
     for op in ops:
-        inputs = _inputs(op)
+        inputs = inputs_of(op)
         sources = list(dict.fromkeys(source for x in inputs for source in slices.get(x, ())))
         if op.name == "tensor.extract_slice":
             slices[op.result] = [op]
             views.add(op.result)
-        elif _is_product(op):
+        elif is_product(op):
             yield from (slices[x][0] for x in inputs if x in views)
             products.update(op.results)
-        elif _is_elementwise(op) and not products.isdisjoint(inputs):
+        elif is_elementwise(op) and not products.isdisjoint(inputs):
             yield from sources
             products.update(op.results)
-        elif _is_elementwise(op):
+        elif is_elementwise(op):
             slices.update(dict.fromkeys(op.results, sources))
             if len(inputs) == 1 and inputs[0] in views:
                 views.update(op.results)
@@ -55,7 +55,7 @@ def _merged_heads(
     ops: Sequence[ir.Operation], epilogue_of: dict[ir.Value, int]
 ) -> Iterator[ir.Value]:
     """The operands of products that are an earlier product's result, with axes merged."""
-    for operand in (x for op in ops if _is_product(op) for x in _inputs(op)):
+    for operand in (x for op in ops if is_product(op) for x in inputs_of(op)):
         if (
             operand in epilogue_of
             and operand.type.rank < ops[epilogue_of[operand]].result.type.rank
@@ -83,12 +83,12 @@ def _epilogues(ops: Sequence[ir.Operation]) -> dict[ir.Value, int]:
     last_product: dict[ir.Value, int] = {}
     for position, op in enumerate(ops):
         needed = {x: last_product[x] for x in op.operands if x in last_product}
-        if _is_product(op):
+        if is_product(op):
             epilogue_of[op.result] = last_product[op.result] = position
         elif needed:
             last = max(needed.values())
             last_product.update(dict.fromkeys(op.results, last))
-            if _is_elementwise(op) and all(x in epilogue_of for x in needed if needed[x] == last):
+            if is_elementwise(op) and all(x in epilogue_of for x in needed if needed[x] == last):
                 epilogue_of.update(dict.fromkeys(op.results, last))
     return epilogue_of
 
@@ -99,7 +99,7 @@ def _before_reshapes(value: ir.Value) -> ir.Value:
     return value
 
 
-def _inputs(op: ir.Operation) -> list[ir.Value]:
+def inputs_of(op: ir.Operation) -> list[ir.Value]:
     operands = list(op.operands)
     return operands[: -len(op.results)] if op.name == "linalg.generic" else operands[:1]
 
@@ -108,11 +108,11 @@ def _reduces(generic: ir.Operation) -> bool:
     return "reduction" in str(generic.attributes["iterator_types"])
 
 
-def _is_elementwise(op: ir.Operation) -> bool:
+def is_elementwise(op: ir.Operation) -> bool:
     return op.name in _RESHAPES or (op.name == "linalg.generic" and not _reduces(op))
 
 
-def _is_product(op: ir.Operation) -> bool:
+def is_product(op: ir.Operation) -> bool:
     if op.name != "linalg.generic" or not _reduces(op):
         return False
     if len(op.operands) != 3 or len(op.results) != 1:

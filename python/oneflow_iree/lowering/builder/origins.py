@@ -37,7 +37,7 @@ def isolated_if_picked(tensor: ir.Value) -> ir.Value:
 
 
 def slices_behind(tensor: ir.Value) -> list[ir.Value]:
-    return [x for x in _lineage(tensor) if (op := _producer(x)) is not None and op.name == _SLICE]
+    return [x for x in lineage(tensor) if (op := _producer(x)) is not None and op.name == _SLICE]
 
 
 def isolate(result: ir.Value) -> None:
@@ -52,7 +52,7 @@ def may_need_no_input(tensor: ir.Value) -> bool:
 
     Any integers may be, since IREE simplifies the likes of `n * 0`.
     """
-    return not any(map(_is_stored, _lineage(tensor, through=_holds_floats)))
+    return not any(map(_is_stored, lineage(tensor, through=_holds_floats)))
 
 
 def isolated_if_constant(tensor: ir.Value) -> ir.Value:
@@ -62,7 +62,7 @@ def isolated_if_constant(tensor: ir.Value) -> ir.Value:
     return create("util.optimization_barrier", [tensor], [tensor.type]).result
 
 
-def _lineage(
+def lineage(
     tensor: ir.Value, through: Callable[[ir.Value], bool] = lambda _: True
 ) -> Iterator[ir.Value]:
     """`tensor`, and what it is made from by views and elementwise ops."""
