@@ -12,7 +12,7 @@ from oneflow_iree.checks.fuzz.compiling import compile_once
 from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Step
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure
-from oneflow_iree.checks.reduce.failure import _failure, attempt, wrong_value
+from oneflow_iree.checks.reduce.failure import attempt, failure_of, wrong_value
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.compiler.variant import Options
 from oneflow_iree.dialect import Program
@@ -119,7 +119,7 @@ class Batch:
         self._check([x for x in group if all(x is not y for y in first)])
         if self._troubles == troubles:
             self._troubles += 1
-            failure = _noted(_failure(kind, message, Listing("main")))
+            failure = _noted(failure_of(kind, message, Listing("main")))
             self._send(JointFailure(tuple(x.script for x in group), failure))
 
     def _run(self, traced: _Traced, executable: Executable) -> Failure | None:
@@ -129,7 +129,7 @@ class Batch:
             types = [listing.types[name] for name in listing.outputs]
             actual = executable.call(listing.name, traced.inputs, types)
         except ExecutionError as error:
-            return _failure(error.kind, error.diagnostics[0].message, listing)
+            return failure_of(error.kind, error.diagnostics[0].message, listing)
         return wrong_value(listing, actual, traced.expected, OP_TOLERANCE)
 
     def _check_alone(self, traced: _Traced, otherwise: Failure | None = None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from oneflow_iree.checks.fuzz.messages import Check, JointFailure, Outcome, Write
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
-from oneflow_iree.checks.reduce.failure import _failure
+from oneflow_iree.checks.reduce.failure import failure_of
 from oneflow_iree.dialect.records import Listing
 
 _PROGRAMS_IN_A_MODULE = 12
@@ -62,5 +62,5 @@ def _outcome_of(death: WorkerDiedError, script: Script) -> Outcome:
     if step.stage == "eager":
         return Outcome(script, "discarded", f"eager {death} (in {step.detail})")
     message = f"{_WHO.get(step.stage, 'oneflow-iree')} {death}"
-    failure = _failure("time-out" if death.is_hang else "crash", message, Listing("main"))
+    failure = failure_of("time-out" if death.is_hang else "crash", message, Listing("main"))
     return Outcome(script, "failed", failure=failure)

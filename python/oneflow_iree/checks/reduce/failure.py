@@ -81,11 +81,11 @@ def attempt(trial: Trial, listing: Listing, inputs: Sequence[Array]) -> Failure 
     try:
         lowered = trial.lower(listing)
     except Exception as error:
-        return _failure("crash", f"oneflow-iree raised {type(error).__name__}: {error}", listing)
+        return failure_of("crash", f"oneflow-iree raised {type(error).__name__}: {error}", listing)
     try:
         return trial.run_lowered(lowered, listing, inputs)
     except (CompilerError, ExecutionError) as error:
-        return _failure(error.kind, error.diagnostics[0].message, listing)
+        return failure_of(error.kind, error.diagnostics[0].message, listing)
 
 
 def wrong_value(
@@ -96,11 +96,11 @@ def wrong_value(
 ) -> Failure | None:
     for index, (got, wanted) in enumerate(zip(actual, expected or (), strict=False)):
         if problem := compare(got, wanted, tolerance).problem:
-            return _failure("wrong value", f"output {index} {problem}", listing)
+            return failure_of("wrong value", f"output {index} {problem}", listing)
     return None
 
 
-def _failure(kind: FailureKind, message: str, listing: Listing) -> Failure:
+def failure_of(kind: FailureKind, message: str, listing: Listing) -> Failure:
     detail = cause = message.strip().partition("\n")[0][:_LONGEST_DETAIL]
     for pattern, replacement in _INCIDENTAL:
         cause = re.sub(pattern, replacement, cause)
