@@ -85,6 +85,8 @@ case("constant_terms/filled", lambda x, v: x.clone().fill_(v).sum(1), f32(6, 3),
 case("constant_terms/power", lambda x: (x**0).sum(1), f32(6, 3))
 case("constant_terms/masked", lambda x: x.masked_fill(flow.ones_like(x) > 0, 2).sum(1), f32(6, 3))
 case("constant_terms/expanded", lambda x: x.expand(6, 3).sum(1), f32(6, 1))
+case("constant_terms/flipped", lambda x: flow.ones_like(x).flip(1).sum(1), f32(6, 3))
+case("constant_terms/gathered", lambda x: x[:, flow.zeros(3, dtype=flow.int64)].sum(1), f32(6, 4))
 
 
 def regrouped(w):

@@ -59,7 +59,21 @@ def isolated_if_constant(tensor: ir.Value) -> ir.Value:
     """`tensor`, behind a barrier if IREE may find that its elements are one constant."""
     if _is_stored(tensor) or not may_need_no_input(tensor):
         return tensor
+    if any(map(_gathers_by_position, lineage(tensor, through=_holds_floats))):
+        return tensor
     return create("util.optimization_barrier", [tensor], [tensor.type]).result
+
+
+def _gathers_by_position(value: ir.Value) -> bool:
+    """Whether its nest reads stored floats, and asks for its own position along a long axis."""
+    op = _producer(value)
+    if op is None or op.name != "linalg.generic":
+        return False
+    body = [inner.operation for inner in op.regions[0].blocks[0].operations]
+    sources = (x.operands[0] for x in body if x.name == "tensor.extract")
+    axes = (ir.IntegerAttr(x.attributes["dim"]).value for x in body if x.name == "linalg.index")
+    moves = any(value.type.shape[axis] != 1 for axis in axes)
+    return moves and not all(map(may_need_no_input, sources))
 
 
 def lineage(
