@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from oneflow_iree.checks.reduce.failure import _failure
+from oneflow_iree.checks.reduce.failure import failure_of
 from oneflow_iree.cli.main import main
 from oneflow_iree.dialect.records import Listing
 
@@ -69,7 +69,7 @@ def test_bad_input(reduce, tmp_path, words, message):
 
 def test_a_signature_ignores_what_shrinking_changes():
     def signature(message):
-        return _failure("compile", message, Listing("main")).signature
+        return failure_of("compile", message, Listing("main")).signature
 
     large = signature("'vector.add' op %12 of tensor<1x64x56xf32> in main_dispatch_3_conv, [1, 64]")
     assert large == signature("'vector.add' op %0 of tensor<2xf32> in main_dispatch_0_add, [2]")
