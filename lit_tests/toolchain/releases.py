@@ -1,6 +1,7 @@
 # Real releases from the package index: a bump that is applied, and a bisection between two.
 # REQUIRES: slow, oneflow
 # RUN: %pytest %s
+# END.
 
 import json
 
