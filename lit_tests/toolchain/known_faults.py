@@ -60,6 +60,14 @@ def test_a_trial_is_made_once_for_each_build(tmp_path):
     assert has_fault(tmp_path)
 
 
+def test_a_trial_is_made_again_after_the_linker_is_rebuilt(tmp_path):
+    wrap(tmp_path, on_trial="echo 1xi32=7; exit")
+    for build in ("first", "second"):
+        (tmp_path / "iree-lld").write_text(build)
+        assert not has_fault(tmp_path)
+    assert (tmp_path / "log").read_text() == "tried\ntried\n"
+
+
 def test_a_trial_that_cannot_be_made_counts_as_the_fault(tmp_path):
     wrap(tmp_path)
     (tmp_path / "iree-run-module").unlink()

@@ -10,9 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from oneflow_iree.errors import ExecutionError
-from oneflow_iree.lowering import PARAMETER_SCOPE
-from oneflow_iree.runtime.parameters import parameter_index
-from oneflow_iree.tensor_types import Array, element_type
+from oneflow_iree.runtime.tool_flags import write_inputs, write_weights
+from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain, process
 
 _FLAGS = "flags.json"
@@ -24,13 +23,7 @@ def save_call(
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     flags = [f"--function={function}"]
-    if parameters:
-        parameter_index(parameters).create_archive_file(str(folder / "weights.irpa"))
-        flags.append(f"--parameters={PARAMETER_SCOPE}=weights.irpa")
-    for index, array in enumerate(x for x in inputs if x.size):
-        array.tofile(folder / f"input{index}.bin")
-        layout = "x".join([*map(str, array.shape), element_type(array.dtype).storage])
-        flags.append(f"--input={layout}=@input{index}.bin")
+    flags += write_weights(folder, parameters) + write_inputs(folder, inputs)
     (folder / _FLAGS).write_text(json.dumps(flags))
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import statistics
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from oneflow_iree import progress
+from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.capture import EagerProgram, to_array, trace
 from oneflow_iree.capture.interpreter import interpret
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
@@ -167,12 +167,6 @@ def _problems(outputs: Sequence[OutputReport]) -> list[str]:
 
 
 def _median_seconds(engines: Sequence[Callable[[], object]], repeats: int) -> list[float]:
-    """The engines take turns, so that a change in the machine's load slows them alike."""
-    samples: list[list[float]] = [[] for _ in engines]
     with progress.step("Timing"):
-        for _ in range(repeats):
-            for engine, times in zip(engines, samples, strict=True):
-                start = time.perf_counter()
-                engine()
-                times.append(time.perf_counter() - start)
-    return [statistics.median(times) for times in samples]
+        samples = alternate([partial(seconds_of, engine) for engine in engines], repeats)
+    return [statistics.median(seconds) for seconds in samples]

@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree.errors import ExecutionError
-from oneflow_iree.lowering import PARAMETER_SCOPE
-from oneflow_iree.runtime.parameters import parameter_index
-from oneflow_iree.tensor_types import Array, TensorType, element_type
+from oneflow_iree.runtime.tool_flags import write_inputs, write_weights
+from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import process
 
 
@@ -22,21 +21,16 @@ class RunModuleRuntime:
         self._folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         (self._folder / "module.vmfb").write_bytes(module)
-        # Each call runs in a folder below this one, so no flag holds a path that needs quoting.
+        # Each call runs in a folder below this one.
         self._command = [str(program), "--device=local-task", "--module=../module.vmfb"]
-        if parameters:
-            parameter_index(parameters).create_archive_file(str(self._folder / "weights.irpa"))
-            self._command.append(f"--parameters={PARAMETER_SCOPE}=../weights.irpa")
+        self._command += write_weights(self._folder, parameters, prefix="../")
 
     def invoke(
         self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]
     ) -> list[Array]:
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             command = [*self._command, f"--function={function}"]
-            for index, array in enumerate(inputs):
-                array.tofile(Path(scratch, f"input{index}.bin"))
-                layout = "x".join([*map(str, array.shape), element_type(array.dtype).storage])
-                command.append(f"--input={layout}=@input{index}.bin")
+            command += write_inputs(Path(scratch), inputs)
             files = [Path(scratch, f"output{index}.bin") for index in range(len(outputs))]
             command += [f"--output=@{file.name}" for file in files]
             finished = process.run(command, cwd=scratch)

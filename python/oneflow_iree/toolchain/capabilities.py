@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oneflow_iree.toolchain import faults, process
+
+if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.
+    from oneflow_iree.toolchain.discovery import Toolchain
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Capabilities:
     flags: frozenset[str]
     """The options that `iree-compile` knows, without their values."""
 
-    _compiler: Path
+    _toolchain: Toolchain
     _tried: dict[faults.Fault, bool] = field(default_factory=dict, compare=False)
 
     @property
@@ -33,10 +36,10 @@ class Capabilities:
     def has_fault(self, fault: faults.Fault) -> bool:
         """The first time, this compiles a module. So ask only where the answer matters."""
         if fault not in self._tried:
-            self._tried[fault] = faults.is_present(fault, self._compiler, self.backend_flags)
+            self._tried[fault] = faults.is_present(fault, self._toolchain, self.backend_flags)
         return self._tried[fault]
 
 
-def probe(iree_compile: Path) -> Capabilities:
-    usage = process.run([iree_compile, "--help"]).stdout
-    return Capabilities(frozenset(re.findall(r"^\s*(--[\w-]+)", usage, re.MULTILINE)), iree_compile)
+def probe(toolchain: Toolchain) -> Capabilities:
+    usage = process.run([toolchain.program("iree-compile"), "--help"]).stdout
+    return Capabilities(frozenset(re.findall(r"^\s*(--[\w-]+)", usage, re.MULTILINE)), toolchain)

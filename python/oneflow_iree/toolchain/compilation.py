@@ -17,8 +17,8 @@ from oneflow_iree.toolchain import cache, faults, process
 from oneflow_iree.toolchain.capabilities import Capabilities
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.fingerprint import fingerprint
+from oneflow_iree.toolchain.invocation import INPUT, invoke_compiler
 
-_INPUT, _OUTPUT = "input.mlir", "module.vmfb"
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
 _LONGEST_CAUSE = 300
 
@@ -59,18 +59,14 @@ def compile_module(linalg: str, toolchain: Toolchain, target: Target, *, optimiz
 
 
 def _run_compiler(linalg: str, toolchain: Toolchain, flags: list[str], key: str) -> bytes:
-    command = [str(toolchain.program("iree-compile")), _INPUT, *flags, "-o", _OUTPUT]
     step = f"Compiling with IREE {toolchain.version} (LLVM {toolchain.llvm_version})"
-    with progress.step(step), tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-        Path(scratch, _INPUT).write_text(linalg, encoding="utf-8")
-        finished = process.run(command, cwd=scratch)
-        output = Path(scratch, _OUTPUT)
-        if not finished.failure and output.is_file() and output.stat().st_size:
-            return output.read_bytes()
+    with progress.step(step), invoke_compiler(linalg, toolchain, flags) as run:
+        if run.output:
+            return run.output.read_bytes()
+        finished = run.finished
         cause, source = _first_cause(finished.stderr)
-        reproducer = _write_reproducer(key, linalg, command, finished.stderr)
-        failure = finished.failure or "wrote no module"
-        error = CompilerError(f"iree-compile {failure}{cause}\nreproducer: {reproducer}", source)
+        reproducer = _write_reproducer(key, linalg, run.command, finished.stderr)
+        error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
         error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
         raise error
 
@@ -85,7 +81,7 @@ def _kind_of_rejection(linalg: str, toolchain: Toolchain) -> FailureKind:
 def _first_cause(log: str) -> tuple[str, Source | None]:
     """The compiler's first complaint. Our IR's locations make it point at the user's line."""
     if match := _DIAGNOSTIC.search(log):
-        is_users = match[1] not in (_INPUT, "<unknown>")
+        is_users = match[1] not in (INPUT, "<unknown>")
         source = Source(match[1], int(match[2])) if is_users else None
         return f": {match[3][:_LONGEST_CAUSE]}", source
     first_line = log.strip().partition("\n")[0]
@@ -94,7 +90,7 @@ def _first_cause(log: str) -> tuple[str, Source | None]:
 
 def _write_reproducer(key: str, linalg: str, command: list[str], log: str) -> Path:
     files = {
-        _INPUT: linalg,
+        INPUT: linalg,
         "compiler.log": log,
         "reproduce.sh": f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n',
     }

@@ -68,7 +68,7 @@ class Toolchain:
 
     @functools.cached_property
     def capabilities(self) -> Capabilities:
-        return probe(self.program("iree-compile"))
+        return probe(self)
 
     @functools.cached_property
     def version_text(self) -> str:

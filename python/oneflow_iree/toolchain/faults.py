@@ -10,9 +10,14 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oneflow_iree.errors import Error
 from oneflow_iree.toolchain import cache, process
+from oneflow_iree.toolchain.fingerprint import content_hash, fingerprint
+
+if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.
+    from oneflow_iree.toolchain.discovery import Toolchain
 
 
 @dataclass(frozen=True)
@@ -88,19 +93,21 @@ TRANSPOSE_PAST_SLICE = Fault(
 )
 
 
-def is_present(fault: Fault, compiler: Path, backend_flags: Sequence[str]) -> bool:
+def is_present(fault: Fault, toolchain: Toolchain, backend_flags: Sequence[str]) -> bool:
     def trial() -> bytes:
-        printed = _output_of(fault, compiler, backend_flags)
+        printed = _output_of(fault, toolchain, backend_flags)
         return b"absent" if re.search(fault.sound, printed) else b"present"
 
     try:
-        key = cache.digest(astuple(fault), _state_of(compiler))
+        runtime = content_hash(toolchain.program("iree-run-module")) if fault.inputs else None
+        key = cache.digest(astuple(fault), fingerprint(toolchain), runtime)
         return cache.cached("faults", key, trial) == b"present"
     except (Error, OSError):
         return True
 
 
-def _output_of(fault: Fault, compiler: Path, backend_flags: Sequence[str]) -> str:
+def _output_of(fault: Fault, toolchain: Toolchain, backend_flags: Sequence[str]) -> str:
+    compiler = toolchain.program("iree-compile")
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
         flags = [*backend_flags, "--iree-llvmcpu-target-cpu=host", *fault.flags]
         compiled = process.run([compiler, "-", *flags, "-o", "module"], fault.module, scratch)
@@ -111,22 +118,8 @@ def _output_of(fault: Fault, compiler: Path, backend_flags: Sequence[str]) -> st
         if not fault.inputs:
             return Path(scratch, "module").read_text(encoding="utf-8", errors="replace")
         call = ["--module=module", "--function=f", *(f"--input={x}" for x in fault.inputs)]
-        ran = process.run([_runtime_of(compiler), "--device=local-sync", *call], cwd=scratch)
+        runtime = toolchain.program("iree-run-module")
+        ran = process.run([runtime, "--device=local-sync", *call], cwd=scratch)
         if ran.abnormal_end == "time-out":
             raise Error(f"iree-run-module {ran.failure}")
         return ran.stdout
-
-
-def _runtime_of(compiler: Path) -> Path:
-    """In a build it is beside the compiler, and in a wheel it has a folder of its own."""
-    beside = compiler.with_name("iree-run-module")
-    return beside if beside.exists() else compiler.parent / "../../_runtime_libs" / beside.name
-
-
-def _state_of(compiler: Path) -> list[object]:
-    """This changes when the toolchain is rebuilt, since any write changes a file's ctime."""
-    folder = compiler.resolve().parent
-    libraries = (*folder.glob("libIREECompiler*"), *folder.glob("../lib/libIREECompiler*"))
-    files = filter(Path.exists, [compiler, _runtime_of(compiler), *sorted(libraries)])
-    version = process.run([compiler, "--version"]).stdout
-    return [version, *((str(file), file.stat().st_ctime_ns) for file in files)]

@@ -6,10 +6,13 @@ import hashlib
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oneflow_iree.errors import Error
 from oneflow_iree.toolchain import cache, process
-from oneflow_iree.toolchain.discovery import Toolchain
+
+if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.
+    from oneflow_iree.toolchain.discovery import Toolchain
 
 _PARTS = ("libIREECompiler*", "iree-lld")
 _LINKED_LLVM = re.compile(r"(?i)^\s*lib(?:iree|llvm|mlir|lld)\S* => (/.*) \(0x", re.MULTILINE)
@@ -21,8 +24,8 @@ def fingerprint(toolchain: Toolchain) -> str:
     folders = (compiler.parent, compiler.parent.parent / "lib")
     parts = {path for folder in folders for name in _PARTS for path in folder.glob(name)}
     parts = {path.resolve() for path in parts | _linked_libraries(compiler) if path.is_file()}
-    hashes = sorted(map(_content_hash, parts - {compiler}))
-    return cache.digest(toolchain.version_text, _content_hash(compiler), hashes)
+    hashes = sorted(map(content_hash, parts - {compiler}))
+    return cache.digest(toolchain.version_text, content_hash(compiler), hashes)
 
 
 def _linked_libraries(program: Path) -> set[Path]:
@@ -33,7 +36,7 @@ def _linked_libraries(program: Path) -> set[Path]:
     return set()
 
 
-def _content_hash(path: Path) -> str:
+def content_hash(path: Path) -> str:
     def read_and_hash() -> bytes:
         checksum = hashlib.sha256()
         with path.open("rb") as file:

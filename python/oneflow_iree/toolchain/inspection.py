@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneflow_iree.target import host_target
-from oneflow_iree.toolchain import process
 from oneflow_iree.toolchain.compilation import compiler_flags
 from oneflow_iree.toolchain.discovery import Toolchain
+from oneflow_iree.toolchain.invocation import invoke_compiler
 
-_OUTPUT = "output"
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 
 
@@ -51,9 +49,5 @@ class Inspection:
     @contextmanager
     def _compiled(self, *options: str) -> Iterator[Path | None]:
         flags = compiler_flags(self.toolchain.capabilities, host_target(), optimize=self.optimize)
-        command = [str(self.toolchain.program("iree-compile")), "input.mlir", *flags, *options]
-        with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-            Path(scratch, "input.mlir").write_text(self.linalg, encoding="utf-8")
-            failure = process.run([*command, "-o", _OUTPUT], cwd=scratch).failure
-            output = Path(scratch, _OUTPUT)
-            yield output if not failure and output.is_file() else None
+        with invoke_compiler(self.linalg, self.toolchain, [*flags, *options]) as run:
+            yield run.output

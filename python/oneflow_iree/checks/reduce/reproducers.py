@@ -18,8 +18,8 @@ from oneflow_iree.checks.trial import Trial
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, atomic_write
-from oneflow_iree.lowering import PARAMETER_SCOPE, Lowered
-from oneflow_iree.runtime.parameters import parameter_index
+from oneflow_iree.lowering import Lowered
+from oneflow_iree.runtime.tool_flags import write_raw, write_weights
 from oneflow_iree.target import host_target
 from oneflow_iree.tensor_types import Array, element_type
 from oneflow_iree.toolchain import compiler_flags
@@ -67,9 +67,7 @@ def _without_folders(program: Program) -> Program:
 def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
     _write(folder / "input.mlir", lowered.text(locations=True).encode())
     run = ["--device=local-task", "--module=module.vmfb", "--function=main"]
-    if lowered.parameters:
-        parameter_index(lowered.parameters).create_archive_file(str(folder / "weights.irpa"))
-        run.append(f"--parameters={PARAMETER_SCOPE}=weights.irpa")
+    run += write_weights(folder, lowered.parameters)
     run += [f"--input={name}" for name in _write_arrays(folder, "input", reduced.inputs)]
     expected = reduced.expected or []
     run += [f"--expected_output={name}" for name in _write_arrays(folder, "expected", expected)]
@@ -119,9 +117,7 @@ def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]
             names.append(f"@{stem}{index}.npy")
             continue
         # IREE reads a .npy's integers as signed, and finds them unequal to its own signless ones.
-        _write(folder / f"{stem}{index}.bin", array.tobytes())
-        layout = "x".join([*map(str, array.shape), element_type(array.dtype).storage])
-        names.append(f"{layout}=@{stem}{index}.bin")
+        names.append(write_raw(folder / f"{stem}{index}.bin", array))
     return names
 
 

@@ -1,0 +1,35 @@
+"""Weights and arrays as files, and the flags by which IREE's programs read them.
+
+The flags name the files without their folder, so that none holds a path that needs quoting.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from oneflow_iree.lowering import PARAMETER_SCOPE
+from oneflow_iree.runtime.parameters import parameter_index
+from oneflow_iree.tensor_types import Array, element_type
+
+_WEIGHTS = "weights.irpa"
+
+
+def write_weights(folder: Path, parameters: Mapping[str, Array], prefix: str = "") -> list[str]:
+    """`prefix` leads to `folder` from where the program will run."""
+    if not parameters:
+        return []
+    parameter_index(parameters).create_archive_file(str(folder / _WEIGHTS))
+    return [f"--parameters={PARAMETER_SCOPE}={prefix}{_WEIGHTS}"]
+
+
+def write_inputs(folder: Path, inputs: Sequence[Array]) -> list[str]:
+    passed = enumerate(array for array in inputs if array.size)
+    return [f"--input={write_raw(folder / f'input{i}.bin', array)}" for i, array in passed]
+
+
+def write_raw(file: Path, array: Array) -> str:
+    """Returns how a flag names the array: `2x3xf32=@file`."""
+    array.tofile(file)
+    layout = "x".join([*map(str, array.shape), element_type(array.dtype).storage])
+    return f"{layout}=@{file.name}"

@@ -1,0 +1,39 @@
+"""Runs `iree-compile` once, in a scratch folder."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree.toolchain import process
+from oneflow_iree.toolchain.discovery import Toolchain
+
+INPUT, _OUTPUT = "input.mlir", "module.vmfb"
+
+
+@dataclass(frozen=True)
+class Invocation:
+    command: list[str]
+    finished: process.Finished
+    output: Path | None
+    """None if the compiler failed, or wrote nothing."""
+
+    @property
+    def failure(self) -> str:
+        return f"iree-compile {self.finished.failure or 'wrote no module'}"
+
+
+@contextmanager
+def invoke_compiler(
+    linalg: str, toolchain: Toolchain, flags: Sequence[str]
+) -> Iterator[Invocation]:
+    """The output, and whatever the flags dump beside it, last as long as the `with` block."""
+    command = [str(toolchain.program("iree-compile")), INPUT, *flags, "-o", _OUTPUT]
+    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
+        Path(scratch, INPUT).write_text(linalg, encoding="utf-8")
+        finished, output = process.run(command, cwd=scratch), Path(scratch, _OUTPUT)
+        is_written = not finished.failure and output.is_file() and output.stat().st_size > 0
+        yield Invocation(command, finished, output if is_written else None)
