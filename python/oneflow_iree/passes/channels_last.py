@@ -48,7 +48,7 @@ def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None
     if op.name == "reduce_sum":
         return {"axis": tuple(sorted(order.index(axis % rank) for axis in attributes["axis"]))}
     # An operand of lower rank is reshaped, which needs its sizes.
-    fits = all(x.type.rank == rank or x.type.is_static for x in op.operands)
+    fits = all(x.type.rank == rank or x.type.has_known_sizes for x in op.operands)
     return {} if op.spec.is_elementwise and fits else None
 
 
@@ -65,7 +65,7 @@ def _convert(
             return channels_last.get(x) or rewriter.transpose(x, order)
         if not op.spec.is_elementwise or x.type.rank == 0:
             return x  # a bias, a batch norm's statistics or a scalar
-        full_shape = (1,) * (rank - x.type.rank) + x.type.shape
+        full_shape = (1,) * (rank - x.type.rank) + x.type.sizes
         return rewriter.transpose(rewriter.reshape(x, full_shape), order)
 
     types = [permuted(x.type, order) if x.type.rank == rank else x.type for x in op.results]
