@@ -12,17 +12,17 @@ from oneflow_iree.lowering.registry import lowers
 
 @lowers("dim_scatter_update")
 def dim_scatter_update(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
-    return _dim_scatter(x, dim, index, source, overwrite)
+    return dim_scatter(x, dim, index, source, overwrite)
 
 
 @lowers("dim_scatter_add")
 def dim_scatter_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
-    return _dim_scatter(x, dim, index, source, operator.add)
+    return dim_scatter(x, dim, index, source, operator.add)
 
 
 @lowers("dim_scatter_mul")
 def dim_scatter_mul(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
-    return _dim_scatter(x, dim, index, source, operator.mul)
+    return dim_scatter(x, dim, index, source, operator.mul)
 
 
 @lowers("dim_scatter_update_scalar")
@@ -35,7 +35,7 @@ def dim_scatter_add_scalar(x: Tensor, index: Tensor, *, dim: int, src_scalar: fl
     return dim_scatter_add(x, index, full(index.shape, src_scalar, x.dtype), dim=dim)
 
 
-def _dim_scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, combine: Combine) -> Tensor:
+def dim_scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, combine: Combine) -> Tensor:
     if index.type.is_empty:
         return x
     target, index, source = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index, source))

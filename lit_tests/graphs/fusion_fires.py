@@ -1,0 +1,28 @@
+# REQUIRES: oneflow
+# RUN: env PYTHONPATH=%S/Inputs %pytest %s
+import numpy as np
+import pytest
+from spellings import FUSED, KEPT
+
+from oneflow_iree.compiler import to_program
+from oneflow_iree.passes import PORTABLE_PIPELINE, run_passes
+from oneflow_iree.testing.inputs import with_values
+
+OURS = {"gather_scatter_add", "scaled_gather_scatter_add", "dim_scatter_largest"}
+
+
+def optimized(program, *inputs):
+    captured = to_program(program, *with_values(inputs, np.random.default_rng(0)))
+    return run_passes(captured, PORTABLE_PIPELINE).ops()
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_fused(name):
+    names = [op.name for op in optimized(*FUSED[name])]
+    assert len(OURS.intersection(names)) == 1
+    assert not {"expand", "arg_sort", "dim_gather", "broadcast_div"}.intersection(names)
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_kept(name):
+    assert OURS.isdisjoint(op.name for op in optimized(*KEPT[name]))

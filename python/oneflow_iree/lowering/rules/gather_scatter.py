@@ -1,0 +1,66 @@
+"""A gather and the scatter that it feeds, as one op. An index out of range fails the call."""
+
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder import Tensor, axis_index, maximum
+from oneflow_iree.lowering.builder.indices import require_in_range
+from oneflow_iree.lowering.builder.row_sums import Ends, add_rows
+from oneflow_iree.lowering.builder.scatter import overwrite
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.lowering.rules.scatters import dim_scatter
+
+
+@lowers("gather_scatter_add", "scaled_gather_scatter_add")
+def gather_scatter_add(
+    x: Tensor,
+    table: Tensor,
+    sources: Tensor,
+    targets: Tensor,
+    scales: list[Tensor] | None = None,
+    *,
+    axis: int,
+    sources_from_end: bool,
+    targets_from_end: bool,
+    divisors: tuple[int, ...] = (),
+) -> Tensor:
+    axis, scales = axis_index(axis, x.rank), scales or []
+    _check_types(x, table, sources, targets, scales, axis)
+    if not set(divisors) <= set(range(len(scales))):
+        raise Error(f"has {len(scales)} scales, so {list(divisors)} cannot be their positions")
+    require_in_range([sources], [table.shape[axis]], sources_from_end)
+    require_in_range([targets], [x.shape[axis]], targets_from_end)
+    if targets.type.is_empty:
+        return x
+    ends = Ends(sources, sources_from_end), Ends(targets, targets_from_end)
+    return add_rows(x, table, *ends, scales, [i in divisors for i in range(len(scales))])
+
+
+def _check_types(
+    x: Tensor, table: Tensor, sources: Tensor, targets: Tensor, scales: list[Tensor], axis: int
+) -> None:
+    """The kernel trusts these shapes."""
+    if x.dtype.kind != "f":
+        raise Error(f"does not support {x.dtype}")
+    batch, row = x.type.shape[:axis], x.type.shape[axis + 1 :]
+    if table.rank != x.rank or table.type != x.type.with_shape(
+        *batch, table.type.shape[axis], *row
+    ):
+        raise Error(f"cannot add rows of {table.type} to {x.type} along axis {axis}")
+    edges = targets.type.shape[-1:]
+    fits = (_broadcasts(ids, (*batch, *edges)) for ids in (sources, targets))
+    if not edges or sources.type.shape[-1:] != edges or not all(fits):
+        raise Error(f"cannot take {sources.type} and {targets.type} as edges along axis {axis}")
+    messages = x.type.with_shape(*batch, *edges, *row)
+    for scale in scales:
+        if scale.dtype != x.dtype or not _broadcasts(scale, messages.shape):
+            raise Error(f"cannot scale {messages} by {scale.type}")
+
+
+def _broadcasts(x: Tensor, shape: tuple[int, ...]) -> bool:
+    pairs = zip(x.type.shape, shape, strict=False)
+    return x.rank == len(shape) and all(size in (1, wanted) for size, wanted in pairs)
+
+
+@lowers("dim_scatter_largest")
+def dim_scatter_largest(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
+    # The first scatter takes the elements of `x` out of the running, where there is an update.
+    return dim_scatter(dim_scatter(x, dim, index, source, overwrite), dim, index, source, maximum)
