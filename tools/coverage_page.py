@@ -22,7 +22,7 @@ from oneflow_iree.testing.duplicates import duplicates
 
 ROOT = Path(__file__).parents[1]
 ONEFLOW_OP_COUNT = 661
-OUR_OPS = frozenset({"im2col", "variable"})
+OUR_OPS = frozenset(name for name, spec in OPS.items() if spec.is_ours)
 """A pass makes the first, and the second stands for a weight. They need only a FileCheck case."""
 
 _PAGE = """\

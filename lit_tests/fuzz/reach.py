@@ -8,7 +8,7 @@ from oneflow_iree.dialect import OPS
 
 
 def test_every_op_is_reached():
-    unreached = OPS.keys() - {"im2col"}
+    unreached = {name for name, spec in OPS.items() if not spec.is_ours}
     for number in range(5000):
         eager, arguments = Generator(1, number).write().load()
         traced = trace(eager, arguments.signature.structure, arguments.signature.types)

@@ -72,5 +72,9 @@ class Environment:
             ) from None
 
 
-REFERENCE = Environment("reference", "3.11", ("torch==2.13.0", "numpy==2.4.6"))
-"""Current PyTorch. It must never share a process with OneFlow."""
+REFERENCE = Environment(
+    "reference",
+    "3.11",
+    ("torch==2.13.0", "numpy==2.4.6", "transformers==5.20.2", "torch-geometric==2.8.1"),
+)
+"""Current PyTorch, and the models' references. It must never share a process with OneFlow."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from oneflow_iree.errors import Error
+from oneflow_iree.formulas import Extent, Formula, evaluate, parse_extent
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = "np.dtype[Any]"
@@ -68,24 +71,55 @@ def element_type(name: DType | str | int) -> ElementType:
 
 @dataclass(frozen=True)
 class TensorType:
-    """A shape and a dtype. It prints as in MLIR: `1x3x224x224xf32`."""
+    """A shape and a dtype. It prints as `1x3x224x224xf32`, or `[batch]x3xf32` if it is dynamic."""
 
     shape: tuple[int, ...]
     dtype: DType
+    formulas: tuple[Formula, ...] = ()
+    """The size of each axis that is `DYNAMIC`. Without them, those sizes are simply unknown."""
 
     @classmethod
     def of(cls, array: Array) -> TensorType:
         return cls(array.shape, element_type(array.dtype).dtype)
 
     @classmethod
+    def sized(cls, sizes: Iterable[Extent], dtype: DType) -> TensorType:
+        sizes = tuple(sizes)
+        shape = tuple(size if isinstance(size, int) else DYNAMIC for size in sizes)
+        formulas = tuple(size for size in sizes if isinstance(size, Formula))
+        return cls(shape, dtype, formulas if len(formulas) == shape.count(DYNAMIC) else ())
+
+    @classmethod
     def parse(cls, text: str) -> TensorType:
-        *sizes, element = text.split("x")
-        shape = tuple(DYNAMIC if size == "?" else int(size) for size in sizes)
-        return cls(shape, element_type(element).dtype)
+        *sizes, element = re.split(r"x(?![^\[]*\])", text)
+        extents = (DYNAMIC if size == "?" else parse_extent(size.strip("[]")) for size in sizes)
+        return cls.sized(extents, element_type(element).dtype)
 
     def __str__(self) -> str:
-        sizes = ["?" if size == DYNAMIC else str(size) for size in self.shape]
-        return "x".join([*sizes, element_type(self.dtype).spelling])
+        sizes = [f"[{x}]" if isinstance(x, Formula) else str(x) for x in self.sizes]
+        shown = ["?" if size == str(DYNAMIC) else size for size in sizes]
+        return "x".join([*shown, element_type(self.dtype).spelling])
+
+    @property
+    def sizes(self) -> tuple[Extent, ...]:
+        """`shape` with its formulas. Arithmetic on these holds for static and dynamic types."""
+        formulas = iter(self.formulas)
+        return tuple(next(formulas, size) if size == DYNAMIC else size for size in self.shape)
+
+    @property
+    def has_known_sizes(self) -> bool:
+        """Whether `sizes` is free of `DYNAMIC`."""
+        return self.is_static or bool(self.formulas)
+
+    def admits(self, static: TensorType) -> bool:
+        """Whether `static` agrees with this type in all but its dynamic sizes."""
+        pairs = zip(self.shape, static.shape, strict=False)
+        is_alike = (self.rank, self.dtype) == (static.rank, static.dtype)
+        return is_alike and all(own in (size, DYNAMIC) for own, size in pairs)
+
+    def at(self, sizes: Mapping[str, int]) -> TensorType:
+        """The static type, for a value of each name."""
+        return self.with_shape(*(evaluate(size, sizes) for size in self.sizes))
 
     @property
     def rank(self) -> int:
@@ -104,8 +138,8 @@ class TensorType:
         """The number of elements of a static type."""
         return math.prod(self.shape)
 
-    def with_shape(self, *shape: int) -> TensorType:
-        return TensorType(shape, self.dtype)
+    def with_shape(self, *sizes: Extent) -> TensorType:
+        return TensorType.sized(sizes, self.dtype)
 
     def with_dtype(self, dtype: DTypeLike) -> TensorType:
-        return TensorType(self.shape, np.dtype(dtype))
+        return TensorType(self.shape, np.dtype(dtype), self.formulas)

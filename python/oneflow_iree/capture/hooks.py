@@ -46,7 +46,7 @@ def tracing_hooks(watcher: ModuleWatcher, temporaries: Temporaries) -> Iterator[
             for name in _FUNCTION_HOOKS.keys() & vars(namespace).keys():
                 stack.enter_context(_hooked(namespace, name, _FUNCTION_HOOKS[name]))
         for name, replace in view_hooks.PROPERTIES.items():
-            stack.enter_context(_replaced(flow.Tensor, name, replace(getattr(flow.Tensor, name))))
+            stack.enter_context(replaced(flow.Tensor, name, replace(getattr(flow.Tensor, name))))
         stack.enter_context(_hooked(flow, "tensor", temporaries.create))
         for name in filter(_tensor_hooks().__contains__, (*_READING_VALUES, "detach")):
             stack.enter_context(_hooked(flow.Tensor, name, temporaries.expose))
@@ -78,11 +78,11 @@ def _hooked(owner: Any, name: str, hook: Hook) -> AbstractContextManager[None]:
     def function(*args: Any, **kwargs: Any) -> Any:
         return hook(original, *args, **kwargs) if is_tracing() else original(*args, **kwargs)
 
-    return _replaced(owner, name, function)
+    return replaced(owner, name, function)
 
 
 @contextmanager
-def _replaced(owner: Any, name: str, replacement: object) -> Iterator[None]:
+def replaced(owner: Any, name: str, replacement: object) -> Iterator[None]:
     original = vars(owner).get(name)
     setattr(owner, name, replacement)
     try:

@@ -48,7 +48,13 @@ class _Run:
     """An attribute that the program changed, in which case it was called a second time."""
 
 
-def trace(eager: EagerProgram, inputs: Structure, types: Sequence[TensorType]) -> Trace:
+def trace(
+    eager: EagerProgram,
+    inputs: Structure,
+    types: Sequence[TensorType],
+    *,
+    with_module_weights: bool = True,
+) -> Trace:
     run = _Run()
     with progress.step("Tracing"), _one_job_at_a_time:
         recording, outputs = _record(eager, inputs, types, run)
@@ -66,8 +72,10 @@ def trace(eager: EagerProgram, inputs: Structure, types: Sequence[TensorType]) -
             check_stateless(listing, lambda name: _content_key(tensors[name]), run.changed)
             del listing.inputs[len(types) :], listing.outputs[len(listing.outputs) // 2 :]
         program = Program(listing.without_unused_ops())
-        program.weights = {name: to_array(tensors[name]).copy() for name in program.variables()}
-    named = frozenset(name for name in program.weights if run.watcher.name_of(tensors[name]))
+        names = program.variables()
+        named = frozenset(name for name in names if run.watcher.name_of(tensors[name]))
+        copied = [name for name in names if with_module_weights or name not in named]
+        program.weights = {name: to_array(tensors[name]).copy() for name in copied}
     return Trace(program, outputs, named)
 
 

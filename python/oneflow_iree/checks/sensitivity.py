@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
+from oneflow_iree.compiler.call_sizes import named_sizes
 from oneflow_iree.dialect import Program
 from oneflow_iree.models.inputs import random_array
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.tensor_types import Array, TensorType
 
 _LEAST_MOVEMENT = 100
 
@@ -20,6 +21,20 @@ def other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
     for _ in range(2):
         yield [_within_range_of(array, rng) for array in arrays]
     yield [random_array(array.shape, array.dtype, rng) for array in arrays]
+
+
+def resized_inputs(arrays: Sequence[Array], types: Sequence[TensorType]) -> Iterator[list[Array]]:
+    """The inputs, repeated along their dynamic axes. As those only grow, indices stay valid."""
+    sizes = named_sizes(types, [TensorType.of(array) for array in arrays])
+    for grown in ({x: n + 1 for x, n in sizes.items()}, {x: n * 2 for x, n in sizes.items()}):
+        if grown and 0 not in sizes.values():
+            yield [_repeated(x, t.at(grown).shape) for x, t in zip(arrays, types, strict=True)]
+
+
+def _repeated(array: Array, shape: Sequence[int]) -> Array:
+    for axis, size in enumerate(shape):
+        array = array.take(np.arange(size), axis, mode="wrap")
+    return array
 
 
 def _within_range_of(array: Array, rng: np.random.Generator) -> Array:

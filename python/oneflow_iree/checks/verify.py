@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import os
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from oneflow_iree import progress
 from oneflow_iree.bench.timing import alternate, seconds_of
-from oneflow_iree.capture import EagerProgram, to_array, trace
+from oneflow_iree.capture import EagerProgram, to_array
 from oneflow_iree.capture.interpreter import interpret
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.checks.localisation import Localisation
 from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import OutputReport, Report
-from oneflow_iree.checks.sensitivity import other_inputs, unmoved_outputs
+from oneflow_iree.checks.sensitivity import other_inputs, resized_inputs, unmoved_outputs
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.compiler import CompiledModel, compile, to_program
 from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.call_sizes import SizeError, static_program
+from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
 from oneflow_iree.compiler.variant import Options, Variant
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
@@ -55,7 +58,9 @@ def verify(
     /,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
+    dynamic: Axes | None = None,
     optimize: bool = True,
+    disable: Collection[str] = (),
     toolchain: PathName | None = None,
     repeats: int = 5,
     localise: bool = True,
@@ -66,9 +71,15 @@ def verify(
     `localise`, a mismatch is traced to its op, which takes a few more compiles.
     """
     _check_repeats(repeats)
-    options, arguments = Options(find_toolchain(toolchain), optimize), Arguments.of(inputs, kwargs)
-    is_stored = isinstance(program, Program | str | os.PathLike)
-    subject = (_stored if is_stored else _traced)(program, arguments, options)
+    options, arguments = (
+        Options(find_toolchain(toolchain), optimize, disable),
+        Arguments.of(inputs, kwargs),
+    )
+    if isinstance(program, Program | str | os.PathLike):
+        refuse_dynamic(dynamic)
+        subject = _stored(program, arguments, options)
+    else:
+        subject = _traced(program, arguments, options, dynamic)
     names, arrays = subject.output_names, subject.inputs
     with progress.step("Comparing with eager"):
         tried, runs = [arrays], [(subject.compiled(arrays), subject.eager(arrays))]
@@ -79,6 +90,11 @@ def verify(
             unmoved &= unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
             if not unmoved:
                 break
+        for other in resized_inputs(arrays, subject.program.input_types):
+            # Sizes that the program does not take are refused, as they should be.
+            with suppress(SizeError):
+                runs.append((subject.compiled(other), subject.eager(other)))
+                tried.append(other)
     outputs = _compare_runs(names, runs)
     problems = _problems(outputs) + [
         f"the check of {names[index]} is vacuous: other inputs move it by less than 100 times the "
@@ -91,37 +107,39 @@ def verify(
     trial = Trial.of(options.toolchain, optimize=optimize)
     for given, run in zip(tried, runs, strict=True):
         if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
-            found = find_culprit(subject.program, given, run[0], trial, if_ops_agree=_CAPTURE)
+            static = static_program(subject.program, given)
+            found = find_culprit(static, given, run[0], trial, if_ops_agree=_CAPTURE)
             return replace(report, localisation=found)
     return report
 
 
-def _traced(program: Any, arguments: Arguments, options: Options) -> _Subject:
+def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes | None) -> _Subject:
     eager, signature = EagerProgram.of(program), arguments.signature
-    traced = trace(eager, signature.structure, signature.types)
-    variant = Variant.compile(traced.program, signature, traced.outputs, options)
+    trace = traced(eager, signature, dynamic)
+    variant = Variant.compile(trace.program, signature, trace.outputs, options)
 
     def run_eager(values: Results) -> list[Array]:
         results, structure = eager.run(signature.structure, values)
-        if structure != traced.outputs:
+        if structure != trace.outputs:
             raise Error("the program's results are nested differently in eager and in its trace")
         return results
 
-    names = traced.outputs.paths("output")
-    return _Subject(traced.program, arguments.arrays, names, variant.call, run_eager, True)
+    names = trace.outputs.paths("output")
+    return _Subject(trace.program, arguments.arrays, names, variant.call, run_eager, True)
 
 
 def _stored(source: Any, arguments: Arguments, options: Options) -> _Subject:
     """Eager here is op by op in another process, so its time would mean nothing."""
     program = to_program(source)
-    model = compile(program, optimize=options.optimize, toolchain=options.toolchain.folder)
-    listing = program.listing().without_unused_ops()
+    folder = options.toolchain.folder
+    model = compile(program, optimize=options.optimize, disable=options.disable, toolchain=folder)
 
     def run_eager(values: Results) -> list[Array]:
+        listing = static_program(program, values).listing().without_unused_ops()
         results = interpret(listing, values)
         return [results[name] for name in listing.outputs]
 
-    names = _numbered(len(listing.outputs))
+    names = _numbered(len(program.outputs))
     return _Subject(program, arguments.arrays, names, model.call_flat, run_eager, False)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from typing import Any
 
 from oneflow_iree import compiler
 from oneflow_iree.errors import Error
@@ -28,10 +29,28 @@ def open_model(arguments: Namespace) -> Model:
 
 def compile_model(model: Model, arguments: Namespace) -> compiler.CompiledModel:
     if isinstance(model.program, compiler.CompiledModel):
-        if not arguments.optimize:
-            raise Error("a bundle is already compiled: give --no-optimize when you compile it")
+        given = {
+            "--no-optimize": not arguments.optimize,
+            "--dynamic": arguments.dynamic,
+            "--disable": arguments.disable,
+        }
+        for flag in filter(given.__getitem__, given):
+            raise Error(f"a bundle is already compiled: give {flag} when you compile it")
         return model.program
     examples = model.inputs if model.runs_eagerly else ()
-    return compiler.compile(
-        model.program, *examples, optimize=arguments.optimize, toolchain=arguments.toolchain
-    )
+    return compiler.compile(model.program, *examples, **compiler_keywords(model, arguments))
+
+
+def compiler_keywords(model: Model, arguments: Namespace) -> dict[str, Any]:
+    dynamic: dict[int, dict[int, str]] = {}
+    for axes in arguments.dynamic:
+        for index, axis, name in axes or _usual_axes(model):
+            if dynamic.setdefault(index, {}).setdefault(axis, name) != name:
+                raise Error(f"--dynamic gives two names to axis {axis} of input {index}")
+    shared = ("optimize", "disable", "toolchain")
+    return {"dynamic": dynamic, **{name: getattr(arguments, name) for name in shared}}
+
+
+def _usual_axes(model: Model) -> list[tuple[int, int, str]]:
+    usual = model.axes or {i: {0: "batch"} for i, array in enumerate(model.inputs) if array.ndim}
+    return [(index, axis, name) for index in usual for axis, name in usual[index].items()]

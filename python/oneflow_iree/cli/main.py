@@ -49,6 +49,7 @@ def _parser() -> ArgumentParser:
 def _add_verify_options(parser: ArgumentParser) -> None:
     options.add_model_options(parser)
     options.add_compiler_options(parser)
+    options.add_specialization_options(parser)
     parser.add_argument(
         "--expect",
         action="append",
@@ -65,6 +66,7 @@ def _add_verify_options(parser: ArgumentParser) -> None:
 def _add_compile_options(parser: ArgumentParser) -> None:
     options.add_model_options(parser)
     options.add_compiler_options(parser)
+    options.add_specialization_options(parser)
     parser.add_argument(
         "-o",
         dest="output",
@@ -80,6 +82,7 @@ def _add_compile_options(parser: ArgumentParser) -> None:
 def _add_run_options(parser: ArgumentParser) -> None:
     options.add_model_options(parser)
     options.add_compiler_options(parser)
+    options.add_specialization_options(parser)
     parser.add_argument(
         "--save-outputs",
         type=Path,

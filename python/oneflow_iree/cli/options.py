@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
@@ -39,6 +40,26 @@ def add_compiler_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_specialization_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--dynamic",
+        action="append",
+        nargs="?",
+        type=_axes,
+        default=[],
+        metavar="AXES",
+        help="compile for any size on the axes named, as in 0:0=batch,0:1=seq (INPUT:AXIS=NAME); "
+        "alone, for any batch and a transformer's any sequence length",
+    )
+    parser.add_argument(
+        "--disable",
+        action="append",
+        default=[],
+        metavar="FUSION",
+        help="turn one fusion off, such as pack-qkv",
+    )
+
+
 def add_toolchain_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--toolchain",
@@ -64,3 +85,10 @@ def _seed(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"'{text}' is not a whole number from 0 up")
     return int(text)
+
+
+def _axes(text: str) -> list[tuple[int, int, str]]:
+    matches = [re.fullmatch(r"([0-9]+):(-?[0-9]+)=(\w+)", part.strip()) for part in text.split(",")]
+    if None in matches:
+        raise ArgumentTypeError(f"'{text}' is not INPUT:AXIS=NAME, such as 0:0=batch,0:1=seq")
+    return [(int(match[1]), int(match[2]), match[3]) for match in matches if match]

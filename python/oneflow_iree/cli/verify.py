@@ -12,9 +12,10 @@ from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import Report
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.checks.verify import verify, verify_against
-from oneflow_iree.cli.loading import compile_model, open_model
+from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import CompiledModel, to_program
+from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.errors import Error
 from oneflow_iree.models.input_specs import read_npy
 from oneflow_iree.models.resolve import Model
@@ -33,13 +34,8 @@ def execute(arguments: Namespace) -> Result:
     if expected:
         report = _against(expected, model, arguments, localise=has_eager_form)
     elif has_eager_form:
-        report = verify(
-            model.program,
-            *model.inputs,
-            optimize=arguments.optimize,
-            toolchain=arguments.toolchain,
-            repeats=arguments.repeats,
-        )
+        keywords = compiler_keywords(model, arguments)
+        report = verify(model.program, *model.inputs, repeats=arguments.repeats, **keywords)
     else:
         reason = "" if isinstance(model.program, CompiledModel) else " without OneFlow"
         raise Error(
@@ -57,7 +53,8 @@ def _against(
     report = verify_against(compiled, model.inputs, expected, arguments.repeats)
     if report.ok or not localise:
         return report
-    program, actual = to_program(model.program, *model.inputs), compiled.call_flat(model.inputs)
+    program = static_program(to_program(model.program, *model.inputs), model.inputs)
+    actual = compiled.call_flat(model.inputs)
     trial = Trial.of(find_toolchain(arguments.toolchain), optimize=arguments.optimize)
     found = find_culprit(program, model.inputs, actual, trial, if_ops_agree=_EXPECTATION)
     return replace(report, localisation=found)

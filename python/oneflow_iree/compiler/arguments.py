@@ -25,6 +25,12 @@ class Signature:
         args = Structure("tuple", (TENSOR,) * len(types))
         return cls(Structure("tuple", (args, Structure("dict"))), tuple(types))
 
+    def admits(self, call: Signature) -> bool:
+        """Whether a call differs in nothing but dynamic sizes."""
+        return self.structure == call.structure and all(
+            map(TensorType.admits, self.types, call.types)
+        )
+
     def __str__(self) -> str:
         args, kwargs = self.structure.fill([_Shown(str(x)) for x in self.types])
         shown = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]

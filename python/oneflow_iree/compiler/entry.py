@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from oneflow_iree import progress
-from oneflow_iree.capture import EagerProgram, trace
+from oneflow_iree.capture import EagerProgram
 from oneflow_iree.compiler.arguments import Arguments, Signature
+from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
 from oneflow_iree.compiler.variant import Options, Variant
 from oneflow_iree.dialect import Program
@@ -20,7 +21,6 @@ from oneflow_iree.files import PathName
 from oneflow_iree.lowering import lower
 from oneflow_iree.nesting import TENSOR, Structure
 from oneflow_iree.runtime.bundle import read_bundle
-from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import find_toolchain
 
 
@@ -29,21 +29,30 @@ def compile(
     /,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
+    dynamic: Axes | None = None,
     optimize: bool = True,
+    disable: Collection[str] = (),
     toolchain: PathName | None = None,
 ) -> CompiledModel:
     """Compile a program for example inputs, with the weights that it has now.
 
     `program` is an nn.Module, an nn.Graph (class or instance) or a function, called as
     `program(*inputs, **kwargs)`; or the path of a saved graph or `.mlir` file, which needs no
-    inputs. `optimize=False` turns off our passes and IREE's optimisations. `toolchain` is a version
-    of IREE, the name of a pin, or a folder of IREE programs.
+    inputs. `dynamic={0: {0: "batch"}}` names axes of inputs, which then take any size.
+    `optimize=False` turns off our passes and IREE's optimisations, and `disable` the fusions that
+    it names. `toolchain` is a version of IREE, the name of a pin, or a folder of IREE programs.
     """
-    options = Options(find_toolchain(toolchain), optimize)
+    options = Options(find_toolchain(toolchain), optimize, disable)
     signature = Arguments.of(inputs, kwargs).signature
     if _is_stored(program):
+        refuse_dynamic(dynamic)
         return _compile_stored(to_program(program), signature, options)
-    specialize = _Specializer(EagerProgram.of(program), options)
+    tracer = Tracer(EagerProgram.of(program), dynamic)
+
+    def specialize(call: Signature) -> Variant:
+        trace = tracer(call)
+        return Variant.compile(trace.program, call, trace.outputs, options)
+
     return CompiledModel([specialize(signature)], specialize)
 
 
@@ -55,12 +64,19 @@ def load(path: PathName, *, toolchain: PathName | None = None) -> CompiledModel:
     return CompiledModel([Variant.load(variant, chosen) for variant in stored])
 
 
-def to_program(program: Any, /, *inputs: Any, kwargs: Mapping[str, Any] | None = None) -> Program:
+def to_program(
+    program: Any,
+    /,
+    *inputs: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic: Axes | None = None,
+) -> Program:
     """The oneflow dialect for anything that `compile` takes."""
     if _is_stored(program):
+        refuse_dynamic(dynamic)
         return program if isinstance(program, Program) else read_stored(Path(program))
     signature = Arguments.of(inputs, kwargs).signature
-    return trace(EagerProgram.of(program), signature.structure, signature.types).program
+    return traced(EagerProgram.of(program), signature, dynamic).program
 
 
 def _is_stored(program: object) -> bool:
@@ -68,10 +84,10 @@ def _is_stored(program: object) -> bool:
 
 
 def _compile_stored(program: Program, examples: Signature, options: Options) -> CompiledModel:
-    if not all(x.is_static for x in (*program.input_types, *program.output_types)):
-        raise Error("the program has dynamic sizes, which cannot be compiled yet")
+    if not all(x.has_known_sizes for x in program.listing().types.values()):
+        raise Error('each dynamic size needs a formula to be compiled, as in tensor<?xf32, ["n"]>')
     signature = Signature.positional(program.input_types)
-    if examples.types and examples != signature:
+    if examples.types and not signature.admits(examples):
         check_count_and_dtypes(examples.types, signature.types)
         raise Error(f"the program takes {signature}, not {examples}")
     program.check_weights()
@@ -81,20 +97,3 @@ def _compile_stored(program: Program, examples: Signature, options: Options) -> 
     outputs = TENSOR if count == 1 else Structure("tuple", (TENSOR,) * count)
     program = Program(replace(program.listing(), name="main"))
     return CompiledModel([Variant.compile(program, signature, outputs, options)])
-
-
-class _Specializer:
-    """Compiles variants of one program, all with the weights that the first one saw."""
-
-    def __init__(self, eager: EagerProgram, options: Options) -> None:
-        self._eager = eager
-        self._options = options
-        self._weights: dict[object, Array] = {}
-
-    def __call__(self, signature: Signature) -> Variant:
-        traced = trace(self._eager, signature.structure, signature.types)
-        weights = traced.program.weights
-        for name, tensor_type in traced.program.variables().items():
-            if name in traced.module_weights:
-                weights[name] = self._weights.setdefault((name, tensor_type), weights[name])
-        return Variant.compile(traced.program, signature, traced.outputs, self._options)

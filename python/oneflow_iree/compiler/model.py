@@ -29,7 +29,7 @@ class CompiledModel:
 
     @property
     def input_types(self) -> tuple[TensorType, ...]:
-        """The types of the example inputs, flattened."""
+        """The types of the example inputs, flattened, and with their dynamic sizes named."""
         return self._first.signature.types
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -56,7 +56,7 @@ class CompiledModel:
             write_bundle(path, [variant.stored for variant in list(self._variants.values())])
 
     def _variant_for(self, signature: Signature) -> Variant:
-        if variant := self._variants.get(signature):
+        if variant := self._compiled_for(signature):
             return variant
         check_count_and_dtypes(signature.types, self.input_types)
         if self._specialize is None:
@@ -66,9 +66,15 @@ class CompiledModel:
                 "OneFlow program can compile itself again for other inputs"
             )
         with self._lock:
-            if signature not in self._variants:
-                self._variants[signature] = self._specialize(signature)
-            return self._variants[signature]
+            variant = self._compiled_for(signature) or self._specialize(signature)
+            return self._variants.setdefault(variant.signature, variant)
+
+    def _compiled_for(self, signature: Signature) -> Variant | None:
+        if variant := self._variants.get(signature):
+            return variant
+        return next(
+            (x for x in list(self._variants.values()) if x.signature.admits(signature)), None
+        )
 
 
 def check_count_and_dtypes(given: Sequence[TensorType], expected: Sequence[TensorType]) -> None:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Signature
+from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.nesting import Structure
-from oneflow_iree.passes import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
+from oneflow_iree.passes import CPU_PIPELINE, FUSIONS, PORTABLE_PIPELINE, run_passes
 from oneflow_iree.runtime import load_executable
 from oneflow_iree.runtime.bundle import Binary, StoredVariant
 from oneflow_iree.target import host_target
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import Toolchain, cache, compile_module
 
 STAGES = ("oneflow", "optimized", "linalg")
@@ -25,9 +26,18 @@ STAGES = ("oneflow", "optimized", "linalg")
 class Options:
     toolchain: Toolchain
     optimize: bool
+    disable: Collection[str] = ()
+    """The fusions that are turned off."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.disable, str) or not isinstance(self.disable, Collection):
+            raise Error(f"disable takes a list of names, not {self.disable!r}")
+        if unknown := [name for name in self.disable if name not in FUSIONS]:
+            raise Error(f"there is no fusion {unknown[0]!r}; choose among {', '.join(FUSIONS)}")
 
     def portable(self, program: Program) -> Program:
-        return run_passes(program, PORTABLE_PIPELINE) if self.optimize else program
+        names = [name for name in PORTABLE_PIPELINE if name not in self.disable]
+        return run_passes(program, names) if self.optimize else program
 
     def for_target(self, portable: Program) -> Program:
         return run_passes(portable, CPU_PIPELINE) if self.optimize else portable
@@ -49,7 +59,8 @@ class Variant:
         original_text: str,
         binary: Binary | None = None,
     ) -> None:
-        self.signature = signature
+        self.signature = Signature(signature.structure, portable.input_types)
+        self._options = options
         self.outputs = outputs
         self._output_types = portable.output_types
         with progress.step("Lowering to linalg"):
@@ -68,6 +79,9 @@ class Variant:
             portable, signature.structure, outputs, options.optimize, binary
         )
         self._executable = load_executable(binary.module, lowered.parameters, toolchain)
+        is_dynamic = not all(tensor_type.is_static for tensor_type in portable.input_types)
+        self._rules = SizeRules(portable, lowered.conditions) if is_dynamic else None
+        self._static: Variant | None = None
 
     @classmethod
     def compile(
@@ -85,7 +99,22 @@ class Variant:
         return cls(program, signature, stored.outputs, options, program.text(), stored.binary)
 
     def call(self, arrays: Sequence[Array]) -> list[Array]:
-        return self._executable.call(self.stored.program.name, arrays, self._output_types)
+        output_types: Sequence[TensorType] = self._output_types
+        if self._rules:
+            sizes = self._rules.sizes_of([TensorType.of(array) for array in arrays])
+            if self._rules.empties_a_tensor(sizes):
+                return self._static_variant(sizes).call(arrays)
+            output_types = [tensor_type.at(sizes) for tensor_type in output_types]
+        return self._executable.call(self.stored.program.name, arrays, output_types)
+
+    def _static_variant(self, sizes: Mapping[str, int]) -> Variant:
+        """IREE has no tensors without elements. A static program leaves those out."""
+        variant, types = self._static, tuple(x.at(sizes) for x in self.signature.types)
+        if variant is None or variant.signature.types != types:
+            program = self.stored.program.at(sizes)
+            variant = Variant(program, self.signature, self.outputs, self._options, "")
+            self._static = variant
+        return variant
 
     def mlir(self, stage: str) -> str:
         if stage not in STAGES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -10,7 +11,8 @@ import numpy as np
 from iree.compiler import ir
 
 from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array, TensorType, element_type
+from oneflow_iree.formulas import Extent, Formula, parse_extent
+from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType, element_type
 
 Attributes: TypeAlias = dict[str, Any]
 
@@ -22,6 +24,7 @@ class AttributeKind:
     description: str
     convert: Callable[[Any], Any]
     default: object = None
+    takes_formulas: bool = False
 
     def read(self, name: str, given: Mapping[str, Any]) -> Any:
         if name not in given and self.default is None:
@@ -43,6 +46,18 @@ def _integer(value: Any) -> int | None:
 
 def _float(value: Any) -> float | None:
     return float(value) if isinstance(value, float) or _integer(value) is not None else None
+
+
+def _or_formula(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        if isinstance(value, str):
+            try:
+                value = parse_extent(value)
+            except Error:
+                return None
+        return value if isinstance(value, Formula) else convert(value)
+
+    return read
 
 
 def _list_of(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -75,6 +90,9 @@ STRING = AttributeKind("a string", lambda value: value if isinstance(value, str)
 INTS = AttributeKind("a list of integers", _list_of(_integer))
 POSITIVE_INTS = AttributeKind("a list of positive integers", _list_of(_at_least(1)))
 FLOATS = AttributeKind("a list of floats", _list_of(_float))
+SIZE = AttributeKind("an integer", _or_formula(_integer), takes_formulas=True)
+SIZES = AttributeKind("a list of integers", _list_of(SIZE.convert), takes_formulas=True)
+FLOAT_OR_SIZE = AttributeKind("a float", _or_formula(_float), takes_formulas=True)
 DTYPE = AttributeKind("an element type", _dtype)
 DATA_FORMAT = one_of("channels_first", "channels_last")
 
@@ -87,15 +105,48 @@ def declared_kind(declaration: object) -> AttributeKind:
     return _KIND_OF_DEFAULT[type(declaration)].defaulting_to(declaration)
 
 
+def attribute_items(attributes: Attributes) -> list[Any]:
+    """The values, with those in lists taken out."""
+    return [
+        x for value in attributes.values() for x in (value if type(value) is tuple else [value])
+    ]
+
+
+def map_attributes(function: Callable[[Any], Any], attributes: Attributes) -> Attributes:
+    """Apply `function` to each of `attribute_items`."""
+    return {
+        name: tuple(map(function, value)) if type(value) is tuple else function(value)
+        for name, value in attributes.items()
+    }
+
+
 def to_mlir_type(tensor_type: TensorType) -> ir.Type:
-    return ir.Type.parse(f"tensor<{tensor_type}>")
+    """Formulas are the type's encoding: `tensor<?x?x8xf32, ["batch", "seq"]>`."""
+    plain = TensorType(tensor_type.shape, tensor_type.dtype)
+    encoding = f", {to_mlir(tensor_type.formulas)}" if tensor_type.formulas else ""
+    return ir.Type.parse(f"tensor<{plain}{encoding}>")
 
 
 def from_mlir_type(mlir_type: ir.Type) -> TensorType:
     if not isinstance(mlir_type, ir.RankedTensorType):
         raise Error(f"the type {mlir_type} is not a ranked tensor")
     element = str(mlir_type.element_type).removeprefix("s")  # OneFlow spells int32 as si32
-    return TensorType(tuple(max(size, -1) for size in mlir_type.shape), element_type(element).dtype)
+    shape, dtype = tuple(max(x, DYNAMIC) for x in mlir_type.shape), element_type(element).dtype
+    if mlir_type.encoding is None:
+        return TensorType(shape, dtype)
+    texts = from_mlir(mlir_type.encoding)
+    formulas = tuple(map(_formula, map(str, texts))) if isinstance(texts, tuple) else ()
+    if len(formulas) != shape.count(DYNAMIC) or not formulas:
+        raise Error(f'the type {mlir_type} must list a formula for each ?, as in ["batch"]')
+    return TensorType(shape, dtype, formulas)
+
+
+@functools.lru_cache(maxsize=1024)
+def _formula(text: str) -> Formula:
+    extent: Extent = parse_extent(text)
+    if isinstance(extent, int):
+        raise Error(f"the size {text!r} is constant; write it in place of its ?")
+    return extent
 
 
 def to_mlir(value: Any) -> ir.Attribute:
@@ -106,8 +157,8 @@ def to_mlir(value: Any) -> ir.Attribute:
             return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
         case float():
             return ir.FloatAttr.get(ir.F64Type.get(), value)
-        case str():
-            return ir.StringAttr.get(value)
+        case str() | Formula():
+            return ir.StringAttr.get(str(value))
         case np.dtype():
             return ir.TypeAttr.get(ir.Type.parse(element_type(value).spelling))
         case np.ndarray():

@@ -44,6 +44,12 @@ class Value:
         uses = iter(self.mlir.uses)
         return next(uses, None) is not None and next(uses, None) is None
 
+    @property
+    def users(self) -> list[Op | None]:
+        """The op behind each use. None stands for the function's return."""
+        owners = (use.owner.operation for use in self.mlir.uses)
+        return [Op(owner) if owner.name.startswith(PREFIX) else None for owner in owners]
+
     def replace_with(self, other: Value) -> None:
         assert self.type == other.type, f"cannot replace {self.type} with {other.type}"
         self.mlir.replace_all_uses_with(other.mlir)
@@ -65,7 +71,9 @@ class Op:
     def attributes(self) -> Attributes:
         """Every attribute that the table declares."""
         stored = self.mlir.attributes
-        return {name: from_mlir(stored[name]) for name in self.spec.attributes}
+        values = {name: from_mlir(stored[name]) for name in self.spec.attributes}
+        sized = ((name, kind) for name, kind in self.spec.attributes.items() if kind.takes_formulas)
+        return values | {name: kind.convert(values[name]) for name, kind in sized}
 
     @property
     def source(self) -> Source:

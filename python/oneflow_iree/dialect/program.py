@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from iree.compiler import ir
@@ -11,7 +11,9 @@ from oneflow_iree.dialect.attributes import Attributes, to_mlir, to_mlir_type
 from oneflow_iree.dialect.graph import PREFIX, Op, Value
 from oneflow_iree.dialect.locations import to_location
 from oneflow_iree.dialect.records import Listing, OpRecord, checked
+from oneflow_iree.dialect.specialization import listing_at
 from oneflow_iree.errors import Error, Source
+from oneflow_iree.formulas import Formula
 from oneflow_iree.tensor_types import Array, TensorType
 
 
@@ -81,6 +83,15 @@ class Program:
     def variables(self) -> dict[str, TensorType]:
         ops = (op for op in self.ops() if op.name == "variable")
         return {op.attributes["op_name"]: op.result.type for op in ops}
+
+    def formulas(self) -> list[Formula]:
+        """Each dynamic size that a tensor of the program has."""
+        values = (*self.inputs, *(value for op in self.ops() for value in op.results))
+        return list(dict.fromkeys(size for value in values for size in value.type.formulas))
+
+    def at(self, sizes: Mapping[str, int]) -> Program:
+        """The static program, for a value of each name."""
+        return Program(listing_at(self.listing(), sizes))
 
     def check_weights(self) -> None:
         variables = self.variables()

@@ -50,6 +50,7 @@ class OpSpec:
     is_elementwise: bool
     is_predicate: bool
     check: Check | None
+    is_ours: bool
 
     def default_segments(self, count: int) -> tuple[int, ...]:
         """Share `count` operands out: spare ones go to the first ports that can take them."""
@@ -100,6 +101,7 @@ def define(
     ignored: str = "",
     elementwise: bool = False,
     predicate: bool = False,
+    ours: bool = False,
     check: Check | None = None,
     **attributes: object,
 ) -> None:
@@ -109,6 +111,7 @@ def define(
     attributes that do not change the result. An `elementwise` op broadcasts its operands and maps
     their elements, so passes may move a transpose across it. A `predicate` gives booleans.
     `check` sees the attributes and the names of the operands given, and returns why to refuse them.
+    An op that is `ours` is not OneFlow's: only a pass, or the recovery of sizes, makes it.
     """
     operands, results = (tuple(map(Port.parse, side.split())) for side in signature.split("->"))
     kinds = {name: declared_kind(declaration) for name, declaration in attributes.items()}
@@ -116,7 +119,7 @@ def define(
     for name in names.split():
         assert name not in OPS, f"{name} is defined twice"
         OPS[name] = OpSpec(
-            name, signature, operands, results, kinds, skipped, elementwise, predicate, check
+            name, signature, operands, results, kinds, skipped, elementwise, predicate, check, ours
         )
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
@@ -11,10 +12,17 @@ from oneflow_iree.dialect import Op, Program, Value
 from oneflow_iree.dialect.locations import diagnostics_of, to_location
 from oneflow_iree.dialect.program import new_context
 from oneflow_iree.errors import Diagnostic, Error
+from oneflow_iree.formulas import Condition
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
+from oneflow_iree.lowering.dynamic_sizes import (
+    as_declared,
+    sizes_of_function,
+    tie_sizes,
+    with_sizes,
+)
 from oneflow_iree.lowering.fusion_barriers import isolate_fusions
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
@@ -35,6 +43,8 @@ class Lowered:
 
     module: ir.Module
     parameters: dict[str, Array]
+    conditions: dict[Condition, Diagnostic] = field(default_factory=dict)
+    """What the dynamic sizes of a call must satisfy, and the error if they do not."""
 
     def text(self, locations: bool = False) -> str:
         return str(self.module.operation.get_asm(enable_debug_info=locations, use_local_scope=True))
@@ -44,7 +54,12 @@ def lower(programs: Sequence[Program], capabilities: Capabilities) -> Lowered:
     with new_context(), ir.Location.unknown():
         lowered = Lowered(ir.Module.create(), {})
         for program in programs:
-            _FunctionLowering(program, lowered, capabilities).run()
+            block = _FunctionLowering(program, lowered).run()
+            _erase_unused_results(block)
+            isolate_products(block)
+            isolate_fusions(block)
+            avoid_faults(block, capabilities)
+            tie_sizes(block)
         try:
             lowered.module.operation.verify()
         except ir.MLIRError as error:
@@ -55,11 +70,18 @@ def lower(programs: Sequence[Program], capabilities: Capabilities) -> Lowered:
     return lowered
 
 
+def size_conditions(program: Program) -> dict[Condition, Diagnostic]:
+    """`Lowered.conditions`, which are the same for every toolchain."""
+    with new_context(), ir.Location.unknown():
+        lowered = Lowered(ir.Module.create(), {})
+        _FunctionLowering(program, lowered).run()
+    return lowered.conditions
+
+
 class _FunctionLowering:
-    def __init__(self, program: Program, lowered: Lowered, capabilities: Capabilities) -> None:
+    def __init__(self, program: Program, lowered: Lowered) -> None:
         self._program = program
         self._lowered = lowered
-        self._capabilities = capabilities
         self._tensors: dict[Value, Tensor] = {}
         self._globals: dict[str, str] = {}
         inputs, outputs = (
@@ -75,16 +97,9 @@ class _FunctionLowering:
             )
         self._block = self._function.regions[0].blocks.append(*inputs)
 
-    def run(self) -> None:
+    def run(self) -> ir.Block:
         problems: dict[str, Diagnostic] = {}
-        with ir.InsertionPoint(self._block):
-            arguments = iter(self._block.arguments)
-            for value in self._program.inputs:
-                is_empty = value.type.is_empty
-                tensor = (
-                    _placeholder(value.type) if is_empty else Tensor.of(next(arguments), value.type)
-                )
-                self._tensors[value] = tensor
+        with ir.InsertionPoint(self._block), self._taking_inputs():
             for op in self._program.ops():
                 with to_location(op.source):
                     try:
@@ -98,28 +113,39 @@ class _FunctionLowering:
             create("func.return", [self._tensors[value].mlir for value in outputs])
         if problems:
             raise Error(problems.values())
-        _erase_unused_results(self._block)
-        isolate_products(self._block)
-        isolate_fusions(self._block)
-        avoid_faults(self._block, self._capabilities)
+        return self._block
+
+    @contextmanager
+    def _taking_inputs(self) -> Iterator[None]:
+        passed = [value for value in self._program.inputs if not value.type.is_empty]
+        arguments = dict(zip(passed, self._block.arguments, strict=True))
+        with sizes_of_function(self._program, arguments) as table:
+            for value in self._program.inputs:
+                self._tensors[value] = (
+                    Tensor.of(arguments[value], value.type)
+                    if value in arguments
+                    else _placeholder(value.type)
+                )
+            yield
+        self._lowered.conditions.update(table.conditions)
 
     def _lower(self, op: Op) -> None:
         results = op.results
-        if all(result.type.is_empty for result in results):
+        if results and all(result.type.is_empty for result in results):
             self._tensors.update((result, _placeholder(result.type)) for result in results)
         elif op.name == "variable":
             self._tensors[op.result] = self._load_weight(op.attributes["op_name"], op.result.type)
         else:
             types = tuple(result.type for result in results)
             is_used = tuple(result.is_used for result in results)
-            context = Context(op.attributes, types, is_used, self._capabilities)
+            context = Context(with_sizes(op.attributes), types, is_used)
             lowered = RULES[op.name](self._operands_of(op), context)
             tensors = [lowered] if isinstance(lowered, Tensor) else lowered
             if len(tensors) < len(results):
                 raise Error(f"gives {len(tensors)} results here, not {len(results)}")
             for result, tensor in zip(results, tensors, strict=False):
                 if tensor is not None:
-                    self._tensors[result] = _as_declared(tensor, result.type)
+                    self._tensors[result] = as_declared(tensor, result.type)
 
     def _operands_of(self, op: Op) -> list[Operand]:
         groups = [[self._tensors[x] for x in values] for values in op.named_operands.values()]
@@ -162,10 +188,3 @@ def _placeholder(tensor_type: TensorType) -> Tensor:
     """Stands for a tensor that has no elements, or for the result of a refused op."""
     shape = [index_constant(0) if size == DYNAMIC else size for size in tensor_type.shape]
     return empty(shape, tensor_type.dtype)
-
-
-def _as_declared(tensor: Tensor, declared: TensorType) -> Tensor:
-    """Rules work out their own result types, which checks the types that the program declares."""
-    if tensor.type != declared:
-        raise Error(f"gives {tensor.type}, but its result is declared as {declared}")
-    return tensor

@@ -11,7 +11,6 @@ from oneflow_iree.dialect import OPS
 from oneflow_iree.dialect.attributes import Attributes
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise
 from oneflow_iree.tensor_types import TensorType
-from oneflow_iree.toolchain import Capabilities
 
 Operand: TypeAlias = "Tensor | list[Tensor] | None"
 Results: TypeAlias = "Tensor | Sequence[Tensor | None]"
@@ -27,7 +26,6 @@ class Context:
     result_types: tuple[TensorType, ...]
     is_used: tuple[bool, ...]
     """A rule may give None for a result that nothing uses."""
-    capabilities: Capabilities
 
 
 RULES: dict[str, Callable[[Sequence[Operand], Context], Results]] = {}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from oneflow_iree.dialect import Program
+from oneflow_iree.passes import attention
 from oneflow_iree.passes.channels_last import use_channels_last
 from oneflow_iree.passes.conv_to_matmul import convolve_by_matmul
 from oneflow_iree.passes.cse import merge_common_subexpressions
@@ -13,10 +14,14 @@ from oneflow_iree.passes.dce import remove_dead_code
 from oneflow_iree.passes.fold_batch_norm import fold_batch_norm
 from oneflow_iree.passes.fold_constants import fold_constants
 from oneflow_iree.passes.fold_pad import fold_pad
+from oneflow_iree.passes.fuse_gather_scatter import fuse_gather_scatter
 from oneflow_iree.passes.simplify_casts import simplify_casts
 from oneflow_iree.passes.simplify_transposes import simplify_transposes
 
 Pass: TypeAlias = Callable[[Program], None]
+
+FUSIONS: dict[str, Pass] = {**attention.FUSIONS, "fuse-gather-scatter": fuse_gather_scatter}
+"""In the order in which they run. A user can turn each off."""
 
 PASSES: dict[str, Pass] = {
     "dce": remove_dead_code,
@@ -26,13 +31,20 @@ PASSES: dict[str, Pass] = {
     "simplify-transposes": simplify_transposes,
     "fold-batch-norm": fold_batch_norm,
     "fold-pad": fold_pad,
+    **FUSIONS,
     "channels-last": use_channels_last,
     "conv-to-matmul": convolve_by_matmul,
 }
 
-PORTABLE_PIPELINE = (
+CLEANUP_PIPELINE = (
     *("simplify-casts", "simplify-transposes", "cse", "fold-constants", "dce"),
     *("fold-pad", "fold-batch-norm", "fold-constants", "dce"),
+)
+
+PORTABLE_PIPELINE = (
+    *CLEANUP_PIPELINE,
+    *(name for fusion in FUSIONS for name in (fusion, "dce")),
+    *("fold-constants", "dce"),
 )
 """Good for any target. A bundle stores the program as it is after these."""
 

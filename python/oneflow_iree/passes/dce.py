@@ -6,7 +6,7 @@ from oneflow_iree.dialect import Program
 def remove_dead_code(program: Program) -> None:
     """Remove ops whose results are unused, and the weights that only they used."""
     for op in reversed(program.ops()):
-        if not op.is_used:
+        if op.results and not op.is_used:
             op.erase()
     used = program.variables()
     program.weights = {name: value for name, value in program.weights.items() if name in used}

@@ -12,7 +12,9 @@ from collections.abc import Callable
 import numpy as np
 
 from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.dialect.attributes import attribute_items
 from oneflow_iree.dialect.ops.arithmetic import scalar_operand
+from oneflow_iree.formulas import Formula
 from oneflow_iree.passes.rewriter import Rewriter
 from oneflow_iree.tensor_types import FLOAT32, FLOAT64, Array
 
@@ -92,6 +94,10 @@ def fold_constants(program: Program) -> None:
 
 
 def _fold_for(op: Op) -> Fold | None:
+    if any(isinstance(x, Formula) for x in attribute_items(op.attributes)):
+        return None
+    if not all(value.type.is_static for value in (*op.operands, *op.results)):
+        return None
     if op.name in _ARITHMETIC and op.result.type.dtype in (FLOAT32, FLOAT64):
         return _ARITHMETIC[op.name]
     return _MOVES.get(op.name)

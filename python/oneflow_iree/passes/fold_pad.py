@@ -28,4 +28,5 @@ def fold_pad(program: Program) -> None:
 def _adds_zeros_evenly(pad: Op) -> bool:
     before, after = pad.attributes["padding_before"], pad.attributes["padding_after"]
     fills = (pad.attributes[f"{kind}_constant_value"] for kind in ("floating", "integral"))
-    return bool(before == after and min(before) >= 0 and not any(fills))
+    is_static = all(isinstance(amount, int) for amount in before)
+    return bool(is_static and before == after and min(before) >= 0 and not any(fills))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.formulas import Extent
 from oneflow_iree.tensor_types import TensorType
 
 
@@ -33,8 +34,8 @@ class Rewriter:
         result = permuted(x.type, permutation)
         return self.add("transpose", [x], result, perm=tuple(permutation))
 
-    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        if tuple(shape) == x.type.shape:
+    def reshape(self, x: Value, shape: Sequence[Extent]) -> Value:
+        if tuple(shape) == x.type.sizes:
             return x
         return self.add("reshape", [x], x.type.with_shape(*shape), shape=tuple(shape))
 
@@ -46,7 +47,7 @@ class Rewriter:
 
 
 def permuted(tensor_type: TensorType, permutation: Sequence[int]) -> TensorType:
-    return tensor_type.with_shape(*(tensor_type.shape[axis] for axis in permutation))
+    return tensor_type.with_shape(*(tensor_type.sizes[axis] for axis in permutation))
 
 
 def is_constant(value: Value) -> bool:

@@ -11,7 +11,7 @@ def simplify_transposes(program: Program) -> None:
     for op in program.ops():
         if op.name == "transpose":
             _simplify_transpose(Rewriter(program, op))
-        elif op.name in _RESHAPES and op.result.type.is_static:
+        elif op.name in _RESHAPES and op.result.type.has_known_sizes:
             source = op.operands[0]
             if source.produced_by(*_RESHAPES) or source.type == op.result.type:
                 _replace_with_reshape(Rewriter(program, op), source)
@@ -25,7 +25,7 @@ def _simplify_transpose(rewriter: Rewriter) -> None:
     moved = [axis for axis in permutation if source.type.shape[axis] != 1]
     if permutation == sorted(permutation):
         rewriter.replace(source)
-    elif moved == sorted(moved) and source.type.is_static:
+    elif moved == sorted(moved) and source.type.has_known_sizes:
         _replace_with_reshape(rewriter, source)
     elif inner:
         rewriter.replace(rewriter.transpose(source, permutation))
@@ -34,4 +34,4 @@ def _simplify_transpose(rewriter: Rewriter) -> None:
 def _replace_with_reshape(rewriter: Rewriter, source: Value) -> None:
     if inner := source.produced_by(*_RESHAPES):
         source = inner.operands[0]
-    rewriter.replace(rewriter.reshape(source, rewriter.op.result.type.shape))
+    rewriter.replace(rewriter.reshape(source, rewriter.op.result.type.sizes))

@@ -5,15 +5,15 @@ from typing import Any
 from oneflow_iree.dialect.ops.arithmetic import SCALAR_OPERAND
 from oneflow_iree.dialect.spec import define
 
-_RELATIONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+RELATION_NAMES = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _CONNECTIVES = ("and", "or", "xor")
 _PREDICATE: dict[str, Any] = {"elementwise": True, "predicate": True}
 
-for name in _RELATIONS:
+for name in RELATION_NAMES:
     define(f"broadcast_{name}", "x y -> z", **_PREDICATE)
 for name in _CONNECTIVES:
     define(f"broadcast_logical_{name}", "x y -> z", **_PREDICATE)
-for name in (*_RELATIONS, *_CONNECTIVES):
+for name in (*RELATION_NAMES, *_CONNECTIVES):
     define(f"scalar_logical_{name}", "in -> out", **_PREDICATE, **SCALAR_OPERAND)
 define(
     "broadcast_isclose_eq_nan broadcast_isclose_neq_nan",

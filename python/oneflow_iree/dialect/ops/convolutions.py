@@ -25,4 +25,4 @@ define(
 )
 
 # Ours, not OneFlow's: [batch, *size, channels] -> [batch, *output size, *kernel_size, channels].
-define("im2col", "in -> out", **WINDOW)
+define("im2col", "in -> out", ours=True, **WINDOW)

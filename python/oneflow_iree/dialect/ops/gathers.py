@@ -1,6 +1,6 @@
 """Ops that read at indices that come from data."""
 
-from oneflow_iree.dialect.attributes import DTYPE, INT
+from oneflow_iree.dialect.attributes import DTYPE, INT, SIZE
 from oneflow_iree.dialect.spec import define
 
 define("gather", "in indices -> out", axis=INT)
@@ -11,7 +11,7 @@ define("gather_nd", "params indices -> out")
 define(
     "one_hot",
     "indices -> out",
-    depth=INT,
+    depth=SIZE,
     dtype=DTYPE,
     floating_on_value=0.0,
     floating_off_value=0.0,

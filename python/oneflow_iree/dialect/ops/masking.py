@@ -1,6 +1,6 @@
 """Ops that choose each element by a condition."""
 
-from oneflow_iree.dialect.attributes import Attributes
+from oneflow_iree.dialect.attributes import SIZE, Attributes
 from oneflow_iree.dialect.spec import define
 
 _ZERO_OF_KIND = {"int": 0, "float": 0.0, "bool": False}
@@ -31,9 +31,9 @@ define("masked_fill", "x mask -> out", elementwise=True, **_scalar_attributes())
 define(
     "tril",
     "in -> out",
-    diagonal=0,
+    diagonal=SIZE.defaulting_to(0),
     is_floating_fill_value=False,
     floating_fill_value=0.0,
     integer_fill_value=0,
 )
-define("triu", "in -> out", diagonal=0)
+define("triu", "in -> out", diagonal=SIZE.defaulting_to(0))

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from oneflow_iree.dialect.attributes import DATA_FORMAT
+from oneflow_iree.dialect.attributes import DATA_FORMAT, SIZES
 from oneflow_iree.dialect.spec import define
 
 # An `output_size`, where there is one, overrides the scales.
-_SIZE: dict[str, Any] = {"output_size": (), "data_format": DATA_FORMAT}
+_SIZE: dict[str, Any] = {"output_size": SIZES.defaulting_to(()), "data_format": DATA_FORMAT}
 _1D: dict[str, Any] = {"scale_factor": 0.0, **_SIZE}
 _2D: dict[str, Any] = {"height_scale": 0.0, "width_scale": 0.0, **_SIZE}
 _3D: dict[str, Any] = {"depth_scale": 0.0, **_2D}

@@ -10,6 +10,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
 from oneflow_iree.tensor_types import INT64
 
@@ -24,7 +25,7 @@ def require_in_range(
     for index in indices:
         if index.dtype.kind not in "iu":
             raise Error(f"needs integer indices, not {index.dtype}")
-    described = " x ".join(str(size) if isinstance(size, int) else "?" for size in sizes)
+    described = " x ".join("?" if extent_of(size) is None else str(size) for size in sizes)
     problem = f"an index is out of range for the size {described}"
     if 0 in sizes and not indices[0].type.is_empty:
         raise Error(f"cannot run, since {problem}")

@@ -18,7 +18,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.origins import isolated_if_constant, isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, empty
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, differ, empty
 from oneflow_iree.tensor_types import FLOAT16, FLOAT32, INT64, DType
 
 _COUNTING = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
@@ -72,7 +72,7 @@ class Read:
             raise Error(f"needs a tensor of rank {len(indices)}, not {tensor.type}")
         for index, size in zip(indices, tensor.shape, strict=True):
             expected = index.size if isinstance(index, Loop) else size
-            if isinstance(size, int) and isinstance(expected, int) and size != expected:
+            if differ(size, expected):
                 raise Error(f"needs the size {expected} where {tensor.type} has {size}")
         self.tensor = tensor
         self.indices = [Index({}, i) if isinstance(i, int) else i for i in indices]

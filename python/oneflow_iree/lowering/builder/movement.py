@@ -14,13 +14,17 @@ from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.loops import Read, loops, tabulate
 from oneflow_iree.lowering.builder.origins import isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
+from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
     as_index,
+    differ,
     empty,
+    exceeds,
     full,
     mlir_type,
+    product,
     split_sizes,
     type_of,
 )
@@ -34,7 +38,8 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         return x
     if x.reshaped_from is not None and shape == x.reshaped_from.shape:
         return x.reshaped_from
-    if x.type.is_static and result_type.is_static and x.type.size != result_type.size:
+    are_known = x.type.has_known_sizes and result_type.has_known_sizes
+    if are_known and differ(product(x.shape), product(shape)):
         raise Error(f"cannot reshape {x.type} to {result_type}")
     if result_type.is_empty:
         return empty(shape, x.dtype)
@@ -51,8 +56,8 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
             reassociation=groups,
             static_output_shape=sizes,
         )
-    elif x.type.is_static and result_type.is_static:
-        return reshape(reshape(x, _coarsest_common_shape(x.type.shape, result_type.shape)), shape)
+    elif are_known and (common := _common_shape(x.shape, shape)) is not None:
+        return reshape(reshape(x, common), shape)
     else:
         vector = ir.RankedTensorType.get([len(shape)], ir.IndexType.get())
         target = emit("tensor.from_elements", [as_index(size).mlir for size in shape], vector)
@@ -67,13 +72,14 @@ def _merged_axes(fine: Sequence[Size], coarse: Sequence[Size]) -> ir.Attribute |
     groups: list[list[int]] = []
     axis = 0
     for wanted in coarse:
-        start, merged = axis, 1
+        start = axis
+        merged: Size = 1
         while axis < len(fine) and (axis == start or merged != wanted):
             size = fine[axis]
             axis += 1
             if size is wanted and merged == 1:
                 break
-            if not isinstance(size, int):
+            if extent_of(size) is None:
                 return None
             merged *= size
         else:
@@ -87,10 +93,12 @@ def _merged_axes(fine: Sequence[Size], coarse: Sequence[Size]) -> ir.Attribute |
     return to_mlir(groups)
 
 
-def _coarsest_common_shape(first: Sequence[int], second: Sequence[int]) -> list[int]:
+def _common_shape(first: Sequence[Size], second: Sequence[Size]) -> list[Size] | None:
     """The shape with the most axes that both shapes merge into, which IREE can fuse through."""
-    first_cuts, second_cuts = (set(accumulate(shape, mul)) for shape in (first, second))
-    cuts = sorted(first_cuts & second_cuts | {1})
+    first_cuts, second_cuts = ([1, *accumulate(shape, mul)] for shape in (first, second))
+    if first_cuts[-1] != second_cuts[-1]:
+        return None
+    cuts = dict.fromkeys(cut for cut in first_cuts if cut in second_cuts)
     return [after // before for before, after in pairwise(cuts)]
 
 
@@ -176,7 +184,8 @@ def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], fill: float) -
 def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:
     first = inputs[0]
     others = {(x.type.shape[:axis], x.type.shape[axis + 1 :], x.dtype) for x in inputs}
-    if len(others) > 1:
+    pairs = (pair for x in inputs for pair in enumerate(zip(x.shape, first.shape, strict=False)))
+    if len(others) > 1 or any(i != axis and differ(*sizes) for i, sizes in pairs):
         raise Error(f"cannot join {', '.join(str(x.type) for x in inputs)} along axis {axis}")
     starts: list[Size] = [0, *accumulate((x.shape[axis] for x in inputs), _plus)]
     result = empty([*first.shape[:axis], starts[-1], *first.shape[axis + 1 :]], first.dtype)
@@ -209,4 +218,7 @@ def _plus(size: Size, amount: Size) -> Size:
 
 
 def _negative_part(amount: Size) -> int:
-    return max(-amount, 0) if isinstance(amount, int) else 0
+    if isinstance(amount, int):
+        return max(-amount, 0)
+    exceeds(0, amount)  # refuses a call that would remove elements
+    return 0

@@ -6,7 +6,6 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from iree.compiler import ir
 
@@ -14,9 +13,9 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.origins import pack_sparse_slices
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, index_constant, storage_type
+from oneflow_iree.lowering.builder.sizes import Size as Size
+from oneflow_iree.lowering.builder.sizes import can_hold, extent_of, size_of
 from oneflow_iree.tensor_types import DYNAMIC, INT64, DType, TensorType
-
-Size: TypeAlias = "int | Scalar"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +29,10 @@ class Tensor:
 
     @classmethod
     def of(cls, value: ir.Value, tensor_type: TensorType) -> Tensor:
-        """Wrap a value whose dynamic sizes must be asked of the value itself."""
-
-        def size(axis: int) -> Size:
-            if tensor_type.shape[axis] != DYNAMIC:
-                return tensor_type.shape[axis]
-            operands = [value, index_constant(axis).mlir]
-            return Scalar(emit("tensor.dim", operands, ir.IndexType.get()), INT64)
-
-        return cls(value, tuple(map(size, range(tensor_type.rank))), tensor_type.dtype)
+        """Wrap a value. Dynamic sizes that have no formula are asked of the value itself."""
+        sizes = enumerate(tensor_type.sizes)
+        shape = (dimension(value, axis) if x == DYNAMIC else size_of(x) for axis, x in sizes)
+        return cls(value, tuple(shape), tensor_type.dtype)
 
     @property
     def rank(self) -> int:
@@ -56,8 +50,13 @@ class Tensor:
         return Scalar.load(element, self.dtype)
 
 
+def dimension(value: ir.Value, axis: int) -> Scalar:
+    return Scalar(emit("tensor.dim", [value, index_constant(axis).mlir], ir.IndexType.get()), INT64)
+
+
 def type_of(shape: Sequence[Size], dtype: DType) -> TensorType:
-    return TensorType(tuple(size if isinstance(size, int) else DYNAMIC for size in shape), dtype)
+    extents = map(extent_of, shape)
+    return TensorType.sized((DYNAMIC if x is None else x for x in extents), dtype)
 
 
 def mlir_type(tensor_type: TensorType) -> ir.Type:
@@ -81,8 +80,13 @@ def static(size: Size) -> int:
 
 
 def exceeds(size: Size, limit: Size) -> bool:
-    """Whether `size` is known to be over `limit`."""
-    return isinstance(size, int) and isinstance(limit, int) and size > limit
+    """Whether `size` is known to be over `limit`. If only a call can tell, that call is refused."""
+    return not can_hold(size, "<=", limit)
+
+
+def differ(first: Size, second: Size) -> bool:
+    """Whether the sizes are known to differ. If only a call can tell, that call is refused."""
+    return first != second and not can_hold(first, "==", second)
 
 
 def product(sizes: Iterable[Size]) -> Size:

@@ -5,22 +5,25 @@ import math
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Scalar,
+    Size,
     Tensor,
     broadcast_to,
     cast,
     from_indices,
     full,
     reshape,
+    size_as,
+    static,
     working_dtype,
 )
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import DType
+from oneflow_iree.tensor_types import INT64, DType
 
 
 @lowers("constant")
 def constant(
     *,
-    shape: tuple[int, ...],
+    shape: tuple[Size, ...],
     dtype: DType,
     is_floating_value: bool,
     floating_value: float,
@@ -30,12 +33,12 @@ def constant(
 
 
 @lowers("tensor_constant")
-def tensor_constant(value: Tensor, *, shape: tuple[int, ...], dtype: DType) -> Tensor:
+def tensor_constant(value: Tensor, *, shape: tuple[Size, ...], dtype: DType) -> Tensor:
     return broadcast_to(cast(reshape(value, []), dtype), shape)
 
 
 @lowers("empty")
-def empty(*, shape: tuple[int, ...], dtype: DType) -> Tensor:
+def empty(*, shape: tuple[Size, ...], dtype: DType) -> Tensor:
     """Zeros, so that no call shows what an earlier one left in memory."""
     return full(shape, 0, dtype)
 
@@ -53,7 +56,7 @@ def fill_tensor(x: Tensor, value: Tensor) -> Tensor:
 
 
 @lowers("eye")
-def eye(*, rows: int, cols: int, dtype: DType) -> Tensor:
+def eye(*, rows: Size, cols: Size, dtype: DType) -> Tensor:
     return from_indices([rows, cols], Scalar.equals, dtype)
 
 
@@ -61,11 +64,11 @@ def eye(*, rows: int, cols: int, dtype: DType) -> Tensor:
 def arange(
     *,
     dtype: DType,
-    integer_start: int,
-    integer_limit: int,
+    integer_start: Size,
+    integer_limit: Size,
     integer_delta: int,
-    float_start: float,
-    float_limit: float,
+    float_start: float | Scalar,
+    float_limit: float | Scalar,
     float_delta: float,
 ) -> Tensor:
     floats, integers = (
@@ -73,8 +76,27 @@ def arange(
         (integer_start, integer_limit, integer_delta),
     )
     start, limit, delta = integers if dtype.kind in "iu" else floats
+    if isinstance(start, Scalar) or isinstance(limit, Scalar):
+        return _dynamic_range(_whole(start), _whole(limit), _whole(delta), dtype)
     if delta == 0 or not math.isfinite(steps := (limit - start) / delta):
         raise Error(f"cannot count from {start} to {limit} in steps of {delta}")
     return from_indices(
         [math.ceil(steps)], lambda i: i.to(working_dtype(dtype)) * delta + start, dtype
     )
+
+
+def _dynamic_range(start: Size, limit: Size, delta: Size, dtype: DType) -> Tensor:
+    step = static(delta)
+    if step == 0:
+        raise Error("cannot count in steps of 0")
+    span = limit - start if step > 0 else start - limit
+    count = (span + abs(step) - 1) // abs(step)
+    return from_indices([count], lambda i: i.to(INT64) * step + size_as(start, INT64), dtype)
+
+
+def _whole(number: float | Scalar) -> Size:
+    if isinstance(number, Scalar):
+        return number
+    if not float(number).is_integer():
+        raise Error(f"needs whole numbers beside a dynamic bound, not {number}")
+    return int(number)

@@ -4,6 +4,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
+    Size,
     Tensor,
     axis_index,
     constant,
@@ -88,7 +89,7 @@ def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
 def one_hot(
     indices: Tensor,
     *,
-    depth: int,
+    depth: Size,
     dtype: DType,
     floating_on_value: float,
     floating_off_value: float,

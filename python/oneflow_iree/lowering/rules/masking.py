@@ -7,6 +7,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
+    Size,
     Tensor,
     constant,
     elementwise,
@@ -55,7 +56,7 @@ def _scalar(context: Context, prefix: str = "") -> float:
 def tril(
     x: Tensor,
     *,
-    diagonal: int,
+    diagonal: Size,
     is_floating_fill_value: bool,
     floating_fill_value: float,
     integer_fill_value: int,
@@ -65,7 +66,7 @@ def tril(
 
 
 @lowers("triu")
-def triu(x: Tensor, *, diagonal: int) -> Tensor:
+def triu(x: Tensor, *, diagonal: Size) -> Tensor:
     return _keep_diagonals(x, lambda offset: offset >= diagonal, 0)
 
 

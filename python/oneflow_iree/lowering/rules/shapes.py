@@ -7,6 +7,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
 from oneflow_iree.lowering.builder.movement import snapshot
+from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import exceeds, type_of
 from oneflow_iree.lowering.registry import lowers
 
@@ -17,7 +18,7 @@ def identity(x: Tensor) -> Tensor:
 
 
 @lowers("reshape")
-def reshape(x: Tensor, *, shape: tuple[int, ...]) -> Tensor:
+def reshape(x: Tensor, *, shape: tuple[Size, ...]) -> Tensor:
     if -1 not in shape:
         return builder.reshape(x, shape)
     if shape.count(-1) > 1 or 0 in shape:
@@ -66,10 +67,9 @@ def transpose(x: Tensor, *, perm: tuple[int, ...]) -> Tensor:
 
 @lowers("slice")
 def strided_slice(
-    x: Tensor, *, start: tuple[int, ...], stop: tuple[int, ...], step: tuple[int, ...]
+    x: Tensor, *, start: tuple[Size, ...], stop: tuple[Size, ...], step: tuple[int, ...]
 ) -> Tensor:
-    taken = _sliced_indices(x, start, stop, step)
-    return slice_axes(x, [indices.start for indices in taken], list(map(len, taken)), step)
+    return slice_axes(x, *_starts_and_counts(x, start, stop, step), step)
 
 
 @lowers("slice_update")
@@ -77,26 +77,39 @@ def slice_update(
     x: Tensor,
     update: Tensor,
     *,
-    start: tuple[int, ...],
-    stop: tuple[int, ...],
+    start: tuple[Size, ...],
+    stop: tuple[Size, ...],
     step: tuple[int, ...],
 ) -> Tensor:
-    taken = _sliced_indices(x, start, stop, step)
-    needed = type_of(list(map(len, taken)), x.dtype)
+    starts, counts = _starts_and_counts(x, start, stop, step)
+    needed = type_of(counts, x.dtype)
     if update.type != needed:
         raise Error(f"needs a value of the type {needed}, not {update.type}")
     if update.shape == x.shape:
         return update
-    return builder.update_slice(x, snapshot(update), [indices.start for indices in taken], step)
+    return builder.update_slice(x, snapshot(update), starts, step)
 
 
-def _sliced_indices(
-    x: Tensor, start: Sequence[int], stop: Sequence[int], step: Sequence[int]
-) -> list[range]:
+def _starts_and_counts(
+    x: Tensor, start: Sequence[Size], stop: Sequence[Size], step: Sequence[int]
+) -> tuple[list[Size], list[Size]]:
     if not len(start) == len(stop) == len(step) == x.rank or min(step, default=1) < 1:
         raise Error(f"needs a start, a stop and a positive step for each axis of {x.type}")
-    bounds = zip(x.shape, start, stop, step, strict=True)
-    return [range(static(size))[begin:end:stride] for size, begin, end, stride in bounds]
+    taken = list(map(_start_and_count, x.shape, start, stop, step))
+    return [begin for begin, _ in taken], [count for _, count in taken]
+
+
+def _start_and_count(size: Size, start: Size, stop: Size, step: int) -> tuple[Size, Size]:
+    if isinstance(size, int) and isinstance(start, int) and isinstance(stop, int):
+        indices = range(size)[start:stop:step]
+        return indices.start, len(indices)
+    if extent_of(size) is None:
+        static(size)
+    # A dynamic bound is not clamped as a static one is, so it must be inside the axis.
+    start, stop = (size + x if isinstance(x, int) and x < 0 else x for x in (start, stop))
+    if exceeds(0, start) or exceeds(start, stop) or exceeds(stop, size):
+        raise Error(f"cannot take the elements from {start} to {stop} of {size}")
+    return start, (stop - start + step - 1) // step
 
 
 @lowers("narrow")
@@ -133,8 +146,8 @@ def concat(inputs: list[Tensor], *, axis: int) -> Tensor:
 def pad(
     x: Tensor,
     *,
-    padding_before: tuple[int, ...],
-    padding_after: tuple[int, ...],
+    padding_before: tuple[Size, ...],
+    padding_after: tuple[Size, ...],
     floating_constant_value: float,
     integral_constant_value: int,
 ) -> Tensor:

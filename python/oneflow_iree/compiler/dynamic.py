@@ -1,0 +1,83 @@
+"""What `dynamic=` says: which axes of which inputs are dynamic, and their names."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from oneflow_iree.capture import EagerProgram, Trace, trace
+from oneflow_iree.capture.dynamic import trace_dynamic
+from oneflow_iree.compiler.arguments import Signature
+from oneflow_iree.compiler.call_sizes import named_sizes
+from oneflow_iree.errors import Error
+from oneflow_iree.formulas import Extent, Formula
+from oneflow_iree.tensor_types import Array, TensorType
+
+Axes: TypeAlias = Mapping[int, Mapping[int, str]] | Mapping[int | str, Mapping[int, str]]
+"""From a tensor's position among all the input tensors, or its keyword, to its axes' names."""
+
+
+class Tracer:
+    """Traces one program for any signature, always with the weights that the first trace saw."""
+
+    def __init__(self, eager: EagerProgram, dynamic: Axes | None) -> None:
+        self._eager = eager
+        self._dynamic = copy.deepcopy(dynamic)
+        self._weights: dict[object, Array] = {}
+
+    def __call__(self, signature: Signature) -> Trace:
+        found = traced(self._eager, signature, self._dynamic)
+        weights = found.program.weights
+        for name, tensor_type in found.program.variables().items():
+            if name in found.module_weights:
+                weights[name] = self._weights.setdefault((name, tensor_type), weights[name])
+        return found
+
+
+def traced(eager: EagerProgram, example: Signature, dynamic: Axes | None) -> Trace:
+    types = dynamic_types(example, {} if dynamic is None else dynamic)
+    sizes = named_sizes(types, example.types)
+    if not sizes:
+        return trace(eager, example.structure, example.types)
+    if empty := [name for name, size in sizes.items() if size == 0]:
+        raise Error(f"the example has {empty[0]}=0, and its dynamic sizes must be positive")
+    return trace_dynamic(eager, example.structure, types, sizes)
+
+
+def refuse_dynamic(dynamic: Axes | None) -> None:
+    if dynamic:
+        raise Error("a stored program's sizes are baked in; dynamic= needs its module or function")
+
+
+def dynamic_types(example: Signature, dynamic: Axes) -> list[TensorType]:
+    if not isinstance(dynamic, Mapping) or not all(
+        isinstance(x, Mapping) for x in dynamic.values()
+    ):
+        raise Error(f'dynamic takes the form {{0: {{0: "batch"}}}}, not {dynamic!r}')
+    sizes: list[list[Extent]] = [list(tensor_type.shape) for tensor_type in example.types]
+    for key, names in dynamic.items():
+        index = _index_of(key, example)
+        rank = example.types[index].rank
+        for axis, name in names.items():
+            if type(axis) is not int or not -rank <= axis < rank:
+                raise Error(f"input {key} is {example.types[index]}, which has no axis {axis!r}")
+            size, earlier = Formula.named(name), sizes[index][axis]
+            if isinstance(earlier, Formula) and earlier != size:
+                raise Error(f"axis {axis} of input {key} has two names: {earlier} and {name}")
+            sizes[index][axis] = size
+    return [x.with_shape(*shape) for x, shape in zip(example.types, sizes, strict=True)]
+
+
+def _index_of(key: object, example: Signature) -> int:
+    count = len(example.types)
+    _, keywords = example.structure.fill([_Position(index) for index in range(count)])
+    if isinstance(key, str) and isinstance(keywords.get(key), _Position):
+        return int(keywords[key])
+    if type(key) is int and 0 <= key < count:
+        return key
+    raise Error(f"dynamic names the input {key!r}, which is not among the tensors of {example}")
+
+
+class _Position(int):
+    """Tells a tensor from an argument that is an integer."""

@@ -1,0 +1,32 @@
+"""A program with dynamic sizes, at one value of each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from oneflow_iree.dialect.attributes import map_attributes
+from oneflow_iree.dialect.records import Listing, OpRecord
+from oneflow_iree.formulas import Formula, evaluate
+
+
+def listing_at(listing: Listing, sizes: Mapping[str, int]) -> Listing:
+    """The sizes must meet the program's conditions. The result has only OneFlow's kinds of size."""
+    ops = [_op_at(op, sizes) for op in listing.ops if op.name != "require_size"]
+    return replace(listing, ops=ops, types={x: t.at(sizes) for x, t in listing.types.items()})
+
+
+def _op_at(op: OpRecord, sizes: Mapping[str, int]) -> OpRecord:
+    attributes = map_attributes(
+        lambda x: evaluate(x, sizes) if isinstance(x, Formula) else x, op.attributes
+    )
+    if op.name != "size":
+        return replace(op, attributes=attributes)
+    with np.errstate(all="ignore"):
+        number = float(attributes["scale"] * np.float64(attributes["of"]) ** attributes["power"])
+    value = {"is_floating_value": True, "floating_value": number}
+    return replace(
+        op, name="constant", attributes={"shape": (), "dtype": attributes["dtype"], **value}
+    )

@@ -1,0 +1,267 @@
+"""Sizes that are known only when a program runs, as formulas of named sizes: `batch*seq`.
+
+A formula is a polynomial whose factors are names and floor divisions. It is kept in one normal
+form, so that `==` tells when two sizes are always the same. A constant is a plain `int`.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import keyword
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeAlias
+
+from oneflow_iree.errors import Error
+
+Extent: TypeAlias = "int | Formula"
+_Factors: TypeAlias = "tuple[str | _Quotient, ...]"
+
+RELATIONS: dict[str, Callable[[int, int], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+_LONGEST_TEXT = 400
+_MOST_TERMS = 64
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+
+
+@dataclass(frozen=True)
+class _Quotient:
+    """Rounded down, as in Python."""
+
+    dividend: Extent
+    divisor: Extent
+
+    def __str__(self) -> str:
+        sides = (str(side) for side in (self.dividend, self.divisor))
+        return "({}//{})".format(
+            *(x if x.isidentifier() or x.isdecimal() else f"({x})" for x in sides)
+        )
+
+
+@dataclass(frozen=True)
+class Formula:
+    terms: tuple[tuple[_Factors, int], ...]
+    """Each product of factors with its coefficient."""
+
+    @classmethod
+    def named(cls, name: str) -> Formula:
+        if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+            raise Error(f"{name!r} cannot name a size: use letters, digits and _, a letter first")
+        if keyword.iskeyword(name):
+            raise Error(f"{name!r} cannot name a size, since it is a keyword of Python")
+        return cls((((name,), 1),))
+
+    @property
+    def name(self) -> str | None:
+        """The name, if the formula is nothing more."""
+        return text if (text := str(self)).isidentifier() else None
+
+    @property
+    def names(self) -> frozenset[str]:
+        factors = [factor for factors, _ in self.terms for factor in factors]
+        sides = [x for f in factors if isinstance(f, _Quotient) for x in (f.dividend, f.divisor)]
+        own = frozenset(factor for factor in factors if isinstance(factor, str))
+        return own.union(*(side.names for side in sides if isinstance(side, Formula)))
+
+    def __add__(self, other: Extent) -> Extent:
+        if not isinstance(other, int | Formula):
+            return NotImplemented
+        return _normal([*self.terms, *_terms(other)])
+
+    def __mul__(self, other: Extent) -> Extent:
+        if not isinstance(other, int | Formula):
+            return NotImplemented
+        return _normal((f + g, a * b) for f, a in self.terms for g, b in _terms(other))
+
+    def __neg__(self) -> Extent:
+        return self * -1
+
+    def __sub__(self, other: Extent) -> Extent:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Extent:
+        return -self + other
+
+    def __floordiv__(self, other: Extent) -> Extent:
+        return _floor_division(self, other)
+
+    def __rfloordiv__(self, other: int) -> Extent:
+        return _floor_division(other, self)
+
+    def __mod__(self, other: Extent) -> Extent:
+        return self - self // other * other
+
+    def __rmod__(self, other: int) -> Extent:
+        return other - other // self * self
+
+    def __bool__(self) -> NoReturn:
+        raise Error(f"needs the size {self}, which is not known until the program runs")
+
+    def __str__(self) -> str:
+        match self.terms:
+            case [((_Quotient() as quotient,), 1)]:
+                return str(quotient)[1:-1]
+        shown = []
+        for factors, coefficient in sorted(self.terms, key=lambda term: term[1] < 0):
+            number = [abs(coefficient)] if abs(coefficient) != 1 or not factors else []
+            shown.append("-+"[coefficient > 0] + "*".join(map(str, [*number, *factors])))
+        return "".join(shown).removeprefix("+")
+
+    __repr__ = __str__
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+@dataclass(frozen=True)
+class Condition:
+    left: Extent
+    relation: str
+    right: Extent
+
+    def __str__(self) -> str:
+        quotients = (
+            x for factors, _ in _terms(self.left) for x in factors if not isinstance(x, str)
+        )
+        remainders = (x for x in quotients if x.dividend % x.divisor == self.left)
+        left = next(
+            (str(x).replace("//", " % ")[1:-1] for x in remainders if str(x).count("//") == 1),
+            self.left,
+        )
+        return f"{left} {self.relation} {self.right}"
+
+    def holds(self, sizes: Mapping[str, int]) -> bool:
+        return RELATIONS[self.relation](evaluate(self.left - self.right, sizes), 0)
+
+    def negated(self) -> Condition:
+        return Condition(self.left, _OPPOSITES[self.relation], self.right)
+
+    @property
+    def always_holds(self) -> bool:
+        """Whether it plainly does, given that no name is negative."""
+        if self.relation not in ("<=", ">="):
+            return False
+        margin = (self.left - self.right) * (1 if self.relation == ">=" else -1)
+        is_plain = all(isinstance(x, str) for factors, _ in _terms(margin) for x in factors)
+        return is_plain and all(coefficient >= 0 for _, coefficient in _terms(margin))
+
+
+def evaluate(extent: Extent, sizes: Mapping[str, Any], divide: Any = operator.floordiv) -> Any:
+    """The value for `sizes`, which may be of any type that adds, multiplies and divides."""
+    if isinstance(extent, int):
+        return extent
+
+    def value_of(factor: str | _Quotient) -> Any:
+        if isinstance(factor, str):
+            return sizes[factor]
+        return divide(*(evaluate(x, sizes, divide) for x in (factor.dividend, factor.divisor)))
+
+    products = (
+        functools.reduce(operator.mul, [*map(value_of, factors), *([k] if k != 1 else [])] or [1])
+        for factors, k in extent.terms
+    )
+    return functools.reduce(operator.add, products)
+
+
+def describe_sizes(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in sizes.items())
+
+
+def product(extents: Iterable[Extent]) -> Extent:
+    total: Extent = 1
+    for extent in extents:
+        total *= extent
+    return total
+
+
+def parse_extent(text: str) -> Extent:
+    def read(node: ast.expr) -> Extent:
+        match node:
+            case ast.Constant(value=int(number)) if not isinstance(number, bool):
+                return number
+            case ast.Name(id=name):
+                return Formula.named(name)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -read(operand)
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                result: Extent = _OPERATORS[type(op)](read(left), read(right))
+                return result
+        raise ValueError
+
+    try:
+        if len(text) > _LONGEST_TEXT:
+            raise ValueError
+        return read(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, ZeroDivisionError, RecursionError):
+        raise Error(
+            f"{text[:_LONGEST_TEXT]!r} is not a size: write names and integers with +, -, * and //"
+        ) from None
+
+
+def _terms(extent: Extent) -> tuple[tuple[_Factors, int], ...]:
+    return extent.terms if isinstance(extent, Formula) else (((), extent),)
+
+
+def _normal(terms: Iterable[tuple[_Factors, int]]) -> Extent:
+    sums: Counter[_Factors] = Counter()
+    for factors, coefficient in terms:
+        sums[tuple(sorted(factors, key=str))] += coefficient
+    kept = [term for term in sums.items() if term[1]]
+    if len(kept) > _MOST_TERMS:
+        raise Error(f"a size has a formula of over {_MOST_TERMS} terms")
+    if not any(factors for factors, _ in kept):
+        return sums[()]
+    return Formula(tuple(sorted(kept, key=lambda term: (-len(term[0]), list(map(str, term[0]))))))
+
+
+def _floor_division(dividend: Extent, divisor: Extent) -> Extent:
+    if isinstance(divisor, Formula):
+        exact = exact_quotient(dividend, divisor)
+        return _quotient(dividend, divisor) if exact is None else exact
+    if divisor < 0:
+        return _floor_division(-dividend, -divisor)
+    whole = _normal((factors, k // divisor) for factors, k in _terms(dividend))
+    rest = dividend - whole * divisor
+    if isinstance(rest, int):
+        return whole
+    # What the constant has beyond a multiple of the common factor cannot change the result.
+    common = math.gcd(divisor, *(k for factors, k in rest.terms if factors))
+    rest, divisor = _normal((factors, k // common) for factors, k in rest.terms), divisor // common
+    match _terms(rest):
+        case [((_Quotient(inner, int(first)),), 1), *others] if not any(f for f, _ in others):
+            offset = sum(k for _, k in others)
+            return whole + (inner + offset * first) // (first * divisor)
+    return whole + _quotient(rest, divisor)
+
+
+def _quotient(dividend: Extent, divisor: Extent) -> Formula:
+    return Formula((((_Quotient(dividend, divisor),), 1),))
+
+
+def exact_quotient(dividend: Extent, divisor: Extent) -> Extent | None:
+    """The quotient, if long division leaves no remainder."""
+    (leading, scale), quotient = _terms(divisor)[0], _normal([])
+    while dividend != 0:
+        factors, coefficient = _terms(dividend)[0]
+        if coefficient % scale or Counter(leading) - Counter(factors):
+            return None
+        rest = tuple((Counter(factors) - Counter(leading)).elements())
+        step = _normal([(rest, coefficient // scale)])
+        quotient, dividend = quotient + step, dividend - step * divisor
+    return quotient
