@@ -80,4 +80,18 @@ def test_a_module_that_fails_only_as_a_whole_is_a_finding(check, tmp_path):
     outcomes, summary = check(folder, script(0, "x * 2"), script(1, "x * 3"))
     assert [x.status for x in outcomes] == ["matched", "matched"]
     assert "finding 1: crash: iree-compile crashed (SIGSEGV) (only in a module" in str(summary)
+    assert "to make the module again: --seed 0 --only 0,1 --jobs 1" in str(summary)
     assert not summary.ok
+    summary.add(JointFailure((script(2, "x"), script(3, "x")), summary.findings[0].failure))
+    assert [len(finding.scripts) for finding in summary.findings] == [4]
+
+
+def test_so_is_one_that_ends_the_worker_and_it_leaves_no_files(check, tmp_path):
+    folder = faulty_toolchain(tmp_path / "iree", "crash", "@fuzz_0_1")
+    compiler, note = folder / "iree-compile", tmp_path / "working folder"
+    fault = f"pwd -P > {shlex.quote(str(note))}; kill -SEGV $PPID; exit"
+    compiler.write_text(compiler.read_text().replace("kill -SEGV $$", fault))
+    outcomes, summary = check(folder, script(0, "x * 2"), script(1, "x * 3"))
+    assert [x.status for x in outcomes] == ["matched", "matched"]
+    assert "finding 1: crash: oneflow-iree crashed (SIGSEGV) (only in a module" in str(summary)
+    assert note.read_text().startswith(str(tmp_path.resolve() / "cache"))

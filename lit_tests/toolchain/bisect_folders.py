@@ -22,6 +22,21 @@ def test_it_names_both_sides_of_the_break_with_their_commits(checkout, folders):
     assert done.stderr.count("Trying") <= 5
 
 
+def test_a_broken_build_is_passed_over_and_another_failure_is_pointed_out(checkout, faulty):
+    good, broken = faulty("good", ("none",)), faulty("broken", ("none",))
+    (broken / "iree-opt").unlink()
+    rejects, crashes = (faulty(x, (x, "math.floor")) for x in ("reject", "crash"))
+    done = checkout.run("bisect", "code.mlir", good, broken, rejects, crashes)
+    assert done.returncode == 0
+    assert f"first bad  {rejects} (" in done.stdout
+    assert f"not tried  {broken}: " in done.stdout
+    assert f"note: {crashes} fails in another way (crash)" in done.stdout
+
+    done = checkout.run("bisect", "code.mlir", good, "misspelt", crashes)
+    assert done.returncode == 2
+    assert "'misspelt' is not a folder" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("case", "chosen", "status", "message"),
     [

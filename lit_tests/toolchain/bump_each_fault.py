@@ -3,6 +3,8 @@
 # RUN: %pytest %s
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +32,14 @@ def test_bisect_finds_it(checkout, faulty, fault):
         str(folders[2]),
         FAULTS[fault],
     )
+
+
+def test_the_report_names_the_wrong_op_of_a_model(checkout, faulty):
+    candidate = faulty("bad", ("miscompile", "arith.mulf", "arith.divf"))
+    net = f"{Path(__file__).parent}/Inputs/net.py:build"
+    done, _ = checkout.bump(candidate, "--filter=net.py", "--reruns=0", "--model", net, "2x16")
+    assert done.returncode == 1
+    assert re.search(r"First wrong op: 'oneflow\.\w*matmul' in module '0'", done.stdout)
 
 
 def test_a_mended_case_is_newly_passing(checkout, faulty):

@@ -88,6 +88,7 @@ def test_a_failure_that_does_not_come_back_is_flaky(checkout, faulty, tmp_path):
     ("candidate", "only", "reason"),
     [
         ("no/such/folder", "code", "the candidate cannot be used: .* is not a folder"),
+        ("", "code", "the candidate cannot be used: the name of the toolchain is empty"),
         ("0.0.1", "code", "the candidate cannot be used: cannot install IREE 0.0.1"),
         (None, "nothing matches", "no test ran"),
         (None, "absent", "no test ran"),
@@ -98,7 +99,8 @@ def test_a_run_that_proves_nothing_is_unsafe(
 ):
     monkeypatch.setenv("UV_OFFLINE", "1")
     before = checkout.pins()
-    done, _ = checkout.bump(candidate or faulty("sound", ("none",)), "--apply", "--filter", only)
+    candidate = faulty("sound", ("none",)) if candidate is None else candidate
+    done, _ = checkout.bump(candidate, "--apply", "--filter", only)
     assert done.returncode == 1
     assert re.search(f"UNSAFE: {reason}", done.stdout)
     assert ElementTree.fromstring(checkout.report("report.xml"))[0].get("failures") == "1"
@@ -110,8 +112,9 @@ def test_a_run_that_proves_nothing_is_unsafe(
     [
         (["--filter=("], "is not a regular expression"),
         (["--suite=nowhere"], "there is no lit suite at"),
+        (["--suite=docs"], "the folder of a lit.cfg.py"),
         (["--base=nowhere"], "'nowhere' is not a folder"),
-        (["--reruns=-1"], "not at least 0"),
+        (["--reruns=-1"], "not a whole number from 0 up"),
         (["--model=nothing"], "cannot use the model nothing"),
     ],
 )

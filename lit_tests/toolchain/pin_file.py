@@ -110,6 +110,12 @@ def test_releases_are_listed_in_order(publish):
     assert versions_between("9.2.0", "10.0.0") == ["9.2.0", "9.10.0", "9.11.0", "10.0.0"]
 
 
+def test_an_index_without_the_releases_does_not_make_them_neighbours(publish):
+    publish("1.0.0")
+    with pytest.raises(Error, match="cannot list the releases"):
+        versions_between("9.2.0", "10.0.0")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -1,21 +1,29 @@
 # The rules that turn two toolchains' results into a verdict.
 # RUN: %pytest %s
 
+from xml.etree import ElementTree
+
+import numpy as np
 import pytest
 
 from oneflow_iree.bench.timing import Ratio, alternate
 from oneflow_iree.checks.bump.changes import changes_between
 from oneflow_iree.checks.bump.markdown import markdown_text
+from oneflow_iree.checks.bump.report_files import write_reports
 from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.sides import Identity
+from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.bump.tables import headline
 from oneflow_iree.checks.bump.verdict import Verdict
 
 RESULTS = {
     "passes": [CaseResult("t::c")],
     "crashes": [CaseResult("t::c", "crash")],
+    "is rejected": [CaseResult("t::c", "compile")],
     "is wrong": [CaseResult("t::c", "wrong value")],
     "is marked": [CaseResult("t::c", "compile", is_marked=True)],
     "is absent": [],
+    "is in a marked test": [CaseResult("t", "crash", is_marked=True)],
 }
 OTHER = [CaseResult("other")]
 
@@ -33,15 +41,36 @@ def verdict_of(before, after):
         ("crashes", "is wrong", "newly failing", False),
         ("is marked", "is wrong", "newly failing", False),
         ("passes", "is marked", "newly failing as marked", True),
-        ("is marked", "crashes", "failing on both", True),
+        ("is marked", "crashes", "newly failing", False),
+        ("is rejected", "crashes", "newly failing", False),
+        ("crashes", "is rejected", "failing on both", True),
+        ("is marked", "is rejected", "failing on both", True),
         ("is marked", "is marked", "failing as marked", True),
         ("is marked", "passes", "newly passing", True),
-        ("passes", "is absent", "not run on the candidate", True),
+        ("passes", "is absent", "not run on the candidate", False),
+        ("crashes", "is absent", "not run on the candidate", True),
+        ("passes", "is in a marked test", "not run on the candidate", True),
     ],
 )
-def test_a_case(before, after, status, is_safe):
+def test_a_case(before, after, status, is_safe, tmp_path):
     verdict = verdict_of(OTHER + RESULTS[before], OTHER + RESULTS[after])
     assert (verdict.changes[-1].status.value, verdict.is_safe) == (status, is_safe)
+    write_reports(verdict, tmp_path)
+    assert ElementTree.parse(tmp_path / "report.xml").find("*").get("failures") == str(1 - is_safe)
+
+
+@pytest.mark.parametrize(
+    ("value", "verdict"),
+    [(1.0, "SAFE, apart from 1 case that fails on both"), (2.0, "UNSAFE: 1 case newly fails")],
+)
+def test_a_case_that_is_wrong_on_both_must_be_wrong_alike(value, verdict, tmp_path):
+    def results(side, number):
+        specimen = Specimen(tmp_path / side)
+        specimen.folder.mkdir(parents=True)
+        specimen.save_run([np.float32([number])], None)
+        return [*OTHER, CaseResult("t::c", "wrong value", evidence=tmp_path / side)]
+
+    assert headline(verdict_of(results("base", 1.0), results("candidate", value))) == verdict
 
 
 def test_a_suite_that_fails_on_both_proves_nothing():
@@ -65,7 +94,8 @@ def test_timers_take_turns_at_going_first():
 
 def test_markdown_fits_a_pull_request_and_keeps_a_log_inside_its_fence():
     log = "```\n@someone " + ("x" * 300 + "\n") * 100
-    failures = [CaseResult(f"t::{index}", "crash", log) for index in range(2000)]
+    failures = [CaseResult(f"t::@{index}", "crash", log) for index in range(2000)]
     text = markdown_text(verdict_of([], failures))
     assert len(text) < 65_536
+    assert "::@0" not in text
     assert "````text\n```\n@someone" in text

@@ -43,4 +43,9 @@ def _conclusion(found: Bisection) -> list[str]:
     lines = [detail, "", f"last good  {good}", f"first bad  {bad}"]
     if len({good.iree_commit, bad.iree_commit} - {"unknown"}) == 2:
         lines.append(f"between    {_IREE}/compare/{good.iree_commit}...{bad.iree_commit}")
+    last, sought = found.tried[max(found.tried)]
+    if sought.kind != failure.kind:
+        lines.append(
+            f"note: {last.name} fails in another way ({sought.kind}), which may have begun later"
+        )
     return lines + [f"not tried  {name}: {reason}" for name, reason in found.skipped.items()]

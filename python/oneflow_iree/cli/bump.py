@@ -20,8 +20,11 @@ from oneflow_iree.toolchain.selection import find_release
 def execute(arguments: Namespace) -> Result:
     set_time_limit(arguments)
     suite, output = chosen_suite(arguments), arguments.output
-    if not suite.is_dir():
-        raise Error(f"there is no lit suite at {suite}; name one with --suite")
+    if not [*suite.glob("lit.cfg*"), *suite.glob("lit.site.cfg*")]:
+        raise Error(
+            f"there is no lit suite at {suite}; give --suite the folder of a lit.cfg.py, "
+            "and choose among its tests with --filter"
+        )
     if arguments.apply:
         check_checkout(CHECKOUT)
     models = [ModelChoice(model, tuple(inputs)) for model, *inputs in arguments.models or ()]

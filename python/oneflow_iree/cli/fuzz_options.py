@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-import math
 import os
-from argparse import ArgumentParser, ArgumentTypeError
-from contextlib import suppress
+from argparse import ArgumentParser
 from pathlib import Path
 
 from oneflow_iree.cli import options
+from oneflow_iree.cli.option_types import seconds, whole_number
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--seed", type=_number, default=0, metavar="S", help="the series of programs (default: 0)"
+        "--seed",
+        type=whole_number,
+        default=0,
+        metavar="S",
+        help="the series of programs (default: 0)",
     )
     parser.add_argument(
-        "--first", type=_number, metavar="K", help="start at program K of the series (default: 0)"
+        "--first",
+        type=whole_number,
+        metavar="K",
+        help="start at program K of the series (default: 0)",
     )
     which = parser.add_mutually_exclusive_group()
     which.add_argument(
@@ -24,7 +30,10 @@ def add_options(parser: ArgumentParser) -> None:
     )
     which.add_argument("--only", type=_numbers, metavar="K,K", help="check just these programs")
     which.add_argument(
-        "--print", type=_number, metavar="K", help="print program K as Python, and check nothing"
+        "--print",
+        type=whole_number,
+        metavar="K",
+        help="print program K as Python, and check nothing",
     )
     options.add_toolchain_option(parser)
     parser.add_argument(
@@ -36,7 +45,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--time-limit",
-        type=_seconds,
+        type=seconds,
         default=120.0,
         metavar="SECONDS",
         help="when a compile or a call counts as a hang (default: 120)",
@@ -54,22 +63,9 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
 
-def _number(text: str, least: int = 0) -> int:
-    if not text.isdecimal() or int(text) < least:
-        raise ArgumentTypeError(f"'{text}' is not a whole number from {least} up")
-    return int(text)
-
-
 def _count(text: str) -> int:
-    return _number(text, least=1)
+    return whole_number(text, least=1)
 
 
 def _numbers(text: str) -> list[int]:
-    return sorted({_number(part.strip()) for part in text.split(",")})
-
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise ArgumentTypeError(f"'{text}' is not a positive number of seconds")
+    return sorted({whole_number(part.strip()) for part in text.split(",")})

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError
-from contextlib import suppress
 from pathlib import Path
 
 from oneflow_iree.cli import options
+from oneflow_iree.cli.option_types import seconds
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -24,7 +23,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--time-limit",
-        type=_seconds,
+        type=seconds,
         metavar="SECONDS",
         help="count a compile or a run that takes longer as a hang "
         "(default: scaled to the toolchain's speed and the number of ops)",
@@ -40,10 +39,3 @@ def _output_folder(text: str) -> Path:
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise ArgumentTypeError(f"cannot write in '{nearest}'")
     return path
-
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise ArgumentTypeError(f"'{text}' is not a positive number of seconds")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+from oneflow_iree.cli.option_types import seconds, whole_number
 
 _TOOLCHAIN = "a version, 'default', 'latest', 'llvm-22' or a folder"
 
@@ -55,14 +57,14 @@ def _add_bump_options(parser: ArgumentParser) -> None:
     )
     add(
         "--reruns",
-        type=_number(int, 0),
+        type=whole_number,
         default=2,
         metavar="N",
         help="times to try a new failure again (default: 2)",
     )
     add(
         "--max-slowdown",
-        type=_number(float, 1),
+        type=_slowdown,
         default=1.25,
         metavar="RATIO",
         help="a model that is slower by more than this is unsafe (default: 1.25)",
@@ -92,7 +94,7 @@ def _add_suite_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--time-limit",
-        type=_number(float, 1),
+        type=seconds,
         metavar="SECONDS",
         help="for one compile or run (default: $ONEFLOW_IREE_TIME_LIMIT, else 120)",
     )
@@ -105,10 +107,8 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
 
 
-def _number(kind: type[float], least: int) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not kind(text) >= least:
-            raise ArgumentTypeError(f"{text} is not at least {least}")
-        return kind(text)
-
-    return number
+def _slowdown(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) >= 1:
+            return float(text)
+    raise ArgumentTypeError(f"'{text}' is not a ratio from 1 up")

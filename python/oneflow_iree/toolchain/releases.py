@@ -97,21 +97,23 @@ def versions_between(oldest: str, newest: str) -> list[str]:
     """The releases from one version to another, both included, oldest first."""
     found = {oldest, newest}
     if not is_dated(newest):
-        above = "" if is_dated(oldest) else f",>{oldest}"
-        found.update(_newest_first("iree-base-compiler", f"<={newest}{above}", may_be_none=True))
+        above = "" if is_dated(oldest) else f",>={oldest}"
+        found.update(_newest_first("iree-base-compiler", f"<={newest}{above}"))
     if is_dated(oldest):
-        below = f",<{newest}" if is_dated(newest) else ""
-        found.update(_newest_first("iree-compiler", f">={oldest}{below}", may_be_none=True))
+        below = f",<={newest}" if is_dated(newest) else ""
+        found.update(_newest_first("iree-compiler", f">={oldest}{below}"))
     return sorted(found, key=release_order)
 
 
-def _newest_first(package: str, bounds: str, may_be_none: bool = False) -> Iterator[str]:
+def _newest_first(package: str, bounds: str) -> Iterator[str]:
     """uv has no command that lists versions, so it is asked for the newest below each in turn."""
+    version = None
     while True:
         try:
             version = _resolve(package + bounds).strip().partition("==")[2]
         except Error as error:
-            if may_be_none and "No solution found" in str(error):
+            # An index that cannot be read has no solution either, so one release must be found.
+            if version and "No solution found" in str(error):
                 return
             raise Error(f"cannot list the releases of {package}:\n{error}") from None
         yield version

@@ -19,7 +19,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
 from oneflow_iree.toolchain.pins import release_order
 from oneflow_iree.toolchain.releases import versions_between
-from oneflow_iree.toolchain.selection import find_release
+from oneflow_iree.toolchain.selection import find_release, find_toolchain
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Bisection:
     last_good: int | None = None
     first_bad: int | None = None
     skipped: dict[str, str] = field(default_factory=dict)
-    """Toolchains between those two that could not be installed, with the reason."""
+    """Toolchains between those two on which the case could not be tried, with the reason."""
 
 
 def toolchains_to_search(names: Sequence[str]) -> list[str]:
@@ -83,6 +83,9 @@ def toolchains_to_search(names: Sequence[str]) -> list[str]:
 def bisect(subject: Subject, names: Sequence[str]) -> Bisection:
     if len(names) < 2:
         raise Error("name at least two toolchains: a good one first, and a bad one last")
+    for name in names:
+        if find_release(name) is None:  # A slip in a folder's name is no toolchain to pass over.
+            find_toolchain(name)
     found = Bisection()
     ends = {index: Side.of(names[index]) for index in (0, len(names) - 1)}
     for index, side in ends.items():
@@ -94,17 +97,13 @@ def bisect(subject: Subject, names: Sequence[str]) -> Bisection:
     while between:
         index = between.pop(len(between) // 2)
         try:
-            side = Side.of(names[index])
+            _step(found, subject, index, Side.of(names[index]))
         except Error as error:
-            if find_release(names[index]) is None:
-                raise
             skipped[index] = str(error)
-            continue
-        _step(found, subject, index, side)
         suspects = range((found.last_good or 0) + 1, found.first_bad or 0)
         between = [x for x in between if x in suspects]
         skipped = {x: reason for x, reason in skipped.items() if x in suspects}
-    found.skipped = {names[index]: reason for index, reason in skipped.items()}
+    found.skipped = {names[index]: reason for index, reason in sorted(skipped.items())}
     return found
 
 

@@ -14,6 +14,7 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, compare
 
 Pair: TypeAlias = "tuple[float | None, float | None]"
 """A figure on the base and on the candidate."""
+_GRAVE_KINDS = ("wrong value", "crash", "time-out")
 
 
 class Status(str, Enum):
@@ -59,9 +60,20 @@ class Change:
             return Status.NEWLY_PASSING if failed_before else Status.PASSING
         if candidate.is_marked:
             return Status.EXPECTED if failed_before else Status.NEWLY_EXPECTED
-        # A case that was refused, and now gives wrong values, has got worse.
-        is_no_worse = base and (candidate.kind != "wrong value" or base.kind == "wrong value")
-        return Status.STILL_FAILING if failed_before and is_no_worse else Status.NEWLY_FAILING
+        if base is None or base.works:
+            return Status.NEWLY_FAILING
+        # An old failure must not hide a new one.
+        is_graver = candidate.kind in _GRAVE_KINDS and candidate.kind != base.kind
+        return Status.NEWLY_FAILING if is_graver or self.drift > 1 else Status.STILL_FAILING
+
+    @property
+    def gives_wrong_values(self) -> bool:
+        return self.candidate is not None and self.candidate.kind == "wrong value"
+
+    @property
+    def is_sometimes_wrong(self) -> bool:
+        """Inputs are seeded, so a busy machine cannot explain this as it can a crash or a hang."""
+        return self.is_flaky and self.gives_wrong_values
 
     @property
     def failure(self) -> CaseResult | None:

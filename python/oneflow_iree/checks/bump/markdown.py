@@ -24,14 +24,14 @@ def markdown_text(verdict: Verdict) -> str:
     title = f"IREE {verdict.base.name} to {verdict.candidate.name}"
     blocks = [
         f"## {_text(title)}: {'safe' if verdict.is_safe else 'unsafe'}",
-        *([] if verdict.is_safe else [f"**{_text(headline(verdict))}**"]),
+        *([] if headline(verdict) == "SAFE" else [f"**{_text(headline(verdict))}**"]),
         f"- Base: {_text(str(verdict.base))}\n- Candidate: {_text(str(verdict.candidate))}",
         *map(_text, [tally(verdict), *verdict.notes]),
         *map(_table, tables(verdict)),
         _LEGEND,
     ]
-    shown = [x for x in verdict.changes if x.ir_diff or x.status is Status.NEWLY_FAILING]
-    shown.sort(key=lambda change: (change.status is not Status.NEWLY_FAILING, -change.drift))
+    shown = [change for change in verdict.changes if change.ir_diff or _is_culprit(change)]
+    shown.sort(key=lambda change: (not _is_culprit(change), -change.drift))
     for index, change in enumerate(shown):
         details = _details(change)
         if index == _MOST_ROWS or sum(map(len, blocks)) + len(details) > _MOST_CHARACTERS:
@@ -39,6 +39,10 @@ def markdown_text(verdict: Verdict) -> str:
             break
         blocks.append(details)
     return "\n\n".join(blocks) + "\n"
+
+
+def _is_culprit(change: Change) -> bool:
+    return change.status is Status.NEWLY_FAILING or change.is_sometimes_wrong
 
 
 def _table(table: Table) -> str:
@@ -51,7 +55,7 @@ def _table(table: Table) -> str:
 
 
 def _details(change: Change) -> str:
-    blocks = [f"<details><summary>{html.escape(' '.join(change.name.split()))}</summary>"]
+    blocks = [f"<details><summary>{_one_line(html.escape(change.name))}</summary>"]
     if change.failure:
         blocks.append(_fenced("text", change.failure.detail))
     if change.ir_diff:
@@ -67,6 +71,11 @@ def _fenced(language: str, text: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Names and messages stay text: no markup, no cell border, and no mention of a user."""
+    """Names and messages stay text: no markup, and no cell border."""
     escaped = re.sub(r"[\\`*\[\]<|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-    return " ".join(escaped.replace("@", "@&#8203;").replace("->", "→").split())
+    return _one_line(escaped.replace("->", "→"))
+
+
+def _one_line(escaped: str) -> str:
+    """It mentions no user of GitHub either."""
+    return " ".join(escaped.replace("@", "@&#8203;").split())

@@ -43,7 +43,10 @@ def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
     change.compile_seconds = (before[1] if before else None, after[1] if after else None)
     if change.has_changed:
         change.ir_diff = _diff("linalg", *linalg) + _compilers_diff(inspections)
-    if change.is_model and before and after and not change.failure:
+    if change.is_model and not change.failure:
+        if not (before and after):
+            side = "candidate" if before else "base"
+            return f"{change.name} was not timed: the {side} did not compile it a second time"
         sides = zip((before[0], after[0]), map(call_folder, places), toolchains, strict=True)
         try:
             change.run_time = Ratio.of(*alternate([module_timer(*x) for x in sides], _TIMED_ROUNDS))

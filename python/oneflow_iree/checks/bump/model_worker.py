@@ -26,8 +26,9 @@ def main(record: Path, choice: ModelChoice) -> int:
         if not model.runs_eagerly:
             raise Error("it cannot run in eager; name flowvision:NAME or FILE.py:NAME")
         _keep_specimen(model, evidence_folder(record, choice.name))
-        problems = "\n".join(verify(model.program, *model.inputs, repeats=1).problems)
-        result = CaseResult(choice.name, "wrong value" if problems else None, problems)
+        report = verify(model.program, *model.inputs, repeats=1)
+        detail = "\n".join(map(str, filter(None, [report.localisation, *report.problems])))
+        result = CaseResult(choice.name, None if report.ok else "wrong value", detail)
     except (CompilerError, ExecutionError) as error:
         result = CaseResult(choice.name, error.kind, str(error))
     except Error as error:

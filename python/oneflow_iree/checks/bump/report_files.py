@@ -87,10 +87,13 @@ def _junit(verdict: Verdict) -> str:
         if tag:
             ElementTree.SubElement(case, tag, message=message).text = detail
 
+    lost = {change.name for change in verdict.lost}
     for change in verdict.changes:
         status, failure, names = change.status, change.failure, (change.test, change.name)
-        if failure and status is Status.NEWLY_FAILING:
+        if failure and (status is Status.NEWLY_FAILING or change.is_sometimes_wrong):
             add(*names, "failure", f"{status.value}: {failure.kind}", failure.detail)
+        elif change.name in lost:
+            add(*names, "failure", status.value)
         elif verdict.is_too_slow(change):
             add(*names, "failure", f"takes {change.run_time} times as long to run")
         elif status in (Status.PASSING, Status.NEWLY_PASSING):

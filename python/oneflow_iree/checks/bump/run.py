@@ -68,18 +68,20 @@ class _Comparison:
             return
         before = self._first_run(self.base, names)
         try:
-            after = self._first_run(self.candidate, names)
+            self._compare(before, self._first_run(self.candidate, names))
         except Error as error:
             self.verdict.obstacle = f"the candidate cannot be tested: {error}"
-            return
+
+    def _compare(self, before: Sequence[CaseResult], after: Sequence[CaseResult]) -> None:
         if not any(result.name == BINDINGS for result in after):
             self.verdict.notes.append("The candidate has no bindings for this Python to try.")
             before = [result for result in before if result.name != BINDINGS]
         self.verdict.changes = changes_between(before, after, (x.name for x in self.plan.models))
-        self._rerun(self.candidate, self.verdict.with_status(Status.NEWLY_FAILING))
-        # A case that fails on the base by chance would hide a real failure on the candidate.
-        doubtful = self.verdict.with_status(Status.NEWLY_PASSING, Status.STILL_FAILING)
-        self._rerun(self.base, [x for x in doubtful if x.base and x.base.fails_unexpectedly])
+        # The base comes first, since a case that then passes there is a new failure to try again.
+        for _ in range(self.plan.reruns):
+            self._rerun_base()
+        for _ in range(self.plan.reruns):
+            self._rerun_candidate(before)
         self._measure([x for x in self.verdict.changes if x.has_changed or x.is_model])
 
     def _first_run(self, side: Side, names: Sequence[str]) -> list[CaseResult]:
@@ -99,20 +101,37 @@ class _Comparison:
                 results += run_tests(attempt, paths)
         return results
 
-    def _rerun(self, side: Side, failures: Sequence[Change]) -> None:
-        """Whole tests run again, since a case may fail only in the module that it shares."""
-        pending = [change for change in failures if change.name != BINDINGS]
-        for _ in range(self.plan.reruns):
-            names = sorted({change.test for change in pending})
-            passed = {
-                x.name: x for x in self._try(Attempt.start(side, self.work), names) if x.works
-            }
-            for change in (change for change in pending if change.name in passed):
-                if side is self.candidate or change.status is Status.NEWLY_PASSING:
+    def _rerun_base(self) -> None:
+        """A case that fails on the base by chance would hide a real failure on the candidate."""
+        doubtful = self.verdict.with_status(Status.NEWLY_PASSING, Status.STILL_FAILING)
+        doubtful = [x for x in doubtful if x.base and x.base.fails_unexpectedly]
+        results = self._rerun(self.base, doubtful)
+        for change in doubtful:
+            if (again := results.get(change.name)) and again.works:
+                if change.status is Status.NEWLY_PASSING:
                     change.is_flaky = True
                 else:
-                    change.base = passed[change.name]
-            pending = [change for change in pending if change.name not in passed]
+                    change.base = again
+
+    def _rerun_candidate(self, before: Sequence[CaseResult]) -> None:
+        failing = self.verdict.with_status(Status.NEWLY_FAILING)
+        results = self._rerun(self.candidate, failing)
+        for change in failing:
+            if (again := results.get(change.name)) and again.works:
+                change.is_flaky = True
+            elif again and (again.kind == "wrong value" or not change.gives_wrong_values):
+                change.candidate = again  # Its reproducer is beside the reports, not in the cache.
+        # A test stops at a failure, so what comes after a flaky one has only now been run.
+        late = results.keys() - {x.name for x in self.verdict.changes if x.candidate}
+        changes = [x for x in self.verdict.changes if x.name not in late]
+        earlier = [result for result in before if result.name in late]
+        changes += changes_between(earlier, [results[name] for name in late], models=())
+        self.verdict.changes = sorted(changes, key=lambda change: change.name)
+
+    def _rerun(self, side: Side, failures: Sequence[Change]) -> dict[str, CaseResult]:
+        """Whole tests run again, since a case may fail only in the module that it shares."""
+        names = sorted({change.test for change in failures} - {BINDINGS})
+        return {x.name: x for x in self._try(Attempt.start(side, self.work), names)}
 
     def _measure(self, changes: Sequence[Change]) -> None:
         toolchains = (self.base.toolchain, self.candidate.toolchain)

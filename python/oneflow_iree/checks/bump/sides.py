@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, cache_root
 from oneflow_iree.toolchain import Toolchain, find_toolchain, process
 from oneflow_iree.toolchain.releases import Release
@@ -35,6 +36,8 @@ class Side:
 
     @classmethod
     def of(cls, name: str) -> Side:
+        if not name:  # An unset shell variable, which would stand for the default.
+            raise Error("the name of the toolchain is empty")
         release = find_release(name)
         toolchain = find_toolchain(release.version if release else name)
         shown = release.version if release else name
@@ -67,7 +70,11 @@ class Attempt:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("LIT_")}
         environment["ONEFLOW_IREE_TOOLCHAIN"] = str(self.side.toolchain.folder)
         environment["ONEFLOW_IREE_CACHE"] = str(self.cache)
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+            tempfile.TemporaryFile("w+", errors="replace") as log,
+        ):
+            environment["TMPDIR"] = scratch  # A process that is killed cannot clear up.
             child = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,

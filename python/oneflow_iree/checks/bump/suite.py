@@ -51,7 +51,15 @@ def run_tests(attempt: Attempt, paths: Sequence[Path], *, slow: bool = False) ->
     if not report.exists():
         raise Error(f"lit {finished.failure or 'ran nothing'}:\n{finished.stdout.strip()}")
     tests = json.loads(report.read_text(encoding="utf-8"))["tests"]
-    return [result for test in tests for result in _results_of(test, attempt.folder / "lit")]
+    if len(tests) < len(paths):
+        raise Error(f"lit ran {len(tests)} of {len(paths)} tests:\n{finished.stdout.strip()}")
+    # `configure` makes this folder. A suite without it would test one toolchain on both sides.
+    if not (record := attempt.folder / "lit").is_dir():
+        raise Error(
+            "the suite cannot be told which toolchain to test: its lit.cfg.py must call "
+            "oneflow_iree.testing.lit_config.configure"
+        )
+    return [result for test in tests for result in _results_of(test, record)]
 
 
 def _lit(attempt: Attempt) -> list[str]:

@@ -21,7 +21,11 @@ class Table:
 
 
 def headline(verdict: Verdict) -> str:
-    return "SAFE" if verdict.is_safe else f"UNSAFE: {'; '.join(verdict.reasons)}"
+    if not verdict.is_safe:
+        return f"UNSAFE: {'; '.join(verdict.reasons)}"
+    count = len(verdict.with_status(Status.STILL_FAILING))
+    cases = "1 case that fails" if count == 1 else f"{count} cases that fail"
+    return f"SAFE, apart from {cases} on both" if count else "SAFE"
 
 
 def tally(verdict: Verdict) -> str:
@@ -73,6 +77,8 @@ def _failure_row(change: Change) -> tuple[str, ...]:
     failure = change.failure
     if change.candidate and change.candidate.works and change.candidate.is_marked:
         cause = "remove its mark as an expected failure"
+    elif change.candidate is None:
+        cause = "lit left its test out, or the test ended before it"
     else:
         lines = failure.detail.splitlines() if failure else []
         telling = (x for x in lines if "error:" in x and "error: command" not in x)

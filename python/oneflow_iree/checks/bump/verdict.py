@@ -27,6 +27,13 @@ class Verdict:
         return change.run_time is not None and change.run_time.low > self.max_slowdown
 
     @property
+    def lost(self) -> list[Change]:
+        """The cases that passed on the base, and about which the candidate says nothing."""
+        marked = {x.name for x in self.with_status(Status.EXPECTED, Status.NEWLY_EXPECTED)}
+        missing = self.with_status(Status.NOT_RUN)
+        return [x for x in missing if x.base and x.base.works and x.test not in marked]
+
+    @property
     def run_problem(self) -> str | None:
         """Why the run as a whole proves nothing."""
         cases = [change for change in self.changes if change.name != BINDINGS]
@@ -41,9 +48,17 @@ class Verdict:
     @property
     def reasons(self) -> list[str]:
         """Each reason why the bump is not safe."""
-        reasons = []
-        if count := len(self.with_status(Status.NEWLY_FAILING)):
-            reasons.append(f"{count} {'case newly fails' if count == 1 else 'cases newly fail'}")
+        wrong = [change for change in self.changes if change.is_sometimes_wrong]
+        groups = (
+            (self.with_status(Status.NEWLY_FAILING), "newly fails", "newly fail"),
+            (wrong, "sometimes gives wrong values", "sometimes give wrong values"),
+            (self.lost, "no longer runs", "no longer run"),
+        )
+        reasons = [
+            f"1 case {one}" if len(cases) == 1 else f"{len(cases)} cases {many}"
+            for cases, one, many in groups
+            if cases
+        ]
         slower = filter(self.is_too_slow, self.changes)
         reasons += [f"{x.name} takes {x.run_time} times as long to run" for x in slower]
         return reasons + ([self.run_problem] if self.run_problem else [])

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from oneflow_iree.capture import trace
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.compiling import compile_once
-from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Step
+from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Step, only_together
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure
 from oneflow_iree.checks.reduce.failure import attempt, failure_of, wrong_value
@@ -22,8 +23,6 @@ from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.runtime import Executable, load_executable
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain
-
-_ONLY_TOGETHER = "only in a module with other programs"
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class Batch:
             return
         for traced in group:
             if failure := self._run(traced, executable):
-                self._check_alone(traced, otherwise=_noted(failure))
+                self._check_alone(traced, otherwise=only_together(failure))
             else:
                 self._end(traced, None)
 
@@ -108,18 +107,18 @@ class Batch:
 
     def _blame(self, group: Sequence[_Traced], kind: FailureKind, message: str) -> None:
         """Split the group until the programs at fault stand alone."""
+        troubles = self._troubles
         if kind == "time-out":  # Each module that holds a hang costs a whole time limit.
             for traced in group:
                 self._check_alone(traced)
-            return
-        troubles = self._troubles
-        named = [x for x in group if re.search(rf"{x.script.name}(?!\d)", message)]
-        first = named[:1] or group[: len(group) // 2]
-        self._check(first)
-        self._check([x for x in group if all(x is not y for y in first)])
+        else:
+            named = [x for x in group if re.search(rf"{x.script.name}(?!\d)", message)]
+            first = named[:1] or group[: len(group) // 2]
+            self._check(first)
+            self._check([x for x in group if all(x is not y for y in first)])
         if self._troubles == troubles:
             self._troubles += 1
-            failure = _noted(failure_of(kind, message, Listing("main")))
+            failure = only_together(failure_of(kind, message, Listing("main")))
             self._send(JointFailure(tuple(x.script for x in group), failure))
 
     def _run(self, traced: _Traced, executable: Executable) -> Failure | None:
@@ -142,8 +141,9 @@ class Batch:
             self._troubles += 1
             self._send(Outcome(script, "refused", error.diagnostics[0].message))
             return
-        self._send(Step("toolchain", script.number))
         trial = Trial.of(self._toolchain, optimize=script.optimize)
+        rehearse(trial, listing)
+        self._send(Step("toolchain", script.number))
         outcome = attempt(trial, replace(listing, name="main"), traced.inputs)
         if isinstance(outcome, Failure):
             self._end(traced, outcome)
@@ -158,6 +158,7 @@ class Batch:
         self._send(Outcome(traced.script, "failed" if failure else "matched", "", failure, ops))
 
 
-def _noted(failure: Failure) -> Failure:
-    detail, signature = (f"{x} ({_ONLY_TOGETHER})" for x in (failure.detail, failure.signature))
-    return Failure(failure.kind, detail, signature)
+def rehearse(trial: Trial, listing: Listing) -> None:
+    """Meet any hang of our passes now, since the supervisor does not time the toolchain's step."""
+    with suppress(Exception):  # That step meets it again, and reports it.
+        trial.lower(listing)

@@ -74,11 +74,11 @@ class Campaign:
     ) -> Iterator[tuple[queue.SimpleQueue[Supervisor], ThreadPoolExecutor]]:
         idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
         with ExitStack() as stack:
-            cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-")))
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-")))
             threads = ThreadPoolExecutor(count)
             stack.callback(threads.shutdown, cancel_futures=True)
             for _ in range(count):
-                supervisor = Supervisor(self.toolchain, self.seconds_per_step, cache)
+                supervisor = Supervisor(self.toolchain, self.seconds_per_step, scratch)
                 stack.callback(supervisor.close)
                 idle.put(supervisor)
             yield idle, threads

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from oneflow_iree.checks.fuzz.messages import Check, JointFailure, Outcome, Write
+from oneflow_iree.checks.fuzz.messages import Check, JointFailure, Outcome, Write, only_together
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
-from oneflow_iree.checks.reduce.failure import failure_of
+from oneflow_iree.checks.reduce.failure import Failure, failure_of
 from oneflow_iree.dialect.records import Listing
 
 _PROGRAMS_IN_A_MODULE = 12
@@ -51,16 +51,31 @@ def check_scripts(
             if death.step.number in pending or len(pending) == 1:
                 number = death.step.number if death.step.number in pending else min(pending)
                 yield _outcome_of(death, pending.pop(number))
-            else:  # It died on a whole module: find the program by checking each alone.
-                for script in pending.values():
-                    yield from check_scripts(supervisor, [script])
+            else:
+                yield from _each_alone(supervisor, tuple(pending.values()), death)
                 return
+
+
+def _each_alone(
+    supervisor: Supervisor, scripts: tuple[Script, ...], death: WorkerDiedError
+) -> Iterator[Outcome | JointFailure]:
+    """Find the program at fault, after a whole module has ended the worker."""
+    is_explained = False
+    for script in scripts:
+        for answer in check_scripts(supervisor, [script]):
+            is_explained |= answer.failure is not None
+            yield answer
+    if not is_explained:
+        yield JointFailure(scripts, only_together(_failure_of(death)))
 
 
 def _outcome_of(death: WorkerDiedError, script: Script) -> Outcome:
     step = death.step
     if step.stage == "eager":
         return Outcome(script, "discarded", f"eager {death} (in {step.detail})")
-    message = f"{_WHO.get(step.stage, 'oneflow-iree')} {death}"
-    failure = failure_of("time-out" if death.is_hang else "crash", message, Listing("main"))
-    return Outcome(script, "failed", failure=failure)
+    return Outcome(script, "failed", failure=_failure_of(death))
+
+
+def _failure_of(death: WorkerDiedError) -> Failure:
+    message = f"{_WHO.get(death.step.stage, 'oneflow-iree')} {death}"
+    return failure_of("time-out" if death.is_hang else "crash", message, Listing("main"))

@@ -56,10 +56,15 @@ class Outcome:
 
 @dataclass(frozen=True)
 class JointFailure:
-    """A module of several programs failed to compile, though its parts do not."""
+    """A module of several programs failed to compile or load, though its parts do not."""
 
     scripts: tuple[Script, ...]
     failure: Failure
+
+
+def only_together(failure: Failure) -> Failure:
+    note = "only in a module with other programs"
+    return Failure(failure.kind, f"{failure.detail} ({note})", f"{failure.signature} ({note})")
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from oneflow_iree.checks.fuzz.findings import Finding
-from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome
+from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Reduction
 from oneflow_iree.dialect.ops import OPS
 from oneflow_iree.toolchain import Toolchain
 
 _STATUSES = ("matched", "failed", "refused", "discarded")
-_OUR_OWN_OPS = {"im2col", "variable"}
 _MOST_LISTED = 8
 _SHAPES_AND_NUMBERS = re.compile(r"\b\d+(x\d+)*x?|(?<=x)\d+")
 
@@ -33,7 +32,7 @@ class Summary:
 
     def add(self, answer: Outcome | JointFailure) -> None:
         if isinstance(answer, JointFailure):
-            self.findings.append(Finding(answer.failure, list(answer.scripts)))
+            self._add_joint(answer)
             return
         self.counts[answer.status] += 1
         self.unoptimized += not answer.script.optimize
@@ -43,6 +42,15 @@ class Summary:
             cause = _SHAPES_AND_NUMBERS.sub("N", answer.cause)
             self.left_out.setdefault((answer.status, cause), []).append(answer.script.number)
 
+    def _add_joint(self, joint: JointFailure) -> None:
+        for finding in self.findings:
+            if finding.failure.signature == joint.failure.signature:
+                finding.scripts += joint.scripts
+                return
+        numbers = ",".join(str(script.number) for script in joint.scripts)
+        note = f"to make the module again: --seed {self.seed} --only {numbers} --jobs 1"
+        self.findings.append(Finding(joint.failure, list(joint.scripts), Reduction(notes=(note,))))
+
     @property
     def ok(self) -> bool:
         """A run that compared nothing has shown nothing."""
@@ -50,7 +58,7 @@ class Summary:
 
     @property
     def unreached_ops(self) -> list[str]:
-        return sorted(OPS.keys() - _OUR_OWN_OPS - self.reached_ops)
+        return sorted({name for name, spec in OPS.items() if not spec.is_ours} - self.reached_ops)
 
     def __str__(self) -> str:
         toolchain, reached = self.toolchain, len(self.reached_ops)

@@ -30,11 +30,14 @@ class WorkerDiedError(Exception):
 class Supervisor:
     """One thread at a time may `run` tasks, and any may `close` it."""
 
-    def __init__(self, toolchain: Toolchain, seconds_per_step: float, cache: Path) -> None:
+    def __init__(self, toolchain: Toolchain, seconds_per_step: float, scratch: Path) -> None:
+        scratch.mkdir(exist_ok=True)
         self._toolchain, self._seconds = toolchain, seconds_per_step
         self._environment = os.environ | {
             # Modules that are used once would only fill the user's cache.
-            "ONEFLOW_IREE_CACHE": str(cache),
+            "ONEFLOW_IREE_CACHE": str(scratch),
+            # A worker that is killed cannot clear up.
+            "TMPDIR": str(scratch),
             "ONEFLOW_IREE_TIME_LIMIT": str(seconds_per_step),
             # Threads only spin on tensors this small.
             "OMP_NUM_THREADS": "1",

@@ -10,10 +10,11 @@ from multiprocessing.connection import Connection
 
 from oneflow_iree.capture import import_oneflow, trace
 from oneflow_iree.checks.compare import OP_TOLERANCE
-from oneflow_iree.checks.fuzz.batch import Batch
+from oneflow_iree.checks.fuzz.batch import Batch, rehearse
 from oneflow_iree.checks.fuzz.generator import Generator
 from oneflow_iree.checks.fuzz.messages import Check, Reduce, Reduction, Step, Write
 from oneflow_iree.checks.reduce import reduce_program, write_reproducers
+from oneflow_iree.checks.trial import Trial
 from oneflow_iree.errors import Error
 from oneflow_iree.toolchain import Toolchain
 
@@ -41,14 +42,16 @@ def _do(task: Write | Check | Reduce, toolchain: Toolchain, send: Callable[[obje
     elif isinstance(task, Check):
         Batch(toolchain, send).run(task.scripts)
     else:
-        send(Step("toolchain", task.script.number))
-        send(_reduce(task, toolchain))
+        send(_reduce(task, toolchain, send))
 
 
-def _reduce(task: Reduce, toolchain: Toolchain) -> Reduction:
+def _reduce(task: Reduce, toolchain: Toolchain, send: Callable[[object], None]) -> Reduction:
+    send(Step("capture", task.script.number))
     eager, arguments = task.script.load()
     try:
         program = trace(eager, arguments.signature.structure, arguments.signature.types).program
+        rehearse(Trial.of(toolchain, optimize=task.script.optimize), program.listing())
+        send(Step("toolchain", task.script.number))
         reduced = reduce_program(
             program,
             arguments.arrays,

@@ -71,7 +71,7 @@ def find_failure(
 
 def check_valid(program: Program, toolchain: Toolchain) -> None:
     if not all(each.is_static for each in program.listing().types.values()):
-        raise Error("the program has dynamic sizes, which cannot be compiled yet")
+        raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
     program.check_weights()
     lower([program], toolchain.capabilities)
 
