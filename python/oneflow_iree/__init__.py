@@ -12,21 +12,26 @@ if TYPE_CHECKING:
     from oneflow_iree.checks.report import Report
     from oneflow_iree.checks.verify import verify
     from oneflow_iree.compiler import CompiledModel, compile, load
+    from oneflow_iree.compiler.quantization import CalibrationTable, QuantizedModel, quantize
 
 __all__ = [
+    "CalibrationTable",
     "CompiledModel",
     "CompilerError",
     "Error",
     "ExecutionError",
+    "QuantizedModel",
     "Report",
     "compile",
     "load",
+    "quantize",
     "verify",
 ]
 
 # Imported on first use, so that `--help` and lit's configuration do not wait for MLIR.
 _HOMES = {
     **dict.fromkeys(("CompiledModel", "compile", "load"), "compiler"),
+    **dict.fromkeys(("CalibrationTable", "QuantizedModel", "quantize"), "compiler.quantization"),
     "Report": "checks.report",
     "verify": "checks.verify",
 }

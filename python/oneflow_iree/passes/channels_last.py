@@ -12,7 +12,8 @@ from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.dialect.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
 from oneflow_iree.passes.rewriter import Rewriter, permuted
 
-_WINDOWED = (*CONVOLUTIONS, *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS)
+_CONVOLUTIONS = (*CONVOLUTIONS, "integer_conv")
+_WINDOWED = (*_CONVOLUTIONS, *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS)
 _ALONG_AN_AXIS = ("bias_add", "normalization", "concat")
 _WITH_A_VALUE_PER_AXIS = {
     "pad": ("padding_before", "padding_after"),
@@ -25,7 +26,7 @@ def use_channels_last(program: Program) -> None:
     channels_last: dict[Value, Value] = {}
     for op in program.ops():
         converted = [x for x in op.operands if x in channels_last]
-        if op.name in CONVOLUTIONS or converted:
+        if op.name in _CONVOLUTIONS or converted:
             rank = (converted or op.operands)[0].type.rank
             order = (0, *range(2, rank), 1)
             if (changes := _changed_attributes(op, order)) is not None:

@@ -10,11 +10,17 @@ from oneflow_iree.formulas import product
 from oneflow_iree.passes.rewriter import Rewriter
 from oneflow_iree.tensor_types import DYNAMIC
 
+# Without groups, and with them.
+_MATMULS_FOR = {
+    **dict.fromkeys(CONVOLUTIONS, ("matmul", "batch_matmul")),
+    "integer_conv": ("integer_matmul", "integer_matmul"),
+}
+
 
 def convolve_by_matmul(program: Program) -> None:
     """Rewrite channels-last convolutions, except depthwise ones, as im2col and a matmul."""
     for op in program.ops():
-        if op.name not in CONVOLUTIONS or op.attributes["data_format"] != "channels_last":
+        if op.name not in _MATMULS_FOR or op.attributes["data_format"] != "channels_last":
             continue
         x, weight = (operand.type for operand in op.operands[:2])
         is_depthwise = op.attributes["groups"] > 1 and weight.shape[-1] == 1
@@ -32,19 +38,20 @@ def _rewrite(rewriter: Rewriter) -> None:
     pixels = product(result.sizes[:-1]) if result.has_known_sizes else DYNAMIC
     taps, group_filters = math.prod(kernel), filters // groups
 
+    matmul, batch_matmul = _MATMULS_FOR[op.name]
     patches = _patches(rewriter, x)
     if groups == 1:
         rows = rewriter.reshape(patches, [pixels, taps * group_channels])
         columns = rewriter.reshape(weight, [filters, taps * group_channels])
         sums_type = result.with_shape(pixels, filters)
-        sums = rewriter.add("matmul", [rows, columns], sums_type, transpose_b=True)
+        sums = rewriter.add(matmul, [rows, columns], sums_type, transpose_b=True)
     else:
         by_pixel = rewriter.reshape(patches, [pixels, taps, groups, group_channels])
         by_group = rewriter.transpose(by_pixel, [2, 0, 1, 3])
         rows = rewriter.reshape(by_group, [groups, pixels, taps * group_channels])
         columns = rewriter.reshape(weight, [groups, group_filters, taps * group_channels])
         sums_type = result.with_shape(groups, pixels, group_filters)
-        sums = rewriter.add("batch_matmul", [rows, columns], sums_type, transpose_b=True)
+        sums = rewriter.add(batch_matmul, [rows, columns], sums_type, transpose_b=True)
         sums = rewriter.transpose(sums, [1, 0, 2])
     output = rewriter.reshape(sums, result.sizes)
     if bias:

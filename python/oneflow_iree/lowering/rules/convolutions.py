@@ -1,6 +1,7 @@
 """Convolutions."""
 
 import operator
+from collections.abc import Callable
 
 from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.errors import Error
@@ -32,6 +33,7 @@ def convolution(
     padding_before: tuple[int, ...],
     groups: int,
     data_format: str,
+    contract: Callable[..., Tensor] = sum_of_products,
 ) -> Tensor:
     layout = Layout(data_format)
     batch_size, channels, sizes = layout.split(x.shape)
@@ -55,7 +57,7 @@ def convolution(
     weight_loops = layout.join([*group, *outward], inward, taps)
     weight = reshape(weight, [loop.size for loop in weight_loops])
     over = layout.join([batch], [*group, *outward], steps)
-    result = sum_of_products(over, pixel, Read(weight, *weight_loops))
+    result = contract(over, pixel, Read(weight, *weight_loops))
 
     result = reshape(result, layout.join([batch_size], [filters], [step.size for step in steps]))
     channel_axis = -1 if layout.is_channels_last else 1

@@ -1,5 +1,7 @@
 """Matrix products."""
 
+from collections.abc import Callable
+
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Loop,
@@ -20,7 +22,13 @@ from oneflow_iree.lowering.registry import lowers
 
 @lowers("matmul", "batch_matmul", "broadcast_matmul")
 def matmul(
-    a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1
+    a: Tensor,
+    b: Tensor,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: float = 1,
+    contract: Callable[..., Tensor] = sum_of_products,
 ) -> Tensor:
     if min(a.rank, b.rank) < 2:
         raise Error(f"needs operands of rank 2 or more, not {a.type} and {b.type}")
@@ -31,7 +39,7 @@ def matmul(
         a = reshape(a, [product(a.shape[:-1]), a.shape[-1]]) if batch else a
     elif batch:
         a, b = (_with_one_batch_axis(x, batch) for x in (a, b))
-    result = _product(a, b, transpose_a, transpose_b)
+    result = contract(*_loops_and_reads(a, b, transpose_a, transpose_b))
     if alpha != 1:
         result = elementwise(lambda element: element * alpha, result)
     return reshape(result, [*batch, rows, result.shape[-1]])
@@ -67,11 +75,13 @@ def _with_one_batch_axis(x: Tensor, batch: list[Size]) -> Tensor:
     return reshape(stretched, [product(batch), *x.shape[-2:]])
 
 
-def _product(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Tensor:
+def _loops_and_reads(
+    a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool
+) -> tuple[list[Loop], Read, Read]:
     *batch, m, k = loops(*a.shape)
     if transpose_a:
         m, k = k, m
     (n,) = loops(b.shape[-2 if transpose_b else -1])
     left = Read(a, *batch, *((k, m) if transpose_a else (m, k)))
     right = Read(b, *batch, *((n, k) if transpose_b else (k, n)))
-    return sum_of_products([*batch, m, n], left, right)
+    return [*batch, m, n], left, right

@@ -1,0 +1,7 @@
+"""Post-training quantisation to int8."""
+
+from oneflow_iree.compiler.quantization.entry import quantize
+from oneflow_iree.compiler.quantization.model import QuantizedModel
+from oneflow_iree.compiler.quantization.table import CalibrationTable
+
+__all__ = ["CalibrationTable", "QuantizedModel", "quantize"]

@@ -1,0 +1,126 @@
+"""The ways to choose the range of an activation from its values. None keeps the values."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from oneflow_iree.errors import Error
+from oneflow_iree.tensor_types import Array
+
+Method: TypeAlias = "str | Callable[[], Collector]"
+
+DEFAULT_PERCENTILE = 99.999
+
+_DROPPED_BITS = 15
+_BINS_OF_ONE_SIGN = 1 << (31 - _DROPPED_BITS)
+_FINITE_BINS = 0x7F800000 >> _DROPPED_BITS
+_ENTROPY_BINS = 2048
+
+
+class Collector(Protocol):
+    def observe(self, values: Array) -> None:
+        """See the float32 values that one input of a layer has for one batch."""
+
+    def range(self) -> tuple[float, float]:
+        """The lowest and the highest value that int8 should represent."""
+
+
+def collector_factory(method: Method, percentile: float | None) -> Callable[[], Collector]:
+    if percentile is not None and method != "percentile":
+        raise Error("a percentile is only for the method 'percentile'")
+    if method == "percentile":
+        percent = DEFAULT_PERCENTILE if percentile is None else percentile
+        if not (isinstance(percent, Real) and 50 < float(percent) <= 100):
+            raise Error(f"the percentile must be over 50 and at most 100, not {percent!r}")
+        return functools.partial(Percentile, float(percent))
+    if callable(method):
+        return method
+    if method not in ("minmax", "entropy"):
+        raise Error(
+            f"there is no method {method!r}; give 'minmax', 'entropy', 'percentile' "
+            "or a class of collectors"
+        )
+    return MinMax if method == "minmax" else Entropy
+
+
+class MinMax:
+    def __init__(self) -> None:
+        self._low, self._high = math.inf, -math.inf
+
+    def observe(self, values: Array) -> None:
+        self._low = min(self._low, float(values.min()))
+        self._high = max(self._high, float(values.max()))
+
+    def range(self) -> tuple[float, float]:
+        return self._low, self._high
+
+
+class _Histogram(MinMax):
+    """Counts values by their leading bits: bins of 0.4% or less, whatever range comes later."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._counts = np.zeros(2 * _BINS_OF_ONE_SIGN, np.int64)
+
+    def observe(self, values: Array) -> None:
+        super().observe(values)
+        bins = np.ravel(values, "K").view(np.uint32) >> _DROPPED_BITS
+        self._counts += np.bincount(bins, minlength=len(self._counts))
+
+    def _by_sign(self) -> tuple[Array, Array, Array]:
+        """The bins' edges, and the counts of positive and of negative values. Zeros are left out,
+        since any range holds them exactly."""
+        edges = (np.arange(_FINITE_BINS, dtype=np.uint32) << _DROPPED_BITS).view(np.float32)
+        counts = self._counts.reshape(2, -1)[:, :_FINITE_BINS].copy()
+        counts[:, 0] = 0
+        return np.append(edges.astype(float), np.finfo(np.float32).max), counts[0], counts[1]
+
+
+class Percentile(_Histogram):
+    """Cuts the same share of the values from each end."""
+
+    def __init__(self, percent: float) -> None:
+        super().__init__()
+        self._share = 1 - percent / 100
+
+    def range(self) -> tuple[float, float]:
+        edges, positive, negative = self._by_sign()
+        spare = self._share * (positive.sum() + negative.sum())
+
+        def limit(counts: Array) -> float:
+            return float(edges[np.searchsorted(counts.cumsum(), counts.sum() - spare) + 1])
+
+        return max(self._low, -limit(negative)), min(self._high, limit(positive))
+
+
+class Entropy(_Histogram):
+    """Cuts where the distribution of magnitudes loses least, by Kullback-Leibler divergence."""
+
+    def range(self) -> tuple[float, float]:
+        edges, positive, negative = self._by_sign()
+        largest = max(self._high, -self._low)
+        below = np.append(0, (positive + negative).cumsum())
+        if not below[-1]:
+            return self._low, self._high
+        even_edges = np.linspace(0, largest, _ENTROPY_BINS + 1)
+        counts = np.diff(np.interp(even_edges[:-1], edges, below), append=below[-1])
+        levels = 128 if self._low < 0 < self._high else 256
+        cuts = range(_ENTROPY_BINS, levels - 1, -8)
+        limit = even_edges[min(cuts, key=lambda cut: _divergence(counts, cut, levels))]
+        return max(self._low, -limit), min(self._high, limit)
+
+
+def _divergence(counts: Array, cut: int, levels: int) -> float:
+    clipped = counts[:cut].copy()
+    clipped[-1] += counts[cut:].sum()
+    is_used, level = clipped > 0, np.arange(cut) * levels // cut
+    spread = np.bincount(level, counts[:cut]) / np.maximum(np.bincount(level, is_used), 1)
+    # Both are shares of all values, so that what is cut off counts as lost.
+    wanted, coarse = clipped[is_used], np.maximum(spread[level][is_used], 1e-4)
+    return float(wanted @ np.log(wanted / coarse))

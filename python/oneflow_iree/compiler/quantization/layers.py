@@ -1,0 +1,149 @@
+"""Finds the matmuls and convolutions of a program, and names them."""
+
+from __future__ import annotations
+
+import fnmatch
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from typing import TypeAlias
+
+import numpy as np
+
+from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.dialect.ops.int8 import LONGEST_SUM
+from oneflow_iree.dialect.records import Listing, OpRecord
+from oneflow_iree.errors import Error
+from oneflow_iree.tensor_types import FLOAT32, Array
+
+Pattern: TypeAlias = "str | re.Pattern[str]"
+
+MATMULS = ("matmul", "batch_matmul", "broadcast_matmul")
+
+
+def summed_axis(op: OpRecord, operand: int) -> int:
+    """The axis of an operand that the op sums over: its channels."""
+    if op.name in CONVOLUTIONS:
+        return -1 if op.attributes["data_format"] == "channels_last" else 1
+    is_last = op.attributes["transpose_b"] if operand else not op.attributes["transpose_a"]
+    return -1 if is_last else -2
+
+
+@dataclass(frozen=True)
+class Weight:
+    operand: int
+    array: Array
+    """With its summed axis moved to the end."""
+    groups: int
+    is_kernel: bool
+
+    @property
+    def channels(self) -> int:
+        return self.groups * self.array.shape[-1]
+
+    @property
+    def blocks(self) -> Array:
+        """As [groups, outputs of a group, taps of the kernel, channels of a group]."""
+        outputs = self.array.shape[0] if self.is_kernel else self.array[..., 0].size
+        return self.array.reshape(self.groups, outputs // self.groups, -1, self.array.shape[-1])
+
+
+@dataclass
+class Layer:
+    """A product of two activations, or all the ops that apply one weight."""
+
+    name: str
+    weight: Weight | None
+    ops: list[OpRecord] = field(default_factory=list)
+    obstacle: str = ""
+    """Why it has to stay in float, if it does."""
+
+    @property
+    def activations(self) -> list[int]:
+        """The operands that are computed, and so need calibrating."""
+        return [1 - self.weight.operand] if self.weight else [0, 1]
+
+    @cached_property
+    def weight_digest(self) -> str:
+        if not self.weight:
+            return ""
+        array = self.weight.array
+        return hashlib.sha256(str(array.shape).encode() + array.tobytes()).hexdigest()[:16]
+
+    def matches(self, pattern: Pattern) -> bool:
+        """By its name, or by that of any module that holds it."""
+        paths = {self.name, *(op.source.module_path for op in self.ops)} - {""}
+        names = {x for path in paths for x in accumulate(path.split("."), "{}.{}".format)}
+        if isinstance(pattern, str):
+            return pattern in names or any(fnmatch.fnmatchcase(x, pattern) for x in names)
+        return any(map(pattern.fullmatch, names))
+
+
+def find_layers(listing: Listing) -> list[Layer]:
+    variables = {
+        op.results[0]: op.attributes["op_name"] for op in listing.ops if op.name == "variable"
+    }
+    layers: dict[object, Layer] = {}
+    taken: set[str] = set()
+    for op in listing.ops:
+        if op.name not in (*MATMULS, *CONVOLUTIONS):
+            continue
+        candidates = (1,) if op.name in CONVOLUTIONS else (1, 0)
+        operand = next((i for i in candidates if op.operands[i] in variables), None)
+        key: object = op.results[0]
+        variable, weight = None, None
+        if operand is not None:
+            variable, axis = variables[op.operands[operand]], summed_axis(op, operand)
+            groups = op.attributes.get("groups", 1)
+            array = np.moveaxis(listing.weights[variable], axis, -1)
+            weight = Weight(operand, array, groups, op.name in CONVOLUTIONS)
+            key = (variable, operand, axis, groups, weight.is_kernel, op.attributes.get("alpha"))
+        if key not in layers:
+            name = unused_name(_name_for(op, variable), taken)
+            layers[key] = Layer(name, weight, obstacle=_obstacle(listing, op, weight))
+        layers[key].ops.append(op)
+    return list(layers.values())
+
+
+def matching(layers: Sequence[Layer], patterns: Iterable[Pattern]) -> set[str]:
+    names: set[str] = set()
+    for pattern in patterns:
+        found = {layer.name for layer in layers if layer.matches(pattern)}
+        if not found:
+            shown = ", ".join(layer.name for layer in layers[:8]) + ", ..." * (len(layers) > 8)
+            raise Error(f"cannot exclude {pattern!r}: it matches none of the layers ({shown})")
+        names |= found
+    return names
+
+
+def unused_name(stem: str, taken: set[str]) -> str:
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}#{number}"
+    taken.add(name)
+    return name
+
+
+def _name_for(op: OpRecord, variable: str | None) -> str:
+    path = op.source.module_path
+    if variable is None:
+        return f"{path}.{'conv' if op.name in CONVOLUTIONS else 'matmul'}".removeprefix(".")
+    if path and not variable.startswith(f"{path}."):
+        return path  # The weight is tied to another module's.
+    return re.sub(r"(\.weight)?(#\d+)?$", "", variable, count=1)
+
+
+def _obstacle(listing: Listing, op: OpRecord, weight: Weight | None) -> str:
+    first = listing.types[op.operands[0]]
+    if first.dtype != FLOAT32:
+        return f"it is {first.dtype}, not float32"
+    if weight is None and op.name in CONVOLUTIONS:
+        return "its weight is computed"
+    if weight and not (weight.array.size and np.isfinite(weight.array).all()):
+        return "its weight is empty or not finite"
+    length = weight.blocks[0, 0].size if weight else first.shape[summed_axis(op, 0)]
+    return f"a sum of {length} products could overflow int32" if length > LONGEST_SUM else ""

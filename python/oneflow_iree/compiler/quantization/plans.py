@@ -1,0 +1,98 @@
+"""From a layer's calibration to its numbers: steps, zero points and int8 weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oneflow_iree.compiler.quantization.channels import Channels
+from oneflow_iree.compiler.quantization.layers import Layer, Weight
+from oneflow_iree.compiler.quantization.rounding import LARGEST_WEIGHT, rounded_for
+from oneflow_iree.compiler.quantization.table import Entry
+from oneflow_iree.tensor_types import Array
+
+_LOWEST, _HIGHEST = -128, 127
+_SMALLEST_RANGE = 1e-25
+# With this few values of each channel, their own ranges say nothing.
+_ROWS_WITHOUT_EVIDENCE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The int8 `q` stands for `(q - zero_point) * steps`: one step, or one for each channel."""
+
+    steps: Array
+    zero_point: int
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The layer's result is `integer sums * scale + offset`."""
+
+    grids: list[Grid]
+    scale: Array
+    weight: Array | None = None
+    offset: Array | None = None
+
+
+def has_no_range(entry: Entry) -> bool:
+    return any(max(-low, high) < _SMALLEST_RANGE for low, high in entry.ranges)
+
+
+def plan_for(layer: Layer, entry: Entry, refine: bool) -> Plan:
+    alpha = layer.ops[0].attributes.get("alpha", 1.0)
+    if layer.weight is None or entry.channels is None:
+        # A zero point costs a sum over the other side, so only probabilities and the like get one.
+        (low, high), second = entry.ranges
+        grids = [_spanning(0.0, high) if low >= 0 else _symmetric(low, high), _symmetric(*second)]
+        return Plan(grids, np.asarray(alpha * grids[0].steps * grids[1].steps))
+    weight, channels = layer.weight, entry.channels
+    low, high = min(entry.ranges[0][0], 0), max(entry.ranges[0][1], 0)
+    grid = _balanced(weight, channels, low, high) if refine else _spanning(low, high)
+
+    steps = np.broadcast_to(grid.steps, channels.mean.shape)
+    folded = weight.blocks * steps.reshape(weight.groups, 1, 1, -1)
+    scale = np.abs(folded).max((2, 3)) / LARGEST_WEIGHT
+    exact = folded / np.where(scale > 0, scale, 1)[..., None, None]
+    whole = rounded_for(exact, channels, steps) if refine else np.rint(exact)
+    offset = -grid.zero_point * whole.sum((2, 3), dtype=float)
+    if refine:  # Take back what rounding adds to the mean of each output.
+        mean = (channels.mean / steps).reshape(weight.groups, 1, -1)
+        offset += ((exact - whole).sum(2) * mean).sum(-1)
+    integers = whole.astype(np.int8).reshape(weight.array.shape)
+    return Plan([grid], alpha * scale.ravel(), integers, alpha * (offset * scale).ravel())
+
+
+def _symmetric(low: float, high: float) -> Grid:
+    return Grid(np.asarray(max(-low, high) / _HIGHEST), 0)
+
+
+def _spanning(low: float, high: float) -> Grid:
+    step = (high - low) / (_HIGHEST - _LOWEST)
+    return Grid(np.asarray(step), _LOWEST + round(-low / step))
+
+
+def _balanced(weight: Weight, channels: Channels, low: float, high: float) -> Grid:
+    """A step for each channel, which shares its precision fairly between input and weight."""
+    lows, highs = -_shares(-channels.low, -low), _shares(channels.high, high)
+    # A channel that was quiet in calibration need not stay so.
+    widths, widest = np.maximum(highs, -lows), max(high, -low)
+    least = max(float(np.median(widths)) / widest, _ROWS_WITHOUT_EVIDENCE / channels.rows, 1e-3)
+    lows, highs = np.minimum(lows, min(least, 1) * low), np.maximum(highs, min(least, 1) * high)
+
+    blocks = weight.blocks
+    norms = np.sqrt(np.square(blocks, dtype=float).sum((2, 3)))
+    peaks = (np.abs(blocks).max(2) / np.where(norms > 0, norms, 1)[..., None]).max(1).ravel()
+    units = np.sqrt(np.maximum(highs, -lows) / np.maximum(peaks, 1e-4))
+    grid = _spanning((lows / units).min(), (highs / units).max())
+    return Grid(grid.steps * units, grid.zero_point)
+
+
+def _shares(extremes: Array, limit: float) -> Array:
+    """Each channel's own extreme: cut at `limit`, or stretched to it if the data fell short."""
+    extremes = np.maximum(extremes.astype(float), 0)
+    if not extremes.any():
+        return np.full_like(extremes, limit)
+    shares: Array = np.minimum(extremes * max(limit / extremes.max(), 1), limit)
+    return shares

@@ -1,0 +1,96 @@
+"""The float program for each signature, as it is before the fusions, with its layers."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oneflow_iree import progress
+from oneflow_iree.capture import EagerProgram, Trace
+from oneflow_iree.compiler.arguments import Signature
+from oneflow_iree.compiler.dynamic import Axes, Tracer
+from oneflow_iree.compiler.entry import to_program
+from oneflow_iree.compiler.model import check_count_and_dtypes
+from oneflow_iree.compiler.quantization.layers import Layer, find_layers
+from oneflow_iree.compiler.quantization.plans import Plan
+from oneflow_iree.compiler.quantization.rewriting import in_int8
+from oneflow_iree.compiler.variant import Options, Variant
+from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.records import Listing
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering import lower
+from oneflow_iree.nesting import TENSOR, Structure
+from oneflow_iree.passes import CLEANUP_PIPELINE, run_passes
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    signature: Signature
+    outputs: Structure
+    listing: Listing
+    layers: list[Layer]
+
+
+class Sources:
+    def __init__(
+        self, program: Any, example: Signature, dynamic: Axes | None, options: Options
+    ) -> None:
+        self._options = options
+        self._trace: Callable[[Signature], Trace]
+        if isinstance(program, Program | str | os.PathLike):
+            stored = to_program(program, dynamic=dynamic)
+            self._trace = functools.partial(_as_trace, stored, options)
+        else:
+            self._trace = Tracer(EagerProgram.of(program), dynamic)
+        self.first = self._traced(example)
+        self._known = [self.first]
+
+    def admitting(self, call: Signature) -> Source:
+        check_count_and_dtypes(call.types, self.first.signature.types)
+        source = next((x for x in self._known if x.signature.admits(call)), None)
+        if source is None:
+            source = self._traced(call)
+            if differing := _identities(source) ^ _identities(self.first):
+                raise Error(
+                    f"the model's layers for {call} are not those for {self.first.signature}, "
+                    f"so one calibration cannot serve both: '{min(differing)[0]}' differs"
+                )
+            self._known.append(source)
+        return source
+
+    def compile_int8(self, call: Signature, plans: Mapping[str, Plan]) -> Variant:
+        source = self.admitting(call)
+        program = in_int8(source.listing, source.layers, plans)
+        return Variant.compile(program, source.signature, source.outputs, self._options)
+
+    def compile_flat(self, program: Program) -> Variant:
+        """For a program of our own, which measures something."""
+        outputs = Structure("tuple", (TENSOR,) * len(program.outputs))
+        signature = Signature.positional(program.input_types)
+        return Variant.compile(program, signature, outputs, self._options)
+
+    def _traced(self, call: Signature) -> Source:
+        trace = self._trace(call)
+        trace.program.check_weights()
+        with progress.step("Finding the layers"):
+            listing = run_passes(trace.program, CLEANUP_PIPELINE).listing()
+            signature = replace(call, types=trace.program.input_types)
+            return Source(signature, trace.outputs, listing, find_layers(listing))
+
+
+def _as_trace(stored: Program, options: Options, call: Signature) -> Trace:
+    signature = Signature.positional(stored.input_types)
+    check_count_and_dtypes(call.types, signature.types)
+    if not (signature.admits(call) and all(x.has_known_sizes for x in signature.types)):
+        raise Error(f"the program takes {signature}, not {call}")
+    lower([stored], options.toolchain.capabilities)  # checks the types, which passes trust
+    count = len(stored.outputs)
+    outputs = TENSOR if count == 1 else Structure("tuple", (TENSOR,) * count)
+    return Trace(Program(replace(stored.listing(), name="main")), outputs, frozenset())
+
+
+def _identities(source: Source) -> set[tuple[str, str]]:
+    return {(layer.name, layer.weight_digest) for layer in source.layers}
