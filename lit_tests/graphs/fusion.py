@@ -5,8 +5,9 @@ from spellings import FUSED, by_coordinates, into_its_own_table, plain, scaled, 
 
 from oneflow_iree.testing import case, f32, i64
 
+QUICK = ("own_table", "heads", "many_scales", "shared_by_a_batch", "from_the_end", "slices")
 for name, (program, *inputs) in FUSED.items():
-    case(name, program, *inputs)
+    case(name, program, *inputs, slow=name not in QUICK)
 
 HALVES = np.arange(42, dtype=np.float16).reshape(2, 21)
 case(

@@ -47,6 +47,13 @@ class Buffer:
     def store(self, vector: Scalar, *indices: Scalar) -> None:
         create("vector.store", [vector.mlir, *self._address(indices)])
 
+    def prefetch(self, *indices: Scalar) -> None:
+        """Start to bring an element into the second-level cache."""
+        level = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2)
+        no, yes = ir.BoolAttr.get(False), ir.BoolAttr.get(True)
+        address = self._address(indices)
+        create("memref.prefetch", address, isWrite=no, localityHint=level, isDataCache=yes)
+
     def _address(self, indices: Sequence[Scalar]) -> list[ir.Value]:
         position = as_index(0)
         for index, size in zip(indices, self.shape, strict=True):

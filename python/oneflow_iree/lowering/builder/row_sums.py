@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
@@ -21,7 +21,9 @@ from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, produc
 from oneflow_iree.tensor_types import INT64
 
 _LANES = (16, 4, 1)
-_BLOCK_BITS = 4
+_CACHE_LINE = 64
+_ROWS_AHEAD = 4
+_BLOCK = 16
 """Rows go to the workgroups in turn, 16 at a time: whole cache lines, and hubs are spread out."""
 
 _MOST_WORKGROUPS = 16
@@ -62,47 +64,98 @@ def add_rows(
         workgroup: Scalar, result: Buffer, source_ids: Buffer, target_ids: Buffer, *floats: Buffer
     ) -> None:
         result, rows, *others = map(merged, (result, *floats))
-        factors, row_shape = others[: len(scales)], result.shape[axis + 1 :]
-
-        def start(lanes: int, *at: Scalar) -> Scalar:
-            if fill is None:
-                return others[-1].load(lanes, *at)
-            return splat(
-                Scalar(emit("arith.constant", [], fill.type, value=fill), base.dtype), lanes
-            )
-
+        start: Buffer | Scalar
+        if fill is None:
+            start = others.pop()
+        else:
+            start = Scalar(emit("arith.constant", [], fill.type, value=fill), base.dtype)
+        ends = _End(source_ids, sources.from_end, rows), _End(target_ids, targets.from_end, result)
         with _each_index(result.shape[:axis]) as batch:
-            with _each_own_row(workgroup, workgroups, result.shape[axis]) as row:
-                place = (*batch, row)
-                _each_vector(
-                    row_shape, lambda n, *at: result.store(start(n, *place, *at), *place, *at)
-                )
+            share = _Share(workgroup, workgroups, batch, *ends)
+            share.start_from(start)
             with counting(0, target_ids.shape[-1]) as edge:
-                target, is_target = _row(target_ids.element(*batch, edge), targets, result)
-                with only_if(((target >> _BLOCK_BITS) & workgroups - 1).equals(workgroup)):
-                    source, is_source = _row(source_ids.element(*batch, edge), sources, rows)
-
-                    def add(lanes: int, *at: Scalar) -> None:
-                        term = rows.load(lanes, *batch, source, *at)
-                        for factor, is_divisor in zip(factors, divides, strict=True):
-                            scale = factor.load(lanes, *batch, edge, *at)
-                            term = term / scale if is_divisor else term * scale
-                        place = (*batch, target, *at)
-                        result.store(result.load(lanes, *place) + term, *place)
-
-                    with only_if(is_source & is_target):
-                        _each_vector(row_shape, add)
+                share.prefetch_after(edge)
+                share.add(edge, list(zip(others, divides, strict=True)))
 
     inputs = [sources.ids, targets.ids, table, *scales, *([base] if fill is None else [])]
     return run_kernel("add_rows", inputs, base.shape, base.dtype, workgroups, body)
 
 
-def _row(stored: Scalar, ends: Ends, x: Buffer) -> tuple[Scalar, Scalar]:
-    """The row of `x` that an id names, and whether there is one."""
-    row, count = stored.to(INT64), size_as(x.shape[ends.ids.rank - 1], INT64)
-    if ends.from_end:
-        row = select(row < 0, row + count, row)
-    return row.as_index(), (row >= 0) & (row < count)
+@dataclass(frozen=True)
+class _End:
+    ids: Buffer
+    from_end: bool
+    rows: Buffer
+
+    def of(self, batch: Sequence[Scalar], edge: Scalar) -> tuple[Scalar, Scalar]:
+        """The row at this end of an edge, and whether there is such a row."""
+        row = self.ids.element(*batch, edge).to(INT64)
+        count = size_as(self.rows.shape[len(batch)], INT64)
+        if self.from_end:
+            row = select(row < 0, row + count, row)
+        return row.as_index(), (row >= 0) & (row < count)
+
+
+@dataclass(frozen=True)
+class _Share:
+    """One workgroup's part of one graph of the batch."""
+
+    workgroup: Scalar
+    workgroups: int
+    batch: Sequence[Scalar]
+    source: _End
+    target: _End
+
+    @property
+    def _row_shape(self) -> Sequence[Size]:
+        return self.target.rows.shape[len(self.batch) + 1 :]
+
+    def start_from(self, start: Buffer | Scalar) -> None:
+        result = self.target.rows
+        count = as_index(result.shape[len(self.batch)])
+        with (
+            counting(self.workgroup * _BLOCK, count, self.workgroups * _BLOCK) as first,
+            counting(first, minimum(first + _BLOCK, count)) as row,
+        ):
+            for lanes, at in _each_vector(self._row_shape):
+                place = (*self.batch, row, *at)
+                result.store(
+                    splat(start, lanes) if isinstance(start, Scalar) else start.load(lanes, *place),
+                    *place,
+                )
+
+    def add(self, edge: Scalar, scales: Sequence[tuple[Buffer, bool]]) -> None:
+        with self._if_ours(edge) as (source, target):
+            for lanes, at in _each_vector(self._row_shape):
+                term = self.source.rows.load(lanes, *source, *at)
+                for scale, divides in scales:
+                    factor = scale.load(lanes, *self.batch, edge, *at)
+                    term = term / factor if divides else term * factor
+                result = self.target.rows
+                result.store(result.load(lanes, *target, *at) + term, *target, *at)
+
+    def prefetch_after(self, edge: Scalar) -> None:
+        """Rows lie anywhere in memory, so the processor cannot guess the next ones."""
+        last = as_index(self.target.ids.shape[-1] - 1)
+        step = _CACHE_LINE // self.target.rows.dtype.itemsize
+        later = minimum(edge + self.workgroups * _ROWS_AHEAD, last)
+        with (
+            self._if_ours(later) as (source, target),
+            _each_index(self._row_shape[:-1]) as outer,
+            counting(0, self._row_shape[-1], step) as column,
+        ):
+            self.source.rows.prefetch(*source, *outer, column)
+            self.target.rows.prefetch(*target, *outer, column)
+
+    @contextmanager
+    def _if_ours(self, edge: Scalar) -> Iterator[tuple[list[Scalar], list[Scalar]]]:
+        """Gives the places of the edge's two rows."""
+        target, is_target = self.target.of(self.batch, edge)
+        owner = (target >> _BLOCK.bit_length() - 1) & self.workgroups - 1
+        with only_if(owner.equals(self.workgroup)):
+            source, is_source = self.source.of(self.batch, edge)
+            with only_if(is_source & is_target):
+                yield [*self.batch, source], [*self.batch, target]
 
 
 @contextmanager
@@ -111,24 +164,15 @@ def _each_index(shape: Sequence[Size]) -> Iterator[list[Scalar]]:
         yield [nest.enter_context(counting(0, size)) for size in shape]
 
 
-@contextmanager
-def _each_own_row(workgroup: Scalar, workgroups: int, count: Size) -> Iterator[Scalar]:
-    with (
-        counting(workgroup << _BLOCK_BITS, count, workgroups << _BLOCK_BITS) as first,
-        counting(first, minimum(first + (1 << _BLOCK_BITS), as_index(count))) as row,
-    ):
-        yield row
-
-
-def _each_vector(shape: Sequence[Size], step: Callable[..., None]) -> None:
-    """`step(lanes, *indices)` over a row: wide vectors first, and narrower ones for the rest."""
+def _each_vector(shape: Sequence[Size]) -> Iterator[tuple[int, list[Scalar]]]:
+    """The width and the indices in each loop over a row: wide vectors first, then the rest."""
     with _each_index(shape[:-1]) as outer:
         done: Size = 0
         for lanes in _LANES:
             stop = shape[-1] // lanes * lanes
             if stop != done:
                 with counting(done, stop, lanes) as column:
-                    step(lanes, *outer, column)
+                    yield lanes, [*outer, column]
             done = stop
 
 

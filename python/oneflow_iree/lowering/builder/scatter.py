@@ -36,7 +36,7 @@ def scatter_along(
     over = loops(*updates.shape[: index.rank])
     sizes = x.shape[: index.rank]
     limits = zip(updates.shape[: index.rank], sizes, strict=False)
-    too_long = {i for i, (n, m) in enumerate(limits) if exceeds(n, m)} - {axis}
+    too_long = any(i != axis and exceeds(*pair) for i, pair in enumerate(limits))
     if not axis < index.rank <= updates.rank == x.rank or too_long:
         raise Error(f"cannot scatter {updates.type} into {x.type} along axis {axis}")
     require_in_range([index], [sizes[axis]])

@@ -1,10 +1,11 @@
 """A gather and the scatter that it feeds, as one op. An index out of range fails the call."""
 
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder import Tensor, axis_index, maximum
+from oneflow_iree.lowering.builder import Size, Tensor, axis_index, maximum
 from oneflow_iree.lowering.builder.indices import require_in_range
 from oneflow_iree.lowering.builder.row_sums import Ends, add_rows
 from oneflow_iree.lowering.builder.scatter import overwrite
+from oneflow_iree.lowering.builder.tensors import differ, type_of
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.lowering.rules.scatters import dim_scatter
 
@@ -40,24 +41,23 @@ def _check_types(
     """The kernel trusts these shapes."""
     if x.dtype.kind != "f":
         raise Error(f"does not support {x.dtype}")
-    batch, row = x.type.shape[:axis], x.type.shape[axis + 1 :]
-    if table.rank != x.rank or table.type != x.type.with_shape(
-        *batch, table.type.shape[axis], *row
-    ):
+    batch, row = x.shape[:axis], x.shape[axis + 1 :]
+    rest = (*table.shape[:axis], *table.shape[axis + 1 :])
+    if (table.rank, table.dtype) != (x.rank, x.dtype) or any(map(differ, rest, (*batch, *row))):
         raise Error(f"cannot add rows of {table.type} to {x.type} along axis {axis}")
-    edges = targets.type.shape[-1:]
+    edges = targets.shape[-1:]
     fits = (_broadcasts(ids, (*batch, *edges)) for ids in (sources, targets))
-    if not edges or sources.type.shape[-1:] != edges or not all(fits):
+    if not edges or not all(fits) or differ(sources.shape[-1], *edges):
         raise Error(f"cannot take {sources.type} and {targets.type} as edges along axis {axis}")
-    messages = x.type.with_shape(*batch, *edges, *row)
+    messages = (*batch, *edges, *row)
     for scale in scales:
-        if scale.dtype != x.dtype or not _broadcasts(scale, messages.shape):
-            raise Error(f"cannot scale {messages} by {scale.type}")
+        if scale.dtype != x.dtype or not _broadcasts(scale, messages):
+            raise Error(f"cannot scale {type_of(messages, x.dtype)} by {scale.type}")
 
 
-def _broadcasts(x: Tensor, shape: tuple[int, ...]) -> bool:
-    pairs = zip(x.type.shape, shape, strict=False)
-    return x.rank == len(shape) and all(size in (1, wanted) for size, wanted in pairs)
+def _broadcasts(x: Tensor, shape: tuple[Size, ...]) -> bool:
+    pairs = zip(x.shape, shape, strict=False)
+    return x.rank == len(shape) and not any(size != 1 and differ(size, to) for size, to in pairs)
 
 
 @lowers("dim_scatter_largest")

@@ -3,7 +3,15 @@
 import operator
 
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder import Tensor, axis_index, full, product, reshape, slice_axes
+from oneflow_iree.lowering.builder import (
+    Size,
+    Tensor,
+    axis_index,
+    full,
+    product,
+    reshape,
+    slice_axes,
+)
 from oneflow_iree.lowering.builder.indices import coordinates_of
 from oneflow_iree.lowering.builder.scatter import Combine, overwrite, scatter_along, scatter_at
 from oneflow_iree.lowering.builder.tensors import exceeds
@@ -63,7 +71,7 @@ def tensor_scatter_nd_update(x: Tensor, updates: Tensor, indices: Tensor) -> Ten
 
 
 @lowers("scatter_nd")
-def scatter_nd(indices: Tensor, updates: Tensor, *, shape: tuple[int, ...]) -> Tensor:
+def scatter_nd(indices: Tensor, updates: Tensor, *, shape: tuple[Size, ...]) -> Tensor:
     return scatter_nd_like(full(shape, 0, updates.dtype), indices, updates)
 
 
@@ -83,7 +91,7 @@ def index_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int, alpha: floa
 
 
 @lowers("unsorted_segment_sum")
-def unsorted_segment_sum(x: Tensor, segments: Tensor, *, axis: int, num_segments: int) -> Tensor:
+def unsorted_segment_sum(x: Tensor, segments: Tensor, *, axis: int, num_segments: Size) -> Tensor:
     axis = axis_index(axis, x.rank + 1)
     before, after = x.shape[:axis], x.shape[axis + segments.rank :]
     zeros = full([*before, num_segments, *after], 0, x.dtype)
