@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from oneflow_iree.cli.int8 import open_and_quantize
+from oneflow_iree.cli.int8_options import refuse_without_int8
 from oneflow_iree.cli.loading import compile_model, open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.errors import Error
@@ -18,11 +20,20 @@ def execute(arguments: Namespace) -> Result:
             f"cannot write '{output}': a name that ends in {BUNDLE_SUFFIX} is for a bundle, "
             "and any other is for the IR of --emit"
         )
-    model = open_model(arguments)
-    compiled = compile_model(model, arguments)
+    refuse_without_int8(arguments)
+    if arguments.int8:
+        model, compiled, report = open_and_quantize(arguments)
+    else:
+        model, report = open_model(arguments), Result("")
+        compiled = compile_model(model, arguments)
     input_types = [str(each) for each in compiled.input_types]
-    fields = {"model": arguments.model, "notes": model.notes, "inputs": input_types}
-    summary = f"Compiled {arguments.model} for ({', '.join(input_types)})"
+    fields = {
+        "model": arguments.model,
+        "notes": model.notes,
+        "inputs": input_types,
+        **report.fields,
+    }
+    summary = f"{report.text}Compiled {arguments.model} for ({', '.join(input_types)})"
     if output is None and stage is None:
         return Result(f"{summary}; -o FILE{BUNDLE_SUFFIX} would save it", fields)
     if output is None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module, metadata
 from pathlib import Path
 
-from oneflow_iree.cli import fuzz_options, options, reduce_options, toolchain_options
+from oneflow_iree.cli import fuzz_options, int8_options, options, reduce_options, toolchain_options
 from oneflow_iree.cli.reporting import Result, exit_status, report
 
 
@@ -77,6 +77,7 @@ def _add_compile_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--emit", choices=("oneflow", "optimized", "linalg"), help="give the IR at this stage"
     )
+    int8_options.add_options(parser)
 
 
 def _add_run_options(parser: ArgumentParser) -> None:

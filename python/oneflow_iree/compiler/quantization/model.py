@@ -69,7 +69,7 @@ def assemble(
     if budget is None:
         return QuantizedModel(sources, plans, reasons, table, data)
     gauge = Gauge(sources, plans, data.samples)
-    ranked, kept, output_errors = rank_layers(gauge, list(plans), budget)
+    ranked, kept, output_errors = rank_layers(gauge, plans, budget)
     # The real model is fused differently and may round differently, so it has the last word.
     for count in range(kept, len(ranked)):
         chosen = {name: plans[name] for name in plans if name not in ranked[:count]}
