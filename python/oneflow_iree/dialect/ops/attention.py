@@ -1,0 +1,78 @@
+"""Our own ops for transformers, which the passes in `passes/attention` make."""
+
+from collections.abc import Collection
+from typing import Any
+
+from oneflow_iree.dialect.attributes import (
+    FLOAT,
+    INT,
+    POSITIVE_INT,
+    AttributeKind,
+    Attributes,
+    one_of,
+)
+from oneflow_iree.dialect.spec import define
+
+BATCH_MAJOR, TIME_MAJOR = LAYOUTS = ("batch_major", "time_major")
+
+OPERANDS_OF_STEP = {"add": 1, "subtract": 1, "multiply": 1, "divide": 1, "fill": 2, "keep": 2}
+"""What `masked_softmax` can do before its softmax. The last two take a mask and a value."""
+
+
+def _steps(value: Any) -> tuple[str, ...] | None:
+    is_list = isinstance(value, tuple | list)
+    are_known = is_list and all(isinstance(x, str) and x in OPERANDS_OF_STEP for x in value)
+    return tuple(value) if are_known else None
+
+
+def _are_in_range(attributes: Attributes, _: Collection[str]) -> str | None:
+    for name, value in attributes.items():
+        if name.endswith(("_offset", "epsilon")) and not value >= 0:
+            return f"needs 0 or more for '{name}', not {value}"
+        if name.endswith("_stride") and value < attributes["head_size"]:
+            return f"needs at least the head size for '{name}', not {value}"
+    return None
+
+
+_HEADS: dict[str, Any] = {
+    "heads": POSITIVE_INT,
+    "head_size": POSITIVE_INT,
+    "layout": one_of(*LAYOUTS),
+    "check": _are_in_range,
+}
+
+define(
+    "attention_scores",
+    "query key -> scores",
+    ours=True,
+    **_HEADS,
+    query_offset=0,
+    query_stride=POSITIVE_INT,
+    query_scale=1.0,
+    key_offset=0,
+    key_stride=POSITIVE_INT,
+    key_scale=1.0,
+)
+define(
+    "attention_context",
+    "weights value -> context",
+    ours=True,
+    **_HEADS,
+    value_offset=0,
+    value_stride=POSITIVE_INT,
+)
+define(
+    "masked_softmax",
+    "x operands* -> y",
+    ours=True,
+    steps=AttributeKind("a list of steps (" + ", ".join(OPERANDS_OF_STEP) + ")", _steps),
+)
+define(
+    "layer_normalization",
+    "x gamma? beta? -> y",
+    ours=True,
+    axis=INT,
+    epsilon=FLOAT,
+    check=_are_in_range,
+)
+define("bias_gelu", "x bias -> y", ours=True, approximation=one_of("none", "tanh", "sigmoid"))

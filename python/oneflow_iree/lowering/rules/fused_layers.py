@@ -1,0 +1,122 @@
+"""Softmax, layer normalisation and GELU, each with the elementwise ops that were fused into it."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+from oneflow_iree.dialect.ops.attention import OPERANDS_OF_STEP
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder import (
+    Read,
+    Scalar,
+    Tensor,
+    accumulate,
+    along,
+    axis_index,
+    broadcast_shape,
+    elementwise,
+    full,
+    loops,
+    maximum,
+    product,
+    select,
+    size_as,
+    tabulate,
+    working_dtype,
+)
+from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.builder.tensors import type_of
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.lowering.rules import activations
+from oneflow_iree.tensor_types import FLOAT64
+
+_STEPS: dict[str, Callable[..., Scalar]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "fill": lambda x, mask, value: select(mask, value, x),
+    "keep": lambda x, mask, value: select(mask, x, value),
+}
+_GELUS = {
+    "none": activations.gelu,
+    "tanh": activations.fast_gelu,
+    "sigmoid": activations.quick_gelu,
+}
+
+# Rounding errors grow with the length of a sum, so a longer one is taken in float64.
+_LONGEST_NARROW_SUM = 4096
+
+
+def require_floats(first: Tensor, *others: Tensor) -> None:
+    if first.dtype.kind != "f" or any(x.dtype != first.dtype for x in others):
+        dtypes = " and ".join(dict.fromkeys(str(x.dtype) for x in (first, *others)))
+        raise Error(f"needs floats of one dtype, not {dtypes}")
+
+
+@lowers("masked_softmax")
+def masked_softmax(x: Tensor, operands: list[Tensor], *, steps: Sequence[str]) -> Tensor:
+    ends = list(itertools.accumulate(OPERANDS_OF_STEP[step] for step in steps))
+    if (needed := max(ends, default=0)) != len(operands):
+        raise Error(f"needs {needed} operands for its steps, not {len(operands)}")
+    require_floats(x, *(operands[end - 1] for end in ends))  # A mask may have any dtype.
+    for operand in operands:
+        if type_of(broadcast_shape(x.shape, operand.shape), x.dtype).shape != x.type.shape:
+            raise Error(f"cannot broadcast {operand.type} to {x.type}")
+
+    def apply_steps(score: Scalar, *elements: Scalar) -> Scalar:
+        remaining = iter(elements)
+        for step in steps:
+            score = _STEPS[step](score, *itertools.islice(remaining, OPERANDS_OF_STEP[step]))
+        return score
+
+    return activations.softmax(elementwise(apply_steps, x, *operands, dtype=x.dtype))
+
+
+@lowers("layer_normalization")
+def layer_normalization(
+    x: Tensor, gamma: Tensor | None, beta: Tensor | None, *, axis: int, epsilon: float
+) -> Tensor:
+    """A second mean takes up what the first lost to rounding, so a large one costs no accuracy."""
+    parameters = [parameter for parameter in (gamma, beta) if parameter is not None]
+    require_floats(x, *parameters)
+    source = loops(*x.shape)
+    axis = axis_index(axis, x.rank)
+    rows, count = source[:axis], product(x.shape[axis:])
+    is_short = isinstance(count, int) and count <= _LONGEST_NARROW_SUM
+    dtype = working_dtype(x.dtype)
+    wide = dtype if is_short else FLOAT64
+
+    def share(element: Scalar) -> Scalar:
+        return element.to(dtype) * (1 / size_as(count, dtype))
+
+    def add_moments(element: Scalar, total: Scalar, first: Scalar, second: Scalar) -> list[Scalar]:
+        deviation = element - share(total)
+        # Divided first, the squares overflow only if the variance does.
+        return [first + deviation.to(wide), second + (share(deviation) * deviation).to(wide)]
+
+    zeros = full(x.shape[:axis], 0, wide)
+    (totals,) = accumulate(rows, [Read(x, *source)], lambda e, total: total + e.to(wide), zeros)
+    reads = [Read(x, *source), Read(totals, *rows)]
+    moments = accumulate(rows, reads, add_moments, zeros, zeros)
+
+    def normalize(
+        element: Scalar, total: Scalar, first: Scalar, second: Scalar, *affine: Scalar
+    ) -> Scalar:
+        remainder, squares = share(first), second.to(dtype)
+        variance = select(squares < math.inf, maximum(squares - remainder * remainder, 0), squares)
+        y = (element - share(total) - remainder) * (1 / sqrt(variance + epsilon))
+        y = y if gamma is None else y * affine[0]
+        return y if beta is None else y + affine[-1]
+
+    reads += [Read(moment, *rows) for moment in moments]
+    reads += [Read(parameter, *source[axis:]) for parameter in parameters]
+    return tabulate(source, reads, normalize, x.dtype)
+
+
+@lowers("bias_gelu")
+def bias_gelu(x: Tensor, bias: Tensor, *, approximation: str) -> Tensor:
+    require_floats(x, bias)
+    gelu = _GELUS[approximation]
+    return elementwise(lambda element, b: gelu(element + b), x, along(bias, -1, x))
