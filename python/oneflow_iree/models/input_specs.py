@@ -21,7 +21,7 @@ _SPEC = re.compile(r"(?P<shape>scalar|[0-9]+(?:[x,][0-9]+)*)(?:[x:](?P<dtype>[a-
 _BYTES_TO_DRAW_AN_ELEMENT = 24
 
 
-def input_array(spec: str, rng: np.random.Generator) -> Array:
+def input_array(spec: str, rng: np.random.Generator, default_dtype: str = "float32") -> Array:
     """Make the array for a spec such as `1x3x224x224`, `2,8:int64`, `scalar` or `x.npy`."""
     if spec.endswith(".npy"):
         return read_npy(Path(spec))
@@ -33,7 +33,7 @@ def input_array(spec: str, rng: np.random.Generator) -> Array:
             "(1x3x224x224, 2x8xi64, scalar:int32), or a .npy file"
         )
     shape = tuple(int(size) for size in re.findall("[0-9]+", match["shape"]))
-    dtype = _dtype_named(match["dtype"] or "float32")
+    dtype = _dtype_named(match["dtype"] or default_dtype)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if math.prod(max(size, 1) for size in shape) * _BYTES_TO_DRAW_AN_ELEMENT > memory:
         raise Error(f"the input '{spec}' is too large for this machine's memory")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,11 @@ from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.input_specs import input_array
 from oneflow_iree.models.inputs import random_array
 from oneflow_iree.models.python_files import program_in_file
-from oneflow_iree.models.weight_files import read_weights
+from oneflow_iree.models.repositories import HUB_PREFIX, Repository
+from oneflow_iree.models.transformers.building import CONFIG_FILE, with_checkpoint
+from oneflow_iree.models.transformers.config import parse_config
+from oneflow_iree.models.transformers.samples import dynamic_axes, sample_inputs
+from oneflow_iree.models.weight_files import read_repository, read_weights
 from oneflow_iree.models.weights import Weights, fitted, load_weights
 from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
 
@@ -33,6 +38,8 @@ class Model:
     inputs: Arrays
     runs_eagerly: bool
     notes: tuple[str, ...] = ()
+    axes: dict[int, dict[int, str]] | None = None
+    """The `dynamic=` that frees its batch and sequence axes, where those are known."""
 
 
 def resolve(
@@ -42,10 +49,15 @@ def resolve(
     weights: str | None = None,
     seed: int = 0,
     toolchain: str | None = None,
+    time_major: bool = False,
 ) -> Model:
     """Open the MODEL `name`. Only a bundle uses `toolchain`, to load."""
     # Separate streams, so that the choice of inputs does not change the weights.
     input_rng, weight_rng = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
+    if name.startswith(HUB_PREFIX) or _is_transformer_folder(name):
+        return _transformer(name, input_specs, weights, input_rng, time_major)
+    if time_major:
+        raise Error(f"--time-major is for hf: models, and '{name}' is not one")
     inputs = tuple(input_array(spec, input_rng) for spec in input_specs)
     values = None if weights is None else read_weights(weights)
     file, _, attribute = name.rpartition(":")
@@ -57,7 +69,8 @@ def resolve(
             f"{name} has random weights (seed {seed}), conditioned so that its output depends "
             "on its input; --weights loads trained ones"
         )
-        return Model(module, inputs, runs_eagerly=True, notes=(note,) if values is None else ())
+        notes = (note,) if values is None else ()
+        return Model(module, inputs, runs_eagerly=True, notes=notes, axes={0: {0: "batch"}})
     if file.endswith(".py"):
         return Model(
             _users_program(Path(file), attribute, inputs, values), inputs, runs_eagerly=True
@@ -66,6 +79,24 @@ def resolve(
     return Model(
         program, _inputs_of_types(program.input_types, inputs, input_rng), runs_eagerly=False
     )
+
+
+def _is_transformer_folder(name: str) -> bool:
+    return bool(name) and os.path.isfile(os.path.join(name, CONFIG_FILE))
+
+
+def _transformer(
+    name: str, specs: Sequence[str], weights: str | None, rng: np.random.Generator, time_major: bool
+) -> Model:
+    repository = Repository.named(name)
+    config = parse_config(repository.read_json(CONFIG_FILE))
+    inputs = sample_inputs(config, specs, rng, time_major=time_major)
+    checkpoint = read_repository(repository) if weights is None else read_weights(weights)
+    module = with_checkpoint(config, checkpoint, time_major=time_major)
+    note = f"{config.architecture}'s head is left out, so the output is the last hidden state"
+    notes = (note,) if config.head == "none" and not config.architecture.endswith("Model") else ()
+    axes = dynamic_axes(len(inputs), time_major=time_major)
+    return Model(module, inputs, runs_eagerly=True, notes=notes, axes=axes)
 
 
 def _flowvision_module(name: str, weights: Weights | None, rng: np.random.Generator) -> Any:
@@ -93,8 +124,8 @@ def _stored_program(name: str, weights: Weights | None, toolchain: str | None) -
         raise Error(f"name what to use from '{name}', as in {name}:NAME")
     if not name or not (path.is_dir() or path.suffix in (".mlir", BUNDLE_SUFFIX)):
         raise Error(
-            f"'{name}' is not a model: give flowvision:NAME, FILE.py:NAME, a folder written by "
-            f"flow.save(graph), a .mlir file or a {BUNDLE_SUFFIX} bundle"
+            f"'{name}' is not a model: give flowvision:NAME, hf:REPO, FILE.py:NAME, a folder "
+            f"written by flow.save(graph), a .mlir file or a {BUNDLE_SUFFIX} bundle"
         )
     if not path.exists():
         raise Error(f"'{name}' does not exist")
@@ -112,6 +143,13 @@ def _inputs_of_types(
     types: Sequence[TensorType], given: Arrays, rng: np.random.Generator
 ) -> Arrays:
     """The inputs of a program whose signature is fixed: those given, or else random ones."""
+    if not all(each.is_static for each in types):
+        if len(given) != len(types):
+            raise Error(
+                f"the model takes ({', '.join(map(str, types))}), whose sizes are dynamic: "
+                "give one --input for each, with the sizes to use"
+            )
+        return given  # The model checks them, against its constraints too.
     if not given:
         return tuple(random_array(each.shape, each.dtype, rng) for each in types)
     given_types = [TensorType.of(array) for array in given]

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree import progress
 from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Error
 from oneflow_iree.files import read_bytes
+from oneflow_iree.models.repositories import HUB_PREFIX, Repository, read_json
 from oneflow_iree.tensor_types import Array
 
 _FILE_IN_REPO = "model.safetensors"
+_INDEX_OF_SHARDS = "model.safetensors.index.json"
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_SUFFIX = re.compile(r"\.(safe\w*|st|bin|ckpt|npy|npz|of|ofi|onnx|pkl|pt|pth|tar|zip)")
 _CHECKPOINT_MARKERS = ("pickled_data", "snapshot_done")
@@ -34,14 +35,29 @@ _SAFETENSORS_DTYPES = {
 
 def read_weights(source: str) -> dict[str, Array]:
     """Read every array in `source`, by key."""
-    path = _download(source.removeprefix("hf:")) if _names_repo(source) else Path(source)
+    if _names_repo(source):
+        return read_repository(Repository.named(source))
+    path = Path(source)
     if not path.is_dir():
         return _read_safetensors(path)
     if any((path / marker).exists() for marker in _CHECKPOINT_MARKERS):
         return _read_checkpoint(path)
-    if (path / _FILE_IN_REPO).exists():
-        return _read_safetensors(path / _FILE_IN_REPO)
+    if (path / _FILE_IN_REPO).exists() or (path / _INDEX_OF_SHARDS).exists():
+        return read_repository(Repository(source, is_local=True))
     raise Error(f"'{path}' holds neither a state dict written by flow.save nor {_FILE_IN_REPO}")
+
+
+def read_repository(repository: Repository) -> dict[str, Array]:
+    """Read its one safetensors file, or else all of its shards."""
+    try:
+        whole = repository.file(_FILE_IN_REPO)
+    except Error as error:
+        try:
+            index = repository.file(_INDEX_OF_SHARDS)
+        except Error:
+            raise error from None
+        return _read_shards(repository, index)
+    return _read_safetensors(whole)
 
 
 def flat_items(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -55,7 +71,7 @@ def flat_items(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 def _names_repo(source: str) -> bool:
     """Whether `source` is for the hub, which should not learn the names of mistyped files."""
-    if source.startswith("hf:"):
+    if source.startswith(HUB_PREFIX):
         return True
     path = Path(source)
     return bool(
@@ -65,18 +81,17 @@ def _names_repo(source: str) -> bool:
     )
 
 
-def _download(repo: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        with progress.step(f"Fetching {repo}"):
-            return Path(hf_hub_download(repo, _FILE_IN_REPO))
-    except Exception as error:  # The client lets its HTTP library's errors through.
-        reason = str(error).strip().partition("\n")[0]
-        raise Error(
-            f"'{repo}' is not a local path, and Hugging Face did not give its {_FILE_IN_REPO}: "
-            f"{reason}"
-        ) from error
+def _read_shards(repository: Repository, index: Path) -> dict[str, Array]:
+    places = read_json(index).get("weight_map")
+    if not isinstance(places, dict) or not all(
+        isinstance(name, str) and Path(name).name == name for name in places.values()
+    ):
+        raise Error(f"'{index}' needs a weight_map from each weight to a file beside it")
+    shards = {name: _read_safetensors(repository.file(name)) for name in {*places.values()}}
+    for key, name in places.items():
+        if key not in shards[name]:
+            raise Error(f"missing weights: '{index}' puts {key} in {name}, which lacks it")
+    return {key: shards[name][key] for key, name in places.items()}
 
 
 def _read_safetensors(path: Path) -> dict[str, Array]:

@@ -1,0 +1,63 @@
+"""Builds a transformer with published weights, or with random ones."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree import progress
+from oneflow_iree.capture import import_oneflow
+from oneflow_iree.files import PathName
+from oneflow_iree.models.repositories import Repository
+from oneflow_iree.models.transformers.checkpoints import load_checkpoint
+from oneflow_iree.models.transformers.config import Config, parse_config
+from oneflow_iree.models.weight_files import read_repository
+from oneflow_iree.models.weights import Weights, load_weights
+from oneflow_iree.tensor_types import Array
+
+CONFIG_FILE = "config.json"
+
+
+def from_pretrained(source: PathName, *, time_major: bool = False) -> Any:
+    """The nn.Module for a Hugging Face repo, or for a folder with config.json and safetensors.
+
+    It takes `(input_ids, attention_mask, token_type_ids)`, each [batch, sequence], or
+    [sequence, batch] with `time_major`. Only the first is required.
+    """
+    repository = Repository.named(os.fspath(source))
+    config = parse_config(repository.read_json(CONFIG_FILE))
+    return with_checkpoint(config, read_repository(repository), time_major=time_major)
+
+
+def from_config(config: Mapping[str, Any], *, seed: int = 0, time_major: bool = False) -> Any:
+    """As `from_pretrained`, for the contents of a config.json, with seeded random weights."""
+    module, rng = _build(parse_config(config), time_major), np.random.default_rng(seed)
+    shapes = {name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
+    load_weights(module, {name: _random_weight(name, x, rng) for name, x in shapes.items()})
+    return module
+
+
+def with_checkpoint(config: Config, checkpoint: Weights, *, time_major: bool) -> Any:
+    with progress.step(f"Building {config.architecture}"):
+        module = _build(config, time_major)
+        load_checkpoint(module, checkpoint)
+    return module
+
+
+def _build(config: Config, time_major: bool) -> Any:
+    import_oneflow()  # Explains itself where OneFlow is absent, unlike the import below.
+    from oneflow_iree.models.transformers.model import Transformer
+
+    return Transformer(config, time_major=time_major).eval()
+
+
+def _random_weight(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Of sizes that keep activations near 1, and attention far from uniform."""
+    noise = rng.standard_normal(shape, dtype=np.float32)
+    if name.endswith("bias"):
+        return 0.1 * noise
+    return 1 + 0.1 * noise if len(shape) == 1 else noise / math.sqrt(shape[1])

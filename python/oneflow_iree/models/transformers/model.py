@@ -1,0 +1,98 @@
+"""The one module for all the architectures: embeddings, an encoder, maybe a decoder, and a head."""
+
+from __future__ import annotations
+
+import oneflow as flow
+from oneflow import Tensor, nn
+
+from oneflow_iree.models.transformers.blocks import ACTIVATIONS, Stack, attention_bias
+from oneflow_iree.models.transformers.config import Config
+from oneflow_iree.models.transformers.signature import INPUT_NAMES, check_inputs
+
+
+class Transformer(nn.Module):
+    def __init__(self, config: Config, *, time_major: bool) -> None:
+        super().__init__()
+        self.config, self.time_major = config, time_major
+        size = config.hidden_size
+        self.words = nn.Embedding(config.vocab_size, config.embedding_size)
+        if config.token_types:
+            self.types = nn.Embedding(config.token_types, config.embedding_size)
+        self.encoder = Stack(config, config.encoder)
+        if config.decoder is not None:
+            self.decoder = Stack(config, config.decoder, has_memory=True)
+        if config.head == "sequence":
+            self.pooler = nn.Linear(size, size)
+            self.pooler_activation = ACTIVATIONS[config.classifier_activation]()
+        if config.head == "vocabulary":
+            self.vocabulary_bias = nn.Parameter(flow.zeros(1, config.vocab_size))
+        elif config.head != "none":
+            self.classifier = nn.Linear(size, 2 if config.head == "span" else config.labels)
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        given = input_ids, attention_mask, token_type_ids, decoder_input_ids, decoder_attention_mask
+        named = {name: x for name, x in zip(INPUT_NAMES, given, strict=True) if x is not None}
+        check_inputs(self.config, named, time_major=self.time_major)
+        ids, mask, types, decoder_ids, decoder_mask = (
+            None if x is None else self._in_other_layout(x) for x in given
+        )
+        bias = attention_bias(mask)
+        hidden = self.encoder(self._tokens(ids, types), self._positions(ids), bias)
+        if self.config.decoder is not None:
+            decoder_ids = self._shifted(ids) if decoder_ids is None else decoder_ids
+            causal_bias = attention_bias(decoder_mask, causal_length=decoder_ids.shape[1])
+            tokens, positions = self._tokens(decoder_ids, None), self._positions(decoder_ids)
+            hidden = self.decoder(tokens, positions, causal_bias, hidden, bias)
+        if self.config.head == "sequence":
+            pooled = self.pooler(self._summary(hidden, ids, mask))
+            return self.classifier(self.pooler_activation(pooled))
+        return self._for_each_token(self._in_other_layout(hidden))
+
+    def _in_other_layout(self, x: Tensor) -> Tensor:
+        """From the caller's layout to batch-major, or back."""
+        return x.transpose(0, 1).contiguous() if self.time_major else x
+
+    def _tokens(self, ids: Tensor, types: Tensor | None) -> Tensor:
+        x = self.words(ids)
+        if self.config.embedding_scale != 1:
+            x = x * self.config.embedding_scale
+        if not self.config.token_types:
+            return x
+        return x + (self.types.weight[0] if types is None else self.types(types))
+
+    def _positions(self, ids: Tensor) -> Tensor:
+        if self.config.model_type == "roberta":  # It counts only the tokens that are not padding.
+            is_real = (ids != self.config.pad_id).to(flow.int64)
+            return flow.cumsum(is_real, dim=1) * is_real + self.config.pad_id
+        offset = self.config.position_offset
+        return flow.arange(offset, offset + ids.shape[1])
+
+    def _shifted(self, ids: Tensor) -> Tensor:
+        return nn.functional.pad(ids, (1, 0), value=self.config.decoder_start_id)[:, :-1]
+
+    def _summary(self, hidden: Tensor, ids: Tensor, mask: Tensor | None) -> Tensor:
+        """The state that stands for a sequence: an encoder's first, or a decoder's last `</s>`."""
+        if self.config.decoder is None:
+            return hidden[:, 0]
+        steps = flow.arange(ids.shape[1])
+        is_end = (ids == self.config.last_id).to(flow.int64)
+        ranks = is_end * (steps + self.config.longest_sequence)
+        ranks = flow.maximum(ranks, steps if mask is None else (mask != 0).to(flow.int64) * steps)
+        batch, _, size = hidden.shape
+        last = ranks.argmax(dim=1).reshape(batch, 1, 1).expand(batch, 1, size)
+        return flow.gather(hidden, 1, last).reshape(batch, size)
+
+    def _for_each_token(self, hidden: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        if self.config.head == "none":
+            return hidden
+        if self.config.head == "vocabulary":
+            return nn.functional.linear(hidden, self.words.weight) + self.vocabulary_bias
+        logits = self.classifier(hidden)
+        return (logits[:, :, 0], logits[:, :, 1]) if self.config.head == "span" else logits

@@ -1,0 +1,89 @@
+"""The inputs that the command line gives a transformer: valid tokens, in a padded batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oneflow_iree.errors import Error
+from oneflow_iree.models.input_specs import input_array
+from oneflow_iree.models.transformers.config import Config
+from oneflow_iree.models.transformers.signature import INPUT_NAMES, check_inputs
+from oneflow_iree.tensor_types import Array
+
+_DEFAULT_BATCH, _DEFAULT_LENGTH = 2, 32
+
+
+def sample_inputs(
+    config: Config, specs: Sequence[str], rng: np.random.Generator, *, time_major: bool
+) -> tuple[Array, ...]:
+    """An array for each spec. No spec, or a lone shape, stands for all that a tokenizer gives."""
+    if not specs:
+        sizes = [_DEFAULT_BATCH, min(_DEFAULT_LENGTH, config.longest_sequence)]
+        specs = ["x".join(map(str, sizes[::-1] if time_major else sizes))]
+    if len(specs) == 1 and not specs[0].endswith(".npy"):
+        specs = [specs[0]] * (3 if config.token_types > 1 else 2)
+    names = INPUT_NAMES if config.decoder else INPUT_NAMES[:3]
+    if len(specs) > len(names):
+        raise Error(f"{config.architecture} takes at most {len(names)} inputs: {', '.join(names)}")
+    named = dict(zip(names, specs, strict=False))
+    arrays = {name: input_array(spec, rng, default_dtype="int64") for name, spec in named.items()}
+    drawn = {name for name, spec in named.items() if not spec.endswith(".npy")}
+    for name in drawn:
+        arrays[name].fill(0)
+    check_inputs(config, arrays, time_major=time_major)
+    views = {name: array.T if time_major else array for name, array in arrays.items()}
+    _fill(config, views, drawn, rng, "")
+    if "decoder_input_ids" in views:
+        _fill(config, views, drawn, rng, "decoder_")
+    return tuple(arrays.values())
+
+
+def dynamic_axes(count: int, *, time_major: bool) -> dict[int, dict[int, str]]:
+    """The `dynamic=` that frees the batch and the sequence of the first `count` inputs."""
+    batch, sequence = (1, 0) if time_major else (0, 1)
+    return {
+        index: {batch: "batch", sequence: "decoder_seq" if name.startswith("decoder") else "seq"}
+        for index, name in enumerate(INPUT_NAMES[:count])
+    }
+
+
+def _fill(
+    config: Config, arrays: dict[str, Array], drawn: set[str], rng: np.random.Generator, side: str
+) -> None:
+    """Draw the encoder's or the decoder's inputs, padded where those from files are."""
+    ids_name, mask_name = f"{side}input_ids", f"{side}attention_mask"
+    if mask_name in arrays and mask_name not in drawn:
+        is_real = arrays[mask_name] != 0
+    elif ids_name not in drawn:
+        is_real = arrays[ids_name] != config.pad_id
+    else:
+        is_real = _padded_rows(arrays[ids_name].shape, rng)
+    ids, types = _tokens(config, is_real, rng)
+    for name, values in {ids_name: ids, mask_name: is_real, f"{side}token_type_ids": types}.items():
+        if name in drawn:
+            arrays[name][...] = values
+
+
+def _padded_rows(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """As a tokenizer pads: to the longest row. A lone row is padded too, to try the mask."""
+    batch, longest = shape
+    lengths = rng.integers((longest + 1) // 2, max(longest, 2), batch)
+    if batch > 1:
+        lengths[0] = longest
+    return np.arange(longest) < lengths[:, np.newaxis]
+
+
+def _tokens(config: Config, is_real: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Ids and types. A model that knows types gets a pair of sentences in each row."""
+    markers = [x for x in (config.pad_id, config.first_id, config.last_id) if x is not None]
+    words = np.setdiff1d(np.arange(config.vocab_size), markers)
+    ids = rng.choice(words if words.size else markers, is_real.shape)
+    counts, lengths = is_real.cumsum(axis=1), is_real.sum(axis=1, keepdims=True)
+    first_length = (lengths + 1) // 2 if config.token_types > 1 else lengths
+    if config.last_id is not None:
+        ids[((counts == first_length) | (counts == lengths)) & (counts > 2)] = config.last_id
+    if config.first_id is not None:
+        ids[(counts == 1) & (lengths > 1)] = config.first_id
+    return np.where(is_real, ids, config.pad_id), is_real & (counts > first_length)
