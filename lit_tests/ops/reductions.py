@@ -150,3 +150,7 @@ def sqrt_square_sum(x):
 
 case("sqrt_square_sum", sqrt_square_sum, f32(4, 9), ops="sqrt_square_sum")
 case("sqrt_square_sum/float64", sqrt_square_sum, f64(33), slow=True)
+
+# 37 elements leave some lanes of the last vector unused, and those must not count.
+case("max/negative_rows", lambda x: x.amax(1), f32(3, 37, high=-1))
+case("softmax/far_below_zero", lambda x: x.softmax(1), f32(3, 37, low=-500, high=-490))

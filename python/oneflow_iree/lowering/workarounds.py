@@ -8,7 +8,11 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import isolate, slices_behind
+from oneflow_iree.lowering.builder.scalars import Scalar, select
+from oneflow_iree.tensor_types import FLOAT32
 from oneflow_iree.toolchain import Capabilities, faults
+
+_EXTREMES = ("arith.maximumf", "arith.minimumf")
 
 
 def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
@@ -16,6 +20,10 @@ def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
     if slices and capabilities.has_fault(faults.GATHER_FROM_SLICE):
         for value in slices:
             isolate(value)
+    extremes = list(_reducing_extremes(block))
+    if extremes and capabilities.has_fault(faults.MASKED_EXTREMES):
+        for op in extremes:
+            _replace_with_select(op)
     # IREE may simplify away any other use of an argument, as in `n * 0`.
     not_returned = [x for x in block.arguments if not _is_returned(x)]
     if not_returned and capabilities.has_fault(faults.UNUSED_ARGUMENT):
@@ -29,9 +37,29 @@ def _is_returned(value: ir.Value) -> bool:
 
 
 def _gathered(block: ir.Block) -> Iterator[ir.Value]:
+    return (op.operands[0] for op in _nested_ops(block) if op.name == "tensor.extract")
+
+
+def _reducing_extremes(block: ir.Block) -> Iterator[ir.Operation]:
+    for op in _nested_ops(block):
+        if op.name == "linalg.generic" and "reduction" in str(op.attributes["iterator_types"]):
+            body = op.regions[0].blocks[0]
+            yield from (inner for inner in _nested_ops(body) if inner.name in _EXTREMES)
+
+
+def _replace_with_select(op: ir.Operation) -> None:
+    """IREE does not know this form as a reduction, and so does not vectorise it."""
+    # The dtype only has to be a float's: comparisons and selects keep their operands' type.
+    a, b = (Scalar(operand, FLOAT32) for operand in op.operands)
+    with ir.InsertionPoint(op), op.location:
+        wins = a > b if op.name == _EXTREMES[0] else a < b
+        op.result.replace_all_uses_with(select(wins | a.is_nan(), a, b).mlir)
+    op.erase()
+
+
+def _nested_ops(block: ir.Block) -> Iterator[ir.Operation]:
     for op in (view.operation for view in block.operations):
-        if op.name == "tensor.extract":
-            yield op.operands[0]
+        yield op
         for region in op.regions:
             for inner in region.blocks:
-                yield from _gathered(inner)
+                yield from _nested_ops(inner)

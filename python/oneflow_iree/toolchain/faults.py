@@ -61,6 +61,18 @@ GATHER_FROM_SLICE = Fault(
     sound=r"\[9 10\]\[5 6\]",
 )
 
+# The unused lanes of a float maximum's last vector count as -0, and a minimum's as a finite number.
+MASKED_EXTREMES = Fault(
+    """func.func @f(%x: tensor<2x37xf32>) -> tensor<2xf32> {
+      %start = arith.constant dense<-100.0> : tensor<2xf32>
+      %y = linalg.reduce { arith.maximumf }
+        ins(%x : tensor<2x37xf32>) outs(%start : tensor<2xf32>) dimensions = [1]
+      return %y : tensor<2xf32>
+    }""",
+    inputs=("2x37xf32=-3",),
+    sound="2xf32=-3 -3",
+)
+
 # Aggressive fusion joins a softmax to an input that has other uses, even when told not to.
 MULTI_USE_FUSION = Fault(
     """!rows = tensor<8x33xf32>
