@@ -74,6 +74,13 @@ def test_ctrl_c_during_a_trace():
         assert (process.stderr.read(), process.wait()) == ("interrupted\n", 130)
 
 
+def test_a_request_to_terminate_unwinds_as_ctrl_c_does():
+    with start("oneflow-iree run programs.py:sleeps --input 4") as process:
+        assert "asleep\n" in process.stderr
+        process.terminate()
+        assert (process.stderr.read(), process.wait()) == ("terminated\n", 143)
+
+
 def test_a_closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)

@@ -6,6 +6,8 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
+from oneflow_iree.cli.option_types import whole_number
+
 
 def add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -29,7 +31,7 @@ def add_model_options(parser: ArgumentParser) -> None:
         help="a safetensors file, a Hugging Face repo, or a OneFlow checkpoint that you trust",
     )
     parser.add_argument(
-        "--seed", type=_seed, default=0, help="seeds random inputs and weights (default: 0)"
+        "--seed", type=whole_number, default=0, help="seeds random inputs and weights (default: 0)"
     )
 
 
@@ -79,12 +81,6 @@ def output_file(text: str) -> Path:
     except OSError as error:
         raise ArgumentTypeError(error.strerror) from error
     return path
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"'{text}' is not a whole number from 0 up")
-    return int(text)
 
 
 def _axes(text: str) -> list[tuple[int, int, str]]:

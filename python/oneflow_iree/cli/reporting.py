@@ -37,11 +37,15 @@ class Result:
 def exit_status(command: Callable[[], int]) -> int:
     """Run `command`, and turn whatever stops it into a message and an exit status."""
     try:
-        status = command()
+        with _unwinding_on_termination():
+            status = command()
         sys.stdout.flush()
     except Error as error:
         print_diagnostics(error.diagnostics)
         return BAD_INPUT
+    except _Terminated:
+        print("terminated", file=sys.stderr)
+        return 128 + signal.SIGTERM
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
@@ -57,6 +61,23 @@ def exit_status(command: Callable[[], int]) -> int:
         print("error: this is a bug in oneflow-iree; please report it", file=sys.stderr)
         return OUR_FAULT
     return status
+
+
+class _Terminated(KeyboardInterrupt):
+    """Whatever cleans up after Ctrl-C does so after this too."""
+
+
+@contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    earlier = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        # None stands for a handler that Python did not install.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if earlier is None else earlier)
 
 
 def report(command: Callable[[], Result], *, as_json: bool = False) -> int:
