@@ -58,6 +58,16 @@ def test_a_constant_input_still_gives_a_real_check():
     assert ofi.verify(lambda x: x.sum(), np.zeros(4, np.float32)).ok
 
 
+def test_other_inputs_that_are_out_of_range_are_passed_over():
+    table, kinds = flow.arange(8.0), flow.arange(2.0)
+    ids, kind = np.int64([3]), np.int64([0])
+    assert ofi.verify(
+        lambda i, k: flow.gather(table, 0, i) + flow.gather(kinds, 0, k),
+        ids.repeat(9),
+        kind.repeat(9),
+    ).ok
+
+
 def test_refusals():
     with pytest.raises(ofi.Error, match="nested differently"):
         ofi.verify(lambda x: [x] if x.is_lazy else (x,), X)

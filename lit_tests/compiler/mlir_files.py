@@ -32,8 +32,8 @@ def test_it_cannot_be_compiled_again_for_other_shapes():
         ofi.compile(DIVIDE)(np.int64([1]), np.int64([1]))
 
 
-def test_dynamic_sizes_are_refused():
-    with pytest.raises(ofi.Error, match="dynamic sizes"):
+def test_dynamic_sizes_without_formulas_are_refused():
+    with pytest.raises(ofi.Error, match="each dynamic size needs a formula"):
         ofi.compile(read_program(DIVIDE.read_text().replace("3x", "?x"), "dynamic.mlir"))
 
 

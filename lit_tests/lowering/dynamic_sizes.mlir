@@ -15,18 +15,14 @@ func.func @elementwise(%a: tensor<?x4xf32>, %b: tensor<4xf32>) -> tensor<?x4xf32
 // CHECK: arith.constant 0 : index
 // CHECK: arith.constant 1 : index
 // CHECK: %[[MULI:.+]] = arith.muli %{{.+}}, %{{.+}}
-// CHECK: %[[CONSTANT3:.+]] = arith.constant 3 : index
-// CHECK: %[[FROM_ELEMENTS:.+]] = tensor.from_elements %[[MULI]], %[[CONSTANT3]] : tensor<2xindex>
-// CHECK: tensor.reshape %[[ARG]](%[[FROM_ELEMENTS]]) {{.*}} -> tensor<?x3xf32>
+// CHECK: flow.tensor.reshape %[[ARG]] {{.*}} -> tensor<?x3xf32>{{.}}%[[MULI]]
 // CHECK: %[[CONSTANT4:.+]] = arith.constant 0.000000e+00 : f32
 // CHECK: linalg.fill ins(%[[CONSTANT4]] : f32)
 // CHECK: linalg.generic {{.*}}(d0, d2){{.*}}(d2, d1){{.*}}(d0, d1){{.*}}"reduction"
 // CHECK: (%[[IN:.+]]: f32, %[[IN2:.+]]: f32, %[[IN3:.+]]: f32):
 // CHECK: %[[MULF:.+]] = arith.mulf %[[IN]], %[[IN2]]
 // CHECK: arith.addf %[[IN3]], %[[MULF]]
-// CHECK: %[[CONSTANT5:.+]] = arith.constant 4 : index
-// CHECK: %[[FROM_ELEMENTS2:.+]] = tensor.from_elements %{{.+}}, %{{.+}}, %[[CONSTANT5]] : tensor<3xindex>
-// CHECK: tensor.reshape %{{.+}}(%[[FROM_ELEMENTS2]]) {{.*}} -> tensor<?x?x4xf32>
+// CHECK: flow.tensor.reshape {{.*}} -> tensor<?x?x4xf32>
 func.func @matmul(%a: tensor<?x?x3xf32>, %b: tensor<3x4xf32>) -> tensor<?x?x4xf32> {
   %0 = "oneflow.broadcast_matmul"(%a, %b) : (tensor<?x?x3xf32>, tensor<3x4xf32>) -> tensor<?x?x4xf32>
   return %0 : tensor<?x?x4xf32>

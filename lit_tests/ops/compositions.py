@@ -107,3 +107,18 @@ def mask_and(copy):
 case("equal_results/cast", mask_and(lambda mask: mask.to(flow.int8)), f32(45, 3), f32(1))
 case("equal_results/and", mask_and(lambda mask: flow.logical_and(mask, 1)), f32(45, 3), f32(1))
 case("equal_results/floats", lambda x: (y := x.sum(1).float(), y * 1), f64(45, 3))
+
+
+def scores_and_activation(x, a, b):
+    scores = (x * a).sum(2)
+    return scores, F.leaky_relu(scores + b, 0.2)
+
+
+case("weighted_sum/two_results", scores_and_activation, f32(7, 2, 2), f32(1, 2, 2), f32(7, 2))
+case(
+    "weighted_sum/long",
+    lambda x, y, w: ((x + y) * w).sum(1),
+    f32(2, 3000, 3),
+    f32(3000, 3),
+    f32(2, 3000, 1),
+)

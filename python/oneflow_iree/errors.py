@@ -55,3 +55,7 @@ class ExecutionError(Error):
     """A compiled module failed while it ran."""
 
     kind: FailureKind = "run"
+
+
+class InputError(ExecutionError):
+    """One of the module's own checks refused its inputs: an index out of range, for instance."""

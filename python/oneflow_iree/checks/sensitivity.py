@@ -20,7 +20,10 @@ def other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
     rng = np.random.default_rng(20260101)
     for _ in range(2):
         yield [_within_range_of(array, rng) for array in arrays]
-    yield [random_array(array.shape, array.dtype, rng) for array in arrays]
+    fresh = [random_array(array.shape, array.dtype, rng) for array in arrays]
+    yield fresh
+    if len(arrays) > 1:  # That may have put an index out of range.
+        yield from ([*arrays[:i], array, *arrays[i + 1 :]] for i, array in enumerate(fresh))
 
 
 def resized_inputs(arrays: Sequence[Array], types: Sequence[TensorType]) -> Iterator[list[Array]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -25,9 +25,10 @@ class Trial:
     toolchain_optimizes: bool
 
     @classmethod
-    def of(cls, toolchain: Toolchain, *, optimize: bool) -> Trial:
+    def of(cls, toolchain: Toolchain, *, optimize: bool, disable: Collection[str] = ()) -> Trial:
         """What `compile` does."""
-        return cls(toolchain, (*PORTABLE_PIPELINE, *CPU_PIPELINE) if optimize else (), optimize)
+        passes = tuple(x for x in (*PORTABLE_PIPELINE, *CPU_PIPELINE) if x not in disable)
+        return cls(toolchain, passes if optimize else (), optimize)
 
     def lower(self, listing: Listing) -> Lowered:
         return lower([run_passes(Program(listing), self.passes)], self.toolchain.capabilities)

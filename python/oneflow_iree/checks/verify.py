@@ -26,7 +26,7 @@ from oneflow_iree.compiler.call_sizes import SizeError, static_program
 from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
 from oneflow_iree.compiler.variant import Options, Variant
 from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import Error, InputError
 from oneflow_iree.files import PathName
 from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import find_toolchain
@@ -85,8 +85,11 @@ def verify(
         tried, runs = [arrays], [(subject.compiled(arrays), subject.eager(arrays))]
         unmoved = set(range(len(names)))
         for other in other_inputs(arrays):
+            try:
+                runs.append((subject.compiled(other), subject.eager(other)))
+            except InputError:
+                continue
             tried.append(other)
-            runs.append((subject.compiled(other), subject.eager(other)))
             unmoved &= unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
             if not unmoved:
                 break
@@ -104,7 +107,7 @@ def verify(
     engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
     compiled_seconds, *eager = _median_seconds([partial(x, arrays) for x in engines], repeats)
     report = Report(outputs, tuple(problems), compiled_seconds, next(iter(eager), None))
-    trial = Trial.of(options.toolchain, optimize=optimize)
+    trial = Trial.of(options.toolchain, optimize=optimize, disable=disable)
     for given, run in zip(tried, runs, strict=True):
         if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
             static = static_program(subject.program, given)

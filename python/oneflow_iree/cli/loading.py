@@ -20,6 +20,7 @@ def open_model(arguments: Namespace) -> Model:
         arguments.inputs,
         weights=arguments.weights,
         seed=arguments.seed,
+        time_major=arguments.time_major,
         toolchain=arguments.toolchain,
     )
     for note in model.notes:

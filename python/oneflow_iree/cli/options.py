@@ -13,7 +13,7 @@ def add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="flowvision:NAME, FILE.py:NAME, a folder written by flow.save(graph), "
+        help="flowvision:NAME, hf:REPO, FILE.py:NAME, a folder written by flow.save(graph), "
         "a .mlir file or a .ofi bundle",
     )
     parser.add_argument(
@@ -29,6 +29,9 @@ def add_model_options(parser: ArgumentParser) -> None:
         "--weights",
         metavar="SOURCE",
         help="a safetensors file, a Hugging Face repo, or a OneFlow checkpoint that you trust",
+    )
+    parser.add_argument(
+        "--time-major", action="store_true", help="an hf: model takes and gives [sequence, batch]"
     )
     parser.add_argument(
         "--seed", type=whole_number, default=0, help="seeds random inputs and weights (default: 0)"

@@ -55,6 +55,8 @@ def _against(
         return report
     program = static_program(to_program(model.program, *model.inputs), model.inputs)
     actual = compiled.call_flat(model.inputs)
-    trial = Trial.of(find_toolchain(arguments.toolchain), optimize=arguments.optimize)
+    trial = Trial.of(
+        find_toolchain(arguments.toolchain), optimize=arguments.optimize, disable=arguments.disable
+    )
     found = find_culprit(program, model.inputs, actual, trial, if_ops_agree=_EXPECTATION)
     return replace(report, localisation=found)

@@ -13,9 +13,12 @@ from oneflow_iree.errors import Error
 from oneflow_iree.formulas import Formula
 from oneflow_iree.lowering.builder import Scalar, Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.movement import sized_like
 from oneflow_iree.lowering.builder.sizes import SizeTable, extent_of, require, size_of
 from oneflow_iree.lowering.builder.tensors import differ, dimension, mlir_type
 from oneflow_iree.tensor_types import TensorType
+
+_TIE = "flow.tensor.tie_shape"
 
 
 @contextmanager
@@ -36,6 +39,12 @@ def sizes_of_function(program: Program, arguments: Mapping[Value, ir.Value]) -> 
         for size in program.formulas():
             table.check(table.size(size), ">", 0, f"the size {size} must be positive")
         yield table
+
+
+def input_tensor(argument: ir.Value, tensor_type: TensorType) -> Tensor:
+    """IREE learns here which axes of the inputs are equal."""
+    tensor = Tensor.of(argument, tensor_type)
+    return sized_like(tensor, argument) if tensor_type.formulas else tensor
 
 
 def with_sizes(attributes: Attributes) -> Attributes:
@@ -63,14 +72,18 @@ def as_declared(tensor: Tensor, declared: TensorType) -> Tensor:
 
 
 def tie_sizes(block: ir.Block) -> None:
-    """IREE cannot tell the dynamic sizes of a barrier's result, so state them."""
+    """State the dynamic sizes of the barriers that no rule made. IREE cannot tell them."""
     for op in [view.operation for view in block.operations]:
-        if op.name != "util.optimization_barrier":
+        if op.name != "util.optimization_barrier" or not _is_dynamic(op.result.type):
             continue
-        source, result = op.operands[0], op.results[0]
-        if isinstance(result.type, ir.RankedTensorType) and not result.type.has_static_shape:
+        source, result = op.operands[0], op.result
+        if any(use.owner.operation.name != _TIE for use in result.uses):
             axes = filter(result.type.is_dynamic_dim, range(result.type.rank))
             with ir.InsertionPoint.after(op), op.location:
                 sizes = [dimension(source, axis).mlir for axis in axes]
-                tied = create("flow.tensor.tie_shape", [result, *sizes], [result.type])
+                tied = create(_TIE, [result, *sizes], [result.type])
             result.replace_all_uses_except(tied.result, tied)
+
+
+def _is_dynamic(mlir: ir.Type) -> bool:
+    return isinstance(mlir, ir.RankedTensorType) and not mlir.has_static_shape

@@ -19,6 +19,7 @@ from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
 from oneflow_iree.lowering.dynamic_sizes import (
     as_declared,
+    input_tensor,
     sizes_of_function,
     tie_sizes,
     with_sizes,
@@ -122,7 +123,7 @@ class _FunctionLowering:
         with sizes_of_function(self._program, arguments) as table:
             for value in self._program.inputs:
                 self._tensors[value] = (
-                    Tensor.of(arguments[value], value.type)
+                    input_tensor(arguments[value], value.type)
                     if value in arguments
                     else _placeholder(value.type)
                 )

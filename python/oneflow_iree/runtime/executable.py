@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from oneflow_iree.errors import ExecutionError
+from oneflow_iree.errors import ExecutionError, InputError
 from oneflow_iree.runtime.in_process import InProcessRuntime
 from oneflow_iree.runtime.run_module import RunModuleRuntime
 from oneflow_iree.tensor_types import Array, TensorType
@@ -39,7 +39,7 @@ class Executable:
             results = iter(self.runtime.invoke(function, passed, returned))
         except ExecutionError as error:
             if guard := _GUARD_MESSAGE.search(str(error)):
-                raise ExecutionError(guard[1]) from None
+                raise InputError(guard[1]) from None
             raise
         return [np.empty(t.shape, t.dtype) if t.is_empty else next(results) for t in outputs]
 

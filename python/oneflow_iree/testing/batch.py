@@ -3,38 +3,46 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree.capture import EagerProgram, trace
+from oneflow_iree.capture import EagerProgram
 from oneflow_iree.checks.bump.results import evidence_folder
 from oneflow_iree.checks.bump.specimens import Specimen
 from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.compiler.variant import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import CompilerError, Error, ExecutionError
+from oneflow_iree.formulas import describe_sizes
 from oneflow_iree.lowering import lower
 from oneflow_iree.nesting import flatten
 from oneflow_iree.runtime import Executable, load_executable
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.testing.cases import Case
-from oneflow_iree.testing.inputs import generator_for, with_values
+from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.toolchain import Toolchain
 from oneflow_iree.toolchain.inspection import Inspection
 
 
 @dataclass
-class _Prepared:
-    case: Case
+class _Call:
+    sizes: Mapping[str, int]
     arrays: list[Array]
     expected: list[Array] = field(default_factory=list)
+
+
+@dataclass
+class _Prepared:
+    case: Case
+    calls: list[_Call] = field(default_factory=list)
     programs: dict[bool, Program] = field(default_factory=dict)
     """By whether it is optimised. The plain program is there only if the passes change it."""
 
@@ -76,28 +84,35 @@ class Batch:
 
     def _prepare(self, case: Case) -> _Prepared | None:
         with self._stage(case, "capture"):
-            args, kwargs = with_values((case.inputs, case.kwargs), generator_for(case.name))
-            eager, arguments = EagerProgram.of(case.program), Arguments.of(args, kwargs)
-            signature, prepared = arguments.signature, _Prepared(case, arguments.arrays)
-            traced = trace(eager, signature.structure, signature.types)
-            if missing := set(case.ops.split()) - {op.name for op in traced.program.ops()}:
+            eager, prepared, rng = (
+                EagerProgram.of(case.program),
+                _Prepared(case),
+                generator_for(case.name),
+            )
+            given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
+            trace = traced(
+                eager, Arguments.of(*given[0]).signature, named_axes(case.inputs, case.kwargs)
+            )
+            if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
                 self._end(case, "capture", f"the program has no '{min(missing)}' op")
                 return None
-            if case.expected is not None:
-                given = case.expected(*args) if callable(case.expected) else case.expected
-                leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
-                prepared.expected = list(map(np.asarray, leaves))
-            elif case.raises is None:
-                prepared.expected, structure = eager.run(signature.structure, prepared.arrays)
-                if structure != traced.outputs:
-                    self._end(case, "capture", "the results are nested unlike eager's")
+            for sizes, (args, kwargs) in zip(case.sizes, given, strict=True):
+                arguments = Arguments.of(args, kwargs)
+                prepared.calls.append(call := _Call(sizes, arguments.arrays))
+                if case.expected is not None:
+                    call.expected = _given_results(case, args)
+                elif case.raises is None:
+                    call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
+                    if structure != trace.outputs:
+                        self._end(case, "capture", "the results are nested unlike eager's")
+                        return None
         if case.name in self._ended:
             return None
         with self._stage(case, "compile"):
             tuned = Options(self._toolchain, optimize=True)
-            prepared.programs[True] = tuned.for_target(tuned.portable(traced.program))
-            if prepared.programs[True].text() != traced.program.text():
-                prepared.programs[False] = traced.program
+            prepared.programs[True] = tuned.for_target(tuned.portable(trace.program))
+            if prepared.programs[True].text() != trace.program.text():
+                prepared.programs[False] = trace.program
             for optimize, program in prepared.programs.items():
                 if specimen := self._specimen(case, optimize):
                     specimen.save_ir(program, lower([program], self._toolchain.capabilities))
@@ -140,10 +155,17 @@ class Batch:
         for index, prepared in enumerate(group):
             case, program = prepared.case, prepared.programs[optimize]
             with self._stage(case, "run", optimize):
-                actual = executable.call(f"case{index}", prepared.arrays, program.output_types)
-                if specimen := self._specimen(case, optimize):
-                    specimen.save_run(actual, self._dispatches.get(f"case{index}"))
-                problem = _problem(case, actual, prepared.expected)
+                problems = []
+                for call in prepared.calls:
+                    types = [tensor_type.at(call.sizes) for tensor_type in program.output_types]
+                    actual = executable.call(f"case{index}", call.arrays, types)
+                    if call is prepared.calls[0] and (specimen := self._specimen(case, optimize)):
+                        specimen.save_run(actual, self._dispatches.get(f"case{index}"))
+                    if found := _problem(case, actual, call.expected):
+                        problems.append(
+                            found + f" at {describe_sizes(call.sizes)}" * bool(call.sizes)
+                        )
+                problem = "\n".join(problems)
                 if problem or not optimize or False not in prepared.programs:
                     self._end(case, "compare", problem and problem + _path_note(optimize))
 
@@ -156,7 +178,8 @@ class Batch:
         try:
             yield
         except Error as error:
-            stage = {CompilerError: "compile", ExecutionError: "run"}.get(type(error), stage)
+            stages = {CompilerError: "compile", ExecutionError: "run"}
+            stage = next((name for kind, name in stages.items() if isinstance(error, kind)), stage)
             is_wanted = case.raises is not None and re.search(case.raises, str(error))
             kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
             self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}", kind)
@@ -171,6 +194,12 @@ class Batch:
         kind = kind or ("wrong value" if stage == "compare" else stage)
         failure = Outcome(case.name, "FAIL", stage, problem, kind)
         self._report(failure if problem else Outcome(case.name, "PASS"))
+
+
+def _given_results(case: Case, args: Sequence[object]) -> list[Array]:
+    given = case.expected(*args) if callable(case.expected) else case.expected
+    leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
+    return list(map(np.asarray, leaves))
 
 
 def _problem(case: Case, actual: Sequence[Array], expected: Sequence[Array]) -> str:

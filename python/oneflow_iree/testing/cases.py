@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import runpy
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -37,6 +37,7 @@ class Case:
     xfail: ExpectedFailure | None = None
     slow: bool = False
     is_model: bool = False
+    sizes: Sequence[Mapping[str, int]] = ({},)
 
 
 _declared: dict[str, Case] = {}
@@ -48,6 +49,7 @@ def case(
     /,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
+    sizes: Sequence[Mapping[str, int]] = ({},),
     ops: str = "",
     expected: Any = None,
     raises: str | None = None,
@@ -59,13 +61,17 @@ def case(
 
     An input is a `Random` such as `f32(2, 3)`, an array, a plain value, or a nest of those.
 
+    sizes: for inputs such as `f32("n", 3)`, the value of each name in each call of the one module.
     ops: names of ops, separated by spaces, that the captured program must contain.
     expected: the right results, or a function from the input arrays to them, in place of eager's.
     raises: a regular expression; compiling or calling must raise an `Error` that matches it.
     slack: a factor on the tolerance, and the reason for it.
     slow: leave the case out unless slow tests were asked for.
     """
-    _declare(Case(name, program, inputs, kwargs, ops, expected, raises, slack, xfail, slow))
+    if not sizes:
+        raise Error(f"the case '{name}' has no sizes, so it would check nothing")
+    checks = (ops, expected, raises, slack, xfail, slow)
+    _declare(Case(name, program, inputs, kwargs, *checks, sizes=sizes))
 
 
 def model_case(

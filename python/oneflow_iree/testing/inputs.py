@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+from oneflow_iree.errors import Error
 from oneflow_iree.nesting import flatten
 from oneflow_iree.tensor_types import Array
 
@@ -19,32 +21,41 @@ _DEFAULT_RANGES = {"f": (-4, 4), "i": (-100, 100), "u": (0, 256)}
 
 @dataclass(frozen=True)
 class Random:
-    """A random tensor: uniform in [low, high), or for floats with neither bound, normal."""
+    """A random tensor: uniform in [low, high), or for floats with neither bound, normal.
+
+    A size that is a name is dynamic.
+    """
 
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[int | str, ...]
     low: float | None = None
     high: float | None = None
 
-    def generate(self, rng: np.random.Generator) -> Array:
+    def generate(self, rng: np.random.Generator, sizes: Mapping[str, int] | None = None) -> Array:
+        values = sizes or {}
+        if unknown := [x for x in self.shape if isinstance(x, str) and x not in values]:
+            raise Error(f"the case's sizes give no value for '{unknown[0]}'")
+        shape = tuple(values[size] if isinstance(size, str) else size for size in self.shape)
         kind = np.dtype(self.dtype).kind
         if kind == "b":
-            return np.asarray(rng.random(self.shape) < 0.5)
+            return np.asarray(rng.random(shape) < 0.5)
         if kind == "f" and self.low is None and self.high is None:
-            return np.asarray(rng.standard_normal(self.shape), self.dtype)
+            return np.asarray(rng.standard_normal(shape), self.dtype)
         default_low, default_high = _DEFAULT_RANGES[kind]
         low = default_low if self.low is None else self.low
         high = default_high if self.high is None else self.high
         if kind == "f":
-            return np.asarray(rng.uniform(low, high, self.shape), self.dtype)
-        return np.asarray(rng.integers(int(low), int(high), self.shape), self.dtype)
+            return np.asarray(rng.uniform(low, high, shape), self.dtype)
+        return np.asarray(rng.integers(int(low), int(high), shape), self.dtype)
 
 
 @dataclass(frozen=True)
 class _RandomOf:
     dtype: str
 
-    def __call__(self, *shape: int, low: float | None = None, high: float | None = None) -> Random:
+    def __call__(
+        self, *shape: int | str, low: float | None = None, high: float | None = None
+    ) -> Random:
         return Random(self.dtype, shape, low, high)
 
 
@@ -57,10 +68,25 @@ def generator_for(name: str) -> np.random.Generator:
     return np.random.default_rng(zlib.crc32(name.encode()))
 
 
-def with_values(nested: Any, rng: np.random.Generator) -> Any:
+def with_values(
+    nested: Any, rng: np.random.Generator, sizes: Mapping[str, int] | None = None
+) -> Any:
     """`nested` with an array in place of each `Random`."""
-    leaves, structure = flatten(nested, lambda x: hasattr(x, "shape") and hasattr(x, "dtype"))
-    return structure.fill([x.generate(rng) if isinstance(x, Random) else x for x in leaves])
+    leaves, structure = flatten(nested, _is_input)
+    return structure.fill([x.generate(rng, sizes) if isinstance(x, Random) else x for x in leaves])
+
+
+def named_axes(args: Any, kwargs: Mapping[str, Any] | None) -> dict[int, dict[int, str]]:
+    """The `dynamic=` that the names in the inputs' shapes amount to."""
+    leaves, _ = flatten((args, dict(sorted((kwargs or {}).items()))), _is_input)
+    return {
+        index: {axis: size for axis, size in enumerate(leaf.shape) if isinstance(size, str)}
+        for index, leaf in enumerate(leaves)
+    }
+
+
+def _is_input(value: object) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "dtype")
 
 
 def seeded(module: Module) -> Module:

@@ -123,6 +123,10 @@ def _result_sizes(op: OpRecord, operands: Sequence[TensorType]) -> Iterator[Exte
     elif op.name == "unfold_tensor":
         size = operands[0].sizes[attributes["dimension"]]
         yield (size - attributes["size"]) // attributes["step"] + 1
+    elif op.name.startswith("upsample"):
+        scales = [value.as_integer_ratio() for name, value in attributes.items() if "scale" in name]
+        pairs = zip(operands[0].sizes[2:], scales, strict=False)
+        yield from (size * numerator // denominator for size, (numerator, denominator) in pairs)
     elif "kernel_size" in attributes:
         yield from _window_counts(op, operands[0])
 
@@ -141,8 +145,10 @@ def _window_counts(op: OpRecord, x: TensorType) -> Iterator[Extent]:
         per_axis("padding_before", "padding"),
         strict=False,
     ):
-        rounding = stride - 1 if op.attributes.get("ceil_mode") else 0
-        yield (size + 2 * padding - (taps - 1) * dilation - 1 + rounding) // stride + 1
+        reach = 2 * padding - (taps - 1) * dilation - 1
+        if op.attributes.get("ceil_mode"):
+            reach = min(reach + stride - 1, padding - 1)
+        yield (size + reach) // stride + 1
 
 
 def with_size_ops(general: Listing) -> Listing:

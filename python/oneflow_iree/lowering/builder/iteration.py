@@ -9,7 +9,7 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.loops import Read, accumulate_with_history, loops
-from oneflow_iree.lowering.builder.movement import materialized
+from oneflow_iree.lowering.builder.movement import materialized, sized_like
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full
 from oneflow_iree.tensor_types import INT64
@@ -40,7 +40,7 @@ def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried
 
 def _like(start: Carried, value: ir.Value) -> Carried:
     if isinstance(start, Tensor):
-        return cast(Carried, Tensor(value, start.shape, start.dtype))
+        return cast(Carried, sized_like(start, value))
     return cast(Carried, Scalar(value, start.dtype))
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, loops, tabulate
-from oneflow_iree.lowering.builder.movement import reshape, snapshot
-from oneflow_iree.lowering.builder.origins import may_need_no_input
+from oneflow_iree.lowering.builder.movement import regroups_dynamic_axes, reshape, snapshot
+from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, axis_index, full, product, size_as
 from oneflow_iree.tensor_types import DType
@@ -35,8 +35,28 @@ def broadcast_read(x: Tensor, over: Sequence[Loop]) -> Read:
 
 
 def elementwise(body: Callable[..., Scalar], *inputs: Tensor, dtype: DType | None = None) -> Tensor:
-    over = loops(*broadcast_shape(*(x.shape for x in inputs)))
+    shape = broadcast_shape(*(x.shape for x in inputs))
+    if (regrouped := _before_regrouping(inputs, shape)) is not None:
+        return reshape(elementwise(body, *regrouped, dtype=dtype), shape)
+    over = loops(*shape)
     return tabulate(over, [broadcast_read(x, over) for x in inputs], body, dtype)
+
+
+def _before_regrouping(inputs: Sequence[Tensor], shape: Sequence[Size]) -> list[Tensor] | None:
+    """The inputs as matrices, if one was a matrix until a reshape that IREE cannot fuse through.
+
+    So a bias and an activation stay with the product before them.
+    """
+    whole = [x for x in inputs if list(x.shape) == list(shape)]
+    sources = (x.reshaped_from for x in whole if x.reshaped_from is not None)
+    matrix = next(
+        (x for x in sources if x.rank == 2 < len(shape) and x.shape[1] == shape[-1]), None
+    )
+    if matrix is None or not regroups_dynamic_axes(matrix.shape, shape):
+        return None
+    if any(x not in whole and x.rank > 1 for x in inputs):
+        return None
+    return [reshape(x, matrix.shape) if x in whole else x for x in inputs]
 
 
 def from_indices(shape: Sequence[Size], body: Callable[..., Scalar], dtype: DType) -> Tensor:
@@ -96,6 +116,10 @@ def _may_fill_the_stack(x: Tensor) -> bool:
 
 
 def sum_over(x: Tensor, axes: Iterable[int], keepdims: bool = False) -> Tensor:
+    if is_float_product(x.mlir):
+        # IREE would take this for a matmul and pack its operands, at times on the stack. Adding 0
+        # changes no sum, and IREE cannot drop it, because of -0.
+        return reduce(x, axes, 0, lambda total, element: total + (element + 0.0), keepdims)
     return reduce(x, axes, 0, lambda total, element: total + element, keepdims)
 
 

@@ -14,11 +14,9 @@ from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.loops import Read, loops, tabulate
 from oneflow_iree.lowering.builder.origins import isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
-from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
-    as_index,
     differ,
     empty,
     exceeds,
@@ -43,11 +41,12 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         raise Error(f"cannot reshape {x.type} to {result_type}")
     if result_type.is_empty:
         return empty(shape, x.dtype)
-    if (groups := _merged_axes(x.shape, shape)) is not None:
+    is_opaque = regroups_dynamic_axes(x.shape, shape)
+    if not is_opaque and (groups := _merged_axes(x.shape, shape)) is not None:
         value = emit(
             "tensor.collapse_shape", [x.mlir], mlir_type(result_type), reassociation=groups
         )
-    elif (groups := _merged_axes(shape, x.shape)) is not None:
+    elif not is_opaque and (groups := _merged_axes(shape, x.shape)) is not None:
         sizes, dynamic = split_sizes(shape)
         value = emit(
             "tensor.expand_shape",
@@ -56,13 +55,32 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
             reassociation=groups,
             static_output_shape=sizes,
         )
-    elif are_known and (common := _common_shape(x.shape, shape)) is not None:
+    elif not is_opaque and are_known and (common := _common_shape(x.shape, shape)) is not None:
         return reshape(reshape(x, common), shape)
     else:
-        vector = ir.RankedTensorType.get([len(shape)], ir.IndexType.get())
-        target = emit("tensor.from_elements", [as_index(size).mlir for size in shape], vector)
-        value = emit("tensor.reshape", [x.mlir, target], mlir_type(result_type))
+        before, after = split_sizes(x.shape)[1], split_sizes(shape)[1]
+        value = emit(
+            "flow.tensor.reshape",
+            [x.mlir, *before, *after],
+            mlir_type(result_type),
+            operandSegmentSizes=segments([x], before, after),
+        )
     return Tensor(value, shape, x.dtype, reshaped_from=x)
+
+
+def regroups_dynamic_axes(before: Sequence[Size], after: Sequence[Size]) -> bool:
+    """Whether a reshape splits or merges a dynamic axis.
+
+    IREE moves such a reshape through a product's packing as if the axis were a whole number of
+    tiles, which gives wrong values. It cannot move a `flow.tensor.reshape`.
+    """
+
+    def dynamic_axes(shape: Sequence[Size]) -> list[tuple[Size, int]]:
+        """Each one, with the number of elements in the static axes before it."""
+        counts = accumulate((size if isinstance(size, int) else 1 for size in shape), mul)
+        return [pair for pair in zip(shape, counts, strict=True) if isinstance(pair[0], Scalar)]
+
+    return dynamic_axes(before) != dynamic_axes(after)
 
 
 def _merged_axes(fine: Sequence[Size], coarse: Sequence[Size]) -> ir.Attribute | None:
@@ -72,14 +90,13 @@ def _merged_axes(fine: Sequence[Size], coarse: Sequence[Size]) -> ir.Attribute |
     groups: list[list[int]] = []
     axis = 0
     for wanted in coarse:
-        start = axis
-        merged: Size = 1
+        start, merged = axis, 1
         while axis < len(fine) and (axis == start or merged != wanted):
             size = fine[axis]
             axis += 1
-            if size is wanted and merged == 1:
+            if size == wanted and merged == 1:
                 break
-            if extent_of(size) is None:
+            if not isinstance(size, int):
                 return None
             merged *= size
         else:
@@ -196,7 +213,14 @@ def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:
 
 def materialized(x: Tensor) -> Tensor:
     """`x`, computed in full: IREE fuses nothing across it. It works around fusions that fail."""
-    return Tensor(emit("util.optimization_barrier", [x.mlir], x.mlir.type), x.shape, x.dtype)
+    return sized_like(x, emit("util.optimization_barrier", [x.mlir], x.mlir.type))
+
+
+def sized_like(x: Tensor, value: ir.Value) -> Tensor:
+    """A value of `x`'s type, whose dynamic sizes IREE could not tell by itself."""
+    if sizes := split_sizes(x.shape)[1]:
+        value = emit("flow.tensor.tie_shape", [value, *sizes], value.type)
+    return Tensor(value, x.shape, x.dtype)
 
 
 def snapshot(x: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.iteration import bit_length, repeat
 from oneflow_iree.lowering.builder.loops import Read, accumulate, loops
@@ -69,6 +70,9 @@ def sort(x: Tensor, descending: bool = False) -> list[Tensor]:
     This is a bitonic network whose exchanges all face one way, so a length that is not a power of
     two needs no padding: an element whose partner lies past the end stays where it is.
     """
+    if x.type.formulas:
+        # IREE then mixes up the two tensors that these nested loops carry.
+        raise Error("cannot sort a tensor with a dynamic size; top_k with a small k can")
 
     def merge_runs(level: Scalar, *state: Tensor) -> list[Tensor]:
         run = _power_of_two(level)

@@ -9,7 +9,8 @@ from iree.compiler import ir
 from oneflow_iree.lowering.builder.emit import create
 
 _SLICE = "tensor.extract_slice"
-_VIEWS = (_SLICE, "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+_VIEWS = (_SLICE, "tensor.collapse_shape", "tensor.expand_shape")
+_CONVERSIONS = ("arith.extf", "arith.truncf")
 
 
 def pack_sparse_slices(tensor: ir.Value) -> None:
@@ -45,6 +46,17 @@ def isolate(result: ir.Value) -> None:
     with ir.InsertionPoint.after(result.owner.operation):
         barrier = create("util.optimization_barrier", [result], [result.type])
     result.replace_all_uses_except(barrier.result, barrier)
+
+
+def is_float_product(tensor: ir.Value) -> bool:
+    """Whether the last thing done to the elements of `tensor`, but for moves, is a product."""
+    while inputs := _fusible_inputs(tensor):
+        for region in tensor.owner.operation.regions:
+            names = [inner.operation.name for inner in region.blocks[0].operations]
+            if arithmetic := [name for name in names[:-1] if name not in _CONVERSIONS]:
+                return bool(arithmetic[-1] == "arith.mulf")
+        tensor = inputs[0]
+    return False
 
 
 def may_need_no_input(tensor: ir.Value) -> bool:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.loops import Index, Loop, Read, loops
 from oneflow_iree.lowering.builder.movement import pad
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum
+from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Size, Tensor
 
 T = TypeVar("T")
@@ -83,11 +83,9 @@ def slides(
 
 def _slide(size: Size, taps: int, stride: int, dilation: int, padding: int, ceil: bool) -> Slide:
     extent = (taps - 1) * dilation + 1
-    count = (size + 2 * padding - extent + stride + (stride - 1 if ceil else 0)) // stride
-    if ceil:
-        starting_inside = (size + padding - 1) // stride + 1
-        both_static = isinstance(count, int) and isinstance(starting_inside, int)
-        count = min(count, starting_inside) if both_static else minimum(count, starting_inside)
+    # Rounding up adds a window only if that starts before the padding at the end.
+    reach = min(2 * padding - extent + stride - 1, padding - 1) if ceil else 2 * padding - extent
+    count = (size + reach + stride) // stride
     if isinstance(count, int) and count <= 0:
         raise Error(f"has a window of {extent}, which is larger than its padded input")
     return Slide(size, Loop(count), Loop(taps), stride, dilation, padding)

@@ -28,6 +28,8 @@ from oneflow_iree.lowering.builder.ordering import (
     sort,
 )
 from oneflow_iree.lowering.builder.rows import is_index_of, pick_from_rows
+from oneflow_iree.lowering.builder.sizes import KnownSize, Size
+from oneflow_iree.lowering.builder.tensors import exceeds
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.tensor_types import INT32, INT64
 
@@ -49,7 +51,12 @@ def arg_sort(x: Tensor, *, direction: str) -> Tensor:
 def top_k(x: Tensor, *, k: int) -> Tensor:
     x = _with_an_axis(x)
     *batch, length = x.shape
-    count = min(k, length) if isinstance(length, int) else minimum(length, k)
+    count: Size
+    if isinstance(length, KnownSize):
+        exceeds(k, length)  # refuses a call for which eager would give fewer
+        count = k
+    else:
+        count = min(k, length) if isinstance(length, int) else minimum(length, k)
     if count == 1:
         return reshape(index_of_largest(x), [*batch, 1])
     if k <= _MOST_SELECTED:
