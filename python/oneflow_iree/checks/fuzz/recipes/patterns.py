@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from oneflow_iree.checks.fuzz.recipes.attention import ATTENTION
 from oneflow_iree.checks.fuzz.recipes.elementwise import (
     activation,
     arithmetic,
@@ -46,5 +47,6 @@ PATTERNS: list[tuple[tuple[Recipe, ...], ...]] = [
     (_PRODUCT, _EPILOGUE, (softmax, normalisation, total, extreme)),
     ((transpose, reshape), (transpose, reshape), (cast, identity), (cast, transpose)),
     (_VIEW, (write_in_place,), (arithmetic, joining, write_in_place)),
+    ((normalisation, *_VIEW), (ATTENTION,), _PRODUCT + _EPILOGUE),
 ]
 """Each stage of a pattern is one of its recipes."""
