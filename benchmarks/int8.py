@@ -1,0 +1,81 @@
+"""int8 against float32 for ResNet-50 and DistilBERT: agreement, bundle size and speed.
+
+    .venv/bin/python benchmarks/int8.py [resnet50] [distilbert] [--plain] [--rounds N]
+
+The exit status is 1 if a model agrees with float's top answer on under 97% of its inputs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from int8_inputs import Subject, distilbert, resnet50
+
+import oneflow_iree as ofi
+from oneflow_iree.bench.timing import Ratio, alternate, seconds_of
+
+SUBJECTS = {"resnet50": resnet50, "distilbert": distilbert}
+LEAST_AGREEMENT = 0.97
+
+
+def top_answers(model: ofi.CompiledModel, subject: Subject) -> np.ndarray:
+    return np.concatenate([model.call_flat(batch)[0].argmax(-1) for batch in subject.evaluation])
+
+
+def bundle_bytes(model: ofi.CompiledModel) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.ofi"))
+        return path.stat().st_size
+
+
+def measure(name: str, with_plain: bool, rounds: int) -> bool:
+    subject = SUBJECTS[name]()
+    example = subject.calibration[0]
+    exact = ofi.compile(subject.module, *example, dynamic=subject.dynamic)
+    expected, float_bytes = top_answers(exact, subject), bundle_bytes(exact)
+
+    def compare(label: str, model: ofi.CompiledModel) -> float:
+        agree = top_answers(model, subject) == expected
+        size = bundle_bytes(model)
+        print(f"{name}, {label}: agrees on {agree.sum()} of {agree.size} ({agree.mean():.1%})")
+        print(f"  bundle: {size / 1e6:.1f} MB, {size / float_bytes:.3f} of float32's", flush=True)
+        return float(agree.mean())
+
+    quantize = partial(ofi.quantize, subject.module, subject.calibration, dynamic=subject.dynamic)
+    model = quantize(error_budget=subject.error_budget)
+    agreement = compare("int8", model)
+    if subject.error_budget:
+        print(
+            f"  in float for a budget of {subject.error_budget:.2%}:", *model.report().float_layers
+        )
+    if rounds:
+        timers = [partial(seconds_of, partial(x, *example)) for x in (exact, model)]
+        ratio = Ratio.of(*alternate(timers, rounds))
+        times = f"{ratio.second_seconds * 1e3:.0f} ms against {ratio.first_seconds * 1e3:.0f} ms"
+        print(f"  time for {'x'.join(map(str, example[0].shape))}: {ratio} of float32's, {times}")
+    if with_plain:
+        if subject.error_budget:
+            compare("without a budget", quantize(table=model.table))
+        compare("plain min-max", quantize(table=model.table, refine=False))
+    return agreement >= LEAST_AGREEMENT
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=" or ".join(SUBJECTS))
+    parser.add_argument("--plain", action="store_true", help="also without a budget or refinement")
+    parser.add_argument("--rounds", type=int, default=21, help="of timing; 0 for none")
+    arguments = parser.parse_args()
+    if not set(arguments.models) <= set(SUBJECTS):
+        parser.error(f"choose among {', '.join(SUBJECTS)}")
+    passed = [measure(x, arguments.plain, arguments.rounds) for x in arguments.models or SUBJECTS]
+    return int(not all(passed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
