@@ -95,7 +95,7 @@ def _transformer(
     module = with_checkpoint(config, checkpoint, time_major=time_major)
     note = f"{config.architecture}'s head is left out, so the output is the last hidden state"
     notes = (note,) if config.head == "none" and not config.architecture.endswith("Model") else ()
-    axes = dynamic_axes(len(inputs), time_major=time_major)
+    axes = dynamic_axes(config, len(inputs), time_major=time_major)
     return Model(module, inputs, runs_eagerly=True, notes=notes, axes=axes)
 
 

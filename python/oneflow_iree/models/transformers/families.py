@@ -32,8 +32,8 @@ _HEADS: dict[str, Head] = {
 _ENCODER_HEADS: dict[str, Head] = _HEADS | {
     "ForTokenClassification": "token",
     "ForMaskedLM": "none",
-    "ForPreTraining": "none",
 }
+_BERT_HEADS: dict[str, Head] = _ENCODER_HEADS | {"ForPreTraining": "none"}
 _PLAIN = {"is_decoder": False, "pruned_heads": {}, "quantization_config": None, "auto_map": {}}
 _PLAIN_ENCODER = _PLAIN | {
     "position_embedding_type": "absolute",
@@ -66,7 +66,7 @@ def _sizes(hidden: int, heads: int) -> dict[str, int]:
 FAMILIES = {
     "albert": Family(
         "Albert",
-        _ENCODER_HEADS,
+        _BERT_HEADS,
         _BERT
         | _sizes(4096, 64)
         | {"vocab_size": 30000, "embedding_size": 128, "hidden_act": "gelu_new"}
@@ -93,7 +93,7 @@ FAMILIES = {
         | {"normalize_before": False, "add_final_layer_norm": False, "normalize_embedding": True}
         | {"static_position_embeddings": False, "extra_pos_embeddings": 2},
     ),
-    "bert": Family("Bert", _ENCODER_HEADS, _BERT, only=_PLAIN_ENCODER),
+    "bert": Family("Bert", _BERT_HEADS, _BERT, only=_PLAIN_ENCODER),
     "distilbert": Family(
         "DistilBert",
         _ENCODER_HEADS,
@@ -111,7 +111,7 @@ FAMILIES = {
     ),
     "electra": Family(
         "Electra",
-        _ENCODER_HEADS,
+        _BERT_HEADS,
         _BERT | _sizes(256, 4) | {"embedding_size": 128},
         only=_PLAIN_ENCODER,
         classifier_activation="gelu",

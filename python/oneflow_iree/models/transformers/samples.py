@@ -40,11 +40,12 @@ def sample_inputs(
     return tuple(arrays.values())
 
 
-def dynamic_axes(count: int, *, time_major: bool) -> dict[int, dict[int, str]]:
+def dynamic_axes(config: Config, count: int, *, time_major: bool) -> dict[int, dict[int, str]]:
     """The `dynamic=` that frees the batch and the sequence of the first `count` inputs."""
     batch, sequence = (1, 0) if time_major else (0, 1)
+    decoder_seq = "seq" if config.head == "sequence" else "decoder_seq"
     return {
-        index: {batch: "batch", sequence: "decoder_seq" if name.startswith("decoder") else "seq"}
+        index: {batch: "batch", sequence: decoder_seq if name.startswith("decoder") else "seq"}
         for index, name in enumerate(INPUT_NAMES[:count])
     }
 

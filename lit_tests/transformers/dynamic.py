@@ -1,0 +1,24 @@
+# Each architecture with a dynamic batch and sequence: one module, against eager at several sizes.
+# REQUIRES: slow, oneflow
+# RUN: %differential %s
+from tiny import LONGEST, VOCABULARY, config
+
+from oneflow_iree.models.transformers import from_config
+from oneflow_iree.testing import case, i64
+
+
+def dynamic_case(architecture, *more, axes=("batch", "seq"), **changes):
+    model = from_config(config(architecture, **changes), time_major=axes[0] == "seq")
+    inputs = [i64(*axes, low=0, high=limit) for limit in (VOCABULARY, 2, 2)]
+    sizes = [(3, 7, 4), (1, 1, 1), (2, LONGEST - 2, 19)]
+    named = [dict(zip(("batch", "seq", "target"), x, strict=True)) for x in sizes]
+    case(architecture, model, *inputs, *more, sizes=named)
+
+
+dynamic_case("AlbertForTokenClassification", num_hidden_layers=2)
+dynamic_case("BartForSequenceClassification")
+dynamic_case("BartForConditionalGeneration", i64("batch", "target", low=0, high=VOCABULARY))
+dynamic_case("BertForSequenceClassification")
+dynamic_case("DistilBertModel")
+dynamic_case("ElectraModel", axes=("seq", "batch"))
+dynamic_case("RobertaForQuestionAnswering")
