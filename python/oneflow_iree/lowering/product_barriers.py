@@ -13,8 +13,6 @@ from iree.compiler import ir
 from oneflow_iree.lowering.builder.emit import create
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
-_SUMS = ("arith.addf", "arith.addi")
-_PRODUCTS = ("arith.mulf", "arith.muli")
 
 
 def isolate_products(block: ir.Block) -> None:
@@ -96,7 +94,7 @@ def _epilogues(ops: Sequence[ir.Operation]) -> dict[ir.Value, int]:
 
 
 def _before_reshapes(value: ir.Value) -> ir.Value:
-    while not isinstance(value.owner, ir.Block) and value.owner.operation.name in _RESHAPES:
+    while value.owner.operation.name in _RESHAPES:
         value = value.owner.operands[0]
     return value
 
@@ -115,28 +113,12 @@ def is_elementwise(op: ir.Operation) -> bool:
 
 
 def is_product(op: ir.Operation) -> bool:
-    if op.name != "linalg.generic" or not _reduces(op) or len(op.results) != 1:
+    if op.name != "linalg.generic" or not _reduces(op):
         return False
-    if len(op.operands) == 2:
-        return not _body_of(op).isdisjoint(_SUMS) and _is_broadcast_product(op.operands[0])
-    if len(op.operands) != 3 or _body_of(op).isdisjoint(_PRODUCTS):
+    if len(op.operands) != 3 or len(op.results) != 1:
         return False
+    maps = (ir.AffineMapAttr(access).value for access in op.attributes["indexing_maps"])
+    body = (inner.operation.name for inner in op.regions[0].blocks[0].operations)
+    multiplies = not {"arith.mulf", "arith.muli"}.isdisjoint(body)
     # A convolution or a pool reads through a window, and is not packed.
-    return all(access.is_projected_permutation for access in _maps_of(op))
-
-
-def _is_broadcast_product(value: ir.Value) -> bool:
-    """Whether it is the like of `matrix * vector`, whose sum IREE turns into a matrix product."""
-    owner = _before_reshapes(value).owner
-    if isinstance(owner, ir.Block) or not is_elementwise(op := owner.operation):
-        return False
-    ranks = {len(access.results) for access in _maps_of(op)}
-    return len(op.operands) == 3 and len(ranks) > 1 and not _body_of(op).isdisjoint(_PRODUCTS)
-
-
-def _maps_of(generic: ir.Operation) -> list[ir.AffineMap]:
-    return [ir.AffineMapAttr(access).value for access in generic.attributes["indexing_maps"]]
-
-
-def _body_of(generic: ir.Operation) -> set[str]:
-    return {inner.operation.name for inner in generic.regions[0].blocks[0].operations}
+    return multiplies and all(access.is_projected_permutation for access in maps)
