@@ -147,7 +147,7 @@ def merged_wrongly(x):
 
 
 PACKED = f32(2, 5, 24)
-SIZES = [{"b": 1, "s": 1}, {"b": 2, "s": 37}, {"b": 3, "s": 16}]
+SIZES = [{"b": 1, "s": 1}, {"b": 2, "s": 37}, {"b": 3, "s": 80}]
 NOT_FINITE = np.linspace(-1, 1, 360, dtype=np.float32).reshape(3, 5, 24)
 NOT_FINITE[0, 1, 2], NOT_FINITE[1, 2, 13], NOT_FINITE[2, 3, 20] = NAN, INF, -INF
 

@@ -8,12 +8,14 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.origins import isolate, lineage
 from oneflow_iree.lowering.product_barriers import inputs_of, is_elementwise, is_product
+from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
 
 
 def isolate_fusions(block: ir.Block) -> None:
     ops = [view.operation for view in block.operations]
     for value in dict.fromkeys([*_regrouped_transposes(ops), *_narrow_forks(ops)]):
         isolate(value)
+    distinguish_sizes(ops)
 
 
 def _regrouped_transposes(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
