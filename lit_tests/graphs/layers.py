@@ -98,6 +98,14 @@ def test_an_id_out_of_range(module, compiled, end, bad):
         in_eager(module, X, edge_index, BATCH)
 
 
+def test_a_maximum_over_no_edges():
+    layer = graphs.SAGEConv(3, 2, "max", root_weight=False)
+    model = ofi.compile(layer, X, EDGE_INDEX, dynamic={1: {1: "edges"}})
+    only_bias = np.tile(layer.lin_l.bias.numpy(), (7, 1))
+    assert_close([model(X, EDGE_INDEX[:, :0])], [only_bias])
+    assert_close([layer(flow.tensor(X), flow.tensor(EDGE_INDEX[:, :0])).numpy()], [only_bias])
+
+
 def test_with_the_fusion_off():
     layer = graphs.GINConv(nn.Identity())
     model = ofi.compile(layer, X, EDGE_INDEX, disable=["fuse-gather-scatter"])

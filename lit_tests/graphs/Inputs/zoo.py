@@ -40,7 +40,7 @@ def results(graphs, modules, x, edge_index, edge_weight, batch):
     }
     for name in POOLS:
         found[name] = getattr(graphs, name)(x, batch, GRAPHS)
-        found[f"{name}_of_all"] = getattr(graphs, name)(x)
+        found[f"{name}_of_all"] = getattr(graphs, name)(x, None)
     return found
 
 

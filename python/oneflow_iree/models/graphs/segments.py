@@ -70,7 +70,7 @@ def segment_max(values: Tensor, ids: Tensor, otherwise: Tensor) -> Tensor:
     """
     if values.is_cuda:
         raise Error("a maximum over segments needs its tensors on the CPU")
-    if not values.numel():
+    if not values.is_lazy and not values.numel():
         return otherwise  # Eager's sort would crash.
     order, index = flow.argsort(values, dim=0).long(), _for_each_element(ids, values)
     return flow.scatter(otherwise, 0, flow.gather(index, 0, order), flow.gather(values, 0, order))
