@@ -119,6 +119,15 @@ def test_verify_tries_other_sizes():
         ofi.compile(mean, x, dynamic={0: {0: "n"}})(x[:0])
 
 
+def test_a_fusion_that_would_not_fit_the_stack():
+    def scores(x, y):
+        product = x @ y.T
+        return product, flow.nn.functional.silu(product).softmax(1) * 2, product.abs().log1p()
+
+    x, y = inputs(1, 50)[1], inputs(5, 50)[1]
+    assert ofi.verify(scores, x, y, dynamic={0: {1: "k"}, 1: {0: "n", 1: "k"}}, repeats=1).ok
+
+
 def test_the_command_line(tmp_path):
     def run(line):
         return subprocess.run(

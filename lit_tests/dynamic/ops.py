@@ -10,9 +10,16 @@ from oneflow import nn
 from oneflow_iree.testing import boolean, case, f32, i64, seeded
 
 X = f32("b", "s", 4)
-SEQUENCES = [{"b": 2, "s": 5}, {"b": 1, "s": 1}, {"b": 1, "s": 37}, {"b": 3, "s": 3}]
-LONGER = [{"b": 2, "s": 5}, {"b": 1, "s": 4}, {"b": 3, "s": 37}]
-TABLE = seeded(nn.Embedding(40, 4))
+# Some faults show only where an axis spans several of IREE's tiles.
+SEQUENCES = [
+    {"b": 2, "s": 5},
+    {"b": 1, "s": 1},
+    {"b": 3, "s": 3},
+    {"b": 2, "s": 150},
+    {"b": 70, "s": 17},
+]
+LONGER = [{"b": 2, "s": 5}, {"b": 1, "s": 4}, {"b": 3, "s": 150}]
+TABLE = seeded(nn.Embedding(160, 4))
 
 
 def on_sequences(name, program, *inputs, sizes=SEQUENCES, **options):
@@ -55,6 +62,7 @@ on_sequences("expand", lambda x: (x[:, :1].expand(x.shape), x.repeat(1, 2, 1)))
 on_sequences("pad_to_blocks", lambda x: F.pad(x, (0, 0, 1, -x.shape[1] % 8)))
 on_sequences("numbers", numbers_from_sizes, ops="size")
 on_sequences("ranges", lambda x: (flow.arange(2, len(x) + 9, 3), flow.arange(float(x.shape[1]))))
+on_sequences("square", lambda x: (x.T + x, x.softmax(1), x.sum(0), x.tril()), f32("s", "s"))
 on_sequences("eye", lambda x: flow.eye(x.shape[1]) @ x)
 on_sequences("table", lambda x: x + TABLE.weight[: x.shape[1]], ops="require_size")
 on_sequences("embedding", TABLE, i64("b", "s", low=0, high=40))
@@ -88,7 +96,7 @@ on_sequences(
 )
 
 IMAGE = f32("b", 3, "h", "w")
-IMAGES = [{"b": 1, "h": 12, "w": 12}, {"b": 3, "h": 7, "w": 10}, {"b": 2, "h": 21, "w": 6}]
+IMAGES = [{"b": 1, "h": 12, "w": 12}, {"b": 3, "h": 7, "w": 10}, {"b": 2, "h": 141, "w": 6}]
 for name, module in {
     "conv": nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.Conv2d(4, 5, 1)),
     "depthwise": nn.Conv2d(3, 3, 3, 2, groups=3),

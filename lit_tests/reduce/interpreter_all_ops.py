@@ -12,8 +12,8 @@ from oneflow_iree.dialect import OPS
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
 
-# Eager leaves the first unwritten, and does not have the second.
-WITHOUT_EAGER_RESULT = {"empty", "im2col"}
+# Eager leaves the first unwritten, and does not have the others.
+WITHOUT_EAGER_RESULT = {"empty", *(name for name, spec in OPS.items() if spec.is_ours)}
 
 seen, problems = set(), []
 for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):

@@ -26,7 +26,7 @@ _attribute_types: dict[tuple[str, str], str] = {}
 
 def run_kernel(op: OpRecord, operands: Sequence[Array]) -> list[Array]:
     """OneFlow aborts the process on some operands: `interpret` calls this in one of its own."""
-    if op.name == "im2col":
+    if OPS[op.name].is_ours:
         raise Error("it is this compiler's own op, and has no eager kernel")
     if op.name == "empty":
         return [np.zeros(op.attributes["shape"], op.attributes["dtype"])]

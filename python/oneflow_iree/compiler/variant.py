@@ -9,7 +9,7 @@ from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import CompilerError, Error
 from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.nesting import Structure
 from oneflow_iree.passes import CPU_PIPELINE, FUSIONS, PORTABLE_PIPELINE, run_passes
@@ -71,7 +71,7 @@ class Variant:
         )
         digest, toolchain = cache.digest(self._texts["linalg"]), options.toolchain
         if binary is None or not _fits(binary, digest, toolchain):
-            module = options.compile(lowered)
+            module = _compiled(program, lowered, options)
             binary = Binary(
                 module, host_target(), toolchain.version, toolchain.llvm_version, digest
             )
@@ -120,6 +120,18 @@ class Variant:
         if stage not in STAGES:
             raise Error(f"there is no stage '{stage}'; choose among {', '.join(STAGES)}")
         return self._texts[stage]
+
+
+def _compiled(program: Program, lowered: Lowered, options: Options) -> bytes:
+    try:
+        return options.compile(lowered)
+    except CompilerError as error:
+        # Some of IREE's fusions keep a whole axis on the stack, which a dynamic one cannot fit.
+        if "stack allocation" not in str(error) or not program.formulas():
+            raise
+    with progress.step("Lowering again, with IREE's fusion off"):
+        unfused = lower([program], options.toolchain.capabilities, fused=False)
+    return options.compile(unfused)
 
 
 def _fits(binary: Binary, linalg_digest: str, toolchain: Toolchain) -> bool:

@@ -15,6 +15,7 @@ from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.formulas import Condition
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.origins import isolate
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
 from oneflow_iree.lowering.dynamic_sizes import (
@@ -51,12 +52,17 @@ class Lowered:
         return str(self.module.operation.get_asm(enable_debug_info=locations, use_local_scope=True))
 
 
-def lower(programs: Sequence[Program], capabilities: Capabilities) -> Lowered:
+def lower(
+    programs: Sequence[Program], capabilities: Capabilities, *, fused: bool = True
+) -> Lowered:
+    """Unless `fused`, IREE computes each loop nest on its own."""
     with new_context(), ir.Location.unknown():
         lowered = Lowered(ir.Module.create(), {})
         for program in programs:
             block = _FunctionLowering(program, lowered).run()
             _erase_unused_results(block)
+            if not fused:
+                _isolate_nests(block)
             isolate_products(block)
             isolate_fusions(block)
             avoid_faults(block, capabilities)
@@ -183,6 +189,12 @@ def _erase_unused_results(block: ir.Block) -> None:
     for op in reversed(list(block.operations)):
         if len(op.results) and not any(True for result in op.results for _ in result.uses):
             op.erase()
+
+
+def _isolate_nests(block: ir.Block) -> None:
+    for op in [view.operation for view in block.operations]:
+        for result in op.results if op.name in ("linalg.generic", "tensor.extract_slice") else ():
+            isolate(result)
 
 
 def _placeholder(tensor_type: TensorType) -> Tensor:

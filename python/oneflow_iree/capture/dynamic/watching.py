@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from oneflow_iree.capture.framework import import_oneflow, is_tracing
@@ -47,7 +48,7 @@ class SizeLog:
 
     def note(self, left: int, symbol: str, right: int) -> None:
         frame = sys._getframe(2)
-        if not frame.f_code.co_filename.startswith(_CAPTURE_FOLDER):
+        if not _is_ours(frame):
             place = (frame.f_code.co_filename, frame.f_lineno, symbol)
             self._visits[place] += 1
             stack = [
@@ -55,6 +56,10 @@ class SizeLog:
             ]
             step = Step(left, symbol, right, source_of(reversed(stack)))
             self.steps[place, self._visits[place]] = step
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_CAPTURE_FOLDER)
 
 
 def _arithmetic(symbol: str, reflected: bool = False) -> Callable[[WatchedSize, Any], Any]:
@@ -112,7 +117,7 @@ def watching_sizes() -> Iterator[SizeLog]:
     def watched(read: Callable[..., Any]) -> Callable[..., Any]:
         def read_watched(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
             sizes = read(tensor, *args, **kwargs)
-            if not is_tracing() or not tensor.is_lazy:
+            if _is_ours(sys._getframe(1)) or not is_tracing() or not tensor.is_lazy:
                 return sizes
             if isinstance(sizes, int):
                 return WatchedSize(sizes, log)
