@@ -85,6 +85,18 @@ def test_wrong_inputs_are_bad_usage(cli, options, message):
     assert (ended.status, message in ended.stderr) == (2, True), ended.stderr
 
 
+def test_a_saved_graph_with_a_config_is_still_a_graph(cli):
+    save(Path("graph"), "BertModel")
+    Path("graph/model.mlir").write_text("not a program")
+    assert "model.mlir" in cli("run graph").stderr
+
+
+def test_time_major_is_for_transformers_alone(cli):
+    save(Path("bert"), "BertModel")
+    assert "41 tokens in a sequence" in cli("run hf:bert --time-major --input 41x2").stderr
+    assert "--time-major is for hf: models" in cli("run flowvision:alexnet --time-major").stderr
+
+
 def test_one_bundle_serves_any_size_and_refuses_what_the_model_would(cli):
     module = save(Path("bert"), "BertModel")
     assert cli("compile bert --dynamic -o bert.ofi").status == 0

@@ -1,16 +1,18 @@
 # Each architecture with a dynamic batch and sequence: one module, against eager at several sizes.
 # REQUIRES: slow, oneflow
 # RUN: %differential %s
-from tiny import LONGEST, VOCABULARY, config
+from tiny import VOCABULARY, config
 
 from oneflow_iree.models.transformers import from_config
 from oneflow_iree.testing import case, i64
 
 
 def dynamic_case(architecture, *more, axes=("batch", "seq"), **changes):
-    model = from_config(config(architecture, **changes), time_major=axes[0] == "seq")
+    model = from_config(
+        config(architecture, max_position_embeddings=80, **changes), time_major=axes[0] == "seq"
+    )
     inputs = [i64(*axes, low=0, high=limit) for limit in (VOCABULARY, 2, 2)]
-    sizes = [(3, 7, 4), (1, 1, 1), (2, LONGEST - 2, 19)]
+    sizes = [(3, 7, 4), (1, 1, 1), (2, 78, 67)]  # The last are longer than one of IREE's tiles.
     named = [dict(zip(("batch", "seq", "target"), x, strict=True)) for x in sizes]
     case(architecture, model, *inputs, *more, sizes=named)
 

@@ -82,7 +82,9 @@ def resolve(
 
 
 def _is_transformer_folder(name: str) -> bool:
-    return bool(name) and os.path.isfile(os.path.join(name, CONFIG_FILE))
+    """A saved graph stays one, even if its owner keeps a config.json beside it."""
+    has_config, has_graph = (os.path.isfile(Path(name, x)) for x in (CONFIG_FILE, "model.mlir"))
+    return bool(name) and has_config and not has_graph
 
 
 def _transformer(
