@@ -1,6 +1,7 @@
 # REQUIRES: oneflow
 # RUN: %differential %s
 import numpy as np
+import oneflow as flow
 from spellings import FUSED, by_coordinates, into_its_own_table, plain, scaled, sorted_first
 
 from oneflow_iree.testing import case, f32, i64
@@ -18,6 +19,13 @@ case(
     np.int64([1, 1]),
     np.float16([[2], [0.5]]),
     expected=np.stack([HALVES[0] * 0, HALVES[0] * 2 + HALVES[1] / 2]),
+)
+case(
+    "unfused/into_a_slice",
+    lambda x, targets, rows: flow.index_add(x[3:], 0, targets, rows),
+    f32(9, 7),
+    i64(4, low=0, high=6),
+    f32(4, 7),
 )
 case("no_edges", plain, f32(3, 2), i64(0), i64(0), expected=np.zeros((3, 2), np.float32))
 case(

@@ -13,6 +13,7 @@ from oneflow_iree.lowering.builder.indices import clamped, flat_position, requir
 from oneflow_iree.lowering.builder.loops import loops, tabulate
 from oneflow_iree.lowering.builder.maps import broadcast_read, elementwise
 from oneflow_iree.lowering.builder.movement import materialized, reshape, snapshot
+from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Tensor, exceeds, product, type_of
 from oneflow_iree.tensor_types import INT64
@@ -76,6 +77,9 @@ def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine:
     # One axis of updates, and indices with an axis of coordinates: all versions of IREE take that.
     count = product(rows.shape)
     table = reshape(x, [product(x.shape[:depth]), *row_shape])
+    if slices_behind(table.mlir):
+        # IREE 3.8 and older would scatter into fresh memory, and lose the slice's elements.
+        table = snapshot(table)
     # IREE would fuse what computes these into the scatter, and hold all of it on the stack.
     inputs = (
         snapshot(reshape(updates, [count, *row_shape])),
