@@ -22,7 +22,7 @@ func.func @interleaved_context(%weights: tensor<3x2x7x5xf32>, %x: tensor<5x3x24x
 // CHECK-LABEL: @masked_softmax(
 // CHECK: arith.addf
 // CHECK-NEXT: arith.select
-// CHECK: arith.maximumf
+// CHECK: "reduction"
 // CHECK: math.exp
 func.func @masked_softmax(%x: tensor<3x5xf32>, %bias: tensor<5xf32>, %mask: tensor<3x1xi1>, %fill: tensor<f32>) -> tensor<3x5xf32> {
   %0 = "oneflow.masked_softmax"(%x, %bias, %mask, %fill) {steps = ["add", "keep"]} : (tensor<3x5xf32>, tensor<5xf32>, tensor<3x1xi1>, tensor<f32>) -> tensor<3x5xf32>

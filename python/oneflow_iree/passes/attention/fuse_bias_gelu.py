@@ -109,17 +109,18 @@ def _polynomial(value: Value, x: Value, depth: int) -> Polynomial | None:
     if len(terms) < len(found):
         return None
     number = number_of(op) if op.name in ("scalar_add", "scalar_pow") else factor_of(op)
+    result: Polynomial | None = None
     match op.name, terms:
         case "add_n" | "broadcast_add", [first, second]:
-            return first + second
+            result = first + second
         case "broadcast_mul", [first, second]:
-            return first * second
+            result = first * second
         case "square", [term]:
-            return term * term
+            result = term * term
         case "scalar_pow", [term] if number in (2, 3):
-            return term ** int(number)
+            result = term ** int(number)
         case "scalar_add", [term] if number is not None and math.isfinite(number):
-            return term + number
+            result = term + number
         case "scalar_mul" | "scalar_div", [term] if number is not None:
-            return term * number
-    return None
+            result = term * number
+    return result
