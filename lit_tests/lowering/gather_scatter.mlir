@@ -9,7 +9,7 @@
 // CHECK: %[[TOTAL:.+]] = vector.load {{.*}} vector<16xf32>
 // CHECK-NEXT: %[[SUM:.+]] = arith.addf %[[TOTAL]], %[[ROW]]
 // CHECK: vector.store %[[SUM]]
-// CHECK: @gather_scatter_add(
+// CHECK-LABEL: @gather_scatter_add(
 // CHECK: cf.assert {{.*}}an index is out of range for the size 5
 // CHECK: cf.assert {{.*}}an index is out of range for the size 4
 // CHECK-NEXT: flow.dispatch @add_rows
@@ -25,7 +25,7 @@ func.func @gather_scatter_add(%x: tensor<4x2x16xf32>, %table: tensor<5x2x16xf32>
 // CHECK: %[[SCALE:.+]] = memref.load {{.*}} memref<?xf32
 // CHECK-NEXT: %[[LANES:.+]] = vector.broadcast %[[SCALE]] : f32 to vector<4xf32>
 // CHECK-NEXT: arith.divf %{{.+}}, %[[LANES]]
-// CHECK: @scaled_gather_scatter_add(
+// CHECK-LABEL: @scaled_gather_scatter_add(
 // CHECK: flow.dispatch {{.*}} : (tensor<7xi64>, tensor<7xi64>, tensor<5x4xf32>, tensor<7x1xf32>) -> tensor<3x4xf32>
 func.func @scaled_gather_scatter_add(%table: tensor<5x4xf32>, %ids: tensor<7xi64>, %w: tensor<7x1xf32>) -> tensor<3x4xf32> {
   %0 = "oneflow.constant"() {shape = [3, 4], dtype = f32} : () -> tensor<3x4xf32>

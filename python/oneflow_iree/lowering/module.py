@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from iree.compiler import ir
@@ -17,6 +17,7 @@ from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.origins import isolate
 from oneflow_iree.lowering.builder.scalars import index_constant
+from oneflow_iree.lowering.builder.sizes import size_of
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
 from oneflow_iree.lowering.dynamic_sizes import (
     as_declared,
@@ -81,7 +82,8 @@ def size_conditions(program: Program) -> dict[Condition, Diagnostic]:
     """`Lowered.conditions`, which are the same for every toolchain."""
     with new_context(), ir.Location.unknown():
         lowered = Lowered(ir.Module.create(), {})
-        _FunctionLowering(program, lowered).run()
+        with suppress(Error):  # A pass may yet remove an op that is refused.
+            _FunctionLowering(program, lowered).run()
     return lowered.conditions
 
 
@@ -199,5 +201,5 @@ def _isolate_nests(block: ir.Block) -> None:
 
 def _placeholder(tensor_type: TensorType) -> Tensor:
     """Stands for a tensor that has no elements, or for the result of a refused op."""
-    shape = [index_constant(0) if size == DYNAMIC else size for size in tensor_type.shape]
+    shape = [index_constant(0) if size == DYNAMIC else size_of(size) for size in tensor_type.sizes]
     return empty(shape, tensor_type.dtype)

@@ -8,8 +8,6 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import isolate, slices_behind
-from oneflow_iree.lowering.builder.scalars import Scalar, select
-from oneflow_iree.tensor_types import FLOAT32
 from oneflow_iree.toolchain import Capabilities, faults
 
 _EXTREMES = ("arith.maximumf", "arith.minimumf")
@@ -23,7 +21,7 @@ def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
     extremes = list(_reducing_extremes(block))
     if extremes and capabilities.has_fault(faults.MASKED_EXTREMES):
         for op in extremes:
-            _replace_with_select(op)
+            _disguise(op)
     # IREE may simplify away any other use of an argument, as in `n * 0`.
     not_returned = [x for x in block.arguments if not _is_returned(x)]
     if not_returned and capabilities.has_fault(faults.UNUSED_ARGUMENT):
@@ -47,14 +45,12 @@ def _reducing_extremes(block: ir.Block) -> Iterator[ir.Operation]:
             yield from (inner for inner in _nested_ops(body) if inner.name in _EXTREMES)
 
 
-def _replace_with_select(op: ir.Operation) -> None:
-    """IREE does not know this form as a reduction, and so does not vectorise it."""
-    # The dtype only has to be a float's: comparisons and selects keep their operands' type.
-    a, b = (Scalar(operand, FLOAT32) for operand in op.operands)
-    with ir.InsertionPoint(op), op.location:
-        wins = a > b if op.name == _EXTREMES[0] else a < b
-        op.result.replace_all_uses_with(select(wins | a.is_nan(), a, b).mlir)
-    op.erase()
+def _disguise(op: ir.Operation) -> None:
+    """Give the result its own sign. IREE then sees no maximum, and does not vectorise the nest."""
+    value = op.result
+    with ir.InsertionPoint.after(op), op.location:
+        same = create("math.copysign", [value, value], [value.type])
+    value.replace_all_uses_except(same.result, same)
 
 
 def _nested_ops(block: ir.Block) -> Iterator[ir.Operation]:

@@ -49,7 +49,7 @@ def disagreements(case: Case, oneflow: Answer, pytorch: Answer) -> list[Disagree
 
 
 def _expected(case: Case) -> Answer:
-    args, _ = with_values((case.inputs, case.kwargs), generator_for(case.name))
+    args, _ = with_values((case.inputs, case.kwargs), generator_for(case.name), case.sizes[0])
     with np.errstate(all="ignore"):
         given = case.expected(*args) if callable(case.expected) else case.expected
     leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))

@@ -44,7 +44,7 @@ def _cases_of(file: str) -> dict[str, Case]:
 
 
 def _answer(flow: Any, case: Case) -> Answer:
-    given = with_values((case.inputs, case.kwargs or {}), generator_for(case.name))
+    given = with_values((case.inputs, case.kwargs or {}), generator_for(case.name), case.sizes[0])
     arrays, structure = flatten(given, lambda x: isinstance(x, np.ndarray))
     try:
         tensors = [flow.tensor(x.copy(), dtype=getattr(flow, x.dtype.name)) for x in arrays]
