@@ -65,7 +65,7 @@ class Transformer(nn.Module):
             x = x * self.config.embedding_scale
         if not self.config.token_types:
             return x
-        return x + (self.types.weight[0] if types is None else self.types(types))
+        return x + self.types(flow.zeros(1, dtype=flow.int64) if types is None else types)
 
     def _positions(self, ids: Tensor) -> Tensor:
         if self.config.model_type == "roberta":  # It counts only the tokens that are not padding.
