@@ -47,20 +47,16 @@ def measure(name: str, with_plain: bool, rounds: int) -> bool:
         return float(agree.mean())
 
     quantize = partial(ofi.quantize, subject.module, subject.calibration, dynamic=subject.dynamic)
-    model = quantize(error_budget=subject.error_budget)
+    model = quantize(exclude=subject.exclude)
     agreement = compare("int8", model)
-    if subject.error_budget:
-        print(
-            f"  in float for a budget of {subject.error_budget:.2%}:", *model.report().float_layers
-        )
     if rounds:
         timers = [partial(seconds_of, partial(x, *example)) for x in (exact, model)]
         ratio = Ratio.of(*alternate(timers, rounds))
         times = f"{ratio.second_seconds * 1e3:.0f} ms against {ratio.first_seconds * 1e3:.0f} ms"
         print(f"  time for {'x'.join(map(str, example[0].shape))}: {ratio} of float32's, {times}")
     if with_plain:
-        if subject.error_budget:
-            compare("without a budget", quantize(table=model.table))
+        if subject.exclude:
+            compare("nothing excluded", quantize(table=model.table))
         compare("plain min-max", quantize(table=model.table, refine=False))
     return agreement >= LEAST_AGREEMENT
 
@@ -68,7 +64,7 @@ def measure(name: str, with_plain: bool, rounds: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("models", nargs="*", metavar="MODEL", help=" or ".join(SUBJECTS))
-    parser.add_argument("--plain", action="store_true", help="also without a budget or refinement")
+    parser.add_argument("--plain", action="store_true", help="also with no exclusion or refinement")
     parser.add_argument("--rounds", type=int, default=21, help="of timing; 0 for none")
     arguments = parser.parse_args()
     if not set(arguments.models) <= set(SUBJECTS):

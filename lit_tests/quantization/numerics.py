@@ -104,3 +104,8 @@ def test_the_search_finds_the_fewest():
     for most in range(1, 20):
         needs = list(range(1, most + 1))
         assert [_fewest(need.__le__, most) for need in needs] == needs
+
+
+def test_an_input_that_never_varied():
+    rows, weight = np.tile(np.float32([1, 0, -2]), (8, 1)), np.float32([[1, 2, 3], [0, 0, 0]])
+    assert layer_error(rows, weight, True) < 0.1
