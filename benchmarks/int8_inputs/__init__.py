@@ -37,8 +37,8 @@ class Subject:
 
 def resnet50() -> Subject:
     module = resolve("flowvision:resnet50", weights="timm/resnet50.a1_in1k").program
-    # The five layers that an error budget's search ranks first, on the calibration crops.
-    sensitive = ("conv1", "layer1.0")
+    # These hold most of the layers that an error budget's search ranks first, and few weights.
+    sensitive = ("conv1", "layer1", "layer2.0")
     return Subject(module, list(_crops(40, seed=1)), list(_crops(200, seed=2)), exclude=sensitive)
 
 

@@ -58,6 +58,15 @@ def test_an_example_at_the_limit():
     assert conditions(recover(at_most_20, (1, 20, 4))) == ["s <= 20"]
 
 
+def test_a_branch_behind_a_branch_becomes_a_condition():
+    found = recover(lambda x: x.sin() if x.shape[0] > 500 and x.shape[1] > 500 else x.cos())
+    assert conditions(found) == ["b <= 500"]
+
+
+def test_a_limit_that_no_comparison_shows():
+    assert conditions(recover(lambda x: x * ([2] * 700)[len(x)])) == ["b <= 699"]
+
+
 def test_sizes_that_must_be_multiples():
     found = recover(lambda x: x.view(len(x), x.shape[1] // 4, 16))
     assert conditions(found)[0] == "s-4*(s//4) == 0"
@@ -72,8 +81,16 @@ def test_sizes_that_must_be_multiples():
         (lambda x: x.sin() if x.shape[1] == 77 else x.cos(), "'oneflow.sin' at b=.*, s=77"),
         (lambda x: x.sin() if len(x) % 2 else x.cos(), "'oneflow.(sin|cos)' at"),
         (lambda x: x.sin() if x.shape[0] == x.shape[1] else x.cos(), "'oneflow.sin' at"),
-        (lambda x: x * min(100, x.shape[1]), "'oneflow.scalar_mul' is used in another way"),
+        (lambda x: x * min(1000, x.shape[1]), "'oneflow.scalar_mul' is used in another way"),
         (lambda x: x + x.shape[1] // 1000, "'oneflow.scalar_add' is used in another way"),
+        (lambda x: x.sin() if x.size(1) > 500 else x.cos(), "'oneflow.sin' at b=.*, s=501"),
+        (lambda x: x.sin() if x.numel() > 10**7 else x.cos(), "'oneflow.sin' at"),
+        (lambda x: x.sin() if x.shape[1] ** 2 == 49 else x.cos(), "'oneflow.sin' at b=.*, s=7,"),
+        (lambda x: x.sin() if len(x) > 9000 else x.cos(), "'oneflow.sin' at"),
+        (lambda x: x[:, :512].sum(1), "it runs 'oneflow.(slice|narrow)' at"),
+        (lambda x: flow.cat([part.softmax(1) for part in x.split(512, 1)], 1), "it runs 'oneflow."),
+        (lambda x: x + x.shape[1] % 1000, "'oneflow.scalar_add' is used in another way"),
+        (lambda x: (y := x.sin()) + (y if x.shape[0] == 1 else x), "'oneflow.add_n' is used in"),
         (lambda x: x.squeeze(), "at b=1, .*'oneflow.squeeze' gives"),
         (lambda x: x * flow.tensor(float(len(x))), "'oneflow.broadcast_mul' reads a tensor that"),
         (lambda x: x * math.log(x.shape[1]), "'oneflow.scalar_mul' .* follows no formula"),

@@ -100,6 +100,16 @@ def test_dynamic_sizes_and_keywords(tmp_path):
     assert 0 < error(lambda x: loaded(x=x, by=1.0), LINEAR, DATA.reshape(-1, 8)[:19]) < 0.02
 
 
+def test_attention_at_lengths_that_calibration_did_not_see():
+    def attention(x):
+        return (x @ x.T / 8).softmax(-1) @ x
+
+    rows = DATA.reshape(-1, 8)
+    model = ofi.quantize(attention, [(rows[:24],), (rows[24:],)], dynamic={0: {0: "n"}})
+    for x in (rows[:1], rows[:2], np.tile(rows, (7, 1))):
+        assert 0 < error(model, attention, x) < 0.02
+
+
 class Fixed:
     limits, seen = (0, 8), 0
 

@@ -14,3 +14,12 @@ def test_format_1():
     result = model(np.arange(9, dtype=np.float32).reshape(1, 1, 3, 3), scale=2)
     assert result["rows"].tolist() == [[[[14], [74]]]]
     assert result["note"] == "sample"
+
+
+def test_format_1_with_formulas_fused_ops_and_int8():
+    # Attention, a layer norm, a GELU, two int8 layers, a mean and two sums over edges.
+    model = ofi.load(Path(__file__).parent / "Inputs" / "format_1_own_ops.ofi")
+    x = np.linspace(-1, 1, 24, dtype=np.float32).reshape(2, 3, 4)
+    result = model(x, np.int64([[0, 1, 1], [1, 0, 1]]))
+    expected = [[-1.3211, -8.1088, 6.4175, 13.5109], [-1.8138, -11.153, 8.7998, 18.5796]]
+    np.testing.assert_allclose(result, expected, atol=2e-4)

@@ -21,6 +21,7 @@ from oneflow_iree.errors import Error
 Hook = Callable[..., Any]
 """Takes the original function, then that function's arguments."""
 
+SIZE_READERS = ("size", "numel", "nelement")
 _READING_VALUES = (
     *("__bool__", "__float__", "__int__", "__index__", "__array__"),
     *("item", "numpy", "tolist", "is_nonzero"),
@@ -56,7 +57,7 @@ def tracing_hooks(watcher: ModuleWatcher, temporaries: Temporaries) -> Iterator[
 @functools.cache
 def _tensor_hooks() -> dict[str, Hook]:
     tensor = import_oneflow().Tensor
-    public = (name for name in dir(tensor) if not name.startswith("_"))
+    public = (name for name in dir(tensor) if not name.startswith("_") and name not in SIZE_READERS)
     native = [name for name in public if inspect.ismethoddescriptor(getattr(tensor, name))]
     hooks: dict[str, Hook] = {
         **dict.fromkeys([*native, "__neg__", "__abs__", "__invert__"], _locate),

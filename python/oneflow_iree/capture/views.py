@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -25,13 +27,25 @@ def new_layout(shape: tuple[int, ...]) -> Array:
 def layout_after(op: OpRecord, layout: Array, shape: tuple[int, ...]) -> Array:
     """A view of `layout` if the op gives a view, and otherwise new memory."""
     if op.name in RESHAPES:
-        return layout.reshape(shape)
+        return layout.reshape(shape) if _can_view(layout, shape) else new_layout(shape)
     if op.name == "transpose":
         return layout.transpose(op.attributes["perm"])
     if op.name == "expand":
         return np.broadcast_to(layout, shape)
     index: tuple[Any, ...] = (*map(slice, *bounds_of(op, layout.shape).values()), ...)
     return np.asarray(layout[index])
+
+
+def _can_view(layout: Array, shape: tuple[int, ...]) -> bool:
+    """NumPy would tell only by making the copy, which touches all of the memory."""
+    axes = [pair for pair in zip(layout.shape, layout.strides, strict=True) if pair[0] != 1]
+    ends = accumulate((size for size, _ in axes), mul)
+    gaps = {
+        end
+        for end, (_, stride), (size, step) in zip(ends, axes, axes[1:], strict=False)
+        if stride != size * step
+    }
+    return not layout.size or gaps <= set(accumulate(shape, mul))
 
 
 def bounds_of(op: OpRecord, shape: tuple[int, ...]) -> Attributes:

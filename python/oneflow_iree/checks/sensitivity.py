@@ -27,11 +27,13 @@ def other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
 
 
 def resized_inputs(arrays: Sequence[Array], types: Sequence[TensorType]) -> Iterator[list[Array]]:
-    """The inputs, repeated along their dynamic axes. As those only grow, indices stay valid."""
+    """The inputs, repeated or cut short along their dynamic axes."""
     sizes = named_sizes(types, [TensorType.of(array) for array in arrays])
-    for grown in ({x: n + 1 for x, n in sizes.items()}, {x: n * 2 for x, n in sizes.items()}):
-        if grown and 0 not in sizes.values():
-            yield [_repeated(x, t.at(grown).shape) for x, t in zip(arrays, types, strict=True)]
+    if not sizes or 0 in sizes.values():
+        return
+    for times, more in ((1, 1), (2, 0), (0.5, 0.5)):
+        other = {name: int(size * times + more) for name, size in sizes.items()}
+        yield [_repeated(x, t.at(other).shape) for x, t in zip(arrays, types, strict=True)]
 
 
 def _repeated(array: Array, shape: Sequence[int]) -> Array:

@@ -94,8 +94,8 @@ def verify(
             if not unmoved:
                 break
         for other in resized_inputs(arrays, subject.program.input_types):
-            # Sizes that the program does not take are refused, as they should be.
-            with suppress(SizeError):
+            # The program may not take these sizes, or an index may now be out of range.
+            with suppress(SizeError, InputError):
                 runs.append((subject.compiled(other), subject.eager(other)))
                 tried.append(other)
     outputs = _compare_runs(names, runs)

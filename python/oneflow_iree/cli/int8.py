@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from oneflow_iree.cli.loading import compiler_keywords, open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import CompiledModel
@@ -32,7 +34,7 @@ def open_and_quantize(arguments: Namespace) -> tuple[Model, CompiledModel, Resul
     if arguments.calibration:
         freed = dynamic_types(Arguments.of(model.inputs).signature, keywords["dynamic"])
         types = freed if model.runs_eagerly else model.program.input_types
-        batches = _batches(arguments.calibration, model.inputs, types)
+        batches = _batches(arguments.calibration, model.inputs, types, int(arguments.time_major))
     quantized = quantize(
         model.program,
         batches,
@@ -70,29 +72,29 @@ def _check_options(arguments: Namespace) -> None:
 
 
 def _batches(
-    files: Sequence[Path], examples: Sequence[Array], types: Sequence[TensorType]
+    files: Sequence[Path], examples: Sequence[Array], types: Sequence[TensorType], batch_axis: int
 ) -> list[tuple[Array, ...]]:
     if len(files) != len(examples):
         raise Error(
             f"the model takes ({', '.join(map(str, types))}): give one --calibration for each "
             f"input, not {len(files)}"
         )
-    parts = [_cut(*each) for each in zip(files, examples, types, strict=True)]
+    parts = [_cut(*each, batch_axis) for each in zip(files, examples, types, strict=True)]
     if len(set(map(len, parts))) > 1:
         counts = ", ".join(f"{len(x)} in '{file}'" for file, x in zip(files, parts, strict=True))
         raise Error(f"the calibration files hold different numbers of batches: {counts}")
     return list(zip(*parts, strict=True))
 
 
-def _cut(file: Path, example: Array, wanted: TensorType) -> list[Array]:
+def _cut(file: Path, example: Array, wanted: TensorType, axis: int) -> list[Array]:
     """A file with an axis more than the input is a stack of batches. Any other is cut up."""
     array = read_npy(file)
     if not array.size:
         raise Error(f"the calibration data in '{file}' is empty")
     if array.ndim == example.ndim + 1:
         batches = [array[index, ...] for index in range(len(array))]
-    elif array.ndim and example.ndim and len(example):
-        batches = [array[i : i + len(example)] for i in range(0, len(array), len(example))]
+    elif min(array.ndim, example.ndim) > axis and (size := example.shape[axis]):
+        batches = np.split(array, range(size, array.shape[axis], size), axis)
     else:
         batches = [array]
     if not wanted.admits(TensorType.of(batches[0])):
@@ -101,6 +103,6 @@ def _cut(file: Path, example: Array, wanted: TensorType) -> list[Array]:
             "--input sets that type"
         )
     if not wanted.admits(TensorType.of(batches[-1])):
-        unused = len(batches.pop())
+        unused = batches.pop().shape[axis]
         print(f"note: the last {unused} rows of '{file}' do not fill a batch", file=sys.stderr)
     return batches

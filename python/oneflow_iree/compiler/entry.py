@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oneflow_iree import progress
-from oneflow_iree.capture import EagerProgram
+from oneflow_iree.capture import EagerProgram, Trace
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
@@ -46,7 +46,9 @@ def compile(
     signature = Arguments.of(inputs, kwargs).signature
     if _is_stored(program):
         refuse_dynamic(dynamic)
-        return _compile_stored(to_program(program), signature, options)
+        stored = stored_trace(to_program(program), options, signature)
+        signature = Signature.positional(stored.program.input_types)
+        return CompiledModel([Variant.compile(stored.program, signature, stored.outputs, options)])
     tracer = Tracer(EagerProgram.of(program), dynamic)
 
     def specialize(call: Signature) -> Variant:
@@ -83,17 +85,17 @@ def _is_stored(program: object) -> bool:
     return isinstance(program, Program | str | os.PathLike)
 
 
-def _compile_stored(program: Program, examples: Signature, options: Options) -> CompiledModel:
+def stored_trace(program: Program, options: Options, call: Signature) -> Trace:
+    """A stored program, checked as a trace would have been. A call without tensors always fits."""
     if not all(x.has_known_sizes for x in program.listing().types.values()):
         raise Error('each dynamic size needs a formula to be compiled, as in tensor<?xf32, ["n"]>')
     signature = Signature.positional(program.input_types)
-    if examples.types and not signature.admits(examples):
-        check_count_and_dtypes(examples.types, signature.types)
-        raise Error(f"the program takes {signature}, not {examples}")
+    if call.types and not signature.admits(call):
+        check_count_and_dtypes(call.types, signature.types)
+        raise Error(f"the program takes {signature}, not {call}")
     program.check_weights()
-    # Passes trust the types that they read. Lowering checks them, as a trace would have.
+    # Passes trust the types that they read. Lowering checks them.
     lower([program], options.toolchain.capabilities)
     count = len(program.outputs)
     outputs = TENSOR if count == 1 else Structure("tuple", (TENSOR,) * count)
-    program = Program(replace(program.listing(), name="main"))
-    return CompiledModel([Variant.compile(program, signature, outputs, options)])
+    return Trace(Program(replace(program.listing(), name="main")), outputs, frozenset())

@@ -126,8 +126,8 @@ def _compiled(program: Program, lowered: Lowered, options: Options) -> bytes:
     try:
         return options.compile(lowered)
     except CompilerError as error:
-        # Some of IREE's fusions keep a whole axis on the stack, which a dynamic one cannot fit.
-        if "stack allocation" not in str(error) or not program.formulas():
+        # Some of IREE's fusions need static sizes, as to keep a whole axis on the stack.
+        if error.kind != "compile" or not program.formulas():
             raise
     with progress.step("Lowering again, with IREE's fusion off"):
         unfused = lower([program], options.toolchain.capabilities, fused=False)

@@ -21,11 +21,17 @@ _BEYOND_ANY_SIZE = 2**48
 
 def distinguish_sizes(ops: Sequence[ir.Operation]) -> None:
     for product in filter(is_product, ops):
-        for position, operand in enumerate(inputs_of(product)):
-            axes = [axis for axis in range(operand.type.rank) if operand.type.is_dynamic_dim(axis)]
-            if len(axes) > 1:
-                with ir.InsertionPoint(product), product.location:
+        operands = inputs_of(product)
+        dynamic = [list(filter(x.type.is_dynamic_dim, range(x.type.rank))) for x in operands]
+        if max(map(len, dynamic)) < 2:
+            continue
+        for position, (operand, axes) in enumerate(zip(operands, dynamic, strict=True)):
+            with ir.InsertionPoint(product), product.location:
+                if len(axes) > 1:
                     product.operands[position] = _with_own_sizes(operand, axes)
+                else:  # IREE would pack it in its producer, before the other's sizes exist.
+                    barrier = emit("util.optimization_barrier", [operand], operand.type)
+                    product.operands[position] = barrier
 
 
 def _with_own_sizes(tensor: ir.Value, axes: Sequence[int]) -> ir.Value:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from oneflow_iree.dialect import Op, Program, Value
 from oneflow_iree.dialect.ops.arithmetic import scalar_operand
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.formulas import Extent, product
 from oneflow_iree.passes.rewriter import Rewriter
-from oneflow_iree.passes.row_indexing import RESHAPES, Rows, added_rows, gathered_rows, unstretched
+from oneflow_iree.passes.row_indexing import Rows, added_rows, gathered_rows, unstretched
 from oneflow_iree.passes.scatter_largest import skip_sort_before_scatter
 from oneflow_iree.tensor_types import TensorType
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from oneflow_iree.dialect import Op, Value
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.formulas import Extent, product
-
-RESHAPES = ("reshape", "expand_dims", "squeeze")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
 """Merges chains of transposes and of reshapes."""
 
 from oneflow_iree.dialect import Program, Value
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.passes.rewriter import Rewriter
-
-_RESHAPES = ("reshape", "expand_dims", "squeeze")
 
 
 def simplify_transposes(program: Program) -> None:
@@ -11,9 +10,9 @@ def simplify_transposes(program: Program) -> None:
     for op in program.ops():
         if op.name == "transpose":
             _simplify_transpose(Rewriter(program, op))
-        elif op.name in _RESHAPES and op.result.type.has_known_sizes:
+        elif op.name in RESHAPES and op.result.type.has_known_sizes:
             source = op.operands[0]
-            if source.produced_by(*_RESHAPES) or source.type == op.result.type:
+            if source.produced_by(*RESHAPES) or source.type == op.result.type:
                 _replace_with_reshape(Rewriter(program, op), source)
 
 
@@ -32,6 +31,6 @@ def _simplify_transpose(rewriter: Rewriter) -> None:
 
 
 def _replace_with_reshape(rewriter: Rewriter, source: Value) -> None:
-    if inner := source.produced_by(*_RESHAPES):
+    if inner := source.produced_by(*RESHAPES):
         source = inner.operands[0]
     rewriter.replace(rewriter.reshape(source, rewriter.op.result.type.sizes))

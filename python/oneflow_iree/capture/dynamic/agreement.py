@@ -17,10 +17,10 @@ from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.formulas import Formula, evaluate
 
-_VIEWS = frozenset(
+_RESHAPES = frozenset(
     {
         *("reshape", "reshape_like", "expand", "expand_dims", "squeeze", "broadcast_like"),
-        *("identity", "to_contiguous", "transpose", "slice", "narrow"),
+        *("identity", "to_contiguous"),
     }
 )
 _VARIANT = re.compile("^(broadcast|elementwise|batch)_|_n$")
@@ -45,26 +45,21 @@ def check_prediction(general: Listing, fitted: Sample, probe: Sample) -> None:
     """Check the listing, whose structure is that of `fitted`, at sizes that are new to it."""
     ops = [replace(op, attributes=_at(op, probe.sizes)) for op in general.ops]
     types = {name: tensor_type.at(probe.sizes) for name, tensor_type in general.types.items()}
-    found = probe.listing
+    predicted, found = replace(general, ops=ops, types=types), probe.listing
+    predicted_core, found_core = _without_views(predicted), _without_views(found)
 
-    def are_equal(a: OpRecord, b: OpRecord) -> bool:
-        results = [types[x] for x in a.results] == [found.types[x] for x in b.results]
-        return (a.name, a.operands) == (b.name, b.operands) and results and _same_numbers(a, b)
-
-    def are_alike(a: OpRecord, b: OpRecord) -> bool:
+    def agree(a: OpRecord, b: OpRecord) -> bool:
+        # Where sizes are 1 or equal, OneFlow picks other forms of some ops.
         is_renamed = a.name != b.name and _VARIANT.sub("", a.name) == _VARIANT.sub("", b.name)
-        return a.source == b.source and (is_renamed or (a.name == b.name and _same_numbers(a, b)))
+        results = [predicted_core.types[x] for x in a.results] == [
+            found_core.types[x] for x in b.results
+        ]
+        is_same = is_renamed or (a.name == b.name and _same_numbers(a, b))
+        return is_same and results and a.operands == b.operands
 
-    sizes = {size for tensor_type in general.types.values() for size in tensor_type.formulas}
-    values = [evaluate(size, probe.sizes) for size in sizes]
-    if 1 not in values and len(set(values)) == len(values):
-        _check_ops(fitted, ops, probe, found.ops, are_equal)
-    else:
-        # Where sizes are 1 or equal, OneFlow leaves views out, and picks other forms of some ops.
-        lines = {op.source for op in ops}
-        computing = [op for op in ops if _computes(op)]
-        traced = [op for op in found.ops if _computes(op) or op.source not in lines]
-        _check_ops(fitted, computing, probe, traced, are_alike)
+    _check_ops(fitted, predicted_core.ops, probe, found_core.ops, agree)
+    if predicted_core.outputs != found_core.outputs:
+        raise _changes(f"it returns other tensors at {probe} than at {fitted}")
     _check_weights_and_nesting(fitted, probe)
     for name, other in zip(general.outputs, found.outputs, strict=True):
         if types[name] != found.types[other]:
@@ -73,9 +68,32 @@ def check_prediction(general: Listing, fitted: Sample, probe: Sample) -> None:
             raise _changes(f"at {probe}, {_named(op)} {gives}", op.source if op else None)
 
 
-def _computes(op: OpRecord) -> bool:
-    is_unscaled = op.name == "scalar_mul" and scalar_operand(op.attributes) == 1
-    return op.name not in _VIEWS and not is_unscaled
+def _without_views(listing: Listing) -> Listing:
+    """The ops that compute or move elements, renumbered. OneFlow may leave out any other."""
+    names = {name: name for name in listing.inputs}
+    core = Listing(listing.name)
+    for op in listing.ops:
+        if _is_view(op, listing):
+            names[op.results[0]] = names[op.operands[0]]
+            continue
+        names.update((x, f"{len(core.ops)}.{index}") for index, x in enumerate(op.results))
+        core.types.update((names[x], listing.types[x]) for x in op.results)
+        operands, results = (tuple(names[x] for x in side) for side in (op.operands, op.results))
+        core.ops.append(replace(op, operands=operands, results=results))
+    core.outputs = [names[name] for name in listing.outputs]
+    return core
+
+
+def _is_view(op: OpRecord, listing: Listing) -> bool:
+    if op.name == "scalar_mul":
+        return scalar_operand(op.attributes) == 1
+    if op.name in ("slice", "narrow"):
+        return listing.types[op.operands[0]].size == listing.types[op.results[0]].size
+    if op.name == "transpose":
+        shape = listing.types[op.operands[0]].shape
+        moved = [axis for axis in op.attributes["perm"] if shape[axis] != 1]
+        return moved == sorted(moved)
+    return op.name in _RESHAPES
 
 
 def _at(op: OpRecord, sizes: Mapping[str, int]) -> dict[str, Any]:

@@ -101,10 +101,12 @@ class Fitter:
                 waiting.append(steps)
             elif isinstance(result := ARITHMETIC[symbol](left, right), Formula):
                 values = self._values_of(result)
-                if len(set(values)) == 1:
-                    self.assumptions.setdefault(Condition(result, "==", values[0]), steps[0].source)
-                else:
-                    self._known.setdefault(values, result)
+                # The samples cannot tell `n // 1000` from 0, nor `n % 1000` from `n`.
+                same = (
+                    values[0] if len(set(values)) == 1 else self._known.setdefault(values, result)
+                )
+                if same != result:
+                    self.assumptions.setdefault(Condition(result, "==", same), steps[0].source)
         self._steps = waiting
 
     def _guesses(self, values: Values, source: Source) -> Iterator[Extent]:

@@ -11,11 +11,30 @@ Sizes = dict[str, int]
 
 _LARGEST = 2**31
 _NEARBY = 64
+# In two stages, so that a loop over blocks is refused before it is unrolled thousands of times.
+_FAR = (4100, 270_002)
 
 
 def small_sizes(usual: Sizes, steps: Mapping[str, int]) -> Iterator[Sizes]:
     yield from ({**usual, name: steps[name]} for name in usual)
     yield {name: (index + 2) * steps[name] for index, name in enumerate(usual)}
+
+
+def far_sizes(
+    usual: Sizes, name: str, step: int, is_allowed: Callable[[Sizes], bool]
+) -> Iterator[Sizes]:
+    """They show bounds that no log has: OneFlow clamps `x[:512]` before it records the slice."""
+    reached = usual[name]
+    for target in _FAR:
+        sizes = range(reached, max(target, 4 * reached), step)
+        size = last_of(sizes, lambda size: is_allowed({**usual, name: size}))
+        if size > reached:
+            yield {**usual, name: (reached := size)}
+
+
+def last_of(sizes: range, holds: Callable[[int], bool]) -> int:
+    """The last size that `holds`, given that the first does."""
+    return sizes[bisect.bisect(sizes, False, lo=1, key=lambda size: not holds(size)) - 1]
 
 
 def counterexamples(

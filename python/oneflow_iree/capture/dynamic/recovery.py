@@ -22,6 +22,9 @@ from oneflow_iree.lowering import size_conditions
 from oneflow_iree.nesting import Structure
 from oneflow_iree.tensor_types import TensorType
 
+# A trace reserves addresses for its tensors, though it does not touch them.
+_MOST_ELEMENTS = 2**28
+
 
 def trace_dynamic(
     eager: EagerProgram,
@@ -44,8 +47,11 @@ def trace_dynamic(
         for assumption, source in fitter.assumptions.items():
             domain.test(assumption, source)
         domain.confirm(held_out.sizes)
-        for sizes in probes.small_sizes(fitted[0].sizes, steps):
+        small = list(probes.small_sizes(fitted[0].sizes, steps))
+        for sizes in small:
             domain.confirm(sizes)
+        for name, step in steps.items():
+            domain.confirm_far(name, step, small[-1])
         domain.confirm_example(dict(example))
     listing = with_size_ops(general)
     ops = [*domain.requirements.values(), *listing.ops]
@@ -94,6 +100,10 @@ class _Domain:
                 self.require(assumption, _failure(sizes, probe), source)
                 return
             check_prediction(self._general, self._fitted, probe)
+            if probe.log.steps.keys() - self._fitted.log.steps.keys():
+                # It has met further comparisons, whose other sides no probe will see.
+                self.require(assumption, "past that, it branches on its sizes again", source)
+                return
             was_tried = True
         if not was_tried:
             self.require(assumption, source=source)
@@ -111,6 +121,30 @@ class _Domain:
                 self.require(
                     Condition(Formula.named(name), "!=", sizes[name]), _failure(alone, error)
                 )
+
+    def confirm_far(self, name: str, step: int, small: Mapping[str, int]) -> None:
+        """`small` has sizes for the other names that leave the most room."""
+        usual = {**small, name: self._fitted.sizes[name]}
+        if not self.has(usual):
+            usual = self._fitted.sizes
+        types = set(self._general.types.values())
+
+        def is_allowed(sizes: Mapping[str, int]) -> bool:
+            return self.has(sizes) and all(x.at(sizes).size <= _MOST_ELEMENTS for x in types)
+
+        def traces(size: int) -> bool:
+            return not isinstance(self._sampler.at({**usual, name: size}), Error)
+
+        for sizes in probes.far_sizes(usual, name, step, is_allowed):
+            if isinstance(probe := self._sampler.at(sizes), Error):
+                if not traces(usual[name]):  # It is the other names that are too small.
+                    return self.confirm_far(name, step, self._fitted.sizes)
+                limit = probes.last_of(range(usual[name], sizes[name], step), traces)
+                self.require(Condition(Formula.named(name), "<=", limit), _failure(sizes, probe))
+                self.confirm({**usual, name: limit})
+                break
+            check_prediction(self._general, self._fitted, probe)
+        return None
 
     def confirm_example(self, example: dict[str, int]) -> None:
         for condition, op in self.requirements.items():

@@ -19,6 +19,7 @@ from oneflow_iree.tensor_types import TensorType
 _SAMPLES = 5
 _SPREAD = (1.2, 1.7, 2.3, 2.9, 3.7)
 _LARGEST_STEP = 256
+_PAST_MOST_WINDOWS = 48
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,13 @@ def _without_unused_scales(listing: Listing) -> Listing:
 def _choices(example: int, index: int) -> Iterator[tuple[int, list[int]]]:
     """Sizes for one name, the largest first: above the example, then below it, then beside it."""
     steps = [step for step in range(1, min(example, _LARGEST_STEP) + 1) if example % step == 0]
-    for place in ("above", "below", "beside"):
+    for place in ("far above", "above", "below", "beside"):
         for step in steps:
             units = example // step
-            if place == "above":
+            if place == "far above" and example < _PAST_MOST_WINDOWS:
+                least = max(_PAST_MOST_WINDOWS // step, 6)
+                values = [int(least * factor) + 2 * index for factor in _SPREAD]
+            elif place == "above":
                 values = [int(max(units, 6) * factor) + 2 * index for factor in _SPREAD]
             elif place == "below" and units >= 4 * _SAMPLES:
                 values = [int(units * factor / 4) - index % 3 for factor in _SPREAD]

@@ -5,6 +5,7 @@ Its arithmetic gives exact formulas, and its comparisons tell at which sizes it 
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 import traceback
@@ -17,7 +18,7 @@ from types import FrameType
 from typing import Any
 
 from oneflow_iree.capture.framework import import_oneflow, is_tracing
-from oneflow_iree.capture.hooks import replaced
+from oneflow_iree.capture.hooks import SIZE_READERS, replaced
 from oneflow_iree.capture.sources import source_of
 from oneflow_iree.errors import Source
 from oneflow_iree.formulas import RELATIONS
@@ -29,6 +30,7 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "//": operator.floordiv,
     "%": operator.mod,
 }
+_HIGHEST_POWER = 4
 _CAPTURE_FOLDER = str(Path(__file__).parents[1]) + "/"
 
 
@@ -47,7 +49,9 @@ class SizeLog:
         self._visits: Counter[object] = Counter()
 
     def note(self, left: int, symbol: str, right: int) -> None:
-        frame = sys._getframe(2)
+        frame = sys._getframe(1)
+        while frame.f_code.co_filename == __file__ and frame.f_back:
+            frame = frame.f_back
         if not _is_ours(frame):
             place = (frame.f_code.co_filename, frame.f_lineno, symbol)
             self._visits[place] += 1
@@ -101,6 +105,20 @@ class WatchedSize(int):
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __hash__ = int.__hash__
 
+    def __divmod__(self, other: int, /) -> tuple[int, int]:
+        return self // other, self % other
+
+    def __pow__(self, exponent: Any, modulus: Any = None, /) -> Any:
+        if type(exponent) is int and 0 < exponent <= _HIGHEST_POWER and modulus is None:
+            return functools.reduce(operator.mul, [self] * exponent)
+        return pow(int(self), exponent, modulus)
+
+    def __lshift__(self, bits: int, /) -> int:
+        return self * (1 << bits)
+
+    def __rshift__(self, bits: int, /) -> int:
+        return self // (1 << bits)
+
     def __neg__(self) -> int:
         self.log.note(0, "-", int(self))
         return WatchedSize(-int(self), self.log)
@@ -128,6 +146,6 @@ def watching_sizes() -> Iterator[SizeLog]:
     with ExitStack() as stack:
         shape = property(watched(flow.Tensor.shape.__get__))
         stack.enter_context(replaced(flow.Tensor, "shape", shape))
-        for name in ("size", "numel", "nelement"):
+        for name in SIZE_READERS:
             stack.enter_context(replaced(flow.Tensor, name, watched(getattr(flow.Tensor, name))))
         yield log

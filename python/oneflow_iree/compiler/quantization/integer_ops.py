@@ -10,22 +10,35 @@ from oneflow_iree.compiler.quantization.plans import Plan
 from oneflow_iree.dialect.records import OpRecord
 from oneflow_iree.tensor_types import FLOAT32, INT8, INT32, Array
 
+_SMALLEST_PEAK = 1e-30
+
 
 def write_in_int8(editor: Editor, op: OpRecord, layer: Layer, plan: Plan, finite: set[str]) -> str:
     """Inputs that are not known to be `finite` get a check, and so join that set."""
     editor.source = op.source
-    integers = []
+    integers, peaks = [], None
     for operand, grid in zip(layer.activations, plan.grids, strict=True):
         x = op.operands[operand]
         multiplier = _along(1 / grid.steps, summed_axis(op, operand), editor.types[x].rank)
         operands = [x, _floats(editor, f"{layer.name}#multiplier{operand}", multiplier)]
+        if layer.has_probabilities and operand == 0:
+            peaks = _row_maxima(editor, x)
+            operands[0] = editor.map("broadcast_div", x, peaks)
         given = {"zero_point": grid.zero_point, "check_finite": x not in finite}
         integers.append(editor.add("quantize", operands, editor.types[x].with_dtype(INT8), **given))
         finite.add(x)
     if layer.weight is None:
-        return _product(editor, op, layer, plan, *integers)
+        result = _product(editor, op, layer, plan, *integers)
+        return editor.map("broadcast_mul", result, peaks) if peaks else result
     write = _convolution if layer.weight.is_kernel else _linear
     return write(editor, op, layer, plan, *integers)
+
+
+def _row_maxima(editor: Editor, x: str) -> str:
+    rows = editor.types[x]
+    column = rows.with_shape(*rows.sizes[:-1], 1)
+    largest = editor.add("reduce_max", [x], column, axis=(rows.rank - 1,), keepdims=True)
+    return editor.map("clip_by_scalar_min", largest, floating_min=_SMALLEST_PEAK)
 
 
 def _product(editor: Editor, op: OpRecord, layer: Layer, plan: Plan, a: str, b: str) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 
 from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.dialect.ops.int8 import LONGEST_SUM
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.errors import Error
 from oneflow_iree.tensor_types import FLOAT32, Array
@@ -60,6 +61,8 @@ class Layer:
     ops: list[OpRecord] = field(default_factory=list)
     obstacle: str = ""
     """Why it has to stay in float, if it does."""
+    has_probabilities: bool = False
+    """Whether its first operand is a softmax, whose range depends on the length of its rows."""
 
     @property
     def activations(self) -> list[int]:
@@ -88,7 +91,11 @@ def find_layers(listing: Listing) -> list[Layer]:
     }
     layers: dict[object, Layer] = {}
     taken: set[str] = set()
+    probabilities: set[str] = set()
     for op in listing.ops:
+        is_moved = op.name in (*RESHAPES, "transpose", "expand", "cast")
+        if op.name == "softmax" or (is_moved and op.operands[0] in probabilities):
+            probabilities.update(op.results)
         if op.name not in (*MATMULS, *CONVOLUTIONS):
             continue
         candidates = (1,) if op.name in CONVOLUTIONS else (1, 0)
@@ -104,6 +111,9 @@ def find_layers(listing: Listing) -> list[Layer]:
         if key not in layers:
             name = unused_name(_name_for(op, variable), taken)
             layers[key] = Layer(name, weight, obstacle=_obstacle(listing, op, weight))
+            layers[key].has_probabilities = (
+                weight is None and op.operands[0] in probabilities and summed_axis(op, 0) == -1
+            )
         layers[key].ops.append(op)
     return list(layers.values())
 

@@ -45,6 +45,8 @@ def plan_for(layer: Layer, entry: Entry, refine: bool) -> Plan:
     if layer.weight is None or entry.channels is None:
         # A zero point costs a sum over the other side, so only probabilities and the like get one.
         (low, high), second = entry.ranges
+        if layer.has_probabilities:  # Each row is divided by its largest.
+            low, high = 0, 1
         grids = [_spanning(0.0, high) if low >= 0 else _symmetric(low, high), _symmetric(*second)]
         return Plan(grids, np.asarray(alpha * grids[0].steps * grids[1].steps))
     weight, channels = layer.weight, entry.channels

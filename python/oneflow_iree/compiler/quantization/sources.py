@@ -12,7 +12,7 @@ from oneflow_iree import progress
 from oneflow_iree.capture import EagerProgram, Trace
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.dynamic import Axes, Tracer
-from oneflow_iree.compiler.entry import to_program
+from oneflow_iree.compiler.entry import stored_trace, to_program
 from oneflow_iree.compiler.model import check_count_and_dtypes
 from oneflow_iree.compiler.quantization.layers import Layer, find_layers
 from oneflow_iree.compiler.quantization.plans import Plan
@@ -21,7 +21,6 @@ from oneflow_iree.compiler.variant import Options, Variant
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering import lower
 from oneflow_iree.nesting import TENSOR, Structure
 from oneflow_iree.passes import CLEANUP_PIPELINE, run_passes
 
@@ -42,7 +41,7 @@ class Sources:
         self._trace: Callable[[Signature], Trace]
         if isinstance(program, Program | str | os.PathLike):
             stored = to_program(program, dynamic=dynamic)
-            self._trace = functools.partial(_as_trace, stored, options)
+            self._trace = functools.partial(stored_trace, stored, options)
         else:
             self._trace = Tracer(EagerProgram.of(program), dynamic)
         self.first = self._traced(example)
@@ -79,17 +78,6 @@ class Sources:
             listing = run_passes(trace.program, CLEANUP_PIPELINE).listing()
             signature = replace(call, types=trace.program.input_types)
             return Source(signature, trace.outputs, listing, find_layers(listing))
-
-
-def _as_trace(stored: Program, options: Options, call: Signature) -> Trace:
-    signature = Signature.positional(stored.input_types)
-    check_count_and_dtypes(call.types, signature.types)
-    if not (signature.admits(call) and all(x.has_known_sizes for x in signature.types)):
-        raise Error(f"the program takes {signature}, not {call}")
-    lower([stored], options.toolchain.capabilities)  # checks the types, which passes trust
-    count = len(stored.outputs)
-    outputs = TENSOR if count == 1 else Structure("tuple", (TENSOR,) * count)
-    return Trace(Program(replace(stored.listing(), name="main")), outputs, frozenset())
 
 
 def _identities(source: Source) -> set[tuple[str, str]]:

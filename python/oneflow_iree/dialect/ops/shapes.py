@@ -3,6 +3,8 @@
 from oneflow_iree.dialect.attributes import INT, INTS, SIZE, SIZES
 from oneflow_iree.dialect.spec import define
 
+RESHAPES = ("reshape", "expand_dims", "squeeze")
+
 define(
     "identity amp_white_identity amp_black_identity to_contiguous", "in -> out", elementwise=True
 )

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.passes.attention.matching import (
-    RESHAPES,
     addends,
     factor_of,
     is_fusible,

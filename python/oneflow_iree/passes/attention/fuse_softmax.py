@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from oneflow_iree.dialect import Op, Program, Value
 from oneflow_iree.dialect.ops.masking import given_scalar
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.formulas import Extent
 from oneflow_iree.passes.attention.matching import (
-    RESHAPES,
     addends,
     is_fusible,
     number_of,

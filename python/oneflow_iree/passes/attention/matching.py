@@ -9,8 +9,6 @@ from oneflow_iree.dialect.ops.arithmetic import scalar_operand
 from oneflow_iree.formulas import Extent
 from oneflow_iree.tensor_types import FLOAT32, FLOAT64
 
-RESHAPES = ("reshape", "expand_dims", "squeeze")
-
 # Beyond this, a divisor's reciprocal may not be a normal float32.
 _LARGEST_FACTOR = 2.0**100
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from oneflow_iree.dialect import Op, Value
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.formulas import Extent, exact_quotient, product
-from oneflow_iree.passes.attention.matching import RESHAPES
 
 REARRANGEMENTS = (*RESHAPES, "transpose")
 SLICES = ("slice", "narrow", "split_like")
