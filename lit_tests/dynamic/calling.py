@@ -115,7 +115,7 @@ def test_verify_tries_other_sizes():
     x = inputs(3, 5)[1]
     assert ofi.verify(mean, x, dynamic={0: {0: "n"}}, repeats=1).ok
     assert {3, 4, 6} <= set(seen)
-    with pytest.raises(ofi.Error, match="n > 0: it divides by that size"):
+    with pytest.raises(ofi.Error, match="n=0, but the program needs n > 0"):
         ofi.compile(mean, x, dynamic={0: {0: "n"}})(x[:0])
 
 

@@ -38,7 +38,8 @@ func.func @batch_norm(%a: tensor<2x4x3xf32>, %b: tensor<4xf32>, %c: tensor<4xf32
 // CHECK: linalg.fill ins(%[[CONSTANT3]] : f32)
 // CHECK: linalg.generic {{.*}}(d1, d0){{.*}}(d0){{.*}}"reduction"
 // CHECK: (%[[IN8:.+]]: f32, %[[IN9:.+]]: f32):
-// CHECK: arith.addf %[[IN9]], %[[IN8]]
+// CHECK: %[[TERM:.+]] = arith.addf %[[IN8]], %{{.+}}
+// CHECK: arith.addf %[[IN9]], %[[TERM]]
 // CHECK: linalg.generic
 // CHECK: (%[[IN10:.+]]: f32, %{{.+}}: f32):
 // CHECK: %[[CONSTANT4:.+]] = arith.constant 2.000000e+00 : f32

@@ -42,7 +42,10 @@ def sizes_of_function(program: Program, arguments: Mapping[Value, ir.Value]) -> 
 
 
 def input_tensor(argument: ir.Value, tensor_type: TensorType) -> Tensor:
-    """IREE learns here which axes of the inputs are equal."""
+    """IREE would take the argument's sizes from any op that states them, and drop our checks."""
+    if tensor_type.formulas:
+        own = Tensor.of(argument, TensorType(tensor_type.shape, tensor_type.dtype))
+        argument = sized_like(own, argument).mlir
     tensor = Tensor.of(argument, tensor_type)
     return sized_like(tensor, argument) if tensor_type.formulas else tensor
 
