@@ -38,6 +38,7 @@ class Fitter:
         """What held in each sample. Where one does not hold, the program may act otherwise."""
         self._sizes = [sample.sizes for sample in samples]
         self._known: dict[Values, Formula] = {}
+        self._computed: set[Values] = set()
         self._values: dict[Extent, Values] = {}
         logs = [sample.log.steps for sample in samples]
         self._steps = [[log[key] for log in logs] for key in logs[0] if all(key in x for x in logs)]
@@ -105,6 +106,10 @@ class Fitter:
                 same = (
                     values[0] if len(set(values)) == 1 else self._known.setdefault(values, result)
                 )
+                if values in self._computed:  # The last of such steps is the likelier to be used.
+                    self._known[values] = result
+                elif same == result:
+                    self._computed.add(values)
                 if same != result:
                     self.assumptions.setdefault(Condition(result, "==", same), steps[0].source)
         self._steps = waiting
