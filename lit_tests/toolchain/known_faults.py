@@ -10,20 +10,21 @@ import oneflow_iree as ofi
 from oneflow_iree.dialect.reader import read_program
 from oneflow_iree.toolchain import faults, find_toolchain
 
-ALL = (
+OLD = (
     "MASKED_EXTREMES",
     "UNUSED_ARGUMENT",
     "GATHER_FROM_SLICE",
     "MULTI_USE_FUSION",
     "TRANSPOSE_PAST_SLICE",
 )
+ALL = (*OLD, "PACKING_OF_MERGED_BATCHES")
 FAULTS_OF = {
     # It rejects the fourth trial, since it has no optimisation levels.
-    "20241104.1068": ALL[:4],
-    "3.8.0": ALL,
-    "3.11.0": ("MASKED_EXTREMES", "MULTI_USE_FUSION"),
-    "3.13.0": (),
-    "3.14.0": (),
+    "20241104.1068": OLD[:4],
+    "3.8.0": OLD,
+    "3.11.0": ("MASKED_EXTREMES", "MULTI_USE_FUSION", "PACKING_OF_MERGED_BATCHES"),
+    "3.13.0": ("PACKING_OF_MERGED_BATCHES",),
+    "3.14.0": ("PACKING_OF_MERGED_BATCHES",),
 }
 
 IGNORES_AN_INPUT = """

@@ -18,7 +18,7 @@ _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
 def isolate_products(block: ir.Block) -> None:
     ops = [view.operation for view in block.operations]
     slices = (op.result for op in _slices_near_products(ops))
-    epilogue_of = _epilogues(ops)
+    epilogue_of = epilogues(ops)
     for value in dict.fromkeys([*slices, *_forks(epilogue_of), *_merged_heads(ops, epilogue_of)]):
         producer = value.owner.operation
         with ir.InsertionPoint.after(producer), producer.location:
@@ -77,7 +77,7 @@ def _forks(epilogue_of: dict[ir.Value, int]) -> Iterator[ir.Value]:
             yield value
 
 
-def _epilogues(ops: Sequence[ir.Operation]) -> dict[ir.Value, int]:
+def epilogues(ops: Sequence[ir.Operation]) -> dict[ir.Value, int]:
     """For each value that a product's own dispatch can compute, the position of that product."""
     epilogue_of: dict[ir.Value, int] = {}
     last_product: dict[ir.Value, int] = {}

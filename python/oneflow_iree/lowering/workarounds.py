@@ -8,6 +8,7 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import isolate, slices_behind
+from oneflow_iree.lowering.flattened_operands import flattened_before_packing
 from oneflow_iree.toolchain import Capabilities, faults
 
 _EXTREMES = ("arith.maximumf", "arith.minimumf")
@@ -17,6 +18,10 @@ def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
     slices = dict.fromkeys(x for source in _gathered(block) for x in slices_behind(source))
     if slices and capabilities.has_fault(faults.GATHER_FROM_SLICE):
         for value in slices:
+            isolate(value)
+    flattened = flattened_before_packing(block)
+    if flattened and capabilities.has_fault(faults.PACKING_OF_MERGED_BATCHES):
+        for value in flattened:
             isolate(value)
     extremes = list(_reducing_extremes(block))
     if extremes and capabilities.has_fault(faults.MASKED_EXTREMES):

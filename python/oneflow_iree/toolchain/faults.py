@@ -73,6 +73,30 @@ MASKED_EXTREMES = Fault(
     sound="2xf32=-3 -3",
 )
 
+# An operand that is computed with its batches merged is packed as if they were whole tiles.
+# Values then go wrong only at some sizes, so the trial looks for the fusion itself.
+PACKING_OF_MERGED_BATCHES = Fault(
+    """!t = tensor<2x3x2xf32>
+    #all = affine_map<(b, i, j) -> (b, i, j)>
+    func.func @f(%x: !t, %rows: tensor<2x3xf32>, %y: tensor<2x2x2xf32>) -> !t {
+      %empty = tensor.empty() : !t
+      %scaled = linalg.generic {
+        indexing_maps = [#all, affine_map<(b, i, j) -> (b, i)>, #all],
+        iterator_types = ["parallel", "parallel", "parallel"]
+      } ins(%x, %rows : !t, tensor<2x3xf32>) outs(%empty : !t) {
+      ^body(%a: f32, %b: f32, %unused: f32):
+        %product = arith.mulf %a, %b : f32
+        linalg.yield %product : f32
+      } -> !t
+      %zero = arith.constant 0.0 : f32
+      %zeros = linalg.fill ins(%zero : f32) outs(%empty : !t) -> !t
+      %z = linalg.batch_matmul ins(%scaled, %y : !t, tensor<2x2x2xf32>) outs(%zeros : !t) -> !t
+      return %z : !t
+    }""",
+    flags=("--iree-opt-data-tiling", "--compile-to=flow"),
+    sound=r"(?s)\A(?!.*set_encoding %expanded).*hal.tensor.export",
+)
+
 # Aggressive fusion joins a softmax to an input that has other uses, even when told not to.
 MULTI_USE_FUSION = Fault(
     """!rows = tensor<8x33xf32>

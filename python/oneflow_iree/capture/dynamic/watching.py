@@ -114,10 +114,12 @@ class WatchedSize(int):
         return pow(int(self), exponent, modulus)
 
     def __lshift__(self, bits: int, /) -> int:
-        return self * (1 << bits)
+        shifted: int = self * (1 << bits)
+        return shifted
 
     def __rshift__(self, bits: int, /) -> int:
-        return self // (1 << bits)
+        shifted: int = self // (1 << bits)
+        return shifted
 
     def __neg__(self) -> int:
         self.log.note(0, "-", int(self))
