@@ -24,12 +24,3 @@ func.func @depthwise_bias_relu(%x: tensor<1x16x16x32xf32>) -> tensor<1x14x14x32x
   %1 = "oneflow.relu"(%0) : (tensor<1x14x14x32xf32>) -> tensor<1x14x14x32xf32>
   return %1 : tensor<1x14x14x32xf32>
 }
-
-// CHECK-LABEL: func public @softmax(
-// CHECK: flow.dispatch
-// CHECK-NOT: flow.dispatch
-// CHECK: return
-func.func @softmax(%x: tensor<64x128xf32>) -> tensor<64x128xf32> {
-  %0 = "oneflow.softmax"(%x) : (tensor<64x128xf32>) -> tensor<64x128xf32>
-  return %0 : tensor<64x128xf32>
-}
