@@ -35,7 +35,9 @@ def inputs(batch, seq):
 def check(model, batch, seq):
     x, weights = inputs(batch, seq)
     expected = ((x + POSITIONS[:seq]) * weights[..., None]).sum(1)
-    np.testing.assert_allclose(model(x, weights=weights), expected, rtol=1e-5)
+    actual = model(x, weights=weights)
+    assert (actual.shape, actual.dtype) == (expected.shape, np.float32)
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import lineage
+from oneflow_iree.lowering.builder.origins import lineage, producer_of, reduces
 from oneflow_iree.lowering.product_barriers import (
     epilogues,
     inputs_of,
@@ -41,7 +41,7 @@ def _row_totals(epilogue_of: dict[ir.Value, int]) -> Iterator[ir.Value]:
     while pending:
         op = pending.pop()
         for operand in inputs_of(op):
-            if operand in epilogue_of or (producer := _producer(operand)) is None:
+            if operand in epilogue_of or (producer := producer_of(operand)) is None:
                 continue
             if 1 < len(_long_axes(operand)) < len(_long_axes(op.results[0])):
                 if any(map(_is_reduced, lineage(operand))):
@@ -54,19 +54,13 @@ def _long_axes(tensor: ir.Value) -> list[int]:
     return [size for size in tensor.type.shape if size != 1]
 
 
-def _producer(value: ir.Value) -> ir.Operation | None:
-    return None if isinstance(value.owner, ir.Block) else value.owner.operation
-
-
 def _broadcasts(value: ir.Value) -> bool:
-    op = _producer(value)
+    op = producer_of(value)
     if op is None or op.name != "linalg.generic":
         return False
     return any(0 < len(_long_axes(x)) < len(_long_axes(value)) for x in inputs_of(op))
 
 
 def _is_reduced(value: ir.Value) -> bool:
-    op = _producer(value)
-    if op is None or op.name != "linalg.generic":
-        return False
-    return not is_elementwise(op) and not is_product(op)
+    op = producer_of(value)
+    return op is not None and reduces(op) and not is_product(op)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import isolate, lineage
+from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of
 from oneflow_iree.lowering.product_barriers import inputs_of, is_elementwise, is_product
 from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
 
@@ -33,17 +33,17 @@ def _regrouped_transposes(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
 
 def _reshaped(value: ir.Value, name: str) -> ir.Value | None:
     """What the op `name` made `value` from, if it changed more than axes of size 1."""
-    if isinstance(value.owner, ir.Block) or value.owner.operation.name != name:
+    if (op := producer_of(value)) is None or op.name != name:
         return None
-    source = value.owner.operands[0]
+    source = op.operands[0]
     before, after = ([size for size in x.type.shape if size != 1] for x in (source, value))
     return source if before != after else None
 
 
 def _is_transposed(value: ir.Value) -> bool:
-    if isinstance(value.owner, ir.Block) or not _is_map(value.owner.operation):
+    if (op := producer_of(value)) is None or not _is_map(op):
         return False
-    maps = [ir.AffineMapAttr(x).value for x in value.owner.operation.attributes["indexing_maps"]]
+    maps = [ir.AffineMapAttr(x).value for x in op.attributes["indexing_maps"]]
     return any(access.is_permutation and access != maps[-1] for access in maps)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder.origins import reduces
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
 
@@ -104,18 +105,12 @@ def inputs_of(op: ir.Operation) -> list[ir.Value]:
     return operands[: -len(op.results)] if op.name == "linalg.generic" else operands[:1]
 
 
-def _reduces(generic: ir.Operation) -> bool:
-    return "reduction" in str(generic.attributes["iterator_types"])
-
-
 def is_elementwise(op: ir.Operation) -> bool:
-    return op.name in _RESHAPES or (op.name == "linalg.generic" and not _reduces(op))
+    return op.name in _RESHAPES or (op.name == "linalg.generic" and not reduces(op))
 
 
 def is_product(op: ir.Operation) -> bool:
-    if op.name != "linalg.generic" or not _reduces(op):
-        return False
-    if len(op.operands) != 3 or len(op.results) != 1:
+    if not reduces(op) or len(op.operands) != 3 or len(op.results) != 1:
         return False
     maps = (ir.AffineMapAttr(access).value for access in op.attributes["indexing_maps"])
     body = (inner.operation.name for inner in op.regions[0].blocks[0].operations)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
-from oneflow_iree.lowering.builder.origins import isolate, slices_behind
+from oneflow_iree.lowering.builder.origins import isolate, reduces, slices_behind
 from oneflow_iree.lowering.flattened_operands import flattened_before_packing
 from oneflow_iree.toolchain import Capabilities, faults
 
@@ -44,10 +44,8 @@ def _gathered(block: ir.Block) -> Iterator[ir.Value]:
 
 
 def _reducing_extremes(block: ir.Block) -> Iterator[ir.Operation]:
-    for op in _nested_ops(block):
-        if op.name == "linalg.generic" and "reduction" in str(op.attributes["iterator_types"]):
-            body = op.regions[0].blocks[0]
-            yield from (inner for inner in _nested_ops(body) if inner.name in _EXTREMES)
+    for op in filter(reduces, _nested_ops(block)):
+        yield from (x for x in _nested_ops(op.regions[0].blocks[0]) if x.name in _EXTREMES)
 
 
 def _disguise(op: ir.Operation) -> None:

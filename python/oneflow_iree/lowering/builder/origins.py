@@ -38,7 +38,7 @@ def isolated_if_picked(tensor: ir.Value) -> ir.Value:
 
 
 def slices_behind(tensor: ir.Value) -> list[ir.Value]:
-    return [x for x in lineage(tensor) if (op := _producer(x)) is not None and op.name == _SLICE]
+    return [x for x in lineage(tensor) if (op := producer_of(x)) is not None and op.name == _SLICE]
 
 
 def isolate(result: ir.Value) -> None:
@@ -78,7 +78,7 @@ def isolated_if_constant(tensor: ir.Value) -> ir.Value:
 
 def _gathers_by_position(value: ir.Value) -> bool:
     """Whether its nest reads stored floats, and asks for its own position along a long axis."""
-    op = _producer(value)
+    op = producer_of(value)
     if op is None or op.name != "linalg.generic":
         return False
     body = [inner.operation for inner in op.regions[0].blocks[0].operations]
@@ -103,14 +103,14 @@ def lineage(
 
 def _fusible_inputs(value: ir.Value) -> list[ir.Value] | None:
     """None if `value` comes from neither a view nor an elementwise op."""
-    op = _producer(value)
+    op = producer_of(value)
     if op is None:
         return None
     if op.name in _VIEWS:
         return [op.operands[0]]
     if op.name == "linalg.fill":
         return []
-    if op.name == "linalg.generic" and "reduction" not in str(op.attributes["iterator_types"]):
+    if op.name == "linalg.generic" and not reduces(op):
         inputs = zip(
             list(op.operands)[: -len(op.results)], op.regions[0].blocks[0].arguments, strict=False
         )
@@ -118,8 +118,12 @@ def _fusible_inputs(value: ir.Value) -> list[ir.Value] | None:
     return None
 
 
-def _producer(value: ir.Value) -> ir.Operation | None:
+def producer_of(value: ir.Value) -> ir.Operation | None:
     return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def reduces(op: ir.Operation) -> bool:
+    return op.name == "linalg.generic" and "reduction" in str(op.attributes["iterator_types"])
 
 
 def _is_stored(value: ir.Value) -> bool:
