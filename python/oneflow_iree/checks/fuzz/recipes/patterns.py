@@ -43,6 +43,7 @@ PATTERNS: list[tuple[tuple[Recipe, ...], ...]] = [
     ((convolution,), _CHANNELS_LAST + _EPILOGUE, (convolution,)),
     ((linear,), (batch_norm,), _EPILOGUE),
     (_VIEW, _PRODUCT, _EPILOGUE, _VIEW),
+    ((per_channel, arithmetic, normalisation, softmax), _PRODUCT, _EPILOGUE),
     (_PRODUCT, _VIEW + _EPILOGUE, _PRODUCT),
     (_PRODUCT, _EPILOGUE, (softmax, normalisation, total, extreme)),
     ((transpose, reshape), (transpose, reshape), (cast, identity), (cast, transpose)),
