@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 from iree.compiler import ir
@@ -15,6 +17,10 @@ from oneflow_iree.dialect.specialization import listing_at
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.formulas import Formula
 from oneflow_iree.tensor_types import Array, TensorType
+
+# The bindings import a dialect's module for each op that they show, unless they once found it.
+_BINDINGS = "iree.compiler.dialects.oneflow"
+sys.modules.setdefault(_BINDINGS, ModuleType(_BINDINGS))
 
 
 def new_context(*dialects: str) -> ir.Context:
