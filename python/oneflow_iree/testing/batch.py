@@ -29,7 +29,7 @@ from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.toolchain import Toolchain
-from oneflow_iree.toolchain.inspection import Inspection
+from oneflow_iree.toolchain.inspection import compile_counting
 
 
 @dataclass
@@ -143,10 +143,11 @@ class Batch:
         listings = [prepared.programs[optimize].listing() for prepared in group]
         programs = [Program(replace(x, name=f"case{i}")) for i, x in enumerate(listings)]
         lowered = lower(programs, self._toolchain.capabilities)
-        module = Options(self._toolchain, optimize).compile(lowered)
-        if self._record:
-            inspection = Inspection(lowered.text(), self._toolchain, optimize)
-            self._dispatches = inspection.dispatch_counts() if optimize else {}
+        if self._record and optimize:
+            linalg = lowered.text(locations=True)
+            module, self._dispatches = compile_counting(linalg, self._toolchain)
+        else:
+            module, self._dispatches = Options(self._toolchain, optimize).compile(lowered), {}
         return load_executable(module, lowered.parameters, self._toolchain)
 
     def _check_all(

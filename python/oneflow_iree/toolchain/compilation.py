@@ -52,20 +52,32 @@ def _turned_off(flag: str, capabilities: Capabilities) -> list[str]:
     return [f"{flag}=false"] if flag in capabilities.flags else []
 
 
-def compile_module(linalg: str, toolchain: Toolchain, target: Target, *, optimize: bool) -> bytes:
+def compile_module(
+    linalg: str,
+    toolchain: Toolchain,
+    target: Target,
+    *,
+    optimize: bool,
+    phases: Path | None = None,
+) -> bytes:
+    """The folder `phases` gets the IR after each of IREE's phases, unless the module is cached."""
     flags = compiler_flags(toolchain.capabilities, target, optimize=optimize)
     key = cache.digest(linalg, flags, target.features, fingerprint(toolchain))
-    return cache.cached("modules", key, lambda: _run_compiler(linalg, toolchain, flags, key))
+    dump = [f"--dump-compilation-phases-to={phases}"] if phases else []
+    return cache.cached("modules", key, lambda: _run_compiler(linalg, toolchain, flags, dump, key))
 
 
-def _run_compiler(linalg: str, toolchain: Toolchain, flags: list[str], key: str) -> bytes:
+def _run_compiler(
+    linalg: str, toolchain: Toolchain, flags: list[str], dump: list[str], key: str
+) -> bytes:
     step = f"Compiling with IREE {toolchain.version} (LLVM {toolchain.llvm_version})"
-    with progress.step(step), invoke_compiler(linalg, toolchain, flags) as run:
+    with progress.step(step), invoke_compiler(linalg, toolchain, flags + dump) as run:
         if run.output:
             return run.output.read_bytes()
         finished = run.finished
         cause, source = _first_cause(finished.stderr)
-        reproducer = _write_reproducer(key, linalg, run.command, finished.stderr)
+        command = [word for word in run.command if word not in dump]
+        reproducer = _write_reproducer(key, linalg, command, finished.stderr)
         error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
         error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
         raise error

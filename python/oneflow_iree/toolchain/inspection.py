@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,16 +11,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneflow_iree.target import host_target
-from oneflow_iree.toolchain.compilation import compiler_flags
+from oneflow_iree.toolchain.compilation import compile_module, compiler_flags
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.invocation import invoke_compiler
 
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 
 
+def compile_counting(linalg: str, toolchain: Toolchain) -> tuple[bytes, dict[str, int]]:
+    """The optimised module, and for each function the dispatches of one call.
+
+    Packing weights at load is not counted.
+    """
+    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
+        phases = Path(scratch)
+        module = compile_module(linalg, toolchain, host_target(), optimize=True, phases=phases)
+        dumps = [x.read_text(errors="replace") for x in phases.glob("*.stream.mlir")]
+    stream = dumps[0] if dumps else Inspection(linalg, toolchain, optimize=True).ir_after("stream")
+    functions = _FUNCTION.finditer(stream or "")
+    return module, {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
+
+
 @dataclass(frozen=True)
 class Inspection:
-    """Nothing here uses the cache. Each method gives None where the compiler fails."""
+    """No method uses the cache. Each gives None where the compiler fails."""
 
     linalg: str
     toolchain: Toolchain
@@ -34,11 +49,6 @@ class Inspection:
     def ir_after(self, phase: str) -> str | None:
         with self._compiled(f"--compile-to={phase}") as output:
             return output.read_text(encoding="utf-8", errors="replace") if output else None
-
-    def dispatch_counts(self) -> dict[str, int]:
-        """For each function, the dispatches of one call. Packing weights at load is not counted."""
-        functions = _FUNCTION.finditer(self.ir_after("stream") or "")
-        return {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
 
     def optimized_llvm_ir(self) -> str | None:
         dump = "--iree-hal-dump-executable-intermediates-to=."

@@ -17,7 +17,7 @@ from oneflow_iree.lowering import lower
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.runtime import load_executable
 from oneflow_iree.toolchain import find_toolchain
-from oneflow_iree.toolchain.inspection import Inspection
+from oneflow_iree.toolchain.inspection import compile_counting
 
 
 def main(record: Path, choice: ModelChoice) -> int:
@@ -44,9 +44,9 @@ def _keep_specimen(model: Model, folder: Path) -> None:
     program = options.for_target(options.portable(to_program(model.program, *model.inputs)))
     lowered = lower([program], toolchain.capabilities)
     specimen.save_ir(program, lowered)
-    executable = load_executable(options.compile(lowered), lowered.parameters, toolchain)
+    module, counts = compile_counting(lowered.text(locations=True), toolchain)
+    executable = load_executable(module, lowered.parameters, toolchain)
     outputs = executable.call(program.name, model.inputs, program.output_types)
-    counts = Inspection(lowered.text(), toolchain, optimize=True).dispatch_counts()
     specimen.save_run(outputs, counts.get(program.name))
     save_call(call_folder(folder), program.name, lowered.parameters, model.inputs)
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from oneflow_iree import progress
@@ -17,7 +18,7 @@ from oneflow_iree.checks.bump.changes import Change, Status, changes_between
 from oneflow_iree.checks.bump.measuring import measure
 from oneflow_iree.checks.bump.models import ModelChoice, run_model
 from oneflow_iree.checks.bump.results import CaseResult
-from oneflow_iree.checks.bump.sides import Attempt, Identity, Side
+from oneflow_iree.checks.bump.sides import Attempt, Identity, Side, side_by_side
 from oneflow_iree.checks.bump.suite import list_tests, run_tests
 from oneflow_iree.checks.bump.verdict import Verdict
 from oneflow_iree.errors import Error
@@ -66,16 +67,37 @@ class _Comparison:
         names = [x for x in names if not self.plan.filter or self.plan.filter.search(x)]
         if not names:
             return
-        before = self._first_run(self.base, names)
+        base, candidate = (
+            Attempt.start(side, self.work, may_use_cache=True)
+            for side in (self.base, self.candidate)
+        )
+        models = {x.name: x for x in self.plan.models if x.name in names}
+        tests, verified = [name for name in names if name not in models], []
+        # Models come first, so that a slip in the name of one is found before the long step.
+        for name, model in models.items():
+            with progress.step(f"Verifying {name} on both"):
+                verified.append(side_by_side(base, candidate, partial(run_model, choice=model)))
+        before = [result for result, _ in verified] + self._try(base, tests)
         try:
-            self._compare(before, self._first_run(self.candidate, names))
+            after = [later.result() for _, later in verified] + self._try(candidate, tests)
+            self._compare(*self._with_bindings(before, after))
         except Error as error:
             self.verdict.obstacle = f"the candidate cannot be tested: {error}"
 
-    def _compare(self, before: Sequence[CaseResult], after: Sequence[CaseResult]) -> None:
-        if not any(result.name == BINDINGS for result in after):
+    def _with_bindings(
+        self, before: list[CaseResult], after: list[CaseResult]
+    ) -> tuple[list[CaseResult], list[CaseResult]]:
+        base, candidate = (Attempt.start(side, self.work) for side in (self.base, self.candidate))
+        with progress.step("Trying the Python bindings of both"):
+            tried, later = side_by_side(
+                base, candidate, lambda x: try_bindings(x, before if x is base else after)
+            )
+        if not later.result():
             self.verdict.notes.append("The candidate has no bindings for this Python to try.")
-            before = [result for result in before if result.name != BINDINGS]
+            return before, after
+        return before + tried, after + later.result()
+
+    def _compare(self, before: Sequence[CaseResult], after: Sequence[CaseResult]) -> None:
         self.verdict.changes = changes_between(before, after, (x.name for x in self.plan.models))
         # The base comes first, since a case that then passes there is a new failure to try again.
         for _ in range(self.plan.reruns):
@@ -84,15 +106,9 @@ class _Comparison:
             self._rerun_candidate(before)
         self._measure([x for x in self.verdict.changes if x.has_changed or x.is_model])
 
-    def _first_run(self, side: Side, names: Sequence[str]) -> list[CaseResult]:
-        results = self._try(Attempt.start(side, self.work, may_use_cache=True), names)
-        with progress.step(f"Trying the Python bindings of {side.identity.name}"):
-            return results + try_bindings(Attempt.start(side, self.work), results)
-
     def _try(self, attempt: Attempt, names: Sequence[str]) -> list[CaseResult]:
         models, side = {x.name: x for x in self.plan.models}, attempt.side.identity.name
         results = []
-        # Models come first, so that a slip in the name of one is found before the long step.
         for name in (name for name in names if name in models):
             with progress.step(f"Verifying {name} on {side}"):
                 results.append(run_model(attempt, models[name]))

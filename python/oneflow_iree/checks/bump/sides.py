@@ -5,15 +5,24 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, cache_root
 from oneflow_iree.toolchain import Toolchain, find_toolchain, process
 from oneflow_iree.toolchain.releases import Release
 from oneflow_iree.toolchain.selection import find_release
+
+T = TypeVar("T")
+
+_SECONDS_TO_CANCEL = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ class Attempt:
     side: Side
     folder: Path
     cache: Path
+    cancelled: threading.Event = field(default_factory=threading.Event)
 
     @classmethod
     def start(cls, side: Side, work: Path, *, may_use_cache: bool = False) -> Attempt:
@@ -83,11 +93,34 @@ class Attempt:
                 env=environment | dict(variables or {}),
             )
             try:
-                status = child.wait(seconds)
-            except subprocess.TimeoutExpired:
-                return process.Finished("", "", f"timed out after {seconds:g} s", "time-out")
+                if (status := self._wait(child, seconds)) is None:
+                    return process.Finished("", "", f"timed out after {seconds:g} s", "time-out")
             finally:
                 if child.poll() is None:
                     process.kill_tree(child)
             log.seek(0)
             return process.Finished.of(status, log.read(), "")
+
+    def _wait(self, child: subprocess.Popen[bytes], seconds: float | None) -> int | None:
+        start = time.monotonic()
+        while seconds is None or time.monotonic() - start < seconds:
+            if self.cancelled.is_set():
+                raise CancelledError
+            with suppress(subprocess.TimeoutExpired):
+                return child.wait(_SECONDS_TO_CANCEL)
+        return None
+
+
+def side_by_side(
+    base: Attempt, candidate: Attempt, work: Callable[[Attempt], T]
+) -> tuple[T, Future[T]]:
+    """For work that fills only one core. An error on the base ends the candidate's turn too."""
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            later = thread.submit(work, candidate)
+            result = work(base)
+            wait([later])
+        except BaseException:
+            candidate.cancelled.set()
+            raise
+    return result, later
