@@ -9,6 +9,7 @@ import _oneflow_iree_autoload
 from oneflow_iree.errors import CompilerError, Error, ExecutionError
 
 if TYPE_CHECKING:
+    from oneflow_iree.bench.profile import Profile, profile
     from oneflow_iree.checks.report import Report
     from oneflow_iree.checks.verify import verify
     from oneflow_iree.compiler import CompiledModel, compile, load
@@ -20,10 +21,12 @@ __all__ = [
     "CompilerError",
     "Error",
     "ExecutionError",
+    "Profile",
     "QuantizedModel",
     "Report",
     "compile",
     "load",
+    "profile",
     "quantize",
     "verify",
 ]
@@ -32,6 +35,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("CompiledModel", "compile", "load"), "compiler"),
     **dict.fromkeys(("CalibrationTable", "QuantizedModel", "quantize"), "compiler.quantization"),
+    **dict.fromkeys(("Profile", "profile"), "bench.profile"),
     "Report": "checks.report",
     "verify": "checks.verify",
 }

@@ -75,6 +75,10 @@ class Environment:
 REFERENCE = Environment(
     "reference",
     "3.11",
-    ("torch==2.13.0", "numpy==2.4.6", "transformers==5.20.2", "torch-geometric==2.8.1"),
+    (
+        *("torch==2.13.0", "numpy==2.4.6", "transformers==5.20.2", "torch-geometric==2.8.1"),
+        *("onnxruntime==1.32.0", "onnx==1.24.0", "onnxscript==0.7.2"),
+        *("pillow==13.0.0", "scipy==1.15.3", "tabulate==0.10.0"),  # flowvision's models import them
+    ),
 )
-"""Current PyTorch, and the models' references. It must never share a process with OneFlow."""
+"""PyTorch, ONNX Runtime and the models' references. It never shares a process with OneFlow."""

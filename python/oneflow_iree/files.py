@@ -43,6 +43,13 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def check_writable_folder(folder: Path, content: str) -> None:
+    """For a folder that is made only later: a slip in its path is refused before the long steps."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise Error(f"cannot write {content} to {folder}: '{existing}' is not a writable folder")
+
+
 def read_bytes(path: PathName) -> bytes:
     try:
         return Path(path).read_bytes()

@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from oneflow_iree.errors import ExecutionError
-from oneflow_iree.runtime.tool_flags import write_inputs, write_weights
+from oneflow_iree.files import PathName
+from oneflow_iree.runtime.tool_flags import thread_flag, write_inputs, write_weights
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain, process
 
@@ -27,11 +28,21 @@ def save_call(
     (folder / _FLAGS).write_text(json.dumps(flags))
 
 
-def module_timer(module: bytes, call: Path, toolchain: Toolchain) -> Callable[[], float]:
-    """A function that gives the mean seconds of the call saved in `call`, after a warm-up."""
+def benchmark_command(
+    module: bytes, call: Path, toolchain: Toolchain, threads: int | None
+) -> list[PathName]:
+    """Repeats the call that is saved in `call`, when it is run in that folder."""
     (call / "module.vmfb").write_bytes(module)
     command = [toolchain.program("iree-benchmark-module"), *json.loads((call / _FLAGS).read_text())]
     command += ["--device=local-task", "--module=module.vmfb", "--benchmark_format=json"]
+    return [*command, thread_flag(threads)]
+
+
+def module_timer(
+    module: bytes, call: Path, toolchain: Toolchain, threads: int | None = None
+) -> Callable[[], float]:
+    """A function that gives the mean seconds of the call saved in `call`, after a warm-up."""
+    command = benchmark_command(module, call, toolchain, threads)
     command += ["--benchmark_min_warmup_time=0.05", "--benchmark_min_time=0.3s"]
 
     def seconds() -> float:

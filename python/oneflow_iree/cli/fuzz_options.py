@@ -7,7 +7,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from oneflow_iree.cli import options
-from oneflow_iree.cli.option_types import seconds, whole_number
+from oneflow_iree.cli.option_types import count, seconds, whole_number
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     which = parser.add_mutually_exclusive_group()
     which.add_argument(
-        "--count", type=_count, default=100, metavar="N", help="check N programs (default: 100)"
+        "--count", type=count, default=100, metavar="N", help="check N programs (default: 100)"
     )
     which.add_argument("--only", type=_numbers, metavar="K,K", help="check just these programs")
     which.add_argument(
@@ -38,7 +38,7 @@ def add_options(parser: ArgumentParser) -> None:
     options.add_toolchain_option(parser)
     parser.add_argument(
         "--jobs",
-        type=_count,
+        type=count,
         default=min(os.cpu_count() or 1, 8),
         metavar="N",
         help="the number of worker processes (default: one for each core, up to 8)",
@@ -61,10 +61,6 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="FOLDER",
         help="write failing programs and their reproducers here (default: fuzz-findings)",
     )
-
-
-def _count(text: str) -> int:
-    return whole_number(text, least=1)
 
 
 def _numbers(text: str) -> list[int]:

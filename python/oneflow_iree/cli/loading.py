@@ -12,7 +12,7 @@ from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.toolchain import find_toolchain
 
 
-def open_model(arguments: Namespace) -> Model:
+def open_model(arguments: Namespace, threads: int | None = None) -> Model:
     if arguments.toolchain is not None:
         find_toolchain(arguments.toolchain)  # Refuses a wrong one before the long steps.
     model = resolve(
@@ -22,13 +22,16 @@ def open_model(arguments: Namespace) -> Model:
         seed=arguments.seed,
         time_major=arguments.time_major,
         toolchain=arguments.toolchain,
+        threads=threads,
     )
     for note in model.notes:
         print(f"note: {note}", file=sys.stderr)
     return model
 
 
-def compile_model(model: Model, arguments: Namespace) -> compiler.CompiledModel:
+def compile_model(
+    model: Model, arguments: Namespace, threads: int | None = None
+) -> compiler.CompiledModel:
     if isinstance(model.program, compiler.CompiledModel):
         given = {
             "--no-optimize": not arguments.optimize,
@@ -39,7 +42,8 @@ def compile_model(model: Model, arguments: Namespace) -> compiler.CompiledModel:
             raise Error(f"a bundle is already compiled: give {flag} when you compile it")
         return model.program
     examples = model.inputs if model.runs_eagerly else ()
-    return compiler.compile(model.program, *examples, **compiler_keywords(model, arguments))
+    keywords = compiler_keywords(model, arguments)
+    return compiler.compile(model.program, *examples, threads=threads, **keywords)
 
 
 def compiler_keywords(model: Model, arguments: Namespace) -> dict[str, Any]:
@@ -53,5 +57,5 @@ def compiler_keywords(model: Model, arguments: Namespace) -> dict[str, Any]:
 
 
 def _usual_axes(model: Model) -> list[tuple[int, int, str]]:
-    usual = model.axes or {i: {0: "batch"} for i, array in enumerate(model.inputs) if array.ndim}
+    usual = model.usual_axes
     return [(index, axis, name) for index in usual for axis, name in usual[index].items()]

@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from importlib import import_module, metadata
 from pathlib import Path
 
-from oneflow_iree.cli import fuzz_options, int8_options, options, reduce_options, toolchain_options
+from oneflow_iree.cli import (
+    bench_options,
+    fuzz_options,
+    int8_options,
+    options,
+    reduce_options,
+    toolchain_options,
+)
+from oneflow_iree.cli.option_types import count
 from oneflow_iree.cli.reporting import Result, exit_status, report
 
 
@@ -35,6 +43,8 @@ def _parser() -> ArgumentParser:
         ("verify", _add_verify_options, "compile a model and compare its results with eager's"),
         ("compile", _add_compile_options, "compile a model to a bundle, or print its IR"),
         ("run", _add_run_options, "run a model and summarise its outputs"),
+        ("bench", bench_options.add_options, "time models here and on other engines"),
+        ("profile", _add_profile_options, "show where a compiled model's time goes"),
         ("reduce", reduce_options.add_options, "shrink a failing program to a ready test"),
         ("fuzz", fuzz_options.add_options, "compare random programs with eager"),
         ("toolchain", toolchain_options.add_options, "list, install, bump or bisect toolchains"),
@@ -84,9 +94,33 @@ def _add_run_options(parser: ArgumentParser) -> None:
     options.add_model_options(parser)
     options.add_compiler_options(parser)
     options.add_specialization_options(parser)
+    options.add_threads_option(parser)
     parser.add_argument(
         "--save-outputs",
         type=Path,
         metavar="FOLDER",
         help="write the outputs here, as output0.npy, output1.npy and so on",
+    )
+
+
+def _add_profile_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_compiler_options(parser)
+    options.add_specialization_options(parser)
+    options.add_threads_option(parser)
+    parser.add_argument(
+        "--repeats",
+        type=count,
+        default=9,
+        metavar="N",
+        help="take the median of N calls (default 9)",
+    )
+    parser.add_argument(
+        "--top", type=count, default=20, metavar="N", help="show the N slowest rows (default 20)"
+    )
+    parser.add_argument(
+        "--trace",
+        type=options.output_file,
+        metavar="FILE.json",
+        help="write a Chrome trace, which Perfetto opens",
     )

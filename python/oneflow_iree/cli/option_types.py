@@ -13,6 +13,10 @@ def whole_number(text: str, least: int = 0) -> int:
     return int(text)
 
 
+def count(text: str) -> int:
+    return whole_number(text, least=1)
+
+
 def seconds(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) < math.inf:

@@ -6,7 +6,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
-from oneflow_iree.cli.option_types import whole_number
+from oneflow_iree.cli.option_types import count, whole_number
 
 
 def add_model_options(parser: ArgumentParser) -> None:
@@ -16,6 +16,13 @@ def add_model_options(parser: ArgumentParser) -> None:
         help="flowvision:NAME, hf:REPO, FILE.py:NAME, a folder written by flow.save(graph), "
         "a .mlir file or a .ofi bundle",
     )
+    add_input_options(parser)
+    parser.add_argument(
+        "--time-major", action="store_true", help="an hf: model takes and gives [sequence, batch]"
+    )
+
+
+def add_input_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--input",
         dest="inputs",
@@ -29,9 +36,6 @@ def add_model_options(parser: ArgumentParser) -> None:
         "--weights",
         metavar="SOURCE",
         help="a safetensors file, a Hugging Face repo, or a OneFlow checkpoint that you trust",
-    )
-    parser.add_argument(
-        "--time-major", action="store_true", help="an hf: model takes and gives [sequence, batch]"
     )
     parser.add_argument(
         "--seed", type=whole_number, default=0, help="seeds random inputs and weights (default: 0)"
@@ -56,12 +60,25 @@ def add_specialization_options(parser: ArgumentParser) -> None:
         help="compile for any size on the axes named, as in 0:0=batch,0:1=seq (INPUT:AXIS=NAME); "
         "alone, for any batch and a transformer's any sequence length",
     )
+    add_disable_option(parser)
+
+
+def add_disable_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--disable",
         action="append",
         default=[],
         metavar="FUSION",
         help="turn one fusion off, such as pack-qkv",
+    )
+
+
+def add_threads_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--threads",
+        type=count,
+        metavar="N",
+        help="the threads that a call uses (default: one for each physical core)",
     )
 
 

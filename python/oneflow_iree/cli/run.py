@@ -19,8 +19,8 @@ _VALUES_SHOWN = 8
 
 
 def execute(arguments: Namespace) -> Result:
-    model = open_model(arguments)
-    compiled = compile_model(model, arguments)
+    model = open_model(arguments, arguments.threads)
+    compiled = compile_model(model, arguments, arguments.threads)
     with progress.step("Running"):
         outputs = compiled.call_flat(model.inputs)
     summaries = [_summary(output) for output in outputs]

@@ -33,6 +33,7 @@ def compile(
     optimize: bool = True,
     disable: Collection[str] = (),
     toolchain: PathName | None = None,
+    threads: int | None = None,
 ) -> CompiledModel:
     """Compile a program for example inputs, with the weights that it has now.
 
@@ -41,8 +42,9 @@ def compile(
     inputs. `dynamic={0: {0: "batch"}}` names axes of inputs, which then take any size.
     `optimize=False` turns off our passes and IREE's optimisations, and `disable` the fusions that
     it names. `toolchain` is a version of IREE, the name of a pin, or a folder of IREE programs.
+    A call uses `threads` threads; by default one for each physical core.
     """
-    options = Options(find_toolchain(toolchain), optimize, disable)
+    options = Options(find_toolchain(toolchain), optimize, disable, threads)
     signature = Arguments.of(inputs, kwargs).signature
     if _is_stored(program):
         refuse_dynamic(dynamic)
@@ -58,12 +60,14 @@ def compile(
     return CompiledModel([specialize(signature)], specialize)
 
 
-def load(path: PathName, *, toolchain: PathName | None = None) -> CompiledModel:
+def load(
+    path: PathName, *, toolchain: PathName | None = None, threads: int | None = None
+) -> CompiledModel:
     """Open a bundle. Where its module does not fit this runtime or CPU, it is compiled again."""
     chosen = find_toolchain(toolchain)
     with progress.step("Reading the bundle"):
         stored = read_bundle(path)
-    return CompiledModel([Variant.load(variant, chosen) for variant in stored])
+    return CompiledModel([Variant.load(variant, chosen, threads) for variant in stored])
 
 
 def to_program(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from numbers import Integral
 
 from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Signature
@@ -20,6 +23,22 @@ from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import Toolchain, cache, compile_module
 
 STAGES = ("oneflow", "optimized", "linalg")
+MOST_THREADS = 64
+"""IREE's limit for one pool."""
+
+CallWatcher = Callable[["Variant", Sequence[Array]], None]
+
+_call_watcher: ContextVar[CallWatcher | None] = ContextVar("call_watcher", default=None)
+
+
+@contextmanager
+def watching_calls(watcher: CallWatcher) -> Iterator[None]:
+    """Tell `watcher` of each call that succeeds, with its inputs."""
+    token = _call_watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _call_watcher.reset(token)
 
 
 @dataclass(frozen=True)
@@ -28,8 +47,14 @@ class Options:
     optimize: bool
     disable: Collection[str] = ()
     """The fusions that are turned off."""
+    threads: int | None = None
 
     def __post_init__(self) -> None:
+        threads = 1 if self.threads is None else self.threads
+        if isinstance(threads, bool) or not isinstance(threads, Integral):
+            raise Error(f"threads takes a whole number, not {threads!r}")
+        if not 1 <= int(threads) <= MOST_THREADS:
+            raise Error(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
         if isinstance(self.disable, str) or not isinstance(self.disable, Collection):
             raise Error(f"disable takes a list of names, not {self.disable!r}")
         if unknown := [name for name in self.disable if name not in FUSIONS]:
@@ -60,7 +85,7 @@ class Variant:
         binary: Binary | None = None,
     ) -> None:
         self.signature = Signature(signature.structure, portable.input_types)
-        self._options = options
+        self.options = options
         self.outputs = outputs
         self._output_types = portable.output_types
         with progress.step("Lowering to linalg"):
@@ -78,7 +103,10 @@ class Variant:
         self.stored = StoredVariant(
             portable, signature.structure, outputs, options.optimize, binary
         )
-        self._executable = load_executable(binary.module, lowered.parameters, toolchain)
+        with progress.step("Loading the module and its weights"):
+            self._executable = load_executable(
+                binary.module, lowered.parameters, toolchain, options.threads
+            )
         is_dynamic = not all(tensor_type.is_static for tensor_type in portable.input_types)
         self._rules = SizeRules(portable, lowered.conditions) if is_dynamic else None
         self._static: Variant | None = None
@@ -93,8 +121,8 @@ class Variant:
         return cls(portable, signature, outputs, options, program.text())
 
     @classmethod
-    def load(cls, stored: StoredVariant, toolchain: Toolchain) -> Variant:
-        program, options = stored.program, Options(toolchain, stored.optimize)
+    def load(cls, stored: StoredVariant, toolchain: Toolchain, threads: int | None) -> Variant:
+        program, options = stored.program, Options(toolchain, stored.optimize, threads=threads)
         signature = Signature(stored.inputs, program.input_types)
         return cls(program, signature, stored.outputs, options, program.text(), stored.binary)
 
@@ -105,14 +133,17 @@ class Variant:
             if self._rules.empties_a_tensor(sizes):
                 return self._static_variant(sizes).call(arrays)
             output_types = [tensor_type.at(sizes) for tensor_type in output_types]
-        return self._executable.call(self.stored.program.name, arrays, output_types)
+        results = self._executable.call(self.stored.program.name, arrays, output_types)
+        if watcher := _call_watcher.get():
+            watcher(self, arrays)
+        return results
 
     def _static_variant(self, sizes: Mapping[str, int]) -> Variant:
         """IREE has no tensors without elements. A static program leaves those out."""
         variant, types = self._static, tuple(x.at(sizes) for x in self.signature.types)
         if variant is None or variant.signature.types != types:
             program = self.stored.program.at(sizes)
-            variant = Variant(program, self.signature, self.outputs, self._options, "")
+            variant = Variant(program, self.signature, self.outputs, self.options, "")
             self._static = variant
         return variant
 

@@ -41,6 +41,10 @@ class Model:
     axes: dict[int, dict[int, str]] | None = None
     """The `dynamic=` that frees its batch and sequence axes, where those are known."""
 
+    @property
+    def usual_axes(self) -> dict[int, dict[int, str]]:
+        return self.axes or {i: {0: "batch"} for i, array in enumerate(self.inputs) if array.ndim}
+
 
 def resolve(
     name: str,
@@ -49,12 +53,13 @@ def resolve(
     weights: str | None = None,
     seed: int = 0,
     toolchain: str | None = None,
+    threads: int | None = None,
     time_major: bool = False,
 ) -> Model:
-    """Open the MODEL `name`. Only a bundle uses `toolchain`, to load."""
+    """Open the MODEL `name`. Only a bundle uses `toolchain` and `threads`, to load."""
     # Separate streams, so that the choice of inputs does not change the weights.
     input_rng, weight_rng = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
-    if name.startswith(HUB_PREFIX) or _is_transformer_folder(name):
+    if is_transformer(name):
         return _transformer(name, input_specs, weights, input_rng, time_major)
     if time_major:
         raise Error(f"--time-major is for hf: models, and '{name}' is not one")
@@ -75,16 +80,16 @@ def resolve(
         return Model(
             _users_program(Path(file), attribute, inputs, values), inputs, runs_eagerly=True
         )
-    program = _stored_program(name, values, toolchain)
+    program = _stored_program(name, values, toolchain, threads)
     return Model(
         program, _inputs_of_types(program.input_types, inputs, input_rng), runs_eagerly=False
     )
 
 
-def _is_transformer_folder(name: str) -> bool:
+def is_transformer(name: str) -> bool:
     """A saved graph stays one, even if its owner keeps a config.json beside it."""
     has_config, has_graph = (os.path.isfile(Path(name, x)) for x in (CONFIG_FILE, "model.mlir"))
-    return bool(name) and has_config and not has_graph
+    return name.startswith(HUB_PREFIX) or (bool(name) and has_config and not has_graph)
 
 
 def _transformer(
@@ -120,7 +125,9 @@ def _users_program(path: Path, name: str, inputs: Arrays, weights: Weights | Non
     return program
 
 
-def _stored_program(name: str, weights: Weights | None, toolchain: str | None) -> Any:
+def _stored_program(
+    name: str, weights: Weights | None, toolchain: str | None, threads: int | None
+) -> Any:
     path = Path(name)
     if path.suffix == ".py":
         raise Error(f"name what to use from '{name}', as in {name}:NAME")
@@ -134,7 +141,7 @@ def _stored_program(name: str, weights: Weights | None, toolchain: str | None) -
     if path.suffix == BUNDLE_SUFFIX:
         if weights is not None:
             raise Error("a bundle's weights are fixed: give --weights when you compile it")
-        return load(path, toolchain=toolchain)
+        return load(path, toolchain=toolchain, threads=threads)
     program = to_program(path)
     if weights is not None:
         program.weights = fitted(weights, program.variables())

@@ -45,8 +45,9 @@ class Executable:
 
 
 def load_executable(
-    module: bytes, parameters: Mapping[str, Array], toolchain: Toolchain
+    module: bytes, parameters: Mapping[str, Array], toolchain: Toolchain, threads: int | None = None
 ) -> Executable:
     if toolchain.runs_in_process:
-        return Executable(InProcessRuntime(module, parameters))
-    return Executable(RunModuleRuntime(module, parameters, toolchain.program("iree-run-module")))
+        return Executable(InProcessRuntime(module, parameters, threads))
+    program = toolchain.program("iree-run-module")
+    return Executable(RunModuleRuntime(module, parameters, program, threads))

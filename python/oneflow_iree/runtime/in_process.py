@@ -14,18 +14,29 @@ from iree import runtime
 from oneflow_iree.errors import ExecutionError
 from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.parameters import parameter_index
+from oneflow_iree.runtime.tool_flags import thread_flag
 from oneflow_iree.tensor_types import Array, TensorType, element_type
+
+_flags_lock = threading.Lock()
+_instance = functools.cache(runtime.VmInstance)
 
 
 @functools.cache
-def _instance_and_device() -> tuple[Any, Any]:
-    # One device, and so one pool of threads, for all the modules of a process.
-    return runtime.VmInstance(), runtime.get_device("local-task")
+def _device(threads: int | None) -> Any:
+    """One device, and so one pool of threads, for all the modules that ask for as many."""
+    with _flags_lock:  # A driver takes its settings only from the flags of the whole process.
+        runtime.flags.parse_flags(thread_flag(threads))
+        try:
+            return runtime._binding.create_hal_driver("local-task").create_default_device()
+        finally:
+            runtime.flags.parse_flags(thread_flag(None))
 
 
 class InProcessRuntime:
-    def __init__(self, module: bytes, parameters: Mapping[str, Array]) -> None:
-        instance, self._device = _instance_and_device()
+    def __init__(
+        self, module: bytes, parameters: Mapping[str, Array], threads: int | None = None
+    ) -> None:
+        instance, self._device = _instance(), _device(threads)
         self._lock = threading.Lock()
         with _as_execution_errors():
             provider = parameter_index(parameters).create_provider(scope=PARAMETER_SCOPE)

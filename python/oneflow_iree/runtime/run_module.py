@@ -11,19 +11,26 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree.errors import ExecutionError
-from oneflow_iree.runtime.tool_flags import write_inputs, write_weights
+from oneflow_iree.runtime.tool_flags import thread_flag, write_inputs, write_weights
 from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import process
 
 
 class RunModuleRuntime:
-    def __init__(self, module: bytes, parameters: Mapping[str, Array], program: Path) -> None:
+    def __init__(
+        self,
+        module: bytes,
+        parameters: Mapping[str, Array],
+        program: Path,
+        threads: int | None = None,
+    ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         (self._folder / "module.vmfb").write_bytes(module)
         # Each call runs in a folder below this one.
         self._command = [str(program), "--device=local-task", "--module=../module.vmfb"]
         self._command += write_weights(self._folder, parameters, prefix="../")
+        self._command += [thread_flag(threads)] if threads else []
 
     def invoke(
         self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]

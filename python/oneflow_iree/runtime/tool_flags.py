@@ -15,6 +15,11 @@ from oneflow_iree.tensor_types import Array, element_type
 _WEIGHTS = "weights.irpa"
 
 
+def thread_flag(threads: int | None) -> str:
+    """None gives a thread for each physical core."""
+    return f"--task_topology_group_count={threads or 0}"
+
+
 def write_weights(folder: Path, parameters: Mapping[str, Array], prefix: str = "") -> list[str]:
     """`prefix` leads to `folder` from where the program will run."""
     if not parameters:

@@ -22,7 +22,7 @@ import shlex
 import shutil
 import sys
 import sysconfig
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
@@ -155,6 +155,8 @@ def _features(toolchain: Toolchain, slow: bool) -> set[str]:
     features = {feature for feature, module in _MODULE_OF_FEATURE.items() if find_spec(module)}
     features.add(platform.machine())
     features |= toolchain.features
+    with suppress(Error):
+        features.add(toolchain.program("iree-profile").name)
     if slow:
         features.add("slow")
     return features

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import filelock
@@ -19,12 +20,26 @@ from oneflow_iree.files import atomic_write, cache_root
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
+_bypassed: ContextVar[str | None] = ContextVar("bypassed_kind", default=None)
+
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
+@contextmanager
+def bypassed(kind: str) -> Iterator[None]:
+    """For timing what the cache would save."""
+    token = _bypassed.set(kind)
+    try:
+        yield
+    finally:
+        _bypassed.reset(token)
+
+
 def cached(kind: str, key: str, produce: Callable[[], bytes]) -> bytes:
+    if kind == _bypassed.get():
+        return produce()
     path = cache_root() / kind / key
     if (content := _read(path)) is not None:
         return content

@@ -8,6 +8,7 @@ import re
 from oneflow_iree.checks.bump.changes import Change, Status
 from oneflow_iree.checks.bump.tables import Table, headline, tables, tally
 from oneflow_iree.checks.bump.verdict import Verdict
+from oneflow_iree.text_tables import as_markdown, markdown_table, one_line
 
 # GitHub refuses a body of over 65,536 characters.
 _MOST_CHARACTERS = 60_000
@@ -22,11 +23,12 @@ _LEGEND = (
 
 def markdown_text(verdict: Verdict) -> str:
     title = f"IREE {verdict.base.name} to {verdict.candidate.name}"
+    sides = (f"Base: {verdict.base}", f"Candidate: {verdict.candidate}")
     blocks = [
-        f"## {_text(title)}: {'safe' if verdict.is_safe else 'unsafe'}",
-        *([] if headline(verdict) == "SAFE" else [f"**{_text(headline(verdict))}**"]),
-        f"- Base: {_text(str(verdict.base))}\n- Candidate: {_text(str(verdict.candidate))}",
-        *map(_text, [tally(verdict), *verdict.notes]),
+        f"## {as_markdown(title)}: {'safe' if verdict.is_safe else 'unsafe'}",
+        *([] if headline(verdict) == "SAFE" else [f"**{as_markdown(headline(verdict))}**"]),
+        "\n".join(f"- {as_markdown(side)}" for side in sides),
+        *map(as_markdown, [tally(verdict), *verdict.notes]),
         *map(_table, tables(verdict)),
         _LEGEND,
     ]
@@ -46,16 +48,15 @@ def _is_culprit(change: Change) -> bool:
 
 
 def _table(table: Table) -> str:
-    rows = [table.header, ("---",) * len(table.header), *table.rows[:_MOST_ROWS]]
     lines = [f"### {table.title} ({len(table.rows)})", ""]
-    lines += [f"| {' | '.join(map(_text, row))} |" for row in rows]
+    lines += markdown_table([table.header, *table.rows[:_MOST_ROWS]])
     if len(table.rows) > _MOST_ROWS:
         lines += ["", f"{len(table.rows) - _MOST_ROWS} more are in `report.json`."]
     return "\n".join(lines)
 
 
 def _details(change: Change) -> str:
-    blocks = [f"<details><summary>{_one_line(html.escape(change.name))}</summary>"]
+    blocks = [f"<details><summary>{one_line(html.escape(change.name))}</summary>"]
     if change.failure:
         blocks.append(_fenced("text", change.failure.detail))
     if change.ir_diff:
@@ -68,14 +69,3 @@ def _fenced(language: str, text: str) -> str:
     body = "\n".join(lines[:_MOST_DIFF_LINES] + ["..."] * (len(lines) > _MOST_DIFF_LINES))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     return f"{fence}{language}\n{body}\n{fence}"
-
-
-def _text(text: str) -> str:
-    """Names and messages stay text: no markup, and no cell border."""
-    escaped = re.sub(r"[\\`*\[\]<|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-    return _one_line(escaped.replace("->", "→"))
-
-
-def _one_line(escaped: str) -> str:
-    """It mentions no user of GitHub either."""
-    return " ".join(escaped.replace("@", "@&#8203;").split())

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from oneflow_iree.checks.bump.changes import Change, Pair, Status
 from oneflow_iree.checks.bump.verdict import Verdict
+from oneflow_iree.text_tables import aligned
 
 _LONGEST_CAUSE = 160
 _FIGURES = ("drift", "dispatches", "module size", "compile time")
@@ -62,15 +63,10 @@ def terminal_text(verdict: Verdict, most_rows: int = 15) -> str:
     lines = [f"base       {verdict.base}", f"candidate  {verdict.candidate}"]
     for table in tables(verdict):
         lines += ["", f"{table.title} ({len(table.rows)})"]
-        lines += _aligned([table.header, *table.rows[:most_rows]])
+        lines += [f"  {line}" for line in aligned([table.header, *table.rows[:most_rows]])]
         if len(table.rows) > most_rows:
             lines.append(f"  and {len(table.rows) - most_rows} more")
     return "\n".join([*lines, "", *verdict.notes, tally(verdict), headline(verdict)])
-
-
-def _aligned(rows: Sequence[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _failure_row(change: Change) -> tuple[str, ...]:

@@ -73,6 +73,9 @@ def alias_oneflow_to_torch() -> None:
         "oneflow": (torch, functional),
         "oneflow.nn.functional": (functional, torch),
         "oneflow.nn": (torch.nn,),
+        "oneflow.nn.init": (torch.nn.init,),
+        "oneflow.nn.modules": (torch.nn.modules,),
+        "oneflow.nn.modules.utils": (torch.nn.modules.utils,),
         "oneflow.linalg": (torch.linalg,),
         "oneflow._C": (),
     }

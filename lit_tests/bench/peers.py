@@ -1,0 +1,58 @@
+# `bench` on every engine, with each kind of model, and with programs that misbehave.
+# REQUIRES: slow, oneflow, flowvision
+# RUN: %pytest %s
+
+import json
+from pathlib import Path
+
+import pytest
+import saved
+
+NETS = Path(__file__).parent / "Inputs" / "nets.py"
+
+
+@pytest.fixture
+def bench(cli):
+    def run(options):
+        result = json.loads(cli(f"bench {options} --rounds 3 --json").stdout)
+        (case,) = result["cases"]
+        problems = {name: row["problem"] for name, row in case["engines"].items()}
+        assert all(bool(row["seconds"]) != bool(row["problem"]) for row in case["engines"].values())
+        return result, case, {name: problem for name, problem in problems.items() if problem}
+
+    return run
+
+
+def test_a_users_model_runs_on_all_six_with_its_random_weights(bench):
+    _, case, problems = bench(f"{NETS}:small_cnn --input 2x3x8x8")
+    assert (len(case["engines"]), problems) == (6, {})
+    assert case["flops"] == 2 * 2 * (6 * 6 * 8 * 27 + 288 * 4)
+
+
+def test_a_flowvision_model_runs_in_pytorch(bench):
+    options = "flowvision:squeezenet1_1 --input 1x3x64x64 --peers pytorch --no-optimize"
+    assert bench(options)[2] == {}
+
+
+def test_a_transformer_runs_in_transformers(bench, tmp_path):
+    saved.save(tmp_path / "bert", "BertForQuestionAnswering")
+    _, case, problems = bench(f"{tmp_path}/bert --batch 2 --sequence 9 --peers pytorch,onnxruntime")
+    assert (case["inputs"], problems) == ("2x9xi64, 2x9xi64, 2x9xi64", {})
+
+
+def test_wrong_outputs_are_not_timed(bench):
+    result, _, problems = bench(f"{NETS}:differs_when_traced --input 8 --peers none")
+    assert problems["oneflow-iree"].startswith("differs from OneFlow eager: output 0 has 8 of 8")
+    assert not result["ok"]
+
+
+def test_a_peer_that_hangs_is_a_row(bench):
+    _, _, problems = bench(f"{NETS}:hangs_nn_graph --input 8 --peers graph --time-limit 40")
+    assert problems == {"graph": "cannot run it: timed out after 40 s"}
+
+
+def test_a_bundle_runs_alone_and_unchecked(cli, bench, tmp_path):
+    cli(f"compile {NETS}:Twins --input 2x16 -o {tmp_path}/twins.ofi")
+    result, case, problems = bench(f"{tmp_path}/twins.ofi --peers pytorch")
+    assert problems == {"pytorch": "cannot run it: it has no Python source"}
+    assert (result["ok"], case["checked_against"]) == (True, None)

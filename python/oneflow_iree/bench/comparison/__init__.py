@@ -1,0 +1,1 @@
+"""`bench`: times models on each engine, and reports and stores the results."""

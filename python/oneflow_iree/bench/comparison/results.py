@@ -1,0 +1,114 @@
+"""What a benchmark measured, and the file that keeps it."""
+
+from __future__ import annotations
+
+import json
+import math
+import statistics
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from oneflow_iree.bench.engines import OURS
+from oneflow_iree.bench.timing import Ratio
+from oneflow_iree.errors import Error
+from oneflow_iree.files import decode_text, read_bytes
+
+FORMAT, VERSION = "oneflow-iree benchmark", 1
+
+
+@dataclass
+class Measurement:
+    """One engine on one case. It has either times or a problem."""
+
+    version: str = ""
+    seconds: list[float] = field(default_factory=list)
+    """The time of a call in each round."""
+    peak_bytes: int | None = None
+    compile_seconds: float | None = None
+    problem: str = ""
+
+    @property
+    def quartiles(self) -> list[float]:
+        return statistics.quantiles(self.seconds, n=4, method="inclusive")
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+
+@dataclass
+class Case:
+    model: str
+    inputs: str
+    batch: int
+    engines: dict[str, Measurement] = field(default_factory=dict)
+    flops: int | None = None
+    matmul_rates: list[float] = field(default_factory=list)
+    """The FLOP/s of a large matmul in each round."""
+    checked_against: str | None = None
+    """The engine whose outputs the others had to match."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.model} ({self.inputs})"
+
+    def speed_over(self, engine: str) -> Ratio | None:
+        """How many times as fast as `engine` we are."""
+        ours, theirs = self.engines[OURS].seconds, self.engines[engine].seconds
+        return Ratio.of(ours, theirs) if ours and theirs and engine != OURS else None
+
+    def matmul_equivalents(self, engine: str) -> list[float]:
+        """For each round, the FLOPs that the large matmul does in the time of one call."""
+        pairs = zip(self.engines[engine].seconds, self.matmul_rates, strict=True)
+        return [seconds * rate for seconds, rate in pairs]
+
+    def share_of_matmul_rate(self, engine: str) -> float | None:
+        if not (self.flops and self.engines[engine].seconds):
+            return None
+        return self.flops / statistics.median(self.matmul_equivalents(engine))
+
+
+@dataclass
+class Results:
+    environment: dict[str, Any]
+    cases: list[Case]
+
+    def mean_speeds(self) -> dict[str, tuple[float, int]]:
+        """For each peer, the geometric mean of our speed over it, and the cases that both ran."""
+        speeds: dict[str, list[float]] = {}
+        for case in self.cases:
+            for engine in case.engines:
+                if ratio := case.speed_over(engine):
+                    speeds.setdefault(engine, []).append(ratio.median)
+        return {name: (statistics.geometric_mean(x), len(x)) for name, x in speeds.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, "format_version": VERSION, **asdict(self)}
+
+
+def read_results(path: Path) -> Results:
+    text = decode_text(read_bytes(path), path)
+    try:
+        stored = json.loads(text)
+        if stored["format"] != FORMAT:
+            raise ValueError(f"its format is {stored['format']!r}")
+        if stored["format_version"] != VERSION:
+            raise Error(
+                f"{path} has format version {stored['format_version']!r}, and this release reads "
+                f"version {VERSION}: upgrade oneflow-iree"
+            )
+        return Results(dict(stored["environment"]), list(map(_case, stored["cases"])))
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise Error(f"{path} is not a results.json of `bench`: {cause}") from None
+
+
+def _case(stored: dict[str, Any]) -> Case:
+    engines = {name: Measurement(**fields) for name, fields in stored["engines"].items()}
+    case = replace(Case(**stored), engines=engines)
+    rounds = len(case.matmul_rates)
+    for samples in (case.matmul_rates, engines[OURS].seconds):
+        if samples and not (len(samples) == rounds > 1 and all(0 < x < math.inf for x in samples)):
+            raise ValueError(f"{case.name} lacks a positive time for each of two or more rounds")
+    return case

@@ -1,0 +1,28 @@
+"""The engines that `bench` times. The modules beside this one run in an engine's own process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+OURS = "oneflow-iree"
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`load` and `build` name functions of this package that take a `Job`."""
+
+    title: str
+    load: str
+    build: str | None = None
+    """Runs first and in another process, so that its memory is not counted."""
+    needs_pytorch: bool = False
+
+
+ENGINES = {
+    OURS: Engine(OURS, "ours.load", "ours.build"),
+    "eager": Engine("OneFlow eager", "on_oneflow.eager"),
+    "graph": Engine("OneFlow nn.Graph", "on_oneflow.graph"),
+    "pytorch": Engine("PyTorch eager", "on_pytorch.eager", needs_pytorch=True),
+    "torch.compile": Engine("torch.compile", "on_pytorch.compiled", needs_pytorch=True),
+    "onnxruntime": Engine("ONNX Runtime", "on_onnx.load", "on_pytorch.export", needs_pytorch=True),
+}

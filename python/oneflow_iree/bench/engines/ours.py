@@ -1,0 +1,67 @@
+"""This project as an engine: one process compiles a bundle, and another loads and calls it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from importlib import metadata
+
+from oneflow_iree import compiler
+from oneflow_iree.bench.arithmetic import flops_by_source
+from oneflow_iree.bench.engines.job import Job, Loaded
+from oneflow_iree.bench.engines.on_oneflow import open_model
+from oneflow_iree.bench.module_timer import module_timer, save_call
+from oneflow_iree.compiler.call_sizes import static_program
+from oneflow_iree.compiler.variant import Variant, watching_calls
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering import lower
+from oneflow_iree.tensor_types import Array
+from oneflow_iree.toolchain import cache, find_toolchain
+
+_BUNDLE = "model.ofi"
+
+
+def build(job: Job) -> dict[str, float | None]:
+    model, seconds = open_model(job), None
+    if isinstance(compiled := model.program, compiler.CompiledModel):
+        if job.dynamic or job.disable or not job.optimize:
+            raise Error("a bundle is already compiled: give the compiler's options to `compile`")
+    else:
+        start = time.perf_counter()
+        with cache.bypassed("modules"):
+            compiled = compiler.compile(
+                model.program,
+                *(model.inputs if model.runs_eagerly else ()),
+                dynamic=model.usual_axes if job.dynamic else None,
+                optimize=job.optimize,
+                disable=job.disable,
+                toolchain=job.toolchain,
+            )
+        seconds = time.perf_counter() - start
+    compiled.save(job.file(_BUNDLE))
+    variant = _variant_for(compiled, model.inputs)
+    # Before the passes for a target, so that the count is the model's and not our algorithm's.
+    program = static_program(variant.stored.program, model.inputs)
+    flops = sum(flops_by_source(program, variant.options.toolchain).values())
+    return {"compile_seconds": seconds, "flops": flops}
+
+
+def load(job: Job) -> Loaded:
+    toolchain, inputs = find_toolchain(job.toolchain), job.arrays("inputs")
+    model = compiler.load(job.file(_BUNDLE), toolchain=job.toolchain, threads=job.threads)
+    version = f"{metadata.version('oneflow-iree')} (IREE {toolchain.version})"
+    if toolchain.runs_in_process:
+        return Loaded(partial(model.call_flat, inputs), version)
+    variant, folder = _variant_for(model, inputs), job.file("call")
+    program = variant.options.for_target(variant.stored.program)
+    save_call(folder, program.name, lower([program], toolchain.capabilities).parameters, inputs)
+    timer = module_timer(variant.stored.binary.module, folder, toolchain, job.threads)
+    return Loaded(partial(model.call_flat, inputs), version, timer=timer)
+
+
+def _variant_for(model: compiler.CompiledModel, inputs: Sequence[Array]) -> Variant:
+    called: list[Variant] = []
+    with watching_calls(lambda variant, _: called.append(variant)):
+        model.call_flat(inputs)
+    return called[0]

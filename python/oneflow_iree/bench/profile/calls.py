@@ -1,0 +1,115 @@
+"""The profile of one call: each dispatch's time, joined with the ops that it computes."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from oneflow_iree import progress
+from oneflow_iree.bench.profile.events import Event, profiler_of, record_calls, self_seconds
+from oneflow_iree.bench.profile.sites import Site, sites_of
+from oneflow_iree.bench.timing import seconds_of
+from oneflow_iree.compiler.variant import Variant
+from oneflow_iree.lowering import lower
+from oneflow_iree.tensor_types import Array, TensorType
+
+
+@dataclass(frozen=True)
+class Row:
+    """The dispatches of one kernel for one place in the user's program."""
+
+    kernel: str
+    ops: tuple[str, ...]
+    module_path: str
+    file: str
+    line: int
+    calls: int
+    seconds: float
+    flops: float
+
+
+@dataclass(frozen=True)
+class CallProfile:
+    inputs: str
+    rows: list[Row]
+    """The slowest first."""
+    between_seconds: float
+    """Fills, copies and waits between the dispatches."""
+    unprofiled_seconds: float
+    timeline: list[tuple[Event, Site]]
+    """The call whose time was the median."""
+
+    @property
+    def seconds(self) -> float:
+        return sum(row.seconds for row in self.rows) + self.between_seconds
+
+
+def profile_call(variant: Variant, inputs: Sequence[Array], repeats: int) -> CallProfile:
+    options = variant.options
+    profiler_of(options.toolchain)
+    program = options.for_target(variant.stored.program)
+    with progress.step("Timing the dispatches"):
+        parameters = lower([program], options.toolchain.capabilities).parameters
+        # Before and after, so that a change in the machine's speed meets both kinds of call.
+        plain = [seconds_of(partial(variant.call, inputs)) for _ in range(repeats // 2)]
+        calls = record_calls(variant, parameters, inputs, repeats)
+        plain += [seconds_of(partial(variant.call, inputs)) for _ in range(repeats - len(plain))]
+    with progress.step("Finding each dispatch's ops"):
+        sites = sites_of(program, inputs, options, fused=True)
+        # A dynamic program may have compiled only with IREE's fusion off.
+        if program.formulas() and {x.kernel for x in calls[0]} - {x.kernel for x in sites}:
+            sites = sites_of(program, inputs, options, fused=False)
+    placed, own = _placed(calls[0], sites), list(map(self_seconds, calls))
+    typical = sorted(calls, key=_span)[len(calls) // 2]
+    return CallProfile(
+        ", ".join(str(TensorType.of(array)) for array in inputs),
+        _rows(placed, [statistics.median(x) for x in zip(*own, strict=True)]),
+        statistics.median(max(_span(x) - sum(y), 0) for x, y in zip(calls, own, strict=True)),
+        statistics.median(plain),
+        list(zip(typical, placed, strict=True)),
+    )
+
+
+def _span(call: Sequence[Event]) -> float:
+    return max((event.end for event in call), default=0.0)
+
+
+def _placed(events: Sequence[Event], sites: Sequence[Site]) -> list[Site]:
+    """The site of each event. Equal layers share a kernel, and their order tells them apart."""
+    by_kernel = defaultdict(list)
+    for site in sites:
+        by_kernel[site.kernel].append(site)
+    turns = {}
+    for kernel, count in Counter(event.kernel for event in events).items():
+        own = by_kernel[kernel]
+        turns[kernel] = iter(own if len(own) == count else [_in_a_loop(kernel, own, count)] * count)
+    return [next(turns[event.kernel]) for event in events]
+
+
+def _in_a_loop(kernel: str, sites: Sequence[Site], dispatches: int) -> Site:
+    if len({site.source for site in sites}) != 1:
+        return Site(kernel, tuple(dict.fromkeys(op for site in sites for op in site.ops)))
+    return replace(sites[0], flops=sum(site.flops for site in sites) / dispatches)
+
+
+def _rows(placed: Sequence[Site], seconds: Sequence[float]) -> list[Row]:
+    groups = defaultdict(list)
+    for site, time in zip(placed, seconds, strict=True):
+        groups[site].append(time)
+    rows = [
+        Row(
+            site.kernel,
+            site.ops,
+            site.source.module_path,
+            site.source.file,
+            site.source.line,
+            len(times),
+            sum(times),
+            site.flops * len(times),
+        )
+        for site, times in groups.items()
+    ]
+    return sorted(rows, key=lambda row: -row.seconds)

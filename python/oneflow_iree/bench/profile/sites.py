@@ -1,0 +1,129 @@
+"""Finds which of a program's ops each dispatch computes, by following locations through IREE."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from iree.compiler import ir
+
+from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_products
+from oneflow_iree.compiler.call_sizes import static_program
+from oneflow_iree.compiler.variant import Options
+from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.program import new_context
+from oneflow_iree.errors import Error, Source
+from oneflow_iree.lowering import lower
+from oneflow_iree.target import host_target
+from oneflow_iree.tensor_types import Array
+from oneflow_iree.toolchain import compiler_flags
+from oneflow_iree.toolchain.invocation import invoke_compiler
+
+_OP_TAG = re.compile(r'"op(\d+)"')
+_NEST_TAG = re.compile(r'"nest(\d+)"')
+_COMPUTES = re.compile(r"(linalg|math|iree_linalg_ext)\..*|arith\.(?!constant).*")
+_DUMPS = ("--compile-to=stream", "--dump-compilation-phases-to=.", "--mlir-print-debuginfo")
+# These move no element, but IREE gives their locations to what it makes in their place.
+_UNTIMED = ("variable", "reshape")
+
+
+@dataclass(frozen=True)
+class Site:
+    """One place in the compiled function that dispatches a kernel."""
+
+    kernel: str
+    ops: tuple[str, ...] = ()
+    source: Source = field(default_factory=Source)
+    flops: float = 0
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The positions in the program of a dispatch's ops, and of those whose products it sums."""
+
+    ops: frozenset[int]
+    products: frozenset[int] = frozenset()
+
+
+def sites_of(
+    program: Program, inputs: Sequence[Array], options: Options, *, fused: bool
+) -> list[Site]:
+    """In the order of the compiled function. Locations do not change what IREE generates."""
+    listing = program.listing()
+    ops = [replace(op, source=Source(module_path=f"op{i}")) for i, op in enumerate(listing.ops)]
+    tagged = Program(replace(listing, ops=ops))
+    flops = flops_by_source(static_program(tagged, inputs), options.toolchain)
+    found = _bodies_in_order(*_phases(tagged, options, fused))
+    shares = Counter(index for _, body in found for index in body.products)
+    sites = []
+    for kernel, body in found:
+        timed = [i for i in sorted(body.ops) if ops[i].name not in _UNTIMED] or sorted(body.ops)
+        leaders = sorted(body.products) or timed
+        sites.append(
+            Site(
+                kernel,
+                tuple(ops[i].name for i in timed),
+                listing.ops[leaders[0]].source if leaders else Source(),
+                sum(flops[ops[i].source] / shares[i] for i in body.products),
+            )
+        )
+    return sites
+
+
+def _phases(tagged: Program, options: Options, fused: bool) -> tuple[str, str]:
+    """IREE's IR with its dispatches formed, and with equal ones merged and all in order."""
+    toolchain = options.toolchain
+    lowered = lower([tagged], toolchain.capabilities, fused=fused)
+    with lowered.module.context:
+        # One op may become several dispatches, which their leading nests then tell apart.
+        for index, op in enumerate(nested_ops(lowered.module.operation)):
+            op.location = ir.Location.name(f"nest{index}", op.location)
+    flags = compiler_flags(toolchain.capabilities, host_target(), optimize=options.optimize)
+    with invoke_compiler(lowered.text(locations=True), toolchain, [*flags, *_DUMPS]) as run:
+        formed: Path | None = run.output and next(run.output.parent.glob("*.dispatch-c*"), None)
+        if not (run.output and formed):
+            raise Error(f"cannot follow the ops through IREE: {run.failure}\n{run.finished.stderr}")
+        return formed.read_text(encoding="utf-8"), run.output.read_text(encoding="utf-8")
+
+
+def _bodies_in_order(formed_text: str, ordered_text: str) -> list[tuple[str, _Body]]:
+    with new_context():
+        try:
+            formed, ordered = map(ir.Module.parse, (formed_text, ordered_text))
+        except ir.MLIRError as error:
+            raise Error(f"the installed bindings cannot read this IREE's IR: {error}") from None
+        bodies = {
+            _nests(op): _body_of(op) for op in _ops_of_call(formed, "flow.dispatch.workgroups")
+        }
+        return [_dispatched(op, bodies) for op in _ops_of_call(ordered, "stream.cmd.dispatch")]
+
+
+def _ops_of_call(module: ir.Module, name: str) -> list[ir.Operation]:
+    """Not those of the initialisers, which pack weights at load."""
+    functions = (x.operation for x in module.body.operations if x.operation.name == "util.func")
+    return [op for function in functions for op in nested_ops(function) if op.name == name]
+
+
+def _body_of(dispatch: ir.Operation) -> _Body:
+    inner = nested_ops(dispatch)
+    computing = (op for op in inner if _COMPUTES.fullmatch(op.name))
+    products = frozenset().union(*map(_positions, filter(sums_products, inner)))
+    return _Body(_positions(dispatch).union(*map(_positions, computing)), products)
+
+
+def _dispatched(op: ir.Operation, bodies: Mapping[frozenset[str], _Body]) -> tuple[str, _Body]:
+    kernel = str(op.attributes["entry_points"][0]).rpartition("@")[2]
+    # IREE makes dispatches that only pack an operand later on, with the location of their product.
+    body = None if kernel.startswith("_encoding") else bodies.get(_nests(op))
+    return kernel, body or _Body(_positions(op))
+
+
+def _positions(op: ir.Operation) -> frozenset[int]:
+    return frozenset(map(int, _OP_TAG.findall(str(op.location))))
+
+
+def _nests(op: ir.Operation) -> frozenset[str]:
+    return frozenset(_NEST_TAG.findall(str(op.location)))

@@ -1,0 +1,84 @@
+"""`oneflow-iree bench`: times models here and on the peers, and compares with a baseline."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from oneflow_iree.bench.comparison.baseline import changes_since, check_comparable
+from oneflow_iree.bench.comparison.cases import inputs_at_sizes
+from oneflow_iree.bench.comparison.chart import chart_svg
+from oneflow_iree.bench.comparison.environment import environment_of, usual_threads
+from oneflow_iree.bench.comparison.measuring import Method, measure
+from oneflow_iree.bench.comparison.reports import Report
+from oneflow_iree.bench.comparison.results import Results, read_results
+from oneflow_iree.bench.engines.job import Job
+from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
+from oneflow_iree.cli.reporting import Result
+from oneflow_iree.compiler.variant import Options
+from oneflow_iree.errors import Error
+from oneflow_iree.files import atomic_write, check_writable_folder
+from oneflow_iree.models.resolve import is_transformer
+from oneflow_iree.toolchain import find_toolchain
+
+_USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
+
+
+def execute(arguments: Namespace) -> Result:
+    jobs = _jobs(arguments)
+    results = Results(environment_of(jobs[0]), [])
+    if baseline := arguments.baseline and read_results(arguments.baseline):
+        check_comparable(results.environment, baseline)
+    if arguments.output:
+        check_writable_folder(arguments.output, "results")
+    method = Method(
+        arguments.peers,
+        arguments.rounds,
+        arguments.time_limit,
+        lambda actual, expected: compare(actual, expected, MODEL_TOLERANCE).problem,
+    )
+    for job in jobs:
+        results.cases.append(measure(job, method))
+        report = Report(results, changes_since(baseline, results) if baseline else None)
+        if arguments.output:  # After each case, since a run can take an hour.
+            _write(report, arguments.output)
+    changes = None if report.changes is None else [asdict(x) for x in report.changes]
+    fields = results.to_json() | {"baseline": changes, "failures": report.failures}
+    return Result(report.terminal_text(), fields, ok=not report.failures)
+
+
+def _jobs(arguments: Namespace) -> list[Job]:
+    models, batches = arguments.models, arguments.batch
+    if not models and not arguments.cases:
+        models, batches = [_USUAL_MODEL], batches or ([] if arguments.inputs else _USUAL_BATCHES)
+    if not models and (batches or arguments.inputs):
+        raise Error("--batch and --input go with a MODEL; a --case names its own inputs")
+    if arguments.sequence and not any(map(is_transformer, models)):
+        raise Error("--sequence is for hf: models, and no MODEL is one")
+    cases = [
+        (model, inputs)
+        for model in models
+        for inputs in inputs_at_sizes(model, arguments.inputs, batches, arguments.sequence)
+    ]
+    cases += [(model, tuple(inputs)) for model, *inputs in arguments.cases]
+    threads = arguments.threads or usual_threads()
+    # This refuses a wrong option before the long steps.
+    Options(find_toolchain(arguments.toolchain), arguments.optimize, arguments.disable, threads)
+    names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic")
+    shared = {name: getattr(arguments, name) for name in names}
+    return [Job(model, inputs, threads=threads, **shared) for model, inputs in dict.fromkeys(cases)]
+
+
+def _write(report: Report, folder: Path) -> None:
+    files = {
+        "results.json": json.dumps(report.results.to_json(), indent=2) + "\n",
+        "results.csv": report.csv(),
+        "chart.svg": chart_svg(report.results),
+        "comment.md": report.markdown(),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        with atomic_write(folder / name) as file:
+            file.write(text.encode(errors="replace"))
