@@ -4,7 +4,7 @@
 import oneflow as flow
 import oneflow.nn.functional as F
 
-from oneflow_iree.testing import case, f32, f64, i64
+from oneflow_iree.testing import case, f32, f64, i8, i64
 
 
 def logits_and_probabilities(x, weight, bias):
@@ -98,6 +98,9 @@ case(
     "regrouped/right", lambda x, w: x @ regrouped(w).transpose(1, 2), f32(2, 16, 36), f32(6, 2, 18)
 )
 case("regrouped/conv", lambda x, w: F.conv2d(x, w, groups=2), f32(2, 4, 6, 8), f32(6, 2, 3, 6))
+
+case("stepped/integers", lambda x: x.float()[::2] * 2, i8(4))
+case("stepped/floats", lambda x: x.double()[::2] * 2, f32(9))
 
 
 def mask_and(copy):

@@ -1,4 +1,4 @@
-"""Stops two fusions of elementwise ops that IREE gets wrong."""
+"""Stops fusions of elementwise ops that IREE gets wrong."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
 
 def isolate_fusions(block: ir.Block) -> None:
     ops = [view.operation for view in block.operations]
-    for value in dict.fromkeys([*_regrouped_transposes(ops), *_narrow_forks(ops)]):
+    for value in dict.fromkeys(
+        [*_regrouped_transposes(ops), *_narrow_forks(ops), *_stepped_over(ops)]
+    ):
         isolate(value)
     distinguish_sizes(ops)
 
@@ -58,6 +60,18 @@ def _narrow_forks(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
         is_narrowed = _width(value) == 8 or any(_width(x) > _width(value) for x in inputs_of(op))
         if is_narrowed and len(users) > 1 and any(map(_is_map, users)):
             yield value
+
+
+def _stepped_over(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
+    """Computed tensors that a slice takes steps through.
+
+    IREE may compute one inside the dispatch that reads the slice, and then loses the step.
+    """
+    for op in (op for op in ops if op.name == "tensor.extract_slice"):
+        if set(ir.DenseI64ArrayAttr(op.attributes["static_strides"])) - {1}:
+            producers = map(producer_of, lineage(op.operands[0]))
+            if any(x is not None and _is_map(x) for x in producers):
+                yield op.operands[0]
 
 
 def _is_map(op: ir.Operation) -> bool:
