@@ -55,3 +55,17 @@ def test_a_safe_folder_cannot_be_pinned(checkout, faulty):
     assert done.returncode == 2
     assert "only a release can be pinned" in done.stderr
     assert checkout.pins() == before
+
+
+def test_a_model_that_crashes_by_chance_is_still_timed(checkout, faulty, tmp_path):
+    candidate = faulty("once", ("crash", "util.global"))
+    script, mark = candidate / "iree-compile", tmp_path / "crashed"
+    script.write_text(
+        script.read_text().replace("kill -SEGV $$", f"mkdir '{mark}' && kill -SEGV $$")
+    )
+    net = f"{Path(__file__).parent}/Inputs/net.py:build"
+    options = ("--filter=net.py", "--max-slowdown=0.01", "--model", net, "2x16")
+    done, cases = checkout.bump(candidate, *options)
+    assert cases[f"{net} 2x16"]["status"] == "flaky"
+    assert "times as long to run" in done.stdout
+    assert done.returncode == 1

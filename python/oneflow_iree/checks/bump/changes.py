@@ -34,7 +34,7 @@ class Change:
     base: CaseResult | None
     candidate: CaseResult | None
     is_model: bool = False
-    is_flaky: bool = False
+    passing_rerun: CaseResult | None = None
     drift: float = 0.0
     """The largest difference between the two toolchains' results, as a share of the tolerance."""
     dispatches: Pair = (None, None)
@@ -42,6 +42,21 @@ class Change:
     compile_seconds: Pair = (None, None)
     run_time: Ratio | None = None
     ir_diff: str = ""
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.passing_rerun is not None
+
+    @property
+    def measured(self) -> list[CaseResult | None]:
+        """The base's result and the candidate's, with a rerun in place of a chance failure."""
+        if self.passing_rerun and self.candidate and self.candidate.works:
+            return [self.passing_rerun, self.candidate]
+        return [self.base, self.passing_rerun or self.candidate]
+
+    def mark_flaky(self, passing_rerun: CaseResult) -> None:
+        self.passing_rerun = passing_rerun
+        _compare_specimens(self)
 
     @property
     def test(self) -> str:
@@ -102,11 +117,10 @@ def changes_between(
 
 
 def _compare_specimens(change: Change) -> None:
-    if not (
-        change.base and change.base.evidence and change.candidate and change.candidate.evidence
-    ):
+    places = [result.evidence for result in change.measured if result and result.evidence]
+    if len(places) < 2:
         return
-    before, after = Specimen(change.base.evidence), Specimen(change.candidate.evidence)
+    before, after = map(Specimen, places)
     change.dispatches = before.dispatches, after.dispatches
     tolerance = MODEL_TOLERANCE if change.is_model else OP_TOLERANCE
     pairs = zip(after.outputs or (), before.outputs or (), strict=False)

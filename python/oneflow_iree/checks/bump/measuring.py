@@ -23,7 +23,7 @@ _NUMBERED_NAME = re.compile(r"(?<=[%!#])\d+\b")
 
 def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
     """Fill in the change's figures and its diff. Gives the reason if a model cannot be timed."""
-    results = [change.base, change.candidate]
+    results = change.measured
     places = [result.evidence for result in results if result and result.evidence]
     if len(places) < len(results):
         return None
@@ -43,7 +43,7 @@ def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
     change.compile_seconds = (before[1] if before else None, after[1] if after else None)
     if change.has_changed:
         change.ir_diff = _diff("linalg", *linalg) + _compilers_diff(inspections)
-    if change.is_model and not change.failure:
+    if change.is_model and all(result and result.works for result in results):
         if not (before and after):
             side = "candidate" if before else "base"
             return f"{change.name} was not timed: the {side} did not compile it a second time"

@@ -125,7 +125,7 @@ class _Comparison:
         for change in doubtful:
             if (again := results.get(change.name)) and again.works:
                 if change.status is Status.NEWLY_PASSING:
-                    change.is_flaky = True
+                    change.mark_flaky(again)
                 else:
                     change.base = again
 
@@ -134,7 +134,7 @@ class _Comparison:
         results = self._rerun(self.candidate, failing)
         for change in failing:
             if (again := results.get(change.name)) and again.works:
-                change.is_flaky = True
+                change.mark_flaky(again)
             elif again and (again.kind == "wrong value" or not change.gives_wrong_values):
                 change.candidate = again  # Its reproducer is beside the reports, not in the cache.
         # A test stops at a failure, so what comes after a flaky one has only now been run.
