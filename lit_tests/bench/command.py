@@ -17,7 +17,7 @@ def test_a_peer_that_crashes_is_a_row_and_the_others_are_timed(cli, tmp_path):
     options = f"--input 1x8 --batch 5 --peers eager,graph --rounds 3 --threads 1 -o {tmp_path}/out"
     ended = cli(f"bench {NETS}:crashes_nn_graph {options}")
     assert "OneFlow nn.Graph cannot run it: its process crashed (SIGABRT)" in ended.stdout
-    assert ended.stdout.endswith("PASS\n")
+    assert (ended.status, ended.stdout.splitlines()[-1]) == (0, "PASS")
     (case,) = read_results(tmp_path / "out" / "results.json").cases
     assert (case.inputs, case.batch, case.checked_against) == ("5x8xf32", 5, "eager")
     rounds = {name: len(row.seconds) for name, row in case.engines.items()}

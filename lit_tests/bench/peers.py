@@ -56,3 +56,24 @@ def test_a_bundle_runs_alone_and_unchecked(cli, bench, tmp_path):
     result, case, problems = bench(f"{tmp_path}/twins.ofi --peers pytorch")
     assert problems == {"pytorch": "cannot run it: it has no Python source"}
     assert (result["ok"], case["checked_against"]) == (True, None)
+
+
+def test_a_program_that_changes_its_inputs_is_refused(cli):
+    ended = cli(f"bench {NETS}:changes_its_input --input 8 --peers none")
+    assert ended.status == 2
+    assert "the program changes its inputs" in ended.stderr
+
+
+def test_a_slowdown_fails_and_a_slip_in_a_later_model_loses_nothing(cli, tmp_path):
+    command = f"bench --case {NETS}:normalized 2x16 --peers none --rounds 3 --toolchain 3.13.0"
+    assert cli(f"{command} -o old").status == 0
+    stored = json.loads((path := tmp_path / "old" / "results.json").read_text())
+    assert stored["cases"][0]["flops"] == 2 * 2 * 16 * 4
+    ours = stored["cases"][0]["engines"]["oneflow-iree"]
+    ours["seconds"] = [seconds / 1000 for seconds in ours["seconds"]]
+    path.write_text(json.dumps(stored))
+    assert "would replace the baseline" in cli(f"{command} --baseline {path} -o old").stderr
+    ended = cli(f"{command} --case {NETS}:absent 2x16 --baseline {path}")
+    assert ended.status == 1
+    assert "does not define 'absent'" in ended.stdout
+    assert "normalized (2x16xf32) is slower" in ended.stdout

@@ -23,6 +23,10 @@ class Twins(nn.Module):
         return self.last(x)
 
 
+def normalized():
+    return nn.Sequential(nn.LayerNorm(16), nn.Linear(16, 4))
+
+
 def small_cnn():
     layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4)
     return nn.Sequential(*layers).eval()
@@ -42,6 +46,11 @@ def hangs_nn_graph(x):
     if _is_nn_graph(x):
         time.sleep(3600)
     return x * 2
+
+
+def changes_its_input(x):
+    x /= 255
+    return x + 1
 
 
 def differs_when_traced(x):

@@ -29,7 +29,7 @@ def flops_by_source(static: Program, toolchain: Toolchain) -> Counter[Source]:
 def sums_products(op: ir.Operation) -> bool:
     if re.match(r"linalg\.\w*(mat|conv|dot)", op.name):  # IREE names some of our generic nests.
         return True
-    if not reduces(op) or len(op.operands) < 3:
+    if not reduces(op) or (len(op.operands), len(op.results)) != (3, 1):
         return False
     return any(inner.name in ("arith.mulf", "arith.muli") for inner in nested_ops(op))
 

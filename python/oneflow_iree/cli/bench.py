@@ -24,6 +24,7 @@ from oneflow_iree.models.resolve import is_transformer
 from oneflow_iree.toolchain import find_toolchain
 
 _USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
+_RESULTS = "results.json"
 
 
 def execute(arguments: Namespace) -> Result:
@@ -33,15 +34,24 @@ def execute(arguments: Namespace) -> Result:
         check_comparable(results.environment, baseline)
     if arguments.output:
         check_writable_folder(arguments.output, "results")
+        if baseline and arguments.baseline.resolve() == (arguments.output / _RESULTS).resolve():
+            raise Error("-o would replace the baseline with this run, even if it is slower")
     method = Method(
         arguments.peers,
         arguments.rounds,
         arguments.time_limit,
         lambda actual, expected: compare(actual, expected, MODEL_TOLERANCE).problem,
     )
+    unopened: list[Error] = []
     for job in jobs:
-        results.cases.append(measure(job, method))
-        report = Report(results, changes_since(baseline, results) if baseline else None)
+        try:
+            results.cases.append(measure(job, method))
+        except Error as error:
+            if not results.cases:
+                raise
+            unopened.append(error)  # The cases before it are too dear to lose.
+        compared = changes_since(baseline, results) if baseline else None
+        report = Report(results, compared, list(map(str, unopened)))
         if arguments.output:  # After each case, since a run can take an hour.
             _write(report, arguments.output)
     changes = None if report.changes is None else [asdict(x) for x in report.changes]
@@ -73,7 +83,7 @@ def _jobs(arguments: Namespace) -> list[Job]:
 
 def _write(report: Report, folder: Path) -> None:
     files = {
-        "results.json": json.dumps(report.results.to_json(), indent=2) + "\n",
+        _RESULTS: json.dumps(report.results.to_json(), indent=2) + "\n",
         "results.csv": report.csv(),
         "chart.svg": chart_svg(report.results),
         "comment.md": report.markdown(),

@@ -16,7 +16,10 @@ _WEIGHTS = "weights.irpa"
 
 
 def thread_flag(threads: int | None) -> str:
-    """None gives a thread for each physical core."""
+    """None leaves it to IREE, which pins a thread to each physical core of one NUMA node.
+
+    A count pins none: IREE would give each of several processes the same first cores.
+    """
     return f"--task_topology_group_count={threads or 0}"
 
 

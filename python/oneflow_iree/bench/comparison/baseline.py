@@ -27,11 +27,12 @@ class Change:
 
 
 def check_comparable(environment: Mapping[str, Any], baseline: Results) -> None:
-    for key in ("cpu", "threads"):
+    # NumPy's matmul scales the times, and one timer leaves out the copies of a call.
+    for key in ("cpu", "threads", "numpy", "timer", "options"):
         if (earlier := baseline.environment.get(key)) != environment[key]:
             raise Error(
                 f"the baseline has {key} {earlier!r}, and this run {environment[key]!r}, so their "
-                "times cannot be compared; make a baseline on this machine"
+                "times cannot be compared; make a new baseline"
             )
 
 

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from oneflow_iree.bench.engines.job import Job
@@ -34,6 +35,8 @@ def environment_of(job: Job) -> dict[str, Any]:
         "memory_bytes": psutil.virtual_memory().total,
         "system": platform.platform(),
         "python": platform.python_version(),
+        "numpy": np.__version__,
+        "timer": "in process" if toolchain.runs_in_process else "iree-benchmark-module",
         "iree": toolchain.version,
         "llvm": toolchain.llvm_version,
         "options": {

@@ -32,7 +32,7 @@ class Method:
 
 
 def measure(job: Job, method: Method) -> Case:
-    """An engine's failure becomes its row. Only a model that cannot be opened is an `Error`."""
+    """An engine's failure becomes its row. A model that eager cannot run is an `Error`."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-"))
         job = replace(job, folder=folder)
@@ -44,10 +44,10 @@ def measure(job: Job, method: Method) -> Case:
         case = Case(job.model, facts["inputs"], facts["batch"])
         case.engines = {name: Measurement() for name in (OURS, *method.peers)}
         race = _Race(job, method, case, stack)
-        race.start(OURS)
         if facts["runs_eagerly"]:
-            race.check_against_eager()
+            race.start_and_check()
         else:
+            race.start(OURS)
             for name in method.peers:
                 case.engines[name].problem = "cannot run it: it has no Python source"
         race.run()
@@ -63,7 +63,7 @@ class _Race:
     workers: dict[str, Worker] = field(default_factory=dict)
 
     def start(self, name: str) -> None:
-        engine, row = ENGINES[name], self.case.engines.get(name, Measurement())
+        engine, row = ENGINES[name], self.case.engines[name]
         worker = partial(
             started, self.job, self.method.time_limit, with_pytorch=engine.needs_pytorch
         )
@@ -78,12 +78,16 @@ class _Race:
             times = [x for step in (built, loaded) if (x := step.get("compile_seconds"))]
             row.version, row.compile_seconds = loaded["version"], sum(times) or None
 
-    def check_against_eager(self) -> None:
+    def start_and_check(self) -> None:
         """OneFlow eager gives the expected outputs, even if it is not to be timed."""
-        for name in dict.fromkeys([_TRUTH, *self.method.peers]):
+        truth = self.case.engines.setdefault(_TRUTH, Measurement())
+        self.start(_TRUTH)
+        if truth.problem:
+            raise Error(f"{self.job.model} cannot be checked: OneFlow eager {truth.problem}")
+        if _TRUTH not in self.method.peers:
+            del self.case.engines[_TRUTH]
+        for name in [name for name in self.case.engines if name != _TRUTH]:
             self.start(name)
-        if _TRUTH not in self.workers:
-            return
         self.case.checked_against = _TRUTH
         expected = self.job.arrays(ENGINES[_TRUTH].load)
         for name in [name for name in self.workers if name != _TRUTH]:
@@ -124,5 +128,4 @@ class _Race:
             yield
         except Error as error:
             self.workers.pop(name, None)
-            if name in self.case.engines:
-                self.case.engines[name].problem = f"{label}: {error}"
+            self.case.engines[name].problem = f"{label}: {error}"

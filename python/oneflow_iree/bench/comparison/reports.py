@@ -29,12 +29,15 @@ class Report:
     results: Results
     changes: Sequence[Change] | None = None
     """None without a baseline."""
+    errors: Sequence[str] = ()
+    """Why a case has no results at all."""
 
     @property
     def failures(self) -> list[str]:
         """A peer that fails, or is faster, is none."""
         cases = self.results.cases
         found = [f"{x.name} was not timed" for x in cases if x.engines[OURS].problem]
+        found += self.errors
         found += [f"{x.case} is slower" for x in self.changes or () if x.is_regression]
         if self.changes is not None and all(x.slowdown is None for x in self.changes):
             found.append("no case has a time in both this run and the baseline")
@@ -123,7 +126,7 @@ def _notes(case: Case) -> list[str]:
         for name, row in case.engines.items()
         if row.problem
     ]
-    unchecked = "OneFlow eager did not run it, so no output was checked."
+    unchecked = "It has no eager form, so no output was checked."
     return notes if case.checked_against else [*notes, unchecked]
 
 

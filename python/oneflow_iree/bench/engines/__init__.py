@@ -22,7 +22,9 @@ ENGINES = {
     OURS: Engine(OURS, "ours.load", "ours.build"),
     "eager": Engine("OneFlow eager", "on_oneflow.eager"),
     "graph": Engine("OneFlow nn.Graph", "on_oneflow.graph"),
-    "pytorch": Engine("PyTorch eager", "on_pytorch.eager", needs_pytorch=True),
+    "pytorch": Engine(
+        "PyTorch eager", "on_pytorch.eager", "on_pytorch.choose_layout", needs_pytorch=True
+    ),
     "torch.compile": Engine("torch.compile", "on_pytorch.compiled", needs_pytorch=True),
     "onnxruntime": Engine("ONNX Runtime", "on_onnx.load", "on_pytorch.export", needs_pytorch=True),
 }

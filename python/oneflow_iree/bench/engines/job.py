@@ -43,4 +43,4 @@ class Loaded:
     version: str
     compile_seconds: float | None = None
     timer: Callable[[], float] | None = None
-    """For an engine that runs in a further process, and so cannot be timed by its `call`."""
+    """A whole turn, for an engine that runs in a further process and so has a slow `call`."""

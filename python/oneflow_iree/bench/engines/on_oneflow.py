@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.timing import seconds_of
 from oneflow_iree.capture import EagerProgram, import_oneflow, is_tensor, to_array
+from oneflow_iree.errors import Error
 from oneflow_iree.models.repositories import Repository
 from oneflow_iree.models.resolve import Model, is_transformer, resolve
 from oneflow_iree.nesting import flatten
@@ -49,7 +50,11 @@ def describe(job: Job) -> dict[str, Any]:
 
 def eager(job: Job) -> Loaded:
     flow, function = _in_oneflow(job)
-    return Loaded(_on_arrays(function, job.arrays("inputs")), flow.__version__)
+    call = _on_arrays(function, inputs := job.arrays("inputs"))
+    call()
+    if any(x.tobytes() != y.tobytes() for x, y in zip(inputs, job.arrays("inputs"), strict=True)):
+        raise Error("the program changes its inputs, so no two calls would do the same work")
+    return Loaded(call, flow.__version__)
 
 
 def graph(job: Job) -> Loaded:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import torch
+from torch._inductor import config as inductor_config
 
 from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.engines.pytorch_models import in_pytorch
@@ -16,30 +18,34 @@ from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.tensor_types import Array
 
 _TRIAL_ROUNDS = 4
+_CHANNELS_LAST = "channels-last"
+
+
+def choose_layout(job: Job) -> dict[str, float]:
+    """A model of images runs channels-last if that is quicker."""
+    if any(array.ndim == 4 for array in job.arrays("inputs")):
+        module, inputs = _opened(job)
+        # A `view` may fail on a tensor that is no longer contiguous.
+        with suppress(RuntimeError):
+            calls = _on_arrays(module, inputs), _channels_last(copy.deepcopy(module), inputs)
+            plain, moved = alternate([partial(seconds_of, x) for x in calls], _TRIAL_ROUNDS)
+            if min(moved) < min(plain):
+                job.file(_CHANNELS_LAST).touch()
+    return {}
 
 
 def eager(job: Job) -> Loaded:
-    """A model of images runs channels-last if that is quicker."""
-    module, inputs = _opened(job)
-    calls = [_on_arrays(module, inputs)]
-    if any(array.ndim == 4 for array in inputs):
-        try:
-            moved = copy.deepcopy(module).to(memory_format=torch.channels_last)
-            (call := _on_arrays(moved, inputs, channels_last=True))()
-            calls.append(call)
-        except RuntimeError:  # Such as a `view` of a tensor that is no longer contiguous.
-            pass
-    trials = alternate(
-        [partial(seconds_of, call) for call in calls], _TRIAL_ROUNDS * (len(calls) > 1)
-    )
-    best = min(range(len(calls)), key=lambda index: min(trials[index], default=0))
-    return Loaded(calls[best], f"{torch.__version__}{' (channels-last)' * best}")
+    if job.file(_CHANNELS_LAST).exists():
+        return Loaded(_channels_last(*_opened(job)), f"{torch.__version__} ({_CHANNELS_LAST})")
+    return Loaded(_on_arrays(*_opened(job)), torch.__version__)
 
 
 def compiled(job: Job) -> Loaded:
     module, inputs = _opened(job)
     # Freezing treats the weights as constants, as we and ONNX Runtime do.
-    call = _on_arrays(torch.compile(module, options={"freezing": True}), inputs)
+    # As an option of `compile` it would come too late, after the tracing.
+    inductor_config.freezing = True
+    call = _on_arrays(torch.compile(module), inputs)
     return Loaded(call, torch.__version__, seconds_of(call))
 
 
@@ -54,6 +60,10 @@ def export(job: Job) -> dict[str, float]:
 def _opened(job: Job) -> tuple[Any, list[Array]]:
     torch.set_num_threads(job.threads)
     return in_pytorch(job), job.arrays("inputs")
+
+
+def _channels_last(module: Any, inputs: Sequence[Array]) -> Callable[[], list[Array]]:
+    return _on_arrays(module.to(memory_format=torch.channels_last), inputs, channels_last=True)
 
 
 def _on_arrays(

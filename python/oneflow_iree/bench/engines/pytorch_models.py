@@ -10,8 +10,9 @@ import importlib
 import inspect
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -85,18 +86,23 @@ def _find_flowvision(folder: Path) -> None:
 
 def _flowvision_model(name: str) -> Any:
     factories = importlib.import_module("flowvision.models").ModelCreator._model_entrypoints
-    return factories[name](pretrained=False)
+    has_backbone = "pretrained_backbone" in inspect.signature(factories[name]).parameters
+    return factories[name](
+        pretrained=False, **{"pretrained_backbone": False} if has_backbone else {}
+    )
 
 
 def _users_program(path: Path, name: str) -> Any:
     sys.path.insert(0, str(path.absolute().parent))
     sys.argv = [str(path)]
     program = runpy.run_path(str(path), run_name=path.stem)[name]
-    while inspect.isclass(program) or (inspect.isfunction(program) and _is_factory(program)):
+    while _is_factory(program):
         program = program()
     return program
 
 
-def _is_factory(function: Any) -> bool:
-    parameters = inspect.signature(function).parameters.values()
+def _is_factory(program: Any) -> bool:
+    if not isinstance(program, FunctionType | partial):
+        return inspect.isclass(program)
+    parameters = inspect.signature(program).parameters.values()
     return all(x.default is not x.empty or x.kind is x.VAR_KEYWORD for x in parameters)

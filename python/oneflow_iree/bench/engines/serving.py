@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ class _Server:
 
     def answer(self, request: str) -> Any:
         if request == TURN and self._loaded:
-            return _turn(self._loaded.timer or partial(seconds_of, self._loaded.call))
+            timer = self._loaded.timer
+            return timer() if timer else _turn(partial(seconds_of, self._loaded.call))
         if request == PEAK and self._loaded:
             return None if self._loaded.timer else _peak_bytes()
         module, function = request.split(".")
@@ -40,6 +42,7 @@ class _Server:
         if not isinstance(result, Loaded):
             return result
         self._loaded = result
+        _forget_peak()
         self._job.save_arrays(request, result.call())
         return {"version": result.version, "compile_seconds": result.compile_seconds}
 
@@ -60,6 +63,12 @@ def _wait_for_quiet() -> None:
         time.sleep(_QUIET_SECONDS)
         if time.process_time() - before < _QUIET_SECONDS / 10:
             return
+
+
+def _forget_peak() -> None:
+    """Building a model, and giving it another engine's weights, is not the cost of running it."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
 
 
 def _peak_bytes() -> int | None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import select
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -19,6 +21,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.toolchain import process
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_SECONDS_BETWEEN_LOOKS = 1.0
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,13 @@ class Worker:
         log_start = os.fstat(self._log.fileno()).st_size
         with suppress(BrokenPipeError):
             self._requests.write(f"{request}\n".encode())
-        if not select.select([self._answers], [], [], self._seconds)[0]:
-            process.kill_tree(self._child)
-            raise Error(f"timed out after {self._seconds:g} s")
-        if not (line := self._answers.readline()):
+        deadline = time.monotonic() + self._seconds
+        # What the model has forked may hold the pipe open, so its end is no sure sign of a crash.
+        while not self._has_answered() and self._child.poll() is None:
+            if time.monotonic() > deadline:
+                _end(self._child)
+                raise Error(f"timed out after {self._seconds:g} s")
+        if not (self._has_answered() and (line := self._answers.readline())):
             ending = process.describe_exit(self._child.wait())
             log = os.pread(self._log.fileno(), 1 << 20, log_start).decode(errors="replace")
             raise Error(f"its process {ending}\n{log}".strip())
@@ -44,6 +50,9 @@ class Worker:
         if "error" in reply:
             raise Error(reply["error"])
         return reply["answer"]
+
+    def _has_answered(self) -> bool:
+        return bool(select.select([self._answers], [], [], _SECONDS_BETWEEN_LOOKS)[0])
 
 
 @contextmanager
@@ -68,6 +77,7 @@ def started(job: Job, seconds: float, *, with_pytorch: bool = False) -> Iterator
                 stdout=log,
                 stderr=log,
                 env=variables,
+                start_new_session=True,
                 pass_fds=(its_requests, its_answers),
             )
         finally:
@@ -78,5 +88,6 @@ def started(job: Job, seconds: float, *, with_pytorch: bool = False) -> Iterator
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
-    if child.poll() is None:
-        process.kill_tree(child)
+    with suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
