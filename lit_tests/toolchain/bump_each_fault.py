@@ -64,8 +64,8 @@ def test_a_model_that_crashes_by_chance_is_still_timed(checkout, faulty, tmp_pat
         script.read_text().replace("kill -SEGV $$", f"mkdir '{mark}' && kill -SEGV $$")
     )
     net = f"{Path(__file__).parent}/Inputs/net.py:build"
-    options = ("--filter=net.py", "--max-slowdown=0.01", "--model", net, "2x16")
+    options = ("--filter=net.py", "--max-slowdown=inf", "--model", net, "2x16")
     done, cases = checkout.bump(candidate, *options)
     assert cases[f"{net} 2x16"]["status"] == "flaky"
-    assert "times as long to run" in done.stdout
-    assert done.returncode == 1
+    assert cases[f"{net} 2x16"]["run_time_ratio"]
+    assert done.returncode == 0

@@ -77,6 +77,8 @@ def alias_oneflow_to_torch() -> None:
         "oneflow.nn.modules": (torch.nn.modules,),
         "oneflow.nn.modules.utils": (torch.nn.modules.utils,),
         "oneflow.linalg": (torch.linalg,),
+        "oneflow.framework": (),
+        "oneflow.framework.tensor": (torch,),
         "oneflow._C": (),
     }
     sys.modules.update({name: _Alias(name, modules) for name, modules in homes.items()})
