@@ -9,12 +9,32 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
+class VectorUnit:
+    """Registers that take a fused multiply-add. A lane holds a float32."""
+
+    lanes: int
+    registers: int
+
+
+_VECTOR_UNITS = {
+    ("avx512f",): VectorUnit(16, 32),
+    ("avx2", "fma"): VectorUnit(8, 16),
+    ("asimd",): VectorUnit(4, 32),
+}
+
+
+@dataclass(frozen=True)
 class Target:
     """`cpu` is LLVM's name for a processor, or "host", whose `features` the system lists."""
 
     triple: str
     cpu: str
     features: tuple[str, ...] = ()
+
+    @property
+    def vector_unit(self) -> VectorUnit | None:
+        found = (unit for needs, unit in _VECTOR_UNITS.items() if set(needs) <= set(self.features))
+        return next(found, None)
 
     def runs_code_for(self, other: Target) -> bool:
         return self.triple == other.triple and set(other.features) <= set(self.features)

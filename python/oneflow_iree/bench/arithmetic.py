@@ -12,6 +12,7 @@ from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.locations import from_location
 from oneflow_iree.errors import Source
 from oneflow_iree.lowering import lower
+from oneflow_iree.lowering.builder.kernels import PRODUCTS
 from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.toolchain import Toolchain
 
@@ -23,6 +24,8 @@ def flops_by_source(static: Program, toolchain: Toolchain) -> Counter[Source]:
     for op in nested_ops(module.operation):
         if sums_products(op):
             flops[from_location(op.location)] += 2 * _iterations(op)
+        elif PRODUCTS in op.attributes:
+            flops[from_location(op.location)] += 2 * op.attributes[PRODUCTS].value
     return flops
 
 

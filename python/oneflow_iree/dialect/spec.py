@@ -25,7 +25,7 @@ _BOOKKEEPING = frozenset(
 
 @dataclass(frozen=True)
 class Port:
-    """A named operand or result. In a signature, `name?` is optional and `name*` is a list."""
+    """An operand or result. `name?` is optional, `name*` a list, and `name*?` may be empty."""
 
     name: str
     is_optional: bool
@@ -33,7 +33,7 @@ class Port:
 
     @classmethod
     def parse(cls, text: str) -> Port:
-        return cls(text.rstrip("?*"), text.endswith("?"), text.endswith("*"))
+        return cls(text.rstrip("?*"), "?" in text, "*" in text)
 
     def admits(self, count: int) -> bool:
         return count == 1 or (self.is_optional and count == 0) or (self.is_list and count > 0)

@@ -15,6 +15,7 @@ from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.formulas import Condition
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.origins import isolate
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.sizes import size_of
@@ -59,8 +60,9 @@ def lower(
     """Unless `fused`, IREE computes each loop nest on its own."""
     with new_context(), ir.Location.unknown():
         lowered = Lowered(ir.Module.create(), {})
-        for program in programs:
-            block = _FunctionLowering(program, lowered).run()
+        with defining_kernels_in(lowered.module):
+            blocks = [_FunctionLowering(program, lowered).run() for program in programs]
+        for block in blocks:
             _erase_unused_results(block)
             if not fused:
                 _isolate_nests(block)
@@ -82,7 +84,8 @@ def size_conditions(program: Program) -> dict[Condition, Diagnostic]:
     """`Lowered.conditions`, which are the same for every toolchain."""
     with new_context(), ir.Location.unknown():
         lowered = Lowered(ir.Module.create(), {})
-        with suppress(Error):  # A pass may yet remove an op that is refused.
+        # A pass may yet remove an op that is refused.
+        with suppress(Error), defining_kernels_in(lowered.module):
             _FunctionLowering(program, lowered).run()
     return lowered.conditions
 

@@ -29,6 +29,8 @@ class Context:
 
 
 RULES: dict[str, Callable[[Sequence[Operand], Context], Results]] = {}
+SCALAR_RULES: dict[str, Callable[..., Scalar]] = {}
+"""The functions that `lowers_elementwise` was given, which kernels apply to vectors."""
 
 
 def lowers(*names: str) -> Callable[[TensorRule], TensorRule]:
@@ -57,6 +59,7 @@ def lowers_elementwise(*names: str) -> Callable[[ScalarRule], ScalarRule]:
             return elementwise(lambda *elements: rule(*elements, **keywords(context)), *tensors)
 
         _add(names, lower)
+        SCALAR_RULES.update(dict.fromkeys(names, rule))
         return rule
 
     return register

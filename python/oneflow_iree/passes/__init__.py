@@ -15,6 +15,7 @@ from oneflow_iree.passes.fold_batch_norm import fold_batch_norm
 from oneflow_iree.passes.fold_constants import fold_constants
 from oneflow_iree.passes.fold_pad import fold_pad
 from oneflow_iree.passes.fuse_gather_scatter import fuse_gather_scatter
+from oneflow_iree.passes.kernels import use_kernels
 from oneflow_iree.passes.simplify_casts import simplify_casts
 from oneflow_iree.passes.simplify_transposes import simplify_transposes
 
@@ -33,6 +34,7 @@ PASSES: dict[str, Pass] = {
     "fold-pad": fold_pad,
     **FUSIONS,
     "channels-last": use_channels_last,
+    "use-kernels": use_kernels,
     "conv-to-matmul": convolve_by_matmul,
 }
 
@@ -49,7 +51,7 @@ PORTABLE_PIPELINE = (
 """Good for any target. A bundle stores the program as it is after these."""
 
 CPU_PIPELINE = (
-    *("channels-last", "dce", "conv-to-matmul"),
+    *("channels-last", "dce", "use-kernels", "conv-to-matmul"),
     *("simplify-transposes", "cse", "fold-constants", "dce"),
 )
 

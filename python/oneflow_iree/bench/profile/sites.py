@@ -14,6 +14,7 @@ from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_prod
 from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.variant import Options
 from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.dialect.program import new_context
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.lowering import lower
@@ -57,6 +58,9 @@ def sites_of(
     tagged = Program(replace(listing, ops=ops))
     flops = flops_by_source(static_program(tagged, inputs), options.toolchain)
     found = _bodies_in_order(*_phases(tagged, options, fused))
+    # A kernel of our own is one whole op, in which IREE sees no product.
+    own = {i for i, op in enumerate(ops) if op.name in PRODUCT_KERNELS}
+    found = [(name, replace(x, products=x.products or x.ops & own)) for name, x in found]
     shares = Counter(index for _, body in found for index in body.products)
     sites = []
     for kernel, body in found:

@@ -18,6 +18,9 @@ BATCH_MAJOR, TIME_MAJOR = LAYOUTS = ("batch_major", "time_major")
 OPERANDS_OF_STEP = {"add": 1, "subtract": 1, "multiply": 1, "divide": 1, "fill": 2, "keep": 2}
 """What `masked_softmax` can do before its softmax. The last two take a mask and a value."""
 
+LONGEST_NARROW_SUM = 4096
+"""Rounding errors grow with the length of a sum, so a layer norm takes longer ones in float64."""
+
 
 def _steps(value: Any) -> tuple[str, ...] | None:
     is_list = isinstance(value, tuple | list)
@@ -40,33 +43,21 @@ _HEADS: dict[str, Any] = {
     "layout": one_of(*LAYOUTS),
     "check": _are_in_range,
 }
+SCORES: dict[str, Any] = {
+    **_HEADS,
+    "query_offset": 0,
+    "query_stride": POSITIVE_INT,
+    "query_scale": 1.0,
+    "key_offset": 0,
+    "key_stride": POSITIVE_INT,
+    "key_scale": 1.0,
+}
+CONTEXT: dict[str, Any] = {**_HEADS, "value_offset": 0, "value_stride": POSITIVE_INT}
+SOFTMAX_STEPS = AttributeKind("a list of steps (" + ", ".join(OPERANDS_OF_STEP) + ")", _steps)
 
-define(
-    "attention_scores",
-    "query key -> scores",
-    ours=True,
-    **_HEADS,
-    query_offset=0,
-    query_stride=POSITIVE_INT,
-    query_scale=1.0,
-    key_offset=0,
-    key_stride=POSITIVE_INT,
-    key_scale=1.0,
-)
-define(
-    "attention_context",
-    "weights value -> context",
-    ours=True,
-    **_HEADS,
-    value_offset=0,
-    value_stride=POSITIVE_INT,
-)
-define(
-    "masked_softmax",
-    "x operands* -> y",
-    ours=True,
-    steps=AttributeKind("a list of steps (" + ", ".join(OPERANDS_OF_STEP) + ")", _steps),
-)
+define("attention_scores", "query key -> scores", ours=True, **SCORES)
+define("attention_context", "weights value -> context", ours=True, **CONTEXT)
+define("masked_softmax", "x operands* -> y", ours=True, steps=SOFTMAX_STEPS)
 define(
     "layer_normalization",
     "x gamma? beta? -> y",

@@ -5,13 +5,14 @@ IREE neither tiles, vectorises nor fuses these, and nothing checks their accesse
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from contextvars import ContextVar
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.emit import create, emit, segments
+from oneflow_iree.lowering.builder.buffers import Buffer
+from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import (
     Size,
@@ -20,73 +21,26 @@ from oneflow_iree.lowering.builder.tensors import (
     mlir_type,
     product,
     split_sizes,
+    static,
     type_of,
 )
 from oneflow_iree.tensor_types import INT64, DType
 
+PRODUCTS = "oneflow.products"
+"""On a dispatch of static sizes: how many products it sums."""
 
-@dataclass(frozen=True, eq=False)
-class Buffer:
-    """A tensor's memory inside a kernel. An axis of size 1 broadcasts: its index is ignored."""
+_Layouts = Sequence[tuple[Sequence[Size], DType]]
 
-    mlir: ir.Value
-    shape: tuple[Size, ...]
-    dtype: DType
-
-    def element(self, *indices: Scalar) -> Scalar:
-        stored = emit("memref.load", self._address(indices), storage_type(self.dtype))
-        return Scalar(stored, self.dtype)
-
-    def load(self, lanes: int, *indices: Scalar) -> Scalar:
-        """A vector of neighbours along the last axis. It takes arithmetic with its like."""
-        if self.shape[-1] == 1:
-            return splat(self.element(*indices), lanes)
-        vector = _vector_type(lanes, self.dtype)
-        return Scalar(emit("vector.load", self._address(indices), vector), self.dtype)
-
-    def store(self, vector: Scalar, *indices: Scalar) -> None:
-        create("vector.store", [vector.mlir, *self._address(indices)])
-
-    def prefetch(self, *indices: Scalar) -> None:
-        """Start to bring an element into the second-level cache."""
-        level = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2)
-        no, yes = ir.BoolAttr.get(False), ir.BoolAttr.get(True)
-        address = self._address(indices)
-        create("memref.prefetch", address, isWrite=no, localityHint=level, isDataCache=yes)
-
-    def _address(self, indices: Sequence[Scalar]) -> list[ir.Value]:
-        position = as_index(0)
-        for index, size in zip(indices, self.shape, strict=True):
-            if size != 1:
-                position = position * size + index
-        return [self.mlir, position.mlir]
-
-
-def splat(element: Scalar, lanes: int) -> Scalar:
-    vector = _vector_type(lanes, element.dtype)
-    return Scalar(emit("vector.broadcast", [element.mlir], vector), element.dtype)
-
-
-def _vector_type(lanes: int, dtype: DType) -> ir.Type:
-    return ir.VectorType.get([lanes], storage_type(dtype))
+_defined: ContextVar[tuple[ir.Module, dict[Hashable, str]]] = ContextVar("kernels")
 
 
 @contextmanager
-def counting(start: Size, stop: Size, step: Size = 1) -> Iterator[Scalar]:
-    """What the `with` block emits runs for each index of the range."""
-    loop = create("scf.for", [as_index(bound).mlir for bound in (start, stop, step)], regions=1)
-    body = loop.regions[0].blocks.append(ir.IndexType.get())
-    with ir.InsertionPoint(body):
-        yield Scalar(body.arguments[0], INT64)
-        create("scf.yield")
-
-
-@contextmanager
-def only_if(condition: Scalar) -> Iterator[None]:
-    branch = create("scf.if", [condition.mlir], regions=2)
-    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+def defining_kernels_in(module: ir.Module) -> Iterator[None]:
+    token = _defined.set((module, {}))
+    try:
         yield
-        create("scf.yield")
+    finally:
+        _defined.reset(token)
 
 
 def run_kernel(
@@ -94,41 +48,42 @@ def run_kernel(
     inputs: Sequence[Tensor],
     shape: Sequence[Size],
     dtype: DType,
-    workgroups: int,
+    workgroups: Size,
     body: Callable[..., None],
+    products: Size = 0,
 ) -> Tensor:
     """The tensor that `body(workgroup, result, *inputs)` writes, given a `Buffer` for each.
 
     Workgroups run at once, and between them must write each element of the result. `body` may use
-    no value from outside, so it takes dynamic sizes from its buffers.
+    no value from outside, so it takes dynamic sizes from its buffers. Bodies that are equal, as
+    frozen dataclasses may be, share one kernel for the same types.
     """
-    module = ir.InsertionPoint.current.block.owner.operation
-    while module.name != "builtin.module":
-        module = module.parent
-    symbol = f"{name}_{len(module.regions[0].blocks[0].operations)}"
+    module, symbols = _defined.get()
     layouts = [*((x.shape, x.dtype) for x in inputs), (tuple(shape), dtype)]
-    with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
-        _define_executable(symbol, layouts, workgroups, body)
+    key = (body, *(type_of(*layout) for layout in layouts))
+    if key not in symbols:
+        symbols[key] = f"{name}_{len(symbols)}"
+        with ir.InsertionPoint.at_block_begin(module.body):
+            _define_executable(symbols[key], layouts, body)
     input_sizes = [size for x in inputs for size in split_sizes(x.shape)[1]]
     result_sizes = split_sizes(shape)[1]
+    workload = [as_index(workgroups).mlir]
     # The result's binding follows the arguments.
     arguments = [*(x.mlir for x in inputs), *input_sizes, *result_sizes]
+    is_counted = isinstance(products, int) and products > 0
+    counted = {PRODUCTS: integer_attribute(static(products))} if is_counted else {}
     value = emit(
         "flow.dispatch",
-        [*arguments, *input_sizes, *result_sizes],
+        [*workload, *arguments, *input_sizes, *result_sizes],
         mlir_type(type_of(shape, dtype)),
-        entry_points=ir.ArrayAttr.get([ir.SymbolRefAttr.get([symbol, symbol])]),
-        operandSegmentSizes=segments([], arguments, input_sizes, result_sizes),
+        entry_points=ir.ArrayAttr.get([ir.SymbolRefAttr.get([symbols[key]] * 2)]),
+        operandSegmentSizes=segments(workload, arguments, input_sizes, result_sizes),
+        **counted,
     )
     return Tensor(value, tuple(shape), dtype)
 
 
-def _define_executable(
-    symbol: str,
-    layouts: Sequence[tuple[Sequence[Size], DType]],
-    workgroups: int,
-    body: Callable[..., None],
-) -> None:
+def _define_executable(symbol: str, layouts: _Layouts, body: Callable[..., None]) -> None:
     name, private = ir.StringAttr.get(symbol), ir.StringAttr.get("private")
     executable = create("stream.executable", regions=1, sym_name=name, sym_visibility=private)
     with ir.InsertionPoint(executable.regions[0].blocks.append()):
@@ -136,16 +91,15 @@ def _define_executable(
         export = create(
             "stream.executable.export", regions=1, sym_name=name, function_ref=reference
         )
-        with ir.InsertionPoint(export.regions[0].blocks.append()):
-            create("stream.return", [as_index(count).mlir for count in (workgroups, 1, 1)])
+        count = export.regions[0].blocks.append(ir.IndexType.get())
+        with ir.InsertionPoint(count):
+            create("stream.return", [count.arguments[0], *[as_index(1).mlir] * 2])
         with ir.InsertionPoint(create("builtin.module", regions=1).regions[0].blocks.append()):
             _define_function(name, layouts, body)
         create("stream.executable.end")
 
 
-def _define_function(
-    name: ir.Attribute, layouts: Sequence[tuple[Sequence[Size], DType]], body: Callable[..., None]
-) -> None:
+def _define_function(name: ir.Attribute, layouts: _Layouts, body: Callable[..., None]) -> None:
     binding, index = ir.Type.parse("!stream.binding"), ir.IndexType.get()
     dynamic_count = sum(isinstance(size, Scalar) for shape, _ in layouts for size in shape)
     input_count = len(layouts) - 1

@@ -14,14 +14,15 @@ from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
+from oneflow_iree.lowering.builder.buffers import CACHE_LINE, Buffer
+from oneflow_iree.lowering.builder.control_flow import counting, only_if
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.kernels import Buffer, counting, only_if, run_kernel, splat
+from oneflow_iree.lowering.builder.kernels import run_kernel
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, size_as
 from oneflow_iree.tensor_types import INT64
 
 _LANES = (16, 4, 1)
-_CACHE_LINE = 64
 _ROWS_AHEAD = 4
 _BLOCK = 16
 """Rows go to the workgroups in turn, 16 at a time: whole cache lines, and hubs are spread out."""
@@ -120,7 +121,9 @@ class _Share:
             for lanes, at in _each_vector(self._row_shape):
                 place = (*self.batch, row, *at)
                 result.store(
-                    splat(start, lanes) if isinstance(start, Scalar) else start.load(lanes, *place),
+                    start.repeated(lanes)
+                    if isinstance(start, Scalar)
+                    else start.load(lanes, *place),
                     *place,
                 )
 
@@ -137,7 +140,7 @@ class _Share:
     def prefetch_after(self, edge: Scalar) -> None:
         """Rows lie anywhere in memory, so the processor cannot guess the next ones."""
         last = as_index(self.target.ids.shape[-1] - 1)
-        step = _CACHE_LINE // self.target.rows.dtype.itemsize
+        step = CACHE_LINE // self.target.rows.dtype.itemsize
         later = minimum(edge + self.workgroups * _ROWS_AHEAD, last)
         with (
             self._if_ours(later) as (source, target),

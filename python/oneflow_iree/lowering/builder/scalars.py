@@ -52,6 +52,7 @@ class Scalar:
 
     Both sides of an operator have one dtype, and a Python number takes the other side's.
     `/`, `//` and `%` on integers truncate toward zero. `==` is identity: use `equals`.
+    In a kernel it may be a vector of elements, and then the other side is repeated to match.
     """
 
     mlir: ir.Value
@@ -74,6 +75,22 @@ class Scalar:
     @property
     def is_index(self) -> bool:
         return isinstance(self.mlir.type, ir.IndexType)
+
+    @property
+    def lanes(self) -> int | None:
+        """None unless this is a vector."""
+        mlir_type = self.mlir.type
+        return mlir_type.shape[0] if isinstance(mlir_type, ir.VectorType) else None
+
+    def repeated(self, lanes: int | None) -> Scalar:
+        if lanes is None or self.lanes:
+            return self
+        vector = ir.VectorType.get([lanes], self.mlir.type)
+        return Scalar(emit("vector.broadcast", [self.mlir], vector), self.dtype)
+
+    def _type_as(self, dtype: DType) -> ir.Type:
+        element, lanes = _scalar_type(dtype), self.lanes
+        return ir.VectorType.get([lanes], element) if lanes else element
 
     def as_index(self) -> Scalar:
         if self.is_index:
@@ -100,15 +117,17 @@ class Scalar:
             name = "fptosi"
         elif dtype.kind == "f":
             name = f"{sign}itofp"
-        elif _scalar_type(dtype) == self.mlir.type:
+        elif self._type_as(dtype) == self.mlir.type:
             return Scalar(self.mlir, dtype)
         else:
             name = f"ext{sign}i" if widens else "trunci"
-        return Scalar(emit(f"arith.{name}", [self.mlir], _scalar_type(dtype)), dtype)
+        return Scalar(emit(f"arith.{name}", [self.mlir], self._type_as(dtype)), dtype)
 
     def like(self, number: float) -> Scalar:
         """A constant of the same type."""
-        return index_constant(int(number)) if self.is_index else constant(number, self.dtype)
+        if self.is_index:
+            return index_constant(int(number))
+        return constant(number, self.dtype).repeated(self.lanes)
 
     def equals(self, other: Operand) -> Scalar:
         return _compare("eq", self, other)
@@ -234,7 +253,9 @@ def _pair(left: Operand, right: Operand) -> tuple[Scalar, Scalar]:
         return left, left.like(right)
     if left.dtype != right.dtype:
         raise Error(f"needs operands of one dtype, not {left.dtype} and {right.dtype}")
-    return (left, right) if left.is_index == right.is_index else (left.to(INT64), right.to(INT64))
+    if left.is_index != right.is_index:
+        return left.to(INT64), right.to(INT64)
+    return left.repeated(right.lanes), right.repeated(left.lanes)
 
 
 def _binary(left: Operand, right: Operand, **op_by_dtype_kind: str) -> Scalar:
@@ -253,4 +274,4 @@ def _compare(relation: str, left: Operand, right: Operand) -> Scalar:
     )
     predicate = integer_attribute(predicates[relation])
     operands = [left.mlir, right.mlir]
-    return Scalar(emit(f"arith.{name}", operands, _scalar_type(BOOL), predicate=predicate), BOOL)
+    return Scalar(emit(f"arith.{name}", operands, left._type_as(BOOL), predicate=predicate), BOOL)

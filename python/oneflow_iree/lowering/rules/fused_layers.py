@@ -4,12 +4,14 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from oneflow_iree.dialect.ops.attention import OPERANDS_OF_STEP
+from oneflow_iree.dialect.ops.attention import LONGEST_NARROW_SUM, OPERANDS_OF_STEP
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
+    Size,
     Tensor,
     accumulate,
     along,
@@ -29,7 +31,7 @@ from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.lowering.rules import activations
-from oneflow_iree.tensor_types import FLOAT64
+from oneflow_iree.tensor_types import FLOAT64, DType
 
 _STEPS: dict[str, Callable[..., Scalar]] = {
     "add": operator.add,
@@ -45,32 +47,43 @@ _GELUS = {
     "sigmoid": activations.quick_gelu,
 }
 
-# Rounding errors grow with the length of a sum, so a longer one is taken in float64.
-_LONGEST_NARROW_SUM = 4096
+
+def require_floats(*tensors: Tensor) -> None:
+    _require_one_float(*(x.dtype for x in tensors))
 
 
-def require_floats(first: Tensor, *others: Tensor) -> None:
-    if first.dtype.kind != "f" or any(x.dtype != first.dtype for x in others):
-        dtypes = " and ".join(dict.fromkeys(str(x.dtype) for x in (first, *others)))
+def _require_one_float(first: DType, *others: DType) -> None:
+    if first.kind != "f" or any(x != first for x in others):
+        dtypes = " and ".join(dict.fromkeys(map(str, (first, *others))))
         raise Error(f"needs floats of one dtype, not {dtypes}")
 
 
-@lowers("masked_softmax")
-def masked_softmax(x: Tensor, operands: list[Tensor], *, steps: Sequence[str]) -> Tensor:
-    ends = list(itertools.accumulate(OPERANDS_OF_STEP[step] for step in steps))
-    if (needed := max(ends, default=0)) != len(operands):
-        raise Error(f"needs {needed} operands for its steps, not {len(operands)}")
-    require_floats(x, *(operands[end - 1] for end in ends))  # A mask may have any dtype.
-    for operand in operands:
-        if type_of(broadcast_shape(x.shape, operand.shape), x.dtype).shape != x.type.shape:
-            raise Error(f"cannot broadcast {operand.type} to {x.type}")
+@dataclass(frozen=True)
+class SoftmaxSteps:
+    names: tuple[str, ...]
 
-    def apply_steps(score: Scalar, *elements: Scalar) -> Scalar:
+    def check(self, operands: Sequence[Tensor], shape: Sequence[Size], dtype: DType) -> None:
+        """The scores have this shape and dtype."""
+        ends = list(itertools.accumulate(OPERANDS_OF_STEP[step] for step in self.names))
+        if (needed := max(ends, default=0)) != len(operands):
+            raise Error(f"needs {needed} operands for its steps, not {len(operands)}")
+        _require_one_float(dtype, *(operands[end - 1].dtype for end in ends))  # not of a mask
+        scores = type_of(shape, dtype)
+        for operand in operands:
+            if type_of(broadcast_shape(shape, operand.shape), dtype).shape != scores.shape:
+                raise Error(f"cannot broadcast {operand.type} to {scores}")
+
+    def __call__(self, score: Scalar, *elements: Scalar) -> Scalar:
         remaining = iter(elements)
-        for step in steps:
+        for step in self.names:
             score = _STEPS[step](score, *itertools.islice(remaining, OPERANDS_OF_STEP[step]))
         return score
 
+
+@lowers("masked_softmax")
+def masked_softmax(x: Tensor, operands: list[Tensor], *, steps: tuple[str, ...]) -> Tensor:
+    apply_steps = SoftmaxSteps(steps)
+    apply_steps.check(operands, x.shape, x.dtype)
     return activations.softmax(elementwise(apply_steps, x, *operands, dtype=x.dtype))
 
 
@@ -84,7 +97,7 @@ def layer_normalization(
     source = loops(*x.shape)
     axis = axis_index(axis, x.rank)
     rows, count = source[:axis], product(x.shape[axis:])
-    is_short = isinstance(count, int) and count <= _LONGEST_NARROW_SUM
+    is_short = isinstance(count, int) and count <= LONGEST_NARROW_SUM
     dtype = working_dtype(x.dtype)
     wide = dtype if is_short else FLOAT64
 

@@ -1,0 +1,99 @@
+"""Our own ops that lower to vector kernels for a CPU. `--use-kernels` makes them, in float32.
+
+They depend on the target, so no bundle stores them. Channels are the last axis throughout.
+"""
+
+from typing import Any
+
+from oneflow_iree.dialect.attributes import FLOAT, FLOATS, POSITIVE_INT, AttributeKind
+from oneflow_iree.dialect.ops.attention import CONTEXT, SCORES, SOFTMAX_STEPS
+from oneflow_iree.dialect.ops.convolutions import WINDOW
+from oneflow_iree.dialect.spec import define
+
+PRODUCT_KERNELS = ("packed_matmul", "packed_conv", "depthwise_conv", "attention")
+
+BINARY_STEPS = ("add", "multiply")
+"""Each takes the next of the operands, which has the result's type or one value a channel."""
+
+ACTIVATION_STEPS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("relu", "sigmoid", "silu", "tanh", "hardsigmoid", "hardswish", "mish"), ()),
+    **dict.fromkeys(("gelu", "fast_gelu", "quick_gelu"), ()),
+    "leaky_relu": ("alpha",),
+    "hardtanh": ("min_val", "max_val"),
+}
+"""Each is the op of its name, and takes these attributes from `step_values`."""
+
+KEYS_AT_A_TIME = 48
+_FLOATS_ON_STACK = 7680
+
+
+def widest_attention(head_size: int) -> int:
+    """How many queries fit on the stack, with their context, their scores and a row of a mask."""
+    return _FLOATS_ON_STACK // (2 * head_size + KEYS_AT_A_TIME + 1)
+
+
+def _steps(value: Any) -> tuple[str, ...] | None:
+    known = (*BINARY_STEPS, *ACTIVATION_STEPS)
+    is_valid = isinstance(value, tuple | list) and all(x in known for x in value)
+    return tuple(value) if is_valid else None
+
+
+def vector_starts(channels: int, lanes: int, count: int) -> list[int]:
+    """Where each vector begins. Those that would pass the end overlap the ones before them."""
+    return [min(index * lanes, channels - lanes) for index in range(count)]
+
+
+# What is done to each element of a result before it is stored.
+_EPILOGUE: dict[str, Any] = {
+    "steps": AttributeKind("a list of steps, such as add and relu", _steps, ()),
+    "step_values": FLOATS.defaulting_to(()),
+}
+# One tile of sums, `rows` by some vectors of `lanes`, stays in registers.
+_TILE: dict[str, Any] = {"rows": POSITIVE_INT, "lanes": POSITIVE_INT}
+
+# The weight is [panel, term of the sum, column]. A panel has the filters of one tile, as
+# `vector_starts` places them in their group. In int8, each column holds two terms side by side.
+define(
+    "packed_matmul",
+    "in weight operands*? -> out",
+    ours=True,
+    filters=POSITIVE_INT,
+    **_TILE,
+    **_EPILOGUE,
+)
+define(
+    "packed_conv",
+    "in weight operands*? -> out",
+    ours=True,
+    filters=POSITIVE_INT,
+    groups=POSITIVE_INT.defaulting_to(1),
+    **WINDOW,
+    **_TILE,
+    **_EPILOGUE,
+)
+
+# These three take images. The weight is [height, width, channel].
+define(
+    "depthwise_conv",
+    "in weight operands*? -> out",
+    ours=True,
+    **WINDOW,
+    lanes=POSITIVE_INT,
+    **_EPILOGUE,
+)
+define("window_maximum", "in -> out", ours=True, **WINDOW, ceil_mode=False, lanes=POSITIVE_INT)
+define("channel_mean", "in -> out", ours=True, lanes=POSITIVE_INT)
+
+# `layer_normalization` over the last axis.
+define("row_normalization", "x gamma beta -> y", ours=True, epsilon=FLOAT, lanes=POSITIVE_INT)
+
+# `attention_scores`, `masked_softmax` and `attention_context` in one, with no tensor of scores.
+define(
+    "attention",
+    "query key value operands*? -> context",
+    ours=True,
+    **SCORES | CONTEXT,
+    steps=SOFTMAX_STEPS,
+    vectors=POSITIVE_INT,
+    **_TILE,
+)

@@ -1,0 +1,1 @@
+"""Vector kernels for a CPU. Each trusts its shapes, which `rules/kernels.py` checks."""

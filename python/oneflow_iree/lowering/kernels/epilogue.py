@@ -1,0 +1,31 @@
+"""The elementwise steps that a kernel applies to its result before it stores it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS
+from oneflow_iree.lowering.builder import Scalar, Size
+from oneflow_iree.lowering.builder.buffers import Buffer
+from oneflow_iree.lowering.registry import SCALAR_RULES
+from oneflow_iree.tensor_types import FLOAT32
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    steps: tuple[str, ...] = ()
+    values: tuple[float, ...] = ()
+
+    def store(
+        self, x: Scalar, result: Buffer, operands: Sequence[Buffer], row: Size, column: Size
+    ) -> None:
+        """The buffers are matrices, and an operand of one row broadcasts."""
+        x, remaining, values = x.to(FLOAT32), iter(operands), iter(self.values)
+        for step in self.steps:
+            if step in ACTIVATION_STEPS:
+                x = SCALAR_RULES[step](x, **{name: next(values) for name in ACTIVATION_STEPS[step]})
+            else:
+                other = next(remaining).load(x.lanes or 1, row, column)
+                x = x + other if step == "add" else x * other
+        result.store(x, row, column)

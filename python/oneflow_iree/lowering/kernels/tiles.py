@@ -1,0 +1,62 @@
+"""What the kernels share: sums of products that stay in registers, and sizes cut into parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from oneflow_iree.lowering.builder import Scalar, Size, constant, minimum
+from oneflow_iree.lowering.builder.control_flow import carrying
+from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.tensor_types import FLOAT32, DType
+
+T = TypeVar("T")
+
+MultiplyAdd = Callable[[Scalar, Scalar, Scalar], Scalar]
+
+
+def parts(size: Size, part: int) -> Size:
+    return (size + (part - 1)) // part
+
+
+def clamped(first: Scalar, count: int, size: Size) -> list[Scalar]:
+    """`count` indices from `first`, a multiple of it. Those past the end repeat the last one."""
+    always_inside = (size - 1) % count + 1 if isinstance(size, int) else 1
+    indices = [first + i for i in range(count)]
+    return [
+        x if i < always_inside else minimum(x, as_index(size) - 1) for i, x in enumerate(indices)
+    ]
+
+
+def filled(value: float, lanes: int, count: int, dtype: DType = FLOAT32) -> list[Scalar]:
+    return [constant(value, dtype).repeated(lanes)] * count
+
+
+def in_rows(tile: Sequence[T], rows: int) -> list[Sequence[T]]:
+    width = len(tile) // rows
+    return [tile[start : start + width] for start in range(0, len(tile), width)]
+
+
+def multiply_add(left: Scalar, right: Scalar, total: Scalar) -> Scalar:
+    operands = [left.repeated(right.lanes).mlir, right.mlir, total.mlir]
+    return Scalar(emit("vector.fma", operands, total.mlir.type), total.dtype)
+
+
+def add_products(
+    tile: Sequence[Scalar],
+    terms: Size,
+    left: Callable[[int, Scalar], Scalar],
+    right: Callable[[Scalar], list[Scalar]],
+    combine: MultiplyAdd = multiply_add,
+) -> list[Scalar]:
+    """For each term, add `left(row, term)` times the vectors `right(term)` to each row."""
+
+    def add_term(term: Scalar, sums: list[Scalar]) -> list[Scalar]:
+        vectors, added = right(term), list[Scalar]()
+        for row, totals in enumerate(in_rows(sums, len(sums) // len(vectors))):
+            factor = left(row, term)
+            added += [combine(factor, *pair) for pair in zip(vectors, totals, strict=True)]
+        return added
+
+    return carrying(tile, (0, terms, 1), add_term)

@@ -1,0 +1,158 @@
+"""The ops that `--use-kernels` makes. The kernels trust their shapes, so these check them."""
+
+import math
+from collections.abc import Sequence
+
+from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
+from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder import Size, Tensor, product, static
+from oneflow_iree.lowering.builder.kernels import run_kernel
+from oneflow_iree.lowering.builder.tensors import differ, type_of
+from oneflow_iree.lowering.builder.windows import Layout, Slide, padded_for, slides
+from oneflow_iree.lowering.kernels.dense import Dense, Share
+from oneflow_iree.lowering.kernels.epilogue import Epilogue
+from oneflow_iree.lowering.kernels.statistics import ChannelMean, RowNormalization
+from oneflow_iree.lowering.kernels.windows import Windows
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.tensor_types import FLOAT32
+
+_LAYOUT = Layout("channels_last")
+_WINDOW = ("kernel_size", "strides", "dilation_rate", "padding_before")
+
+
+@lowers("packed_matmul")
+def packed_matmul(
+    x: Tensor, weight: Tensor, operands: list[Tensor], *, filters: int, context: Context
+) -> Tensor:
+    if x.rank == 0:
+        raise Error("needs an input of rank 1 or more")
+    return _dense("matmul", x, weight, operands, [*x.shape[:-1], filters], [], 1, context)
+
+
+@lowers("packed_conv")
+def packed_conv(
+    x: Tensor,
+    weight: Tensor,
+    operands: list[Tensor],
+    *,
+    filters: int,
+    groups: int,
+    context: Context,
+) -> Tensor:
+    window = _window(x, context)
+    shape = [x.shape[0], *(slide.step.size for slide in window), filters]
+    padded = padded_for(x, _LAYOUT, window, 0) if any(s.padding for s in window) else x
+    return _dense("conv", padded, weight, operands, shape, window, groups, context)
+
+
+def _dense(
+    name: str,
+    x: Tensor,
+    weight: Tensor,
+    operands: list[Tensor],
+    shape: list[Size],
+    window: Sequence[Slide],
+    groups: int,
+    context: Context,
+) -> Tensor:
+    require_float32(x, weight)
+    rows, lanes = context.attributes["rows"], context.attributes["lanes"]
+    channels, filters = static(x.shape[-1]), static(shape[-1])
+    taps = tuple(static(slide.tap.size) for slide in window)
+    terms, width = math.prod(taps) * channels // groups, weight.type.shape[-1] if weight.rank else 0
+    is_whole = not (channels % groups or filters % groups or width % lanes)
+    if not (is_whole and terms and width > 0 and lanes <= filters // groups) or weight.shape != (
+        groups * math.ceil(filters // groups / width),
+        terms,
+        width,
+    ):
+        raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
+    pixels = product(shape[:-1])
+    share = Share.of(pixels, rows, weight.type.shape, weight.dtype.itemsize)
+    strides, dilations = tuple(s.stride for s in window), tuple(s.dilation for s in window)
+    epilogue = _epilogue(operands, shape, context)
+    kernel = Dense(rows, lanes, share, epilogue, groups, taps, strides, dilations)
+    workgroups = share.workgroups(pixels, static(weight.shape[0]))
+    products = pixels * terms * filters
+    return run_kernel(name, [x, weight, *operands], shape, FLOAT32, workgroups, kernel, products)
+
+
+@lowers("depthwise_conv")
+def depthwise_conv(
+    x: Tensor, weight: Tensor, operands: list[Tensor], *, context: Context
+) -> Tensor:
+    require_float32(weight)
+    if weight.shape != (*context.attributes["kernel_size"], *x.shape[-1:]):
+        raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
+    return _windows("depthwise_conv", x, [weight, *operands], context)
+
+
+@lowers("window_maximum")
+def window_maximum(x: Tensor, *, context: Context) -> Tensor:
+    return _windows("window_maximum", x, [], context)
+
+
+def _windows(name: str, x: Tensor, others: list[Tensor], context: Context) -> Tensor:
+    attributes = context.attributes
+    _require_image(x, attributes["lanes"])
+    shape = (x.shape[0], *(slide.step.size for slide in _window(x, context)), x.shape[3])
+    epilogue = _epilogue(others[1:], shape, context) if others else Epilogue()
+    taps, strides, dilations, padding = (attributes[name] for name in _WINDOW)
+    kernel = Windows(attributes["lanes"], taps, strides, dilations, padding, epilogue)
+    products = product([*shape, *kernel.kernel]) if others else 0
+    return run_kernel(
+        name, [x, *others], shape, FLOAT32, kernel.workgroups(shape), kernel, products
+    )
+
+
+@lowers("channel_mean")
+def channel_mean(x: Tensor, *, lanes: int) -> Tensor:
+    _require_image(x, lanes)
+    shape, kernel = (x.shape[0], 1, 1, x.shape[3]), ChannelMean(lanes)
+    return run_kernel("channel_mean", [x], shape, FLOAT32, kernel.workgroups(shape), kernel)
+
+
+@lowers("row_normalization")
+def row_normalization(
+    x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float, lanes: int
+) -> Tensor:
+    require_float32(x, gamma, beta)
+    if not x.rank or not gamma.shape == beta.shape == x.shape[-1:] or static(x.shape[-1]) % lanes:
+        raise Error(f"needs whole vectors in a row of {x.type}, and a scale and shift of its size")
+    kernel = RowNormalization(lanes, epsilon)
+    workgroups = kernel.workgroups(x.shape)
+    return run_kernel("normalization", [x, gamma, beta], x.shape, FLOAT32, workgroups, kernel)
+
+
+def require_float32(*tensors: Tensor) -> None:
+    for x in tensors:
+        if x.dtype != FLOAT32 or x.type.is_empty:
+            raise Error(f"needs float32 elements, but has {x.type}")
+
+
+def _require_image(x: Tensor, lanes: int) -> None:
+    require_float32(x)
+    if x.rank != 4 or static(x.shape[3]) < lanes:
+        raise Error(f"needs images of {lanes} channels or more, not {x.type}")
+
+
+def _window(x: Tensor, context: Context) -> list[Slide]:
+    attributes = context.attributes
+    if any(amount < 0 for amount in attributes["padding_before"]):
+        raise Error("does not take negative padding")
+    kernel, strides, dilations, padding = (attributes[name] for name in _WINDOW)
+    sizes = _LAYOUT.split(x.shape)[2]
+    return slides(sizes, kernel, strides, dilations, padding, attributes.get("ceil_mode", False))
+
+
+def _epilogue(operands: Sequence[Tensor], shape: Sequence[Size], context: Context) -> Epilogue:
+    steps, values = context.attributes["steps"], context.attributes["step_values"]
+    operand_count = sum(step in BINARY_STEPS for step in steps)
+    value_count = sum(len(ACTIVATION_STEPS.get(step, ())) for step in steps)
+    if (len(operands), len(values)) != (operand_count, value_count):
+        raise Error(f"needs {operand_count} operands and {value_count} values for its steps")
+    require_float32(*operands)
+    for x in operands:
+        if x.rank not in (1, len(shape)) or any(map(differ, x.shape, shape[-x.rank :])):
+            raise Error(f"cannot combine {x.type} with its result, {type_of(shape, FLOAT32)}")
+    return Epilogue(steps, values)
