@@ -1,4 +1,4 @@
-// An int8 convolution must reach IREE's tiled matmul kernel, with its operands still in int8.
+// An int8 convolution that our own kernel does not take must reach IREE's tiled matmul kernel, with its operands still in int8.
 // RUN: oneflow-opt --optimize --lower-to-linalg %s -o %t.mlir
 // RUN: %compile_for_avx2 %t.mlir --compile-to=executable-configurations | FileCheck %s
 

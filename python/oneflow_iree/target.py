@@ -14,11 +14,13 @@ class VectorUnit:
 
     lanes: int
     registers: int
+    sums_pairs: bool = False
+    """Whether it has x86's `pmaddwd`, which the int8 kernel needs."""
 
 
 _VECTOR_UNITS = {
-    ("avx512f",): VectorUnit(16, 32),
-    ("avx2", "fma"): VectorUnit(8, 16),
+    ("avx512f", "avx512bw"): VectorUnit(16, 32, sums_pairs=True),
+    ("avx2", "fma"): VectorUnit(8, 16, sums_pairs=True),
     ("asimd",): VectorUnit(4, 32),
 }
 

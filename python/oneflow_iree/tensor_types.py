@@ -23,6 +23,8 @@ DYNAMIC = -1
 BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
 UINT8: DType = np.dtype(np.uint8)
+INT16: DType = np.dtype(np.int16)
+"""Only inside the lowering: OneFlow has no such tensors."""
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT16: DType = np.dtype(np.float16)

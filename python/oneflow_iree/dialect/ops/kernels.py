@@ -1,4 +1,4 @@
-"""Our own ops that lower to vector kernels for a CPU. `--use-kernels` makes them, in float32.
+"""Our own ops that lower to vector kernels for a CPU. `--use-kernels` makes them.
 
 They depend on the target, so no bundle stores them. Channels are the last axis throughout.
 """
@@ -52,7 +52,8 @@ _EPILOGUE: dict[str, Any] = {
 _TILE: dict[str, Any] = {"rows": POSITIVE_INT, "lanes": POSITIVE_INT}
 
 # The weight is [panel, term of the sum, column]. A panel has the filters of one tile, as
-# `vector_starts` places them in their group. In int8, each column holds two terms side by side.
+# `vector_starts` places them in their group. With int8 operands it is [panel, pair of terms,
+# column, 2], and the sums become float32 before the steps; that is for x86 alone.
 define(
     "packed_matmul",
     "in weight operands*? -> out",
@@ -67,6 +68,7 @@ define(
     ours=True,
     filters=POSITIVE_INT,
     groups=POSITIVE_INT.defaulting_to(1),
+    padding_value=0,
     **WINDOW,
     **_TILE,
     **_EPILOGUE,

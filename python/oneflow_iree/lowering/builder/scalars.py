@@ -14,6 +14,7 @@ from oneflow_iree.tensor_types import (
     BOOL,
     FLOAT16,
     FLOAT32,
+    INT16,
     INT32,
     INT64,
     UINT8,
@@ -29,7 +30,7 @@ _UNSIGNED_PREDICATES = {"eq": 0, "ne": 1, "lt": 6, "le": 7, "gt": 8, "ge": 9}
 
 
 def storage_type(dtype: DType) -> ir.Type:
-    return ir.Type.parse(element_type(dtype).storage)
+    return ir.Type.parse("i16" if dtype == INT16 else element_type(dtype).storage)
 
 
 def working_dtype(dtype: DType) -> DType:

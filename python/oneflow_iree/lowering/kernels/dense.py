@@ -2,6 +2,7 @@
 
 A row of the result is a pixel. A tile reads the windows of its pixels where they lie in the padded
 input, so there is no im2col, and streams one panel of the weights. A matmul has no spatial axes.
+With int8 weights, the input is int16 and each step of a sum takes two terms.
 """
 
 from __future__ import annotations
@@ -15,7 +16,16 @@ from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.control_flow import carrying, counting
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
-from oneflow_iree.lowering.kernels.tiles import add_products, clamped, filled, in_rows, parts
+from oneflow_iree.lowering.kernels.tiles import (
+    add_pairs,
+    add_products,
+    clamped,
+    filled,
+    in_rows,
+    multiply_add,
+    parts,
+)
+from oneflow_iree.tensor_types import FLOAT32, INT32
 
 _CACHED_WEIGHTS = 128 * 1024
 """The bytes of weights that a workgroup goes through for each tile of rows, if a panel is less."""
@@ -99,12 +109,12 @@ class Dense:
     def _sums(
         self, x: Buffer, corners: Sequence[Scalar], weight: Buffer, panel: Scalar
     ) -> list[Scalar]:
-        _, terms, width = map(static, weight.shape)
-        taps, flat = list(self.kernel), x.flat
+        _, steps, width, *pair = map(static, weight.shape)
+        taps, inputs, weights = list(self.kernel), x.flat, weight.flat
         # The taps of a row of the window are neighbours in memory, if nothing lies between them.
         if taps and self.groups == 1 and self.dilations[-1] == 1:
             taps[-1] = 1
-        run = terms // math.prod(taps)
+        run, terms = steps // math.prod(taps), math.prod(pair)
 
         def add_run(tap: Scalar, tile: list[Scalar]) -> list[Scalar]:
             offset, rest = as_index(0), tap
@@ -113,13 +123,17 @@ class Dense:
                 rest //= taps[axis]
             starts = [corner + offset for corner in corners]
 
-            def right(term: Scalar) -> list[Scalar]:
-                first = weight.position(panel, tap * run + term, 0)
-                return [
-                    weight.flat.load(self.lanes, first + i) for i in range(0, width, self.lanes)
-                ]
+            def left(row: int, step: Scalar) -> Scalar:
+                at = starts[row] + step * terms
+                return inputs.load(terms, at) if pair else inputs.element(at)
 
-            return add_products(tile, run, lambda row, at: flat.element(starts[row] + at), right)
+            def right(step: Scalar) -> list[Scalar]:
+                first = (panel * steps + tap * run + step) * (width * terms)
+                places = range(0, width * terms, self.lanes * terms)
+                return [weights.load(self.lanes * terms, first + i).to(x.dtype) for i in places]
 
-        zeros = filled(0, self.lanes, self.tile_rows * width // self.lanes)
+            return add_products(tile, run, left, right, add_pairs if pair else multiply_add)
+
+        count = self.tile_rows * width // self.lanes
+        zeros = filled(0, self.lanes, count, INT32 if pair else FLOAT32)
         return carrying(zeros, (0, math.prod(taps), 1), add_run)

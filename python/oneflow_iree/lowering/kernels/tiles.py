@@ -5,15 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from iree.compiler import ir
+
 from oneflow_iree.lowering.builder import Scalar, Size, constant, minimum
 from oneflow_iree.lowering.builder.control_flow import carrying
-from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.emit import emit, segments
+from oneflow_iree.lowering.builder.scalars import storage_type
 from oneflow_iree.lowering.builder.tensors import as_index
-from oneflow_iree.tensor_types import FLOAT32, DType
+from oneflow_iree.tensor_types import FLOAT32, INT32, DType
 
 T = TypeVar("T")
 
 MultiplyAdd = Callable[[Scalar, Scalar, Scalar], Scalar]
+
+SUMS_OF_PAIRS = {
+    4: "llvm.x86.sse2.pmadd.wd",
+    8: "llvm.x86.avx2.pmadd.wd",
+    16: "llvm.x86.avx512.pmaddw.d.512",
+}
+"""By the number of lanes."""
 
 
 def parts(size: Size, part: int) -> Size:
@@ -41,6 +51,27 @@ def in_rows(tile: Sequence[T], rows: int) -> list[Sequence[T]]:
 def multiply_add(left: Scalar, right: Scalar, total: Scalar) -> Scalar:
     operands = [left.repeated(right.lanes).mlir, right.mlir, total.mlir]
     return Scalar(emit("vector.fma", operands, total.mlir.type), total.dtype)
+
+
+def add_pairs(left: Scalar, right: Scalar, total: Scalar) -> Scalar:
+    """Each lane of `total` gets two products: of the int16 pair `left` and a pair of `right`.
+
+    It names x86's instruction, since LLVM reorders the additions that it would otherwise match.
+    With VNNI, LLVM merges it with the addition.
+    """
+    lanes = total.lanes or 1
+    pair = emit("vector.bitcast", [left.mlir], ir.VectorType.get([1], storage_type(INT32)))
+    pairs = emit("vector.broadcast", [pair], total.mlir.type)
+    operands = [emit("vector.bitcast", [pairs], right.mlir.type), right.mlir]
+    sums = emit(
+        "llvm.call_intrinsic",
+        operands,
+        total.mlir.type,
+        intrin=ir.StringAttr.get(SUMS_OF_PAIRS[lanes]),
+        operandSegmentSizes=segments(operands, []),
+        op_bundle_sizes=segments(),
+    )
+    return total + Scalar(sums, INT32)
 
 
 def add_products(

@@ -42,13 +42,13 @@ def quantize(x: Tensor, multiplier: Tensor, *, zero_point: int, check_finite: bo
 @lowers("integer_matmul")
 def integer_matmul(a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bool) -> Tensor:
     result = matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b, contract=_wide_sums)
-    _check_length(a.shape[-2 if transpose_a else -1])
+    check_sum_length(a.shape[-2 if transpose_a else -1])
     return result
 
 
 @lowers("integer_conv")
 def integer_conv(x: Tensor, weight: Tensor, *, context: Context) -> Tensor:
-    _check_length(product(weight.shape[1:]))
+    check_sum_length(product(weight.shape[1:]))
     return convolution(x, weight, None, **context.attributes, contract=_wide_sums)
 
 
@@ -62,6 +62,6 @@ def _wide_sums(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
     )[0]
 
 
-def _check_length(length: Size) -> None:
+def check_sum_length(length: Size) -> None:
     if not can_hold(length, "<=", LONGEST_SUM, "a longer sum in int8 could overflow"):
         raise Error(f"could overflow int32: it sums {length} products, and {LONGEST_SUM} is safe")

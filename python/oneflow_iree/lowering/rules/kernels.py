@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder import Size, Tensor, product, static
+from oneflow_iree.lowering.builder import Size, Tensor, elementwise, product, static
 from oneflow_iree.lowering.builder.kernels import run_kernel
 from oneflow_iree.lowering.builder.tensors import differ, type_of
 from oneflow_iree.lowering.builder.windows import Layout, Slide, padded_for, slides
 from oneflow_iree.lowering.kernels.dense import Dense, Share
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
 from oneflow_iree.lowering.kernels.statistics import ChannelMean, RowNormalization
+from oneflow_iree.lowering.kernels.tiles import SUMS_OF_PAIRS
 from oneflow_iree.lowering.kernels.windows import Windows
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.tensor_types import FLOAT32
+from oneflow_iree.lowering.rules.int8 import check_sum_length
+from oneflow_iree.tensor_types import FLOAT32, INT8, INT16
 
 _LAYOUT = Layout("channels_last")
 _WINDOW = ("kernel_size", "strides", "dilation_rate", "padding_before")
@@ -41,8 +43,7 @@ def packed_conv(
 ) -> Tensor:
     window = _window(x, context)
     shape = [x.shape[0], *(slide.step.size for slide in window), filters]
-    padded = padded_for(x, _LAYOUT, window, 0) if any(s.padding for s in window) else x
-    return _dense("conv", padded, weight, operands, shape, window, groups, context)
+    return _dense("conv", x, weight, operands, shape, window, groups, context)
 
 
 def _dense(
@@ -55,18 +56,27 @@ def _dense(
     groups: int,
     context: Context,
 ) -> Tensor:
-    require_float32(x, weight)
+    is_integer = x.dtype == weight.dtype == INT8 and not x.type.is_empty
+    if not is_integer:
+        require_float32(x, weight)
     rows, lanes = context.attributes["rows"], context.attributes["lanes"]
     channels, filters = static(x.shape[-1]), static(shape[-1])
     taps = tuple(static(slide.tap.size) for slide in window)
-    terms, width = math.prod(taps) * channels // groups, weight.type.shape[-1] if weight.rank else 0
-    is_whole = not (channels % groups or filters % groups or width % lanes)
-    if not (is_whole and terms and width > 0 and lanes <= filters // groups) or weight.shape != (
-        groups * math.ceil(filters // groups / width),
-        terms,
-        width,
-    ):
+    terms = math.prod(taps) * channels // groups
+    width = weight.type.shape[2] if weight.rank > 2 else 0
+    is_whole = not (channels % (groups * (1 + is_integer)) or filters % groups or width % lanes)
+    panel = (terms // 2, width, 2) if is_integer else (terms, width)
+    fits = is_whole and terms and width > 0 and lanes <= filters // groups
+    if not fits or weight.shape != (groups * math.ceil(filters // groups / width), *panel):
         raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
+    if is_integer:
+        check_sum_length(terms)
+        if lanes not in SUMS_OF_PAIRS:
+            raise Error(f"takes int8 in vectors of 4, 8 or 16 lanes, not {lanes}")
+        # Once here, since the kernel reads each element for many filters.
+        x = elementwise(lambda element: element, x, dtype=INT16)
+    if any(slide.padding for slide in window):
+        x = padded_for(x, _LAYOUT, window, context.attributes["padding_value"])
     pixels = product(shape[:-1])
     share = Share.of(pixels, rows, weight.type.shape, weight.dtype.itemsize)
     strides, dilations = tuple(s.stride for s in window), tuple(s.dilation for s in window)

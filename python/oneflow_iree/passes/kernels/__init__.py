@@ -8,11 +8,11 @@ from oneflow_iree.dialect import Op, Program
 from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.passes.kernels import attention, dense, images
 from oneflow_iree.target import VectorUnit, host_target
-from oneflow_iree.tensor_types import FLOAT32
+from oneflow_iree.tensor_types import FLOAT32, INT8, INT32
 
 _REWRITES: dict[str, Callable[[Program, Op, VectorUnit], None]] = {
-    **dict.fromkeys(("matmul", "broadcast_matmul"), dense.pack_matmul),
-    **dict.fromkeys(CONVOLUTIONS, dense.pack_convolution),
+    **dict.fromkeys(("matmul", "broadcast_matmul", "integer_matmul"), dense.pack_matmul),
+    **dict.fromkeys((*CONVOLUTIONS, "integer_conv"), dense.pack_convolution),
     "max_pool_2d": images.max_pool,
     "adaptive_avg_pool2d": images.global_average,
     "layer_normalization": attention.layer_normalization,
@@ -27,5 +27,7 @@ def use_kernels(program: Program, unit: VectorUnit | None = None) -> None:
     # A rewrite erases the ops that it takes in, but none of these.
     for op in [op for op in program.ops() if op.name in _REWRITES]:
         types = [value.type for value in (*op.operands, op.result)]
-        if all(x.dtype == FLOAT32 and x.has_known_sizes and not x.is_empty for x in types):
+        dtypes = [INT8, INT8, INT32] if op.name.startswith("integer_") else [FLOAT32] * len(types)
+        is_sized = all(x.has_known_sizes and not x.is_empty for x in types)
+        if is_sized and [x.dtype for x in types] == dtypes:
             _REWRITES[op.name](program, op, unit)

@@ -9,6 +9,7 @@ from typing import Any
 from oneflow_iree.dialect import Op, Program, Value
 from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS
 from oneflow_iree.passes.rewriter import Rewriter
+from oneflow_iree.tensor_types import FLOAT32
 
 _BINARY = {
     **dict.fromkeys(("add_n", "broadcast_add", "bias_add", "bias_gelu"), "add"),
@@ -32,6 +33,8 @@ class Chain:
     def after(cls, layer: Op) -> Chain:
         biases = layer.operands[2:]
         chain = cls([layer], ["add"] * len(biases), biases)
+        if layer.result.type.dtype != FLOAT32:
+            chain.ops += filter(None, layer.result.users)  # the cast of integer sums
         while len(chain.steps) < _MOST_STEPS and chain._take_next():
             pass
         return chain
