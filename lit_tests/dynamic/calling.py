@@ -95,7 +95,7 @@ def test_the_module_checks_its_sizes_by_itself(model):
     """As it must for a caller that has only IREE's runtime."""
     program, toolchain = read_program(model.mlir("optimized"), "-"), find_toolchain()
     program.weights = dict.fromkeys(program.variables(), POSITIONS)
-    module = model._first.stored.binary.module
+    module = model._first.binary.module
     executable = load_executable(
         module, lower([program], toolchain.capabilities).parameters, toolchain
     )

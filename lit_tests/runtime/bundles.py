@@ -5,6 +5,7 @@ import contextlib
 import json
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -142,6 +143,36 @@ def test_damage_is_refused(bundle, damage, message):
     damage(bundle)
     with pytest.raises(ofi.Error, match=message):
         ofi.load(bundle)
+
+
+def test_a_loaded_model_outlives_its_path(model, bundle):
+    loaded, before = ofi.load(bundle), bundle.read_bytes()
+    ofi.compile(lambda x: x + x, X).save(bundle)
+    loaded.save(bundle)
+    assert bundle.read_bytes() == before
+    bundle.unlink()
+    loaded.save(bundle)
+    assert bundle.read_bytes() == before
+
+
+def test_a_loaded_model_still_runs_when_its_file_is_overwritten(model, bundle):
+    loaded = ofi.load(bundle)
+    bundle.write_bytes(bytes(bundle.stat().st_size))
+    np.testing.assert_array_equal(scores(loaded), scores(model))
+    with pytest.raises(ofi.Error, match=r"model\.ofi has changed since it was loaded"):
+        loaded.save(bundle.with_name("again.ofi"))
+    assert list(bundle.parent.iterdir()) == [bundle]
+
+
+def test_a_loaded_model_keeps_one_copy_of_its_weights(tmp_path):
+    layer = seeded(nn.Linear(1024, 1024))
+    ofi.compile(layer, np.ones((1, 1024), np.float32)).save(tmp_path / "linear.ofi")
+    tracemalloc.start()
+    loaded = ofi.load(tmp_path / "linear.ofi")
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert loaded.input_types
+    assert held < 1.5 * layer.weight.numpy().nbytes
 
 
 def test_a_failed_save_keeps_the_old_file(bundle):

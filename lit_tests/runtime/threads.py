@@ -34,6 +34,12 @@ def test_each_count_has_one_pool_of_its_size(program, tmp_path):
     assert (gained[1] - gained[0], gained[2]) == (5 * find_toolchain().runs_in_process, 0)
 
 
+def test_a_tiny_program_runs_on_the_callers_thread(program, tmp_path):
+    Path(tmp_path, "large.mlir").write_text(DOUBLE.replace("64", "100000"))
+    models = [ofi.compile(path) for path in (program, tmp_path / "large.mlir")]
+    assert [model._first.threads for model in models] == [1, None]
+
+
 @pytest.mark.parametrize("threads", [0, -1, 65, 1.5, "2", True])
 def test_a_wrong_count_is_refused(program, threads):
     with pytest.raises(ofi.Error, match=r"threads (takes a whole number|must be from 1 to 64)"):

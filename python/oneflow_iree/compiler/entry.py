@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
 from oneflow_iree.lowering import lower
 from oneflow_iree.nesting import TENSOR, Structure
-from oneflow_iree.runtime.bundle import read_bundle
+from oneflow_iree.runtime.bundle import Bundle
+from oneflow_iree.runtime.memory import release_free_memory
 from oneflow_iree.toolchain import find_toolchain
 
 
@@ -66,8 +68,14 @@ def load(
     """Open a bundle. Where its module does not fit this runtime or CPU, it is compiled again."""
     chosen = find_toolchain(toolchain)
     with progress.step("Reading the bundle"):
-        stored = read_bundle(path)
-    return CompiledModel([Variant.load(variant, chosen, threads) for variant in stored])
+        bundle = Bundle(path)
+        stored = bundle.variants()
+    variants = [Variant.load(variant, chosen, threads) for variant in stored]
+    for index, variant in enumerate(variants):
+        variant.drop_stored_weights(partial(bundle.program_again, index))
+    del stored
+    release_free_memory()
+    return CompiledModel(variants)
 
 
 def to_program(

@@ -53,7 +53,7 @@ class CompiledModel:
     def save(self, path: PathName) -> None:
         """Write a bundle that holds every variant compiled so far."""
         with progress.step("Saving the bundle"):
-            write_bundle(path, [variant.stored for variant in list(self._variants.values())])
+            write_bundle(path, [variant.stored() for variant in list(self._variants.values())])
 
     def _variant_for(self, signature: Signature) -> Variant:
         if variant := self._compiled_for(signature):

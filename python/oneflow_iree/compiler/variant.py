@@ -26,6 +26,9 @@ STAGES = ("oneflow", "optimized", "linalg")
 MOST_THREADS = 64
 """IREE's limit for one pool."""
 
+_ELEMENTS_OF_A_THREAD = 2**16
+"""A program with no more in all its tensors is done before a pool of threads has woken."""
+
 CallWatcher = Callable[["Variant", Sequence[Array]], None]
 
 _call_watcher: ContextVar[CallWatcher | None] = ContextVar("call_watcher", default=None)
@@ -100,12 +103,12 @@ class Variant:
             binary = Binary(
                 module, host_target(), toolchain.version, toolchain.llvm_version, digest
             )
-        self.stored = StoredVariant(
-            portable, signature.structure, outputs, options.optimize, binary
-        )
+        self.name, self.binary = portable.name, binary
+        self._portable: Callable[[], Program] = lambda: portable
+        self.threads = options.threads or (1 if _is_tiny(program) else None)
         with progress.step("Loading the module and its weights"):
             self._executable = load_executable(
-                binary.module, lowered.parameters, toolchain, options.threads
+                binary.module, lowered.parameters, toolchain, self.threads
             )
         is_dynamic = not all(tensor_type.is_static for tensor_type in portable.input_types)
         self._rules = SizeRules(portable, lowered.conditions) if is_dynamic else None
@@ -126,6 +129,19 @@ class Variant:
         signature = Signature(stored.inputs, program.input_types)
         return cls(program, signature, stored.outputs, options, program.text(), stored.binary)
 
+    @property
+    def portable(self) -> Program:
+        """With its weights, which may have to be read from a bundle."""
+        return self._portable()
+
+    def drop_stored_weights(self, read_again: Callable[[], Program]) -> None:
+        """Calls need only the copy that is laid out for this processor."""
+        self._portable = read_again
+
+    def stored(self) -> StoredVariant:
+        inputs, optimize = self.signature.structure, self.options.optimize
+        return StoredVariant(self.portable, inputs, self.outputs, optimize, self.binary)
+
     def call(self, arrays: Sequence[Array]) -> list[Array]:
         output_types: Sequence[TensorType] = self._output_types
         if self._rules:
@@ -133,7 +149,7 @@ class Variant:
             if self._rules.empties_a_tensor(sizes):
                 return self._static_variant(sizes).call(arrays)
             output_types = [tensor_type.at(sizes) for tensor_type in output_types]
-        results = self._executable.call(self.stored.program.name, arrays, output_types)
+        results = self._executable.call(self.name, arrays, output_types)
         if watcher := _call_watcher.get():
             watcher(self, arrays)
         return results
@@ -142,7 +158,7 @@ class Variant:
         """IREE has no tensors without elements. A static program leaves those out."""
         variant, types = self._static, tuple(x.at(sizes) for x in self.signature.types)
         if variant is None or variant.signature.types != types:
-            program = self.stored.program.at(sizes)
+            program = self.portable.at(sizes)
             variant = Variant(program, self.signature, self.outputs, self.options, "")
             self._static = variant
         return variant
@@ -151,6 +167,11 @@ class Variant:
         if stage not in STAGES:
             raise Error(f"there is no stage '{stage}'; choose among {', '.join(STAGES)}")
         return self._texts[stage]
+
+
+def _is_tiny(program: Program) -> bool:
+    types = [*program.input_types, *(x.type for op in program.ops() for x in op.results)]
+    return all(x.is_static for x in types) and sum(x.size for x in types) <= _ELEMENTS_OF_A_THREAD
 
 
 def _compiled(program: Program, lowered: Lowered, options: Options) -> bytes:

@@ -1,6 +1,6 @@
 """The `.ofi` file: a zip archive of a manifest and of the files that it names by their SHA-256.
 
-`docs/bundles.md` describes the format.
+`docs/python-api.md` describes the format.
 """
 
 from __future__ import annotations
@@ -8,7 +8,8 @@ from __future__ import annotations
 import hashlib
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -56,11 +57,14 @@ def write_bundle(path: PathName, variants: Sequence[StoredVariant]) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
 
 
-def read_bundle(path: PathName) -> list[StoredVariant]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            reader = _Reader(archive)
-            manifest = json.loads(reader.member(_MANIFEST))
+class Bundle:
+    """An open bundle. It can be read again after its path is deleted, or saved over."""
+
+    def __init__(self, path: PathName) -> None:
+        self._path = path
+        with self._reading():
+            self._archive = zipfile.ZipFile(path)
+            manifest = json.loads(_Reader(self._archive).member(_MANIFEST))
             if manifest["format"] != _FORMAT_NAME or not manifest["variants"]:
                 raise ValueError("its manifest is not a bundle's")
             if manifest["version"] != FORMAT_VERSION:
@@ -68,18 +72,31 @@ def read_bundle(path: PathName) -> list[StoredVariant]:
                     f"{path} is a bundle of format {manifest['version']}, and this release reads "
                     f"format {FORMAT_VERSION}; upgrade oneflow-iree"
                 )
-            return [reader.variant(described) for described in manifest["variants"]]
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror or error}") from error
-    except (
-        zipfile.BadZipFile,
-        EOFError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise Error(f"{path} is not a bundle, or is damaged: {error}") from error
+            self._described = list(manifest["variants"])
+
+    def variants(self) -> list[StoredVariant]:
+        with self._reading():
+            return list(map(_Reader(self._archive).variant, self._described))
+
+    def program_again(self, index: int) -> Program:
+        with self._reading("has changed since it was loaded; load it again"):
+            return _Reader(self._archive).variant(self._described[index]).program
+
+    @contextmanager
+    def _reading(self, problem: str = "is not a bundle, or is damaged") -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Error(f"cannot read {self._path}: {error.strerror or error}") from error
+        except (
+            zipfile.BadZipFile,
+            EOFError,
+            LookupError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise Error(f"{self._path} {problem}: {error}") from error
 
 
 class _Writer:

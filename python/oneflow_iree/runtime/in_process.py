@@ -24,6 +24,8 @@ _instance = functools.cache(runtime.VmInstance)
 @functools.cache
 def _device(threads: int | None) -> Any:
     """One device, and so one pool of threads, for all the modules that ask for as many."""
+    if threads == 1:  # the caller's own
+        return runtime._binding.create_hal_driver("local-sync").create_default_device()
     with _flags_lock:  # A driver takes its settings only from the flags of the whole process.
         runtime.flags.parse_flags(thread_flag(threads))
         try:

@@ -42,7 +42,7 @@ def build(job: Job) -> dict[str, float | None]:
     compiled.save(job.file(_BUNDLE))
     variant = _variant_for(compiled, model.inputs)
     # Before the passes for a target, so that the count is the model's and not our algorithm's.
-    program = static_program(variant.stored.program, model.inputs)
+    program = static_program(variant.portable, model.inputs)
     flops = sum(flops_by_source(program, variant.options.toolchain).values())
     return {"compile_seconds": seconds, "flops": flops}
 
@@ -54,9 +54,9 @@ def load(job: Job) -> Loaded:
     if toolchain.runs_in_process:
         return Loaded(partial(model.call_flat, inputs), version)
     variant, folder = _variant_for(model, inputs), job.file("call")
-    program = variant.options.for_target(variant.stored.program)
+    program = variant.options.for_target(variant.portable)
     save_call(folder, program.name, lower([program], toolchain.capabilities).parameters, inputs)
-    timer = module_timer(variant.stored.binary.module, folder, toolchain, job.threads)
+    timer = module_timer(variant.binary.module, folder, toolchain, job.threads)
     return Loaded(partial(model.call_flat, inputs), version, timer=timer)
 
 

@@ -50,7 +50,7 @@ class CallProfile:
 def profile_call(variant: Variant, inputs: Sequence[Array], repeats: int) -> CallProfile:
     options = variant.options
     profiler_of(options.toolchain)
-    program = options.for_target(variant.stored.program)
+    program = options.for_target(variant.portable)
     with progress.step("Timing the dispatches"):
         parameters = lower([program], options.toolchain.capabilities).parameters
         # Before and after, so that a change in the machine's speed meets both kinds of call.

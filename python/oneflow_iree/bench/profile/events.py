@@ -50,10 +50,10 @@ def record_calls(
     profiler = profiler_of(options.toolchain)
     export: list[PathName] = [profiler, "export", "--format=ireeperf-jsonl", _BUNDLE]
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-        folder, module = Path(scratch), variant.stored.binary.module
-        save_call(folder, variant.stored.program.name, parameters, inputs)
+        folder, module = Path(scratch), variant.binary.module
+        save_call(folder, variant.name, parameters, inputs)
         repeat = [
-            *benchmark_command(module, folder, options.toolchain, options.threads),
+            *benchmark_command(module, folder, options.toolchain, variant.threads),
             f"--benchmark_min_time={total}x",
             "--device_profiling_mode=host-execution,executable-metadata",
             f"--device_profiling_output={_BUNDLE}",

@@ -25,6 +25,7 @@ from oneflow_iree.toolchain.invocation import invoke_compiler
 
 _OP_TAG = re.compile(r'"op(\d+)"')
 _NEST_TAG = re.compile(r'"nest(\d+)"')
+_NAMED_BY_IREE = re.compile(r"_dispatch_\d|^_encoding|^__builtin")
 _COMPUTES = re.compile(r"(linalg|math|iree_linalg_ext)\..*|arith\.(?!constant).*")
 _DUMPS = ("--compile-to=stream", "--dump-compilation-phases-to=.", "--mlir-print-debuginfo")
 # These move no element, but IREE gives their locations to what it makes in their place.
@@ -58,9 +59,12 @@ def sites_of(
     tagged = Program(replace(listing, ops=ops))
     flops = flops_by_source(static_program(tagged, inputs), options.toolchain)
     found = _bodies_in_order(*_phases(tagged, options, fused))
-    # A kernel of our own is one whole op, in which IREE sees no product.
+    # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.
     own = {i for i, op in enumerate(ops) if op.name in PRODUCT_KERNELS}
-    found = [(name, replace(x, products=x.products or x.ops & own)) for name, x in found]
+    found = [
+        (name, x if _NAMED_BY_IREE.search(name) else replace(x, products=x.ops & own))
+        for name, x in found
+    ]
     shares = Counter(index for _, body in found for index in body.products)
     sites = []
     for kernel, body in found:
