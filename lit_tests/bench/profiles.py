@@ -32,7 +32,7 @@ def test_each_layer_has_its_own_row_ops_line_and_flops(report):
         name: 2 * 48 * size for name, size in weights.items()
     }
     assert rows["second"].kernel == rows["third"].kernel
-    assert {"matmul", "tanh"} <= set(rows["first"].ops)
+    assert {"packed_matmul", "tanh"} <= set(rows["first"].ops)
     assert "relu" in rows["third"].ops
     assert "relu" not in rows["last"].ops
     _, start = inspect.getsourcelines(nets.Twins.forward)

@@ -60,7 +60,6 @@ show("unused ops", lambda x: (flow.rand(3), x.relu())[1], f32(3))
 block = seeded(nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)))
 show("optimized", block, f32(1, 3, 10, 10), optimized=True)
 # CHECK-LABEL: // optimized
-# CHECK: "oneflow.im2col"
-# CHECK: "oneflow.matmul"
 # CHECK-NOT: oneflow.normalization
-# CHECK: "oneflow.max_pool_2d"{{.*}}"channels_last"
+# CHECK: "oneflow.packed_conv"{{.*}} steps = ["add", "relu"]
+# CHECK-NEXT: "oneflow.window_maximum"{{.*}} -> tensor<1x4x4x8xf32>

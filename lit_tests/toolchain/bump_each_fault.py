@@ -35,7 +35,9 @@ def test_bisect_finds_it(checkout, faulty, fault):
 
 
 def test_the_report_names_the_wrong_op_of_a_model(checkout, faulty):
-    candidate = faulty("bad", ("miscompile", "arith.mulf", "arith.divf"))
+    # The products are those of our kernel when the model is optimised, and else linalg's.
+    in_kernel = ("miscompile", r"vector.fma (%\w+), (%\w+), %\w+", r"arith.divf \1, \2")
+    candidate = faulty("bad", ("miscompile", "arith.mulf", "arith.divf"), in_kernel)
     net = f"{Path(__file__).parent}/Inputs/net.py:build"
     done, _ = checkout.bump(candidate, "--filter=net.py", "--reruns=0", "--model", net, "2x16")
     assert done.returncode == 1
