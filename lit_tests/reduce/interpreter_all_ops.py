@@ -21,7 +21,8 @@ for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
         if case.raises or case.expected is not None or case.is_model or case.xfail:
             continue
         eager = EagerProgram.of(case.program)
-        arguments = Arguments.of(*with_values((case.inputs, case.kwargs), generator_for(case.name)))
+        given = with_values((case.inputs, case.kwargs), generator_for(case.name), case.sizes[-1])
+        arguments = Arguments.of(*given)
         signature = arguments.signature
         listing = trace(eager, signature.structure, signature.types).program.listing()
         expected, _ = eager.run(signature.structure, arguments.arrays)
