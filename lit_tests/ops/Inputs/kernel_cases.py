@@ -1,0 +1,200 @@
+"""Programs whose shapes do not fill the kernels' tiles, each with the kernels that it must get.
+
+`ops/kernels.py` compares them with eager, and `passes/kernel_programs.py` counts the kernels.
+"""
+
+import math
+
+import numpy as np
+import oneflow as flow
+import oneflow.nn.functional as F
+from attention_cases import merge, split, time_major, time_major_interleaved, vit
+from oneflow import nn
+
+from oneflow_iree.testing import boolean, f32, seeded
+
+CASES = {}
+MATMUL, CONV, DEPTHWISE = "packed_matmul", "packed_conv", "depthwise_conv"
+INF, NAN = math.inf, math.nan
+
+
+def add(name, kernels, program, *inputs, **options):
+    program = seeded(program) if isinstance(program, nn.Module) else program
+    CASES[name] = (kernels.split(), program, inputs, options)
+
+
+class Then(nn.Module):
+    """A layer, and a function of its result and the other inputs."""
+
+    def __init__(self, layer, function):
+        super().__init__()
+        self.layer, self.function = layer, function
+
+    def forward(self, x, *others):
+        return self.function(self.layer(x), *others)
+
+
+ROWS = [{"n": 1}, {"n": 7}, {"n": 300}]
+TOKENS = [{"b": 1, "s": 1}, {"b": 2, "s": 49}, {"b": 3, "s": 101}]
+IMAGES = [{"b": 1, "h": 3, "w": 3}, {"b": 3, "h": 67, "w": 10}]
+LINES = [{"b": 1, "h": 1}, {"b": 3, "h": 67}]
+
+# Linear layers.
+add("linear/one_filter", MATMUL, nn.Linear(5, 1), f32(13, 5))
+add("linear/one_channel", MATMUL, nn.Linear(1, 3, bias=False), f32(1, 1))
+add("linear/last_vector_overlaps", MATMUL, nn.Linear(3, 17), f32(2, 11, 3))
+add("linear/many_workgroups", MATMUL, nn.Linear(129, 133), f32(211, 129))
+add("linear/dynamic", MATMUL, nn.Linear(17, 33), f32("n", 17), sizes=ROWS)
+
+# Convolutions.
+add("conv/stem", CONV, nn.Conv2d(3, 17, 7, 2, 3), f32(2, 3, 13, 10))
+add("conv/pointwise", CONV, nn.Conv2d(17, 5, 1), f32(1, 17, 5, 7))
+add("conv/pointwise_padded", CONV, nn.Conv2d(3, 5, 1, padding=(2, 1)), f32(2, 3, 3, 4))
+add("conv/pointwise_strided", CONV, nn.Conv2d(5, 33, 1, 2), f32(2, 5, 7, 6))
+add("conv/dilated", CONV, nn.Conv2d(5, 3, (2, 3), (3, 1), (4, 5), (3, 2)), f32(2, 5, 7, 6))
+add("conv/groups", CONV, nn.Conv2d(9, 51, 3, 2, 1, groups=3), f32(2, 9, 7, 5))
+add("conv/1d", CONV, nn.Conv1d(1, 5, 4, 3, 5), f32(3, 1, 17))
+add("conv/3d", CONV, nn.Conv3d(3, 5, (2, 3, 2), (1, 2, 3), 1, (2, 1, 1)), f32(2, 3, 4, 5, 7))
+add("conv/dynamic", CONV, nn.Conv2d(3, 17, 3, 2), f32("b", 3, "h", "w"), sizes=IMAGES)
+
+
+# Windows within a channel.
+def depthwise(channels, *window):
+    return nn.Conv2d(channels, channels, *window, groups=channels)
+
+
+def in_channels_last(channels, pool):
+    """A pool goes channels-last only after a convolution. This one keeps the channels apart."""
+    ones = flow.ones(channels, 1, 1, 1)
+    return lambda x: pool(F.conv2d(x, ones, groups=channels))
+
+
+def add_pool(name, kernel, pool, x, **options):
+    add(name, f"{DEPTHWISE} {kernel}", in_channels_last(x.shape[1], pool), x, **options)
+
+
+add("depthwise/long_lines", DEPTHWISE, depthwise(17, 3, 1, 1), f32(2, 17, 29, 37))
+add("depthwise/dilated", DEPTHWISE, depthwise(5, (3, 2), (2, 3), (4, 3), (3, 2)), f32(2, 5, 8, 11))
+add("depthwise/window_over_the_image", DEPTHWISE, depthwise(33, 7, 1, 3), f32(1, 33, 2, 3))
+add("depthwise/windows_in_the_padding", DEPTHWISE, depthwise(3, 2, 1, 4), f32(2, 3, 3, 1))
+add("depthwise/dynamic", DEPTHWISE, depthwise(5, 3, 2, 1), f32("b", 5, "h", 6), sizes=LINES)
+
+MAXIMUM, MEAN = "window_maximum", "channel_mean"
+NOT_FINITE = np.linspace(-9, -1, 3 * 4 * 6, dtype=np.float32).reshape(1, 3, 4, 6)
+NOT_FINITE[0, 0, 0, 0] = NOT_FINITE[0, 1, 3, 3] = NAN
+NOT_FINITE[0, 2, :2, :2], NOT_FINITE[0, 2, 2, 5] = -INF, INF
+
+# Negative inputs show a padding of zeros.
+add_pool(
+    "max_pool/ceil_mode", MAXIMUM, nn.MaxPool2d(3, 2, 1, ceil_mode=True), f32(2, 17, 8, 20, high=-1)
+)
+add_pool("max_pool/dilated", MAXIMUM, nn.MaxPool2d((3, 2), (1, 3), 1, 2), f32(2, 5, 7, 9, high=-1))
+add_pool("max_pool/not_finite", MAXIMUM, nn.MaxPool2d(2), NOT_FINITE)
+add_pool("max_pool/dynamic", MAXIMUM, nn.MaxPool2d(3, 2, 1), f32("b", 3, "h", 5), sizes=LINES)
+add_pool("average/many_channels", MEAN, nn.AdaptiveAvgPool2d(1), f32(2, 261, 3, 5))
+add_pool("average/dynamic", MEAN, nn.AdaptiveAvgPool2d(1), f32("b", 5, "h", 3), sizes=LINES)
+
+
+# Epilogues.
+def add_epilogue(name, function, *others):
+    add(
+        f"epilogue/{name}",
+        MATMUL,
+        Then(nn.Linear(3, 5), function),
+        f32(3, 3, low=-6, high=6),
+        *others,
+    )
+
+
+def quick_gelu(x):
+    return x * flow.sigmoid(1.702 * x)
+
+
+# No activation here is flat where the one before it is not, so each step shows in the result.
+add_epilogue("mish_tanh_silu", lambda y: F.silu(F.mish(y).tanh()))
+add_epilogue("hardswish_sigmoid", lambda y: F.hardswish(y).sigmoid())
+add_epilogue("hardsigmoid", F.hardsigmoid)
+add_epilogue("values", lambda y: F.hardtanh(F.leaky_relu(y, 0.3), -0.5, 2.0))
+add_epilogue("gelu", F.gelu)
+add_epilogue("fast_gelu", lambda y: F.gelu(y, approximate="tanh"))
+add_epilogue("quick_gelu", quick_gelu)
+add_epilogue("operands", lambda y, a, b, c: (a * y + b) * c, f32(5), f32(3, 5), f32(3, 5))
+add(
+    "epilogue/conv_residual",
+    CONV,
+    Then(nn.Conv2d(6, 34, 3, 1, 1, groups=2), lambda y, x: (y + x).relu()),
+    f32(2, 6, 5, 3),
+    f32(2, 34, 5, 3),
+)
+add(
+    "epilogue/depthwise_residual",
+    DEPTHWISE,
+    Then(depthwise(5, 3, 1, 1), lambda y, x: (x + y).relu()),
+    *[f32(2, 5, 3, 11)] * 2,
+)
+add(
+    "epilogue/dynamic_residual",
+    MATMUL,
+    Then(nn.Linear(3, 5), lambda y, x: y + x),
+    f32("b", "s", 3),
+    f32("b", "s", 5),
+    sizes=TOKENS,
+)
+
+# Layer norms.
+NORM = "row_normalization"
+SPECIAL = np.float32([[INF, 1], [NAN, 1], [-INF, INF], [5, 5]])
+
+add("norm/odd_row", NORM, nn.LayerNorm(17), f32(3, 5, 17))
+add("norm/many_workgroups", NORM, nn.LayerNorm(192), f32(173, 192, low=1, high=3))
+add("norm/special_rows", NORM, nn.LayerNorm(2), SPECIAL)
+add("norm/dynamic", NORM, nn.LayerNorm(100), f32("n", 100), sizes=ROWS)
+
+
+# Attention.
+def attention(masked=lambda scores: scores, heads=2):
+    def attend(q, k, v, *masks):
+        q, k, v = (split(x, heads) for x in (q, k, v))
+        return merge(masked(q @ k.transpose(-1, -2) * 0.3, *masks).softmax(-1) @ v)
+
+    return attend
+
+
+def cross(queries, keys, width, batch=2):
+    return f32(batch, queries, width), *[f32(batch, keys, width)] * 2
+
+
+def hidden(scores, mask):
+    return scores.masked_fill(mask, -INF)
+
+
+# Keys come 48 at a time. Hidden are a whole first or last chunk, all keys but one, and all.
+KEYS = np.arange(100)
+HIDDEN = np.stack([KEYS < 50, KEYS >= 48, KEYS != 99, KEYS >= 0, KEYS < 0])
+BIASES = np.where(HIDDEN, np.finfo(np.float32).min, np.float32(0))[:, None, None]
+ATTENTION = "attention"
+
+add("attention/packed", ATTENTION, vit, f32(2, 67, 30))
+add("attention/one_query", ATTENTION, attention(), *cross(1, 97, 34))
+add("attention/one_key", ATTENTION, attention(heads=3), *cross(5, 1, 9))
+add("attention/wide_heads", ATTENTION, attention(), *cross(65, 49, 258, batch=1))
+add("attention/hidden_keys", ATTENTION, attention(hidden), *cross(5, 100, 6), HIDDEN)
+add("attention/lowest_bias", ATTENTION, attention(flow.add), *cross(3, 100, 6, batch=5), BIASES)
+add(
+    "attention/two_masks",
+    ATTENTION,
+    attention(lambda scores, bias, mask: (scores + bias).masked_fill(mask, -1e9)),
+    *cross(19, 53, 10),
+    f32(1, 2, 19, 53),
+    boolean(2, 1, 19, 53),
+)
+add("attention/time_major", ATTENTION, time_major, f32(50, 3, 30), f32(3, 50))
+add("attention/heads_in_the_batch", ATTENTION, time_major_interleaved, f32(9, 3, 18))
+add(
+    "attention/dynamic",
+    ATTENTION,
+    attention(flow.add),
+    *cross("q", "k", 10, batch="b"),
+    f32("b", 1, "q", "k"),
+    sizes=[{"b": 1, "q": 1, "k": 1}, {"b": 2, "q": 67, "k": 48}, {"b": 3, "q": 5, "k": 97}],
+)

@@ -1,0 +1,89 @@
+# Which kernels whole programs get, and their results with the tiles of other processors.
+# REQUIRES: oneflow
+# RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
+
+import functools
+from dataclasses import replace
+
+import pytest
+from kernel_cases import CASES
+
+from oneflow_iree.capture import EagerProgram
+from oneflow_iree.checks.compare import OP_TOLERANCE, compare
+from oneflow_iree.compiler import to_program
+from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.variant import Options
+from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
+from oneflow_iree.lowering import lower
+from oneflow_iree.passes import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
+from oneflow_iree.passes.kernels import use_kernels
+from oneflow_iree.runtime import load_executable
+from oneflow_iree.target import VectorUnit
+from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
+from oneflow_iree.toolchain import find_toolchain
+
+UNITS = {"avx512": VectorUnit(16, 32), "avx2": VectorUnit(8, 16), "neon": VectorUnit(4, 32)}
+KERNELS = {kernel for kernels, *_ in CASES.values() for kernel in kernels}
+ON_EACH_UNIT = (
+    *("linear/dynamic", "conv/groups", "max_pool/ceil_mode", "average/many_channels"),
+    *("norm/many_workgroups", "attention/wide_heads", "attention/two_masks"),
+)
+
+
+def last_call(name):
+    _, _, inputs, options = CASES[name]
+    sizes = options.get("sizes", [{}])[-1]
+    return with_values(inputs, generator_for(name), sizes), sizes
+
+
+@functools.cache
+def portable(name):
+    _, program, inputs, _ = CASES[name]
+    dynamic = {index: axes for index, axes in named_axes(inputs, None).items() if axes}
+    return run_passes(to_program(program, *last_call(name)[0], dynamic=dynamic), PORTABLE_PIPELINE)
+
+
+def optimized(name, unit):
+    place = CPU_PIPELINE.index("use-kernels")
+    program = run_passes(portable(name), CPU_PIPELINE[:place])
+    use_kernels(program, UNITS[unit])
+    return run_passes(program, CPU_PIPELINE[place + 1 :])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_kernels(name):
+    for unit in UNITS:
+        found = [op.name for op in optimized(name, unit).ops() if op.name in KERNELS]
+        assert found == CASES[name][0]
+
+
+def test_the_epilogues_end_in_their_kernels_and_have_every_step():
+    steps = set()
+    for name in (name for name in CASES if name.startswith("epilogue/")):
+        ops = optimized(name, "avx2").ops()
+        (kernel,) = (op for op in ops if op.name not in ("variable", "transpose"))
+        steps.update(kernel.attributes["steps"])
+    assert steps == {*ACTIVATION_STEPS, *BINARY_STEPS}
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_results(unit):
+    """LLVM splits or widens vectors to suit the host, so any unit's tiles run here."""
+    toolchain = find_toolchain()
+    programs = [
+        Program(replace(optimized(name, unit).listing(), name=f"case{index}"))
+        for index, name in enumerate(ON_EACH_UNIT)
+    ]
+    lowered = lower(programs, toolchain.capabilities)
+    module = Options(toolchain, optimize=True).compile(lowered)
+    executable = load_executable(module, lowered.parameters, toolchain)
+    problems = {}
+    for index, name in enumerate(ON_EACH_UNIT):
+        inputs, sizes = last_call(name)
+        given, eager = Arguments.of(inputs, None), EagerProgram.of(CASES[name][1])
+        (expected,), _ = eager.run(given.signature.structure, given.arrays)
+        types = [x.at(sizes) for x in programs[index].output_types]
+        (actual,) = executable.call(f"case{index}", given.arrays, types)
+        problems[name] = compare(actual, expected, OP_TOLERANCE).problem
+    assert {name: problem for name, problem in problems.items() if problem} == {}
