@@ -105,7 +105,7 @@ def test_stages_and_the_option_that_turns_optimisation_off():
     layer = nn.Conv2d(1, 2, 2)
     tuned, plain = (ofi.compile(layer, X[None, None], optimize=flag) for flag in (True, False))
     assert "oneflow.conv2d" in tuned.mlir("oneflow")
-    assert "oneflow.im2col" in tuned.mlir("optimized")
+    assert "oneflow.packed_conv" in tuned.mlir("optimized")
     assert plain.mlir("optimized") == plain.mlir("oneflow")
     assert "linalg.generic" in tuned.mlir("linalg")
     with pytest.raises(ofi.Error, match="no stage 'tosa'"):

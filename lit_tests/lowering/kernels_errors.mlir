@@ -189,3 +189,27 @@ func.func @integer_mask(%q: tensor<3x5x8xf32>, %k: tensor<3x7x8xf32>, %v: tensor
   %0 = "oneflow.attention"(%q, %k, %v, %mask, %low) {heads = 2, head_size = 4, query_stride = 4, key_stride = 4, value_stride = 4, rows = 2, vectors = 1, lanes = 4, steps = ["fill"]} : (tensor<3x5x8xf32>, tensor<3x7x8xf32>, tensor<3x7x8xf32>, tensor<7xi64>, tensor<f32>) -> tensor<3x5x8xf32>
   return %0 : tensor<3x5x8xf32>
 }
+
+// -----
+
+func.func @int8_in_two_lanes(%x: tensor<5x2xi8>, %w: tensor<1x1x2x2xi8>) -> tensor<5x2xf32> {
+  // expected-error @below {{takes int8 in vectors of 4, 8 or 16 lanes, not 2}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 2, rows = 2, lanes = 2} : (tensor<5x2xi8>, tensor<1x1x2x2xi8>) -> tensor<5x2xf32>
+  return %0 : tensor<5x2xf32>
+}
+
+// -----
+
+func.func @int8_with_odd_terms(%x: tensor<5x3xi8>, %w: tensor<1x1x4x2xi8>) -> tensor<5x4xf32> {
+  // expected-error @below {{which does not fit}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4} : (tensor<5x3xi8>, tensor<1x1x4x2xi8>) -> tensor<5x4xf32>
+  return %0 : tensor<5x4xf32>
+}
+
+// -----
+
+func.func @int8_overflow(%x: tensor<1x200000xi8>, %w: tensor<1x100000x4x2xi8>) -> tensor<1x4xf32> {
+  // expected-error @below {{could overflow int32}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 1, lanes = 4} : (tensor<1x200000xi8>, tensor<1x100000x4x2xi8>) -> tensor<1x4xf32>
+  return %0 : tensor<1x4xf32>
+}

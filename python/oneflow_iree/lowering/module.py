@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -37,6 +38,15 @@ from oneflow_iree.toolchain import Capabilities
 
 PARAMETER_SCOPE = "model"
 
+# Releases spell an alignment in two ways, and each reads only its own or the generic form.
+_ALLOCA = re.compile(
+    r"^( *%\w+) = memref\.alloca\(\) \{?alignment = (\d+)(?: : i64\})? :", re.MULTILINE
+)
+_GENERIC_ALLOCA = (
+    r'\1 = "memref.alloca"() <{alignment = \2 : i64, operandSegmentSizes = array<i32: 0, 0>}>'
+    " : () ->"
+)
+
 
 @dataclass(frozen=True)
 class Lowered:
@@ -51,7 +61,8 @@ class Lowered:
     """What the dynamic sizes of a call must satisfy, and the error if they do not."""
 
     def text(self, locations: bool = False) -> str:
-        return str(self.module.operation.get_asm(enable_debug_info=locations, use_local_scope=True))
+        text = self.module.operation.get_asm(enable_debug_info=locations, use_local_scope=True)
+        return _ALLOCA.sub(_GENERIC_ALLOCA, str(text))
 
 
 def lower(

@@ -16,6 +16,7 @@ from oneflow_iree.compiler.variant import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.dialect.program import new_context
+from oneflow_iree.dialect.records import OpRecord
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.lowering import lower
 from oneflow_iree.target import host_target
@@ -73,12 +74,18 @@ def sites_of(
         sites.append(
             Site(
                 kernel,
-                tuple(ops[i].name for i in timed),
+                tuple(name for i in timed for name in _names(ops[i], i in body.products)),
                 listing.ops[leaders[0]].source if leaders else Source(),
                 sum(flops[ops[i].source] / shares[i] for i in body.products),
             )
         )
     return sites
+
+
+def _names(op: OpRecord, is_product: bool) -> tuple[str, ...]:
+    """A kernel's steps stand for the ops that it took in."""
+    has_steps = is_product and op.name in PRODUCT_KERNELS
+    return (op.name, *op.attributes["steps"]) if has_steps else (op.name,)
 
 
 def _phases(tagged: Program, options: Options, fused: bool) -> tuple[str, str]:
