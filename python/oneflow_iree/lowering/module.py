@@ -16,6 +16,7 @@ from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.formulas import Condition
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.origins import isolate
 from oneflow_iree.lowering.builder.scalars import index_constant
@@ -122,7 +123,7 @@ class _FunctionLowering:
 
     def run(self) -> ir.Block:
         problems: dict[str, Diagnostic] = {}
-        with ir.InsertionPoint(self._block), self._taking_inputs():
+        with ir.InsertionPoint(self._block), self._taking_inputs(), checking_at_end():
             for op in self._program.ops():
                 with to_location(op.source):
                     try:
@@ -132,7 +133,8 @@ class _FunctionLowering:
                         message = f"'oneflow.{op.name}' {error}"
                         problems.setdefault(message, Diagnostic(message, op.source))
                         self._tensors.update((x, _placeholder(x.type)) for x in op.results)
-            outputs = [value for value in self._program.outputs if not value.type.is_empty]
+        outputs = [value for value in self._program.outputs if not value.type.is_empty]
+        with ir.InsertionPoint(self._block):
             create("func.return", [self._tensors[value].mlir for value in outputs])
         if problems:
             raise Error(problems.values())

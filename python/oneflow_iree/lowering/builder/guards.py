@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-from oneflow_iree.lowering.builder.maps import elementwise, reduce
+from iree.compiler import ir
+
+from oneflow_iree.lowering.builder.maps import elementwise, reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum
 from oneflow_iree.lowering.builder.sizes import require as require
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.tensor_types import INT32
+
+_must_be_zero: ContextVar[list[tuple[Tensor, str, ir.Location]]] = ContextVar("must_be_zero")
 
 
 def require_all(holds: Callable[..., Scalar], *inputs: Tensor, problem: str) -> None:
@@ -19,3 +25,24 @@ def require_all(holds: Callable[..., Scalar], *inputs: Tensor, problem: str) -> 
     faults = elementwise(lambda *elements: ~holds(*elements), *inputs, dtype=INT32)
     if not faults.type.is_empty:
         require(reduce(faults, range(faults.rank), 0, maximum).gather().equals(0), problem)
+
+
+def require_finite(x: Tensor, problem: str) -> None:
+    """Cheap enough for each layer: it needs no barrier, and the host waits only at the end."""
+    if not x.type.is_empty:
+        zeros_or_nans = elementwise(lambda element: element - element, x)
+        _must_be_zero.get().append(
+            (sum_over(zeros_or_nans, range(x.rank)), problem, ir.Location.current)
+        )
+
+
+@contextmanager
+def checking_at_end() -> Iterator[None]:
+    token = _must_be_zero.set([])
+    try:
+        yield
+        for total, problem, location in _must_be_zero.get():
+            with location:
+                require(total.gather().equals(0), problem)
+    finally:
+        _must_be_zero.reset(token)

@@ -17,7 +17,7 @@ from oneflow_iree.lowering.builder import (
     product,
     select,
 )
-from oneflow_iree.lowering.builder.floats import exact, is_finite
+from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.sizes import can_hold
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.lowering.rules.convolutions import convolution
@@ -35,7 +35,7 @@ def quantize(x: Tensor, multiplier: Tensor, *, zero_point: int, check_finite: bo
 
     if check_finite:
         problem = "an int8 layer was given a NaN or an infinity, which it cannot represent"
-        guards.require_all(is_finite, x, problem=problem)
+        guards.require_finite(x, problem)
     return elementwise(nearest, x, multiplier, dtype=INT8)
 
 
