@@ -107,7 +107,8 @@ def test_stages_and_the_option_that_turns_optimisation_off():
     assert "oneflow.conv2d" in tuned.mlir("oneflow")
     assert "oneflow.packed_conv" in tuned.mlir("optimized")
     assert plain.mlir("optimized") == plain.mlir("oneflow")
-    assert "linalg.generic" in tuned.mlir("linalg")
+    assert "flow.dispatch" in tuned.mlir("linalg")
+    assert "linalg.generic" in plain.mlir("linalg")
     with pytest.raises(ofi.Error, match="no stage 'tosa'"):
         tuned.mlir("tosa")
 

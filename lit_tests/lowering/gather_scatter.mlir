@@ -2,8 +2,6 @@
 
 // Rows of 2 x 16 are walked as one axis, in vectors, by two workgroups.
 // CHECK-LABEL: stream.executable private @add_rows
-// CHECK: %[[COUNT:.+]] = arith.constant 2 : index
-// CHECK: stream.return %[[COUNT]]
 // CHECK: memref.prefetch
 // CHECK: %[[ROW:.+]] = vector.load {{.*}} vector<16xf32>
 // CHECK: %[[TOTAL:.+]] = vector.load {{.*}} vector<16xf32>
@@ -12,7 +10,8 @@
 // CHECK-LABEL: @gather_scatter_add(
 // CHECK: cf.assert {{.*}}an index is out of range for the size 5
 // CHECK: cf.assert {{.*}}an index is out of range for the size 4
-// CHECK-NEXT: flow.dispatch @add_rows
+// CHECK: %[[COUNT:.+]] = arith.constant 2 : index
+// CHECK-NEXT: flow.dispatch @add_rows_0::@add_rows_0[%[[COUNT]]]
 func.func @gather_scatter_add(%x: tensor<4x2x16xf32>, %table: tensor<5x2x16xf32>, %sources: tensor<7xi64>, %targets: tensor<7xi32>) -> tensor<4x2x16xf32> {
   %0 = "oneflow.gather_scatter_add"(%x, %table, %sources, %targets) {axis = 0} : (tensor<4x2x16xf32>, tensor<5x2x16xf32>, tensor<7xi64>, tensor<7xi32>) -> tensor<4x2x16xf32>
   return %0 : tensor<4x2x16xf32>

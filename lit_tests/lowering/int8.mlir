@@ -1,10 +1,12 @@
 // RUN: %opt --lower-to-linalg --verify-diagnostics | %reparse | FileCheck %s
 
 // CHECK-LABEL: @quantize(
-// CHECK: cf.assert {{.*}}a NaN or an infinity
+// CHECK-NOT: util.optimization_barrier
 // CHECK: math.roundeven
 // CHECK: arith.fptosi
 // CHECK: arith.trunci {{.*}} to i8
+// CHECK: cf.assert {{.*}}a NaN or an infinity
+// CHECK-NEXT: return
 func.func @quantize(%x: tensor<2x4xf32>, %m: tensor<4xf32>) -> tensor<2x4xi8> {
   %0 = "oneflow.quantize"(%x, %m) {zero_point = -128, check_finite = true} : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xi8>
   return %0 : tensor<2x4xi8>

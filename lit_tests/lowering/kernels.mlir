@@ -39,9 +39,10 @@ func.func @packed_conv(%x: tensor<1x5x5x3xf32>, %w: tensor<1x27x4xf32>) -> tenso
 
 // -----
 
-// Each of a line's two pixels has two taps inside the input, which is not padded.
+// The input is not padded. Two loops multiply the lines in the padding by 0; in the third, each of
+// two pixels has three taps.
 // CHECK-LABEL: stream.executable private @depthwise_conv_0
-// CHECK-COUNT-4: vector.fma {{.*}} : vector<4xf32>
+// CHECK-COUNT-8: vector.fma {{.*}} : vector<4xf32>
 // CHECK-NEXT: scf.yield
 // CHECK-LABEL: @depthwise_conv(
 // CHECK: flow.dispatch @depthwise_conv_0::@depthwise_conv_0[%{{.+}}](%arg0, %arg1)

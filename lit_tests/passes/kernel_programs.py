@@ -5,9 +5,12 @@
 import functools
 from dataclasses import replace
 
+import numpy as np
+import oneflow as flow
 import pytest
 from kernel_cases import CASES
 
+import oneflow_iree as ofi
 from oneflow_iree.capture import EagerProgram
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler import to_program
@@ -87,3 +90,9 @@ def test_results(unit):
         (actual,) = executable.call(f"case{index}", given.arrays, types)
         problems[name] = compare(actual, expected, OP_TOLERANCE).problem
     assert {name: problem for name, problem in problems.items() if problem} == {}
+
+
+def test_a_long_sum_keeps_its_digits():
+    x, tenths = np.ones((2, 200_001), np.float32), flow.full((4, 200_001), 0.1)
+    found = ofi.compile(lambda x: flow.nn.functional.linear(x, tenths), x)(x)
+    assert compare(found, np.full((2, 4), 20_000.1, np.float32), OP_TOLERANCE).problem is None

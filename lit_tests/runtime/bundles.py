@@ -28,6 +28,14 @@ result = oneflow_iree.load(f"{folder}/model.ofi")({"image": numpy.load(f"{folder
 assert result.label == "cat"
 numpy.save(f"{folder}/y.npy", result.scores)
 """
+SAVES_IN_FORKS = """
+import multiprocessing, sys, oneflow_iree
+model = oneflow_iree.load(sys.argv[1], threads=1)
+def save(index):
+    model.save(f"{sys.argv[1]}.{index % 4}")
+with multiprocessing.get_context("fork").Pool(4) as pool:
+    pool.map(save, range(100))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +170,10 @@ def test_a_loaded_model_still_runs_when_its_file_is_overwritten(model, bundle):
     with pytest.raises(ofi.Error, match=r"model\.ofi has changed since it was loaded"):
         loaded.save(bundle.with_name("again.ofi"))
     assert list(bundle.parent.iterdir()) == [bundle]
+
+
+def test_forked_processes_read_a_loaded_bundle_at_once(bundle):
+    subprocess.run([sys.executable, "-c", SAVES_IN_FORKS, bundle], check=True)
 
 
 def test_a_loaded_model_keeps_one_copy_of_its_weights(tmp_path):

@@ -47,6 +47,7 @@ add("linear/many_workgroups", MATMUL, nn.Linear(129, 133), f32(211, 129))
 add("linear/dynamic", MATMUL, nn.Linear(17, 33), f32("n", 17), sizes=ROWS)
 
 # Convolutions.
+add("conv/long_sum", CONV, nn.Conv2d(701, 5, 3, padding=1), f32(1, 701, 3, 4))
 add("conv/stem", CONV, nn.Conv2d(3, 17, 7, 2, 3), f32(2, 3, 13, 10))
 add("conv/pointwise", CONV, nn.Conv2d(17, 5, 1), f32(1, 17, 5, 7))
 add("conv/pointwise_padded", CONV, nn.Conv2d(3, 5, 1, padding=(2, 1)), f32(2, 3, 3, 4))
@@ -78,6 +79,16 @@ add("depthwise/dilated", DEPTHWISE, depthwise(5, (3, 2), (2, 3), (4, 3), (3, 2))
 add("depthwise/window_over_the_image", DEPTHWISE, depthwise(33, 7, 1, 3), f32(1, 33, 2, 3))
 add("depthwise/windows_in_the_padding", DEPTHWISE, depthwise(3, 2, 1, 4), f32(2, 3, 3, 1))
 add("depthwise/dynamic", DEPTHWISE, depthwise(5, 3, 2, 1), f32("b", 5, "h", 6), sizes=LINES)
+
+CORNERS = np.ones((4, 1, 3, 3), np.float32)
+CORNERS[range(4), 0, [0, 0, 2, 2], [0, 2, 0, 2]] = INF
+CORNERS = flow.tensor(CORNERS)
+add(
+    "depthwise/infinity_meets_the_padding",
+    DEPTHWISE,
+    lambda x: F.conv2d(x, CORNERS, padding=1, groups=4),
+    f32(1, 4, 4, 5, low=1, high=2),
+)
 
 MAXIMUM, MEAN = "window_maximum", "channel_mean"
 NOT_FINITE = np.linspace(-9, -1, 3 * 4 * 6, dtype=np.float32).reshape(1, 3, 4, 6)
@@ -177,6 +188,14 @@ ATTENTION = "attention"
 add("attention/packed", ATTENTION, vit, f32(2, 67, 30))
 add("attention/one_query", ATTENTION, attention(), *cross(1, 97, 34))
 add("attention/one_key", ATTENTION, attention(heads=3), *cross(5, 1, 9))
+add(
+    "attention/large_values",
+    ATTENTION,
+    attention(),
+    np.zeros((1, 3, 8), np.float32),
+    f32(1, 500, 8),
+    np.full((1, 500, 8), 1e36, np.float32),
+)
 add("attention/wide_heads", ATTENTION, attention(), *cross(65, 49, 258, batch=1))
 add("attention/hidden_keys", ATTENTION, attention(hidden), *cross(5, 100, 6), HIDDEN)
 add("attention/lowest_bias", ATTENTION, attention(flow.add), *cross(3, 100, 6, batch=5), BIASES)

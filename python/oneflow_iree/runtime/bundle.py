@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ import numpy as np
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.reader import read_program
 from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, atomic_write
+from oneflow_iree.files import FileWithOwnPosition, PathName, atomic_write
 from oneflow_iree.nesting import Structure
 from oneflow_iree.target import Target
 
@@ -63,7 +64,7 @@ class Bundle:
     def __init__(self, path: PathName) -> None:
         self._path = path
         with self._reading():
-            self._archive = zipfile.ZipFile(path)
+            self._archive = zipfile.ZipFile(io.BufferedReader(FileWithOwnPosition(path)))
             manifest = json.loads(_Reader(self._archive).member(_MANIFEST))
             if manifest["format"] != _FORMAT_NAME or not manifest["variants"]:
                 raise ValueError("its manifest is not a bundle's")

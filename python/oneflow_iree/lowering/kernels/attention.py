@@ -14,7 +14,7 @@ import numpy as np
 
 from oneflow_iree.dialect.ops.attention import BATCH_MAJOR
 from oneflow_iree.dialect.ops.kernels import KEYS_AT_A_TIME
-from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum
+from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, size_as
 from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.control_flow import carrying, counting
 from oneflow_iree.lowering.builder.functions import exp
@@ -71,6 +71,8 @@ class _Workgroup:
         blocks = parts(self._query_count, kernel.width)
         self._first_query = index % blocks * kernel.width
         self._batch, self._head = index // blocks // kernel.heads, index // blocks % kernel.heads
+        # With each weight at most this, a sum of weighted values cannot overflow.
+        self._share = 1 / size_as(kernel.batch_and_tokens(self._key.shape)[1], FLOAT32)
         self._starts = range(0, kernel.width, kernel.lanes)
         self._queries, self._context, self._scores, self._lanes = (
             Buffer.on_stack([rows, kernel.width], FLOAT32)
@@ -133,7 +135,7 @@ class _Workgroup:
 
         def weigh(key: Scalar, sums: list[Scalar]) -> list[Scalar]:
             pairs = zip(self._row(self._scores, key), new_peaks, strict=True)
-            weights = [exp(x - peak) for x, peak in pairs]
+            weights = [exp(x - peak) * self._share for x, peak in pairs]
             self._set_row(self._scores, key, weights)
             return [x + y for x, y in zip(sums, weights, strict=True)]
 

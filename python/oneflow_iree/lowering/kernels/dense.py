@@ -19,6 +19,7 @@ from oneflow_iree.lowering.kernels.epilogue import Epilogue
 from oneflow_iree.lowering.kernels.tiles import (
     add_pairs,
     add_products,
+    add_products_in_blocks,
     clamped,
     filled,
     in_rows,
@@ -29,6 +30,9 @@ from oneflow_iree.tensor_types import FLOAT32, INT32
 
 _CACHED_WEIGHTS = 128 * 1024
 """The bytes of weights that a workgroup goes through for each tile of rows, if a panel is less."""
+
+_LONGEST_SUM = 6144
+"""The rounding errors of a longer one, taken in one go, can pass an op's tolerance."""
 
 _WORKGROUPS = 16
 _LEAST_PRODUCTS = 2**18
@@ -132,7 +136,9 @@ class Dense:
                 places = range(0, width * terms, self.lanes * terms)
                 return [weights.load(self.lanes * terms, first + i).to(x.dtype) for i in places]
 
-            return add_products(tile, run, left, right, add_pairs if pair else multiply_add)
+            if pair or steps <= _LONGEST_SUM:
+                return add_products(tile, run, left, right, add_pairs if pair else multiply_add)
+            return add_products_in_blocks(tile, run, left, right)
 
         count = self.tile_rows * width // self.lanes
         zeros = filled(0, self.lanes, count, INT32 if pair else FLOAT32)

@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 MultiplyAdd = Callable[[Scalar, Scalar, Scalar], Scalar]
 
+_TERMS_OF_A_BLOCK = 1024
+
 SUMS_OF_PAIRS = {
     4: "llvm.x86.sse2.pmadd.wd",
     8: "llvm.x86.avx2.pmadd.wd",
@@ -91,3 +93,23 @@ def add_products(
         return added
 
     return carrying(tile, (0, terms, 1), add_term)
+
+
+def add_products_in_blocks(
+    tile: Sequence[Scalar],
+    terms: Size,
+    left: Callable[[int, Scalar], Scalar],
+    right: Callable[[Scalar], list[Scalar]],
+) -> list[Scalar]:
+    """Each block is summed from zero, which keeps the rounding errors of a long sum small."""
+
+    def add_block(first: Scalar, totals: list[Scalar]) -> list[Scalar]:
+        sums = add_products(
+            [total.like(0) for total in totals],
+            minimum(as_index(terms) - first, _TERMS_OF_A_BLOCK),
+            lambda row, term: left(row, first + term),
+            lambda term: right(first + term),
+        )
+        return [total + part for total, part in zip(totals, sums, strict=True)]
+
+    return carrying(tile, (0, terms, _TERMS_OF_A_BLOCK), add_block)

@@ -1,6 +1,6 @@
 """The kernel for windows within one channel: depthwise convolutions and maximum pools.
 
-A vector is some channels of one pixel. The input is not padded: taps outside it are left out.
+A vector is some channels of one pixel. The input is not padded: taps outside it read nothing.
 """
 
 from __future__ import annotations
@@ -90,12 +90,32 @@ class Windows:
                         if weight
                         else maximum(value, tile[pixel])
                     )
+            # A tap in the padding adds nothing, unless its weight is not finite.
+            for (pixel, inside), (tap, factor) in itertools.product(
+                enumerate(taps), enumerate(factors)
+            ):
+                if tap not in inside:
+                    tile[pixel] = multiply_add(factor.like(0), factor, tile[pixel])
             return tile
 
         first_line = parts(maximum(-top, 0), step)
         last_line = minimum(parts(maximum(x.shape[1] - top, 0), step), self.kernel[0])
-        start = filled(0 if weight else -math.inf, self.lanes, len(taps))
-        return carrying(start, (first_line, last_line, 1), add_line)
+        start = filled(0 if weight else -math.inf, self.lanes, 1)
+        if weight and self.padding[0]:
+            start = self._add_padding(
+                start, weight, channel, 0, minimum(first_line, self.kernel[0])
+            )
+            start = self._add_padding(start, weight, channel, last_line, self.kernel[0])
+        return carrying(start * len(taps), (first_line, last_line, 1), add_line)
+
+    def _add_padding(
+        self, sums: list[Scalar], weight: Buffer, channel: Scalar, first_line: Size, stop: Size
+    ) -> list[Scalar]:
+        def add_tap(tap: Scalar, totals: list[Scalar]) -> list[Scalar]:
+            factor = weight.rows.load(self.lanes, tap, channel)
+            return [multiply_add(factor.like(0), factor, totals[0])]
+
+        return carrying(sums, (first_line * self.kernel[1], stop * self.kernel[1], 1), add_tap)
 
 
 def _lines_per_workgroup(shape: tuple[Size, ...]) -> int:
