@@ -73,11 +73,11 @@ def test_each_is_near_eager(module, model, branch):
 
 
 def test_only_the_layer_that_saw_only_zeros_is_in_float(model):
-    text = model.mlir("optimized")
-    assert text.count('"oneflow.integer_matmul"') == 8
-    assert text.count('"oneflow.integer_conv"') == 1
-    (floating,) = (x for x in text.splitlines() if re.search(r"oneflow.(b\w+_)?(matmul|conv)", x))
-    assert "tensor<2x8xf32>" in floating
+    lines = model.mlir("optimized").splitlines()
+    products = [line for line in lines if re.search(r"oneflow.\w*(matmul|conv)", line)]
+    (floating,) = (line for line in products if "xi8>" not in line)
+    assert len(products) == 10
+    assert floating.endswith("tensor<2x5x2xf32>")
 
 
 def test_layers_are_named_for_their_modules_and_weights(model):
