@@ -8,9 +8,11 @@ dynamic model's time is over its limit.
 
 from __future__ import annotations
 
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,7 +38,11 @@ def one_op() -> None:
     x = np.ones((1, 1024), np.float32)
     model = ofi.compile(flow.relu, x)
     calls = (lambda: flow.relu(flow.from_numpy(x)).numpy(), partial(model, x))
-    ratio = Ratio.of(*alternate([partial(seconds_of, call) for call in calls], 5000))
+
+    def turn(call: Callable[[], object]) -> float:
+        return statistics.median(seconds_of(call) for _ in range(1000))
+
+    ratio = Ratio.of(*alternate([partial(turn, call) for call in calls], 21))
     print(f"A call of one op: {ratio.second_seconds * 1e6:.0f} microseconds, {ratio} of eager's")
 
 

@@ -101,6 +101,15 @@ def test_wrong_inputs_are_refused_and_the_model_still_works(double):
     assert double(X).tolist() == (X * 2).tolist()
 
 
+def test_a_repeated_call_still_tells_its_arrays_apart():
+    model = ofi.compile(lambda x: x * 2, X)
+    for _ in range(2):
+        for x in (X, X[::-1], X[:1], X.astype(">f4")):
+            np.testing.assert_array_equal(model(x), (x * 2).astype(np.float32), strict=True)
+        with pytest.raises(ofi.Error, match="input 0 is int32"):
+            model(X.astype(np.int32))
+
+
 def test_stages_and_the_option_that_turns_optimisation_off():
     layer = nn.Conv2d(1, 2, 2)
     tuned, plain = (ofi.compile(layer, X[None, None], optimize=flag) for flag in (True, False))

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from oneflow_iree import progress
 from oneflow_iree.capture import to_tensor
 from oneflow_iree.compiler.arguments import Arguments, Signature
@@ -24,6 +26,8 @@ class CompiledModel:
     ) -> None:
         self._first = variants[0]
         self._variants = {variant.signature: variant for variant in variants}
+        self._by_layouts: dict[object, Variant] = {}
+        """Static variants by their arrays: taking arguments apart can cost more than a call."""
         self._specialize = specialize
         self._lock = threading.Lock()
 
@@ -33,8 +37,14 @@ class CompiledModel:
         return self._first.signature.types
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        is_plain = not kwargs and all(type(x) is np.ndarray and x.dtype.isnative for x in args)
+        layouts = tuple((x.shape, x.dtype) for x in args) if is_plain else None
+        if variant := self._by_layouts.get(layouts):
+            return variant.outputs.fill(variant.call(args))
         arguments = Arguments.of(args, kwargs)
         variant = self._variant_for(arguments.signature)
+        if is_plain and variant.signature == arguments.signature:
+            self._by_layouts[layouts] = variant
         results = variant.call(arguments.arrays)
         return variant.outputs.fill(
             results if arguments.are_numpy else list(map(to_tensor, results))

@@ -9,12 +9,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from oneflow_iree import progress
-from oneflow_iree.bench.profile.events import Event, profiler_of, record_calls, self_seconds
+from oneflow_iree.bench.profile.events import (
+    WARM_UP_CALLS,
+    Event,
+    profiler_of,
+    recorder,
+    self_seconds,
+)
 from oneflow_iree.bench.profile.sites import Site, sites_of
 from oneflow_iree.bench.timing import seconds_of
 from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.lowering import lower
 from oneflow_iree.tensor_types import Array, TensorType
+
+_CALLS_IN_A_TURN = 3
 
 
 @dataclass(frozen=True)
@@ -53,10 +61,14 @@ def profile_call(variant: Variant, inputs: Sequence[Array], repeats: int) -> Cal
     program = options.for_target(variant.portable)
     with progress.step("Timing the dispatches"):
         parameters = lower([program], options.toolchain.capabilities).parameters
-        # Before and after, so that a change in the machine's speed meets both kinds of call.
-        plain = [seconds_of(partial(variant.call, inputs)) for _ in range(repeats // 2)]
-        calls = record_calls(variant, parameters, inputs, repeats)
-        plain += [seconds_of(partial(variant.call, inputs)) for _ in range(repeats - len(plain))]
+        calls, plain = list[list[Event]](), list[float]()
+        with recorder(variant, parameters, inputs) as record:
+            # In turns, so that a change in the machine's speed meets both kinds of call.
+            for done in range(0, repeats, _CALLS_IN_A_TURN):
+                count = min(repeats - done, _CALLS_IN_A_TURN)
+                calls += record(count)
+                turn = [partial(variant.call, inputs)] * (WARM_UP_CALLS + count)
+                plain += list(map(seconds_of, turn))[WARM_UP_CALLS:]
     with progress.step("Finding each dispatch's ops"):
         sites = sites_of(program, inputs, options, fused=True)
         # A dynamic program may have compiled only with IREE's fusion off.

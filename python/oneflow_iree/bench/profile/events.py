@@ -8,7 +8,8 @@ from __future__ import annotations
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -21,7 +22,7 @@ from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain, process
 
 _BUNDLE = "call.ireeprof"
-_WARM_UP_CALLS = 2
+WARM_UP_CALLS = 2
 
 
 @dataclass(frozen=True)
@@ -42,27 +43,32 @@ def profiler_of(toolchain: Toolchain) -> Path:
         ) from None
 
 
-def record_calls(
-    variant: Variant, parameters: Mapping[str, Array], inputs: Sequence[Array], calls: int
-) -> list[list[Event]]:
-    """The dispatches of each call, in the order of the program."""
-    options, total = variant.options, calls + _WARM_UP_CALLS
-    profiler = profiler_of(options.toolchain)
-    export: list[PathName] = [profiler, "export", "--format=ireeperf-jsonl", _BUNDLE]
+@contextmanager
+def recorder(
+    variant: Variant, parameters: Mapping[str, Array], inputs: Sequence[Array]
+) -> Iterator[Callable[[int], list[list[Event]]]]:
+    """A function that makes some calls, and gives the dispatches of each in the program's order."""
+    toolchain = variant.options.toolchain
+    export: list[PathName] = [profiler_of(toolchain), "export", "--format=ireeperf-jsonl", _BUNDLE]
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-        folder, module = Path(scratch), variant.binary.module
-        save_call(folder, variant.name, parameters, inputs)
-        repeat = [
-            *benchmark_command(module, folder, options.toolchain, variant.threads),
-            f"--benchmark_min_time={total}x",
-            "--device_profiling_mode=host-execution,executable-metadata",
-            f"--device_profiling_output={_BUNDLE}",
-        ]
-        for command in (repeat, export):
-            if (finished := process.run(command, cwd=folder)).failure:
-                program = Path(command[0]).name
-                raise ExecutionError(f"{program} {finished.failure}: {finished.stderr.strip()}")
-    return _calls_in(finished.stdout, total)[_WARM_UP_CALLS:]
+        save_call(folder := Path(scratch), variant.name, parameters, inputs)
+        benchmark = benchmark_command(variant.binary.module, folder, toolchain, variant.threads)
+
+        def record(calls: int) -> list[list[Event]]:
+            total = calls + WARM_UP_CALLS
+            repeat = [
+                *benchmark,
+                f"--benchmark_min_time={total}x",
+                "--device_profiling_mode=host-execution,executable-metadata",
+                f"--device_profiling_output={_BUNDLE}",
+            ]
+            for command in (repeat, export):
+                if (finished := process.run(command, cwd=folder)).failure:
+                    program = Path(command[0]).name
+                    raise ExecutionError(f"{program} {finished.failure}: {finished.stderr.strip()}")
+            return _calls_in(finished.stdout, total)[WARM_UP_CALLS:]
+
+        yield record
 
 
 def _calls_in(exported: str, calls: int) -> list[list[Event]]:
