@@ -1,6 +1,8 @@
 // RUN: %opt --lower-to-linalg --verify-diagnostics | %reparse | FileCheck %s
 
+// The check for NaN does not stand between the producer and the rounding.
 // CHECK-LABEL: @quantize(
+// CHECK: math.absf
 // CHECK-NOT: util.optimization_barrier
 // CHECK: math.roundeven
 // CHECK: arith.fptosi
@@ -8,7 +10,8 @@
 // CHECK: cf.assert {{.*}}a NaN or an infinity
 // CHECK-NEXT: return
 func.func @quantize(%x: tensor<2x4xf32>, %m: tensor<4xf32>) -> tensor<2x4xi8> {
-  %0 = "oneflow.quantize"(%x, %m) {zero_point = -128, check_finite = true} : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xi8>
+  %y = "oneflow.abs"(%x) : (tensor<2x4xf32>) -> tensor<2x4xf32>
+  %0 = "oneflow.quantize"(%y, %m) {zero_point = -128, check_finite = true} : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xi8>
   return %0 : tensor<2x4xi8>
 }
 
