@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 import _oneflow_iree_autoload
-from oneflow_iree.errors import CompilerError, Error, ExecutionError
+from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
 
 if TYPE_CHECKING:
     from oneflow_iree.bench.profile import Profile, profile
@@ -14,11 +14,14 @@ if TYPE_CHECKING:
     from oneflow_iree.checks.verify import verify
     from oneflow_iree.compiler import CompiledModel, compile, load
     from oneflow_iree.compiler.quantization import CalibrationTable, QuantizedModel, quantize
+    from oneflow_iree.devices import Device
 
 __all__ = [
     "CalibrationTable",
     "CompiledModel",
     "CompilerError",
+    "Device",
+    "DeviceError",
     "Error",
     "ExecutionError",
     "Profile",
@@ -36,6 +39,7 @@ _HOMES = {
     **dict.fromkeys(("CompiledModel", "compile", "load"), "compiler"),
     **dict.fromkeys(("CalibrationTable", "QuantizedModel", "quantize"), "compiler.quantization"),
     **dict.fromkeys(("Profile", "profile"), "bench.profile"),
+    "Device": "devices",
     "Report": "checks.report",
     "verify": "checks.verify",
 }

@@ -59,3 +59,7 @@ class ExecutionError(Error):
 
 class InputError(ExecutionError):
     """One of the module's own checks refused its inputs: an index out of range, for instance."""
+
+
+class DeviceError(Error):
+    """A device is absent, out of reach, busy for too long, or has another release's runtime."""

@@ -1,4 +1,4 @@
-"""Times a compiled module with its toolchain's own `iree-benchmark-module`.
+"""Times a compiled module with `iree-benchmark-module`, on its device.
 
 So start-up and loading are left out, and two toolchains are timed in the same way.
 """
@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from oneflow_iree.errors import ExecutionError
-from oneflow_iree.files import PathName
-from oneflow_iree.runtime.tool_flags import thread_flag, write_inputs, write_weights
+from oneflow_iree.runtime.jobs import Job, Launcher, SharedFile
+from oneflow_iree.runtime.tool_flags import thread_flag, write_inputs, write_module, write_weights
 from oneflow_iree.tensor_types import Array
-from oneflow_iree.toolchain import Toolchain, process
 
+PROGRAM = "iree-benchmark-module"
 _FLAGS = "flags.json"
 _SECONDS_OF_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
@@ -28,31 +28,28 @@ def save_call(
     (folder / _FLAGS).write_text(json.dumps(flags))
 
 
-def benchmark_command(
-    module: bytes, call: Path, toolchain: Toolchain, threads: int | None
-) -> list[PathName]:
-    """Repeats the call that is saved in `call`, when it is run in that folder."""
-    (call / "module.vmfb").write_bytes(module)
-    command = [toolchain.program("iree-benchmark-module"), *json.loads((call / _FLAGS).read_text())]
-    command += ["--device=local-task", "--module=module.vmfb", "--benchmark_format=json"]
-    return [*command, thread_flag(threads)]
+def benchmark_flags(module: bytes, call: Path, threads: int | None) -> list[str]:
+    """With these, the program repeats the call that is saved in `call`, when run among its files."""
+    flags = [*json.loads((call / _FLAGS).read_text()), *write_module(call, module)]
+    return [*flags, "--benchmark_format=json", thread_flag(threads)]
 
 
 def module_timer(
-    module: bytes, call: Path, toolchain: Toolchain, threads: int | None = None
+    module: bytes, call: Path, launcher: Launcher, threads: int | None = None
 ) -> Callable[[], float]:
     """A function that gives the mean seconds of the call saved in `call`, after a warm-up."""
-    command = benchmark_command(module, call, toolchain, threads)
-    command += ["--benchmark_min_warmup_time=0.05", "--benchmark_min_time=0.3s"]
+    flags = benchmark_flags(module, call, threads)
+    flags += ["--benchmark_min_warmup_time=0.05", "--benchmark_min_time=0.3s"]
+    job = Job(PROGRAM, flags, {path.name: SharedFile(path) for path in call.iterdir()})
 
     def seconds() -> float:
-        finished = process.run(command, cwd=call)
+        finished = launcher.run(job).finished
         try:
             (run,) = json.loads(finished.stdout)["benchmarks"]
             return float(run["real_time"]) * _SECONDS_OF_UNIT[run["time_unit"]]
         except (KeyError, ValueError):
             failure = finished.failure or "gave no time"
             log = finished.stderr.strip()
-            raise ExecutionError(f"iree-benchmark-module {failure}: {log}") from None
+            raise ExecutionError(f"{PROGRAM} {failure}: {log}") from None
 
     return seconds

@@ -155,7 +155,7 @@ def _described(cause: Cause, wrong: _Wrong, trial: Trial) -> Localisation:
 
 def _triggers(wrong: _Wrong, trial: Trial) -> Triggers:
     def shows(passes: tuple[str, ...], optimizes: bool) -> bool:
-        varied = Trial(trial.toolchain, passes, optimizes)
+        varied = replace(trial, passes=passes, toolchain_optimizes=optimizes)
         if varied == trial:
             return True
         results = _results([wrong.part], varied)

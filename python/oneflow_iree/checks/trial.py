@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 from oneflow_iree import progress
 from oneflow_iree.compiler.variant import Options
+from oneflow_iree.devices import Device, find_device
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing
-from oneflow_iree.lowering import Lowered, lower
-from oneflow_iree.passes import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
-from oneflow_iree.runtime import Executable
-from oneflow_iree.runtime.run_module import RunModuleRuntime
+from oneflow_iree.lowering import Lowered
+from oneflow_iree.passes import PORTABLE_PIPELINE, pipeline_for, run_passes
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain
 
@@ -23,15 +22,30 @@ class Trial:
     toolchain: Toolchain
     passes: tuple[str, ...]
     toolchain_optimizes: bool
+    device: Device
 
     @classmethod
-    def of(cls, toolchain: Toolchain, *, optimize: bool, disable: Collection[str] = ()) -> Trial:
+    def of(
+        cls,
+        toolchain: Toolchain,
+        *,
+        optimize: bool,
+        disable: Collection[str] = (),
+        device: Device | None = None,
+    ) -> Trial:
         """What `compile` does."""
-        passes = tuple(x for x in (*PORTABLE_PIPELINE, *CPU_PIPELINE) if x not in disable)
-        return cls(toolchain, passes if optimize else (), optimize)
+        device = find_device(device)
+        names = (*PORTABLE_PIPELINE, *pipeline_for(device.compiler_target))
+        passes = tuple(name for name in names if name not in disable)
+        return cls(toolchain, passes if optimize else (), optimize, device)
+
+    @property
+    def _options(self) -> Options:
+        return Options(self.toolchain, self.toolchain_optimizes, device=self.device)
 
     def lower(self, listing: Listing) -> Lowered:
-        return lower([run_passes(Program(listing), self.passes)], self.toolchain.capabilities)
+        options = self._options
+        return options.lower([run_passes(Program(listing), self.passes, options.target)])
 
     def run(self, listing: Listing, inputs: Sequence[Array]) -> list[Array]:
         return self.run_lowered(self.lower(listing), listing, inputs)
@@ -39,9 +53,8 @@ class Trial:
     def run_lowered(
         self, lowered: Lowered, listing: Listing, inputs: Sequence[Array]
     ) -> list[Array]:
-        """The module runs in a process of its own, since it may crash or hang."""
+        options, types = self._options, [listing.types[x] for x in listing.outputs]
         with progress.reported_to(nullcontext):  # A search is one step, however many compiles.
-            module = Options(self.toolchain, self.toolchain_optimizes).compile(lowered)
-        program = self.toolchain.program("iree-run-module")
-        executable = Executable(RunModuleRuntime(module, lowered.parameters, program))
-        return executable.call(listing.name, inputs, [listing.types[x] for x in listing.outputs])
+            module = options.compile(lowered)
+            executable = options.connection.load(module, lowered.parameters, isolated=True)
+            return executable.call(listing.name, inputs, types)

@@ -25,11 +25,11 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.call_sizes import SizeError, static_program
 from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
 from oneflow_iree.compiler.variant import Options, Variant
+from oneflow_iree.devices import Device
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error, InputError
 from oneflow_iree.files import PathName
 from oneflow_iree.tensor_types import Array, TensorType
-from oneflow_iree.toolchain import find_toolchain
 
 Results = Sequence[Array]
 
@@ -62,6 +62,7 @@ def verify(
     optimize: bool = True,
     disable: Collection[str] = (),
     toolchain: PathName | None = None,
+    device: str | Device | None = None,
     repeats: int = 5,
     localise: bool = True,
 ) -> Report:
@@ -71,10 +72,8 @@ def verify(
     `localise`, a mismatch is traced to its op, which takes a few more compiles.
     """
     _check_repeats(repeats)
-    options, arguments = (
-        Options(find_toolchain(toolchain), optimize, disable),
-        Arguments.of(inputs, kwargs),
-    )
+    options = Options.connected(toolchain, device, optimize, disable)
+    arguments = Arguments.of(inputs, kwargs)
     if isinstance(program, Program | str | os.PathLike):
         refuse_dynamic(dynamic)
         subject = _stored(program, arguments, options)
@@ -107,7 +106,7 @@ def verify(
     engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
     compiled_seconds, *eager = _median_seconds([partial(x, arrays) for x in engines], repeats)
     report = Report(outputs, tuple(problems), compiled_seconds, next(iter(eager), None))
-    trial = Trial.of(options.toolchain, optimize=optimize, disable=disable)
+    trial = Trial.of(options.toolchain, optimize=optimize, disable=disable, device=options.device)
     for given, run in zip(tried, runs, strict=True):
         if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
             static = static_program(subject.program, given)
@@ -134,8 +133,7 @@ def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes 
 def _stored(source: Any, arguments: Arguments, options: Options) -> _Subject:
     """Eager here is op by op in another process, so its time would mean nothing."""
     program = to_program(source)
-    folder = options.toolchain.folder
-    model = compile(program, optimize=options.optimize, disable=options.disable, toolchain=folder)
+    model = compile(program, optimize=options.optimize, disable=options.disable, toolchain=options.toolchain.folder, device=options.device)
 
     def run_eager(values: Results) -> list[Array]:
         listing = static_program(program, values).listing().without_unused_ops()

@@ -16,12 +16,13 @@ from oneflow_iree.bench.comparison.reports import Report
 from oneflow_iree.bench.comparison.results import Results, read_results
 from oneflow_iree.bench.engines.job import Job
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
+from oneflow_iree.cli.bench_options import PEERS
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler.variant import Options
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.files import atomic_write, check_writable_folder
 from oneflow_iree.models.resolve import is_transformer
-from oneflow_iree.toolchain import find_toolchain
 
 _USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
 _RESULTS = "results.json"
@@ -36,8 +37,10 @@ def execute(arguments: Namespace) -> Result:
         check_writable_folder(arguments.output, "results")
         if baseline and arguments.baseline.resolve() == (arguments.output / _RESULTS).resolve():
             raise Error("-o would replace the baseline with this run, even if it is slower")
+    # The peers run on this machine's CPU.
+    usual_peers = PEERS if find_device().is_host_cpu else []
     method = Method(
-        arguments.peers,
+        usual_peers if arguments.peers is None else arguments.peers,
         arguments.rounds,
         arguments.time_limit,
         lambda actual, expected: compare(actual, expected, MODEL_TOLERANCE).problem,
@@ -75,10 +78,11 @@ def _jobs(arguments: Namespace) -> list[Job]:
     cases += [(model, tuple(inputs)) for model, *inputs in arguments.cases]
     threads = arguments.threads or usual_threads()
     # This refuses a wrong option before the long steps.
-    Options(find_toolchain(arguments.toolchain), arguments.optimize, arguments.disable, threads)
+    Options.connected(arguments.toolchain, None, arguments.optimize, arguments.disable, threads)
     names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic")
     shared = {name: getattr(arguments, name) for name in names}
-    return [Job(model, inputs, threads=threads, **shared) for model, inputs in dict.fromkeys(cases)]
+    ours = threads if find_device().is_host_cpu else arguments.threads
+    return [Job(model, inputs, threads=threads, our_threads=ours, **shared) for model, inputs in dict.fromkeys(cases)]
 
 
 def _write(report: Report, folder: Path) -> None:

@@ -9,7 +9,7 @@ from oneflow_iree.bench.engines import ENGINES, OURS
 from oneflow_iree.cli import options
 from oneflow_iree.cli.option_types import count, seconds, whole_number
 
-_PEERS = [name for name in ENGINES if name != OURS]
+PEERS = [name for name in ENGINES if name != OURS]
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -42,9 +42,9 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--peers",
         type=_peers,
-        default=_PEERS,
         metavar="NAME,NAME",
-        help=f"the engines to compare with: none, or some of {', '.join(_PEERS)} (default: all)",
+        help=f"the engines to compare with: none, or some of {', '.join(PEERS)} "
+        "(default: all, or none with a --device)",
     )
     options.add_compiler_options(parser)
     parser.add_argument(
@@ -87,6 +87,6 @@ def _rounds(text: str) -> int:
 
 def _peers(text: str) -> list[str]:
     names = [] if text == "none" else [part.strip() for part in text.split(",")]
-    if unknown := [name for name in names if name not in _PEERS]:
-        raise ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(_PEERS)}")
-    return [name for name in _PEERS if name in names]
+    if unknown := [name for name in names if name not in PEERS]:
+        raise ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(PEERS)}")
+    return [name for name in PEERS if name in names]

@@ -15,6 +15,7 @@ from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
 from oneflow_iree.compiler.variant import Options, Variant
+from oneflow_iree.devices import Device
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.stored import read_stored
 from oneflow_iree.errors import Error
@@ -23,7 +24,6 @@ from oneflow_iree.lowering import lower
 from oneflow_iree.nesting import TENSOR, Structure
 from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.runtime.memory import release_free_memory
-from oneflow_iree.toolchain import find_toolchain
 
 
 def compile(
@@ -36,6 +36,7 @@ def compile(
     disable: Collection[str] = (),
     toolchain: PathName | None = None,
     threads: int | None = None,
+    device: str | Device | None = None,
 ) -> CompiledModel:
     """Compile a program for example inputs, with the weights that it has now.
 
@@ -44,9 +45,10 @@ def compile(
     inputs. `dynamic={0: {0: "batch"}}` names axes of inputs, which then take any size.
     `optimize=False` turns off our passes and IREE's optimisations, and `disable` the fusions that
     it names. `toolchain` is a version of IREE, the name of a pin, or a folder of IREE programs.
-    A call uses `threads` threads; by default one for each physical core.
+    A call uses `threads` threads; by default one for each physical core. `device` is where
+    it runs, such as "vulkan" or "qemu-aarch64".
     """
-    options = Options(find_toolchain(toolchain), optimize, disable, threads)
+    options = Options.connected(toolchain, device, optimize, disable, threads)
     signature = Arguments.of(inputs, kwargs).signature
     if _is_stored(program):
         refuse_dynamic(dynamic)
@@ -63,14 +65,18 @@ def compile(
 
 
 def load(
-    path: PathName, *, toolchain: PathName | None = None, threads: int | None = None
+    path: PathName,
+    *,
+    toolchain: PathName | None = None,
+    threads: int | None = None,
+    device: str | Device | None = None,
 ) -> CompiledModel:
-    """Open a bundle. Where its module does not fit this runtime or CPU, it is compiled again."""
-    chosen = find_toolchain(toolchain)
+    """Open a bundle. Where its module does not fit this runtime or device, it is compiled again."""
+    options = Options.connected(toolchain, device, threads=threads)
     with progress.step("Reading the bundle"):
         bundle = Bundle(path)
         stored = bundle.variants()
-    variants = [Variant.load(variant, chosen, threads) for variant in stored]
+    variants = [Variant.load(variant, options) for variant in stored]
     for index, variant in enumerate(variants):
         variant.drop_stored_weights(partial(bundle.program_again, index))
     del stored

@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import SizeRules
+from oneflow_iree.devices import Connection, Device, find_device
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import CompilerError, Error
+from oneflow_iree.files import PathName
 from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.nesting import Structure
-from oneflow_iree.passes import CPU_PIPELINE, FUSIONS, PORTABLE_PIPELINE, run_passes
-from oneflow_iree.runtime import load_executable
+from oneflow_iree.passes import FUSIONS, PORTABLE_PIPELINE, pipeline_for, run_passes
 from oneflow_iree.runtime.bundle import Binary, StoredVariant
-from oneflow_iree.target import host_target
+from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import Array, TensorType
-from oneflow_iree.toolchain import Toolchain, cache, compile_module
+from oneflow_iree.toolchain import Toolchain, cache, compile_module, find_toolchain
 
 STAGES = ("oneflow", "optimized", "linalg")
 MOST_THREADS = 64
@@ -51,6 +52,7 @@ class Options:
     disable: Collection[str] = ()
     """The fusions that are turned off."""
     threads: int | None = None
+    device: Device = field(default_factory=find_device)
 
     def __post_init__(self) -> None:
         threads = 1 if self.threads is None else self.threads
@@ -63,16 +65,42 @@ class Options:
         if unknown := [name for name in self.disable if name not in FUSIONS]:
             raise Error(f"there is no fusion {unknown[0]!r}; choose among {', '.join(FUSIONS)}")
 
+    @classmethod
+    def connected(
+        cls,
+        toolchain: PathName | None,
+        device: str | Device | None,
+        optimize: bool = True,
+        disable: Collection[str] = (),
+        threads: int | None = None,
+    ) -> Options:
+        """A device that is not available is refused here, before the long steps."""
+        options = cls(find_toolchain(toolchain), optimize, disable, threads, find_device(device))
+        options.device.connection(options.toolchain)
+        return options
+
+    @property
+    def target(self) -> Target:
+        return self.device.compiler_target
+
+    @property
+    def connection(self) -> Connection:
+        return self.device.connection(self.toolchain)
+
     def portable(self, program: Program) -> Program:
         names = [name for name in PORTABLE_PIPELINE if name not in self.disable]
         return run_passes(program, names) if self.optimize else program
 
     def for_target(self, portable: Program) -> Program:
-        return run_passes(portable, CPU_PIPELINE) if self.optimize else portable
+        names = pipeline_for(self.target)
+        return run_passes(portable, names, self.target) if self.optimize else portable
+
+    def lower(self, programs: Sequence[Program], *, fused: bool = True) -> Lowered:
+        return lower(programs, self.toolchain.capabilities, self.target, fused=fused)
 
     def compile(self, lowered: Lowered) -> bytes:
         linalg = lowered.text(locations=True)
-        return compile_module(linalg, self.toolchain, host_target(), optimize=self.optimize)
+        return compile_module(linalg, self.toolchain, self.target, optimize=self.optimize)
 
 
 class Variant:
@@ -93,22 +121,22 @@ class Variant:
         self._output_types = portable.output_types
         with progress.step("Lowering to linalg"):
             program = options.for_target(portable)
-            lowered = lower([program], options.toolchain.capabilities)
+            lowered = options.lower([program])
         self._texts = dict(
             zip(STAGES, (original_text, program.text(), lowered.text()), strict=True)
         )
         digest, toolchain = cache.digest(self._texts["linalg"]), options.toolchain
-        if binary is None or not _fits(binary, digest, toolchain):
-            module = _compiled(program, lowered, options)
+        if binary is None or not _fits(binary, digest, options):
+            module = compile_program(program, lowered, options)
             binary = Binary(
-                module, host_target(), toolchain.version, toolchain.llvm_version, digest
+                module, options.target, toolchain.version, toolchain.llvm_version, digest
             )
         self.name, self.binary = portable.name, binary
         self._portable: Callable[[], Program] = lambda: portable
         self.threads = options.threads or (1 if _is_tiny(program) else None)
         with progress.step("Loading the module and its weights"):
-            self._executable = load_executable(
-                binary.module, lowered.parameters, toolchain, self.threads
+            self._executable = options.connection.load(
+                binary.module, lowered.parameters, self.threads
             )
         is_dynamic = not all(tensor_type.is_static for tensor_type in portable.input_types)
         self._rules = SizeRules(portable, lowered.conditions) if is_dynamic else None
@@ -124,8 +152,8 @@ class Variant:
         return cls(portable, signature, outputs, options, program.text())
 
     @classmethod
-    def load(cls, stored: StoredVariant, toolchain: Toolchain, threads: int | None) -> Variant:
-        program, options = stored.program, Options(toolchain, stored.optimize, threads=threads)
+    def load(cls, stored: StoredVariant, options: Options) -> Variant:
+        program, options = stored.program, replace(options, optimize=stored.optimize)
         signature = Signature(stored.inputs, program.input_types)
         return cls(program, signature, stored.outputs, options, program.text(), stored.binary)
 
@@ -174,7 +202,7 @@ def _is_tiny(program: Program) -> bool:
     return all(x.is_static for x in types) and sum(x.size for x in types) <= _ELEMENTS_OF_A_THREAD
 
 
-def _compiled(program: Program, lowered: Lowered, options: Options) -> bytes:
+def compile_program(program: Program, lowered: Lowered, options: Options) -> bytes:
     try:
         return options.compile(lowered)
     except CompilerError as error:
@@ -182,14 +210,14 @@ def _compiled(program: Program, lowered: Lowered, options: Options) -> bytes:
         if error.kind != "compile" or not program.formulas():
             raise
     with progress.step("Lowering again, with IREE's fusion off"):
-        unfused = lower([program], options.toolchain.capabilities, fused=False)
+        unfused = options.lower([program], fused=False)
     return options.compile(unfused)
 
 
-def _fits(binary: Binary, linalg_digest: str, toolchain: Toolchain) -> bool:
+def _fits(binary: Binary, linalg_digest: str, options: Options) -> bool:
     """Whether a stored module runs here, and takes its weights laid out as this release does."""
     return (
         binary.linalg_digest == linalg_digest
-        and binary.iree_version == toolchain.version != "unknown"
-        and host_target().runs_code_for(binary.target)
+        and binary.iree_version == options.toolchain.version != "unknown"
+        and options.target.runs_code_for(binary.target)
     )

@@ -34,6 +34,7 @@ from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
 from oneflow_iree.lowering.workarounds import avoid_faults
+from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
 from oneflow_iree.toolchain import Capabilities
 
@@ -67,12 +68,17 @@ class Lowered:
 
 
 def lower(
-    programs: Sequence[Program], capabilities: Capabilities, *, fused: bool = True
+    programs: Sequence[Program],
+    capabilities: Capabilities,
+    target: Target | None = None,
+    *,
+    fused: bool = True,
 ) -> Lowered:
-    """Unless `fused`, IREE computes each loop nest on its own."""
+    """Unless `fused`, IREE computes each loop nest on its own. The default target is any CPU."""
+    is_for_cpu = target is None or target.is_native_cpu
     with new_context(), ir.Location.unknown():
         lowered = Lowered(ir.Module.create(), {})
-        with defining_kernels_in(lowered.module):
+        with defining_kernels_in(lowered.module if is_for_cpu else None):
             blocks = [_FunctionLowering(program, lowered).run() for program in programs]
         for block in blocks:
             _erase_unused_results(block)

@@ -18,6 +18,7 @@ from oneflow_iree.passes.fuse_gather_scatter import fuse_gather_scatter
 from oneflow_iree.passes.kernels import use_kernels
 from oneflow_iree.passes.simplify_casts import simplify_casts
 from oneflow_iree.passes.simplify_transposes import simplify_transposes
+from oneflow_iree.target import Target
 
 Pass: TypeAlias = Callable[[Program], None]
 
@@ -56,9 +57,21 @@ CPU_PIPELINE = (
 )
 
 
-def run_passes(program: Program, names: Iterable[str]) -> Program:
-    """A copy of `program` after the named passes."""
+def pipeline_for(target: Target) -> tuple[str, ...]:
+    """What follows `PORTABLE_PIPELINE`. The layouts and kernels that suit a CPU suit only a CPU."""
+    return CPU_PIPELINE if target.is_native_cpu else ()
+
+
+def run_pass(program: Program, name: str, target: Target | None = None) -> None:
+    if name != "use-kernels" or target is None:
+        PASSES[name](program)
+    elif target.vector_unit:
+        use_kernels(program, target.vector_unit)
+
+
+def run_passes(program: Program, names: Iterable[str], target: Target | None = None) -> Program:
+    """A copy of `program` after the named passes. The target is by default this machine."""
     program = program.copy()
     for name in names:
-        PASSES[name](program)
+        run_pass(program, name, target)
     return program

@@ -152,9 +152,10 @@ class _Reader:
         if counts != [len(program.inputs), len(program.outputs)]:
             raise ValueError("its signature does not fit its program")
         target, toolchain = described["target"], described["toolchain"]
+        flags = tuple(target.get("flags", ()))
         binary = Binary(
             self._checked(described["module"]),
-            Target(target["triple"], target["cpu"], tuple(target["features"])),
+            Target(target["triple"], target["cpu"], tuple(target["features"]), flags),
             toolchain["iree"],
             toolchain["llvm"],
             described["linalg_digest"],

@@ -1,19 +1,16 @@
-"""A compiled module with its weights, in whichever runtime its toolchain has."""
+"""A compiled module with its weights, in whichever runtime its device has."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from oneflow_iree.errors import ExecutionError, InputError
-from oneflow_iree.runtime.in_process import InProcessRuntime
-from oneflow_iree.runtime.run_module import RunModuleRuntime
 from oneflow_iree.tensor_types import Array, TensorType
-from oneflow_iree.toolchain import Toolchain
 
 _GUARD_MESSAGE = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
 
@@ -42,12 +39,3 @@ class Executable:
                 raise InputError(guard[1]) from None
             raise
         return [np.empty(t.shape, t.dtype) if t.is_empty else next(results) for t in outputs]
-
-
-def load_executable(
-    module: bytes, parameters: Mapping[str, Array], toolchain: Toolchain, threads: int | None = None
-) -> Executable:
-    if toolchain.runs_in_process:
-        return Executable(InProcessRuntime(module, parameters, threads))
-    program = toolchain.program("iree-run-module")
-    return Executable(RunModuleRuntime(module, parameters, program, threads))

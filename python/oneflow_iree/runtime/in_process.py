@@ -22,8 +22,10 @@ _instance = functools.cache(runtime.VmInstance)
 
 
 @functools.cache
-def _device(threads: int | None) -> Any:
+def _device(driver: str, threads: int | None) -> Any:
     """One device, and so one pool of threads, for all the modules that ask for as many."""
+    if driver != "local-task":
+        return runtime.get_device(driver)
     if threads == 1:  # the caller's own
         return runtime._binding.create_hal_driver("local-sync").create_default_device()
     with _flags_lock:  # A driver takes its settings only from the flags of the whole process.
@@ -36,11 +38,12 @@ def _device(threads: int | None) -> Any:
 
 class InProcessRuntime:
     def __init__(
-        self, module: bytes, parameters: Mapping[str, Array], threads: int | None = None
+        self, module: bytes, parameters: Mapping[str, Array], driver: str, threads: int | None
     ) -> None:
-        instance, self._device = _instance(), _device(threads)
         self._lock = threading.Lock()
+        self._shares_memory = driver.startswith("local-")
         with _as_execution_errors():
+            instance, self._device = _instance(), _device(driver, threads)
             provider = parameter_index(parameters).create_provider(scope=PARAMETER_SCOPE)
             self._module = runtime.VmModule.copy_buffer(instance, module)
             modules = [
@@ -60,7 +63,7 @@ class InProcessRuntime:
             with self._lock:
                 self._context.invoke(self._module.lookup_function(function), arguments, results)
             views = [results.get_as_object(i, runtime.HalBufferView) for i in range(len(outputs))]
-            return [_to_host(view, output) for view, output in zip(views, outputs, strict=True)]
+            return [self._to_host(*pair) for pair in zip(views, outputs, strict=True)]
 
     def _to_device(self, array: Array) -> Any:
         storage = element_type(array.dtype).storage
@@ -73,9 +76,11 @@ class InProcessRuntime:
             element_type=getattr(runtime.HalElementType, f"{kind}_{storage[1:]}"),
         )
 
-
-def _to_host(view: Any, tensor_type: TensorType) -> Array:
-    return np.array(view.map().asarray(view.shape, tensor_type.dtype))
+    def _to_host(self, view: Any, tensor_type: TensorType) -> Array:
+        if self._shares_memory:
+            return np.array(view.map().asarray(view.shape, tensor_type.dtype))
+        copied: Array = np.array(runtime.DeviceArray(self._device, view).to_host())
+        return copied.view(tensor_type.dtype)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.parameters import parameter_index
 from oneflow_iree.tensor_types import Array, element_type
 
-_WEIGHTS = "weights.irpa"
+_MODULE, _WEIGHTS = "module.vmfb", "weights.irpa"
 
 
 def thread_flag(threads: int | None) -> str:
@@ -23,12 +23,16 @@ def thread_flag(threads: int | None) -> str:
     return f"--task_topology_group_count={threads or 0}"
 
 
-def write_weights(folder: Path, parameters: Mapping[str, Array], prefix: str = "") -> list[str]:
-    """`prefix` leads to `folder` from where the program will run."""
+def write_module(folder: Path, module: bytes) -> list[str]:
+    (folder / _MODULE).write_bytes(module)
+    return [f"--module={_MODULE}"]
+
+
+def write_weights(folder: Path, parameters: Mapping[str, Array]) -> list[str]:
     if not parameters:
         return []
     parameter_index(parameters).create_archive_file(str(folder / _WEIGHTS))
-    return [f"--parameters={PARAMETER_SCOPE}={prefix}{_WEIGHTS}"]
+    return [f"--parameters={PARAMETER_SCOPE}={_WEIGHTS}"]
 
 
 def write_inputs(folder: Path, inputs: Sequence[Array]) -> list[str]:
@@ -37,7 +41,11 @@ def write_inputs(folder: Path, inputs: Sequence[Array]) -> list[str]:
 
 
 def write_raw(file: Path, array: Array) -> str:
-    """Returns how a flag names the array: `2x3xf32=@file`."""
     array.tofile(file)
+    return raw_name(array, file.name)
+
+
+def raw_name(array: Array, file_name: str) -> str:
+    """How a flag names the array whose bytes are in a file: `2x3xf32=@file`."""
     layout = "x".join([*map(str, array.shape), element_type(array.dtype).storage])
-    return f"{layout}=@{file.name}"
+    return f"{layout}=@{file_name}"

@@ -19,11 +19,10 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.compiler.variant import Options
 from oneflow_iree.dialect import Program
-from oneflow_iree.errors import CompilerError, Error, ExecutionError
+from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.formulas import describe_sizes
-from oneflow_iree.lowering import lower
 from oneflow_iree.nesting import flatten
-from oneflow_iree.runtime import Executable, load_executable
+from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
@@ -115,9 +114,9 @@ class Batch:
                 prepared.programs[False] = trace.program
             for optimize, program in prepared.programs.items():
                 if specimen := self._specimen(case, optimize):
-                    specimen.save_ir(program, lower([program], self._toolchain.capabilities))
+                    specimen.save_ir(program, tuned.lower([program]))
                 elif optimize:
-                    lower([program], self._toolchain.capabilities)
+                    tuned.lower([program])
             return prepared
         return None
 
@@ -142,13 +141,14 @@ class Batch:
     def _load(self, group: Sequence[_Prepared], optimize: bool) -> Executable:
         listings = [prepared.programs[optimize].listing() for prepared in group]
         programs = [Program(replace(x, name=f"case{i}")) for i, x in enumerate(listings)]
-        lowered = lower(programs, self._toolchain.capabilities)
+        options = Options(self._toolchain, optimize)
+        lowered = options.lower(programs)
         if self._record and optimize:
             linalg = lowered.text(locations=True)
-            module, self._dispatches = compile_counting(linalg, self._toolchain)
+            module, self._dispatches = compile_counting(linalg, self._toolchain, options.target)
         else:
-            module, self._dispatches = Options(self._toolchain, optimize).compile(lowered), {}
-        return load_executable(module, lowered.parameters, self._toolchain)
+            module, self._dispatches = options.compile(lowered), {}
+        return options.connection.load(module, lowered.parameters)
 
     def _check_all(
         self, group: Sequence[_Prepared], optimize: bool, executable: Executable
@@ -179,9 +179,9 @@ class Batch:
         try:
             yield
         except Error as error:
-            stages = {CompilerError: "compile", ExecutionError: "run"}
+            stages = {CompilerError: "compile", ExecutionError: "run", DeviceError: "device"}
             stage = next((name for kind, name in stages.items() if isinstance(error, kind)), stage)
-            is_wanted = case.raises is not None and re.search(case.raises, str(error))
+            is_wanted = stage != "device" and case.raises is not None and re.search(case.raises, str(error))
             kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
             self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}", kind)
 

@@ -23,20 +23,20 @@ class Capabilities:
     _toolchain: Toolchain
     _tried: dict[faults.Fault, bool] = field(default_factory=dict, compare=False)
 
-    @property
-    def backend_flags(self) -> list[str]:
-        """The options that choose the CPU."""
+    def local_backend_flags(self, backend: str) -> list[str]:
+        """The options that choose a backend which runs on a CPU."""
         if "--iree-hal-local-target-device-backends" not in self.flags:
-            return ["--iree-hal-target-backends=llvm-cpu"]
+            return [f"--iree-hal-target-backends={backend}"]
         return [
             "--iree-hal-target-device=local",
-            "--iree-hal-local-target-device-backends=llvm-cpu",
+            f"--iree-hal-local-target-device-backends={backend}",
         ]
 
     def has_fault(self, fault: faults.Fault) -> bool:
         """The first time, this compiles a module. So ask only where the answer matters."""
         if fault not in self._tried:
-            self._tried[fault] = faults.is_present(fault, self._toolchain, self.backend_flags)
+            flags = self.local_backend_flags("llvm-cpu")
+            self._tried[fault] = faults.is_present(fault, self._toolchain, flags)
         return self._tried[fault]
 
 

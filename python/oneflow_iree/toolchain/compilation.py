@@ -18,24 +18,25 @@ from oneflow_iree.toolchain.capabilities import Capabilities
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.fingerprint import fingerprint
 from oneflow_iree.toolchain.invocation import INPUT, invoke_compiler
+from oneflow_iree.toolchain.target_flags import target_flags
 
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
 _LONGEST_CAUSE = 300
 
 
 def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool) -> list[str]:
+    # Data tiling and the aggressive fusion of O2 are made for a CPU.
+    is_tuned = optimize and target.is_native_cpu
     flags = [
-        *capabilities.backend_flags,
-        f"--iree-llvmcpu-target-triple={target.triple}",
-        f"--iree-llvmcpu-target-cpu={target.cpu}",
+        *target_flags(capabilities, target),
         "--iree-input-demote-f64-to-f32=false",
         # O2 would strip the assertions, and with them our checks of indices and divisors.
         "--iree-opt-strip-assertions=false",
         # Constants are folded before lowering; IREE's folding would compile a second module.
         "--iree-opt-const-eval=false",
-        f"--iree-opt-data-tiling={str(optimize).lower()}",
+        f"--iree-opt-data-tiling={str(is_tuned).lower()}",
     ]
-    is_o2 = optimize and "--iree-opt-level" in capabilities.flags
+    is_o2 = is_tuned and "--iree-opt-level" in capabilities.flags
     if is_o2:
         flags.append("--iree-opt-level=O2")
     if optimize and "--iree-dispatch-creation-fuse-multi-use" in capabilities.flags:
@@ -45,7 +46,7 @@ def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool
         flags += _turned_off("--iree-dispatch-creation-enable-aggressive-fusion", capabilities)
     if capabilities.has_fault(faults.TRANSPOSE_PAST_SLICE):
         flags += _turned_off("--iree-global-opt-propagate-transposes", capabilities)
-    return flags
+    return [*flags, *target.flags]
 
 
 def _turned_off(flag: str, capabilities: Capabilities) -> list[str]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.target import host_target
+from oneflow_iree.target import Target
 from oneflow_iree.toolchain.compilation import compile_module, compiler_flags
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.invocation import invoke_compiler
@@ -18,16 +18,16 @@ from oneflow_iree.toolchain.invocation import invoke_compiler
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 
 
-def compile_counting(linalg: str, toolchain: Toolchain) -> tuple[bytes, dict[str, int]]:
+def compile_counting(linalg: str, toolchain: Toolchain, target: Target) -> tuple[bytes, dict[str, int]]:
     """The optimised module, and for each function the dispatches of one call.
 
     Packing weights at load is not counted.
     """
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
         phases = Path(scratch)
-        module = compile_module(linalg, toolchain, host_target(), optimize=True, phases=phases)
+        module = compile_module(linalg, toolchain, target, optimize=True, phases=phases)
         dumps = [x.read_text(errors="replace") for x in phases.glob("*.stream.mlir")]
-    stream = dumps[0] if dumps else Inspection(linalg, toolchain, optimize=True).ir_after("stream")
+    stream = dumps[0] if dumps else Inspection(linalg, toolchain, target, optimize=True).ir_after("stream")
     functions = _FUNCTION.finditer(stream or "")
     return module, {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
 
@@ -38,6 +38,7 @@ class Inspection:
 
     linalg: str
     toolchain: Toolchain
+    target: Target
     optimize: bool
 
     def timed_module(self) -> tuple[bytes, float] | None:
@@ -58,6 +59,6 @@ class Inspection:
 
     @contextmanager
     def _compiled(self, *options: str) -> Iterator[Path | None]:
-        flags = compiler_flags(self.toolchain.capabilities, host_target(), optimize=self.optimize)
+        flags = compiler_flags(self.toolchain.capabilities, self.target, optimize=self.optimize)
         with invoke_compiler(self.linalg, self.toolchain, [*flags, *options]) as run:
             yield run.output

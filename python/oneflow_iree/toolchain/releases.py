@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -45,6 +45,16 @@ class Release:
         install_once(self.folder, self.folder / "iree", f"IREE {self.version}", self._fill)
         return Toolchain(self.folder.resolve())
 
+    def install_runtime_for(self, architecture: str) -> Path:
+        """The runtime alone, for Linux on another processor."""
+        folder = self.folder.with_name(f"{self.folder.name}-{architecture}")
+        platform = f"--python-platform={architecture}-manylinux_2_35"
+        title = f"IREE {self.version}'s runtime for {architecture}"
+        install_once(
+            folder, folder / "iree", title, lambda x: self._unpack(x, self.packages[1:], platform)
+        )
+        return folder
+
     def check(self, toolchain: Toolchain) -> None:
         """Refuse a toolchain whose compiler says that it is not this release."""
         # The compiler of a nightly build, such as 3.9.0rc20251101, is read without its suffix.
@@ -76,17 +86,20 @@ class Release:
         raise Error(f"the package index gives no hash for {package.name} {self.version}")
 
     def _fill(self, folder: Path) -> None:
+        self._unpack(folder, self.packages)
+        self.check(Toolchain(folder))
+
+    def _unpack(self, folder: Path, packages: Sequence[Package], *options: str) -> None:
         lines = (
             " ".join([f"{x.name}=={self.version}", *(f"--hash=sha256:{h}" for h in x.sha256)])
-            for x in self.packages
+            for x in packages
         )
         command = ["pip", "install", *_UV_OPTIONS, f"--target={folder}", "--requirements=-"]
         command += ["--require-hashes"] if self.pin else []
         try:
-            run_uv(*command, folder=folder.parent, stdin="\n".join(lines))
+            run_uv(*command, *options, folder=folder.parent, stdin="\n".join(lines))
         except Error as error:
             raise Error(f"cannot install IREE {self.version}:\n{error}") from None
-        self.check(Toolchain(folder))
 
 
 def latest_version() -> str:

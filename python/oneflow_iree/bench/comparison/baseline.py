@@ -28,10 +28,11 @@ class Change:
 
 def check_comparable(environment: Mapping[str, Any], baseline: Results) -> None:
     # NumPy's matmul scales the times, and one timer leaves out the copies of a call.
-    for key in ("cpu", "threads", "numpy", "timer", "options"):
-        if (earlier := baseline.environment.get(key)) != environment[key]:
+    of_this_machine = () if environment.get("device") else ("cpu", "numpy")
+    for key in ("device", "threads", *of_this_machine, "timer", "options"):
+        if (earlier := baseline.environment.get(key)) != (now := environment.get(key)):
             raise Error(
-                f"the baseline has {key} {earlier!r}, and this run {environment[key]!r}, so their "
+                f"the baseline has {key} {earlier!r}, and this run {now!r}, so their "
                 "times cannot be compared; make a new baseline"
             )
 

@@ -13,6 +13,7 @@ import psutil
 
 from oneflow_iree.bench.engines.job import Job
 from oneflow_iree.compiler.variant import MOST_THREADS
+from oneflow_iree.devices import find_device
 from oneflow_iree.target import host_target
 from oneflow_iree.toolchain import find_toolchain
 
@@ -27,16 +28,19 @@ def usual_threads() -> int:
 def environment_of(job: Job) -> dict[str, Any]:
     toolchain, cpuinfo = find_toolchain(job.toolchain), Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    device = find_device()
+    connection = device.connection(toolchain)
     return {
         "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
         "cpu": name[1] if name else platform.machine(),
         "cpu_features": " ".join(host_target().features),
-        "threads": job.threads,
+        "device": None if device.is_host_cpu else f"{device.name}, for {device.compiler_target}",
+        "threads": job.our_threads,
         "memory_bytes": psutil.virtual_memory().total,
         "system": platform.platform(),
         "python": platform.python_version(),
         "numpy": np.__version__,
-        "timer": "in process" if toolchain.runs_in_process else "iree-benchmark-module",
+        "timer": "in process" if connection.driver_in_process else "iree-benchmark-module",
         "iree": toolchain.version,
         "llvm": toolchain.llvm_version,
         "options": {

@@ -15,6 +15,7 @@ from oneflow_iree.bench.engines.job import Job
 from oneflow_iree.bench.engines.serving import PEAK, TURN
 from oneflow_iree.bench.engines.worker import Worker, started
 from oneflow_iree.bench.timing import alternate
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.tensor_types import Array
 
@@ -109,7 +110,8 @@ class _Race:
             timers = [partial(matmul.ask, TURN), *(partial(self._turn, name) for name in names)]
             alternate(timers, _WARM_UP_ROUNDS)
             matmul_seconds, *samples = alternate(timers, self.method.rounds)
-        self.case.matmul_rates = [yardstick.FLOPS / seconds for seconds in matmul_seconds]
+        if find_device().is_host_cpu:
+            self.case.matmul_rates = [yardstick.FLOPS / seconds for seconds in matmul_seconds]
         for name, seconds in zip(names, samples, strict=True):
             if name in self.workers:
                 with self._as_row(name, "failed after it was timed"):

@@ -59,12 +59,17 @@ class Case:
         return Ratio.of(ours, theirs) if ours and theirs and engine != OURS else None
 
     def matmul_equivalents(self, engine: str) -> list[float]:
-        """For each round, the FLOPs that the large matmul does in the time of one call."""
+        """For each round, the FLOPs that the large matmul does in the time of one call.
+
+        On another device, where this machine's speed says nothing, they are the seconds.
+        """
+        if not self.matmul_rates:
+            return self.engines[engine].seconds
         pairs = zip(self.engines[engine].seconds, self.matmul_rates, strict=True)
         return [seconds * rate for seconds, rate in pairs]
 
     def share_of_matmul_rate(self, engine: str) -> float | None:
-        if not (self.flops and self.engines[engine].seconds):
+        if not (self.flops and self.matmul_rates and self.engines[engine].seconds):
             return None
         return self.flops / statistics.median(self.matmul_equivalents(engine))
 
@@ -107,7 +112,7 @@ def read_results(path: Path) -> Results:
 def _case(stored: dict[str, Any]) -> Case:
     engines = {name: Measurement(**fields) for name, fields in stored["engines"].items()}
     case = replace(Case(**stored), engines=engines)
-    rounds = len(case.matmul_rates)
+    rounds = len(case.matmul_rates or engines[OURS].seconds)
     for samples in (case.matmul_rates, engines[OURS].seconds):
         if samples and not (len(samples) == rounds > 1 and all(0 < x < math.inf for x in samples)):
             raise ValueError(f"{case.name} lacks a positive time for each of two or more rounds")

@@ -18,6 +18,8 @@ class Job:
     weights: str | None
     seed: int
     threads: int
+    our_threads: int | None
+    """The same, or None to leave it to a device that is not this machine's CPU."""
     toolchain: str | None
     optimize: bool
     disable: Sequence[str]

@@ -14,8 +14,8 @@ from oneflow_iree.bench.engines.on_oneflow import open_model
 from oneflow_iree.bench.module_timer import module_timer, save_call
 from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.variant import Variant, watching_calls
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering import lower
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import cache, find_toolchain
 
@@ -49,14 +49,15 @@ def build(job: Job) -> dict[str, float | None]:
 
 def load(job: Job) -> Loaded:
     toolchain, inputs = find_toolchain(job.toolchain), job.arrays("inputs")
-    model = compiler.load(job.file(_BUNDLE), toolchain=job.toolchain, threads=job.threads)
+    model = compiler.load(job.file(_BUNDLE), toolchain=job.toolchain, threads=job.our_threads)
     version = f"{metadata.version('oneflow-iree')} (IREE {toolchain.version})"
-    if toolchain.runs_in_process:
+    connection = find_device().connection(toolchain)
+    if connection.driver_in_process:
         return Loaded(partial(model.call_flat, inputs), version)
     variant, folder = _variant_for(model, inputs), job.file("call")
     program = variant.options.for_target(variant.portable)
-    save_call(folder, program.name, lower([program], toolchain.capabilities).parameters, inputs)
-    timer = module_timer(variant.binary.module, folder, toolchain, job.threads)
+    save_call(folder, program.name, variant.options.lower([program]).parameters, inputs)
+    timer = module_timer(variant.binary.module, folder, connection.launcher, job.our_threads)
     return Loaded(partial(model.call_flat, inputs), version, timer=timer)
 
 

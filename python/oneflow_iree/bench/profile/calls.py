@@ -19,7 +19,7 @@ from oneflow_iree.bench.profile.events import (
 from oneflow_iree.bench.profile.sites import Site, sites_of
 from oneflow_iree.bench.timing import seconds_of
 from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.lowering import lower
+from oneflow_iree.errors import Error
 from oneflow_iree.tensor_types import Array, TensorType
 
 _CALLS_IN_A_TURN = 3
@@ -57,10 +57,12 @@ class CallProfile:
 
 def profile_call(variant: Variant, inputs: Sequence[Array], repeats: int) -> CallProfile:
     options = variant.options
+    if not options.device.is_host_cpu:
+        raise Error(f"only the device 'cpu' can be profiled, and not '{options.device.name}'")
     profiler_of(options.toolchain)
     program = options.for_target(variant.portable)
     with progress.step("Timing the dispatches"):
-        parameters = lower([program], options.toolchain.capabilities).parameters
+        parameters = options.lower([program]).parameters
         calls, plain = list[list[Event]](), list[float]()
         with recorder(variant, parameters, inputs) as record:
             # In turns, so that a change in the machine's speed meets both kinds of call.

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from oneflow_iree.bench.module_timer import benchmark_command, save_call
+from oneflow_iree.bench.module_timer import PROGRAM, benchmark_flags, save_call
 from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.errors import Error, ExecutionError
 from oneflow_iree.files import PathName
@@ -52,7 +52,7 @@ def recorder(
     export: list[PathName] = [profiler_of(toolchain), "export", "--format=ireeperf-jsonl", _BUNDLE]
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
         save_call(folder := Path(scratch), variant.name, parameters, inputs)
-        benchmark = benchmark_command(variant.binary.module, folder, toolchain, variant.threads)
+        benchmark = [toolchain.program(PROGRAM), "--device=local-task", *benchmark_flags(variant.binary.module, folder, variant.threads)]
 
         def record(calls: int) -> list[list[Event]]:
             total = calls + WARM_UP_CALLS

@@ -28,7 +28,7 @@ func.func @main(%x: tensor<1x1x2x3xf32>) -> tensor<1x1x1x2xf32> {
 
 def main(request: Path) -> str | None:
     """The first problem, with a count of the programs that have one."""
-    model = compiler.compile(read_program(_LAYER, "layer.mlir"))
+    model = compiler.compile(read_program(_LAYER, "layer.mlir"), device="cpu")
     found = model(np.array([[[[1, 2, 3], [4, 1, 9]]]], np.float32)).ravel().tolist()
     if found != [13, 0]:
         return f"a convolution and a ReLU give {found}, but should give [13, 0]"

@@ -13,6 +13,7 @@ from oneflow_iree.bench.timing import Ratio, alternate
 from oneflow_iree.checks.bump.changes import Change
 from oneflow_iree.checks.bump.models import call_folder
 from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.toolchain import Toolchain, process
 from oneflow_iree.toolchain.inspection import Inspection
@@ -33,9 +34,10 @@ def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
         return None
     optimize = not (change.failure and "optimize=False" in change.failure.detail)
     linalg = [Specimen(place, optimize).linalg for place in places]
+    device = find_device()
     inspections = [
         # A compiler that hung once is not waited for again.
-        Inspection(text, toolchain, optimize) if text and x and x.kind != "time-out" else None
+        Inspection(text, toolchain, device.compiler_target, optimize) if text and x and x.kind != "time-out" else None
         for text, toolchain, x in zip(linalg, toolchains, results, strict=True)
     ]
     before, after = (x and x.timed_module() for x in inspections)
@@ -47,8 +49,9 @@ def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
         if not (before and after):
             side = "candidate" if before else "base"
             return f"{change.name} was not timed: the {side} did not compile it a second time"
-        sides = zip((before[0], after[0]), map(call_folder, places), toolchains, strict=True)
         try:
+            launchers = [device.connection(toolchain).launcher for toolchain in toolchains]
+            sides = zip((before[0], after[0]), map(call_folder, places), launchers, strict=True)
             change.run_time = Ratio.of(*alternate([module_timer(*x) for x in sides], _TIMED_ROUNDS))
         except Error as error:
             return f"{change.name} was not timed: {error}"

@@ -13,9 +13,7 @@ from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import to_program
 from oneflow_iree.compiler.variant import Options
 from oneflow_iree.errors import CompilerError, Error, ExecutionError
-from oneflow_iree.lowering import lower
 from oneflow_iree.models.resolve import Model, resolve
-from oneflow_iree.runtime import load_executable
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.inspection import compile_counting
 
@@ -42,10 +40,10 @@ def _keep_specimen(model: Model, folder: Path) -> None:
     toolchain = find_toolchain()
     options, specimen = Options(toolchain, optimize=True), Specimen(folder)
     program = options.for_target(options.portable(to_program(model.program, *model.inputs)))
-    lowered = lower([program], toolchain.capabilities)
+    lowered = options.lower([program])
     specimen.save_ir(program, lowered)
-    module, counts = compile_counting(lowered.text(locations=True), toolchain)
-    executable = load_executable(module, lowered.parameters, toolchain)
+    module, counts = compile_counting(lowered.text(locations=True), toolchain, options.target)
+    executable = options.connection.load(module, lowered.parameters)
     outputs = executable.call(program.name, model.inputs, program.output_types)
     specimen.save_run(outputs, counts.get(program.name))
     save_call(call_folder(folder), program.name, lowered.parameters, model.inputs)

@@ -21,6 +21,7 @@ from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.sides import Attempt, Identity, Side, side_by_side
 from oneflow_iree.checks.bump.suite import list_tests, run_tests
 from oneflow_iree.checks.bump.verdict import Verdict
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 
 
@@ -37,12 +38,16 @@ def bump(base_name: str, candidate_name: str, plan: Plan, output: Path) -> Verdi
     """Compiler failures leave their reproducers under `output`."""
     start, base = time.monotonic(), Side.of(base_name)
     verdict = Verdict(base.identity, Identity(candidate_name), plan.max_slowdown)
+    if not (device := find_device()).is_host_cpu:
+        device.connection(base.toolchain)
+        verdict.notes.append(f"The device is {device.name}, for {device.compiler_target}.")
     if plan.filter:
         verdict.notes.append(f"Only tests and models that match {plan.filter.pattern} were run.")
     try:
         candidate = Side.of(candidate_name)
         for program in ("iree-opt", "iree-run-module"):
             candidate.toolchain.program(program)
+        device.connection(candidate.toolchain)
     except Error as error:
         verdict.obstacle = f"the candidate cannot be used: {error}"
     else:

@@ -20,7 +20,7 @@ from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing
 from oneflow_iree.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.lowering import Lowered, lower
-from oneflow_iree.runtime import Executable, load_executable
+from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain
 
@@ -75,16 +75,17 @@ class Batch:
             self._check_alone(group[0])
 
     def _check_together(self, group: Sequence[_Traced]) -> None:
+        options = Options(self._toolchain, group[0].script.optimize)
         try:
-            lowered = self._lower(group)
+            lowered = self._lower(group, options)
         except Exception as error:
             self._blame(group, "crash", f"oneflow-iree raised {type(error).__name__}: {error}")
             return
         self._send(Step("toolchain"))
         try:
-            module = compile_once(lowered, self._toolchain, optimize=group[0].script.optimize)
+            module = compile_once(lowered, options)
             self._send(Step("run"))
-            executable = load_executable(module, lowered.parameters, self._toolchain)
+            executable = options.connection.load(module, lowered.parameters)
         except (CompilerError, ExecutionError) as error:
             self._blame(group, error.kind, str(error))
             return
@@ -94,16 +95,15 @@ class Batch:
             else:
                 self._end(traced, None)
 
-    def _lower(self, group: Sequence[_Traced]) -> Lowered:
+    def _lower(self, group: Sequence[_Traced], options: Options) -> Lowered:
         for traced in group:
             if (script := traced.script).number not in self._programs:
                 self._send(Step("lowering", script.number))
-                options = Options(self._toolchain, script.optimize)
                 program = options.for_target(options.portable(Program(traced.listing)))
                 self._programs[script.number] = program
         self._send(Step("lowering"))
         programs = [self._programs[traced.script.number] for traced in group]
-        return lower(programs, self._toolchain.capabilities)
+        return options.lower(programs)
 
     def _blame(self, group: Sequence[_Traced], kind: FailureKind, message: str) -> None:
         """Split the group until the programs at fault stand alone."""

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 
+from oneflow_iree.compiler.variant import Options
 from oneflow_iree.errors import CompilerError
 from oneflow_iree.lowering import Lowered
-from oneflow_iree.target import host_target
-from oneflow_iree.toolchain import Toolchain, compiler_flags
+from oneflow_iree.toolchain import compiler_flags
 from oneflow_iree.toolchain.invocation import invoke_compiler
 
 
-def compile_once(lowered: Lowered, toolchain: Toolchain, *, optimize: bool) -> bytes:
+def compile_once(lowered: Lowered, options: Options) -> bytes:
     """It skips the cache. The workers fill the cores, so threads would only add their locking."""
-    flags = compiler_flags(toolchain.capabilities, host_target(), optimize=optimize)
+    toolchain = options.toolchain
+    flags = compiler_flags(toolchain.capabilities, options.target, optimize=options.optimize)
     linalg = lowered.text(locations=True)
     with invoke_compiler(linalg, toolchain, [*flags, "--mlir-disable-threading"]) as run:
         if run.output:

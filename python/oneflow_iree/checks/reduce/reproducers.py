@@ -15,12 +15,13 @@ import numpy as np
 from oneflow_iree.checks.reduce.lit_test import lit_test
 from oneflow_iree.checks.reduce.reducer import Reduced
 from oneflow_iree.checks.trial import Trial
+from oneflow_iree.devices import find_device
+from oneflow_iree.devices.routes import driver_of
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, atomic_write
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.tool_flags import write_raw, write_weights
-from oneflow_iree.target import host_target
 from oneflow_iree.tensor_types import Array, element_type
 from oneflow_iree.toolchain import compiler_flags
 
@@ -66,7 +67,7 @@ def _without_folders(program: Program) -> Program:
 
 def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
     _write(folder / "input.mlir", lowered.text(locations=True).encode())
-    run = ["--device=local-task", "--module=module.vmfb", "--function=main"]
+    run = [f"--device={driver_of(find_device())}", "--module=module.vmfb", "--function=main"]
     run += write_weights(folder, lowered.parameters)
     run += [f"--input={name}" for name in _write_arrays(folder, "input", reduced.inputs)]
     expected = reduced.expected or []
@@ -82,7 +83,7 @@ def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
 
 
 def _script(reduced: Reduced, run: Sequence[str]) -> str:
-    toolchain, target = reduced.toolchain, host_target()
+    toolchain, target = reduced.toolchain, find_device().compiler_target
     flags = compiler_flags(toolchain.capabilities, target, optimize=reduced.optimize)
     limit = f"timeout {reduced.time_limit:g} " if reduced.failure.kind == "time-out" else ""
     vector_features = [x for x in target.features if re.match("avx|fma|f16c|amx|sve|asimd", x)]

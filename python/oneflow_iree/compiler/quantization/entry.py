@@ -20,9 +20,9 @@ from oneflow_iree.compiler.quantization.plans import has_no_range, plan_for
 from oneflow_iree.compiler.quantization.sources import Sources
 from oneflow_iree.compiler.quantization.table import CalibrationTable, entries_for
 from oneflow_iree.compiler.variant import Options
+from oneflow_iree.devices import Device
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
-from oneflow_iree.toolchain import find_toolchain
 
 
 def quantize(
@@ -40,6 +40,7 @@ def quantize(
     dynamic: Axes | None = None,
     disable: Collection[str] = (),
     toolchain: PathName | None = None,
+    device: str | Device | None = None,
 ) -> QuantizedModel:
     """Compile a program with its matmuls and convolutions in int8.
 
@@ -49,7 +50,7 @@ def quantize(
     and so do as many more as it takes to keep the output's relative error within `error_budget`.
     `refine=False` gives plain quantisation. The other arguments are those of `compile`.
     """
-    options = Options(find_toolchain(toolchain), True, disable)
+    options = Options.connected(toolchain, device, disable=disable)
     new_collector, patterns = collector_factory(method, percentile), _patterns(exclude)
     _check_budget(error_budget)
     table = _opened(table, method)

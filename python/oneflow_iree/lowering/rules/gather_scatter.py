@@ -1,13 +1,19 @@
 """A gather and the scatter that it feeds, as one op. An index out of range fails the call."""
 
+import operator
+from collections.abc import Sequence
+
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder import Size, Tensor, axis_index, maximum
-from oneflow_iree.lowering.builder.indices import require_in_range
+from oneflow_iree.lowering.builder import Scalar, Size, Tensor, axis_index, elementwise, loops, maximum, tabulate
+from oneflow_iree.lowering.builder.indices import clamped, require_in_range
+from oneflow_iree.lowering.builder.kernels import can_run_kernels
+from oneflow_iree.lowering.builder.maps import broadcast_read
 from oneflow_iree.lowering.builder.row_sums import Ends, add_rows
-from oneflow_iree.lowering.builder.scatter import overwrite
+from oneflow_iree.lowering.builder.scatter import overwrite, scatter_along
 from oneflow_iree.lowering.builder.tensors import differ, type_of
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.lowering.rules.scatters import dim_scatter
+from oneflow_iree.tensor_types import INT64
 
 
 @lowers("gather_scatter_add", "scaled_gather_scatter_add")
@@ -32,7 +38,37 @@ def gather_scatter_add(
     if targets.type.is_empty:
         return x
     ends = Ends(sources, sources_from_end), Ends(targets, targets_from_end)
-    return add_rows(x, table, *ends, scales, [i in divisors for i in range(len(scales))])
+    add = add_rows if can_run_kernels() else _add_rows_unfused
+    return add(x, table, *ends, scales, [i in divisors for i in range(len(scales))])
+
+
+def _add_rows_unfused(
+    x: Tensor,
+    table: Tensor,
+    sources: Ends,
+    targets: Ends,
+    scales: Sequence[Tensor],
+    divides: Sequence[bool],
+) -> Tensor:
+    """It holds a message for each edge."""
+    axis = targets.ids.rank - 1
+    over = loops(*x.shape[:axis], targets.ids.shape[-1], *x.shape[axis + 1 :])
+
+    def message(source: Scalar, *factors: Scalar) -> Scalar:
+        place = [loop.value for loop in over]
+        place[axis] = clamped(source, table.shape[axis], sources.from_end)
+        term = table.gather(*place)
+        for factor, is_divisor in zip(factors, divides, strict=True):
+            term = term / factor if is_divisor else term * factor
+        return term
+
+    def row(target: Scalar) -> Scalar:
+        return clamped(target, x.shape[axis], targets.from_end).to(INT64)
+
+    reads = [broadcast_read(sources.ids, over[: axis + 1])]
+    messages = tabulate(over, reads + [broadcast_read(s, over) for s in scales], message, x.dtype)
+    rows = elementwise(row, targets.ids, dtype=INT64)
+    return scatter_along(x, axis, rows, messages, operator.add)
 
 
 def _check_types(

@@ -1,0 +1,40 @@
+"""A device that has answered, and that has the runtime of one toolchain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from oneflow_iree.runtime.jobs import Launcher
+
+if TYPE_CHECKING:
+    from oneflow_iree.runtime.executable import Executable
+    from oneflow_iree.tensor_types import Array
+
+
+@dataclass(frozen=True)
+class Connection:
+    launcher: Launcher
+    description: str = ""
+    """What IREE's driver calls the processor."""
+    driver_in_process: str | None = None
+    """Set if the runtime that this Python imports can drive the device."""
+
+    def load(
+        self,
+        module: bytes,
+        parameters: Mapping[str, Array],
+        threads: int | None = None,
+        *,
+        isolated: bool = False,
+    ) -> Executable:
+        """An `isolated` module runs in a process of its own, since it may crash or hang."""
+        # These import MLIR, which lit's configuration and a tracker's worker should not wait for.
+        from oneflow_iree.runtime.executable import Executable
+        from oneflow_iree.runtime.in_process import InProcessRuntime
+        from oneflow_iree.runtime.run_module import RunModuleRuntime
+
+        if self.driver_in_process and not isolated:
+            return Executable(InProcessRuntime(module, parameters, self.driver_in_process, threads))
+        return Executable(RunModuleRuntime(module, parameters, self.launcher, threads))

@@ -1,0 +1,91 @@
+"""The folder of certificates that a tracker, its workers and its clients all hold."""
+
+from __future__ import annotations
+
+import datetime
+import ssl
+import tempfile
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from distributed.security import Security
+
+from oneflow_iree.errors import DeviceError, Error
+
+_AUTHORITY, _CERTIFICATE, _KEY = "authority.pem", "certificate.pem", "key.pem"
+_ROLES = ("scheduler", "worker", "client")
+
+
+def security_of(folder: Path | None) -> Security:
+    if folder is None:
+        return Security(require_encryption=False)
+    authority, certificate, key = (str(folder / x) for x in (_AUTHORITY, _CERTIFICATE, _KEY))
+    try:
+        ssl.create_default_context(cafile=authority).load_cert_chain(certificate, key)
+    except OSError as error:
+        raise DeviceError(
+            f"{folder} does not hold a usable {_AUTHORITY}, {_CERTIFICATE} and {_KEY}: "
+            f"{error.strerror or error}"
+        ) from None
+    files = {f"tls_{role}_cert": certificate for role in _ROLES}
+    files |= {f"tls_{role}_key": key for role in _ROLES}
+    return Security(require_encryption=True, tls_ca_file=authority, **files)
+
+
+def make_certificates(folder: Path, days: int) -> None:
+    """The authority's own key is not kept, so it can never sign another certificate."""
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise Error(f"{folder} exists already, and whoever holds its certificates would be cut off")
+    authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    pem = serialization.Encoding.PEM
+    contents = {
+        _AUTHORITY: _certificate(authority_key, authority_key, days).public_bytes(pem),
+        _CERTIFICATE: _certificate(key, authority_key, days).public_bytes(pem),
+        _KEY: key.private_bytes(
+            pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        ),
+    }
+    try:
+        folder.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.absolute().parent) as staging:
+            (whole := Path(staging, "certificates")).mkdir(mode=0o700)
+            for name, content in contents.items():
+                (whole / name).touch(mode=0o600)
+                (whole / name).write_bytes(content)
+            whole.rename(folder)
+    except OSError as error:
+        raise Error(f"cannot write {folder}: {error.strerror or error}") from error
+
+
+def _certificate(
+    key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, days: int
+) -> x509.Certificate:
+    def name(text: str) -> x509.Name:
+        return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"oneflow-iree {text}")])
+
+    is_authority, now = key is signer, datetime.datetime.now(datetime.timezone.utc)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=is_authority,
+        **dict.fromkeys(("content_commitment", "key_encipherment", "data_encipherment"), False),
+        **dict.fromkeys(("key_agreement", "crl_sign", "encipher_only", "decipher_only"), False),
+    )
+    return (
+        x509.CertificateBuilder(
+            issuer_name=name("authority"),
+            subject_name=name("authority" if is_authority else "member"),
+            public_key=key.public_key(),
+            serial_number=x509.random_serial_number(),
+            not_valid_before=now - datetime.timedelta(days=1),  # A board's clock may be behind.
+            not_valid_after=now + datetime.timedelta(days=days),
+        )
+        .add_extension(x509.BasicConstraints(is_authority, None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
+        )
+        .sign(signer, hashes.SHA256())
+    )

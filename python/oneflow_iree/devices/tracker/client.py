@@ -1,0 +1,140 @@
+"""Asks a tracker for a device by its key, and runs jobs on it."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import dask.config
+from distributed import Client, Future, KilledWorker
+
+from oneflow_iree import progress
+from oneflow_iree.devices.connection import Connection
+from oneflow_iree.devices.runtimes import Revision
+from oneflow_iree.devices.tracker import overview, station
+from oneflow_iree.devices.tracker.addresses import Address
+from oneflow_iree.devices.tracker.session import session
+from oneflow_iree.devices.tracker.station import Missing, Refusal, Request
+from oneflow_iree.errors import DeviceError
+from oneflow_iree.runtime.jobs import Job, Reply, SharedFile
+from oneflow_iree.target import Target
+
+_MOST_ENCLOSED_BYTES = 1 << 20
+_SECONDS_BETWEEN_LOOKS = 0.5
+_SPARE_TRIPS = 3
+
+
+class TrackerClient:
+    def __init__(self, address: str, certificates: str, key: str, seconds_to_wait: float) -> None:
+        self.address = Address.of(address, certificates)
+        self.key = key
+        self.seconds_to_wait = seconds_to_wait
+
+    def offers(self) -> list[overview.Offer]:
+        with session(self.address) as client:
+            offers: list[overview.Offer] = client.run_on_scheduler(overview.offers)
+        if fitting := [offer for offer in offers if offer.key == self.key]:
+            return fitting
+        keys = ", ".join(sorted({offer.key for offer in offers})) or "none"
+        raise DeviceError(f"no worker at {self.address} has the key '{self.key}'; it has {keys}")
+
+    def offered_target(self) -> Target:
+        targets = {offer.target for offer in self.offers()}
+        if len(targets) > 1:
+            raise DeviceError(
+                f"its workers have different targets ({', '.join(sorted(map(str, targets)))}); "
+                "give them different keys, or the device a target that they all run"
+            )
+        return targets.pop()
+
+    def connect(self, revision: Revision) -> Connection:
+        """Every worker must have the runtime, since a job may go to any."""
+        workers = [offer.address for offer in self.offers()]
+        with session(self.address) as client:
+            answers = client.run(station.describe, revision, workers=workers, on_error="return")
+        for answer in answers.values():
+            if isinstance(answer, Refusal):
+                raise DeviceError(answer.reason)
+        if descriptions := [answer for answer in answers.values() if isinstance(answer, str)]:
+            return Connection(_Launcher(self, revision), descriptions[0])
+        raise DeviceError(f"none of its workers answers: {next(iter(answers.values()), '')}")
+
+
+@dataclass(frozen=True)
+class _Launcher:
+    tracker: TrackerClient
+    revision: Revision
+    is_remote = True
+
+    def run(self, job: Job, is_cancelled: Callable[[], bool] = bool) -> Reply:
+        files = {file.digest: file for file in job.shared.values()}
+        small = {x: file for x, file in files.items() if file.size <= _MOST_ENCLOSED_BYTES}
+        request = Request(
+            replace(job, shared={}),
+            self.revision,
+            {name: (file.digest, file.size) for name, file in job.shared.items()},
+            {digest: b"".join(file.chunks()) for digest, file in small.items()},
+        )
+        trips: list[str] = []
+        with session(self.tracker.address) as client:
+            while isinstance(answer := self._ask(client, request, has_waited=bool(trips)), Missing):
+                trips.append(answer.worker)
+                if trips.count(answer.worker) > _SPARE_TRIPS:
+                    raise DeviceError(f"the worker at {answer.worker} does not keep its files")
+                for digest in answer.digests:
+                    _send(client, files[digest], answer.worker)
+        if isinstance(answer, Refusal):
+            raise DeviceError(answer.reason)
+        return answer
+
+    def _ask(self, client: Client, request: Request, has_waited: bool) -> Reply | Missing | Refusal:
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            future = client.submit(
+                station.run_request,
+                request,
+                key=f"job-{uuid.uuid4().hex}",
+                resources={overview.resource_of(self.tracker.key): 1},
+                priority=int(has_waited),
+                fifo_timeout="0 ms",
+            )
+        try:
+            return self._answer(client, future)
+        except KilledWorker as error:
+            raise DeviceError(f"{error.allowed_failures + 1} workers died with this job") from None
+        finally:
+            future.release()
+
+    def _answer(self, client: Client, future: Future[object]) -> Reply | Missing | Refusal:
+        """The worker ends a job that runs for too long, and the tracker drops a silent worker."""
+        waited, is_done = 0.0, threading.Event()
+        future.add_done_callback(lambda _: is_done.set())
+        while waited < self.tracker.seconds_to_wait:
+            start = time.monotonic()
+            if is_done.wait(_SECONDS_BETWEEN_LOOKS):
+                answer: Reply | Missing | Refusal = future.result()
+                return answer
+            if not client.run_on_scheduler(overview.is_running, future.key):
+                waited += time.monotonic() - start
+        raise DeviceError(
+            f"no device with the key '{self.tracker.key}' came free in "
+            f"{self.tracker.seconds_to_wait:g} s; `oneflow-iree tracker status` shows the queue"
+        )
+
+
+def _send(client: Client, file: SharedFile, worker: str) -> None:
+    """In chunks, so that the tracker holds little. If the worker dies, another will ask again."""
+    upload, sent = uuid.uuid4().hex, 0
+    with progress.step(f"Sending {file.path.name} ({file.size / 1e6:.1f} MB) to {worker}"):
+        for chunk in file.chunks():
+            sent += len(chunk)
+            digest = file.digest if sent == file.size else None
+            answers = client.run(
+                station.receive, upload, chunk, digest, workers=[worker], on_error="return"
+            )
+            if isinstance(answer := answers.get(worker), Refusal):
+                raise DeviceError(answer.reason)
+            if answer is not None:
+                return

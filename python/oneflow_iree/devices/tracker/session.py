@@ -1,0 +1,82 @@
+"""This process's connection to a tracker."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import socket
+import threading
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+
+from distributed import Client
+from distributed.versions import VersionMismatchWarning
+
+from oneflow_iree.devices.tracker.addresses import Address
+from oneflow_iree.devices.tracker.certificates import security_of
+from oneflow_iree.errors import DeviceError
+
+_SECONDS_TO_CONNECT = 5
+
+_clients: dict[tuple[Address, int], Client] = {}
+_lock = threading.Lock()
+
+
+@contextmanager
+def session(address: Address) -> Iterator[Client]:
+    """Losing the tracker inside the block is a `DeviceError`, and the next block tries anew."""
+    client = _client(address)
+    try:
+        yield client
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, OSError | CancelledError):
+            raise
+        raise DeviceError(f"the tracker at {address} was lost: {error}") from None
+
+
+def _client(address: Address) -> Client:
+    key = (address, os.getpid())  # A forked process has none of its parent's threads.
+    with _lock:
+        if key not in _clients or _clients[key].status != "running":
+            if key in _clients:
+                _close(_clients.pop(key))
+            _clients[key] = _connect(address)
+            atexit.register(_close, _clients[key])
+        return _clients[key]
+
+
+def _connect(address: Address) -> Client:
+    security = security_of(address.certificates)
+    # What it would log of a lost tracker is in our own error.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        # Dask would keep on trying until its time is up.
+        socket.create_connection((address.host, address.port), _SECONDS_TO_CONNECT).close()
+    except OSError as error:
+        raise DeviceError(f"no tracker answers at {address}: {error.strerror or error}") from None
+    try:
+        with warnings.catch_warnings():
+            # Jobs hold only strings and bytes, so the versions of Python and NumPy do not matter.
+            warnings.simplefilter("ignore", VersionMismatchWarning)
+            return Client(
+                str(address),
+                name=f"{socket.gethostname()}:{os.getpid()}",
+                security=security,
+                timeout=_SECONDS_TO_CONNECT,
+                set_as_default=False,
+                direct_to_workers=False,
+            )
+    except (OSError, RuntimeError) as error:
+        held = f"those in {address.certificates}" if address.certificates else "none"
+        raise DeviceError(
+            f"the tracker at {address} refused the connection ({error.__cause__ or error}); "
+            f"a client needs the tracker's own certificates, and this one has {held}"
+        ) from None
+
+
+def _close(client: Client) -> None:
+    with suppress(Exception):
+        client.close(timeout=_SECONDS_TO_CONNECT)

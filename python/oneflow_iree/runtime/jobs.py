@@ -1,0 +1,86 @@
+"""One run of one of IREE's programs, described so that any device can make it."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from oneflow_iree.toolchain import process
+
+_CHUNK_BYTES = 16 << 20
+
+
+class SharedFile:
+    """A file that many jobs read, and so goes to a device once. It can be read once deleted."""
+
+    def __init__(self, path: Path, digest: str = "") -> None:
+        self.path = path.absolute()
+        self._known_digest = digest
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self.size = os.fstat(self._descriptor).st_size
+
+    def chunks(self) -> Iterator[bytes]:
+        for start in range(0, self.size, _CHUNK_BYTES):
+            yield os.pread(self._descriptor, _CHUNK_BYTES, start)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        if self._known_digest:
+            return self._known_digest
+        checksum = hashlib.sha256()
+        for chunk in self.chunks():
+            checksum.update(chunk)
+        return checksum.hexdigest()
+
+
+@dataclass(frozen=True)
+class Job:
+    """The program runs in an empty folder that has been given these files, by their names."""
+
+    program: str
+    flags: Sequence[str]
+    shared: Mapping[str, SharedFile] = field(default_factory=dict)
+    inputs: Mapping[str, bytes] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    seconds: float = field(default_factory=process.time_limit)
+
+
+@dataclass(frozen=True)
+class Reply:
+    finished: process.Finished
+    outputs: Mapping[str, bytes] = field(default_factory=dict)
+    """Those of the job's outputs that the program wrote."""
+
+
+class Launcher(Protocol):
+    @property
+    def is_remote(self) -> bool:
+        """Unless it is, a job's shared files must stay at their paths."""
+
+    def run(self, job: Job, is_cancelled: Callable[[], bool] = bool) -> Reply:
+        """The program's failure is in the reply. The device's own is a `DeviceError`."""
+
+
+def shared_files(launcher: Launcher, fill: Callable[[Path], object]) -> dict[str, SharedFile]:
+    """The files that `fill` writes to a folder. They are removed once nothing refers to them."""
+    folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-"))
+    files = _Files()
+    remove = weakref.finalize(files, shutil.rmtree, folder, ignore_errors=True)
+    fill(folder)
+    files.update((path.name, SharedFile(path)) for path in folder.iterdir())
+    if launcher.is_remote:
+        remove()  # So not even a process that is killed leaves them behind.
+    return files
+
+
+class _Files(dict[str, SharedFile]):
+    """A plain dictionary takes no finalizer."""
