@@ -3,6 +3,8 @@ project(oneflow-iree LANGUAGES NONE)
 
 set(ONEFLOW_IREE_TOOLCHAIN "" CACHE STRING
     "The IREE to test: a version, a name, or the absolute path of a folder. Empty follows the pin.")
+set(ONEFLOW_IREE_DEVICE "" CACHE STRING
+    "Where the tests run, such as qemu-aarch64 or tracker:KEY. Empty means this CPU.")
 set(ONEFLOW_IREE_FILECHECK "" CACHE STRING
     "The FileCheck program. Empty means PyPI's filecheck.")
 
@@ -15,10 +17,12 @@ add_lit_target(check-lit "")
 add_lit_target(check "")
 add_lit_target(check-slow "" --param slow=1)
 include(cmake/Toolchains.cmake)
+include(cmake/Devices.cmake)
 include(cmake/Programs.cmake)
 add_dependencies(check check-lint)
 add_custom_target(check-full)
-add_dependencies(check-full check-lint lint-workflows check-slow check-llvm-filecheck)
+add_dependencies(check-full check-lint lint-workflows check-slow check-llvm-filecheck
+  check-on-devices)
 
 # Each folder of tests is a target and a CTest test.
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/lit_tests" lit_tests/*)

@@ -161,7 +161,7 @@ def set_up(stamp: str) -> None:
     pins = ("--constraints", CONSTRAINTS.name, "--build-constraints", CONSTRAINTS.name)
     project = (
         *("--requirements", str(write_iree_requirements())),
-        *("--reinstall-package", "oneflow-iree", "--editable", ".[flowvision,test,dev]"),
+        *("--reinstall-package", "oneflow-iree", "--editable", ".[flowvision,tracker,test,dev]"),
     )
     if not succeeds(
         uv, "pip", "install", "--compile-bytecode", "--python", VENV_PYTHON, *pins, *project

@@ -12,8 +12,6 @@ from oneflow_iree.capture import to_tensor
 from oneflow_iree.compiler import to_program
 from oneflow_iree.compiler.variant import Options
 from oneflow_iree.dialect import Program
-from oneflow_iree.lowering import lower
-from oneflow_iree.runtime import load_executable
 from oneflow_iree.toolchain import find_toolchain
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -53,11 +51,9 @@ def test_random_programs():
     draw()
     listings = [to_program(run, steps, X).listing() for steps in programs]
     functions = [Program(replace(x, name=f"f{i}")) for i, x in enumerate(listings)]
-    toolchain = find_toolchain()
-    lowered = lower(functions, toolchain.capabilities)
-    executable = load_executable(
-        Options(toolchain, True).compile(lowered), lowered.parameters, toolchain
-    )
+    options = Options(find_toolchain(), True)
+    lowered = options.lower(functions)
+    executable = options.connection.load(options.compile(lowered), lowered.parameters)
     for steps, function in zip(programs, functions, strict=True):
         actual = executable.call(function.name, [X], function.output_types)
         assert [x.tolist() for x in actual] == [x.tolist() for x in run(steps, to_tensor(X))], steps

@@ -140,5 +140,3 @@ def test_runners_of_classes_with_one_name_stay_apart():
 def test_runner_returns_what_it_is_asked_for():
     assert isinstance(Runner(graph_class(2)).cpu()(flow.tensor(X)), np.ndarray)
     assert isinstance(Runner(graph_class(2), return_numpy=False).cpu()(X), flow.Tensor)
-    with pytest.raises(ofi.Error, match="only the CPU"):
-        Runner(graph_class(2)).cuda()

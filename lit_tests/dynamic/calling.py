@@ -13,10 +13,7 @@ import pytest
 import oneflow_iree as ofi
 from oneflow_iree import progress
 from oneflow_iree.dialect.reader import read_program
-from oneflow_iree.lowering import lower
-from oneflow_iree.runtime import load_executable
 from oneflow_iree.tensor_types import TensorType
-from oneflow_iree.toolchain import find_toolchain
 
 POSITIONS = np.arange(20 * 3, dtype=np.float32).reshape(20, 3)
 TABLE = flow.tensor(POSITIONS)
@@ -93,12 +90,10 @@ def test_a_static_axis_stays_fixed(loaded):
 
 def test_the_module_checks_its_sizes_by_itself(model):
     """As it must for a caller that has only IREE's runtime."""
-    program, toolchain = read_program(model.mlir("optimized"), "-"), find_toolchain()
+    program, options = read_program(model.mlir("optimized"), "-"), model._first.options
     program.weights = dict.fromkeys(program.variables(), POSITIONS)
     module = model._first.binary.module
-    executable = load_executable(
-        module, lower([program], toolchain.capabilities).parameters, toolchain
-    )
+    executable = options.connection.load(module, options.lower([program]).parameters)
     for arrays, message in [
         (inputs(1, 21), "seq <= 20"),
         ((inputs(2, 5)[0], inputs(3, 5)[1]), "the axes of size batch differ"),

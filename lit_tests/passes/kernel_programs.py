@@ -21,7 +21,6 @@ from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
 from oneflow_iree.lowering import lower
 from oneflow_iree.passes import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
 from oneflow_iree.passes.kernels import use_kernels
-from oneflow_iree.runtime import load_executable
 from oneflow_iree.target import VectorUnit
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
@@ -79,8 +78,8 @@ def test_results(unit):
         for index, name in enumerate(ON_EACH_UNIT)
     ]
     lowered = lower(programs, toolchain.capabilities)
-    module = Options(toolchain, optimize=True).compile(lowered)
-    executable = load_executable(module, lowered.parameters, toolchain)
+    options = Options(toolchain, optimize=True)
+    executable = options.connection.load(options.compile(lowered), lowered.parameters)
     problems = {}
     for index, name in enumerate(ON_EACH_UNIT):
         inputs, sizes = last_call(name)

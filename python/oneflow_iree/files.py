@@ -5,6 +5,9 @@ from __future__ import annotations
 import errno
 import io
 import os
+import re
+import shutil
+import sys
 import uuid
 import weakref
 from collections.abc import Iterator
@@ -15,6 +18,11 @@ from typing import Any, BinaryIO, TypeAlias
 import platformdirs
 
 from oneflow_iree.errors import Error
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 PathName: TypeAlias = "str | os.PathLike[str]"
 
@@ -44,6 +52,36 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def atomic_folder(path: Path, mode: int = 0o777) -> Iterator[Path]:
+    """A new folder that takes the place of `path`, and of all in it, only once it is whole."""
+    destination = Path(os.path.realpath(path))
+    partial, old = (destination.parent / f".{uuid.uuid4().hex}.{x}" for x in ("partial", "old"))
+    try:
+        partial.mkdir(mode, parents=True)
+        yield partial
+        if destination.exists():
+            destination.rename(old)
+        partial.rename(destination)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        if old.exists() and not destination.exists():
+            old.rename(destination)
+        for leftover in (partial, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def check_replaceable_folder(folder: Path, own_files: re.Pattern[str]) -> None:
+    """Refuses one whose loss would cost the user something."""
+    check_writable_folder(folder, "files")
+    if folder.is_dir() and folder.samefile("."):
+        raise Error(f"cannot replace the current folder; name a new one, such as {folder / 'out'}")
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if not (own_files.fullmatch(path.name) and path.is_file()):
+            raise Error(f"{folder} would be replaced, and holds {path.name}; name another folder")
 
 
 class FileWithOwnPosition(io.RawIOBase):
@@ -85,6 +123,17 @@ def read_bytes(path: PathName) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def read_toml(path: PathName, version: int) -> dict[str, Any]:
+    """All but its `format_version`, which may be left out while there has been only one."""
+    try:
+        content: dict[str, Any] = tomllib.loads(decode_text(read_bytes(path), path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Error(f"{path} is not valid TOML: {error}") from None
+    if (found := content.pop("format_version", 1)) != version:
+        raise Error(f"{path} has format version {found!r}; this release reads {version}")
+    return content
 
 
 def decode_text(content: bytes, name: PathName) -> str:

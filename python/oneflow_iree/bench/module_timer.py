@@ -29,7 +29,7 @@ def save_call(
 
 
 def benchmark_flags(module: bytes, call: Path, threads: int | None) -> list[str]:
-    """With these, the program repeats the call that is saved in `call`, when run among its files."""
+    """With these, the program repeats the call saved in `call`, when run among its files."""
     flags = [*json.loads((call / _FLAGS).read_text()), *write_module(call, module)]
     return [*flags, "--benchmark_format=json", thread_flag(threads)]
 

@@ -18,7 +18,7 @@ from oneflow_iree.checks.rounding import is_rounding
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import OpRecord
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import DeviceError, Error
 from oneflow_iree.tensor_types import Array
 
 _OPS_PER_COMPILE = 64
@@ -128,6 +128,8 @@ def _results(parts: Sequence[Example], trial: Trial) -> Iterator[tuple[Example, 
     joined = side_by_side(parts)
     try:
         results = iter(trial.run(joined.listing, joined.inputs))
+    except DeviceError:
+        raise
     except Error:
         if half := len(parts) // 2:
             yield from _results(parts[:half], trial)

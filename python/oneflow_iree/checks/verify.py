@@ -133,7 +133,13 @@ def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes 
 def _stored(source: Any, arguments: Arguments, options: Options) -> _Subject:
     """Eager here is op by op in another process, so its time would mean nothing."""
     program = to_program(source)
-    model = compile(program, optimize=options.optimize, disable=options.disable, toolchain=options.toolchain.folder, device=options.device)
+    model = compile(
+        program,
+        optimize=options.optimize,
+        disable=options.disable,
+        toolchain=options.toolchain.folder,
+        device=options.device,
+    )
 
     def run_eager(values: Results) -> list[Array]:
         listing = static_program(program, values).listing().without_unused_ops()

@@ -82,7 +82,10 @@ def _jobs(arguments: Namespace) -> list[Job]:
     names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic")
     shared = {name: getattr(arguments, name) for name in names}
     ours = threads if find_device().is_host_cpu else arguments.threads
-    return [Job(model, inputs, threads=threads, our_threads=ours, **shared) for model, inputs in dict.fromkeys(cases)]
+    return [
+        Job(model, inputs, threads=threads, our_threads=ours, **shared)
+        for model, inputs in dict.fromkeys(cases)
+    ]
 
 
 def _write(report: Report, folder: Path) -> None:

@@ -16,6 +16,7 @@ import numpy as np
 
 from oneflow_iree import progress
 from oneflow_iree.cli.reporting import Result
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
 from oneflow_iree.target import host_target
@@ -61,6 +62,11 @@ def execute(arguments: Namespace) -> Result:
             "correct --toolchain or ONEFLOW_IREE_TOOLCHAIN, or reinstall oneflow-iree",
         ),
         _check("CPU", _cpu, "use an x86-64 or AArch64 machine"),
+        _check(
+            "device",
+            lambda: _device(arguments.toolchain),
+            "correct --device or ONEFLOW_IREE_DEVICE; `oneflow-iree devices` lists them",
+        ),
         _check("cache", _cache, "set ONEFLOW_IREE_CACHE to a folder that you can write to"),
         _check(
             "compiling",
@@ -112,11 +118,18 @@ def _toolchain(name: str | None) -> str:
 
 def _cpu() -> str:
     target = host_target()
-    architecture = target.triple.partition("-")[0]
+    architecture = target.architecture
     if architecture not in ("x86_64", "aarch64"):
         raise Error(f"IREE has no release for {architecture}")
     features = [feature for feature in _VECTOR_FEATURES if feature in target.features]
     return f"{architecture} with {', '.join(features) or 'no wide vector instructions'}"
+
+
+def _device(toolchain: str | None) -> str:
+    device = find_device()
+    if not device.is_host_cpu and (reason := device.why_unavailable(toolchain)):
+        raise Error(reason)
+    return f"{device.name}, for {device.compiler_target}"
 
 
 def _cache() -> str:

@@ -36,6 +36,7 @@ def add_options(parser: ArgumentParser) -> None:
         help="print program K as Python, and check nothing",
     )
     options.add_toolchain_option(parser)
+    options.add_device_option(parser)
     parser.add_argument(
         "--jobs",
         type=count,

@@ -7,14 +7,15 @@ from argparse import Namespace
 from typing import Any
 
 from oneflow_iree import compiler
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.toolchain import find_toolchain
 
 
 def open_model(arguments: Namespace, threads: int | None = None) -> Model:
-    if arguments.toolchain is not None:
-        find_toolchain(arguments.toolchain)  # Refuses a wrong one before the long steps.
+    # This refuses a wrong toolchain or an absent device before the long steps.
+    find_device().connection(find_toolchain(arguments.toolchain))
     model = resolve(
         arguments.model,
         arguments.inputs,

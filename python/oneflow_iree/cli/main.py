@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module, metadata
 from pathlib import Path
 
 from oneflow_iree.cli import (
     bench_options,
+    device_options,
     fuzz_options,
     int8_options,
     options,
@@ -25,8 +27,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(arguments: Namespace) -> Result:
-    result: Result = import_module(f"oneflow_iree.cli.{arguments.command}").execute(arguments)
+    with _chosen_device(arguments):
+        result: Result = import_module(f"oneflow_iree.cli.{arguments.command}").execute(arguments)
     return result
+
+
+def _chosen_device(arguments: Namespace) -> AbstractContextManager[None]:
+    if getattr(arguments, "device", None) is None:
+        return nullcontext()
+    from oneflow_iree.devices.selection import default_device
+
+    return default_device(arguments.device)
 
 
 def _parser() -> ArgumentParser:
@@ -43,17 +54,26 @@ def _parser() -> ArgumentParser:
         ("verify", _add_verify_options, "compile a model and compare its results with eager's"),
         ("compile", _add_compile_options, "compile a model to a bundle, or print its IR"),
         ("run", _add_run_options, "run a model and summarise its outputs"),
+        ("export", device_options.add_export_options, "write files that IREE's runtime runs"),
         ("bench", bench_options.add_options, "time models here and on other engines"),
         ("profile", _add_profile_options, "show where a compiled model's time goes"),
         ("reduce", reduce_options.add_options, "shrink a failing program to a ready test"),
         ("fuzz", fuzz_options.add_options, "compare random programs with eager"),
         ("toolchain", toolchain_options.add_options, "list, install, bump or bisect toolchains"),
-        ("doctor", options.add_toolchain_option, "check this installation and name each fix"),
+        ("devices", options.add_toolchain_option, "list the devices, and which are available"),
+        ("tracker", device_options.add_tracker_options, "share devices among many clients"),
+        ("worker", device_options.add_worker_options, "offer a device to a tracker"),
+        ("doctor", _add_doctor_options, "check this installation and name each fix"),
     ):
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
+
+
+def _add_doctor_options(parser: ArgumentParser) -> None:
+    options.add_toolchain_option(parser)
+    options.add_device_option(parser)
 
 
 def _add_verify_options(parser: ArgumentParser) -> None:

@@ -13,10 +13,12 @@ from oneflow_iree.dialect import Program, read_programs
 from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.files import atomic_write, decode_text, read_bytes
 from oneflow_iree.lowering import lower
-from oneflow_iree.passes import CPU_PIPELINE, PASSES, PORTABLE_PIPELINE
+from oneflow_iree.passes import PASSES, PORTABLE_PIPELINE, pipeline_for, run_pass
+from oneflow_iree.target import TARGET_NAMES, Target, find_target
 from oneflow_iree.toolchain import Capabilities, find_toolchain
 
 _SPLIT_MARKER = "// -----"
+_OPTIMIZE = "optimize"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,20 +50,12 @@ def _parser() -> ArgumentParser:
     add("--print-locations", "--mlir-print-debuginfo", action="store_true", help="show locations")
     add("--print-weights", action="store_true", help="show the values of variables")
     add("--toolchain", help="the IREE to lower for: a version, a name or a folder")
+    add("--target", default="host", help=f"one of {', '.join(TARGET_NAMES)}")
 
     add = parser.add_argument_group("passes").add_argument
-    pipelines: dict[str, tuple[tuple[str, ...], str | None]]
-    pipelines = {name: ((name,), run.__doc__) for name, run in PASSES.items()}
-    pipelines["optimize"] = (PORTABLE_PIPELINE + CPU_PIPELINE, "Run the default pipeline.")
-    for flag, (names, summary) in pipelines.items():
-        add(
-            f"--{flag}",
-            dest="pipelines",
-            action="append_const",
-            const=names,
-            default=[],
-            help=summary,
-        )
+    summaries = {name: run.__doc__ for name, run in PASSES.items()}
+    for name, summary in {**summaries, _OPTIMIZE: "Run the target's default pipeline."}.items():
+        add(f"--{name}", dest="passes", action="append_const", const=name, default=[], help=summary)
     add("--lower-to-linalg", action="store_true", help="Lower to linalg, after all other passes.")
     return parser
 
@@ -72,12 +66,13 @@ def _run(arguments: Namespace) -> int:
         sys.stdin.buffer.read() if arguments.input == "-" else read_bytes(file), file
     )
     capabilities = find_toolchain(arguments.toolchain).capabilities
+    target = find_target(arguments.target)
     outputs: list[str] = []
     errors: list[Diagnostic] = []
     for part in _parts(text) if arguments.split_input_file else [text]:
         found: Sequence[Diagnostic] = ()
         try:
-            outputs.append(_transform(read_programs(part, file), arguments, capabilities))
+            outputs.append(_transform(read_programs(part, file), arguments, capabilities, target))
         except Error as error:
             found = error.diagnostics
         errors += mismatches(part, file, found) if arguments.verify_diagnostics else found
@@ -103,7 +98,9 @@ def _parts(text: str) -> Iterator[str]:
         lines_before += part.count("\n")
 
 
-def _transform(programs: list[Program], arguments: Namespace, capabilities: Capabilities) -> str:
+def _transform(
+    programs: list[Program], arguments: Namespace, capabilities: Capabilities, target: Target
+) -> str:
     def printed() -> str:
         return "".join(x.text(arguments.print_locations, arguments.print_weights) for x in programs)
 
@@ -112,14 +109,17 @@ def _transform(programs: list[Program], arguments: Namespace, capabilities: Capa
 
     # Passes trust the types that they read. Lowering checks them.
     lower(programs, capabilities)
-    for name in (name for pipeline in arguments.pipelines for name in pipeline):
+    pipelines = {_OPTIMIZE: (*PORTABLE_PIPELINE, *pipeline_for(target))}
+    for name in (name for flag in arguments.passes for name in pipelines.get(flag, [flag])):
         for program in programs:
-            PASSES[name](program)
+            run_pass(program, name, target)
         if arguments.print_ir_after_all:
             dump(name, printed())
     if not arguments.lower_to_linalg:
         return printed()
-    linalg = lower(programs, capabilities).text(arguments.print_locations).rstrip("\n") + "\n"
+    linalg = (
+        lower(programs, capabilities, target).text(arguments.print_locations).rstrip("\n") + "\n"
+    )
     if arguments.print_ir_after_all:
         dump("lower-to-linalg", linalg)
     return linalg

@@ -44,6 +44,11 @@ def add_input_options(parser: ArgumentParser) -> None:
 
 def add_compiler_options(parser: ArgumentParser) -> None:
     add_toolchain_option(parser)
+    add_device_option(parser)
+    add_optimize_option(parser)
+
+
+def add_optimize_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-optimize", dest="optimize", action="store_false", help="turn the optimisations off"
     )
@@ -87,6 +92,13 @@ def add_toolchain_option(parser: ArgumentParser) -> None:
         "--toolchain",
         metavar="TOOLCHAIN",
         help="the IREE to use: a version, a name from `toolchain list`, or a folder",
+    )
+
+
+def add_device_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        help="where to run: cpu, vmvx, vulkan, cuda, qemu-aarch64, tracker:KEY or one of your own",
     )
 
 

@@ -93,6 +93,10 @@ def report(command: Callable[[], Result], *, as_json: bool = False) -> int:
     return PASSED if result.ok else CHECK_FAILED
 
 
+def announce(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
 def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
     for diagnostic in diagnostics:
         print(_as_compilers_print(diagnostic), file=sys.stderr)

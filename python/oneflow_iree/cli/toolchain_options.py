@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oneflow_iree.cli.option_types import seconds, whole_number
+from oneflow_iree.cli.options import add_device_option
 
 _TOOLCHAIN = "a version, 'default', 'latest', 'llvm-22' or a folder"
 
@@ -86,6 +87,7 @@ def _add_bisect_options(parser: ArgumentParser) -> None:
 
 
 def _add_suite_options(parser: ArgumentParser) -> None:
+    add_device_option(parser)
     parser.add_argument(
         "--suite",
         type=Path,

@@ -62,6 +62,11 @@ class Device:
     def is_host_cpu(self) -> bool:
         return self == Device(self.name, target=self.target) and self.target in ("", "host")
 
+    @property
+    def seconds_in_queue(self) -> float:
+        """How long a job may wait for its turn, which is no sign of a hang."""
+        return self.wait if self.key else 0
+
     @functools.cached_property
     def compiler_target(self) -> Target:
         if self.key and not self.target:

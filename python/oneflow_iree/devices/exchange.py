@@ -33,7 +33,7 @@ def exchange(
     seconds: float,
     is_cancelled: Callable[[], bool] = bool,
 ) -> Exchange:
-    """The command's input stays open after `chunks`, for as long as this process wants it to run."""
+    """The command's input stays open after `chunks`, for as long as we want it to run."""
     with tempfile.TemporaryFile() as log:
         try:
             child = subprocess.Popen(

@@ -118,7 +118,8 @@ def _description(launcher: Launcher, driver: str, device: Device) -> str:
     if names := re.findall(r"^# --device=.*\n#(.*)", finished.stdout, re.MULTILINE):
         return ", ".join(name.strip() for name in names)
     advice = _QEMU_PACKAGES if "qemu-aarch64" in device.emulator[:1] else _ADVICE.get(family)
-    log = finished.stderr.strip().partition("\n")[0]
+    lines = finished.stderr.strip().splitlines()
+    log = next((line for line in lines if line.strip() and "FLAGS ERROR" not in line), "")
     cause = f"IREE's {family} driver finds no device" + (f" ({log})" if log else "")
     if finished.failure and not finished.stdout.strip() and family == CPU_DRIVER:
         cause = f"its iree-run-module {finished.failure}: {log}"

@@ -36,9 +36,9 @@ def shell_path(text: str) -> str:
 
 
 def search_script(runtime: str, wanted: Revision) -> str:
-    """Prints the folder of IREE's programs, in `runtime` or on the path, and what says its commit."""
+    """Prints the folder of IREE's programs, in `runtime` or on the path, and its commit."""
     root = shell_path(runtime.replace("{version}", wanted.version))
-    on_path = '$(command -v iree-run-module) || exit 0; root=${root%/*}'
+    on_path = "$(command -v iree-run-module) || exit 0; root=${root%/*}"
     places = " ".join(f'"$root"/{place}' for place in _PLACES)
     return f"""
         root={root if runtime else on_path}

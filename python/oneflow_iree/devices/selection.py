@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -16,12 +15,7 @@ import platformdirs
 
 from oneflow_iree.devices.device import LIST_SETTINGS, Device
 from oneflow_iree.errors import Error
-from oneflow_iree.files import decode_text, read_bytes
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from oneflow_iree.files import read_toml
 
 DEVICE_VARIABLE, FILE_VARIABLE = "ONEFLOW_IREE_DEVICE", "ONEFLOW_IREE_DEVICES"
 _FORMAT_VERSION = 1
@@ -107,12 +101,7 @@ def _known_settings() -> dict[str, dict[str, Any]]:
 def _from_file(path: Path) -> Iterator[tuple[str, str, str, Any]]:
     if not (os.environ.get(FILE_VARIABLE) or path.exists()):
         return
-    try:
-        content = tomllib.loads(decode_text(read_bytes(path), path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Error(f"{path} is not valid TOML: {error}") from None
-    if (version := content.pop("format_version", _FORMAT_VERSION)) != _FORMAT_VERSION:
-        raise Error(f"{path} has format version {version!r}; this release reads {_FORMAT_VERSION}")
+    content = read_toml(path, _FORMAT_VERSION)
     devices = content.pop("devices", {})
     tables = devices.values() if isinstance(devices, dict) else [None]
     if content or not all(isinstance(table, dict) and table for table in tables):

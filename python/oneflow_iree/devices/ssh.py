@@ -58,7 +58,7 @@ class SshMachine:
         # A prompt for a password or a host key would hang a test run.
         ssh = ["ssh", *self.options, "-T", "-o", "BatchMode=yes", "--", self.host]
         folder = shell_path(self.folder) if self.folder else _USUAL_FOLDER
-        store = f'store={folder}/device-files\ncase $store in /*) ;; *) store=$PWD/$store; esac\n'
+        store = f"store={folder}/device-files\ncase $store in /*) ;; *) store=$PWD/$store; esac\n"
         command = [*ssh, f"exec sh -c {shlex.quote(store + script)}"]
         done = exchange(command, chunks, seconds, is_cancelled)
         if done.status == _SSH_FAILED:
@@ -77,7 +77,9 @@ class SshMachine:
         done = self.run(script, chunks, job.seconds, is_cancelled)
         if done.status != _FILES_MISSING:
             return done
-        for digest in re.findall(r"^missing (\w+)$", done.stdout.decode(errors="replace"), re.M):
+        for digest in re.findall(
+            r"^missing (\w+)$", done.stdout.decode(errors="replace"), re.MULTILINE
+        ):
             self._send(files[digest], is_cancelled)
         return self.run(script, chunks, job.seconds, is_cancelled)
 

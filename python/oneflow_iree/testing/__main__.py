@@ -11,6 +11,7 @@ import textwrap
 from pathlib import Path
 
 from oneflow_iree.checks.bump.results import CaseResult, append_result
+from oneflow_iree.devices import DEVICE_VARIABLE
 from oneflow_iree.errors import Error
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.testing.supervisor import Supervisor
@@ -25,6 +26,7 @@ def main() -> int:
     parser.add_argument("--case", action="append", metavar="NAME", help="run only this; repeatable")
     parser.add_argument("--slow", action="store_true", help="run the slow cases too")
     parser.add_argument("--toolchain", help="the IREE to test: a version, a name or a folder")
+    parser.add_argument("--device", help="where to run the cases")
     parser.add_argument(
         "--record", type=Path, metavar="FOLDER", help="keep here what `toolchain bump` compares"
     )
@@ -35,6 +37,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.toolchain:
         os.environ["ONEFLOW_IREE_TOOLCHAIN"] = arguments.toolchain
+    if arguments.device:
+        os.environ[DEVICE_VARIABLE] = arguments.device
 
     file = arguments.file.absolute()
     counts: collections.Counter[str] = collections.Counter()
@@ -74,6 +78,8 @@ def _describe(outcome: Outcome, file: Path) -> str:
         ]
         if toolchain := os.environ.get("ONEFLOW_IREE_TOOLCHAIN"):
             command.append(f"--toolchain={toolchain}")
+        if (device := os.environ.get(DEVICE_VARIABLE) or "cpu") != "cpu":
+            command.append(f"--device={device}")
         lines.append(f"    rerun: {shlex.join(command)}")
     return "\n".join(filter(None, lines))
 

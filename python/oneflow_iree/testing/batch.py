@@ -181,7 +181,9 @@ class Batch:
         except Error as error:
             stages = {CompilerError: "compile", ExecutionError: "run", DeviceError: "device"}
             stage = next((name for kind, name in stages.items() if isinstance(error, kind)), stage)
-            is_wanted = stage != "device" and case.raises is not None and re.search(case.raises, str(error))
+            is_wanted = (
+                stage != "device" and case.raises is not None and re.search(case.raises, str(error))
+            )
             kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
             self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}", kind)
 

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import runpy
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from oneflow_iree.errors import Error
 
+Stage = Literal["capture", "compile", "run", "compare"]
+
 
 @dataclass(frozen=True)
 class ExpectedFailure:
     """A known fault. The case fails if it passes, or if it fails at another stage.
 
-    `when` limits it to toolchains that have one of these lit features, such as "iree-3.8".
+    `when` limits it to runs with one of these lit features, such as "iree-3.8" or "target-vulkan".
     """
 
-    stage: Literal["capture", "compile", "run", "compare"]
+    stage: Stage
     reason: str
     when: tuple[str, ...] = ()
+
+    def applies(self, features: Collection[str]) -> bool:
+        return not self.when or any(name in features for name in self.when)
 
 
 @dataclass(frozen=True)

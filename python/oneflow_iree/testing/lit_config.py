@@ -7,6 +7,7 @@
 The suite then takes these, each as `--param NAME=VALUE`:
 
     toolchain   a version, a name or a folder; by default $ONEFLOW_IREE_TOOLCHAIN, else the pin
+    device      where programs run; by default $ONEFLOW_IREE_DEVICE, else the CPU
     filecheck   the FileCheck program; by default PyPI's `filecheck`
     slow        1 to run the tests that say `REQUIRES: slow` too
     timeout     seconds that one test may take, or 0 for no limit
@@ -28,25 +29,32 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import lit.formats
 import lit.util
 
 from oneflow_iree import progress
+from oneflow_iree.devices import DEVICE_VARIABLE, find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.target import Target
+from oneflow_iree.testing.features import features_of
+from oneflow_iree.testing.lit_format import DeviceAwareTest
 from oneflow_iree.toolchain import Toolchain, compiler_flags, find_toolchain
 
 _TIMEOUT_SECONDS = 10 * 60
 _SLOW_TIMEOUT_SECONDS = 60 * 60
 _AVX2 = Target("x86_64-unknown-unknown-eabi-elf", "haswell")
 _TOOLCHAIN_PROGRAMS = ("iree-compile", "iree-opt", "iree-run-module")
-_MODULE_OF_FEATURE = {"oneflow": "oneflow", "flowvision": "flowvision", "scikit-image": "skimage"}
+_MODULE_OF_FEATURE = {
+    "oneflow": "oneflow",
+    "flowvision": "flowvision",
+    "scikit-image": "skimage",
+    "dask": "distributed",
+}
 
 # lit drops every variable that it does not know.
 _INHERITED_VARIABLES = (
     *("ONEFLOW_IREE_*", "HOME", "XDG_*", "LANG", "LC_*", "PYTHONPATH", "OMP_NUM_THREADS"),
     *("HF_*", "PIP_*", "UV_*", "PYENV_ROOT", "SSL_*", "*_CA_BUNDLE", "*_PROXY", "*_proxy"),
-    "PYTHONPYCACHEPREFIX",
+    *("PYTHONPYCACHEPREFIX", "SSH_AUTH_SOCK", "VK_*", "CUDA_VISIBLE_DEVICES"),
 )
 
 
@@ -67,7 +75,7 @@ def configure(config: Any, lit_config: Any) -> None:
     config.test_exec_root = str(output_root.resolve())
     if config.name == "<unnamed>":
         config.name = source_root.parent.name
-    config.test_format = lit.formats.ShTest()
+    config.test_format = DeviceAwareTest()
     config.suffixes = {".mlir", ".py", ".test"}
     config.excludes = {*config.excludes, "Inputs", "conftest.py", "lit.cfg.py", "lit.local.cfg.py"}
 
@@ -77,7 +85,10 @@ def configure(config: Any, lit_config: Any) -> None:
             config.maxIndividualTestTime = _timeout(params, slow)
         with progress.reported_to(lambda step: nullcontext(lit_config.note(step))):
             toolchain = find_toolchain(params.get("toolchain"))
+            device = find_device(params.get("device") or None)
+            config.available_features |= features_of(toolchain, device)
         _set_environment(config, toolchain, usual_root)
+        config.environment[DEVICE_VARIABLE] = device.name
         config.substitutions += _substitutions(config, toolchain, params)
         config.available_features |= _features(toolchain, slow)
     except Error as error:
@@ -103,6 +114,9 @@ def _set_environment(config: Any, toolchain: Toolchain, usual_root: Path) -> Non
     for name, value in os.environ.items():
         if any(fnmatchcase(name, pattern) for pattern in _INHERITED_VARIABLES):
             environment.setdefault(name, value)
+    # Tests run in another folder.
+    for name in filter(environment.get, ("ONEFLOW_IREE_DEVICES", "ONEFLOW_IREE_CERTIFICATES")):
+        environment[name] = os.path.abspath(environment[name])
     # Its folder, since tests run elsewhere and with another cache.
     environment["ONEFLOW_IREE_TOOLCHAIN"] = str(toolchain.folder)
     cache = environment.get("ONEFLOW_IREE_CACHE") or Path(config.test_exec_root, ".compile-cache")
@@ -154,7 +168,8 @@ def _quoted(path: str | Path) -> str:
 def _features(toolchain: Toolchain, slow: bool) -> set[str]:
     features = {feature for feature, module in _MODULE_OF_FEATURE.items() if find_spec(module)}
     features.add(platform.machine())
-    features |= toolchain.features
+    if shutil.which("sshd", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])):
+        features.add("sshd")
     with suppress(Error):
         features.add(toolchain.program("iree-profile").name)
     if slow:

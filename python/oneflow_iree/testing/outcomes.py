@@ -24,7 +24,7 @@ class Outcome:
         return self.status not in ("PASS", "XFAIL")
 
     def given(self, xfail: ExpectedFailure | None, features: Collection[str]) -> Outcome:
-        if xfail is None or (xfail.when and not any(name in features for name in xfail.when)):
+        if xfail is None or not xfail.applies(features):
             return self
         if self.status == "PASS":
             return Outcome(self.name, "XPASS", "", f"passed, but should fail: {xfail.reason}")

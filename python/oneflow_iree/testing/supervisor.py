@@ -13,8 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.testing.cases import ExpectedFailure
+from oneflow_iree.testing.expected_failures import Listed
+from oneflow_iree.testing.features import features_of
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.toolchain import find_toolchain, process
 
@@ -30,10 +33,12 @@ class Supervisor:
     record: Path | None = None
     """Where to keep each case's specimens."""
     _xfails: dict[str, ExpectedFailure | None] = field(default_factory=dict)
+    _declared: list[str] = field(default_factory=list)
 
     def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
         """Run the named cases, or else all, but for the slow ones unless `slow`."""
-        features, batch_size = find_toolchain().features, _BATCH_SIZE
+        features, batch_size = features_of(find_toolchain(), find_device()), _BATCH_SIZE
+        listed = Listed(self.file)
         ended: set[str] = set()
         while names is None or names:
             record = self.record and str(self.record)
@@ -41,7 +46,9 @@ class Supervisor:
             count = len(ended)
             for outcome in self._run_worker(request | {"batch_size": batch_size}):
                 ended.add(outcome.name)
-                yield outcome.given(self._xfails[outcome.name], features)
+                xfail = listed.failure_of(outcome.name, features) or self._xfails[outcome.name]
+                yield outcome.given(xfail, features)
+            listed.check_names(self._declared)
             if unknown := set(names or ()) - self._xfails.keys():
                 raise Error(f"{self.file} has no case named '{min(unknown)}'")
             names = [name for name in self._xfails if name not in ended]
@@ -75,6 +82,7 @@ class Supervisor:
             event = message.pop("event")
             name, stage, log_start = None, "between cases", os.fstat(log.fileno()).st_size
             if event == "cases":
+                self._declared = message["declared"]
                 xfails = message["xfails"].items()
                 self._xfails |= {key: x and ExpectedFailure(**x) for key, x in xfails}
             elif event == "step":
@@ -94,5 +102,5 @@ class Supervisor:
     def _has_news(self, channel: IO[bytes], stage: str) -> bool:
         # The compiler has a time limit of its own, and is ended by the worker.
         longer = {"load": _LEAST_SECONDS_TO_LOAD, "compile": 2 * process.time_limit()}
-        seconds = max(self.seconds_per_step, longer.get(stage, 0))
+        seconds = max(self.seconds_per_step, longer.get(stage, 0)) + find_device().seconds_in_queue
         return bool(select.select([channel], [], [], seconds)[0])

@@ -22,11 +22,16 @@ def main() -> None:
         channel.write(json.dumps({"event": event, **fields}) + "\n")
 
     cases = load_cases(Path(request["file"]))
+    declared = [case.name for case in cases]
     if request["names"] is not None:
         cases = [case for case in cases if case.name in request["names"]]
     elif not request["slow"]:
         cases = [case for case in cases if not case.slow]
-    send("cases", xfails={case.name: case.xfail and asdict(case.xfail) for case in cases})
+    send(
+        "cases",
+        declared=declared,
+        xfails={case.name: case.xfail and asdict(case.xfail) for case in cases},
+    )
     batch = Batch(
         find_toolchain(),
         announce=lambda name, stage: send("step", name=name, stage=stage),

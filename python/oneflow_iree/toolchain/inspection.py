@@ -18,7 +18,9 @@ from oneflow_iree.toolchain.invocation import invoke_compiler
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 
 
-def compile_counting(linalg: str, toolchain: Toolchain, target: Target) -> tuple[bytes, dict[str, int]]:
+def compile_counting(
+    linalg: str, toolchain: Toolchain, target: Target
+) -> tuple[bytes, dict[str, int]]:
     """The optimised module, and for each function the dispatches of one call.
 
     Packing weights at load is not counted.
@@ -27,7 +29,11 @@ def compile_counting(linalg: str, toolchain: Toolchain, target: Target) -> tuple
         phases = Path(scratch)
         module = compile_module(linalg, toolchain, target, optimize=True, phases=phases)
         dumps = [x.read_text(errors="replace") for x in phases.glob("*.stream.mlir")]
-    stream = dumps[0] if dumps else Inspection(linalg, toolchain, target, optimize=True).ir_after("stream")
+    stream = (
+        dumps[0]
+        if dumps
+        else Inspection(linalg, toolchain, target, optimize=True).ir_after("stream")
+    )
     functions = _FUNCTION.finditer(stream or "")
     return module, {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
 

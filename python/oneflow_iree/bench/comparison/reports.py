@@ -69,6 +69,8 @@ class Report:
 
     def _setting(self) -> str:
         place = self.results.environment
+        if device := place.get("device"):
+            return f"The device {device}, IREE {place['iree']}."
         rates = [rate for case in self.results.cases for rate in case.matmul_rates]
         return (
             f"{place['cpu']}, {place['threads']} thread{'s' * (place['threads'] > 1)}, IREE "

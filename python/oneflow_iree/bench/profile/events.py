@@ -52,7 +52,8 @@ def recorder(
     export: list[PathName] = [profiler_of(toolchain), "export", "--format=ireeperf-jsonl", _BUNDLE]
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
         save_call(folder := Path(scratch), variant.name, parameters, inputs)
-        benchmark = [toolchain.program(PROGRAM), "--device=local-task", *benchmark_flags(variant.binary.module, folder, variant.threads)]
+        flags = benchmark_flags(variant.binary.module, folder, variant.threads)
+        benchmark = [str(toolchain.program(PROGRAM)), "--device=local-task", *flags]
 
         def record(calls: int) -> list[list[Event]]:
             total = calls + WARM_UP_CALLS

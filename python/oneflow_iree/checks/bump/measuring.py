@@ -37,7 +37,9 @@ def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
     device = find_device()
     inspections = [
         # A compiler that hung once is not waited for again.
-        Inspection(text, toolchain, device.compiler_target, optimize) if text and x and x.kind != "time-out" else None
+        Inspection(text, toolchain, device.compiler_target, optimize)
+        if text and x and x.kind != "time-out"
+        else None
         for text, toolchain, x in zip(linalg, toolchains, results, strict=True)
     ]
     before, after = (x and x.timed_module() for x in inspections)

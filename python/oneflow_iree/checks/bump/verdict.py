@@ -39,6 +39,9 @@ class Verdict:
         cases = [change for change in self.changes if change.name != BINDINGS]
         if self.obstacle:
             return self.obstacle
+        results = (x for change in cases for x in (change.base, change.candidate) if x)
+        if lost := next((result for result in results if result.kind == "device"), None):
+            return f"the device failed during the run: {lost.detail}"
         if not any(change.candidate for change in cases):
             return "no test ran on the candidate"
         if not any(x.is_flaky or (x.candidate and x.candidate.works) for x in cases):

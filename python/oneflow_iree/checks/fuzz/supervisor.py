@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from oneflow_iree.checks.fuzz.messages import Check, Reduce, Step, Write
+from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.toolchain import Toolchain, process
 
@@ -101,7 +102,8 @@ class Supervisor:
         """The worker itself ends a toolchain's program that hangs, so it is given time to."""
         if step.stage == "toolchain":
             return None
-        return max(2 * self._seconds, _LEAST_SECONDS_TO_START if step.stage == "start" else 0)
+        least = _LEAST_SECONDS_TO_START if step.stage == "start" else 0
+        return max(2 * self._seconds, least) + find_device().seconds_in_queue
 
     def _log_size(self) -> int:
         return os.fstat(self._log.fileno()).st_size

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 import ssl
-import tempfile
 from pathlib import Path
 
 from cryptography import x509
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from distributed.security import Security
 
 from oneflow_iree.errors import DeviceError, Error
+from oneflow_iree.files import atomic_folder
 
 _AUTHORITY, _CERTIFICATE, _KEY = "authority.pem", "certificate.pem", "key.pem"
 _ROLES = ("scheduler", "worker", "client")
@@ -47,16 +47,10 @@ def make_certificates(folder: Path, days: int) -> None:
             pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         ),
     }
-    try:
-        folder.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.absolute().parent) as staging:
-            (whole := Path(staging, "certificates")).mkdir(mode=0o700)
-            for name, content in contents.items():
-                (whole / name).touch(mode=0o600)
-                (whole / name).write_bytes(content)
-            whole.rename(folder)
-    except OSError as error:
-        raise Error(f"cannot write {folder}: {error.strerror or error}") from error
+    with atomic_folder(folder, mode=0o700) as staging:
+        for name, content in contents.items():
+            (staging / name).touch(mode=0o600)
+            (staging / name).write_bytes(content)
 
 
 def _certificate(

@@ -4,7 +4,16 @@ import operator
 from collections.abc import Sequence
 
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder import Scalar, Size, Tensor, axis_index, elementwise, loops, maximum, tabulate
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Size,
+    Tensor,
+    axis_index,
+    elementwise,
+    loops,
+    maximum,
+    tabulate,
+)
 from oneflow_iree.lowering.builder.indices import clamped, require_in_range
 from oneflow_iree.lowering.builder.kernels import can_run_kernels
 from oneflow_iree.lowering.builder.maps import broadcast_read

@@ -1,0 +1,31 @@
+"""`oneflow-iree devices`: lists the devices, and says why any of them is not available."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from oneflow_iree import progress
+from oneflow_iree.cli.reporting import Result
+from oneflow_iree.devices.selection import device_names, find_device
+from oneflow_iree.errors import Error
+from oneflow_iree.text_tables import aligned
+from oneflow_iree.toolchain import Toolchain, find_toolchain
+
+
+def execute(arguments: Namespace) -> Result:
+    toolchain = find_toolchain(arguments.toolchain)
+    entries = [_entry(name, toolchain) for name in device_names()]
+    rows = [(str(x["name"]), "yes" if x["available"] else "no", str(x["detail"])) for x in entries]
+    return Result("\n".join(aligned([("device", "available", ""), *rows])), {"devices": entries})
+
+
+def _entry(name: str, toolchain: Toolchain) -> dict[str, object]:
+    try:
+        with progress.step(f"Asking {name}"):
+            device = find_device(name)
+            processor = device.connection(toolchain).description
+    except Error as error:
+        reason = str(error).removeprefix(f"the device '{name}' is not available: ")
+        return {"name": name, "available": False, "detail": " ".join(reason.split())}
+    detail = str(device.compiler_target) + (f", on {processor}" if processor else "")
+    return {"name": name, "available": True, "detail": detail}

@@ -1,0 +1,79 @@
+"""`oneflow-iree export`: compiles for a target, to files that need only IREE's runtime."""
+
+from __future__ import annotations
+
+import shlex
+from argparse import Namespace
+from dataclasses import replace
+
+from oneflow_iree import progress
+from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_model
+from oneflow_iree.cli.reporting import Result
+from oneflow_iree.compiler import CompiledModel, to_program
+from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.call_sizes import SizeRules
+from oneflow_iree.compiler.entry import stored_trace
+from oneflow_iree.compiler.variant import Options, compile_program
+from oneflow_iree.devices import Device, find_device
+from oneflow_iree.devices.routes import driver_of
+from oneflow_iree.devices.selection import default_device
+from oneflow_iree.dialect import Program
+from oneflow_iree.errors import Error
+from oneflow_iree.models.resolve import Model
+from oneflow_iree.runtime.bundle import Bundle
+from oneflow_iree.runtime.plain_files import SCRIPT, PlainModel, check_folder
+from oneflow_iree.target import find_target
+from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.toolchain import find_toolchain
+
+
+def execute(arguments: Namespace) -> Result:
+    check_folder(folder := arguments.output)
+    toolchain, device = find_toolchain(arguments.toolchain), _device(arguments)
+    options = Options(toolchain, arguments.optimize, arguments.disable, device=device)
+    with default_device("cpu"):  # Opening a bundle loads it.
+        model = open_model(arguments)
+        portable, options = _portable(model, arguments, options)
+    with progress.step("Lowering to linalg"):
+        program = options.for_target(portable)
+        lowered = options.lower([program])
+    rules = SizeRules(portable, lowered.conditions)
+    if rules.empties_a_tensor(rules.sizes_of([TensorType.of(array) for array in model.inputs])):
+        raise Error("these inputs leave a dynamic tensor without elements, which IREE cannot run")
+    module = compile_program(program, lowered, options)
+    inputs, outputs = (
+        [str(x) for x in types] for types in (program.input_types, program.output_types)
+    )
+    remarks = [
+        f"Compiled for {options.target}. It needs the runtime of IREE {toolchain.version}.",
+        f"It takes ({', '.join(inputs)}) and gives ({', '.join(outputs)}).",
+    ]
+    plain = PlainModel(
+        module, lowered.parameters, program.name, driver_of(device), program.output_types
+    )
+    command = plain.write(folder, model.inputs, remarks)
+    lines = [*remarks, f"{folder / SCRIPT} runs this in {folder}:", f"  {shlex.join(command)}"]
+    fields = {"model": arguments.model, "notes": model.notes, "folder": str(folder)}
+    fields |= {"target": str(options.target), "iree": toolchain.version, "command": command}
+    return Result("\n".join(lines), {**fields, "inputs": inputs, "outputs": outputs})
+
+
+def _device(arguments: Namespace) -> Device:
+    if arguments.target is None:
+        return find_device(arguments.target_device)
+    find_target(arguments.target)
+    return Device(arguments.target, target=arguments.target)
+
+
+def _portable(model: Model, arguments: Namespace, options: Options) -> tuple[Program, Options]:
+    call = Arguments.of(model.inputs).signature
+    if isinstance(model.program, CompiledModel):
+        compile_model(model, arguments)  # For its refusal of the options that come too late.
+        first = Bundle(arguments.model).variants()[0]
+        return first.program, replace(options, optimize=first.optimize)
+    dynamic = compiler_keywords(model, arguments)["dynamic"]
+    program = to_program(model.program, *model.inputs, dynamic=dynamic)
+    if not model.runs_eagerly:
+        program = stored_trace(program, options, call).program
+    with progress.step("Optimizing"):
+        return options.portable(program), options

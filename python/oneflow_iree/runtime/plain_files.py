@@ -1,0 +1,44 @@
+"""A folder that IREE's stock `iree-run-module` runs, with nothing of ours."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree.files import atomic_folder, check_replaceable_folder
+from oneflow_iree.runtime.tool_flags import write_inputs, write_module, write_weights
+from oneflow_iree.tensor_types import Array, TensorType
+
+SCRIPT = "run.sh"
+_OWN_FILES = re.compile(r"module\.vmfb|weights\.irpa|run\.sh|input\d+\.bin|output\d+\.npy")
+
+
+@dataclass(frozen=True)
+class PlainModel:
+    module: bytes
+    parameters: Mapping[str, Array]
+    function: str
+    driver: str
+    outputs: Sequence[TensorType]
+
+    def write(self, folder: Path, inputs: Sequence[Array], remarks: Sequence[str]) -> list[str]:
+        """Returns the command, which runs the module on `inputs` when it is run in `folder`."""
+        check_folder(folder)
+        with atomic_folder(folder) as staging:
+            command = ["iree-run-module", f"--device={self.driver}"]
+            command += write_module(staging, self.module) + write_weights(staging, self.parameters)
+            command += [f"--function={self.function}", *write_inputs(staging, inputs)]
+            passed = (i for i, output in enumerate(self.outputs) if not output.is_empty)
+            command += [f"--output=@output{index}.npy" for index in passed]
+            lines = ["#!/bin/sh", *(f"# {line}" for x in remarks for line in x.splitlines())]
+            lines += ['cd "$(dirname "$0")" || exit', " \\\n  ".join(map(shlex.quote, command))]
+            (staging / SCRIPT).write_text("\n".join(lines) + "\n", encoding="utf-8")
+            (staging / SCRIPT).chmod(0o755)
+        return command
+
+
+def check_folder(folder: Path) -> None:
+    check_replaceable_folder(folder, _OWN_FILES)
