@@ -77,10 +77,22 @@ class InProcessRuntime:
         )
 
     def _to_host(self, view: Any, tensor_type: TensorType) -> Array:
-        if self._shares_memory:
-            return np.array(view.map().asarray(view.shape, tensor_type.dtype))
-        copied: Array = np.array(runtime.DeviceArray(self._device, view).to_host())
-        return copied.view(tensor_type.dtype)
+        mappable = view if self._shares_memory else self._staged(view.get_buffer())
+        return np.array(mappable.map().asarray(view.shape, tensor_type.dtype))
+
+    def _staged(self, source: Any) -> Any:
+        """IREE's own `to_host` imports a NumPy array, which Vulkan finds misaligned."""
+        memory, usage = runtime.MemoryType, runtime.BufferUsage
+        staging = self._device.allocator.allocate_buffer(
+            memory_type=int(memory.HOST_LOCAL | memory.DEVICE_VISIBLE),
+            allowed_usage=int(usage.TRANSFER_TARGET | usage.MAPPING_SCOPED),
+            allocation_size=source.byte_length(),
+        )
+        semaphore = self._device.create_semaphore(0)
+        before, after = (runtime.HalFence.create_at(semaphore, step) for step in (0, 1))
+        self._device.queue_copy(source, staging, wait_semaphores=before, signal_semaphores=after)
+        after.wait()
+        return staging
 
 
 @contextmanager

@@ -1,0 +1,64 @@
+# REQUIRES: sshd, host-cpu
+# RUN: %pytest %s
+"""A device behind a real sshd."""
+
+import hashlib
+
+import pytest
+from lab import SCALE, eventually, free_port, has_ended
+
+
+@pytest.fixture
+def board(lab):
+    return lab.sshd()
+
+
+def run_on(lab, device, status=0):
+    return lab.run("oneflow-iree", "run", SCALE, f"--device={device}", status=status)
+
+
+def test_files_are_sent_once_by_their_hash(lab, board):
+    store = lab.folder / "it's $(far)" / "device-files"
+    lab.define("board", **board, folder=str(store.parent))
+    assert run_on(lab, "board").count("Sending") == 2
+    assert "Sending" not in run_on(lab, "board")
+    files = sorted(store.iterdir())
+    assert [hashlib.sha256(x.read_bytes()).hexdigest() for x in files] == [x.name for x in files]
+    files[0].write_bytes(b"cut short")
+    assert run_on(lab, "board").count("Sending") == 1
+    lab.finish(lab.client("board"))
+
+
+def test_the_users_host_checking_holds(lab, board):
+    (lab.folder / "far" / "known_hosts").write_text("")
+    assert "Host key verification failed" in run_on(lab, lab.define("board", **board), status=2)
+
+
+def test_a_host_that_does_not_answer_fails_the_run(lab, board):
+    board["ssh_options"] += ["-p", str(free_port())]
+    log = run_on(lab, lab.define("board", **board), status=2)
+    assert "the device 'board' is not available: ssh board failed" in log
+    assert "Connection refused" in log
+
+
+def test_a_runtime_of_another_release_is_refused(lab, board):
+    (runtime := lab.folder / "runtime").mkdir()
+    lab.define("board", **{**board, "runtime": str(runtime)})
+    assert f"it has no iree-run-module in {runtime}" in run_on(lab, "board", status=2)
+    (runtime / "iree-run-module").touch()
+    assert "does not say which release it is" in run_on(lab, "board", status=2)
+    (runtime / "COMMIT").write_text("a" * 40)
+    assert "its runtime is IREE of another commit (aaaaaaaaaaaa)" in run_on(lab, "board", status=2)
+
+
+def test_a_job_ends_with_its_client_or_its_time(lab, board):
+    gate = lab.gated("board", **board)
+    gate.close()
+    client = lab.client("board")
+    job = gate.await_job()
+    client.kill()
+    eventually(lambda: has_ended(job))
+    client = lab.client("board", ONEFLOW_IREE_TIME_LIMIT="5")
+    job = gate.await_job(2)
+    assert "timed out after 5 s" in lab.finish(client, status=2)
+    eventually(lambda: has_ended(job))

@@ -1,0 +1,86 @@
+# REQUIRES: dask, host-cpu
+# RUN: %pytest %s
+"""Workers, jobs, clients and trackers that die, hang or crowd."""
+
+import pytest
+from lab import eventually, has_ended
+
+
+@pytest.fixture
+def gate(lab):
+    """Before the one device of a tracker."""
+    gate = lab.gated("board")
+    lab.running_tracker = lab.tracker()
+    return gate
+
+
+@pytest.mark.parametrize("ending", ["kill", "terminate"])
+def test_the_job_of_a_killed_worker_runs_on_the_other(lab, ending):
+    gates = [lab.gated(name) for name in ("first", "second")]
+    lab.tracker()
+    workers = lab.workers(("k", "first"), ("k", "second"))
+    for gate in gates:
+        gate.close()
+    client = lab.client("tracker:k")
+    (busy,) = eventually(lambda: [index for index in (0, 1) if gates[index].events])
+    job = gates[busy].await_job()
+    getattr(workers[busy], ending)()
+    gates[1 - busy].open()
+    lab.finish(client)
+    assert (gates[busy].events, gates[1 - busy].events) == (["start"], ["start", "end"])
+    eventually(lambda: has_ended(job))
+
+
+def test_a_hung_job_is_ended_and_frees_its_device(lab, gate):
+    lab.workers(("k", "board"), options=["--time-limit=3"])
+    gate.close()
+    client = lab.client("tracker:k")
+    job = gate.await_job()
+    assert "ExecutionError: iree-run-module timed out after 3 s" in lab.finish(client, status=2)
+    eventually(lambda: has_ended(job))
+    gate.open()
+    lab.finish(lab.client("tracker:k"))
+
+
+def test_a_client_that_vanishes_frees_its_place(lab, gate):
+    lab.workers(("k", "board"))
+    gate.close()
+    running = lab.client("tracker:k", 1)
+    job = gate.await_job()
+    waiting = lab.client("tracker:k", 2)
+    eventually(lambda: len(lab.status()["queue"]) == 1)
+    patient = lab.client("tracker:k", 3)
+    status = eventually(lambda: len((found := lab.status())["queue"]) == 2 and found)
+    assert status["devices"][0]["running_for"].endswith(f":{running.pid}")
+    assert [int(x["client"].split(":")[1]) for x in status["queue"]] == [waiting.pid, patient.pid]
+    waiting.kill()
+    eventually(lambda: len(lab.status()["queue"]) == 1)
+    running.kill()
+    eventually(lambda: has_ended(job))
+    gate.open()
+    lab.finish(patient)
+    assert gate.events == ["start", "start", "end"]
+
+
+def test_four_clients_take_turns_and_get_their_own_results(lab, gate):
+    lab.workers(("k", "board"))
+    gate.close()
+    clients = [lab.client("tracker:k", number, calls=5) for number in range(4)]
+    eventually(lambda: gate.events and len(lab.status()["queue"]) == 3)
+    gate.open()
+    for client in clients:
+        lab.finish(client)
+    assert gate.events == ["start", "end"] * 20
+
+
+def test_waiting_has_a_limit_and_a_lost_tracker_is_an_error(lab, gate):
+    (worker,) = lab.workers(("k", "board"))
+    gate.close()
+    running = lab.client(lab.define("hasty", key="k", wait=2))
+    job = gate.await_job()
+    assert "no device with the key 'k' came free in 2 s" in lab.finish(lab.client("hasty"), 2)
+    assert running.poll() is None, "running is not waiting"
+    lab.running_tracker.kill()
+    assert "DeviceError: the tracker at tcp://127.0.0.1" in lab.finish(running, status=2)
+    assert "has gone" in lab.finish(worker, status=2)
+    eventually(lambda: has_ended(job))
