@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -14,13 +15,18 @@ def seconds_of(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def alternate(timers: Sequence[Callable[[], float]], rounds: int) -> list[list[float]]:
-    """Each timer's seconds. They take turns, so that a change in load slows them alike."""
+def alternate(timers: Sequence[Callable[[], float]], rounds: int, enough_seconds: float = math.inf) -> list[list[float]]:
+    """Each timer's seconds. They take turns, so that a change in load slows them alike.
+
+    No new round starts once they add up to `enough_seconds`.
+    """
     samples: list[list[float]] = [[] for _ in timers]
     turns = list(zip(timers, samples, strict=True))
     for _ in range(rounds):
         for timer, seconds in turns:
             seconds.append(timer())
+        if sum(map(sum, samples)) >= enough_seconds:
+            break
         turns.reverse()  # Nobody always goes first.
     return samples
 

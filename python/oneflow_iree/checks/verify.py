@@ -33,6 +33,8 @@ from oneflow_iree.tensor_types import Array, TensorType
 
 Results = Sequence[Array]
 
+_ENOUGH_TIMING_SECONDS = 15
+
 
 _CAPTURE = Localisation(
     "capture",
@@ -193,5 +195,6 @@ def _problems(outputs: Sequence[OutputReport]) -> list[str]:
 
 def _median_seconds(engines: Sequence[Callable[[], object]], repeats: int) -> list[float]:
     with progress.step("Timing"):
-        samples = alternate([partial(seconds_of, engine) for engine in engines], repeats)
+        timers = [partial(seconds_of, engine) for engine in engines]
+        samples = alternate(timers, repeats, enough_seconds=_ENOUGH_TIMING_SECONDS)
     return [statistics.median(seconds) for seconds in samples]

@@ -7,10 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import tomli
-
 from oneflow_iree.errors import Error
-from oneflow_iree.files import decode_text, read_bytes
+from oneflow_iree.files import read_toml
 from oneflow_iree.testing.second_opinion.disagreements import KINDS, SIDES, Disagreement
 
 Findings = Mapping[tuple[str, str], Sequence[Disagreement]]
@@ -37,9 +35,8 @@ class Cause:
 
 def read_record(path: Path) -> list[Cause]:
     try:
-        tables = tomli.loads(decode_text(read_bytes(path), path))
-        causes = [Cause(title, **table) for title, table in tables.items()]
-    except (tomli.TOMLDecodeError, TypeError) as error:
+        causes = [Cause(title, **table) for title, table in read_toml(path, version=1).items()]
+    except TypeError as error:
         raise Error(f"{path} is not a record of disagreements: {error}") from error
     for cause in causes:
         if not set(cause.differs) <= set(KINDS) or cause.follows not in SIDES:
