@@ -13,6 +13,7 @@ from iree.compiler import ir
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE
 from oneflow_iree.checks.reduce.reducer import Reduced
+from oneflow_iree.devices import find_device
 from oneflow_iree.dialect.attributes import from_mlir, to_mlir
 from oneflow_iree.dialect.program import new_context
 from oneflow_iree.tensor_types import Array
@@ -33,6 +34,8 @@ def lit_test(reduced: Reduced) -> str:
         command += f" --time-limit {max(reduced.time_limit, _LEAST_TIME_LIMIT):g}"
     toolchain = reduced.toolchain
     remarks = [f"With IREE {toolchain.version} (LLVM {toolchain.llvm_version}), {reduced.failure}"]
+    if not (device := find_device()).is_host_cpu:
+        remarks.append(f"It was on {device.compiler_target}: give lit --param device={device.name}")
     comments = [
         f"// {_LIT_KEYWORD.sub(lambda x: f'{x[0][:-1]} {x[0][-1]}', line)}"
         for remark in (*remarks, *reduced.notes)

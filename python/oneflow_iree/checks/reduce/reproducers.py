@@ -93,6 +93,8 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
         + (" ".join(vector_features) or "no known vector extension"),
         "It takes IREE's programs from the PATH, and exits with 0 once the fault is gone.",
     ]
+    if not find_device().is_host_cpu:
+        remarks.append(f"The module is for {target}, so the second command must run there.")
     commands = [
         ["iree-compile", "input.mlir", *flags, "-o=module.vmfb"],
         ["iree-run-module", *run],
