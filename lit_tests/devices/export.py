@@ -55,6 +55,13 @@ def test_integers_and_booleans(tmp_path):
     assert [x.tolist() for x in run_elsewhere(tmp_path / "o")] == [[3, -2, 2], [6, 0, 3], [0, 1, 0]]
 
 
+@pytest.mark.parametrize("name", ["output0.npy", "run.sh"])
+def test_a_users_own_file_of_a_familiar_name_stays(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert main(["export", str(NET.with_name("scale.mlir")), "-o", str(tmp_path)]) == 2
+    assert (tmp_path / name).read_text() == "mine"
+
+
 def test_only_an_earlier_export_is_replaced(tmp_path, capfd):
     command = ["export", str(NET.with_name("scale.mlir")), "-o", str(folder := tmp_path / "out")]
     assert main(command) == 0

@@ -52,6 +52,11 @@ def test_bench_times_on_the_device(lab):
     assert "The device tracker:far" in log
 
 
+def test_a_target_that_the_workers_cannot_run_is_refused(lab):
+    client = lab.client(lab.define("mismatched", key="arm", target="x86-64"))
+    assert "offers aarch64 (generic), which cannot run x86_64" in lab.finish(client, status=2)
+
+
 def test_status_lists_each_worker(lab):
     listed = [(x["key"], x["device"], x["running_for"]) for x in lab.status()["devices"]]
     assert listed == [("arm", "qemu-aarch64", None), ("far", "board", None), *[("pair", "cpu", None)] * 2]

@@ -1,4 +1,4 @@
-# REQUIRES: dask, host-cpu
+# REQUIRES: dask, sshd, host-cpu
 # RUN: %pytest %s
 """Workers, jobs, clients and trackers that die, hang or crowd."""
 
@@ -29,6 +29,35 @@ def test_the_job_of_a_killed_worker_runs_on_the_other(lab, ending):
     lab.finish(client)
     assert (gates[busy].events, gates[1 - busy].events) == (["start"], ["start", "end"])
     eventually(lambda: has_ended(job))
+
+
+def test_a_waiting_job_moves_to_the_worker_that_comes_free(lab):
+    gates = [lab.gated(name) for name in ("first", "second", "crowded")]
+    lab.tracker()
+    lab.workers(("k", "first"), ("k", "second"), ("other", "crowded"))
+    for gate in gates:
+        gate.close()
+    crowd = [lab.client("tracker:other", number) for number in range(4)]
+    clients = [lab.client("tracker:k", number) for number in range(4)]
+    eventually(lambda: all(gate.events for gate in gates) and len(lab.status()["queue"]) == 5)
+    gates[1].open()
+    eventually(lambda: gates[1].events == ["start", "end"] * 3)
+    for gate in gates[::2]:
+        gate.open()
+    for client in (*crowd, *clients):
+        lab.finish(client)
+
+
+def test_jobs_pass_over_a_worker_whose_board_is_gone(lab):
+    lab.define("board", **lab.sshd())
+    lab.tracker()
+    _, healthy = lab.workers(("k", "board"), ("k", "cpu"))
+    lab.running_sshd.terminate()
+    for client in [lab.client("tracker:k", number, calls=4) for number in (1, 2)]:
+        lab.finish(client)
+    healthy.terminate()
+    lab.finish(healthy)
+    assert "ssh board failed" in lab.finish(lab.client("tracker:k"), status=2)
 
 
 def test_a_hung_job_is_ended_and_frees_its_device(lab, gate):

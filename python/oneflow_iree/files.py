@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import io
 import os
-import re
 import shutil
 import sys
 import uuid
@@ -72,16 +71,6 @@ def atomic_folder(path: Path, mode: int = 0o777) -> Iterator[Path]:
             old.rename(destination)
         for leftover in (partial, old):
             shutil.rmtree(leftover, ignore_errors=True)
-
-
-def check_replaceable_folder(folder: Path, own_files: re.Pattern[str]) -> None:
-    """Refuses one whose loss would cost the user something."""
-    check_writable_folder(folder, "files")
-    if folder.is_dir() and folder.samefile("."):
-        raise Error(f"cannot replace the current folder; name a new one, such as {folder / 'out'}")
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        if not (own_files.fullmatch(path.name) and path.is_file()):
-            raise Error(f"{folder} would be replaced, and holds {path.name}; name another folder")
 
 
 class FileWithOwnPosition(io.RawIOBase):

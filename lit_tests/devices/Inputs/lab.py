@@ -160,7 +160,8 @@ class Lab:
             f'UserKnownHostsFile "{home}/known_hosts"\n'
         )
         program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-        self.announced(self.start(program, "-D", "-e", "-f", home / "sshd_config"), "listening")
+        self.running_sshd = self.start(program, "-D", "-e", "-f", home / "sshd_config")
+        self.announced(self.running_sshd, "listening")
         return {**self.settings, "ssh": "board", "ssh_options": ["-F", str(home / "ssh_config")]}
 
     def tracker(self, *options):

@@ -30,11 +30,11 @@ def execute(arguments: Namespace) -> Result:
 
 def _status(address: Address) -> Result:
     from oneflow_iree.devices.tracker import overview
-    from oneflow_iree.devices.tracker.session import session
+    from oneflow_iree.devices.tracker.session import ask_tracker, session
 
     with session(address) as client:
-        offers: list[overview.Offer] = client.run_on_scheduler(overview.offers)
-        queue: list[overview.Waiting] = client.run_on_scheduler(overview.queue)
+        offers: list[overview.Offer] = ask_tracker(client, overview.offers)
+        queue: list[overview.Waiting] = ask_tracker(client, overview.queue)
     rows = [(x.key, x.device, str(x.target), x.worker, x.running_for or "nobody") for x in offers]
     header = ("key", "device", "target", "worker", "running for")
     lines = aligned([header, *rows]) if rows else [f"No worker has joined {address}."]

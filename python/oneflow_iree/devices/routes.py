@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from oneflow_iree.devices import runtimes
 from oneflow_iree.devices.connection import Connection
-from oneflow_iree.devices.shell import Machine, ShellLauncher, ThisMachine
+from oneflow_iree.devices.shell import SECONDS_TO_ANSWER, Machine, ShellLauncher, ThisMachine
 from oneflow_iree.devices.ssh import SshMachine
 from oneflow_iree.devices.tracker import require_dask
 from oneflow_iree.errors import DeviceError
@@ -24,7 +25,6 @@ if TYPE_CHECKING:  # A device imports this module, to connect.
     from oneflow_iree.devices.tracker.client import TrackerClient
 
 CPU_DRIVER = "local-task"
-_SECONDS_TO_ANSWER = 60
 _QEMU_PACKAGES = "on Debian, install qemu-user, libc6-arm64-cross and libstdc++6-arm64-cross"
 _ADVICE = {
     "cuda": "it needs an NVIDIA GPU and its driver",
@@ -33,12 +33,14 @@ _ADVICE = {
 
 
 def connect(device: Device, toolchain: Toolchain) -> Connection:
+    target = device.compiler_target
     with _naming(device):
         if device.key:
-            return _tracker(device).connect(runtimes.Revision.of(toolchain))
+            return _tracker(device).connect(runtimes.Revision.of(toolchain), target)
         return _direct(device, toolchain)
 
 
+@functools.cache  # A worker that restarts must not fail a run that is under way.
 def offered_target(device: Device) -> Target:
     with _naming(device):
         target = _tracker(device).offered_target()
@@ -101,9 +103,9 @@ def _programs(device: Device, toolchain: Toolchain, machine: Machine) -> Callabl
     wanted, runtime = runtimes.Revision.of(toolchain), device.runtime
     if not (runtime or device.ssh):
         runtime = str(runtimes.foreign_runtime(wanted, device.compiler_target.architecture))
-    done = machine.run(runtimes.search_script(runtime, wanted), [], _SECONDS_TO_ANSWER)
+    done = machine.run(runtimes.search_script(runtime, wanted), [], SECONDS_TO_ANSWER)
     if done.status is None:
-        raise DeviceError(f"it did not answer in {_SECONDS_TO_ANSWER} s")
+        raise DeviceError(f"it did not answer in {SECONDS_TO_ANSWER} s")
     if done.status:
         raise DeviceError(f"its shell failed: {done.stderr}")
     folder = runtimes.checked_folder(done.stdout.decode(errors="replace"), runtime, wanted)
@@ -113,14 +115,17 @@ def _programs(device: Device, toolchain: Toolchain, machine: Machine) -> Callabl
 def _description(launcher: Launcher, driver: str, device: Device) -> str:
     """Asks the runtime itself, which shows that it starts and that its driver finds a device."""
     family = driver.partition(":")[0]
-    job = Job("iree-run-module", [f"--dump_devices={family}"], seconds=_SECONDS_TO_ANSWER)
+    job = Job("iree-run-module", [f"--dump_devices={family}"], seconds=SECONDS_TO_ANSWER)
     finished = launcher.run(job).finished
-    if names := re.findall(r"^# --device=.*\n#(.*)", finished.stdout, re.MULTILINE):
-        return ", ".join(name.strip() for name in names)
+    found = re.findall(r"^# --device=(\S*).*\n#(.*)", finished.stdout, re.MULTILINE)
+    place = driver.partition("://")[2]
+    for index, (address, name) in enumerate(found):
+        if place in ("", str(index)) or driver == address:
+            return str(name).strip()
     advice = _QEMU_PACKAGES if "qemu-aarch64" in device.emulator[:1] else _ADVICE.get(family)
     lines = finished.stderr.strip().splitlines()
     log = next((line for line in lines if line.strip() and "FLAGS ERROR" not in line), "")
-    cause = f"IREE's {family} driver finds no device" + (f" ({log})" if log else "")
+    cause = f"IREE's {family} driver finds no device {place}".strip() + (f" ({log})" if log else "")
     if finished.failure and not finished.stdout.strip() and family == CPU_DRIVER:
         cause = f"its iree-run-module {finished.failure}: {log}"
     raise DeviceError(f"{cause}; {advice}" if advice else cause)

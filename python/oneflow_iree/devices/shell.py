@@ -18,6 +18,8 @@ from oneflow_iree.errors import DeviceError
 from oneflow_iree.runtime.jobs import Job, Reply, SharedFile
 from oneflow_iree.toolchain import process
 
+SECONDS_TO_ANSWER = 60
+_CANNOT_START = (126, 127)
 # A login may print anything before it.
 _ENDED = b"\noneflow-iree status: "
 
@@ -35,7 +37,7 @@ job=$!
 watcher=$!
 wait $job 2>/dev/null
 status=$?
-kill $watcher
+kill -s KILL $watcher
 wait $watcher 2>/dev/null
 printf '{ended}%s\\n' $status
 set -- stdout stderr
@@ -111,6 +113,8 @@ class ShellLauncher:
         )
         done = self.machine.run_with_files(script, [archive], job, is_cancelled)
         if done.status is None:
+            if self.is_remote and not is_cancelled():
+                self._check_it_answers()
             return Reply(process.Finished("", "", f"timed out after {job.seconds:g} s", "time-out"))
         status, _, results = done.stdout.partition(_ENDED)[2].partition(b"\n")
         if done.status or not status.isdigit():
@@ -118,7 +122,14 @@ class ShellLauncher:
             raise DeviceError(f"the shell that ran {job.program} {ending}: {done.stderr}")
         files = _unpacked(results)
         stdout, stderr = (files.pop(x, b"").decode(errors="replace") for x in ("stdout", "stderr"))
+        if self.is_remote and int(status) in _CANNOT_START:
+            raise DeviceError(f"it cannot start {job.program}: {stderr.strip()}")
         return Reply(process.Finished.of(_as_python_has_it(int(status)), stdout, stderr), files)
+
+    def _check_it_answers(self) -> None:
+        """Otherwise a lost machine would pass for a program that hangs."""
+        if self.machine.run("exit 0", [], SECONDS_TO_ANSWER).status is None:
+            raise DeviceError("it has stopped answering")
 
 
 def _as_python_has_it(status: int) -> int:

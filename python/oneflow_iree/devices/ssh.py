@@ -17,6 +17,8 @@ from oneflow_iree.toolchain import process
 DAYS_KEPT = 7
 _SSH_FAILED, _FILES_MISSING = 255, 75
 _USUAL_FOLDER = '"${XDG_CACHE_HOME:-$HOME/.cache}"/oneflow-iree'
+# A prompt, or a board that has lost power, would hang a test run. The user's options come first.
+_OPTIONS = ("-oBatchMode=yes", "-oConnectTimeout=30", "-oServerAliveInterval=10")
 
 _CHECK = """
 for file in {files}; do
@@ -55,8 +57,7 @@ class SshMachine:
         seconds: float,
         is_cancelled: Callable[[], bool] = bool,
     ) -> Exchange:
-        # A prompt for a password or a host key would hang a test run.
-        ssh = ["ssh", *self.options, "-T", "-o", "BatchMode=yes", "--", self.host]
+        ssh = ["ssh", *self.options, "-T", *_OPTIONS, "--", self.host]
         folder = shell_path(self.folder) if self.folder else _USUAL_FOLDER
         store = f"store={folder}/device-files\ncase $store in /*) ;; *) store=$PWD/$store; esac\n"
         command = [*ssh, f"exec sh -c {shlex.quote(store + script)}"]

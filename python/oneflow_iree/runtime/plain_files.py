@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.files import atomic_folder, check_replaceable_folder
+from oneflow_iree.errors import Error
+from oneflow_iree.files import atomic_folder, check_writable_folder, read_bytes
 from oneflow_iree.runtime.tool_flags import write_inputs, write_module, write_weights
 from oneflow_iree.tensor_types import Array, TensorType
 
 SCRIPT = "run.sh"
+_HEADING = "#!/bin/sh\n# Written by oneflow-iree export."
 _OWN_FILES = re.compile(r"module\.vmfb|weights\.irpa|run\.sh|input\d+\.bin|output\d+\.npy")
 
 
@@ -33,7 +35,7 @@ class PlainModel:
             command += [f"--function={self.function}", *write_inputs(staging, inputs)]
             passed = (i for i, output in enumerate(self.outputs) if not output.is_empty)
             command += [f"--output=@output{index}.npy" for index in passed]
-            lines = ["#!/bin/sh", *(f"# {line}" for x in remarks for line in x.splitlines())]
+            lines = [_HEADING, *(f"# {line}" for x in remarks for line in x.splitlines())]
             lines += ['cd "$(dirname "$0")" || exit', " \\\n  ".join(map(shlex.quote, command))]
             (staging / SCRIPT).write_text("\n".join(lines) + "\n", encoding="utf-8")
             (staging / SCRIPT).chmod(0o755)
@@ -41,4 +43,14 @@ class PlainModel:
 
 
 def check_folder(folder: Path) -> None:
-    check_replaceable_folder(folder, _OWN_FILES)
+    """It will be replaced, so it must be new, empty or an earlier export."""
+    check_writable_folder(folder, "the export")
+    if not folder.is_dir():
+        return
+    if folder.samefile("."):
+        raise Error(f"cannot replace the current folder; name a new one, such as {folder / 'out'}")
+    script = folder / SCRIPT
+    is_ours = script.is_file() and read_bytes(script).startswith(_HEADING.encode())
+    for path in sorted(folder.iterdir()):
+        if not (is_ours and _OWN_FILES.fullmatch(path.name) and path.is_file()):
+            raise Error(f"{folder} would be replaced, and holds {path.name}; name another folder")

@@ -60,9 +60,14 @@ class Supervisor:
     def _run_worker(self, request: dict[str, Any]) -> Iterator[Outcome]:
         reading, writing = os.pipe()
         command = [sys.executable, "-m", "oneflow_iree.testing.worker"]
-        with open(reading, "rb", buffering=0) as channel, tempfile.TemporaryFile() as log:
+        with (
+            open(reading, "rb", buffering=0) as channel,
+            tempfile.TemporaryFile() as log,
+            # A worker that is killed cannot clear up.
+            tempfile.TemporaryDirectory(prefix="oneflow-iree-", ignore_cleanup_errors=True) as scratch,
+        ):
             worker = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=[writing]
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=[writing], env={**os.environ, "TMPDIR": scratch}
             )
             os.close(writing)
             try:

@@ -59,10 +59,12 @@ def reduce_program(
         check_valid(program, toolchain)
     with progress.step("Running in eager"):
         example, notes = _example(program, inputs)
+    trial = Trial.of(toolchain, optimize=optimize)
+    trial.device.connection(toolchain)  # What that installs must outlast the cache below.
     # Candidates would litter the user's cache, and a cached module would hide a slow compile.
     scratch = tempfile.TemporaryDirectory(prefix="oneflow-iree-")
     with scratch as cache, variable_set("ONEFLOW_IREE_CACHE", cache):
-        judge = Judge(Trial.of(toolchain, optimize=optimize), tolerance, time_limit)
+        judge = Judge(trial, tolerance, time_limit)
         while not (search := _Search(judge, example, notes)).run():
             judge.patience *= _MORE_PATIENCE  # It was only slow.
     best = search.best

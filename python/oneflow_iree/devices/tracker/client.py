@@ -16,7 +16,7 @@ from oneflow_iree.devices.connection import Connection
 from oneflow_iree.devices.runtimes import Revision
 from oneflow_iree.devices.tracker import overview, station
 from oneflow_iree.devices.tracker.addresses import Address
-from oneflow_iree.devices.tracker.session import session
+from oneflow_iree.devices.tracker.session import ask_tracker, ask_workers, session
 from oneflow_iree.devices.tracker.station import Missing, Refusal, Request
 from oneflow_iree.errors import DeviceError
 from oneflow_iree.runtime.jobs import Job, Reply, SharedFile
@@ -35,7 +35,7 @@ class TrackerClient:
 
     def offers(self) -> list[overview.Offer]:
         with session(self.address) as client:
-            offers: list[overview.Offer] = client.run_on_scheduler(overview.offers)
+            offers: list[overview.Offer] = ask_tracker(client, overview.offers)
         if fitting := [offer for offer in offers if offer.key == self.key]:
             return fitting
         keys = ", ".join(sorted({offer.key for offer in offers})) or "none"
@@ -50,17 +50,18 @@ class TrackerClient:
             )
         return targets.pop()
 
-    def connect(self, revision: Revision) -> Connection:
-        """Every worker must have the runtime, since a job may go to any."""
-        workers = [offer.address for offer in self.offers()]
+    def connect(self, revision: Revision, target: Target) -> Connection:
+        """One worker that has the runtime is enough. Jobs pass over those that refuse them."""
+        offers = self.offers()
+        for offer in offers:
+            if offer.target.triple != target.triple or offer.target.lacks_for(target):
+                raise DeviceError(f"{offer.worker} offers {offer.target}, which cannot run {target}")
         with session(self.address) as client:
-            answers = client.run(station.describe, revision, workers=workers, on_error="return")
-        for answer in answers.values():
-            if isinstance(answer, Refusal):
-                raise DeviceError(answer.reason)
+            answers = ask_workers(client, [x.address for x in offers], station.describe, revision)
         if descriptions := [answer for answer in answers.values() if isinstance(answer, str)]:
             return Connection(_Launcher(self, revision), descriptions[0])
-        raise DeviceError(f"none of its workers answers: {next(iter(answers.values()), '')}")
+        reasons = (x.reason if isinstance(x, Refusal) else str(x) for x in answers.values())
+        raise DeviceError("; ".join(reasons) or "none of its workers answers")
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,17 @@ class _Launcher:
     is_remote = True
 
     def run(self, job: Job, is_cancelled: Callable[[], bool] = bool) -> Reply:
+        refusals: dict[str, str] = {}
+        others = None
+        while isinstance(answer := self._run_on(others, job), Refusal):
+            refusals[answer.worker] = answer.reason
+            others = [x.address for x in self.tracker.offers() if x.address not in refusals]
+            if not others:
+                raise DeviceError("; ".join(refusals.values()))
+        return answer
+
+    def _run_on(self, workers: list[str] | None, job: Job) -> Reply | Refusal:
+        """None means any worker of the key."""
         files = {file.digest: file for file in job.shared.values()}
         small = {x: file for x, file in files.items() if file.size <= _MOST_ENCLOSED_BYTES}
         request = Request(
@@ -80,23 +92,27 @@ class _Launcher:
         )
         trips: list[str] = []
         with session(self.tracker.address) as client:
-            while isinstance(answer := self._ask(client, request, has_waited=bool(trips)), Missing):
+            while isinstance(
+                answer := self._ask(client, request, workers, bool(trips or workers)), Missing
+            ):
                 trips.append(answer.worker)
                 if trips.count(answer.worker) > _SPARE_TRIPS:
-                    raise DeviceError(f"the worker at {answer.worker} does not keep its files")
+                    return Refusal(answer.worker, f"{answer.worker} does not keep its files")
                 for digest in answer.digests:
-                    _send(client, files[digest], answer.worker)
-        if isinstance(answer, Refusal):
-            raise DeviceError(answer.reason)
+                    if refusal := _send(client, files[digest], answer.worker):
+                        return refusal
         return answer
 
-    def _ask(self, client: Client, request: Request, has_waited: bool) -> Reply | Missing | Refusal:
+    def _ask(
+        self, client: Client, request: Request, workers: list[str] | None, has_waited: bool
+    ) -> Reply | Missing | Refusal:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             future = client.submit(
                 station.run_request,
                 request,
                 key=f"job-{uuid.uuid4().hex}",
                 resources={overview.resource_of(self.tracker.key): 1},
+                workers=workers,
                 priority=int(has_waited),
                 fifo_timeout="0 ms",
             )
@@ -116,7 +132,7 @@ class _Launcher:
             if is_done.wait(_SECONDS_BETWEEN_LOOKS):
                 answer: Reply | Missing | Refusal = future.result()
                 return answer
-            if not client.run_on_scheduler(overview.is_running, future.key):
+            if not ask_tracker(client, overview.is_running, future.key):
                 waited += time.monotonic() - start
         raise DeviceError(
             f"no device with the key '{self.tracker.key}' came free in "
@@ -124,17 +140,14 @@ class _Launcher:
         )
 
 
-def _send(client: Client, file: SharedFile, worker: str) -> None:
+def _send(client: Client, file: SharedFile, worker: str) -> Refusal | None:
     """In chunks, so that the tracker holds little. If the worker dies, another will ask again."""
     upload, sent = uuid.uuid4().hex, 0
     with progress.step(f"Sending {file.path.name} ({file.size / 1e6:.1f} MB) to {worker}"):
         for chunk in file.chunks():
             sent += len(chunk)
             digest = file.digest if sent == file.size else None
-            answers = client.run(
-                station.receive, upload, chunk, digest, workers=[worker], on_error="return"
-            )
-            if isinstance(answer := answers.get(worker), Refusal):
-                raise DeviceError(answer.reason)
-            if answer is not None:
-                return
+            answers = ask_workers(client, [worker], station.receive, upload, chunk, digest)
+            if (answer := answers.get(worker)) is not None:
+                return answer if isinstance(answer, Refusal) else None
+    return None

@@ -13,6 +13,7 @@ from typing import Any
 
 import dask.config
 from distributed import Scheduler, Worker
+from distributed.scheduler import DEFAULT_EXTENSIONS
 
 from oneflow_iree.devices.device import Device
 from oneflow_iree.devices.tracker.addresses import LOOPBACK, Address
@@ -21,12 +22,12 @@ from oneflow_iree.devices.tracker.overview import resource_of
 from oneflow_iree.devices.tracker.session import session
 from oneflow_iree.devices.tracker.station import STATION, Station
 from oneflow_iree.devices.tracker.store import Store
+from oneflow_iree.devices.tracker.turns import InTurn
 from oneflow_iree.errors import DeviceError, Error
 from oneflow_iree.files import cache_root
 from oneflow_iree.toolchain import Toolchain
 
 _SETTINGS = {
-    # Dask queues a job at one worker. This is how soon a worker that comes free takes it over.
     "distributed.scheduler.work-stealing-interval": "100 ms",
     "distributed.scheduler.worker-ttl": "60 s",
     "distributed.worker.profile.enabled": False,
@@ -42,6 +43,7 @@ def serve_tracker(address: Address, dashboard_port: int, announce: Callable[[str
             port=address.port,
             protocol=address.protocol,
             security=security,
+            extensions={**DEFAULT_EXTENSIONS, "stealing": InTurn},
             # It asks for no certificate, so it stays on loopback wherever the tracker listens.
             dashboard_address=f"{LOOPBACK}:{dashboard_port}",
         )

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import atexit
 import logging
 import os
 import socket
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
 
 from distributed import Client
 from distributed.versions import VersionMismatchWarning
@@ -18,8 +21,10 @@ from distributed.versions import VersionMismatchWarning
 from oneflow_iree.devices.tracker.addresses import Address
 from oneflow_iree.devices.tracker.certificates import security_of
 from oneflow_iree.errors import DeviceError
+from oneflow_iree.toolchain import process
 
-_SECONDS_TO_CONNECT = 5
+_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_ANSWER = 60
 
 _clients: dict[tuple[Address, int], Client] = {}
 _lock = threading.Lock()
@@ -35,6 +40,26 @@ def session(address: Address) -> Iterator[Client]:
         if client.status == "running" and not isinstance(error, OSError | CancelledError):
             raise
         raise DeviceError(f"the tracker at {address} was lost: {error}") from None
+
+
+def ask_tracker(client: Client, function: Callable[..., Any], *arguments: Any) -> Any:
+    call = partial(client.run_on_scheduler, function, *arguments)
+    return _in_time(client, call, _SECONDS_TO_ANSWER)
+
+
+def ask_workers(
+    client: Client, workers: list[str], function: Callable[..., Any], *arguments: Any
+) -> dict[str, Any]:
+    """Each one's answer, or the exception that losing it gave."""
+    call = partial(client.run, function, *arguments, workers=workers, on_error="return")
+    return dict(_in_time(client, call, max(process.time_limit(), _SECONDS_TO_ANSWER)))
+
+
+def _in_time(client: Client, call: Callable[[], Any], seconds: float) -> Any:
+    try:
+        return client.sync(call, callback_timeout=seconds)
+    except (TimeoutError, asyncio.TimeoutError):
+        raise ConnectionError(f"it did not answer in {seconds:g} s") from None
 
 
 def _client(address: Address) -> Client:

@@ -43,7 +43,13 @@ class Missing:
 
 @dataclass(frozen=True)
 class Refusal:
+    worker: str
+    """Its address."""
     reason: str
+
+    @classmethod
+    def of(cls, worker: Any, error: Error) -> Refusal:
+        return cls(worker.address, f"the worker {worker.name}: {error}")
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ def run_request(request: Request) -> Reply | Missing | Refusal:
         )
         answer = station.connection(request.revision).launcher.run(job, is_cancelled)
     except Error as error:
-        answer = Refusal(f"the worker {worker.name}: {error}")
+        answer = Refusal.of(worker, error)
     if is_cancelled():
         raise Reschedule
     return answer
@@ -100,7 +106,7 @@ async def describe(revision: Revision, dask_worker: Any) -> str | Refusal:
     try:
         connection = await asyncio.to_thread(dask_worker.extensions[STATION].connection, revision)
     except Error as error:
-        return Refusal(f"the worker {dask_worker.name}: {error}")
+        return Refusal.of(dask_worker, error)
     return str(connection.description)
 
 
@@ -111,5 +117,5 @@ async def receive(
     try:
         await asyncio.to_thread(store.receive, upload, chunk, digest_at_end)
     except Error as error:
-        return Refusal(f"the worker {dask_worker.name}: {error}")
+        return Refusal.of(dask_worker, error)
     return None
