@@ -59,7 +59,11 @@ def test_a_target_that_the_workers_cannot_run_is_refused(lab):
 
 def test_status_lists_each_worker(lab):
     listed = [(x["key"], x["device"], x["running_for"]) for x in lab.status()["devices"]]
-    assert listed == [("arm", "qemu-aarch64", None), ("far", "board", None), *[("pair", "cpu", None)] * 2]
+    assert listed == [
+        ("arm", "qemu-aarch64", None),
+        ("far", "board", None),
+        *[("pair", "cpu", None)] * 2,
+    ]
 
 
 def test_a_key_that_nobody_offers_fails_the_run(lab):

@@ -12,7 +12,9 @@ import oneflow_iree as ofi
 from oneflow_iree.devices import find_device
 
 SAMPLE = Path(__file__).with_name("Inputs") / "devices_format_1.toml"
-LIT_CONFIG = "from oneflow_iree.testing.lit_config import configure\nconfigure(config, lit_config)\n"
+LIT_CONFIG = (
+    "from oneflow_iree.testing.lit_config import configure\nconfigure(config, lit_config)\n"
+)
 ABSENT = {"target": "aarch64", "emulator": ["no-such-emulator"]}
 
 
@@ -34,9 +36,14 @@ def test_format_1_opens(monkeypatch):
         runtime="~/iree-{version}",
         folder="~/jobs",
     )
-    assert (find_device("riscv").emulator[0], find_device("riscv").driver) == ("qemu-riscv64", "local-sync")
+    assert (find_device("riscv").emulator[0], find_device("riscv").driver) == (
+        "qemu-riscv64",
+        "local-sync",
+    )
     certificates = str(SAMPLE.with_name("certs"))
-    assert find_device("farm") == ofi.Device("farm", key="pi4", tracker="lab:8786", certificates=certificates, wait=30)
+    assert find_device("farm") == ofi.Device(
+        "farm", key="pi4", tracker="lab:8786", certificates=certificates, wait=30
+    )
 
 
 def test_variables_add_to_a_file_with_crlf_and_a_byte_order_mark(device_file, monkeypatch):

@@ -15,7 +15,9 @@ def seconds_of(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def alternate(timers: Sequence[Callable[[], float]], rounds: int, enough_seconds: float = math.inf) -> list[list[float]]:
+def alternate(
+    timers: Sequence[Callable[[], float]], rounds: int, enough_seconds: float = math.inf
+) -> list[list[float]]:
     """Each timer's seconds. They take turns, so that a change in load slows them alike.
 
     No new round starts once they add up to `enough_seconds`.

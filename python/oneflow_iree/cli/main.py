@@ -89,7 +89,11 @@ def _add_verify_options(parser: ArgumentParser) -> None:
         help="compare with this array instead of with eager; one for each output",
     )
     parser.add_argument(
-        "--repeats", type=int, default=5, metavar="N", help="time the median of N calls (default 5), or of fewer if they take over 15 s"
+        "--repeats",
+        type=int,
+        default=5,
+        metavar="N",
+        help="time the median of N calls (default 5), or of fewer if they take over 15 s",
     )
 
 

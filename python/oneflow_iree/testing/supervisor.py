@@ -64,10 +64,17 @@ class Supervisor:
             open(reading, "rb", buffering=0) as channel,
             tempfile.TemporaryFile() as log,
             # A worker that is killed cannot clear up.
-            tempfile.TemporaryDirectory(prefix="oneflow-iree-", ignore_cleanup_errors=True) as scratch,
+            tempfile.TemporaryDirectory(
+                prefix="oneflow-iree-", ignore_cleanup_errors=True
+            ) as scratch,
         ):
             worker = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=[writing], env={**os.environ, "TMPDIR": scratch}
+                command,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[writing],
+                env={**os.environ, "TMPDIR": scratch},
             )
             os.close(writing)
             try:

@@ -55,7 +55,9 @@ class TrackerClient:
         offers = self.offers()
         for offer in offers:
             if offer.target.triple != target.triple or offer.target.lacks_for(target):
-                raise DeviceError(f"{offer.worker} offers {offer.target}, which cannot run {target}")
+                raise DeviceError(
+                    f"{offer.worker} offers {offer.target}, which cannot run {target}"
+                )
         with session(self.address) as client:
             answers = ask_workers(client, [x.address for x in offers], station.describe, revision)
         if descriptions := [answer for answer in answers.values() if isinstance(answer, str)]:

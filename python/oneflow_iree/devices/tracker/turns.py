@@ -31,7 +31,7 @@ class InTurn(WorkStealing):
 
 
 def _waiting_at(worker: Any) -> list[Any]:
-    """The scheduler hears late of what runs. A worker refuses to give that up, so a slip is safe."""
+    """The scheduler hears late of what runs. A worker never gives that up, so a slip is safe."""
     tasks = sorted(worker.processing, key=lambda task: task.priority)
     return [x for x in tasks if x not in worker.executing] if worker.executing else tasks[1:]
 
