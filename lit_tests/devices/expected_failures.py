@@ -1,5 +1,6 @@
 # REQUIRES: oneflow
 # RUN: %pytest %s
+# END.
 """A failure that is listed beside a test holds for its devices alone, and is strict."""
 
 import sys

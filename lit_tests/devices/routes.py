@@ -45,7 +45,7 @@ def test_a_failed_check_in_the_module_comes_back_as_its_own_error(lab):
 
 def test_bench_times_on_the_device(lab):
     output = lab.folder / "bench"
-    options = ["--device=tracker:far", "--rounds=2", "-o", output]
+    options = ["--device=tracker:far", "--rounds=3", "-o", output]
     log = lab.run("oneflow-iree", "bench", SCALE, *options)
     results = json.loads((output / "results.json").read_text())
     assert results["environment"]["timer"] == "iree-benchmark-module"

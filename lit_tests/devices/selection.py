@@ -1,4 +1,5 @@
 # RUN: %pytest %s
+# END.
 """What a device's name means, and what is said when it is wrong or absent."""
 
 import re
@@ -96,9 +97,8 @@ def test_a_bundle_moves_between_devices(tmp_path):
 def test_lit_skips_an_absent_device_only_if_it_was_not_asked_for(lab):
     (suite := lab.folder / "suite").mkdir()
     (suite / "lit.cfg.py").write_text(LIT_CONFIG)
-    # In two parts, or lit would read them as this file's own.
     for name in (lab.define("absent", **ABSENT), "vmvx"):
-        (suite / f"{name}.test").write_text(f"REQUIRES{':'} has-{name}\nRUN{':'} true\n")
+        (suite / f"{name}.test").write_text(f"REQUIRES: has-{name}\nRUN: true\n")
     log = lab.run("lit", suite, "--xunit-xml-output", lab.folder / "junit.xml")
     assert re.search(r"PASS: .* vmvx.test", log)
     assert re.search(r"UNSUPPORTED: .* absent.test", log)

@@ -6,9 +6,9 @@
 // RUN: %opt --optimize --target vulkan | FileCheck %s --check-prefix=PLAIN
 // RUN: %opt --optimize --target metal | FileCheck %s --check-prefix=PLAIN
 
-// KERNEL: "oneflow.dense
+// KERNEL: "oneflow.packed_conv"
 
-// MATMUL-NOT: "oneflow.dense
+// MATMUL-NOT: "oneflow.packed_conv"
 // MATMUL: matmul"
 
 // PLAIN-NOT: "oneflow.transpose"
