@@ -9,7 +9,8 @@ from oneflow_iree.target import host_target
 def test_a_sound_installation(cli):
     ended = cli("doctor --json")
     assert {check["name"]: check["ok"] for check in ended.json["checks"]} == dict.fromkeys(
-        ["Python", "OneFlow", "flowvision", "toolchain", "CPU", "cache", "compiling"], True
+        ["Python", "OneFlow", "flowvision", "toolchain", "CPU", "device", "cache", "compiling"],
+        True,
     )
     assert ended.status == 0
 

@@ -143,14 +143,17 @@ def _cache() -> str:
     return str(folder)
 
 
-def _compile_and_run(toolchain: str | None) -> str:
+def _compile_and_run(name: str | None) -> str:
     # Imported here so that a broken IREE is a finding.
     from oneflow_iree import compiler
 
+    # Either may install programs, which belong in the user's cache.
+    toolchain = find_toolchain(name)
+    find_device().connection(toolchain)
     with tempfile.TemporaryDirectory() as folder, _cache_in(folder):
         path = Path(folder, "relu.mlir")
         path.write_text(_TINY_PROGRAM)
-        model = compiler.compile(path, toolchain=toolchain)
+        model = compiler.compile(path, toolchain=toolchain.folder)
     (result,) = model.call_flat([np.array([-1, 0, 1, 2], np.float32)])
     if result.tolist() != [0, 0, 1, 2]:
         raise Error(f"the relu of [-1, 0, 1, 2] came out as {result.tolist()}")

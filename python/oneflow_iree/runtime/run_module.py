@@ -40,7 +40,8 @@ class RunModuleRuntime:
         contents = {name: array.tobytes() for name, array in arrays.items()}
         reply = self._launcher.run(Job("iree-run-module", flags, self._files, contents, [*results]))
         if (finished := reply.finished).failure:
-            error = ExecutionError(f"iree-run-module {finished.failure}: {finished.stderr.strip()}")
+            cause = finished.stderr.strip() or finished.stdout.strip()  # qemu uses the latter.
+            error = ExecutionError(f"iree-run-module {finished.failure}: {cause}")
             error.kind = finished.abnormal_end or "run"
             raise error
         return [_read(reply.outputs.get(name, b""), name, x) for name, x in results.items()]
