@@ -51,6 +51,11 @@ class Target:
         return self.triple in _GPUS
 
     @property
+    def takes_spirv(self) -> bool:
+        """IREE makes Metal's shaders from SPIR-V too."""
+        return self.triple in ("vulkan", "metal")
+
+    @property
     def is_native_cpu(self) -> bool:
         """Not a GPU, nor IREE's interpreter."""
         return self.triple != self.architecture

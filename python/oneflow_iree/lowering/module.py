@@ -19,6 +19,7 @@ from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.origins import isolate
+from oneflow_iree.lowering.builder.processor import lowering_for
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.sizes import size_of
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
@@ -29,7 +30,7 @@ from oneflow_iree.lowering.dynamic_sizes import (
     tie_sizes,
     with_sizes,
 )
-from oneflow_iree.lowering.fusion_barriers import isolate_fusions
+from oneflow_iree.lowering.fusion_barriers import isolate_fusions, isolate_reductions
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
@@ -75,10 +76,9 @@ def lower(
     fused: bool = True,
 ) -> Lowered:
     """Unless `fused`, IREE computes each loop nest on its own. The default target is any CPU."""
-    is_for_cpu = target is None or target.is_native_cpu
     with new_context(), ir.Location.unknown():
         lowered = Lowered(ir.Module.create(), {})
-        with defining_kernels_in(lowered.module if is_for_cpu else None):
+        with lowering_for(target), defining_kernels_in(lowered.module):
             blocks = [_FunctionLowering(program, lowered).run() for program in programs]
         for block in blocks:
             _erase_unused_results(block)
@@ -86,6 +86,8 @@ def lower(
                 _isolate_nests(block)
             isolate_products(block)
             isolate_fusions(block)
+            if target and target.takes_spirv:
+                isolate_reductions(block)
             avoid_faults(block, capabilities)
             tie_sizes(block)
         try:

@@ -44,7 +44,10 @@ class InProcessRuntime:
         self._shares_memory = driver.startswith("local-")
         with _as_execution_errors():
             instance, self._device = _instance(), _device(driver, threads)
-            provider = parameter_index(parameters).create_provider(scope=PARAMETER_SCOPE)
+            # When two transfers end at once, IREE may signal a semaphore out of order, and Vulkan
+            # then gives the device up.
+            transfers = 1 if driver.startswith("vulkan") else None
+            provider = parameter_index(parameters).create_provider(PARAMETER_SCOPE, transfers)
             self._module = runtime.VmModule.copy_buffer(instance, module)
             modules = [
                 runtime.create_io_parameters_module(instance, provider),

@@ -9,6 +9,7 @@ from iree.compiler import ir
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     index_constant,
@@ -80,6 +81,8 @@ def power_of_two(exponent: Scalar) -> Scalar:
 
 def remainder(x: Scalar, y: Scalar) -> Scalar:
     """C's `fmod`."""
+    if x.dtype != FLOAT64 and is_for_gpu():
+        return remainder(x.to(FLOAT64), y.to(FLOAT64)).to(x.dtype)
     if x.dtype != FLOAT64:
         return Scalar(emit("arith.remf", [x.mlir, y.mlir], x.mlir.type), x.dtype)
     # IREE's runtime has no float64 fmod to call.

@@ -9,7 +9,8 @@ from decimal import Decimal
 from oneflow_iree.lowering.builder import float64
 from oneflow_iree.lowering.builder.floats import exact as exact
 from oneflow_iree.lowering.builder.floats import with_sign_of
-from oneflow_iree.lowering.builder.polynomials import interpolated
+from oneflow_iree.lowering.builder.polynomials import interpolated, polynomial, terms_for
+from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
 from oneflow_iree.tensor_types import FLOAT64
 
@@ -38,6 +39,11 @@ def log2(x: Scalar) -> Scalar:
 
 
 def log1p(x: Scalar) -> Scalar:
+    if is_for_gpu():
+        # The usual way measures the rounding of 1 + x, which the driver simplifies away.
+        ratio = x / (2 + x)
+        series = [2 / (2 * n + 1) for n in range(terms_for(x, 11))]
+        return select(abs(x) < 0.25, ratio * polynomial(ratio * ratio, series), log(1 + x))
     return _by_width(x, "log1p", float64.log1p)
 
 

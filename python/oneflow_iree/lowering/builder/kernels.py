@@ -14,6 +14,7 @@ from iree.compiler import ir
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
+from oneflow_iree.lowering.builder.processor import can_run_kernels
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import (
     Size,
@@ -32,21 +33,16 @@ PRODUCTS = "oneflow.products"
 
 _Layouts = Sequence[tuple[Sequence[Size], DType]]
 
-_defined: ContextVar[tuple[ir.Module, dict[Hashable, str]] | None] = ContextVar("kernels")
+_defined: ContextVar[tuple[ir.Module, dict[Hashable, str]]] = ContextVar("kernels")
 
 
 @contextmanager
-def defining_kernels_in(module: ir.Module | None) -> Iterator[None]:
-    """None is for a target that is not a CPU."""
-    token = _defined.set(None if module is None else (module, {}))
+def defining_kernels_in(module: ir.Module) -> Iterator[None]:
+    token = _defined.set((module, {}))
     try:
         yield
     finally:
         _defined.reset(token)
-
-
-def can_run_kernels() -> bool:
-    return _defined.get() is not None
 
 
 def run_kernel(
@@ -64,9 +60,9 @@ def run_kernel(
     no value from outside, so it takes dynamic sizes from its buffers. Bodies that are equal, as
     frozen dataclasses may be, share one kernel for the same types.
     """
-    if (defined := _defined.get()) is None:
+    if not can_run_kernels():
         raise Error("is a kernel for a CPU, which this target is not")
-    module, symbols = defined
+    module, symbols = _defined.get()
     layouts = [*((x.shape, x.dtype) for x in inputs), (tuple(shape), dtype)]
     key = (body, *(type_of(*layout) for layout in layouts))
     if key not in symbols:

@@ -8,8 +8,9 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, floats, select
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.numbers import rounded_to, with_number
+from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import BOOL, FLOAT64, INT64, UINT8
+from oneflow_iree.tensor_types import BOOL, FLOAT64, INT32, INT64, UINT8
 
 Division: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 
@@ -89,6 +90,8 @@ def _by_number(division: Division, x: Tensor, context: Context) -> Tensor:
 def _quotient(x: Scalar, y: Scalar) -> Scalar:
     if x.is_float:
         return x / y
+    if x.dtype == UINT8 and is_for_gpu():  # IREE has no SPIR-V for a quotient of bytes.
+        return _quotient(x.to(INT32), y.to(INT32)).to(UINT8)
     quotient = x / _harmless(y)
     return select(y.equals(-1), -x, quotient) if x.dtype.kind == "i" else quotient
 
@@ -104,6 +107,8 @@ def _truncated_quotient(x: Scalar, y: Scalar) -> Scalar:
 def _remainder(x: Scalar, y: Scalar) -> Scalar:
     if x.dtype == BOOL:
         return _remainder(x.to(UINT8), y.to(UINT8)).to(BOOL)
+    if x.dtype == UINT8 and is_for_gpu():
+        return _remainder(x.to(INT32), y.to(INT32)).to(UINT8)
     return floats.remainder(x, y) if x.is_float else x % _harmless(y)
 
 

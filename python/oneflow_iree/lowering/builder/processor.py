@@ -1,0 +1,31 @@
+"""The kind of processor that the program being lowered is for. By default it is any CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from oneflow_iree.target import Target
+
+_target: ContextVar[Target | None] = ContextVar("target", default=None)
+
+
+@contextmanager
+def lowering_for(target: Target | None) -> Iterator[None]:
+    token = _target.set(target)
+    try:
+        yield
+    finally:
+        _target.reset(token)
+
+
+def can_run_kernels() -> bool:
+    target = _target.get()
+    return target is None or target.is_native_cpu
+
+
+def is_for_gpu() -> bool:
+    """Its driver may rearrange float arithmetic, and may work out `fmod` from a quotient."""
+    target = _target.get()
+    return target is not None and target.is_gpu
