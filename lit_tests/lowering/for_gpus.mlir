@@ -1,0 +1,40 @@
+// RUN: %opt --lower-to-linalg --target vulkan | %reparse | FileCheck %s --check-prefixes=CHECK,SPIRV
+// RUN: %opt --lower-to-linalg --target metal | %reparse | FileCheck %s --check-prefixes=CHECK,SPIRV
+// RUN: %opt --lower-to-linalg --target cuda | %reparse | FileCheck %s
+
+// Fused, one thread would read the sums before another has written them.
+// CHECK-LABEL: @reduction_then_broadcast(
+// SPIRV: %[[SUM:.+]] = linalg.generic {{.*}}"reduction"
+// SPIRV: util.optimization_barrier %[[SUM]]
+// CHECK: arith.mulf
+func.func @reduction_then_broadcast(%a: tensor<4x30xf32>) -> tensor<4x30xf32> {
+  %0 = "oneflow.reduce_sum"(%a) {axis = [0], keepdims = true} : (tensor<4x30xf32>) -> tensor<1x30xf32>
+  %1 = "oneflow.broadcast_mul"(%a, %0) : (tensor<4x30xf32>, tensor<1x30xf32>) -> tensor<4x30xf32>
+  return %1 : tensor<4x30xf32>
+}
+
+// CHECK-LABEL: @log1p_by_series(
+// CHECK-NOT: math.log1p
+// CHECK: arith.divf
+// CHECK: math.log %
+// CHECK: arith.select
+func.func @log1p_by_series(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "oneflow.log1p"(%a) : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @fmod_by_long_division(
+// CHECK-NOT: arith.remf
+// CHECK: scf.for
+// CHECK: arith.remsi {{.*}} : i64
+func.func @fmod_by_long_division(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "oneflow.broadcast_fmod"(%a, %b) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @bytes_are_divided_as_words(
+// CHECK: arith.divsi {{.*}} : i32
+func.func @bytes_are_divided_as_words(%a: tensor<4xui8>, %b: tensor<4xui8>) -> tensor<4xui8> {
+  %0 = "oneflow.floordiv"(%a, %b) : (tensor<4xui8>, tensor<4xui8>) -> tensor<4xui8>
+  return %0 : tensor<4xui8>
+}
