@@ -13,6 +13,16 @@ func.func @reduction_then_broadcast(%a: tensor<4x30xf32>) -> tensor<4x30xf32> {
   return %1 : tensor<4x30xf32>
 }
 
+// CHECK-LABEL: @cast_then_reduction(
+// CHECK: arith.extf
+// SPIRV: %[[WIDE:.+]] = util.optimization_barrier
+// SPIRV: linalg.generic {{.*}}"reduction"{{.*}} ins(%[[WIDE]] :
+func.func @cast_then_reduction(%a: tensor<12x5xf32>) -> tensor<5xf64> {
+  %0 = "oneflow.cast"(%a) {dtype = f64} : (tensor<12x5xf32>) -> tensor<12x5xf64>
+  %1 = "oneflow.reduce_sum"(%0) {axis = [0]} : (tensor<12x5xf64>) -> tensor<5xf64>
+  return %1 : tensor<5xf64>
+}
+
 // CHECK-LABEL: @log1p_by_series(
 // CHECK-NOT: math.log1p
 // CHECK: arith.divf
@@ -32,9 +42,9 @@ func.func @fmod_by_long_division(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor
   return %0 : tensor<4xf32>
 }
 
-// CHECK-LABEL: @bytes_are_divided_as_words(
-// CHECK: arith.divsi {{.*}} : i32
-func.func @bytes_are_divided_as_words(%a: tensor<4xui8>, %b: tensor<4xui8>) -> tensor<4xui8> {
+// CHECK-LABEL: @bytes_are_divided_as_floats(
+// CHECK: arith.divf
+func.func @bytes_are_divided_as_floats(%a: tensor<4xui8>, %b: tensor<4xui8>) -> tensor<4xui8> {
   %0 = "oneflow.floordiv"(%a, %b) : (tensor<4xui8>, tensor<4xui8>) -> tensor<4xui8>
   return %0 : tensor<4xui8>
 }

@@ -1,4 +1,4 @@
-"""Stops fusions that IREE gets wrong."""
+"""Stops fusions of elementwise ops that IREE gets wrong."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of, reduces
+from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of
 from oneflow_iree.lowering.product_barriers import inputs_of, is_elementwise, is_product
 from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
 
@@ -18,15 +18,6 @@ def isolate_fusions(block: ir.Block) -> None:
     ):
         isolate(value)
     distinguish_sizes(ops)
-
-
-def isolate_reductions(block: ir.Block) -> None:
-    """For SPIR-V, where threads share a fused reduction's result and do not wait for it."""
-    for op in [view.operation for view in block.operations]:
-        for value in op.results if reduces(op) else ():
-            isolate(value)
-        for inner in (x for region in op.regions for x in region.blocks if op.name == "scf.for"):
-            isolate_reductions(inner)
 
 
 def _regrouped_transposes(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:

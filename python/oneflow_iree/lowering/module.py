@@ -30,7 +30,8 @@ from oneflow_iree.lowering.dynamic_sizes import (
     tie_sizes,
     with_sizes,
 )
-from oneflow_iree.lowering.fusion_barriers import isolate_fusions, isolate_reductions
+from oneflow_iree.lowering.fusion_barriers import isolate_fusions
+from oneflow_iree.lowering.gpu_barriers import isolate_for_gpu
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
@@ -86,8 +87,8 @@ def lower(
                 _isolate_nests(block)
             isolate_products(block)
             isolate_fusions(block)
-            if target and target.takes_spirv:
-                isolate_reductions(block)
+            if target and target.is_gpu:
+                isolate_for_gpu(block, target)
             avoid_faults(block, capabilities)
             tie_sizes(block)
         try:

@@ -10,7 +10,7 @@ from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.numbers import rounded_to, with_number
 from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import BOOL, FLOAT64, INT32, INT64, UINT8
+from oneflow_iree.tensor_types import BOOL, FLOAT32, FLOAT64, INT64, UINT8
 
 Division: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 
@@ -90,8 +90,10 @@ def _by_number(division: Division, x: Tensor, context: Context) -> Tensor:
 def _quotient(x: Scalar, y: Scalar) -> Scalar:
     if x.is_float:
         return x / y
-    if x.dtype == UINT8 and is_for_gpu():  # IREE has no SPIR-V for a quotient of bytes.
-        return _quotient(x.to(INT32), y.to(INT32)).to(UINT8)
+    if x.dtype == UINT8 and is_for_gpu():
+        # IREE has no SPIR-V for a quotient of bytes, and narrows wider integers back to them.
+        # The half keeps a rough division from falling short of a whole quotient.
+        return ((x.to(FLOAT32) + 0.5) / _harmless(y).to(FLOAT32)).to(UINT8)
     quotient = x / _harmless(y)
     return select(y.equals(-1), -x, quotient) if x.dtype.kind == "i" else quotient
 
@@ -108,7 +110,7 @@ def _remainder(x: Scalar, y: Scalar) -> Scalar:
     if x.dtype == BOOL:
         return _remainder(x.to(UINT8), y.to(UINT8)).to(BOOL)
     if x.dtype == UINT8 and is_for_gpu():
-        return _remainder(x.to(INT32), y.to(INT32)).to(UINT8)
+        return x - _quotient(x, y) * y
     return floats.remainder(x, y) if x.is_float else x % _harmless(y)
 
 

@@ -1,0 +1,43 @@
+"""Barriers against faults that IREE has only on GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from iree.compiler import ir
+
+from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of, reduces
+from oneflow_iree.lowering.product_barriers import inputs_of
+from oneflow_iree.target import Target
+
+
+def isolate_for_gpu(block: ir.Block, target: Target) -> None:
+    ops = list(_launched_ops(block))
+    values = [*_unused_loop_results(ops), *(_around_reductions(ops) if target.takes_spirv else ())]
+    for value in dict.fromkeys(values):
+        isolate(value)
+
+
+def _launched_ops(block: ir.Block) -> Iterator[ir.Operation]:
+    for op in (view.operation for view in block.operations):
+        yield op
+        if op.name == "scf.for":
+            yield from _launched_ops(op.regions[0].blocks[0])
+
+
+def _unused_loop_results(ops: list[ir.Operation]) -> Iterator[ir.Value]:
+    """IREE frees one at once, though it may share its allocation with the loop's other results."""
+    results = (x for op in ops if op.name == "scf.for" for x in op.results)
+    return (x for x in results if isinstance(x.type, ir.RankedTensorType) and not list(x.uses))
+
+
+def _around_reductions(ops: list[ir.Operation]) -> Iterator[ir.Value]:
+    """Nests that are fused with a reduction pass values between threads, and no thread waits."""
+    for op in filter(reduces, ops):
+        yield from filter(_is_computed, inputs_of(op))
+        yield from op.results
+
+
+def _is_computed(tensor: ir.Value) -> bool:
+    producers = map(producer_of, lineage(tensor))
+    return any(x is not None and x.name == "linalg.generic" and not reduces(x) for x in producers)
