@@ -1,5 +1,5 @@
 # `bench` with OneFlow's engines. peers.py has those of PyTorch.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, host-cpu
 # RUN: %pytest %s
 
 import json

@@ -1,5 +1,5 @@
 # `bench` on every engine, with each kind of model, and with programs that misbehave.
-# REQUIRES: slow, oneflow, flowvision
+# REQUIRES: slow, oneflow, flowvision, host-cpu
 # RUN: %pytest %s
 
 import json

@@ -1,5 +1,5 @@
 # `profile`: each dispatch's time, put down to the right layer, line and ops.
-# REQUIRES: oneflow, iree-profile
+# REQUIRES: oneflow, iree-profile, host-cpu
 # RUN: %pytest %s
 
 import inspect

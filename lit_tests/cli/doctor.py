@@ -1,4 +1,4 @@
-# REQUIRES: oneflow, flowvision
+# REQUIRES: oneflow, flowvision, host-cpu
 # RUN: %pytest %s
 
 from pathlib import Path

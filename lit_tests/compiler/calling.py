@@ -112,7 +112,9 @@ def test_a_repeated_call_still_tells_its_arrays_apart():
 
 def test_stages_and_the_option_that_turns_optimisation_off():
     layer = nn.Conv2d(1, 2, 2)
-    tuned, plain = (ofi.compile(layer, X[None, None], optimize=flag) for flag in (True, False))
+    tuned, plain = (
+        ofi.compile(layer, X[None, None], optimize=flag, device="cpu") for flag in (True, False)
+    )
     assert "oneflow.conv2d" in tuned.mlir("oneflow")
     assert "oneflow.packed_conv" in tuned.mlir("optimized")
     assert plain.mlir("optimized") == plain.mlir("oneflow")

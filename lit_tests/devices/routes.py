@@ -54,7 +54,7 @@ def test_bench_times_on_the_device(lab):
 
 def test_a_target_that_the_workers_cannot_run_is_refused(lab):
     client = lab.client(lab.define("mismatched", key="arm", target="x86-64"))
-    assert "offers aarch64 (generic), which cannot run x86_64" in lab.finish(client, status=2)
+    assert "offers aarch64 (generic), which may not run x86_64" in lab.finish(client, status=2)
 
 
 def test_status_lists_each_worker(lab):

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lab import SCALE
+from lab import SCALE, eventually
 
 import oneflow_iree as ofi
 from oneflow_iree.devices import find_device
+from oneflow_iree.toolchain import find_toolchain
 
 SAMPLE = Path(__file__).with_name("Inputs") / "devices_format_1.toml"
 LIT_CONFIG = (
@@ -84,6 +85,22 @@ def test_a_foreign_target_needs_a_way_to_it():
     assert "give it ssh or an emulator" in device.why_unavailable()
     with pytest.raises(ofi.DeviceError, match="the device 'x' is not available"):
         ofi.compile(SCALE, device=device)
+
+
+def test_a_named_processor_runs_outside_this_process():
+    # It may have instructions that this one lacks.
+    device = ofi.Device("x", target="x86-64:nehalem")
+    assert device.connection(find_toolchain()).driver_in_process is None
+    assert ofi.compile(SCALE, device=device)(np.ones(4, np.float32)).tolist() == [1, 2, 3, 4]
+
+
+def test_a_killed_client_leaves_no_module_behind(lab):
+    gate = lab.gated("near")
+    gate.close()
+    client = lab.client("near")
+    gate.await_job()
+    client.kill()
+    eventually(lambda: not any(lab.scratch.iterdir()))
 
 
 def test_a_bundle_moves_between_devices(tmp_path):

@@ -53,11 +53,36 @@ def test_jobs_pass_over_a_worker_whose_board_is_gone(lab):
     lab.tracker()
     _, healthy = lab.workers(("k", "board"), ("k", "cpu"))
     lab.running_sshd.terminate()
+    lab.running_sshd.wait()
     for client in [lab.client("tracker:k", number, calls=4) for number in (1, 2)]:
         lab.finish(client)
     healthy.terminate()
     lab.finish(healthy)
     assert "ssh board failed" in lab.finish(lab.client("tracker:k"), status=2)
+
+
+def test_a_job_whose_emulator_is_gone_runs_on_the_other_worker(lab):
+    gates = [lab.gated(name) for name in ("first", "second")]
+    lab.tracker()
+    lab.workers(("k", "first"), ("k", "second"))
+    gates[0].program.unlink()
+    gates[1].close()
+    clients = [lab.client("tracker:k", number) for number in (1, 2)]
+    eventually(lambda: gates[1].events and lab.status()["queue"])  # so one was offered to the first
+    gates[1].open()
+    for client in clients:
+        lab.finish(client)
+    assert gates[1].events == ["start", "end"] * 2
+
+
+def test_a_client_cannot_name_what_the_worker_may_not_run(lab):
+    flags, target = ["--iree-llvmcpu-debug-symbols=false"], lab.settings["target"]
+    lab.tracker()
+    lab.workers(("k", lab.define("board", **lab.settings, flags=flags)))
+    lab.define("newer", key="k", target=f"{target}:znver5", flags=flags)
+    lab.define("flagless", key="k", target=target)
+    assert "which may not run" in lab.finish(lab.client("newer"), status=2)
+    assert f"needs the flags {flags[0]}" in lab.finish(lab.client("flagless"), status=2)
 
 
 def test_a_hung_job_is_ended_and_frees_its_device(lab, gate):
@@ -105,9 +130,9 @@ def test_four_clients_take_turns_and_get_their_own_results(lab, gate):
 def test_waiting_has_a_limit_and_a_lost_tracker_is_an_error(lab, gate):
     (worker,) = lab.workers(("k", "board"))
     gate.close()
-    running = lab.client(lab.define("hasty", key="k", wait=2))
+    running = lab.client(lab.define("hasty", key="k", wait=8))
     job = gate.await_job()
-    assert "no device with the key 'k' came free in 2 s" in lab.finish(lab.client("hasty"), 2)
+    assert "no device with the key 'k' came free in 8 s" in lab.finish(lab.client("hasty"), 2)
     assert running.poll() is None, "running is not waiting"
     lab.running_tracker.kill()
     assert "DeviceError: the tracker at tcp://127.0.0.1" in lab.finish(running, status=2)

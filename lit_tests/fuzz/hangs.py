@@ -1,5 +1,5 @@
 # Hangs: of the compiler, of eager and of our passes.
-# REQUIRES: oneflow, slow
+# REQUIRES: oneflow, slow, host-cpu
 # RUN: %pytest -o pythonpath=%S/../Inputs %s
 
 from contextlib import closing

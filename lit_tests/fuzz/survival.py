@@ -1,5 +1,5 @@
 # A crash or a hang costs only its own program, and is put down to whoever caused it.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, host-cpu
 # RUN: %pytest -o pythonpath=%S/../Inputs %s
 
 import shlex
@@ -66,7 +66,8 @@ def test_a_runtime_that_takes_the_worker_with_it(check, tmp_path):
     runtime, real = folder / "iree-run-module", find_toolchain().program("iree-run-module")
     runtime.unlink()
     runtime.write_text(
-        '#!/bin/sh\ncase "$*" in *fuzz_0_1*) kill -SEGV $PPID; exit;; esac\n'
+        "#!/bin/sh\nread -r _ _ _ worker _ </proc/$PPID/stat\n"  # The job's shell is in between.
+        'case "$*" in *fuzz_0_1*) kill -SEGV $worker; exit;; esac\n'
         f'exec {shlex.quote(str(real))} "$@"\n'
     )
     runtime.chmod(0o755)

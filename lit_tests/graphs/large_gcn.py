@@ -1,4 +1,4 @@
-# REQUIRES: slow, oneflow
+# REQUIRES: slow, oneflow, host-cpu
 # RUN: env PYTHONPATH=%S/../../benchmarks %python %s
 """A 3-layer GCN on a power-law graph, whose hubs make long sums, matches eager.
 

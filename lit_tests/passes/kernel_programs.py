@@ -1,5 +1,5 @@
 # Which kernels whole programs get, and their results with the tiles of other processors.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, host-cpu
 # RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
 
 import functools

@@ -1,4 +1,4 @@
-# REQUIRES: oneflow, slow
+# REQUIRES: oneflow, slow, host-cpu
 # RUN: %pytest %s
 import os
 import subprocess

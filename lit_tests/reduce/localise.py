@@ -1,4 +1,4 @@
-# REQUIRES: oneflow
+# REQUIRES: oneflow, host-cpu
 # RUN: %pytest %s
 import inspect
 import json

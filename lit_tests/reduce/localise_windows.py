@@ -1,4 +1,4 @@
-# REQUIRES: oneflow, slow
+# REQUIRES: oneflow, slow, host-cpu
 # RUN: %pytest %s
 """Mismatches in which every op is right alone."""
 

@@ -1,4 +1,5 @@
 # `threads` sizes the pool that a model's calls run on.
+# REQUIRES: host-cpu
 # RUN: %pytest %s
 
 from pathlib import Path

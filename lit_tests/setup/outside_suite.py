@@ -1,4 +1,5 @@
 # Another project's lit suite, built on `configure`, in a path with a space.
+# REQUIRES: host-cpu
 # RUN: %pytest %s
 
 import os

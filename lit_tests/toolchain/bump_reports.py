@@ -1,5 +1,5 @@
 # `toolchain bump`, on a small suite and with real toolchains behind scripts that misbehave.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, host-cpu
 # RUN: %pytest %s
 
 import json

@@ -1,3 +1,4 @@
+# REQUIRES: host-cpu
 # RUN: %pytest %s
 """Each toolchain here is the real one behind a script that can misbehave."""
 

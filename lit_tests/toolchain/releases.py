@@ -1,5 +1,5 @@
 # Real releases from the package index: a bump that is applied, and a bisection between two.
-# REQUIRES: slow, oneflow
+# REQUIRES: slow, oneflow, host-cpu
 # RUN: %pytest %s
 # END.
 

@@ -61,6 +61,11 @@ class Target:
         return self.triple != self.architecture
 
     @property
+    def has_unknown_features(self) -> bool:
+        """The user named its CPU, and only LLVM knows which instructions that has."""
+        return self.is_native_cpu and _CHOSEN_CPU + self.cpu in self.features
+
+    @property
     def vector_unit(self) -> VectorUnit | None:
         found = (unit for needs, unit in _VECTOR_UNITS.items() if set(needs) <= set(self.features))
         return next(found, None)

@@ -194,7 +194,8 @@ class Lab:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("TMPDIR") == str(self.scratch) and not has_ended(process):
+                is_ours = Path(process.environ().get("TMPDIR", "/")).is_relative_to(self.scratch)
+                if is_ours and not has_ended(process):
                     found.append(process)
         return found
 

@@ -11,6 +11,8 @@ from oneflow_iree.target import TARGET_NAMES
 
 _LAST_PORT = 65535
 
+USUAL_HOST, USUAL_PORT = "127.0.0.1", 8786
+
 
 def add_export_options(parser: ArgumentParser) -> None:
     options.add_model_options(parser)
@@ -35,8 +37,8 @@ def add_export_options(parser: ArgumentParser) -> None:
 
 def add_tracker_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--host", default="127.0.0.1", help="the address to listen at (default: %(default)s)")
-    add("--port", type=_port, default=8786, help="0 takes a free one (default: %(default)s)")
+    add("--host", default=USUAL_HOST, help="the address to listen at (default: %(default)s)")
+    add("--port", type=_port, default=USUAL_PORT, help="0 takes a free one (default: %(default)s)")
     add(
         "--dashboard-port",
         type=_port,

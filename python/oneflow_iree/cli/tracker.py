@@ -5,9 +5,11 @@ from __future__ import annotations
 from argparse import Namespace
 from dataclasses import asdict
 
+from oneflow_iree.cli.device_options import USUAL_HOST, USUAL_PORT
 from oneflow_iree.cli.reporting import Result, announce
 from oneflow_iree.devices.tracker import require_dask
 from oneflow_iree.devices.tracker.addresses import Address
+from oneflow_iree.errors import Error
 from oneflow_iree.text_tables import aligned
 
 
@@ -16,6 +18,8 @@ def execute(arguments: Namespace) -> Result:
     from oneflow_iree.devices.tracker import certificates, servers
 
     if arguments.subcommand == "status":
+        if (arguments.host, arguments.port) != (USUAL_HOST, USUAL_PORT):
+            raise Error("--host and --port start a tracker; `status` takes --tracker HOST:PORT")
         return _status(Address.of(arguments.tracker, arguments.certificates))
     if arguments.subcommand == "certificates":
         certificates.make_certificates(folder := arguments.folder, arguments.days)

@@ -77,13 +77,17 @@ def _direct(device: Device, toolchain: Toolchain) -> Connection:
     program = toolchain.program if is_toolchains_own else _programs(device, toolchain, machine)
     driver = driver_of(device)
     launcher = ShellLauncher(
-        machine, lambda name: [*device.emulator, str(program(name)), f"--device={driver}"]
+        machine,
+        lambda name: [*device.emulator, str(program(name)), f"--device={driver}"],
+        is_toolchains_own,
     )
+    # An instruction that this CPU lacks would end the caller's process.
+    is_safe = is_toolchains_own and not device.compiler_target.has_unknown_features
     is_certain = is_toolchains_own and driver == CPU_DRIVER
     return Connection(
         launcher,
         "" if is_certain else _description(launcher, driver, device),
-        driver if is_toolchains_own and toolchain.runs_in_process else None,
+        driver if is_safe and toolchain.runs_in_process else None,
     )
 
 

@@ -81,7 +81,7 @@ class ThisMachine:
         return exchange(["/bin/sh", "-c", script], chunks, seconds, is_cancelled)
 
     def place_of(self, file: SharedFile) -> str:
-        return shlex.quote(str(file.path))
+        return shlex.quote(str(file.local_path))
 
     def run_with_files(
         self, script: str, chunks: Sequence[bytes], job: Job, is_cancelled: Callable[[], bool]
@@ -94,6 +94,8 @@ class ShellLauncher:
     machine: Machine
     command_for: Callable[[str], Sequence[str]]
     """From a program's name to the words that start it on the device."""
+    is_toolchains_own: bool
+    """Otherwise it is the device's fault if a program cannot start."""
 
     @property
     def is_remote(self) -> bool:
@@ -122,7 +124,7 @@ class ShellLauncher:
             raise DeviceError(f"the shell that ran {job.program} {ending}: {done.stderr}")
         files = _unpacked(results)
         stdout, stderr = (files.pop(x, b"").decode(errors="replace") for x in ("stdout", "stderr"))
-        if self.is_remote and int(status) in _CANNOT_START:
+        if not self.is_toolchains_own and int(status) in _CANNOT_START:
             raise DeviceError(f"it cannot start {job.program}: {stderr.strip()}")
         return Reply(process.Finished.of(_as_python_has_it(int(status)), stdout, stderr), files)
 

@@ -16,6 +16,7 @@ from typing import Protocol
 from oneflow_iree.toolchain import process
 
 _CHUNK_BYTES = 16 << 20
+_HAS_PROC = os.path.isdir("/proc/self/fd")
 
 
 class SharedFile:
@@ -27,6 +28,11 @@ class SharedFile:
         self._descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self.size = os.fstat(self._descriptor).st_size
+
+    @property
+    def local_path(self) -> Path:
+        """Where another process of this machine can open it."""
+        return Path(f"/proc/{os.getpid()}/fd/{self._descriptor}") if _HAS_PROC else self.path
 
     def chunks(self) -> Iterator[bytes]:
         for start in range(0, self.size, _CHUNK_BYTES):
@@ -63,8 +69,7 @@ class Reply:
 
 class Launcher(Protocol):
     @property
-    def is_remote(self) -> bool:
-        """Unless it is, a job's shared files must stay at their paths."""
+    def is_remote(self) -> bool: ...
 
     def run(self, job: Job, is_cancelled: Callable[[], bool] = bool) -> Reply:
         """The program's failure is in the reply. The device's own is a `DeviceError`."""
@@ -77,7 +82,7 @@ def shared_files(launcher: Launcher, fill: Callable[[Path], object]) -> dict[str
     remove = weakref.finalize(files, shutil.rmtree, folder, ignore_errors=True)
     fill(folder)
     files.update((path.name, SharedFile(path)) for path in folder.iterdir())
-    if launcher.is_remote:
+    if launcher.is_remote or _HAS_PROC:
         remove()  # So not even a process that is killed leaves them behind.
     return files
 

@@ -28,8 +28,8 @@ class Change:
 
 def check_comparable(environment: Mapping[str, Any], baseline: Results) -> None:
     # NumPy's matmul scales the times, and one timer leaves out the copies of a call.
-    of_this_machine = () if environment.get("device") else ("cpu", "numpy")
-    for key in ("device", "threads", *of_this_machine, "timer", "options"):
+    of_this_machine = () if environment.get("is_remote") else ("cpu", "numpy")
+    for key in ("device", "device_model", "threads", *of_this_machine, "timer", "options"):
         if (earlier := baseline.environment.get(key)) != (now := environment.get(key)):
             raise Error(
                 f"the baseline has {key} {earlier!r}, and this run {now!r}, so their "

@@ -35,6 +35,8 @@ def environment_of(job: Job) -> dict[str, Any]:
         "cpu": name[1] if name else platform.machine(),
         "cpu_features": " ".join(host_target().features),
         "device": None if device.is_host_cpu else f"{device.name}, for {device.compiler_target}",
+        "device_model": connection.description or None,
+        "is_remote": connection.launcher.is_remote or None,
         "threads": job.our_threads,
         "memory_bytes": psutil.virtual_memory().total,
         "system": platform.platform(),

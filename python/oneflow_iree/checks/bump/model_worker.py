@@ -12,7 +12,7 @@ from oneflow_iree.checks.bump.specimens import Specimen
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import to_program
 from oneflow_iree.compiler.variant import Options
-from oneflow_iree.errors import CompilerError, Error, ExecutionError
+from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.inspection import compile_counting
@@ -29,6 +29,8 @@ def main(record: Path, choice: ModelChoice) -> int:
         result = CaseResult(choice.name, None if report.ok else "wrong value", detail)
     except (CompilerError, ExecutionError) as error:
         result = CaseResult(choice.name, error.kind, str(error))
+    except DeviceError as error:
+        result = CaseResult(choice.name, "run", str(error))
     except Error as error:
         print(error, file=sys.stderr)
         return BAD_MODEL

@@ -54,16 +54,22 @@ class TrackerClient:
         """One worker that has the runtime is enough. Jobs pass over those that refuse them."""
         offers = self.offers()
         for offer in offers:
-            if offer.target.triple != target.triple or offer.target.lacks_for(target):
-                raise DeviceError(
-                    f"{offer.worker} offers {offer.target}, which cannot run {target}"
-                )
+            _check_fit(offer, target)
         with session(self.address) as client:
             answers = ask_workers(client, [x.address for x in offers], station.describe, revision)
         if descriptions := [answer for answer in answers.values() if isinstance(answer, str)]:
             return Connection(_Launcher(self, revision), descriptions[0])
         reasons = (x.reason if isinstance(x, Refusal) else str(x) for x in answers.values())
         raise DeviceError("; ".join(reasons) or "none of its workers answers")
+
+
+def _check_fit(offer: overview.Offer, target: Target) -> None:
+    offered = offer.target
+    is_other_cpu = target.has_unknown_features and target.cpu != offered.cpu
+    if offered.triple != target.triple or offered.lacks_for(target) or is_other_cpu:
+        raise DeviceError(f"{offer.worker} offers {offered}, which may not run {target}")
+    if missing := [flag for flag in offered.flags if flag not in target.flags]:
+        raise DeviceError(f"{offer.worker} needs the flags {' '.join(missing)}; give them too")
 
 
 @dataclass(frozen=True)
@@ -119,13 +125,15 @@ class _Launcher:
                 fifo_timeout="0 ms",
             )
         try:
-            return self._answer(client, future)
+            return self._answer(client, future, workers)
         except KilledWorker as error:
             raise DeviceError(f"{error.allowed_failures + 1} workers died with this job") from None
         finally:
             future.release()
 
-    def _answer(self, client: Client, future: Future[object]) -> Reply | Missing | Refusal:
+    def _answer(
+        self, client: Client, future: Future[object], workers: list[str] | None
+    ) -> Reply | Missing | Refusal:
         """The worker ends a job that runs for too long, and the tracker drops a silent worker."""
         waited, is_done = 0.0, threading.Event()
         future.add_done_callback(lambda _: is_done.set())
@@ -136,6 +144,8 @@ class _Launcher:
                 return answer
             if not ask_tracker(client, overview.is_running, future.key):
                 waited += time.monotonic() - start
+                if workers and not {x.address for x in self.tracker.offers()}.intersection(workers):
+                    return Refusal(workers[0], f"the worker at {workers[0]} has gone")
         raise DeviceError(
             f"no device with the key '{self.tracker.key}' came free in "
             f"{self.tracker.seconds_to_wait:g} s; `oneflow-iree tracker status` shows the queue"

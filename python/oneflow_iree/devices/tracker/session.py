@@ -98,7 +98,7 @@ def _connect(address: Address) -> Client:
         held = f"those in {address.certificates}" if address.certificates else "none"
         raise DeviceError(
             f"the tracker at {address} refused the connection ({error.__cause__ or error}); "
-            f"a client needs the tracker's own certificates, and this one has {held}"
+            f"if it uses TLS, a client needs its own certificates, and this one has {held}"
         ) from None
 
 

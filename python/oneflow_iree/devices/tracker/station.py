@@ -11,6 +11,7 @@ from typing import Any
 from distributed import Reschedule, Status, get_worker
 from distributed.worker import thread_state
 
+from oneflow_iree.devices import routes
 from oneflow_iree.devices.connection import Connection
 from oneflow_iree.devices.device import Device
 from oneflow_iree.devices.runtimes import Revision
@@ -60,6 +61,13 @@ class Station:
     store: Store
 
     def connection(self, wanted: Revision) -> Connection:
+        return self.device.connection(self._toolchain(wanted))
+
+    def description(self, wanted: Revision) -> str:
+        """The device is asked anew, since it may have been turned off."""
+        return routes.connect(self.device, self._toolchain(wanted)).description
+
+    def _toolchain(self, wanted: Revision) -> Toolchain:
         """For any other release than the worker's own, it installs that release."""
         toolchain = self.toolchain
         if Revision.of(toolchain) != wanted and find_release(wanted.version):
@@ -69,7 +77,7 @@ class Station:
                 f"its runtime is IREE {found.version} ({found.commit[:12]}), and the toolchain is "
                 f"{wanted.version} ({wanted.commit[:12]}); start it with that --toolchain"
             )
-        return self.device.connection(toolchain)
+        return toolchain
 
 
 def run_request(request: Request) -> Reply | Missing | Refusal:
@@ -103,11 +111,11 @@ def run_request(request: Request) -> Reply | Missing | Refusal:
 
 
 async def describe(revision: Revision, dask_worker: Any) -> str | Refusal:
+    station: Station = dask_worker.extensions[STATION]
     try:
-        connection = await asyncio.to_thread(dask_worker.extensions[STATION].connection, revision)
+        return await asyncio.to_thread(station.description, revision)
     except Error as error:
         return Refusal.of(dask_worker, error)
-    return str(connection.description)
 
 
 async def receive(
