@@ -30,7 +30,7 @@ def main(record: Path, choice: ModelChoice) -> int:
     except (CompilerError, ExecutionError) as error:
         result = CaseResult(choice.name, error.kind, str(error))
     except DeviceError as error:
-        result = CaseResult(choice.name, "run", str(error))
+        result = CaseResult(choice.name, "device", str(error))
     except Error as error:
         print(error, file=sys.stderr)
         return BAD_MODEL
