@@ -142,3 +142,18 @@ def test_runners_of_classes_with_one_name_stay_apart():
 def test_runner_returns_what_it_is_asked_for():
     assert isinstance(Runner(graph_class(2)).cpu()(flow.tensor(X)), np.ndarray)
     assert isinstance(Runner(graph_class(2), return_numpy=False).cpu()(X), flow.Tensor)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_an_update_of_a_weights_slice_leaves_the_slice_as_it_was(optimize):
+    weight = flow.arange(512.0).reshape(32, 16)
+
+    def program(x):
+        rows = weight[8:24].reshape(-1)
+        return flow._C.slice_update(rows, x, (16,), (48,), (1,), inplace=False), rows
+
+    model = ofi.compile(program, np.zeros(32, np.float32), optimize=optimize)
+    for number in (-1, -2):
+        changed, rows = model(np.full(32, number, np.float32))
+        assert rows.tolist() == list(range(128, 384))
+        assert changed.tolist() == [*range(128, 144), *[number] * 32, *range(176, 384)]

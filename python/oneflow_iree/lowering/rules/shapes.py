@@ -7,6 +7,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
 from oneflow_iree.lowering.builder.movement import snapshot
+from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import exceeds, type_of
 from oneflow_iree.lowering.registry import lowers
@@ -87,6 +88,9 @@ def slice_update(
         raise Error(f"needs a value of the type {needed}, not {update.type}")
     if update.shape == x.shape:
         return update
+    if slices_behind(x.mlir):
+        # IREE may write to the slice in place, though something else has yet to read it.
+        x = snapshot(x)
     return builder.update_slice(x, snapshot(update), starts, step)
 
 
