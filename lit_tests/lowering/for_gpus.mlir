@@ -23,6 +23,16 @@ func.func @cast_then_reduction(%a: tensor<12x5xf32>) -> tensor<5xf64> {
   return %1 : tensor<5xf64>
 }
 
+// CHECK-LABEL: @widening_then_narrowing(
+// CHECK: arith.extsi
+// SPIRV: util.optimization_barrier {{.*}}xi64>
+// CHECK: arith.trunci
+func.func @widening_then_narrowing(%a: tensor<5xi32>) -> tensor<5xi8> {
+  %0 = "oneflow.cast"(%a) {dtype = i64} : (tensor<5xi32>) -> tensor<5xi64>
+  %1 = "oneflow.cast"(%0) {dtype = i8} : (tensor<5xi64>) -> tensor<5xi8>
+  return %1 : tensor<5xi8>
+}
+
 // CHECK-LABEL: @log1p_by_series(
 // CHECK-NOT: math.log1p
 // CHECK: arith.divf

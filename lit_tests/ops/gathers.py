@@ -152,3 +152,11 @@ for make in (f16, f64, i8, u8, i32, i64, boolean):
     case(f"indexing/{make.dtype}", pick, make(9), i64(17, low=-9, high=9), slow=True)
 for make in (f64, i8, u8, i32, i64, boolean):
     case(f"dim_gather/{make.dtype}", flow.gather, make(3, 9), 1, below(9, 3, 17), slow=True)
+
+# On Vulkan, the widened indices would reach their check through a workgroup's memory.
+case(
+    "gather/widened_indices",
+    lambda x, i: flow.gather(x, 0, i.long()),
+    f32(7),
+    np.int32([6, 0, 3, 3, 1]),
+)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from oneflow_iree.runtime.jobs import Launcher
 
 if TYPE_CHECKING:
-    from oneflow_iree.runtime.executable import Executable
+    from oneflow_iree.runtime.executable import Executable, Runtime
     from oneflow_iree.tensor_types import Array
 
 
@@ -20,6 +20,7 @@ class Connection:
     """What IREE's driver calls the processor."""
     driver_in_process: str | None = None
     """Set if the runtime that this Python imports can drive the device."""
+    is_vulkan: bool = False
 
     def load(
         self,
@@ -33,8 +34,12 @@ class Connection:
         # These import MLIR, which lit's configuration and a tracker's worker should not wait for.
         from oneflow_iree.runtime.executable import Executable
         from oneflow_iree.runtime.in_process import InProcessRuntime
+        from oneflow_iree.runtime.recovery import RecoveringRuntime
         from oneflow_iree.runtime.run_module import RunModuleRuntime
 
-        if self.driver_in_process and not isolated:
-            return Executable(InProcessRuntime(module, parameters, self.driver_in_process, threads))
-        return Executable(RunModuleRuntime(module, parameters, self.launcher, threads))
+        def load() -> Runtime:
+            if self.driver_in_process and not isolated:
+                return InProcessRuntime(module, parameters, self.driver_in_process, threads)
+            return RunModuleRuntime(module, parameters, self.launcher, threads)
+
+        return Executable(RecoveringRuntime(load) if self.is_vulkan else load())

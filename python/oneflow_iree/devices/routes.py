@@ -36,8 +36,10 @@ def connect(device: Device, toolchain: Toolchain) -> Connection:
     target = device.compiler_target
     with _naming(device):
         if device.key:
-            return _tracker(device).connect(runtimes.Revision.of(toolchain), target)
-        return _direct(device, toolchain)
+            connection = _tracker(device).connect(runtimes.Revision.of(toolchain), target)
+        else:
+            connection = _direct(device, toolchain)
+    return replace(connection, is_vulkan=target.triple == "vulkan")
 
 
 @functools.cache  # A worker that restarts must not fail a run that is under way.

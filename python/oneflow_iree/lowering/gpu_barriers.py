@@ -13,7 +13,9 @@ from oneflow_iree.target import Target
 
 def isolate_for_gpu(block: ir.Block, target: Target) -> None:
     ops = list(_launched_ops(block))
-    values = [*_unused_loop_results(ops), *(_around_reductions(ops) if target.takes_spirv else ())]
+    values = list(_unused_loop_results(ops))
+    if target.takes_spirv:
+        values += [*_around_reductions(ops), *_widened_to_64_bits(ops)]
     for value in dict.fromkeys(values):
         isolate(value)
 
@@ -36,6 +38,14 @@ def _around_reductions(ops: list[ir.Operation]) -> Iterator[ir.Value]:
     for op in filter(reduces, ops):
         yield from filter(_is_computed, inputs_of(op))
         yield from op.results
+
+
+def _widened_to_64_bits(ops: list[ir.Operation]) -> Iterator[ir.Value]:
+    """IREE may hand these on through a workgroup's memory, where llvmpipe garbles them."""
+    for op in (x for x in ops if x.name == "linalg.generic"):
+        widths = [x.type.element_type.width for x in inputs_of(op)]
+        if widths and max(widths) < 64:
+            yield from (x for x in op.results if x.type.element_type.width == 64)
 
 
 def _is_computed(tensor: ir.Value) -> bool:

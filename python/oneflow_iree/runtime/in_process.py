@@ -14,6 +14,7 @@ from iree import runtime
 from oneflow_iree.errors import ExecutionError
 from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.parameters import parameter_index
+from oneflow_iree.runtime.recovery import DEVICE_LOST
 from oneflow_iree.runtime.tool_flags import thread_flag
 from oneflow_iree.tensor_types import Array, TensorType, element_type
 
@@ -25,7 +26,7 @@ _instance = functools.cache(runtime.VmInstance)
 def _device(driver: str, threads: int | None) -> Any:
     """One device, and so one pool of threads, for all the modules that ask for as many."""
     if driver != "local-task":
-        return runtime.get_device(driver)
+        return runtime.get_device(driver, cache=False)
     if threads == 1:  # the caller's own
         return runtime._binding.create_hal_driver("local-sync").create_default_device()
     with _flags_lock:  # A driver takes its settings only from the flags of the whole process.
@@ -44,8 +45,7 @@ class InProcessRuntime:
         self._shares_memory = driver.startswith("local-")
         with _as_execution_errors():
             instance, self._device = _instance(), _device(driver, threads)
-            # When two transfers end at once, IREE may signal a semaphore out of order, and Vulkan
-            # then gives the device up.
+            # Transfers that end at once make the race of `recovery.py` likelier.
             transfers = 1 if driver.startswith("vulkan") else None
             provider = parameter_index(parameters).create_provider(PARAMETER_SCOPE, transfers)
             self._module = runtime.VmModule.copy_buffer(instance, module)
@@ -103,4 +103,6 @@ def _as_execution_errors() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError, IndexError) as error:
+        if DEVICE_LOST in str(error):
+            _device.cache_clear()
         raise ExecutionError(f"IREE's runtime failed: {error}") from error
