@@ -21,14 +21,12 @@ def test_each_problem_comes_with_its_fix(cli, monkeypatch):
     Path("broken/flowvision.py").write_text("__version__ = '0.2.2'")
     monkeypatch.setenv("PYTHONPATH", str(Path("broken").absolute()))
     monkeypatch.setenv("ONEFLOW_IREE_CACHE", "broken/oneflow.py/cache")
-    monkeypatch.setattr("platform.python_version", lambda: "3.12.1")
     monkeypatch.setattr("platform.machine", lambda: "s390x")
     monkeypatch.setattr("oneflow_iree.cli.doctor.host_target", host_target.__wrapped__)
     ended = cli("doctor --toolchain broken")
     assert ended.status == 1
-    assert ended.stdout.count("PROBLEM") == ended.stdout.count("fix: ") == 7
+    assert ended.stdout.count("PROBLEM") == ended.stdout.count("fix: ") == 6
     for cause in (
-        "OneFlow has no release for Python 3.12.1",
         "`import oneflow` crashed (SIGKILL)",
         "version 0.2.2 is installed, and only 0.2.1 works",
         "has no iree-compile",

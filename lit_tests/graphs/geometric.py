@@ -30,8 +30,7 @@ GRAPHS = (
 def reference(tmp_path_factory):
     file = tmp_path_factory.mktemp("geometric") / "answers.npz"
     script = Path(__file__).parent / "Inputs" / "ask_geometric.py"
-    with REFERENCE.variables() as variables:
-        subprocess.run([REFERENCE.python, script, file], env=variables, check=True)
+    subprocess.run([REFERENCE.python, script, file], env=REFERENCE.variables(), check=True)
     arrays = dict(np.load(file))
     return lambda start: {
         k.removeprefix(start): x for k, x in arrays.items() if k.startswith(start)

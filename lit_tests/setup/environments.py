@@ -58,8 +58,7 @@ def test_other_requirements_make_another_environment():
 
 def test_it_sees_our_package_but_not_its_neighbours():
     code = "import oneflow_iree, importlib.util as x; assert not x.find_spec('numpy')"
-    with SAMPLE.variables() as variables:
-        subprocess.run([SAMPLE.python, "-c", code], env=variables, check=True)
+    subprocess.run([SAMPLE.python, "-c", code], env=SAMPLE.variables(), check=True)
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,22 @@ import hashlib
 import json
 import os
 import platform
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
 from dataclasses import asdict, dataclass
+from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
-from oneflow_iree.packages import install_once, run_uv
+from oneflow_iree.packages import install_once, is_whole, run_uv
 
+_DISTRIBUTION = "oneflow-iree"
 _OUR_PACKAGES = ("oneflow_iree", "_oneflow_iree_autoload")
+_BUILD_CONSTRAINTS = "setuptools<80"
+"""flowvision's setup.py imports pkg_resources, which later releases dropped."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,7 @@ class Environment:
 
     @property
     def folder(self) -> Path:
-        described = json.dumps([asdict(self), platform.system(), platform.machine()])
-        key = hashlib.sha256(described.encode()).hexdigest()[:16]
-        return cache_root() / "environments" / f"{self.name}-{key}"
+        return _folder_for(self.name, [asdict(self), platform.system(), platform.machine()])
 
     @property
     def python(self) -> Path:
@@ -40,23 +43,22 @@ class Environment:
 
     @property
     def is_installed(self) -> bool:
-        # `python` is a link, which dangles once the Python that it was made from is removed.
-        return self.python.exists()
+        return is_whole(self.folder)
+
+    @property
+    def is_current(self) -> bool:
+        return os.path.realpath(sys.prefix) == os.path.realpath(self.folder)
 
     def install(self) -> None:
-        install_once(self.folder, self.python, f"the {self.name} environment", self._build)
+        install_once(self.folder, f"the {self.name} environment", self._build)
 
-    @contextmanager
-    def variables(self) -> Iterator[dict[str, str]]:
+    def variables(self) -> dict[str, str]:
         """Install it, and give the variables under which its `python` can import this package.
 
         The packages that are installed beside this one stay out of its sight.
         """
         self.install()
-        with tempfile.TemporaryDirectory() as links:
-            for package in _OUR_PACKAGES:
-                Path(links, package).symlink_to(Path(__file__).absolute().parents[1] / package)
-            yield {**os.environ, "PYTHONPATH": links}
+        return {**os.environ, "PYTHONPATH": str(_links_to_this_package())}
 
     def _build(self, folder: Path) -> None:
         version, place = self.python_version, f"./{folder.name}"
@@ -64,12 +66,46 @@ class Environment:
         try:
             uv("venv", "--relocatable", "--no-project", "--python", version, place)
             if self.requirements:
-                uv("pip", "install", "--python", place, "--", *self.requirements)
+                options = ("--python", place, "--build-constraints=-")
+                uv("pip", "install", *options, "--", *self.requirements, stdin=_BUILD_CONSTRAINTS)
         except Error as error:
             raise Error(
                 f"cannot install the {self.name} environment (Python {version} with "
                 f"{', '.join(self.requirements) or 'no package'}):\n{error}"
             ) from None
+
+
+def capture_environment() -> Environment | None:
+    """What this package needs on OneFlow's Python, or None on a platform that has no OneFlow."""
+    extras = ("flowvision", "tracker") if find_spec("distributed") else ("flowvision",)
+    markers = [
+        {"python_version": "3.10", "python_full_version": "3.10.0", "extra": x} for x in extras
+    ]
+    declared = map(Requirement, metadata.requires(_DISTRIBUTION) or ())
+    needed = [x for x in declared if not x.marker or any(map(x.marker.evaluate, markers))]
+    if not any(x.name == "oneflow" for x in needed):
+        return None
+    return Environment("capture", "3.10", tuple(f"{x.name}{x.specifier}" for x in needed))
+
+
+def _links_to_this_package() -> Path:
+    homes = [Path(__file__).resolve().parents[1] / package for package in _OUR_PACKAGES]
+    description = metadata.distribution(_DISTRIBUTION).read_text("METADATA") or ""
+
+    def fill(folder: Path) -> None:
+        (folder / "oneflow_iree.dist-info").mkdir(parents=True)
+        (folder / "oneflow_iree.dist-info" / "METADATA").write_text(description, encoding="utf-8")
+        for home in homes:
+            (folder / home.name).symlink_to(home)
+
+    folder = _folder_for("links", [*map(str, homes), description])
+    install_once(folder, "links to oneflow-iree", fill)
+    return folder
+
+
+def _folder_for(name: str, content: object) -> Path:
+    key = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+    return cache_root() / "environments" / f"{name}-{key}"
 
 
 REFERENCE = Environment(

@@ -45,6 +45,14 @@ class Error(Exception):
         return "\n".join(map(str, self.diagnostics))
 
 
+class MissingFrameworkError(Error):
+    """OneFlow or flowvision cannot be imported. A command then goes where they can."""
+
+    @property
+    def reason(self) -> str:
+        return self.diagnostics[0].message.partition("; ")[0]
+
+
 class CompilerError(Error):
     """The toolchain crashed, hung or rejected our IR. The text says where the reproducer is."""
 

@@ -25,6 +25,9 @@ else:
 
 PathName: TypeAlias = "str | os.PathLike[str]"
 
+BLOCK = 4096
+"""What a file system gives the smallest file."""
+
 
 def cache_root() -> Path:
     """`$ONEFLOW_IREE_CACHE`, or this package's folder in the user's cache."""
@@ -98,6 +101,15 @@ class FileWithOwnPosition(io.RawIOBase):
         count = os.preadv(self._descriptor, [buffer], self._position)
         self._position += count
         return count
+
+
+def disk_usage(path: Path) -> int:
+    """Of a file or a folder, in whole blocks. What goes while it is measured counts as nothing."""
+    total = 0
+    for each in (path, *(Path(x, name) for x, _, names in os.walk(path) for name in names)):
+        with suppress(OSError):
+            total += -(-each.lstat().st_size // BLOCK) * BLOCK
+    return total
 
 
 def check_writable_folder(folder: Path, content: str) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import configparser
+import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -16,7 +18,11 @@ import uv
 
 from oneflow_iree import progress
 from oneflow_iree.errors import Error
+from oneflow_iree.files import cache_root
 
+_KINDS = ("environments", "toolchains")
+_INSTALLED_NAME = re.compile(r"({0})|\.({0})-\w{{8}}".format(r"\w[\w.]*-[0-9a-f]{12,16}(?:-\w+)?"))
+_INVENTORY = ".inventory.json"
 _UV_VARIABLE_OF_PIP_OPTION = {
     "index-url": "UV_INDEX_URL",
     "find-links": "UV_FIND_LINKS",
@@ -52,30 +58,66 @@ def run_uv(
     return finished.stdout
 
 
-def install_once(folder: Path, mark: Path, title: str, fill: Callable[[Path], None]) -> None:
-    """Make `folder` unless the file `mark` is in it. Processes that ask at once wait for the first.
+def install_once(folder: Path, title: str, fill: Callable[[Path], None]) -> None:
+    """Make `folder` unless it is whole. Processes that ask at once wait for the first.
 
     `fill` makes the folder at the path that it is given, from where one rename puts it in place.
     """
-    if mark.exists():
+    if is_whole(folder):
         return
-    parent, prefix = folder.parent, f".{folder.name}-"
     with progress.step(f"Installing {title}"):
         try:
-            parent.mkdir(parents=True, exist_ok=True)
+            folder.parent.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(f"{folder}.lock"):
-                if mark.exists():
+                if is_whole(folder):
                     return
-                for leftover in [folder, *parent.glob(f"{prefix}*")]:
-                    shutil.rmtree(leftover, ignore_errors=True)
-                with tempfile.TemporaryDirectory(dir=parent, prefix=prefix) as staging:
-                    fill(Path(staging, "content"))
-                    Path(staging, "content").rename(folder)
+                _remove(folder)
+                with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as x:
+                    content = Path(x, "content")
+                    fill(content)
+                    (content / _INVENTORY).write_text(json.dumps(_file_sizes(content)))
+                    content.rename(folder)
         except OSError as error:
             raise Error(
                 f"cannot make {folder}: {error.strerror or error}; "
                 "ONEFLOW_IREE_CACHE names another place for it"
             ) from error
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether each installed file still has its size. A link to a removed Python has none."""
+    try:
+        sizes = json.loads((folder / _INVENTORY).read_bytes())
+        return all(size in (os.stat(f"{folder}/{x}").st_size, None) for x, size in sizes.items())
+    except (OSError, ValueError, AttributeError):
+        return False
+
+
+def installed_folders() -> list[Path]:
+    """Also those whose install was interrupted."""
+    paths = (path for kind in _KINDS for path in (cache_root() / kind).glob("*") if path.is_dir())
+    matches = ((path, _INSTALLED_NAME.fullmatch(path.name)) for path in paths)
+    return sorted({path.with_name(match[1] or match[2]) for path, match in matches if match})
+
+
+def uninstall(folder: Path) -> None:
+    try:
+        with filelock.FileLock(f"{folder}.lock"):
+            _remove(folder)
+    except OSError as error:
+        raise Error(f"cannot remove {folder}: {error.strerror or error}") from error
+
+
+def _remove(folder: Path) -> None:
+    for leftover in [folder, *folder.parent.glob(f".{folder.name}-{'?' * 8}")]:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(leftover)
+
+
+def _file_sizes(folder: Path) -> dict[str, int | None]:
+    """Python writes its bytecode anew, and the target of a link may be upgraded."""
+    paths = (x for x in folder.rglob("*") if x.suffix != ".pyc" and x.is_file())
+    return {str(x.relative_to(folder)): None if x.is_symlink() else x.stat().st_size for x in paths}
 
 
 def _pip_settings_for_uv() -> dict[str, str]:

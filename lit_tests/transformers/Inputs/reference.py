@@ -18,9 +18,8 @@ def add_job(folder, inputs, **job):
 
 
 def run_jobs(root):
-    with REFERENCE.variables() as variables:
-        script = Path(__file__).with_name("run_reference.py")
-        subprocess.run([REFERENCE.python, script, root], env=variables, check=True)
+    script = Path(__file__).with_name("run_reference.py")
+    subprocess.run([REFERENCE.python, script, root], env=REFERENCE.variables(), check=True)
 
 
 def check(module, folder):

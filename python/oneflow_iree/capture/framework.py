@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import importlib
 import sys
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from oneflow_iree import progress
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import MissingFrameworkError
 from oneflow_iree.tensor_types import Array, element_type
 
 
@@ -20,10 +21,25 @@ def import_oneflow() -> Any:
         with progress.step("Importing OneFlow"):
             return importlib.import_module("oneflow")
     except ImportError as error:
-        raise Error(
-            f"capture needs OneFlow 0.9.0, which runs on Python 3.10 on x86-64 Linux ({error}); "
-            "bundles, saved graphs and .mlir files work without it"
-        ) from error
+        raise missing_oneflow(str(error)) from error
+
+
+def require_oneflow() -> None:
+    """For a process that leaves importing it to its workers."""
+    if not has_oneflow():
+        raise missing_oneflow("it is not installed")
+
+
+def has_oneflow() -> bool:
+    return find_spec("oneflow") is not None
+
+
+def missing_oneflow(cause: str) -> MissingFrameworkError:
+    return MissingFrameworkError(
+        f"OneFlow cannot be imported ({cause}); capture and eager execution need OneFlow 0.9.0, "
+        "which runs on Python 3.10 on x86-64 Linux. The `oneflow-iree` command sets that up by "
+        "itself, and bundles, saved graphs and .mlir files compile and run without it"
+    )
 
 
 def is_tracing() -> bool:

@@ -6,7 +6,6 @@ It runs in a process of its own, kept between calls, since OneFlow aborts on som
 from __future__ import annotations
 
 import atexit
-import importlib.util
 import pickle
 import re
 import subprocess
@@ -18,16 +17,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.errors import Error
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain.process import describe_exit
 
 _FAILED_CHECK = re.compile(r"Check failed.*")
-
-
-def can_interpret() -> bool:
-    return importlib.util.find_spec("oneflow") is not None
 
 
 def interpret(
@@ -37,8 +33,7 @@ def interpret(
 
     With `jitter_seed`, each float that an op reads is first moved by about one rounding error.
     """
-    if not can_interpret():
-        raise Error("eager execution needs OneFlow 0.9.0, which is not installed")
+    require_oneflow()
     values = dict(zip(listing.inputs, inputs, strict=True))
     for index, op in enumerate(listing.ops):
         if op.name == "variable":

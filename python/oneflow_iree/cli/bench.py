@@ -22,7 +22,7 @@ from oneflow_iree.compiler.variant import Options
 from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
 from oneflow_iree.files import atomic_write, check_writable_folder
-from oneflow_iree.models.resolve import is_transformer
+from oneflow_iree.models.resolve import is_transformer, require_frameworks
 
 _USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
 _RESULTS = "results.json"
@@ -76,6 +76,8 @@ def _jobs(arguments: Namespace) -> list[Job]:
         for inputs in inputs_at_sizes(model, arguments.inputs, batches, arguments.sequence)
     ]
     cases += [(model, tuple(inputs)) for model, *inputs in arguments.cases]
+    for model, _ in cases:
+        require_frameworks(model)
     threads = arguments.threads or usual_threads()
     # This refuses a wrong option before the long steps.
     Options.connected(arguments.toolchain, None, arguments.optimize, arguments.disable, threads)

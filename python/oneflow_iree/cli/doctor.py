@@ -10,6 +10,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,11 @@ import numpy as np
 from oneflow_iree import progress
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.devices import find_device
+from oneflow_iree.environments import capture_environment
 from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
 from oneflow_iree.target import host_target
-from oneflow_iree.toolchain import find_toolchain, process
+from oneflow_iree.toolchain import cache_limit, find_toolchain, process
 
 _VECTOR_FEATURES = ("avx2", "fma", "avx512f", "avx512_vnni", "asimd", "sve")
 _TINY_PROGRAM = """
@@ -45,16 +47,17 @@ class _Finding:
 
 def execute(arguments: Namespace) -> Result:
     findings = [
-        _check("Python", _python, "use Python 3.10 to capture; bundles and .mlir files work here"),
+        _Finding("Python", ok=True, detail=f"{platform.python_version()} at {sys.executable}"),
         _check(
             "OneFlow",
-            lambda: _installed_version("oneflow", "0.9.0"),
-            "on x86-64 Linux with Python 3.10, `pip install oneflow-iree` brings it and its needs",
+            lambda: _framework("oneflow", "0.9.0"),
+            "with Python 3.10 on x86-64 Linux, reinstall oneflow-iree; elsewhere, uninstall "
+            "OneFlow. Bundles, saved graphs and .mlir files do not need it",
         ),
         _check(
             "flowvision",
-            lambda: _installed_version("flowvision", "0.2.1"),
-            "`pip install 'oneflow-iree[flowvision]'`; only flowvision:NAME needs it",
+            lambda: _framework("flowvision", "0.2.1"),
+            "install flowvision==0.2.1, or uninstall it; only flowvision:NAME needs it",
         ),
         _check(
             "toolchain",
@@ -67,7 +70,11 @@ def execute(arguments: Namespace) -> Result:
             lambda: _device(arguments.toolchain),
             "correct --device or ONEFLOW_IREE_DEVICE; `oneflow-iree devices` lists them",
         ),
-        _check("cache", _cache, "set ONEFLOW_IREE_CACHE to a folder that you can write to"),
+        _check(
+            "cache",
+            _cache,
+            "set ONEFLOW_IREE_CACHE to a folder that you can write to, and its limit to a size",
+        ),
         _check(
             "compiling",
             lambda: _compile_and_run(arguments.toolchain),
@@ -89,10 +96,14 @@ def _check(name: str, probe: Callable[[], str], fix: str) -> _Finding:
         return _Finding(name, ok=False, detail=str(error), fix=fix)
 
 
-def _python() -> str:
-    if not platform.python_version().startswith("3.10."):
-        raise Error(f"OneFlow has no release for Python {platform.python_version()}")
-    return f"{platform.python_version()} at {sys.executable}"
+def _framework(package: str, wanted: str) -> str:
+    if find_spec(package):
+        return _installed_version(package, wanted)
+    if (environment := capture_environment()) is None:
+        return "it has no release for this platform, where only bundles and stored graphs work"
+    if environment.is_installed:
+        return f"not in this Python; commands that need it run in {environment.folder}"
+    return "not in this Python; the first command that needs it downloads about 2 GB"
 
 
 def _installed_version(package: str, wanted: str) -> str:
@@ -140,7 +151,7 @@ def _cache() -> str:
             file.write(b"\0")
     except OSError as error:
         raise Error(f"cannot write to {folder}: {error.strerror}") from error
-    return str(folder)
+    return f"{folder}, with a limit of {cache_limit.limit() / 1e6:,.0f} MB"
 
 
 def _compile_and_run(name: str | None) -> str:

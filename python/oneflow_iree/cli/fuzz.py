@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.checks.fuzz.campaign import Campaign
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.errors import Error
@@ -14,6 +15,7 @@ from oneflow_iree.toolchain import find_toolchain
 def execute(arguments: Namespace) -> Result:
     if arguments.first is not None and (arguments.only or arguments.print is not None):
         raise Error("--first goes with --count, not with --only or --print")
+    require_oneflow()
     campaign = Campaign(
         arguments.seed,
         find_toolchain(arguments.toolchain),

@@ -9,11 +9,12 @@ from typing import Any
 from oneflow_iree import compiler
 from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
-from oneflow_iree.models.resolve import Model, resolve
+from oneflow_iree.models.resolve import Model, require_frameworks, resolve
 from oneflow_iree.toolchain import find_toolchain
 
 
 def open_model(arguments: Namespace, threads: int | None = None) -> Model:
+    require_frameworks(arguments.model)
     # This refuses a wrong toolchain or an absent device before the long steps.
     find_device().connection(find_toolchain(arguments.toolchain))
     model = resolve(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module, metadata
@@ -22,8 +22,17 @@ from oneflow_iree.cli.reporting import Result, exit_status, report
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    return exit_status(lambda: report(lambda: _execute(arguments), as_json=arguments.json))
+    """In this process. The installed command goes through `launch.py`."""
+    arguments = parse(argv)
+    return exit_status(lambda: run(arguments))
+
+
+def parse(argv: Sequence[str] | None = None) -> Namespace:
+    return _parser().parse_args(argv)
+
+
+def run(arguments: Namespace) -> int:
+    return report(lambda: _execute(arguments), as_json=arguments.json)
 
 
 def _execute(arguments: Namespace) -> Result:
@@ -63,12 +72,24 @@ def _parser() -> ArgumentParser:
         ("devices", options.add_toolchain_option, "list the devices, and which are available"),
         ("tracker", device_options.add_tracker_options, "share devices among many clients"),
         ("worker", device_options.add_worker_options, "offer a device to a tracker"),
+        ("cache", _add_cache_options, "show what the cache holds, or clear it"),
         ("doctor", _add_doctor_options, "check this installation and name each fix"),
     ):
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
+
+
+def _add_cache_options(parser: ArgumentParser) -> None:
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+    clear = commands.add_parser("clear", help="remove the compiled modules and reproducers")
+    clear.add_argument(
+        "--all", action="store_true", help="remove the installed toolchains and environments too"
+    )
+    clear.add_argument(
+        "--json", action="store_true", default=SUPPRESS, help="print the result as JSON"
+    )
 
 
 def _add_doctor_options(parser: ArgumentParser) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import json
+import math
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -22,7 +24,10 @@ BAD_INPUT = 2
 # Python's own status for an uncaught exception is 1, which would read as a failed check.
 OUR_FAULT = os.EX_SOFTWARE
 
+STOP_WORDS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
+
 _STDOUT, _STDERR = 1, 2
+_SECONDS_OF_ONE_SIGNAL = 2
 
 
 @dataclass(frozen=True)
@@ -37,18 +42,16 @@ class Result:
 def exit_status(command: Callable[[], int]) -> int:
     """Run `command`, and turn whatever stops it into a message and an exit status."""
     try:
-        with _unwinding_on_termination():
+        with _unwinding_on_signals():
             status = command()
         sys.stdout.flush()
     except Error as error:
         print_diagnostics(error.diagnostics)
         return BAD_INPUT
-    except _Terminated:
-        print("terminated", file=sys.stderr)
-        return 128 + signal.SIGTERM
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
+    except KeyboardInterrupt as stop:
+        number: int = stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT
+        print(STOP_WORDS[number], file=sys.stderr)
+        return 128 + number
     except BrokenPipeError:
         _discard(_STDOUT, _STDERR)
         return 128 + signal.SIGPIPE
@@ -63,21 +66,30 @@ def exit_status(command: Callable[[], int]) -> int:
     return status
 
 
-class _Terminated(KeyboardInterrupt):
-    """Whatever cleans up after Ctrl-C does so after this too."""
+class _Stopped(KeyboardInterrupt):
+    """Whatever cleans up after Ctrl-C does so after SIGTERM too."""
 
 
 @contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    def terminate(*_: object) -> None:
-        raise _Terminated
+def _unwinding_on_signals() -> Iterator[None]:
+    last = -math.inf
 
-    earlier = signal.signal(signal.SIGTERM, terminate)
+    def stop(number: int, _: object) -> None:
+        nonlocal last
+        # A signal to the process group comes twice, and the second would cut the cleaning short.
+        if time.monotonic() - last > _SECONDS_OF_ONE_SIGNAL:
+            last = time.monotonic()
+            raise _Stopped(number)
+
+    heeded = (x for x in STOP_WORDS if signal.getsignal(x) != signal.SIG_IGN)
+    earlier = {number: signal.signal(number, stop) for number in heeded}
     try:
         yield
     finally:
-        # None stands for a handler that Python did not install.
-        signal.signal(signal.SIGTERM, signal.SIG_DFL if earlier is None else earlier)
+        if last == -math.inf:  # After a signal, its echo may be still to come.
+            for number, handler in earlier.items():
+                # None stands for a handler that Python did not install.
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
 def report(command: Callable[[], Result], *, as_json: bool = False) -> int:

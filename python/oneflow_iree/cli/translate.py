@@ -11,6 +11,12 @@ from oneflow_iree.errors import Error
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """In this process. The installed command goes through `launch.py`."""
+    arguments = parse(argv)
+    return exit_status(lambda: run(arguments))
+
+
+def parse(argv: Sequence[str] | None = None) -> Namespace:
     parser = ArgumentParser(
         prog="oneflow-translate", description="Print a OneFlow program in the oneflow dialect."
     )
@@ -25,8 +31,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--print-weights", action="store_true", help="put the weights' values in the IR"
     )
     parser.set_defaults(toolchain=None)
-    arguments = parser.parse_args(argv)
-    return exit_status(lambda: report(lambda: _translate(arguments)))
+    return parser.parse_args(argv)
+
+
+def run(arguments: Namespace) -> int:
+    return report(lambda: _translate(arguments))
 
 
 def _translate(arguments: Namespace) -> Result:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oneflow_iree.capture.interpreter import can_interpret
+from oneflow_iree.capture.framework import has_oneflow, require_oneflow
 from oneflow_iree.checks.localisation import Localisation
 from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import Report
@@ -30,16 +30,16 @@ _EXPECTATION = Localisation(
 def execute(arguments: Namespace) -> Result:
     expected = [read_npy(path) for path in arguments.expect]
     model = open_model(arguments)
-    has_eager_form = can_interpret() and not isinstance(model.program, CompiledModel)
+    has_eager_form = not isinstance(model.program, CompiledModel)
     if expected:
-        report = _against(expected, model, arguments, localise=has_eager_form)
+        report = _against(expected, model, arguments, localise=has_eager_form and has_oneflow())
     elif has_eager_form:
+        require_oneflow()
         keywords = compiler_keywords(model, arguments)
         report = verify(model.program, *model.inputs, repeats=arguments.repeats, **keywords)
     else:
-        reason = "" if isinstance(model.program, CompiledModel) else " without OneFlow"
         raise Error(
-            f"'{arguments.model}' cannot run in eager{reason}, so there is nothing to compare "
+            f"'{arguments.model}' cannot run in eager, so there is nothing to compare "
             "with: give --expect FILE.npy for each output"
         )
     fields = {"model": arguments.model, "notes": model.notes, **report.to_json()}

@@ -5,14 +5,16 @@ from __future__ import annotations
 import difflib
 import warnings
 from fnmatch import fnmatchcase
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 
 from oneflow_iree.capture import import_oneflow
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import Error, MissingFrameworkError
 from oneflow_iree.models.conditioning import condition
 
+_VERSION = "0.2.1"
 # The first pattern that matches gives the size.
 _IMAGE_SIZES = {
     "efficientnet_b1": 240,
@@ -86,13 +88,28 @@ def build_conditioned(name: str, rng: np.random.Generator) -> Any:
 def factories() -> dict[str, Any]:
     """Each function that builds a flowvision model, by name."""
     import_oneflow()
+    require_flowvision()
     try:
         from flowvision.models import ModelCreator
     except ImportError as error:
-        raise Error(
-            f"cannot import flowvision ({error}): install it with `pip install flowvision==0.2.1`"
-        ) from error
+        raise _missing(str(error)) from error
     return dict(ModelCreator._model_entrypoints)
+
+
+def require_flowvision() -> None:
+    """It imports nothing."""
+    try:
+        version = metadata.version("flowvision")
+    except metadata.PackageNotFoundError:
+        raise _missing("it is not installed") from None
+    if version != _VERSION:
+        raise _missing(f"version {version} does not work with OneFlow 0.9.0")
+
+
+def _missing(cause: str) -> MissingFrameworkError:
+    return MissingFrameworkError(
+        f"flowvision cannot be imported ({cause}); install flowvision=={_VERSION}"
+    )
 
 
 def _summary(error: Exception) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree import progress
+from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.compiler import load, to_program
 from oneflow_iree.errors import Error
 from oneflow_iree.models import flowvision_models
@@ -84,6 +85,15 @@ def resolve(
     return Model(
         program, _inputs_of_types(program.input_types, inputs, input_rng), runs_eagerly=False
     )
+
+
+def require_frameworks(name: str) -> None:
+    """Refuse a MODEL that this Python could not open, without opening it."""
+    file = name.rpartition(":")[0]
+    if file == "flowvision" or file.endswith(".py") or is_transformer(name):
+        require_oneflow()
+    if file == "flowvision":
+        flowvision_models.require_flowvision()
 
 
 def is_transformer(name: str) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ import filelock
 
 from oneflow_iree.errors import Error
 from oneflow_iree.files import atomic_write, cache_root
+from oneflow_iree.toolchain import cache_limit
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -50,9 +52,11 @@ def cached(kind: str, key: str, produce: Callable[[], bytes]) -> bytes:
             stack.enter_context(filelock.FileLock(f"{path}.lock"))
         if (content := _read(path)) is not None:
             return content
+        cache_limit.limit()  # A slip in it is refused before the long step.
         content = produce()
         with suppress(Error), atomic_write(path) as file:
             file.write(hashlib.sha256(content).digest() + content)
+        cache_limit.make_room_for(path)
         return content
 
 
@@ -61,5 +65,7 @@ def _read(path: Path) -> bytes | None:
         entry = path.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(path)  # The limit goes by the last use.
     checksum, content = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None

@@ -13,7 +13,7 @@ from oneflow_iree import progress
 from oneflow_iree.errors import CompilerError, Error, FailureKind, Source
 from oneflow_iree.files import cache_root
 from oneflow_iree.target import Target
-from oneflow_iree.toolchain import cache, faults, process
+from oneflow_iree.toolchain import cache, cache_limit, faults, process
 from oneflow_iree.toolchain.capabilities import Capabilities
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.fingerprint import fingerprint
@@ -118,4 +118,5 @@ def _write_reproducer(key: str, linalg: str, command: list[str], log: str) -> Pa
         (folder / "reproduce.sh").chmod(0o755)
     except OSError as error:
         raise Error(f"iree-compile failed, and so did writing a reproducer: {error}") from error
+    cache_limit.make_room_for(folder)
     return folder / "reproduce.sh"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
-from oneflow_iree.packages import install_once, run_uv
+from oneflow_iree.packages import install_once, is_whole, run_uv
 from oneflow_iree.toolchain import cache
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.pins import Package, Pin, is_dated, release_order
@@ -39,10 +39,10 @@ class Release:
 
     @property
     def is_installed(self) -> bool:
-        return (self.folder / "iree").exists()
+        return is_whole(self.folder)
 
     def install(self) -> Toolchain:
-        install_once(self.folder, self.folder / "iree", f"IREE {self.version}", self._fill)
+        install_once(self.folder, f"IREE {self.version}", self._fill)
         return Toolchain(self.folder.resolve())
 
     def install_runtime_for(self, architecture: str) -> Path:
@@ -50,9 +50,7 @@ class Release:
         folder = self.folder.with_name(f"{self.folder.name}-{architecture}")
         platform = f"--python-platform={architecture}-manylinux_2_35"
         title = f"IREE {self.version}'s runtime for {architecture}"
-        install_once(
-            folder, folder / "iree", title, lambda x: self._unpack(x, self.packages[1:], platform)
-        )
+        install_once(folder, title, lambda x: self._unpack(x, self.packages[1:], platform))
         return folder
 
     def check(self, toolchain: Toolchain) -> None:

@@ -60,7 +60,7 @@ def started(job: Job, seconds: float, *, with_pytorch: bool = False) -> Iterator
     """`seconds` is the limit for each request."""
     with ExitStack() as stack:
         python = REFERENCE.python if with_pytorch else sys.executable
-        variables = stack.enter_context(REFERENCE.variables()) if with_pytorch else dict(os.environ)
+        variables = REFERENCE.variables() if with_pytorch else dict(os.environ)
         variables |= dict.fromkeys(_THREAD_VARIABLES, str(job.threads))
         # A killed process cannot clear up, and torch.compile must not find its own cache.
         variables |= {"TMPDIR": job.folder, "TORCHINDUCTOR_CACHE_DIR": str(job.file("inductor"))}

@@ -64,7 +64,7 @@ def run_tests(attempt: Attempt, paths: Sequence[Path], *, slow: bool = False) ->
 
 def _lit(attempt: Attempt) -> list[str]:
     if importlib.util.find_spec("lit") is None:
-        raise Error("running tests needs lit: pip install 'oneflow-iree[test]'")
+        raise Error("running tests needs lit: install oneflow-iree with its extra [test]")
     toolchain, record = attempt.side.toolchain.folder, attempt.folder / "lit"
     return [*_LIT, f"--param=toolchain={toolchain}", f"--param=record={record}"]
 

@@ -26,8 +26,7 @@ def ask_oneflow(questions: Sequence[Question]) -> list[Answer]:
 
 
 def ask_pytorch(questions: Sequence[Question]) -> list[Answer]:
-    with REFERENCE.variables() as variables:
-        return _ask("PyTorch", REFERENCE.python, variables, questions)
+    return _ask("PyTorch", REFERENCE.python, REFERENCE.variables(), questions)
 
 
 def _ask(

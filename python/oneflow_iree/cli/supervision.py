@@ -1,0 +1,116 @@
+"""Runs a command in a child process, so that a crash of native code becomes a message.
+
+The parent imports nothing heavy. It passes Ctrl-C on, and ends whatever the child leaves running.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import faulthandler
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from oneflow_iree.cli.reporting import BAD_INPUT, STOP_WORDS, print_diagnostics
+from oneflow_iree.errors import Diagnostic, Source
+
+_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+_SECONDS_TO_UNWIND = 10
+"""Python handles no signal during a call of native code, so after this the child is killed."""
+
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
+
+
+def supervised(command: Callable[[], int]) -> int:
+    if sys.platform != "linux":
+        return command()
+    heeded = {x for x in STOP_WORDS if signal.getsignal(x) != signal.SIG_IGN} | {signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    usual_mask, parent = signal.pthread_sigmask(signal.SIG_BLOCK, heeded), os.getpid()
+    _set_process_option(_SET_CHILD_SUBREAPER, 1)
+    stack = os.fdopen(os.memfd_create("stack"), "w+b", buffering=0)
+    if not (child := os.fork()):
+        _set_process_option(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(BAD_INPUT)
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual_mask)
+        faulthandler.enable(stack)
+        sys.exit(command())
+    status, stop = _wait(child, heeded)
+    if status < 0 or stop:
+        _end_descendants()
+    signal.pthread_sigmask(signal.SIG_SETMASK, usual_mask)
+    if status >= 0:
+        return status
+    if stop:
+        print(STOP_WORDS[stop], file=sys.stderr)
+        return 128 + stop
+    print_diagnostics([_crash(-status, stack)])
+    return BAD_INPUT
+
+
+def _set_process_option(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _wait(child: int, heeded: set[int]) -> tuple[int, int | None]:
+    """The child's exit status, and the signal that asked it to stop, if one did."""
+    stop, deadline = None, float("inf")
+    while True:
+        ended, status = os.waitpid(-1, os.WNOHANG)  # Orphans are ours to collect too.
+        if ended == child:
+            return os.waitstatus_to_exitcode(status), stop
+        if time.monotonic() > deadline:
+            os.kill(child, signal.SIGKILL)
+        received = None if ended else signal.sigtimedwait(heeded, 1)
+        if received and received.si_signo != signal.SIGCHLD and not stop:
+            stop, deadline = received.si_signo, time.monotonic() + _SECONDS_TO_UNWIND
+            os.kill(child, stop)
+
+
+def _end_descendants() -> None:
+    import psutil
+
+    descendants = psutil.Process().children(recursive=True)
+    # One that cleans up when its caller has gone, as a job's script does, gets the time for it.
+    for ask in (psutil.Process.terminate, psutil.Process.kill):
+        for process in descendants:
+            with suppress(psutil.Error):
+                ask(process)
+        psutil.wait_procs(descendants, timeout=2)
+        descendants = psutil.Process().children(recursive=True)
+
+
+def _crash(number: int, stack: BinaryIO) -> Diagnostic:
+    name = next((x.name for x in signal.Signals if x == number), f"signal {number}")
+    if number == signal.SIGKILL:
+        return Diagnostic(f"the process was killed ({name}), perhaps for lack of memory")
+    stack.seek(0)
+    # The main thread comes last. OneFlow's kernels run on threads of their own while it waits.
+    main_thread = re.split(r"(?i)thread 0x", stack.read().decode(errors="replace"))[-1]
+    frames = [Source(_unescaped(file), int(line)) for file, line in _FRAME.findall(main_thread)]
+    message = (
+        f"OneFlow, IREE or other native code ended the process ({name}); "
+        "its last words, if any, are above"
+    )
+    users = (frame for frame in frames if not _is_installed_code(frame.file))
+    return Diagnostic(message, next(users, Source()))
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(x\w{2}|u\w{4}|U\w{8})", lambda match: chr(int(match[1][1:], 16)), text)
+
+
+def _is_installed_code(file: str) -> bool:
+    homes = (Path(__file__).parents[1], Path(os.__file__).parent, Path(sys.argv[0]))
+    return (
+        file.startswith("<")
+        or "site-packages" in file
+        or any(map(Path(file).is_relative_to, homes))
+    )
