@@ -65,6 +65,11 @@ def test_its_mlir_alone_lacks_the_weights(saved):
         ofi.compile(saved[0] / "model.mlir")
 
 
+def link_weights_outside(folder):
+    weight = next(folder.glob("*/out"))
+    weight.symlink_to(weight.rename(folder.parent / "elsewhere"))
+
+
 def rename_bias(folder):
     file = folder / "model.mlir"
     file.write_text(file.read_text().replace('"m.head.bias"', '"../m.head.bias"'))
@@ -82,6 +87,7 @@ def rename_bias(folder):
         (lambda folder: (folder / "model.mlir").write_bytes(b"\xff"), "is not UTF-8"),
         (lambda folder: (folder / "model.mlir").write_text(""), "holds 0 functions"),
         (rename_bias, "points outside"),
+        (link_weights_outside, "is a link that leaves"),
     ],
 )
 def test_a_damaged_folder_is_refused(saved, tmp_path, damage, message):

@@ -70,6 +70,9 @@ class Structure:
     def from_json(cls, stored: dict[str, Any]) -> Structure:
         kind, keys = stored["kind"], tuple(stored["keys"])
         children = tuple(map(cls.from_json, stored["children"]))
+        has_keys = kind in ("namedtuple", "dict", "ordered_dict")
+        if len(set(keys)) != len(keys) or len(keys) != (len(children) if has_keys else 0):
+            raise ValueError(f"a {kind} has {len(children)} items and the keys {keys}")
         if kind == "constant":
             return _constant(stored["value"])
         if kind == "namedtuple":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import platform
 import re
 from collections.abc import Sequence
@@ -140,3 +141,8 @@ def _host_features() -> tuple[str, ...]:
             return tuple(sorted(values.split()))
     # With no list of features, code is known to fit only the machine that it was built on.
     return (f"machine:{platform.node()}",)
+
+
+def physical_memory() -> int:
+    """This machine's, in bytes."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ from iree.compiler import ir
 
 from oneflow_iree.errors import Error
 from oneflow_iree.formulas import Extent, Formula, parse_extent
+from oneflow_iree.target import physical_memory
 from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType, element_type
 
 Attributes: TypeAlias = dict[str, Any]
@@ -193,6 +195,10 @@ def _to_dense(array: Array) -> ir.Attribute:
 def _from_dense(attribute: ir.DenseElementsAttr) -> Array:
     shape = tuple(attribute.type.shape)
     dtype = element_type(str(attribute.type.element_type).removeprefix("s")).dtype
+    if math.prod(shape) * dtype.itemsize > physical_memory():
+        raise Error(f"a value of {TensorType(shape, dtype)} is too large for this machine's memory")
+    if dtype == np.bool_ and attribute.is_splat:
+        return np.full(shape, attribute.get_splat_value().value, dtype)
     if dtype == np.bool_ or not len(attribute):
         return np.array([attribute[i] for i in range(len(attribute))], dtype).reshape(shape)
     return np.broadcast_to(np.array(attribute).view(dtype), shape).copy()

@@ -11,7 +11,8 @@ from oneflow_iree.errors import Error
 from oneflow_iree.tensor_types import BOOL, INT8, element_type
 
 _RENAMED = {"normalization_infer": "normalization", "add_n2": "add_n", "variable_ir": "variable"}
-_STRING_OR_KEYWORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|\boneflow\.(job|return)\b')
+STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+_STRING_OR_KEYWORD = re.compile(rf"{STRING}|\boneflow\.(job|return)\b")
 _BOUNDARY_POSITION = re.compile(r"_(\d+)$")
 _BOOL_CODE = element_type(BOOL).oneflow_code
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,10 +20,15 @@ from oneflow_iree.errors import Diagnostic, Error, Source
 from oneflow_iree.tensor_types import TensorType
 
 _UNNAMED_FILE = "-"
+_DEEPEST = 100
+_BRACKET = re.compile(
+    rf"{oneflow_spelling.STRING}|//.*|->|(?P<opening>[(\[{{<])|(?P<closing>[)\]}}>])"
+)
 
 
 def read_programs(text: str, file: str) -> list[Program]:
     """Read each function of `text`. Errors, and ops with no location, point into `file`."""
+    _check_depth(text, file)
     with new_context():
         try:
             module = ir.Module.parse(oneflow_spelling.as_functions(text))
@@ -38,6 +44,16 @@ def read_program(text: str, file: str) -> Program:
     if len(programs) != 1:
         raise Error(f"{file} holds {len(programs)} functions; a model is exactly one")
     return programs[0]
+
+
+def _check_depth(text: str, file: str) -> None:
+    """MLIR's parser recurses, and would overflow the stack."""
+    depth = 0
+    for match in _BRACKET.finditer(text):
+        depth += bool(match["opening"]) - bool(match["closing"])
+        if depth > _DEEPEST:
+            line = text.count("\n", 0, match.start()) + 1
+            raise Error(f"brackets are nested more than {_DEEPEST} deep", Source(file, line))
 
 
 def _in_file(source: Source, file: str) -> Source:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import os
 import re
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import numpy as np
 from oneflow_iree.errors import Error
 from oneflow_iree.files import read_bytes
 from oneflow_iree.models.inputs import random_array
+from oneflow_iree.target import physical_memory
 from oneflow_iree.tensor_types import ELEMENT_TYPES, Array, DType
 
 _DTYPES = {name: each.dtype for each in ELEMENT_TYPES for name in (each.spelling, each.dtype.name)}
@@ -34,8 +34,7 @@ def input_array(spec: str, rng: np.random.Generator, default_dtype: str = "float
         )
     shape = tuple(int(size) for size in re.findall("[0-9]+", match["shape"]))
     dtype = _dtype_named(match["dtype"] or default_dtype)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if math.prod(max(size, 1) for size in shape) * _BYTES_TO_DRAW_AN_ELEMENT > memory:
+    if math.prod(max(size, 1) for size in shape) * _BYTES_TO_DRAW_AN_ELEMENT > physical_memory():
         raise Error(f"the input '{spec}' is too large for this machine's memory")
     try:
         return random_array(shape, dtype, rng)

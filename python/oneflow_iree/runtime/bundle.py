@@ -19,6 +19,7 @@ import numpy as np
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.reader import read_program
 from oneflow_iree.errors import Error
+from oneflow_iree.field_types import typed
 from oneflow_iree.files import FileWithOwnPosition, PathName, atomic_write
 from oneflow_iree.nesting import Structure
 from oneflow_iree.target import Target
@@ -148,6 +149,8 @@ class _Reader:
             value = np.frombuffer(content, tensor_type.dtype)
             program.weights[name] = value.reshape(tensor_type.shape)
         inputs, outputs = (Structure.from_json(described[side]) for side in ("inputs", "outputs"))
+        if inputs.kind != "tuple" or [x.kind for x in inputs.children] != ["tuple", "dict"]:
+            raise ValueError("its inputs are not those of a call")
         counts = [len(structure.paths("")) for structure in (inputs, outputs)]
         if counts != [len(program.inputs), len(program.outputs)]:
             raise ValueError("its signature does not fit its program")
@@ -160,7 +163,7 @@ class _Reader:
             toolchain["llvm"],
             described["linalg_digest"],
         )
-        return StoredVariant(program, inputs, outputs, bool(described["optimize"]), binary)
+        return StoredVariant(program, inputs, outputs, bool(described["optimize"]), typed(binary))
 
     def _checked(self, name: str) -> bytes:
         if name not in self._read:

@@ -10,6 +10,7 @@ from typing import Any
 from packaging.version import Version
 
 from oneflow_iree.errors import Error
+from oneflow_iree.field_types import typed
 from oneflow_iree.files import decode_text, read_bytes
 
 PIN_FILE = Path(__file__).with_name("pins.json")
@@ -87,7 +88,7 @@ def read_pins(path: Path = PIN_FILE) -> Pins:
         return Pins(pins[content["default"]], ordered)
     except KeyError as error:
         raise Error(f"{path} lacks the field {error}") from None
-    except (TypeError, ValueError) as error:
+    except (RecursionError, TypeError, ValueError) as error:
         raise Error(f"{path} is not a pin file: {error}") from None
 
 
@@ -98,4 +99,4 @@ def _pin(entry: dict[str, Any]) -> Pin:
     )
     if not (compiler.sha256 and runtime.sha256):
         raise ValueError(f"a package of {entry['version']} has no hash")
-    return Pin(entry["version"], entry["iree_commit"], entry["llvm_version"], compiler, runtime)
+    return typed(Pin(entry["version"], entry["iree_commit"], entry["llvm_version"], compiler, runtime))

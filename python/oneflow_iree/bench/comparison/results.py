@@ -12,6 +12,7 @@ from typing import Any
 from oneflow_iree.bench.engines import OURS
 from oneflow_iree.bench.timing import Ratio
 from oneflow_iree.errors import Error
+from oneflow_iree.field_types import typed
 from oneflow_iree.files import decode_text, read_bytes
 
 FORMAT, VERSION = "oneflow-iree benchmark", 1
@@ -111,7 +112,7 @@ def read_results(path: Path) -> Results:
 
 def _case(stored: dict[str, Any]) -> Case:
     engines = {name: Measurement(**fields) for name, fields in stored["engines"].items()}
-    case = replace(Case(**stored), engines=engines)
+    case = typed(replace(Case(**stored), engines=engines))
     rounds = len(case.matmul_rates or engines[OURS].seconds)
     for samples in (case.matmul_rates, engines[OURS].seconds):
         if samples and not (len(samples) == rounds > 1 and all(0 < x < math.inf for x in samples)):

@@ -1,0 +1,183 @@
+# RUN: %pytest %s
+"""Each of our readers, given a damaged sample, gives a value or an `Error`, and nothing else."""
+
+import io
+import json
+import re
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import oneflow_iree as ofi
+from oneflow_iree.bench.comparison.baseline import changes_since
+from oneflow_iree.bench.comparison.results import read_results
+from oneflow_iree.compiler.arguments import Signature
+from oneflow_iree.devices import find_device
+from oneflow_iree.dialect.reader import read_programs
+from oneflow_iree.formulas import parse_extent
+from oneflow_iree.models.input_specs import input_array
+from oneflow_iree.runtime.bundle import Bundle
+from oneflow_iree.toolchain.pins import read_pins
+
+TESTS = Path(__file__).parents[1]
+BUNDLE = (TESTS / "runtime/Inputs/format_1.ofi").read_bytes()
+MLIR = (TESTS / "quantization/Inputs/two_layers.mlir").read_text()
+DEVICES = (TESTS / "devices/Inputs/devices_format_1.toml").read_text()
+JSON_READERS = {
+    "toolchain/Inputs/pins_format_1.json": lambda x: [p.llvm_name for p in read_pins(x).toolchains],
+    "quantization/Inputs/table_format_1.json": ofi.CalibrationTable.load,
+    "bench/Inputs/results_format_1.json": lambda x: changes_since(read_results(x), read_results(x)),
+}
+TOKEN = re.compile(r'"[^"\n]*"|[\w.%]+|\s+|.')
+ODD_VALUES = st.sampled_from(
+    [None, True, -1, 0, 2**70, 1e999, "", "x", [], [[]], ["x"], {}, {"": 1}]
+)
+ODD_TOKENS = ["", "0", "-1", "9" * 30, "1e999", '""', '"\\00"', "[]", "{}", "true", "i7", "?", "é"]
+
+seeded = settings(max_examples=150, derandomize=True, database=None, deadline=None)
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("damaged") / "file"
+
+
+def with_other_tokens(data, text):
+    tokens = TOKEN.findall(text)
+    for _ in range(data.draw(st.integers(1, 2))):
+        place = data.draw(st.sampled_from([i for i, x in enumerate(tokens) if x.strip()]))
+        tokens[place] = data.draw(st.sampled_from(ODD_TOKENS) | st.sampled_from(tokens))
+    return "".join(tokens)
+
+
+def with_another_value(data, text):
+    def places(node):
+        for key in node if isinstance(node, dict) else range(min(len(node), 2)):
+            yield node, key
+            yield from places(node[key]) if isinstance(node[key], dict | list) else ()
+
+    content = json.loads(text)
+    node, key = data.draw(st.sampled_from(list(places(content))))
+    if data.draw(st.integers(0, 5)):
+        node[key] = data.draw(ODD_VALUES)
+    else:
+        del node[key]
+    return json.dumps(content)
+
+
+def bundle_with_manifest(change):
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(BUNDLE)) as old, zipfile.ZipFile(result, "w") as new:
+        for name in old.namelist():
+            new.writestr(
+                name, change(old.read(name)) if name == "manifest.json" else old.read(name)
+            )
+    return result.getvalue()
+
+
+def content_of(path):
+    variants = Bundle(path).variants()
+    return [
+        (
+            str(Signature(x.inputs, x.program.input_types)),
+            x.outputs.fill([0] * len(x.program.outputs)),
+            x.program.text(weights=True),
+            x.binary,
+        )
+        for x in variants
+    ]
+
+
+@seeded
+@given(st.data())
+def test_mlir(data):
+    with suppress(ofi.Error):
+        for program in read_programs(with_other_tokens(data, MLIR), "f.mlir"):
+            assert read_programs(program.text(), "again.mlir")[0].text() == program.text()
+
+
+@pytest.mark.parametrize("sample", JSON_READERS)
+@seeded
+@given(data=st.data())
+def test_json(file, sample, data):
+    file.write_text(with_another_value(data, (TESTS / sample).read_text()))
+    with suppress(ofi.Error):
+        JSON_READERS[sample](file)
+
+
+@seeded
+@given(data=st.data())
+def test_devices(file, data):
+    file.write_text(with_other_tokens(data, DEVICES))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ONEFLOW_IREE_DEVICES", str(file))
+        for name in re.findall(r"\[devices\.(.*)\]", DEVICES):
+            with suppress(ofi.Error):
+                assert find_device(name).name == name
+
+
+@seeded
+@given(st.text("0123x,:if scalr-", max_size=6), st.text("ab01+-*/() .", max_size=10))
+def test_shapes_and_formulas(shape, formula):
+    with suppress(ofi.Error):
+        assert isinstance(input_array(shape, np.random.default_rng(0)), np.ndarray)
+    with suppress(ofi.Error):
+        assert parse_extent(str(parse_extent(formula))) == parse_extent(formula)
+
+
+@seeded
+@given(data=st.data())
+def test_a_bundles_manifest(file, data):
+    file.write_bytes(bundle_with_manifest(lambda text: with_another_value(data, text)))
+    with suppress(ofi.Error):
+        assert content_of(file)
+
+
+@seeded
+@given(st.integers(0, len(BUNDLE) - 1) | st.integers(-500, -1), st.integers(1, 255))
+def test_an_altered_bundle_is_refused_or_means_the_same(file, place, change):
+    altered = bytearray(BUNDLE)
+    altered[place] ^= change
+    file.write_bytes(altered)
+    with suppress(ofi.Error):
+        assert content_of(file) == content_of(TESTS / "runtime/Inputs/format_1.ofi")
+
+
+@seeded
+@given(st.integers(0, len(BUNDLE) - 1))
+def test_a_truncated_bundle_is_refused(file, length):
+    file.write_bytes(BUNDLE[:length])
+    with pytest.raises(ofi.Error, match="is not a bundle, or is damaged"):
+        ofi.load(file)
+
+
+def test_a_bundle_names_no_file_outside_itself(file):
+    file.write_bytes(bundle_with_manifest(lambda text: text.replace(b'"weights/', b'"../')))
+    with pytest.raises(ofi.Error, match=r"no item named '\.\./"):
+        ofi.load(file)
+
+
+@pytest.mark.parametrize("sample", JSON_READERS)
+def test_json_as_an_editor_on_windows_saves_it_and_json_without_end(file, sample):
+    file.write_bytes(b"\xef\xbb\xbf" + (TESTS / sample).read_bytes().replace(b"\n", b"\r\n"))
+    JSON_READERS[sample](file)
+    file.write_text("[" * 100_000)
+    with pytest.raises(ofi.Error, match="recursion"):
+        JSON_READERS[sample](file)
+
+
+@pytest.mark.parametrize("opening", ["[", "{a = ", "tuple<"])
+def test_mlir_that_would_overflow_the_parsers_stack(opening):
+    with pytest.raises(ofi.Error, match=r"f\.mlir:2: brackets are nested more than 100 deep"):
+        read_programs("// [[[\n#x = " + opening * 100_000, "f.mlir")
+
+
+def test_a_value_that_no_memory_holds():
+    text = re.sub(r"dense<.*?> : tensor<3x3", "dense<1.0> : tensor<9999999x9999999", MLIR)
+    with pytest.raises(ofi.Error, match="too large for this machine's memory"):
+        read_programs(text, "f.mlir")
