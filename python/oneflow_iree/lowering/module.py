@@ -15,7 +15,7 @@ from oneflow_iree.dialect.program import new_context
 from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.formulas import Condition
 from oneflow_iree.lowering.builder import Tensor
-from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.origins import isolate
@@ -35,12 +35,11 @@ from oneflow_iree.lowering.gpu_barriers import isolate_for_gpu
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
+from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.lowering.workarounds import avoid_faults
 from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
 from oneflow_iree.toolchain import Capabilities
-
-PARAMETER_SCOPE = "model"
 
 # Releases spell an alignment in two ways, and each reads only its own or the generic form.
 _ALLOCA = re.compile(
@@ -116,7 +115,6 @@ class _FunctionLowering:
         self._program = program
         self._lowered = lowered
         self._tensors: dict[Value, Tensor] = {}
-        self._globals: dict[str, str] = {}
         inputs, outputs = (
             [mlir_type(tensor_type) for tensor_type in types if not tensor_type.is_empty]
             for types in (program.input_types, program.output_types)
@@ -129,6 +127,7 @@ class _FunctionLowering:
                 function_type=ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs)),
             )
         self._block = self._function.regions[0].blocks.append(*inputs)
+        self._weights = Weights(program, self._function, lowered.parameters)
 
     def run(self) -> ir.Block:
         problems: dict[str, Diagnostic] = {}
@@ -168,7 +167,7 @@ class _FunctionLowering:
         if results and all(result.type.is_empty for result in results):
             self._tensors.update((result, _placeholder(result.type)) for result in results)
         elif op.name == "variable":
-            self._tensors[op.result] = self._load_weight(op.attributes["op_name"], op.result.type)
+            self._tensors[op.result] = self._weights.load(op.attributes["op_name"], op.result.type)
         else:
             types = tuple(result.type for result in results)
             is_used = tuple(result.is_used for result in results)
@@ -185,30 +184,6 @@ class _FunctionLowering:
         groups = [[self._tensors[x] for x in values] for values in op.named_operands.values()]
         ports = zip(op.spec.operands, groups, strict=True)
         return [group if port.is_list else next(iter(group), None) for port, group in ports]
-
-    def _load_weight(self, name: str, tensor_type: TensorType) -> Tensor:
-        if name not in self._globals:
-            # A user's name for a layer can be any text, so it is never a symbol or a key.
-            key = self._globals[name] = f"{self._program.name}.weight{len(self._globals)}"
-            self._declare_parameter(key, mlir_type(tensor_type))
-            if name in self._program.weights:
-                self._lowered.parameters[key] = self._program.weights[name]
-        symbol = {"global": ir.FlatSymbolRefAttr.get(self._globals[name])}
-        return Tensor.of(
-            emit("util.global.load", [], mlir_type(tensor_type), **symbol), tensor_type
-        )
-
-    def _declare_parameter(self, key: str, parameter_type: ir.Type) -> None:
-        name = ir.StringAttr.get(key)
-        attribute = f'#flow.parameter.named<"{PARAMETER_SCOPE}"::'
-        with ir.InsertionPoint(self._function):
-            create(
-                "util.global",
-                sym_name=name,
-                sym_visibility=ir.StringAttr.get("private"),
-                type=ir.TypeAttr.get(parameter_type),
-                initial_value=ir.Attribute.parse(f"{attribute}{name}> : {parameter_type}"),
-            )
 
 
 def _erase_unused_results(block: ir.Block) -> None:

@@ -99,4 +99,6 @@ def _pin(entry: dict[str, Any]) -> Pin:
     )
     if not (compiler.sha256 and runtime.sha256):
         raise ValueError(f"a package of {entry['version']} has no hash")
-    return typed(Pin(entry["version"], entry["iree_commit"], entry["llvm_version"], compiler, runtime))
+    return typed(
+        Pin(entry["version"], entry["iree_commit"], entry["llvm_version"], compiler, runtime)
+    )
