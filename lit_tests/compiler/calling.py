@@ -28,7 +28,15 @@ def test_tensors_give_tensors_and_arrays_give_arrays(double):
 
 @pytest.mark.parametrize(
     "x",
-    [X.T, np.asfortranarray(X), X.astype(">f4"), np.broadcast_to(X[0], (2, 2)), flow.tensor(X).t()],
+    [
+        X.T,
+        np.asfortranarray(X),
+        X.astype(">f4"),
+        np.broadcast_to(X[0], (2, 2)),
+        flow.tensor(X).t(),
+        X[::-1, ::-1],
+        np.frombuffer(b"." + X.tobytes(), "f", offset=1).reshape(2, 2),
+    ],
 )
 def test_any_memory_layout(double, x):
     assert double(x).tolist() == [[2 * element for element in row] for row in x.tolist()]
@@ -88,9 +96,25 @@ def test_results_share_no_memory():
 
 
 def test_threads_get_their_own_results(double):
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda k: double(X + k), range(40)))
     np.testing.assert_array_equal(results, [(X + k) * 2 for k in range(40)])
+
+
+def test_eight_threads_share_a_dynamic_model_with_a_pool_of_its_own_and_guards():
+    table = flow.arange(4096.0).reshape(64, 64)
+    model = ofi.compile(lambda i: table[i] * 2, np.int64([1, 2]), dynamic={0: {0: "n"}}, threads=2)
+
+    def call(k):
+        rows = np.arange(k % 70 + 1)
+        if len(rows) <= 64:
+            return np.array_equal(model(rows), table.numpy()[rows] * 2)
+        with pytest.raises(ofi.ExecutionError, match="out of range"):
+            model(rows)
+        return True
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(call, range(140)))
 
 
 def test_wrong_inputs_are_refused_and_the_model_still_works(double):

@@ -121,7 +121,7 @@ def _to_pool(program: Program) -> dict[str, TensorType]:
 
 
 def _is_only_read(weight: Value) -> bool:
-    """IREE may write to a slice in place, as for a scatter, even through ops that change nothing."""
+    """IREE may write to a slice in place, as for a scatter, even past an op like `* 1`."""
     return all(
         user is not None
         and (

@@ -119,6 +119,7 @@ def _set_environment(config: Any, toolchain: Toolchain, usual_root: Path) -> Non
         environment[name] = os.path.abspath(environment[name])
     # Its folder, since tests run elsewhere and with another cache.
     environment["ONEFLOW_IREE_TOOLCHAIN"] = str(toolchain.folder)
+    environment.update({k: x for k, x in toolchain.compiler_variables.items() if k != "TMPDIR"})
     cache = environment.get("ONEFLOW_IREE_CACHE") or Path(config.test_exec_root, ".compile-cache")
     environment["ONEFLOW_IREE_CACHE"] = str(Path(cache).resolve())
     # Filling it takes many seconds, so nested and recorded runs share it.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shlex
@@ -77,7 +78,8 @@ def _run_compiler(
             return run.output.read_bytes()
         finished = run.finished
         cause, source = _first_cause(finished.stderr)
-        command = [word for word in run.command if word not in dump]
+        settings = (f"{name}={value}" for name, value in toolchain.compiler_variables.items())
+        command = ["env", *settings, *(word for word in run.command if word not in dump)]
         reproducer = _write_reproducer(key, linalg, command, finished.stderr)
         error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
         error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
@@ -93,6 +95,8 @@ def _kind_of_rejection(linalg: str, toolchain: Toolchain) -> FailureKind:
 
 def _first_cause(log: str) -> tuple[str, Source | None]:
     """The compiler's first complaint. Our IR's locations make it point at the user's line."""
+    if (full := os.strerror(errno.ENOSPC)) in log:
+        return f": {full}, in {tempfile.gettempdir()}", None
     if match := _DIAGNOSTIC.search(log):
         is_users = match[1] not in (INPUT, "<unknown>")
         source = Source(match[1], int(match[2])) if is_users else None

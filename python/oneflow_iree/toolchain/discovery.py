@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 import re
+import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.toolchain import process
 from oneflow_iree.toolchain.capabilities import Capabilities, probe
 
+_LINKER = "IREE_LLVM_EMBEDDED_LINKER_PATH"
 # A wheel's own binaries come first: its `bin/` holds stubs that import whichever IREE is installed.
 _WHEEL_FOLDERS = ("iree/compiler/_mlir_libs", "iree/_runtime_libs")
 _PROGRAM_FOLDERS = (
@@ -41,6 +45,16 @@ class Toolchain:
             f"the toolchain {self.folder} has no {name}; name a build folder of IREE, or one "
             "that holds the packages iree-base-compiler and iree-base-runtime"
         )
+
+    @property
+    def compiler_variables(self) -> dict[str, str]:
+        """IREE pastes the paths of its linker and its temporary files into a shell's command."""
+        variables = {"TMPDIR": "."}
+        with suppress(Error):
+            linker = str(self.program("iree-lld"))
+            if shlex.quote(linker) != linker:
+                variables[_LINKER] = os.environ.get(_LINKER) or shlex.quote(linker)
+        return variables
 
     @property
     def runs_in_process(self) -> bool:

@@ -5,6 +5,8 @@ A workaround is harmless where it is needless, so a trial that cannot be made co
 
 from __future__ import annotations
 
+import errno
+import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oneflow_iree.errors import Error
+from oneflow_iree.files import PathName
 from oneflow_iree.toolchain import cache, process
 from oneflow_iree.toolchain.fingerprint import content_hash, fingerprint
 
@@ -146,8 +149,9 @@ def _output_of(fault: Fault, toolchain: Toolchain, backend_flags: Sequence[str])
     compiler = toolchain.program("iree-compile")
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
         flags = [*backend_flags, "--iree-llvmcpu-target-cpu=host", *fault.flags]
-        compiled = process.run([compiler, "-", *flags, "-o", "module"], fault.module, scratch)
-        if compiled.abnormal_end:
+        command: list[PathName] = [compiler, "-", *flags, "-o", "module"]
+        compiled = process.run(command, fault.module, scratch, toolchain.compiler_variables)
+        if compiled.abnormal_end or os.strerror(errno.ENOSPC) in compiled.stderr:
             raise Error(f"iree-compile {compiled.failure}")
         if compiled.failure:
             return ""

@@ -34,6 +34,7 @@ def invoke_compiler(
     command = [str(toolchain.program("iree-compile")), INPUT, *flags, "-o", _OUTPUT]
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
         Path(scratch, INPUT).write_text(linalg, encoding="utf-8")
-        finished, output = process.run(command, cwd=scratch), Path(scratch, _OUTPUT)
+        finished = process.run(command, cwd=scratch, variables=toolchain.compiler_variables)
+        output = Path(scratch, _OUTPUT)
         is_written = not finished.failure and output.is_file() and output.stat().st_size > 0
         yield Invocation(command, finished, output if is_written else None)

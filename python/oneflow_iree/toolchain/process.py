@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -61,7 +61,12 @@ def kill_tree(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def run(command: Sequence[PathName], stdin: str = "", cwd: PathName | None = None) -> Finished:
+def run(
+    command: Sequence[PathName],
+    stdin: str = "",
+    cwd: PathName | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Finished:
     limit = time_limit()
     pipe = subprocess.PIPE
     try:
@@ -71,6 +76,7 @@ def run(command: Sequence[PathName], stdin: str = "", cwd: PathName | None = Non
             stdout=pipe,
             stderr=pipe,
             cwd=cwd,
+            env={**os.environ, **variables} if variables else None,
             encoding="utf-8",
             errors="replace",
         )
