@@ -1,0 +1,80 @@
+# REQUIRES: oneflow, host-cpu
+# RUN: %pytest %s -k "not published"
+"""Every command in the docs parses, and those that need only a model run."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from blocks import PAGES, ROOT, blocks, pages_with
+from safetensors.numpy import save_file
+
+from oneflow_iree.cli.main import parse
+
+NET = "from oneflow import nn\ndef build():\n    return nn.Conv2d(3, 4, 3)\n"
+
+
+def lines_of(page):
+    text = "".join(blocks(page, "sh")).replace("\\\n", "")
+    return [
+        shlex.split(line.replace("tools/run", "oneflow-iree"), True) for line in text.splitlines()
+    ]
+
+
+def run_those(page, is_chosen):
+    chosen = [x for x in lines_of(page) if x[0].startswith("oneflow-") and is_chosen(" ".join(x))]
+    assert chosen
+    for words in chosen:
+        subprocess.run(words, check=True)
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_commands_parse_and_their_files_exist(page):
+    for words in lines_of(page):
+        if words[0] == "oneflow-iree":
+            assert parse(words[1:]).command == words[1]
+        for word in words:
+            assert (
+                not re.match(r"(tools|lit_tests|examples|benchmarks)/", word)
+                or (ROOT / word).exists()
+            )
+
+
+@pytest.mark.parametrize("page", ["commands", "dynamic-sizes"])
+def test_commands_on_a_users_model(page):
+    Path("net.py").write_text(NET)
+    rng = np.random.default_rng(0)
+    weights = {"weight": rng.standard_normal((4, 3, 3, 3), "f"), "bias": np.ones(4, "f")}
+    save_file(weights, "net.safetensors")
+    np.save("photo.npy", rng.standard_normal((1, 3, 32, 32), "f"))
+    run_those(page, lambda line: " net." in line)
+
+
+@pytest.mark.parametrize("page", ["kernels", "fusion"])
+def test_commands_on_mlir(page):
+    Path("model.mlir").symlink_to(ROOT / "lit_tests/quantization/Inputs/two_layers.mlir")
+    run_those(page, lambda line: "model.mlir" in line)
+
+
+@pytest.mark.parametrize("page", ["README", "commands", "fusion", "models", "transformers"])
+def test_commands_on_published_models(page):
+    run_those(page, re.compile(r"(verify|compile) (flowvision|hf):").search)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"(?s)```.*?```", "", PAGES[page].read_text())
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = PAGES[page].parent / file if file else PAGES[page]
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\| \[.*\]\(docs/(.*)\.md\)", PAGES["README"].read_text())
+    assert sorted(listed) == sorted(PAGES.keys() - {"README"})
