@@ -9,6 +9,7 @@ from typing import Any
 from oneflow_iree.checks.compare import Comparison
 from oneflow_iree.checks.localisation import Localisation
 from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.text_tables import aligned
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ class Report:
             figures = (f"{figure:.2e}" for figure in (comparison.error, comparison.allowed))
             verdict = "ok" if comparison.ok else "WRONG"
             rows.append((output.name, str(output.type), next(figures), next(figures), verdict))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = aligned(rows)
         lines += ["", f"compiled  {self.compiled_seconds * 1e3:10.2f} ms"]
         if self.eager_seconds is not None:
             lines.append(f"eager     {self.eager_seconds * 1e3:10.2f} ms")

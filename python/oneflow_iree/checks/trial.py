@@ -7,12 +7,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from oneflow_iree import progress
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.variant import Options, portable_passes
 from oneflow_iree.devices import Device, find_device
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing
 from oneflow_iree.lowering import Lowered
-from oneflow_iree.passes import PORTABLE_PIPELINE, pipeline_for, run_passes
+from oneflow_iree.passes import pipeline_for, run_passes
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain
 
@@ -35,8 +35,7 @@ class Trial:
     ) -> Trial:
         """What `compile` does."""
         device = find_device(device)
-        names = (*PORTABLE_PIPELINE, *pipeline_for(device.compiler_target))
-        passes = tuple(name for name in names if name not in disable)
+        passes = portable_passes(disable) + pipeline_for(device.compiler_target)
         return cls(toolchain, passes if optimize else (), optimize, device)
 
     @property

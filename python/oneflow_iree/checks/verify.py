@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +23,7 @@ from oneflow_iree.compiler import CompiledModel, compile, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.call_sizes import SizeError, static_program
 from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
+from oneflow_iree.compiler.entry import is_stored
 from oneflow_iree.compiler.variant import Options, Variant
 from oneflow_iree.devices import Device
 from oneflow_iree.dialect import Program
@@ -76,7 +76,7 @@ def verify(
     _check_repeats(repeats)
     options = Options.connected(toolchain, device, optimize, disable)
     arguments = Arguments.of(inputs, kwargs)
-    if isinstance(program, Program | str | os.PathLike):
+    if is_stored(program):
         refuse_dynamic(dynamic)
         subject = _stored(program, arguments, options)
     else:

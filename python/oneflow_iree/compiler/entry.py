@@ -50,7 +50,7 @@ def compile(
     """
     options = Options.connected(toolchain, device, optimize, disable, threads)
     signature = Arguments.of(inputs, kwargs).signature
-    if _is_stored(program):
+    if is_stored(program):
         refuse_dynamic(dynamic)
         stored = stored_trace(to_program(program), options, signature)
         signature = Signature.positional(stored.program.input_types)
@@ -92,14 +92,14 @@ def to_program(
     dynamic: Axes | None = None,
 ) -> Program:
     """The oneflow dialect for anything that `compile` takes."""
-    if _is_stored(program):
+    if is_stored(program):
         refuse_dynamic(dynamic)
         return program if isinstance(program, Program) else read_stored(Path(program))
     signature = Arguments.of(inputs, kwargs).signature
     return traced(EagerProgram.of(program), signature, dynamic).program
 
 
-def _is_stored(program: object) -> bool:
+def is_stored(program: object) -> bool:
     return isinstance(program, Program | str | os.PathLike)
 
 

@@ -23,7 +23,7 @@ from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import Toolchain, cache, compile_module, find_toolchain
 
-STAGES = ("oneflow", "optimized", "linalg")
+_STAGES = ("oneflow", "optimized", "linalg")
 MOST_THREADS = 64
 """IREE's limit for one pool."""
 
@@ -43,6 +43,10 @@ def watching_calls(watcher: CallWatcher) -> Iterator[None]:
         yield
     finally:
         _call_watcher.reset(token)
+
+
+def portable_passes(disable: Collection[str]) -> tuple[str, ...]:
+    return tuple(name for name in PORTABLE_PIPELINE if name not in disable)
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,7 @@ class Options:
         return self.device.connection(self.toolchain)
 
     def portable(self, program: Program) -> Program:
-        names = [name for name in PORTABLE_PIPELINE if name not in self.disable]
-        return run_passes(program, names) if self.optimize else program
+        return run_passes(program, portable_passes(self.disable)) if self.optimize else program
 
     def for_target(self, portable: Program) -> Program:
         names = pipeline_for(self.target)
@@ -123,7 +126,7 @@ class Variant:
             program = options.for_target(portable)
             lowered = options.lower([program])
         self._texts = dict(
-            zip(STAGES, (original_text, program.text(), lowered.text()), strict=True)
+            zip(_STAGES, (original_text, program.text(), lowered.text()), strict=True)
         )
         digest, toolchain = cache.digest(self._texts["linalg"]), options.toolchain
         if binary is None or not _fits(binary, digest, options):
@@ -192,8 +195,8 @@ class Variant:
         return variant
 
     def mlir(self, stage: str) -> str:
-        if stage not in STAGES:
-            raise Error(f"there is no stage '{stage}'; choose among {', '.join(STAGES)}")
+        if stage not in _STAGES:
+            raise Error(f"there is no stage '{stage}'; choose among {', '.join(_STAGES)}")
         return self._texts[stage]
 
 

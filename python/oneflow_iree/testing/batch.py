@@ -8,12 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from oneflow_iree.capture import EagerProgram
 from oneflow_iree.checks.bump.results import evidence_folder
 from oneflow_iree.checks.bump.specimens import Specimen
-from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance, compare
+from oneflow_iree.checks.compare import compare
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import traced
@@ -21,7 +19,6 @@ from oneflow_iree.compiler.variant import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.formulas import describe_sizes
-from oneflow_iree.nesting import flatten
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.testing.cases import Case
@@ -99,7 +96,7 @@ class Batch:
                 arguments = Arguments.of(args, kwargs)
                 prepared.calls.append(call := _Call(sizes, arguments.arrays))
                 if case.expected is not None:
-                    call.expected = _given_results(case, args)
+                    call.expected = case.given_results(args)
                 elif case.raises is None:
                     call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
                     if structure != trace.outputs:
@@ -199,19 +196,12 @@ class Batch:
         self._report(failure if problem else Outcome(case.name, "PASS"))
 
 
-def _given_results(case: Case, args: Sequence[object]) -> list[Array]:
-    given = case.expected(*args) if callable(case.expected) else case.expected
-    leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
-    return list(map(np.asarray, leaves))
-
-
 def _problem(case: Case, actual: Sequence[Array], expected: Sequence[Array]) -> str:
     if case.raises is not None:
         return f"raised no error that matches '{case.raises}'"
     if len(actual) != len(expected) or not actual:
         return f"gave {len(actual)} tensors to compare with {len(expected)}"
-    factor = case.slack[0] if case.slack else 1
-    tolerance = Tolerance(OP_TOLERANCE.of_element * factor, OP_TOLERANCE.of_largest * factor)
+    tolerance = case.tolerance
     problems = (compare(*pair, tolerance).problem for pair in zip(actual, expected, strict=True))
     return "\n".join(f"output {i} {problem}" for i, problem in enumerate(problems) if problem)
 

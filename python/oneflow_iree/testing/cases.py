@@ -9,7 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
+from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance
 from oneflow_iree.errors import Error
+from oneflow_iree.nesting import flatten
+from oneflow_iree.tensor_types import Array
 
 Stage = Literal["capture", "compile", "run", "compare"]
 
@@ -43,6 +48,18 @@ class Case:
     slow: bool = False
     is_model: bool = False
     sizes: Sequence[Mapping[str, int]] = ({},)
+
+    @property
+    def tolerance(self) -> Tolerance:
+        base = MODEL_TOLERANCE if self.is_model else OP_TOLERANCE
+        factor = self.slack[0] if self.slack else 1
+        return Tolerance(base.of_element * factor, base.of_largest * factor)
+
+    def given_results(self, args: Sequence[object]) -> list[Array]:
+        """What `expected` says of a call, flattened."""
+        given = self.expected(*args) if callable(self.expected) else self.expected
+        leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
+        return list(map(np.asarray, leaves))
 
 
 _declared: dict[str, Case] = {}

@@ -10,7 +10,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.files import read_toml
 from oneflow_iree.testing.cases import ExpectedFailure, Stage
 
-FILE_NAME = "expected_failures.toml"
+_FILE_NAME = "expected_failures.toml"
 _KEYS = {"when": str, "stage": str, "reason": str, "cases": dict}
 
 
@@ -18,7 +18,7 @@ class Listed:
     """What the folder's `expected_failures.toml` says of one test."""
 
     def __init__(self, test: Path) -> None:
-        self._path, self._test = test.with_name(FILE_NAME), test.name
+        self._path, self._test = test.with_name(_FILE_NAME), test.name
         self._entries: list[tuple[str, ExpectedFailure]] = []
         content = read_toml(self._path, version=1) if self._path.exists() else {}
         entries = content.pop("failures", [])

@@ -15,7 +15,7 @@ from oneflow_iree.errors import Error
 from oneflow_iree.field_types import typed
 from oneflow_iree.files import decode_text, read_bytes
 
-FORMAT, VERSION = "oneflow-iree benchmark", 1
+_FORMAT, _VERSION = "oneflow-iree benchmark", 1
 
 
 @dataclass
@@ -90,19 +90,19 @@ class Results:
         return {name: (statistics.geometric_mean(x), len(x)) for name, x in speeds.items()}
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, "format_version": VERSION, **asdict(self)}
+        return {"format": _FORMAT, "format_version": _VERSION, **asdict(self)}
 
 
 def read_results(path: Path) -> Results:
     text = decode_text(read_bytes(path), path)
     try:
         stored = json.loads(text)
-        if stored["format"] != FORMAT:
+        if stored["format"] != _FORMAT:
             raise ValueError(f"its format is {stored['format']!r}")
-        if stored["format_version"] != VERSION:
+        if stored["format_version"] != _VERSION:
             raise Error(
                 f"{path} has format version {stored['format_version']!r}, and this release reads "
-                f"version {VERSION}: upgrade oneflow-iree"
+                f"version {_VERSION}: upgrade oneflow-iree"
             )
         return Results(dict(stored["environment"]), list(map(_case, stored["cases"])))
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:

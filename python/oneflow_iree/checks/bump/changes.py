@@ -91,6 +91,10 @@ class Change:
         return self.is_flaky and self.gives_wrong_values
 
     @property
+    def is_culprit(self) -> bool:
+        return self.status is Status.NEWLY_FAILING or self.is_sometimes_wrong
+
+    @property
     def failure(self) -> CaseResult | None:
         return next((x for x in (self.candidate, self.base) if x and not x.works), None)
 

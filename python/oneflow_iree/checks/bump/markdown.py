@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 
-from oneflow_iree.checks.bump.changes import Change, Status
+from oneflow_iree.checks.bump.changes import Change
 from oneflow_iree.checks.bump.tables import Table, headline, tables, tally
 from oneflow_iree.checks.bump.verdict import Verdict
 from oneflow_iree.text_tables import as_markdown, markdown_table, one_line
@@ -32,8 +32,8 @@ def markdown_text(verdict: Verdict) -> str:
         *map(_table, tables(verdict)),
         _LEGEND,
     ]
-    shown = [change for change in verdict.changes if change.ir_diff or _is_culprit(change)]
-    shown.sort(key=lambda change: (not _is_culprit(change), -change.drift))
+    shown = [change for change in verdict.changes if change.ir_diff or change.is_culprit]
+    shown.sort(key=lambda change: (not change.is_culprit, -change.drift))
     for index, change in enumerate(shown):
         details = _details(change)
         if index == _MOST_ROWS or sum(map(len, blocks)) + len(details) > _MOST_CHARACTERS:
@@ -41,10 +41,6 @@ def markdown_text(verdict: Verdict) -> str:
             break
         blocks.append(details)
     return "\n\n".join(blocks) + "\n"
-
-
-def _is_culprit(change: Change) -> bool:
-    return change.status is Status.NEWLY_FAILING or change.is_sometimes_wrong
 
 
 def _table(table: Table) -> str:

@@ -90,7 +90,7 @@ def _junit(verdict: Verdict) -> str:
     lost = {change.name for change in verdict.lost}
     for change in verdict.changes:
         status, failure, names = change.status, change.failure, (change.test, change.name)
-        if failure and (status is Status.NEWLY_FAILING or change.is_sometimes_wrong):
+        if failure and change.is_culprit:
             add(*names, "failure", f"{status.value}: {failure.kind}", failure.detail)
         elif change.name in lost:
             add(*names, "failure", status.value)

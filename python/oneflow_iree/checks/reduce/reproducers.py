@@ -25,7 +25,7 @@ from oneflow_iree.runtime.tool_flags import write_raw, write_weights
 from oneflow_iree.tensor_types import Array, element_type
 from oneflow_iree.toolchain import compiler_flags
 
-TEST, IREE_FOLDER, SCRIPT = "test.mlir", "iree", "reproduce.sh"
+_TEST, _IREE_FOLDER, _SCRIPT = "test.mlir", "iree", "reproduce.sh"
 _OWN_FILES = re.compile(
     r"(input|expected)\d+\.(npy|bin)|weights\.irpa|(input\.mlir|module\.vmfb|reproduce\.sh)"
 )
@@ -35,7 +35,7 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
     """Write `test.mlir` and `iree/` in `folder`, in place of earlier ones. Returns the test, and
     the script in `iree/`, which is missing if our own passes failed before there was any linalg."""
     reduced = replace(reduced, program=_without_folders(reduced.program))
-    test, plain = Path(folder, TEST), Path(folder, IREE_FOLDER)
+    test, plain = Path(folder, _TEST), Path(folder, _IREE_FOLDER)
     try:
         lowered = Trial.of(reduced.toolchain, optimize=reduced.optimize).lower(
             reduced.program.listing()
@@ -54,7 +54,7 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
         _write_plain(reduced, lowered, plain)
     except OSError as error:
         raise Error(f"cannot write {error.filename or folder}: {error.strerror}") from error
-    return [test, plain / SCRIPT]
+    return [test, plain / _SCRIPT]
 
 
 def _without_folders(program: Program) -> Program:
@@ -78,8 +78,8 @@ def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
         name = element_type(array.dtype).storage
         bounds[name] = max(bounds.get(name, 0), reduced.tolerance.allowed(array).max())
     run += [f"--expected_{name}_threshold={max(x, 1e-37):.3g}" for name, x in bounds.items()]
-    _write(folder / SCRIPT, _script(reduced, run).encode())
-    (folder / SCRIPT).chmod(0o755)
+    _write(folder / _SCRIPT, _script(reduced, run).encode())
+    (folder / _SCRIPT).chmod(0o755)
 
 
 def _script(reduced: Reduced, run: Sequence[str]) -> str:

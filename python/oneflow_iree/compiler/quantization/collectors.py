@@ -15,7 +15,7 @@ from oneflow_iree.tensor_types import Array
 
 Method: TypeAlias = "str | Callable[[], Collector]"
 
-DEFAULT_PERCENTILE = 99.999
+_DEFAULT_PERCENTILE = 99.999
 
 _DROPPED_BITS = 15
 _BINS_OF_ONE_SIGN = 1 << (31 - _DROPPED_BITS)
@@ -35,7 +35,7 @@ def collector_factory(method: Method, percentile: float | None) -> Callable[[], 
     if percentile is not None and method != "percentile":
         raise Error("a percentile is only for the method 'percentile'")
     if method == "percentile":
-        percent = DEFAULT_PERCENTILE if percentile is None else percentile
+        percent = _DEFAULT_PERCENTILE if percentile is None else percentile
         if not (isinstance(percent, Real) and 50 < float(percent) <= 100):
             raise Error(f"the percentile must be over 50 and at most 100, not {percent!r}")
         return functools.partial(Percentile, float(percent))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ from oneflow_iree import progress
 from oneflow_iree.capture import EagerProgram, Trace
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.dynamic import Axes, Tracer
-from oneflow_iree.compiler.entry import stored_trace, to_program
+from oneflow_iree.compiler.entry import is_stored, stored_trace, to_program
 from oneflow_iree.compiler.model import check_count_and_dtypes
 from oneflow_iree.compiler.quantization.layers import Layer, find_layers
 from oneflow_iree.compiler.quantization.plans import Plan
@@ -39,7 +38,7 @@ class Sources:
     ) -> None:
         self._options = options
         self._trace: Callable[[Signature], Trace]
-        if isinstance(program, Program | str | os.PathLike):
+        if is_stored(program):
             stored = to_program(program, dynamic=dynamic)
             self._trace = functools.partial(stored_trace, stored, options)
         else:

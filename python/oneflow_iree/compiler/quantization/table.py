@@ -15,7 +15,7 @@ from oneflow_iree.compiler.quantization.layers import Layer
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, atomic_write, decode_text, read_bytes
 
-FORMAT_VERSION = 1
+_FORMAT_VERSION = 1
 _FORMAT_NAME = "oneflow-iree calibration table"
 _ARRAYS = ("low", "high", "mean", "deviation", "directions")
 _LARGEST = float(np.finfo(np.float32).max)
@@ -52,7 +52,7 @@ class CalibrationTable:
 
     def save(self, path: PathName) -> None:
         layers = {name: _to_json(entry) for name, entry in self._entries.items()}
-        stored = {"format": _FORMAT_NAME, "version": FORMAT_VERSION, "layers": layers}
+        stored = {"format": _FORMAT_NAME, "version": _FORMAT_VERSION, "layers": layers}
         with atomic_write(path) as file:
             file.write(json.dumps(stored, indent=1).encode() + b"\n")
 
@@ -63,10 +63,10 @@ class CalibrationTable:
             stored = json.loads(text, object_pairs_hook=_without_repeats)
             if stored["format"] != _FORMAT_NAME:
                 raise ValueError(f"its format is {stored['format']!r}")
-            if stored["version"] != FORMAT_VERSION:
+            if stored["version"] != _FORMAT_VERSION:
                 raise Error(
                     f"{path} is a calibration table of format {stored['version']}, and this "
-                    f"release reads format {FORMAT_VERSION}; upgrade oneflow-iree"
+                    f"release reads format {_FORMAT_VERSION}; upgrade oneflow-iree"
                 )
             return cls({name: _from_json(entry) for name, entry in stored["layers"].items()})
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:

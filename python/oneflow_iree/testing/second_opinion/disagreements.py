@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance, compare
-from oneflow_iree.nesting import flatten
+from oneflow_iree.checks.compare import Tolerance, compare
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, with_values
@@ -27,9 +26,7 @@ class Disagreement:
 
 def disagreements(case: Case, oneflow: Answer, pytorch: Answer) -> list[Disagreement]:
     """At most one of each kind."""
-    base = MODEL_TOLERANCE if case.is_model else OP_TOLERANCE
-    factor = case.slack[0] if case.slack else 1
-    tolerance = Tolerance(base.of_element * factor, base.of_largest * factor)
+    tolerance = case.tolerance
     between = _differences(pytorch, oneflow, tolerance)
     if case.expected is None:
         return [Disagreement(kind, "OneFlow", detail) for kind, detail in between.items()]
@@ -51,9 +48,7 @@ def disagreements(case: Case, oneflow: Answer, pytorch: Answer) -> list[Disagree
 def _expected(case: Case) -> Answer:
     args, _ = with_values((case.inputs, case.kwargs), generator_for(case.name), case.sizes[0])
     with np.errstate(all="ignore"):
-        given = case.expected(*args) if callable(case.expected) else case.expected
-    leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
-    return Answer(list(map(np.asarray, leaves)))
+        return Answer(case.given_results(args))
 
 
 def _differences(pytorch: Answer, other: Answer, tolerance: Tolerance) -> dict[str, str]:

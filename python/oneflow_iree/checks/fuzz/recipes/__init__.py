@@ -13,7 +13,7 @@ from oneflow_iree.checks.fuzz.recipes import (
 from oneflow_iree.checks.fuzz.recipes.patterns import PATTERNS
 from oneflow_iree.checks.fuzz.recipes.registry import RECIPES, Recipe
 
-FAMILIES = (elementwise, indexing, layers, losses, movement, products, reductions, windows)
+_FAMILIES = (elementwise, indexing, layers, losses, movement, products, reductions, windows)
 """Importing each registers its recipes."""
 
 __all__ = ["PATTERNS", "RECIPES", "Recipe"]
