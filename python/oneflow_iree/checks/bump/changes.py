@@ -54,6 +54,10 @@ class Change:
             return [self.passing_rerun, self.candidate]
         return [self.base, self.passing_rerun or self.candidate]
 
+    def replace_base(self, passing_rerun: CaseResult) -> None:
+        self.base = passing_rerun
+        _compare_specimens(self)
+
     def mark_flaky(self, passing_rerun: CaseResult) -> None:
         self.passing_rerun = passing_rerun
         _compare_specimens(self)

@@ -132,7 +132,7 @@ class _Comparison:
                 if change.status is Status.NEWLY_PASSING:
                     change.mark_flaky(again)
                 else:
-                    change.base = again
+                    change.replace_base(again)
 
     def _rerun_candidate(self, before: Sequence[CaseResult]) -> None:
         failing = self.verdict.with_status(Status.NEWLY_FAILING)
