@@ -21,20 +21,20 @@ def import_oneflow() -> Any:
         with progress.step("Importing OneFlow"):
             return importlib.import_module("oneflow")
     except ImportError as error:
-        raise missing_oneflow(str(error)) from error
+        raise _missing_oneflow(str(error)) from error
 
 
 def require_oneflow() -> None:
     """For a process that leaves importing it to its workers."""
     if not has_oneflow():
-        raise missing_oneflow("it is not installed")
+        raise _missing_oneflow("it is not installed")
 
 
 def has_oneflow() -> bool:
     return find_spec("oneflow") is not None
 
 
-def missing_oneflow(cause: str) -> MissingFrameworkError:
+def _missing_oneflow(cause: str) -> MissingFrameworkError:
     return MissingFrameworkError(
         f"OneFlow cannot be imported ({cause}); capture and eager execution need OneFlow 0.9.0, "
         "which runs on Python 3.10 on x86-64 Linux. The `oneflow-iree` command sets that up by "

@@ -21,7 +21,7 @@ _VIEW_FUNCTIONS = (
 )
 
 
-def gives_views(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _gives_views(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     tensor = next(filter(is_oneflow_tensor, (*args, *kwargs.values())), None)
     if tensor is None:
         return function(*args, **kwargs)
@@ -41,7 +41,7 @@ def is_basic_index(key: Any) -> bool:
 
 def _index(method: Callable[..., Any], tensor: Any, key: Any) -> Any:
     if is_basic_index(key):
-        return gives_views(method, tensor, key)
+        return _gives_views(method, tensor, key)
     result = method(tensor, key)
     mark(Mark.LOCATION, tensor)
     return result
@@ -69,7 +69,7 @@ def _narrow(function: Callable[..., Any], input: Any, dim: int, start: int, leng
         raise Error(
             "narrow() with a negative start takes the wrong elements in eager; slice instead"
         )
-    return gives_views(function, input, dim, start, length)
+    return _gives_views(function, input, dim, start, length)
 
 
 def _repeat(function: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +85,7 @@ def _select(_: Callable[..., Any], input: Any, dim: int, index: int) -> Any:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(_VIEW_FUNCTIONS, gives_views),
+    **dict.fromkeys(_VIEW_FUNCTIONS, _gives_views),
     "narrow": _narrow,
     "select": _select,
     **dict.fromkeys(("repeat", "tile"), _repeat),
@@ -130,7 +130,7 @@ def _data_property(original: Any) -> property:
 
 def _transposed_property(original: Any) -> property:
     def read(tensor: Any) -> Any:
-        return gives_views(original.__get__, tensor) if is_tracing() else original.__get__(tensor)
+        return _gives_views(original.__get__, tensor) if is_tracing() else original.__get__(tensor)
 
     return property(read)
 

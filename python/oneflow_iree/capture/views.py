@@ -32,7 +32,7 @@ def layout_after(op: OpRecord, layout: Array, shape: tuple[int, ...]) -> Array:
         return layout.transpose(op.attributes["perm"])
     if op.name == "expand":
         return np.broadcast_to(layout, shape)
-    index: tuple[Any, ...] = (*map(slice, *bounds_of(op, layout.shape).values()), ...)
+    index: tuple[Any, ...] = (*map(slice, *_bounds_of(op, layout.shape).values()), ...)
     return np.asarray(layout[index])
 
 
@@ -48,7 +48,7 @@ def _can_view(layout: Array, shape: tuple[int, ...]) -> bool:
     return not layout.size or gaps <= set(accumulate(shape, mul))
 
 
-def bounds_of(op: OpRecord, shape: tuple[int, ...]) -> Attributes:
+def _bounds_of(op: OpRecord, shape: tuple[int, ...]) -> Attributes:
     """The start, stop and step of a `slice`, `slice_update` or `narrow` of a tensor of `shape`."""
     if op.name != "narrow":
         return {name: op.attributes[name] for name in ("start", "stop", "step")}
@@ -65,7 +65,7 @@ def inverse_of(
     if op.name == "transpose":
         return "transpose", (view,), {"perm": tuple(np.argsort(op.attributes["perm"]).tolist())}
     if op.name in ("slice", "narrow"):
-        return "slice_update", (base, view), bounds_of(op, base_shape)
+        return "slice_update", (base, view), _bounds_of(op, base_shape)
     return "reshape", (view,), {"shape": base_shape}
 
 

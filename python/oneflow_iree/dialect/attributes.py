@@ -14,7 +14,7 @@ from iree.compiler import ir
 from oneflow_iree.errors import Error
 from oneflow_iree.formulas import Extent, Formula, parse_extent
 from oneflow_iree.target import physical_memory
-from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType, element_type
+from oneflow_iree.tensor_types import DYNAMIC, Array, DType, TensorType, element_type
 
 Attributes: TypeAlias = dict[str, Any]
 
@@ -132,8 +132,8 @@ def to_mlir_type(tensor_type: TensorType) -> ir.Type:
 def from_mlir_type(mlir_type: ir.Type) -> TensorType:
     if not isinstance(mlir_type, ir.RankedTensorType):
         raise Error(f"the type {mlir_type} is not a ranked tensor")
-    element = str(mlir_type.element_type).removeprefix("s")  # OneFlow spells int32 as si32
-    shape, dtype = tuple(max(x, DYNAMIC) for x in mlir_type.shape), element_type(element).dtype
+    shape = tuple(max(x, DYNAMIC) for x in mlir_type.shape)
+    dtype = _dtype_of(mlir_type.element_type)
     if mlir_type.encoding is None:
         return TensorType(shape, dtype)
     texts = from_mlir(mlir_type.encoding)
@@ -141,6 +141,10 @@ def from_mlir_type(mlir_type: ir.Type) -> TensorType:
     if len(formulas) != shape.count(DYNAMIC) or not formulas:
         raise Error(f'the type {mlir_type} must list a formula for each ?, as in ["batch"]')
     return TensorType(shape, dtype, formulas)
+
+
+def _dtype_of(element: ir.Type) -> DType:
+    return element_type(str(element).removeprefix("s")).dtype  # OneFlow spells int32 as si32
 
 
 @functools.lru_cache(maxsize=1024)
@@ -174,7 +178,7 @@ def from_mlir(attribute: ir.Attribute) -> Any:
         case ir.BoolAttr() | ir.IntegerAttr() | ir.FloatAttr() | ir.StringAttr():
             return attribute.value
         case ir.TypeAttr():
-            return element_type(str(attribute.value).removeprefix("s")).dtype
+            return _dtype_of(attribute.value)
         case ir.ArrayAttr():
             return tuple(from_mlir(item) for item in attribute)
         case ir.DenseI32ArrayAttr() | ir.DenseI64ArrayAttr():
@@ -194,7 +198,7 @@ def _to_dense(array: Array) -> ir.Attribute:
 
 def _from_dense(attribute: ir.DenseElementsAttr) -> Array:
     shape = tuple(attribute.type.shape)
-    dtype = element_type(str(attribute.type.element_type).removeprefix("s")).dtype
+    dtype = _dtype_of(attribute.type.element_type)
     if math.prod(shape) * dtype.itemsize > physical_memory():
         raise Error(f"a value of {TensorType(shape, dtype)} is too large for this machine's memory")
     if dtype == np.bool_ and attribute.is_splat:

@@ -50,6 +50,10 @@ class Value:
         owners = (use.owner.operation for use in self.mlir.uses)
         return [Op(owner) if owner.name.startswith(PREFIX) else None for owner in owners]
 
+    @property
+    def only_user(self) -> Op | None:
+        return self.users[0] if self.has_one_use else None
+
     def replace_with(self, other: Value) -> None:
         assert self.type == other.type, f"cannot replace {self.type} with {other.type}"
         self.mlir.replace_all_uses_with(other.mlir)

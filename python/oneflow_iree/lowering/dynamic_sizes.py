@@ -12,8 +12,8 @@ from oneflow_iree.dialect.attributes import Attributes, map_attributes
 from oneflow_iree.errors import Error
 from oneflow_iree.formulas import Formula
 from oneflow_iree.lowering.builder import Scalar, Tensor
+from oneflow_iree.lowering.builder.barriers import sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
-from oneflow_iree.lowering.builder.movement import sized_like
 from oneflow_iree.lowering.builder.sizes import SizeTable, extent_of, require, size_of
 from oneflow_iree.lowering.builder.tensors import differ, dimension, mlir_type
 from oneflow_iree.tensor_types import TensorType

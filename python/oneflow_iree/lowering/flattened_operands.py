@@ -10,12 +10,7 @@ from collections.abc import Iterator, Sequence
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.origins import lineage, producer_of, reduces
-from oneflow_iree.lowering.product_barriers import (
-    epilogues,
-    inputs_of,
-    is_elementwise,
-    is_product,
-)
+from oneflow_iree.lowering.nests import epilogues, inputs_of, is_elementwise, is_product
 
 _LARGEST_TILE = 16
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of
-from oneflow_iree.lowering.product_barriers import inputs_of, is_elementwise, is_product
+from oneflow_iree.lowering.nests import inputs_of, is_elementwise, is_product
 from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
 
 

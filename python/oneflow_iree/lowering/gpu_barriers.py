@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of, reduces
-from oneflow_iree.lowering.product_barriers import inputs_of
+from oneflow_iree.lowering.nests import inputs_of
 from oneflow_iree.target import Target
 
 

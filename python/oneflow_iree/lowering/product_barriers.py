@@ -10,10 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.emit import create
-from oneflow_iree.lowering.builder.origins import reduces
-
-_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+from oneflow_iree.lowering.builder.origins import isolate
+from oneflow_iree.lowering.nests import RESHAPES, epilogues, inputs_of, is_elementwise, is_product
 
 
 def isolate_products(block: ir.Block) -> None:
@@ -21,10 +19,8 @@ def isolate_products(block: ir.Block) -> None:
     slices = (op.result for op in _slices_near_products(ops))
     epilogue_of = epilogues(ops)
     for value in dict.fromkeys([*slices, *_forks(epilogue_of), *_merged_heads(ops, epilogue_of)]):
-        producer = value.owner.operation
-        with ir.InsertionPoint.after(producer), producer.location:
-            barrier = create("util.optimization_barrier", [value], [value.type])
-        value.replace_all_uses_except(barrier.result, barrier)
+        with value.owner.operation.location:
+            isolate(value)
 
 
 def _slices_near_products(ops: Sequence[ir.Operation]) -> Iterator[ir.Operation]:
@@ -78,42 +74,7 @@ def _forks(epilogue_of: dict[ir.Value, int]) -> Iterator[ir.Value]:
             yield value
 
 
-def epilogues(ops: Sequence[ir.Operation]) -> dict[ir.Value, int]:
-    """For each value that a product's own dispatch can compute, the position of that product."""
-    epilogue_of: dict[ir.Value, int] = {}
-    last_product: dict[ir.Value, int] = {}
-    for position, op in enumerate(ops):
-        needed = {x: last_product[x] for x in op.operands if x in last_product}
-        if is_product(op):
-            epilogue_of[op.result] = last_product[op.result] = position
-        elif needed:
-            last = max(needed.values())
-            last_product.update(dict.fromkeys(op.results, last))
-            if is_elementwise(op) and all(x in epilogue_of for x in needed if needed[x] == last):
-                epilogue_of.update(dict.fromkeys(op.results, last))
-    return epilogue_of
-
-
 def _before_reshapes(value: ir.Value) -> ir.Value:
-    while value.owner.operation.name in _RESHAPES:
+    while value.owner.operation.name in RESHAPES:
         value = value.owner.operands[0]
     return value
-
-
-def inputs_of(op: ir.Operation) -> list[ir.Value]:
-    operands = list(op.operands)
-    return operands[: -len(op.results)] if op.name == "linalg.generic" else operands[:1]
-
-
-def is_elementwise(op: ir.Operation) -> bool:
-    return op.name in _RESHAPES or (op.name == "linalg.generic" and not reduces(op))
-
-
-def is_product(op: ir.Operation) -> bool:
-    if not reduces(op) or len(op.operands) != 3 or len(op.results) != 1:
-        return False
-    maps = (ir.AffineMapAttr(access).value for access in op.attributes["indexing_maps"])
-    body = (inner.operation.name for inner in op.regions[0].blocks[0].operations)
-    multiplies = not {"arith.mulf", "arith.muli"}.isdisjoint(body)
-    # A convolution or a pool reads through a window, and is not packed.
-    return multiplies and all(access.is_projected_permutation for access in maps)

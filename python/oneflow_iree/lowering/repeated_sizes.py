@@ -13,7 +13,7 @@ from iree.compiler import ir
 from oneflow_iree.lowering.builder.emit import emit, segments
 from oneflow_iree.lowering.builder.scalars import index_constant, minimum
 from oneflow_iree.lowering.builder.tensors import dimension
-from oneflow_iree.lowering.product_barriers import inputs_of, is_product
+from oneflow_iree.lowering.nests import inputs_of, is_product
 
 # More than any size, but less than the most that IREE assumes of one, so that the minimum stays.
 _BEYOND_ANY_SIZE = 2**48

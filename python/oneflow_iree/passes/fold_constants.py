@@ -14,6 +14,7 @@ import numpy as np
 from oneflow_iree.dialect import Op, Program, Value
 from oneflow_iree.dialect.attributes import attribute_items
 from oneflow_iree.dialect.ops.arithmetic import scalar_operand
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.formulas import Formula
 from oneflow_iree.passes.rewriter import Rewriter
 from oneflow_iree.tensor_types import FLOAT32, FLOAT64, Array
@@ -52,7 +53,7 @@ def _with_scalar(function: Fold) -> Fold:
 
 
 _MOVES: dict[str, Fold] = {
-    **dict.fromkeys(("identity", "reshape", "expand_dims", "squeeze"), _reshape),
+    **dict.fromkeys(("identity", *RESHAPES), _reshape),
     "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
     "slice": _slice,
     "narrow": _narrow,

@@ -121,13 +121,13 @@ def _fuse(rewriter: Rewriter, messages: _Messages, targets: Rows) -> None:
     def as_operand(scale: _Scale) -> Value:
         ones = (1,) * (depth + len(row))
         if not isinstance(scale.factor, Value):
-            return _filled(rewriter, result.with_shape(*ones), scale.factor)
+            return rewriter.filled(result.with_shape(*ones), scale.factor)
         varies = product(scale.shape[depth:]) != 1
         shape = scale.shape if varies else (*scale.shape[:depth], *ones[depth:])
         return rewriter.reshape(scale.factor, shape)
 
     has_base = op.name in ("dim_scatter_add", "index_add")
-    base = in_rows(op.operands[0] if has_base else _filled(rewriter, result, 0))
+    base = in_rows(op.operands[0] if has_base else rewriter.filled(result, 0))
     table, sources = messages.table, messages.sources
     if messages.permutation:
         table = rewriter.transpose(table, messages.permutation)
@@ -143,9 +143,3 @@ def _fuse(rewriter: Rewriter, messages: _Messages, targets: Rows) -> None:
         **divisors,
     )
     rewriter.replace(rewriter.reshape(fused, result.sizes))
-
-
-def _filled(rewriter: Rewriter, tensor_type: TensorType, number: float) -> Value:
-    value = {"is_floating_value": True, "floating_value": float(number)}
-    shape, dtype = tensor_type.sizes, tensor_type.dtype
-    return rewriter.add("constant", [], tensor_type, shape=shape, dtype=dtype, **value)

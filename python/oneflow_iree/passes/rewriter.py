@@ -30,6 +30,10 @@ class Rewriter:
         attributes = op.attributes | changes
         return self.program.insert(self.op, op.name, operands, results, op.source, **attributes)
 
+    def filled(self, result: TensorType, number: float) -> Value:
+        value = {"is_floating_value": True, "floating_value": float(number)}
+        return self.add("constant", [], result, shape=result.sizes, dtype=result.dtype, **value)
+
     def transpose(self, x: Value, permutation: Sequence[int]) -> Value:
         result = permuted(x.type, permutation)
         return self.add("transpose", [x], result, perm=tuple(permutation))

@@ -7,6 +7,7 @@ can sort the updates first. The sort is then most of the work, and none of it is
 from __future__ import annotations
 
 from oneflow_iree.dialect import Op, Value
+from oneflow_iree.dialect.ops.shapes import RESHAPES
 from oneflow_iree.passes.rewriter import Rewriter
 from oneflow_iree.tensor_types import INT64
 
@@ -50,7 +51,7 @@ def _sorts(order: Value, updates: Value, axis: int) -> bool:
 def _unmoved(value: Value) -> tuple[Value, list[int | None]]:
     """What `value` is a transpose of, and for each axis that is longer than 1, its axis there."""
     axes = [None if size == 1 else i for i, size in enumerate(value.type.sizes)]
-    while op := value.produced_by("transpose", "cast", "reshape", "expand_dims", "squeeze"):
+    while op := value.produced_by("transpose", "cast", *RESHAPES):
         source = op.operands[0]
         if op.name == "transpose":
             origins = dict(enumerate(op.attributes["perm"]))

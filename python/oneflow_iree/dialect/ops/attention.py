@@ -13,10 +13,14 @@ from oneflow_iree.dialect.attributes import (
 )
 from oneflow_iree.dialect.spec import define
 
-BATCH_MAJOR, TIME_MAJOR = LAYOUTS = ("batch_major", "time_major")
+BATCH_MAJOR = "batch_major"
+LAYOUTS = (BATCH_MAJOR, "time_major")
 
 OPERANDS_OF_STEP = {"add": 1, "subtract": 1, "multiply": 1, "divide": 1, "fill": 2, "keep": 2}
 """What `masked_softmax` can do before its softmax. The last two take a mask and a value."""
+
+GELUS = {"none": "gelu", "tanh": "fast_gelu", "sigmoid": "quick_gelu"}
+"""The op that each `approximation` of `bias_gelu` stands for."""
 
 LONGEST_NARROW_SUM = 4096
 """Rounding errors grow with the length of a sum, so a layer norm takes longer ones in float64."""
@@ -66,4 +70,4 @@ define(
     epsilon=FLOAT,
     check=_are_in_range,
 )
-define("bias_gelu", "x bias -> y", ours=True, approximation=one_of("none", "tanh", "sigmoid"))
+define("bias_gelu", "x bias -> y", ours=True, approximation=one_of(*GELUS))

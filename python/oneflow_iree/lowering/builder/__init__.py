@@ -1,5 +1,6 @@
 """Builds linalg at MLIR's current insertion point. Lowering rules are written in these terms."""
 
+from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.loops import Index, Loop, Read, accumulate, loops, tabulate
 from oneflow_iree.lowering.builder.maps import (
     along,
@@ -15,14 +16,7 @@ from oneflow_iree.lowering.builder.maps import (
     sum_over,
     transpose,
 )
-from oneflow_iree.lowering.builder.movement import (
-    concat,
-    materialized,
-    pad,
-    reshape,
-    slice_axes,
-    update_slice,
-)
+from oneflow_iree.lowering.builder.movement import concat, pad, reshape, slice_axes, update_slice
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     constant,

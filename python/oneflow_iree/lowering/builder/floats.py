@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from iree.compiler import ir
 
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.control_flow import carrying
+from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
@@ -22,7 +22,7 @@ from oneflow_iree.tensor_types import FLOAT64, INT32, INT64, DType
 
 FRACTION_BITS = 52
 """Of a float64, as are the two below."""
-EXPONENT_BIAS = 1023
+_EXPONENT_BIAS = 1023
 SMALLEST_NORMAL = 2.0**-1022
 
 _SPARE_BITS = 10
@@ -64,19 +64,19 @@ def decomposed(x: Scalar) -> tuple[Scalar, Scalar]:
     """The integers for which a normal float64 `abs(x)` is `significand * 2**(exponent - 52)`."""
     bits = _reinterpreted(abs(x), INT64)
     leading_one = 1 << FRACTION_BITS
-    return (bits & (leading_one - 1)) | leading_one, (bits >> FRACTION_BITS) - EXPONENT_BIAS
+    return (bits & (leading_one - 1)) | leading_one, (bits >> FRACTION_BITS) - _EXPONENT_BIAS
 
 
 def split_exponent(x: Scalar) -> tuple[Scalar, Scalar]:
     """The float64s for which a normal `abs(x)` is `fraction * 2**exponent`; 1 <= fraction < 2."""
     significand, exponent = decomposed(x)
-    fraction = _reinterpreted(significand | (EXPONENT_BIAS << FRACTION_BITS), FLOAT64)
+    fraction = _reinterpreted(significand | (_EXPONENT_BIAS << FRACTION_BITS), FLOAT64)
     return fraction, exponent.to(INT32).to(FLOAT64)
 
 
 def power_of_two(exponent: Scalar) -> Scalar:
     """A float64, for an integer from -1022 to 1023."""
-    return _reinterpreted((exponent.to(INT64) + EXPONENT_BIAS) << FRACTION_BITS, FLOAT64)
+    return _reinterpreted((exponent.to(INT64) + _EXPONENT_BIAS) << FRACTION_BITS, FLOAT64)
 
 
 def remainder(x: Scalar, y: Scalar) -> Scalar:
@@ -95,14 +95,12 @@ def remainder(x: Scalar, y: Scalar) -> Scalar:
 
 def _shifted_remainder(dividend: Scalar, shift: Scalar, divisor: Scalar) -> Scalar:
     """`(dividend << shift) % divisor`, by long division."""
-    bounds = [index_constant(0), shift.as_index(), index_constant(_SPARE_BITS)]
-    operands = [x.mlir for x in (*bounds, dividend % divisor)]
-    loop = create("scf.for", operands, [dividend.mlir.type], regions=1)
-    body = loop.regions[0].blocks.append(ir.IndexType.get(), dividend.mlir.type)
-    with ir.InsertionPoint(body):
-        done, rest = (Scalar(argument, INT64) for argument in body.arguments)
-        create("scf.yield", [((rest << minimum(shift - done, _SPARE_BITS)) % divisor).mlir])
-    return Scalar(loop.result, INT64)
+
+    def divide_further(done: Scalar, rests: list[Scalar]) -> list[Scalar]:
+        return [(rests[0] << minimum(shift - done, _SPARE_BITS)) % divisor]
+
+    bounds = index_constant(0), shift.as_index(), index_constant(_SPARE_BITS)
+    return carrying([dividend % divisor], bounds, divide_further)[0]
 
 
 def _reinterpreted(x: Scalar, dtype: DType) -> Scalar:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from oneflow_iree.lowering.builder import float64
-from oneflow_iree.lowering.builder.floats import exact as exact
-from oneflow_iree.lowering.builder.floats import with_sign_of
+from oneflow_iree.lowering.builder.floats import exact, with_sign_of
 from oneflow_iree.lowering.builder.polynomials import interpolated, polynomial, terms_for
 from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select

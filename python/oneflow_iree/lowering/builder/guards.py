@@ -10,7 +10,7 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.maps import elementwise, reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum
-from oneflow_iree.lowering.builder.sizes import require as require
+from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.tensor_types import INT32
 

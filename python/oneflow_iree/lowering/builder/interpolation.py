@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from oneflow_iree.lowering.builder.functions import exact
+from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.indices import clamped
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
 from oneflow_iree.lowering.builder.tensors import Tensor, size_as

@@ -7,9 +7,9 @@ from typing import TypeVar, cast
 
 from iree.compiler import ir
 
+from oneflow_iree.lowering.builder.barriers import materialized, sized_like
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.loops import Read, accumulate_with_history, loops
-from oneflow_iree.lowering.builder.movement import materialized, sized_like
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full
 from oneflow_iree.tensor_types import INT64

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder.barriers import snapshot
 from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, loops, tabulate
-from oneflow_iree.lowering.builder.movement import regroups_dynamic_axes, reshape, snapshot
+from oneflow_iree.lowering.builder.movement import regroups_dynamic_axes, reshape
 from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, axis_index, full, product, size_as

@@ -11,9 +11,8 @@ from iree.compiler import ir
 from oneflow_iree.dialect.attributes import to_mlir
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import create, emit, segments
-from oneflow_iree.lowering.builder.loops import Read, loops, tabulate
 from oneflow_iree.lowering.builder.origins import isolated_if_picked
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
+from oneflow_iree.lowering.builder.scalars import Scalar, constant
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
@@ -26,7 +25,6 @@ from oneflow_iree.lowering.builder.tensors import (
     split_sizes,
     type_of,
 )
-from oneflow_iree.tensor_types import BOOL
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -209,31 +207,6 @@ def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:
     for x, start in zip(inputs, starts, strict=False):
         result = update_slice(result, x, [start if i == axis else 0 for i in range(x.rank)])
     return result
-
-
-def materialized(x: Tensor) -> Tensor:
-    """`x`, computed in full: IREE fuses nothing across it. It works around fusions that fail."""
-    return sized_like(x, emit("util.optimization_barrier", [x.mlir], x.mlir.type))
-
-
-def sized_like(x: Tensor, value: ir.Value) -> Tensor:
-    """A value of `x`'s type, whose dynamic sizes IREE could not tell by itself."""
-    if sizes := split_sizes(x.shape)[1]:
-        value = emit("flow.tensor.tie_shape", [value, *sizes], value.type)
-    return Tensor(value, x.shape, x.dtype)
-
-
-def snapshot(x: Tensor) -> Tensor:
-    """`x`, computed in full and in memory of its own, to be written into another tensor.
-
-    IREE updates a tensor in place even while the same dispatch reads it. A barrier alone does not
-    help, since IREE does not see that its result shares memory with its operand. IREE also drops
-    a plain copy, so this one depends on a condition that it cannot see through.
-    """
-    true = constant(True, BOOL).mlir
-    hidden = Scalar(emit("util.optimization_barrier", [true], true.type), BOOL)
-    over = loops(*x.shape)
-    return materialized(tabulate(over, [Read(x, *over)], lambda e: select(hidden, e, 0), x.dtype))
 
 
 def _plus(size: Size, amount: Size) -> Size:

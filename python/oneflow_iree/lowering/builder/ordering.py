@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.iteration import bit_length, repeat
 from oneflow_iree.lowering.builder.loops import Read, accumulate, loops
 from oneflow_iree.lowering.builder.maps import from_indices
-from oneflow_iree.lowering.builder.movement import materialized, reshape, update_slice
+from oneflow_iree.lowering.builder.movement import reshape, update_slice
 from oneflow_iree.lowering.builder.scalars import Scalar, lowest_value, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, empty, full, size_as
 from oneflow_iree.tensor_types import INT32, INT64
 
 
-def exceeds(a: Scalar, b: Scalar) -> Scalar:
+def _exceeds(a: Scalar, b: Scalar) -> Scalar:
     return (a > b) | (a.is_nan() & ~b.is_nan()) if a.is_float else a > b
 
 
@@ -23,7 +23,7 @@ def index_of_largest(x: Tensor) -> Tensor:
     *rows, column = loops(*x.shape)
 
     def keep_larger(element: Scalar, best: Scalar, place: Scalar) -> list[Scalar]:
-        is_better = exceeds(element, best)
+        is_better = _exceeds(element, best)
         return [select(is_better, element, best), select(is_better, column.value, place)]
 
     lowest = full(x.shape[:-1], lowest_value(x.dtype), x.dtype)
@@ -56,7 +56,7 @@ def _next_largest(x: Tensor, values: Tensor, places: Tensor) -> list[Tensor]:
     ) -> list[Scalar]:
         place = column.value
         is_left = (last_place < 0) | _precedes(last, last_place, element, place, descending=True)
-        is_better = is_left & ((best_place < 0) | exceeds(element, best))
+        is_better = is_left & ((best_place < 0) | _exceeds(element, best))
         return [select(is_better, element, best), select(is_better, place, best_place)]
 
     reads = [Read(x, *rows, column), Read(values, *rows), Read(places, *rows)]
@@ -108,11 +108,11 @@ def _exchange(state: Sequence[Tensor], mask: Scalar, descending: bool) -> list[T
 
 def _precedes(a: Scalar, a_place: Scalar, b: Scalar, b_place: Scalar, descending: bool) -> Scalar:
     larger, smaller = (a, b) if descending else (b, a)
-    return exceeds(larger, smaller) | (~exceeds(smaller, larger) & (a_place < b_place))
+    return _exceeds(larger, smaller) | (~_exceeds(smaller, larger) & (a_place < b_place))
 
 
 def _power_of_two(exponent: Scalar) -> Scalar:
-    return Scalar(emit("arith.shli", [as_index(1).mlir, exponent.mlir], exponent.mlir.type), INT64)
+    return as_index(1) << exponent
 
 
 def insertion_point(sequence: Tensor, row: Sequence[Scalar], value: Scalar, right: bool) -> Scalar:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.indices import flat_position
 from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, tabulate
 from oneflow_iree.lowering.builder.maps import elementwise
-from oneflow_iree.lowering.builder.movement import materialized
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     lowest_value,

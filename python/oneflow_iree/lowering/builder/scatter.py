@@ -8,11 +8,12 @@ from typing import TypeAlias
 from iree.compiler import ir
 
 from oneflow_iree.errors import Error
+from oneflow_iree.lowering.builder.barriers import materialized, snapshot
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.indices import clamped, flat_position, require_in_range
 from oneflow_iree.lowering.builder.loops import loops, tabulate
 from oneflow_iree.lowering.builder.maps import broadcast_read, elementwise
-from oneflow_iree.lowering.builder.movement import materialized, reshape, snapshot
+from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Tensor, exceeds, product, type_of

@@ -1,1 +1,1 @@
-"""Vector kernels for a CPU. Each trusts its shapes, which `rules/kernels.py` checks."""
+"""Vector kernels for a CPU. Each trusts its shapes, which its rule checks."""

@@ -25,7 +25,7 @@ from oneflow_iree.lowering.builder import (
     tabulate,
     working_dtype,
 )
-from oneflow_iree.lowering.builder.functions import exact
+from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.pools import window_maxima, window_means, with_places_of
 from oneflow_iree.lowering.builder.windows import Layout, Slide
 from oneflow_iree.lowering.registry import Context, lowers

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from oneflow_iree.dialect.ops.attention import LONGEST_NARROW_SUM, OPERANDS_OF_STEP
+from oneflow_iree.dialect.ops.attention import GELUS, LONGEST_NARROW_SUM, OPERANDS_OF_STEP
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Read,
@@ -29,7 +29,7 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.tensors import type_of
-from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.lowering.registry import SCALAR_RULES, lowers
 from oneflow_iree.lowering.rules import activations
 from oneflow_iree.tensor_types import FLOAT64, DType
 
@@ -40,11 +40,6 @@ _STEPS: dict[str, Callable[..., Scalar]] = {
     "divide": operator.truediv,
     "fill": lambda x, mask, value: select(mask, value, x),
     "keep": lambda x, mask, value: select(mask, x, value),
-}
-_GELUS = {
-    "none": activations.gelu,
-    "tanh": activations.fast_gelu,
-    "sigmoid": activations.quick_gelu,
 }
 
 
@@ -131,5 +126,5 @@ def layer_normalization(
 @lowers("bias_gelu")
 def bias_gelu(x: Tensor, bias: Tensor, *, approximation: str) -> Tensor:
     require_floats(x, bias)
-    gelu = _GELUS[approximation]
+    gelu = SCALAR_RULES[GELUS[approximation]]
     return elementwise(lambda element, b: gelu(element + b), x, along(bias, -1, x))

@@ -9,13 +9,13 @@ from oneflow_iree.lowering.builder import (
     Size,
     Tensor,
     axis_index,
+    broadcast_read,
     elementwise,
     loops,
     maximum,
     tabulate,
 )
 from oneflow_iree.lowering.builder.indices import clamped, require_in_range
-from oneflow_iree.lowering.builder.maps import broadcast_read
 from oneflow_iree.lowering.builder.processor import can_run_kernels
 from oneflow_iree.lowering.builder.row_sums import Ends, add_rows
 from oneflow_iree.lowering.builder.scatter import overwrite, scatter_along

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from oneflow_iree.dialect.ops.padding import REFLECTION_PADS, REPLICATION_PADS
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import Scalar, Size, Tensor, from_indices, maximum, minimum
-from oneflow_iree.lowering.builder.guards import require
 from oneflow_iree.lowering.builder.indices import clamped
+from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import lowers
 

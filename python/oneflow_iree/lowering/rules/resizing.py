@@ -30,7 +30,7 @@ from oneflow_iree.lowering.builder import (
     tabulate,
     working_dtype,
 )
-from oneflow_iree.lowering.builder.functions import exact
+from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.indices import clamped
 from oneflow_iree.lowering.builder.interpolation import CUBIC, LINEAR, Filter
 from oneflow_iree.lowering.builder.tensors import as_index

@@ -21,7 +21,7 @@ from oneflow_iree.lowering.builder import (
     tabulate,
     transpose,
 )
-from oneflow_iree.lowering.builder.functions import exact
+from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.indices import coordinates_of
 from oneflow_iree.lowering.builder.interpolation import CUBIC, LINEAR, element_or_zero, interpolate
 from oneflow_iree.lowering.builder.windows import Layout, slides

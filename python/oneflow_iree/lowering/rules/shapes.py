@@ -6,7 +6,7 @@ from dataclasses import replace
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
-from oneflow_iree.lowering.builder.movement import snapshot
+from oneflow_iree.lowering.builder.barriers import snapshot
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import exceeds, type_of

@@ -11,7 +11,7 @@ from oneflow_iree.dialect.attributes import Attributes
 from oneflow_iree.dialect.ops.attention import BATCH_MAJOR
 from oneflow_iree.formulas import Extent
 from oneflow_iree.passes.attention.heads import LONGEST_CHAIN, Heads, find_heads
-from oneflow_iree.passes.attention.matching import is_fusible, only_user
+from oneflow_iree.passes.attention.matching import is_fusible
 from oneflow_iree.passes.attention.views import REARRANGEMENTS, SLICES, View
 from oneflow_iree.passes.rewriter import Rewriter
 
@@ -105,7 +105,7 @@ def _rearranged(value: Value, sizes: Sequence[Extent], order: Sequence[int]) -> 
         if view is None:
             break
         found = value if view.runs == wanted else found
-        user = only_user(value)
+        user = value.only_user
         if user is None or user.name not in REARRANGEMENTS or not is_fusible(user.result):
             break
         value, view = user.result, view.after(user, user.result)

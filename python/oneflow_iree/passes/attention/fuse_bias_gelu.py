@@ -9,20 +9,20 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.dialect.ops.attention import GELUS
 from oneflow_iree.passes.attention.matching import (
     addends,
     factor_of,
     is_fusible,
     is_private,
     number_of,
-    only_user,
     orders,
     spans,
 )
 from oneflow_iree.passes.rewriter import Rewriter
 from oneflow_iree.tensor_types import FLOAT32
 
-_APPROXIMATIONS = {"gelu": "none", "fast_gelu": "tanh", "quick_gelu": "sigmoid"}
+_APPROXIMATIONS = {name: approximation for approximation, name in GELUS.items()}
 _DEEPEST_FORMULA = 6
 
 
@@ -73,12 +73,12 @@ def _written(function: Op, formula: _Formula) -> tuple[Op, Value] | None:
     """The last op of `formula` around `function`, and its `x`."""
     last, factor, x = function, 1.0, None
     if formula.shift:
-        shift = only_user(last.result)
+        shift = last.result.only_user
         if not shift or shift.name != "scalar_add" or number_of(shift) != formula.shift:
             return None
         last = shift
     while x is None or factor != formula.factor:
-        user = only_user(last.result)
+        user = last.result.only_user
         others = [other for own, other in orders(user, "broadcast_mul") if own == last.result]
         if x is None and others:
             x = others[0]

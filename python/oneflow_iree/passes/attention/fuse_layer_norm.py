@@ -14,7 +14,6 @@ from oneflow_iree.passes.attention.matching import (
     is_fusible,
     is_private,
     number_of,
-    only_user,
     orders,
     spans,
     unexpanded,
@@ -54,7 +53,7 @@ def fuse_layer_norm(program: Program) -> None:
 
 
 def _fuse(program: Program, last: Op, rows: _Rows, epsilon: float, affine: list[Value]) -> None:
-    while len(affine) < 2 and (user := only_user(last.result)) and user.result.type == rows.x.type:
+    while len(affine) < 2 and (user := last.result.only_user) and user.result.type == rows.x.type:
         pairs = addends(user) if affine else orders(user, "broadcast_mul")
         if not (found := [p for y, p in pairs if y == last.result and spans(p, rows.sizes)]):
             break
@@ -71,10 +70,10 @@ def _normalizations(op: Op) -> Iterator[tuple[_Rows, float, list[Value]]]:
     is_product = op.name == "broadcast_mul"
     for numerator, spread in orders(op, op.name)[: 2 if is_product else 1]:
         variance, exponent = _power(unexpanded(spread))
-        epsilon: float | None = 0.0
+        epsilon = 0.0
         if padding := variance.produced_by("scalar_add"):
             variance, epsilon = padding.operands[0], number_of(padding)
-        if exponent != (-0.5 if is_product else 0.5) or epsilon is None or not epsilon >= 0:
+        if exponent != (-0.5 if is_product else 0.5) or not epsilon >= 0:
             continue
         scaled = [(x, [gamma]) for x, gamma in orders(numerator.producer, "broadcast_mul")]
         for deviations, gamma in [(numerator, []), *scaled]:

@@ -119,10 +119,7 @@ def _as_tensor(rewriter: Rewriter, operand: _Operand, step: _Step, finest: _Size
     scores = step.scores.type
     if not isinstance(operand, Value):
         assert operand is not None
-        number = {"is_floating_value": True, "floating_value": float(operand)}
-        return rewriter.add(
-            "constant", [], scores.with_shape(), shape=(), dtype=scores.dtype, **number
-        )
+        return rewriter.filled(scores.with_shape(), operand)
     operand = unexpanded(operand)
     if scores.sizes == finest or not operand.type.rank:
         return operand

@@ -19,10 +19,6 @@ def is_fusible(value: Value) -> bool:
     return kind.dtype in (FLOAT32, FLOAT64) and kind.has_known_sizes and not kind.is_empty
 
 
-def only_user(value: Value) -> Op | None:
-    return value.users[0] if value.has_one_use else None
-
-
 def is_private(result: Value, inputs: Collection[Value]) -> bool:
     """Whether the values between `inputs` and `result` serve nothing else."""
     inside: set[Op | None] = set()
@@ -37,10 +33,9 @@ def is_private(result: Value, inputs: Collection[Value]) -> bool:
     return all(inside.issuperset(value.users) for value in between - {result})
 
 
-def number_of(op: Op) -> float | None:
-    """The number of a `scalar_*` op, unless it depends on a dynamic size."""
-    number = scalar_operand(op.attributes)
-    return float(number) if isinstance(number, int | float) else None
+def number_of(op: Op) -> float:
+    """The number of a `scalar_*` op."""
+    return float(scalar_operand(op.attributes))
 
 
 def factor_of(op: Op | None) -> float | None:
@@ -48,7 +43,7 @@ def factor_of(op: Op | None) -> float | None:
     if op is None or op.name not in ("scalar_mul", "scalar_div"):
         return None
     number = number_of(op)
-    if number is None or not 1 / _LARGEST_FACTOR < abs(number) < _LARGEST_FACTOR:
+    if not 1 / _LARGEST_FACTOR < abs(number) < _LARGEST_FACTOR:
         return None
     return number if op.name == "scalar_mul" else 1 / number
 

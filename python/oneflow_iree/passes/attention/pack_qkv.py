@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.dialect import Op, Program, Value
-from oneflow_iree.passes.attention.matching import addends, is_fusible, only_user, spans
+from oneflow_iree.passes.attention.matching import addends, is_fusible, spans
 from oneflow_iree.passes.rewriter import Rewriter, is_constant
 
 
@@ -50,7 +50,7 @@ def _is_linear(op: Op) -> bool:
 
 
 def _with_bias(product: Op) -> _Layer:
-    user = only_user(product.result)
+    user = product.result.only_user
     for x, bias in addends(user):
         if user and x == product.result and is_constant(bias) and spans(bias, x.type.sizes[-1:]):
             return _Layer(product, bias, user)

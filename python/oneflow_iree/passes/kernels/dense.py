@@ -66,7 +66,7 @@ def _fits_in_pairs(op: Op, channels: int, unit: VectorUnit) -> bool:
     """In int8, the kernel takes two channels at a time, and gives its sums as floats."""
     if op.operands[0].type.dtype == FLOAT32:
         return True
-    cast = op.result.users[0] if op.result.has_one_use else None
+    cast = op.result.only_user
     is_cast = cast is not None and cast.name == "cast" and cast.result.type.dtype == FLOAT32
     filters = op.result.type.shape[-1] // op.attributes.get("groups", 1)
     return unit.sums_pairs and is_cast and channels % 2 == 0 and filters >= _FEWEST_INT8_LANES

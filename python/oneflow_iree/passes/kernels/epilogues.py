@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oneflow_iree.dialect import Op, Program, Value
+from oneflow_iree.dialect.ops.attention import GELUS
 from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS
 from oneflow_iree.passes.rewriter import Rewriter
 from oneflow_iree.tensor_types import FLOAT32
@@ -15,7 +16,6 @@ _BINARY = {
     **dict.fromkeys(("add_n", "broadcast_add", "bias_add", "bias_gelu"), "add"),
     "broadcast_mul": "multiply",
 }
-_GELUS = {"none": "gelu", "tanh": "fast_gelu", "sigmoid": "quick_gelu"}
 _MOST_STEPS = 6
 """Each is written out for every vector of a tile, and IREE limits a dispatch's operands."""
 
@@ -41,7 +41,7 @@ class Chain:
 
     def _take_next(self) -> bool:
         x = self.ops[-1].result
-        user = x.users[0] if x.has_one_use else None
+        user = x.only_user
         if user is None or len(user.results) != 1 or user.result.type != x.type:
             return False
         if user.name in ACTIVATION_STEPS:
@@ -51,7 +51,7 @@ class Chain:
             self.steps.append(_BINARY[user.name])
             self.operands.append(other)
             if user.name == "bias_gelu":
-                self.steps.append(_GELUS[user.attributes["approximation"]])
+                self.steps.append(GELUS[user.attributes["approximation"]])
         else:
             return False
         self.ops.append(user)
