@@ -147,3 +147,12 @@ def test_the_command_line(tmp_path):
     }.items():
         finished = run(line)
         assert (finished.returncode, message in finished.stderr) == (2, True)
+
+
+def test_a_size_that_is_divided_by_zero():
+    x = np.ones((20, 9), np.float32)
+    axes = {0: {0: "n", 1: "m"}}
+    model = ofi.compile(lambda x: x * (x.shape[0] // (x.shape[1] // 2)), x, dynamic=axes)
+    assert model(x)[0, 0] == 5
+    with pytest.raises(ofi.Error, match="zero"):
+        model(x[:, :1])

@@ -113,3 +113,17 @@ case(
     IMAGE,
     sizes=IMAGES,
 )
+
+
+def quotients_of_sizes(x):
+    n, m = x.shape
+    numbers = (-(-n // m), n // -m, -n % m, (n - 30) // m // 2, (n - m) // (m + 1), 7 // -n)
+    return [x * (3 * number + 2) for number in numbers]  # OneFlow leaves out a factor of 1.
+
+
+case(
+    "sizes/rounded_down",
+    quotients_of_sizes,
+    f32("n", "m"),
+    sizes=[{"n": 20, "m": 6}, {"n": 7, "m": 3}, {"n": 4, "m": 4}, {"n": 1, "m": 9}],
+)

@@ -64,9 +64,10 @@ def test_a_limit_that_is_no_size(shell, monkeypatch, text):
 def test_clearing_removes_only_what_is_ours(shell):
     store(0)
     installed = ["toolchains/3.8.0-0123456789ab", "environments/.capture-0123456789abcdef-x1y2z3_4"]
-    users = ["modules/mine", "environments/my-venv"]
+    users = ["modules/mine", "environments/my-venv", "toolchains/iree-3f2a9c81d4e7"]
     for folder in (*installed, *users):
         (shell.cache / folder).mkdir(parents=True)
+    (shell.cache / installed[0] / ".inventory.json").write_text("{}")
     assert json.loads(shell.run("cache", "--json"))["bytes"] >= 100_000
     cleared = json.loads(shell.run("cache", "clear", "--json"))
     assert (cleared["bytes"], len(cleared["installed"])) == (0, 2)

@@ -31,6 +31,15 @@ def test_a_bundle_that_does_not_fit_leaves_the_old_file_alone(shell):
     assert (Path("listing").read_text(), Path("size").read_text()) == ("old\n", "65536\n")
 
 
+def test_an_export_whose_weights_do_not_fit(shell):
+    text = shell.model.read_text().replace("[1.0, 2.0, 3.0]", "1.0").replace("<3x", "<300000x")
+    Path("large.mlir").write_text(text)
+    before = full("disk", "ls -A disk >listing", spare=200)
+    output = shell.run("export", "large.mlir", "-o", "disk/m", before=before, status=2)
+    assert "is its disk full?" in output
+    assert Path("listing").read_text() == "old\n"
+
+
 def test_a_full_cache_only_costs_time(shell):
     before = full("cache", "find cache -type f -size +0 >listing")
     shell.run("compile", shell.model, "-o", "m.ofi", before=before)

@@ -80,14 +80,15 @@ def test_moving_the_pin(shell):
 
 def test_installing_a_toolchain_and_damaging_it(shell, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(shell.folder))  # IREE's linker must bear its name too.
-    process = shell.start("toolchain", "install", "3.8.0", start_new_session=True)
-    shell.eventually(lambda: any(shell.cache.glob("toolchains/.*/content/iree")))
-    subprocess.run(["sh", "-c", f"kill -9 -{process.pid}"], check=True)
-    shell.finish(process, -9)
+    code = "from oneflow_iree.toolchain import find_toolchain; find_toolchain('3.8.0')"
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_AT + code, "1"], check=False).returncode == -9
+    )
+    assert any(shell.cache.glob("toolchains/.*/content/iree"))
     assert "Installing" in shell.check_result(shell.model, "--toolchain=3.8.0")
     assert list(shell.cache.glob("toolchains/.*")) == []
     (library,) = shell.cache.glob("toolchains/*/iree/compiler/_mlir_libs/libIREECompiler.so")
-    library.unlink()  # It is a hard link into uv's cache.
+    assert library.stat().st_nlink == 1, "damage to it would reach uv's cache"
     library.write_text("cut short")
     assert "Installing" in shell.check_result(shell.model, "--toolchain=3.8.0")
     shutil.rmtree(shell.cache)

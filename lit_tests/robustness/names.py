@@ -11,12 +11,13 @@ from oneflow import nn
 import oneflow_iree as ofi
 from oneflow_iree.testing import seeded
 from oneflow_iree.text_tables import csv_text, markdown_table
+from oneflow_iree.toolchain import find_toolchain
 
 NAME = '=é "x" \\ @main } // $(touch ran) `touch ran` | <b>\n;touch ran'
 X = np.float32([[1, -2, 3]])
 
 
-def test_a_layer_may_be_called_anything(shell):
+def test_a_layer_may_be_called_anything(shell, monkeypatch):
     module = nn.Sequential()
     module.add_module(NAME, seeded(nn.Linear(3, 2)))
     expected = X @ module[0].weight.numpy().T + module[0].bias.numpy()
@@ -28,6 +29,7 @@ def test_a_layer_may_be_called_anything(shell):
 
     np.save("x.npy", X)
     shell.run("export", "m.ofi", "--input=x.npy", "--target=host", "-o", "$(touch ran)")
+    monkeypatch.setenv("PATH", str(find_toolchain().program("iree-run-module").parent), prepend=":")
     subprocess.run(["$(touch ran)/run.sh"], check=True)
     np.testing.assert_allclose(np.load("$(touch ran)/output0.npy"), expected, rtol=1e-5)
     assert list(shell.folder.rglob("ran")) == []

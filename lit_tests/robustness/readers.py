@@ -34,9 +34,7 @@ JSON_READERS = {
     "bench/Inputs/results_format_1.json": lambda x: changes_since(read_results(x), read_results(x)),
 }
 TOKEN = re.compile(r'"[^"\n]*"|[\w.%]+|\s+|.')
-ODD_VALUES = st.sampled_from(
-    [None, True, -1, 0, 2**70, 1e999, "", "x", [], [[]], ["x"], {}, {"": 1}]
-)
+ODD_VALUES = [None, True, -1, 0, 2**70, 1e999, "", "x", [], [[]], ["x"], {}, {"": 1}]
 ODD_TOKENS = ["", "0", "-1", "9" * 30, "1e999", '""', '"\\00"', "[]", "{}", "true", "i7", "?", "é"]
 
 seeded = settings(max_examples=150, derandomize=True, database=None, deadline=None)
@@ -55,19 +53,23 @@ def with_other_tokens(data, text):
     return "".join(tokens)
 
 
-def with_another_value(data, text):
+def with_each_odd_value(text):
+    """In each field in turn, and also without that field. A list's first item stands for all."""
+
     def places(node):
-        for key in node if isinstance(node, dict) else range(min(len(node), 2)):
+        for key in list(node) if isinstance(node, dict) else range(min(len(node), 1)):
             yield node, key
             yield from places(node[key]) if isinstance(node[key], dict | list) else ()
 
     content = json.loads(text)
-    node, key = data.draw(st.sampled_from(list(places(content))))
-    if data.draw(st.integers(0, 5)):
-        node[key] = data.draw(ODD_VALUES)
-    else:
+    for node, key in list(places(content)):
+        usual = node.copy()
+        for node[key] in ODD_VALUES:
+            yield json.dumps(content)
         del node[key]
-    return json.dumps(content)
+        yield json.dumps(content)
+        node.clear()
+        (node.update if isinstance(node, dict) else node.extend)(usual)
 
 
 def bundle_with_manifest(change):
@@ -102,12 +104,11 @@ def test_mlir(data):
 
 
 @pytest.mark.parametrize("sample", JSON_READERS)
-@seeded
-@given(data=st.data())
-def test_json(file, sample, data):
-    file.write_text(with_another_value(data, (TESTS / sample).read_text()))
-    with suppress(ofi.Error):
-        JSON_READERS[sample](file)
+def test_json(file, sample):
+    for text in with_each_odd_value((TESTS / sample).read_text()):
+        file.write_text(text)
+        with suppress(ofi.Error):
+            JSON_READERS[sample](file)
 
 
 @seeded
@@ -130,12 +131,11 @@ def test_shapes_and_formulas(shape, formula):
         assert parse_extent(str(parse_extent(formula))) == parse_extent(formula)
 
 
-@seeded
-@given(data=st.data())
-def test_a_bundles_manifest(file, data):
-    file.write_bytes(bundle_with_manifest(lambda text: with_another_value(data, text)))
-    with suppress(ofi.Error):
-        assert content_of(file)
+def test_a_bundles_manifest(file):
+    for text in with_each_odd_value(zipfile.ZipFile(io.BytesIO(BUNDLE)).read("manifest.json")):
+        file.write_bytes(bundle_with_manifest(lambda _, text=text: text))
+        with suppress(ofi.Error):
+            assert content_of(file)
 
 
 @seeded

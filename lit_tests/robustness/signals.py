@@ -47,6 +47,12 @@ def test_an_abort_of_oneflow_names_the_users_line(shell, programs):
     assert not psutil.pid_exists(int(Path("pid").read_text()))
 
 
+def test_the_reader_of_a_crashs_message_is_spared(shell, programs):
+    through_cat = ["bash", "-c", 'exec "$@" 2> >(cat)', "bash"]
+    output = shell.run("run", "programs.py:aborts", "--input=4", before=through_cat, status=2)
+    assert "ended the process (SIGABRT)" in output
+
+
 def test_a_kill_by_the_system(shell, programs):
     assert "lack of memory" in shell.run("run", "programs.py:is_killed", "--input=4", status=2)
 
@@ -80,6 +86,7 @@ def test_ctrl_c_ends_the_compiler_and_its_children(shell, send, monkeypatch):
     shell.eventually(Path("hung").exists)
     children = psutil.Process(process.pid).children(recursive=True)
     send(process.pid, signal.SIGINT)
+    shell.eventually(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
     assert shell.finish(process, 130).count("interrupted") == 1
     assert len(children) == 3
     assert have_ended(children)

@@ -92,10 +92,17 @@ def test_a_lost_python_and_an_interrupted_install_are_mended():
     SAMPLE.install()
     SAMPLE.python.unlink()
     SAMPLE.python.symlink_to("removed")
-    SAMPLE.folder.with_name(f".{SAMPLE.folder.name}-interrupted").mkdir()
+    SAMPLE.folder.with_name(f".{SAMPLE.folder.name}-x1y2z3_4").mkdir()
     SAMPLE.install()
     assert SAMPLE.is_installed
     assert folders_in_cache() == [SAMPLE.folder]
+
+
+def test_pips_refusal_of_the_index_holds(monkeypatch):
+    monkeypatch.delenv("UV_OFFLINE")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    with pytest.raises(Error, match="six"):
+        replace(SAMPLE, requirements=("six",)).install()
 
 
 def test_pips_configuration_file_is_read(tmp_path, wheels, monkeypatch):

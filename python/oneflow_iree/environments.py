@@ -17,7 +17,8 @@ from packaging.requirements import Requirement
 
 from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
-from oneflow_iree.packages import install_once, is_whole, run_uv
+from oneflow_iree.installations import install_once, is_whole
+from oneflow_iree.packages import run_uv
 
 _DISTRIBUTION = "oneflow-iree"
 _OUR_PACKAGES = ("oneflow_iree", "_oneflow_iree_autoload")

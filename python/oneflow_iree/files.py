@@ -32,7 +32,11 @@ BLOCK = 4096
 def cache_root() -> Path:
     """`$ONEFLOW_IREE_CACHE`, or this package's folder in the user's cache."""
     chosen = os.environ.get("ONEFLOW_IREE_CACHE")
-    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("oneflow-iree")
+    return (
+        Path(os.path.expanduser(chosen)).absolute()
+        if chosen
+        else platformdirs.user_cache_path("oneflow-iree")
+    )
 
 
 @contextmanager
@@ -101,6 +105,13 @@ class FileWithOwnPosition(io.RawIOBase):
         count = os.preadv(self._descriptor, [buffer], self._position)
         self._position += count
         return count
+
+
+def is_library_code(file: PathName) -> bool:
+    """Whether it is of this package or an installed one, and so not the user's."""
+    path = Path(file)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_installed or path.is_relative_to(Path(__file__).parent)
 
 
 def disk_usage(path: Path) -> int:

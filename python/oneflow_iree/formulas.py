@@ -75,10 +75,23 @@ class Formula:
 
     @property
     def names(self) -> frozenset[str]:
-        factors = [factor for factors, _ in self.terms for factor in factors]
-        sides = [x for f in factors if isinstance(f, _Quotient) for x in (f.dividend, f.divisor)]
-        own = frozenset(factor for factor in factors if isinstance(factor, str))
-        return own.union(*(side.names for side in sides if isinstance(side, Formula)))
+        own = frozenset(x for factors, _ in self.terms for x in factors if isinstance(x, str))
+        return own.union(*(side.names for side in self._sides if isinstance(side, Formula)))
+
+    @property
+    def may_divide_negatives(self) -> bool:
+        """If not, rounding a quotient down is the same as truncating it."""
+        return any(
+            any(coefficient < 0 for _, coefficient in _terms(side))
+            or (isinstance(side, Formula) and side.may_divide_negatives)
+            for side in self._sides
+        )
+
+    @property
+    def _sides(self) -> list[Extent]:
+        """Of its quotients."""
+        quotients = (x for factors, _ in self.terms for x in factors if isinstance(x, _Quotient))
+        return [side for x in quotients for side in (x.dividend, x.divisor)]
 
     def __add__(self, other: Extent) -> Extent:
         if not isinstance(other, int | Formula):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from oneflow_iree import packages
+from oneflow_iree import installations
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.files import cache_root, disk_usage
 from oneflow_iree.toolchain import cache_limit
@@ -13,10 +13,10 @@ from oneflow_iree.toolchain import cache_limit
 def execute(arguments: Namespace) -> Result:
     if arguments.subcommand == "clear":
         cache_limit.clear()
-        for folder in packages.installed_folders() if arguments.all else ():
-            packages.uninstall(folder)
+        for folder in installations.installed_folders() if arguments.all else ():
+            installations.uninstall(folder)
     used, limit = sum(map(disk_usage, cache_limit.entries())), cache_limit.limit()
-    installed = {str(folder): disk_usage(folder) for folder in packages.installed_folders()}
+    installed = {str(folder): disk_usage(folder) for folder in installations.installed_folders()}
     lines = [f"{_megabytes(used)}  compiled modules and the like, in {cache_root()}"]
     lines += [f"{_megabytes(limit)}  is their limit"]
     lines += [f"{_megabytes(size)}  {folder}" for folder, size in installed.items()]

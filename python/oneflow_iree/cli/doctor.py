@@ -92,7 +92,7 @@ def _check(name: str, probe: Callable[[], str], fix: str) -> _Finding:
     try:
         with progress.step(f"Checking {name}"):
             return _Finding(name, ok=True, detail=probe())
-    except (Error, ImportError) as error:
+    except (Error, ImportError, OSError) as error:
         return _Finding(name, ok=False, detail=str(error), fix=fix)
 
 

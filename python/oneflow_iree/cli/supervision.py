@@ -11,14 +11,16 @@ import os
 import re
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from oneflow_iree.cli.reporting import BAD_INPUT, STOP_WORDS, print_diagnostics
 from oneflow_iree.errors import Diagnostic, Source
+from oneflow_iree.files import is_library_code
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SECONDS_TO_UNWIND = 10
@@ -34,7 +36,8 @@ def supervised(command: Callable[[], int]) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     usual_mask, parent = signal.pthread_sigmask(signal.SIG_BLOCK, heeded), os.getpid()
     _set_process_option(_SET_CHILD_SUBREAPER, 1)
-    stack = os.fdopen(os.memfd_create("stack"), "w+b", buffering=0)
+    # A shell starts the `tee` of `2> >(tee log)` as a child of the command.
+    stack, inherited = _scratch_file(), _own_children()
     if not (child := os.fork()):
         _set_process_option(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
         if os.getppid() != parent:
@@ -44,8 +47,9 @@ def supervised(command: Callable[[], int]) -> int:
         sys.exit(command())
     status, stop = _wait(child, heeded)
     if status < 0 or stop:
-        _end_descendants()
-    signal.pthread_sigmask(signal.SIG_SETMASK, usual_mask)
+        _end_descendants(spared=inherited)
+    else:  # Otherwise we are about to exit, and another Ctrl-C would only add a traceback.
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual_mask)
     if status >= 0:
         return status
     if stop:
@@ -74,20 +78,37 @@ def _wait(child: int, heeded: set[int]) -> tuple[int, int | None]:
             os.kill(child, stop)
 
 
-def _end_descendants() -> None:
+def _own_children() -> set[int]:
+    with suppress(OSError):
+        return set(map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()))
+    import psutil  # It takes longer, but needs no option of the kernel.
+
+    return {child.pid for child in psutil.Process().children()}
+
+
+def _end_descendants(spared: set[int]) -> None:
     import psutil
 
-    descendants = psutil.Process().children(recursive=True)
     # One that cleans up when its caller has gone, as a job's script does, gets the time for it.
     for ask in (psutil.Process.terminate, psutil.Process.kill):
+        descendants = []
+        for pid in _own_children() - spared:
+            with suppress(psutil.Error):
+                descendants += [child := psutil.Process(pid), *child.children(recursive=True)]
         for process in descendants:
             with suppress(psutil.Error):
                 ask(process)
         psutil.wait_procs(descendants, timeout=2)
-        descendants = psutil.Process().children(recursive=True)
 
 
-def _crash(number: int, stack: BinaryIO) -> Diagnostic:
+def _scratch_file() -> IO[bytes]:
+    try:
+        return tempfile.TemporaryFile(buffering=0)
+    except OSError:  # A crash is then reported without its line.
+        return Path(os.devnull).open("w+b", buffering=0)
+
+
+def _crash(number: int, stack: IO[bytes]) -> Diagnostic:
     name = next((x.name for x in signal.Signals if x == number), f"signal {number}")
     if number == signal.SIGKILL:
         return Diagnostic(f"the process was killed ({name}), perhaps for lack of memory")
@@ -108,9 +129,5 @@ def _unescaped(text: str) -> str:
 
 
 def _is_installed_code(file: str) -> bool:
-    homes = (Path(__file__).parents[1], Path(os.__file__).parent, Path(sys.argv[0]))
-    return (
-        file.startswith("<")
-        or "site-packages" in file
-        or any(map(Path(file).is_relative_to, homes))
-    )
+    is_pythons = file.startswith("<") or Path(file).is_relative_to(Path(os.__file__).parent)
+    return is_pythons or file == sys.argv[0] or is_library_code(file)

@@ -13,7 +13,7 @@ from typing import Any
 
 from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Error, Source
-from oneflow_iree.files import read_bytes
+from oneflow_iree.files import is_library_code, read_bytes
 
 _KINDS = "an nn.Module, an nn.Graph, a function of tensors, or a function that returns one of these"
 
@@ -81,11 +81,9 @@ def _as_script(path: Path) -> Iterator[None]:
 
 def _users_line(error: BaseException, path: Path) -> Source:
     """The innermost line of the traceback that is in the file, or in the user's code beside it."""
-    this_package = Path(__file__).parents[1]
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
-        is_library = file.is_relative_to(this_package) or "site-packages" in file.parts
-        if file == path or (file.is_relative_to(path.parent) and not is_library):
+        if file == path or (file.is_relative_to(path.parent) and not is_library_code(file)):
             return Source(frame.filename, frame.lineno or 0)
     return Source(str(path))
 

@@ -92,6 +92,7 @@ class Bundle:
             raise Error(f"cannot read {self._path}: {error.strerror or error}") from error
         except (
             zipfile.BadZipFile,
+            AttributeError,
             EOFError,
             LookupError,
             RuntimeError,

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from oneflow_iree.errors import Error
 from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.parameters import parameter_index
 from oneflow_iree.tensor_types import Array, element_type
@@ -31,7 +32,10 @@ def write_module(folder: Path, module: bytes) -> list[str]:
 def write_weights(folder: Path, parameters: Mapping[str, Array]) -> list[str]:
     if not parameters:
         return []
-    parameter_index(parameters).create_archive_file(str(folder / _WEIGHTS))
+    try:
+        parameter_index(parameters).create_archive_file(str(folder / _WEIGHTS))
+    except RuntimeError as error:
+        raise Error(f"cannot write the weights in {folder}; is its disk full? ({error})") from error
     return [f"--parameters={PARAMETER_SCOPE}={_WEIGHTS}"]
 
 

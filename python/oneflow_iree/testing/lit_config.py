@@ -119,9 +119,8 @@ def _set_environment(config: Any, toolchain: Toolchain, usual_root: Path) -> Non
         environment[name] = os.path.abspath(environment[name])
     # Its folder, since tests run elsewhere and with another cache.
     environment["ONEFLOW_IREE_TOOLCHAIN"] = str(toolchain.folder)
-    environment.update({k: x for k, x in toolchain.compiler_variables.items() if k != "TMPDIR"})
     cache = environment.get("ONEFLOW_IREE_CACHE") or Path(config.test_exec_root, ".compile-cache")
-    environment["ONEFLOW_IREE_CACHE"] = str(Path(cache).resolve())
+    environment["ONEFLOW_IREE_CACHE"] = str(Path(cache).expanduser().resolve())
     # Filling it takes many seconds, so nested and recorded runs share it.
     environment.setdefault("PYTHONPYCACHEPREFIX", str(usual_root.resolve() / ".pycache"))
     # Our commands are found there whether or not the environment is active.
@@ -137,6 +136,9 @@ def _substitutions(
     if filecheck_path is None:
         raise Error(f"'{filecheck}' is not a program: pip install filecheck, or name LLVM's")
     programs = {name: _quoted(toolchain.program(name)) for name in _TOOLCHAIN_PROGRAMS}
+    if linker := toolchain.linker_variables:
+        settings = (_quoted(f"{name}={value}") for name, value in linker.items())
+        programs["iree-compile"] = " ".join(["env", *settings, programs["iree-compile"]])
     programs["FileCheck"] = _quoted(Path(filecheck_path).absolute())
     differential = f"{python} -m oneflow_iree.testing{' --slow' * _is_slow(params)}"
     if params.get("record"):

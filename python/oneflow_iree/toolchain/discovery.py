@@ -49,12 +49,15 @@ class Toolchain:
     @property
     def compiler_variables(self) -> dict[str, str]:
         """IREE pastes the paths of its linker and its temporary files into a shell's command."""
-        variables = {"TMPDIR": "."}
+        return {"TMPDIR": ".", **self.linker_variables}
+
+    @property
+    def linker_variables(self) -> dict[str, str]:
         with suppress(Error):
             linker = str(self.program("iree-lld"))
-            if shlex.quote(linker) != linker:
-                variables[_LINKER] = os.environ.get(_LINKER) or shlex.quote(linker)
-        return variables
+            if shlex.quote(linker) != linker and not os.environ.get(_LINKER):
+                return {_LINKER: shlex.quote(linker)}
+        return {}
 
     @property
     def runs_in_process(self) -> bool:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
-from oneflow_iree.packages import install_once, is_whole, run_uv
+from oneflow_iree.installations import install_once, is_whole
+from oneflow_iree.packages import run_uv
 from oneflow_iree.toolchain import cache
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.pins import Package, Pin, is_dated, release_order

@@ -17,6 +17,7 @@ from oneflow_iree.checks.bump.sides import Attempt, Identity, Side
 from oneflow_iree.checks.bump.suite import run_tests
 from oneflow_iree.errors import Error
 from oneflow_iree.files import cache_root
+from oneflow_iree.toolchain.cache_limit import make_room_for
 from oneflow_iree.toolchain.pins import release_order
 from oneflow_iree.toolchain.releases import versions_between
 from oneflow_iree.toolchain.selection import find_release, find_toolchain
@@ -123,5 +124,7 @@ def _with_reproducers_kept(result: CaseResult, cache: Path) -> CaseResult:
     """The attempt's own cache is about to go."""
     with suppress(OSError):
         shutil.copytree(cache / "reproducers", cache_root() / "reproducers", dirs_exist_ok=True)
+        for folder in (cache / "reproducers").iterdir():
+            make_room_for(cache_root() / "reproducers" / folder.name)
         return replace(result, detail=result.detail.replace(str(cache), str(cache_root())))
     return result

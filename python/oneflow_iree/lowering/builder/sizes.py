@@ -18,7 +18,7 @@ from oneflow_iree.dialect.locations import from_location
 from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.formulas import Condition, Extent, Formula, evaluate
 from oneflow_iree.lowering.builder.emit import create
-from oneflow_iree.lowering.builder.scalars import Scalar, index_constant, maximum
+from oneflow_iree.lowering.builder.scalars import Scalar, index_constant, select
 from oneflow_iree.tensor_types import INT64
 
 Size: TypeAlias = "int | Scalar"
@@ -87,7 +87,8 @@ class SizeTable:
             if unknown := formula.names - self._names.keys():
                 raise Error(f"uses the size '{min(unknown)}', which no axis of an input has")
             with self._start:
-                value = evaluate(formula, self._names, _divide)
+                divide = _divide_down if formula.may_divide_negatives else _divide
+                value = evaluate(formula, self._names, divide)
             self._sizes[formula] = KnownSize(value.mlir, INT64, formula)
         return self._sizes[formula]
 
@@ -106,8 +107,17 @@ class SizeTable:
 
 
 def _divide(dividend: Size, divisor: Size) -> Any:
-    # A division by zero would end the process. The call is refused where that could matter.
-    return dividend // (divisor if isinstance(divisor, int) else maximum(divisor, 1))
+    """It truncates, as the processor does."""
+    if isinstance(divisor, int):
+        return dividend // divisor
+    require(divisor.differs_from(0), "a size is divided by zero")
+    # IREE may move the division before its check, and one by zero would end the process.
+    return dividend // select(divisor.equals(0), 1, divisor)
+
+
+def _divide_down(dividend: Size, divisor: Size) -> Any:
+    quotient = _divide(dividend, divisor)
+    return select((dividend - quotient * divisor) * divisor < 0, quotient - 1, quotient)
 
 
 def size_of(extent: Extent) -> Size:
