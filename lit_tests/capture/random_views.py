@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from oneflow_iree.capture import to_tensor
 from oneflow_iree.compiler import to_program
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.toolchain import find_toolchain
 

@@ -9,7 +9,7 @@ from attention_cases import CASES, Layers, bert
 
 import oneflow_iree as ofi
 from oneflow_iree.compiler import to_program
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.passes import PORTABLE_PIPELINE, run_passes
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain

@@ -15,7 +15,7 @@ from oneflow_iree.capture import EagerProgram
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler import to_program
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
 from oneflow_iree.lowering import lower

@@ -55,7 +55,7 @@ def test_a_crash_is_reduced_without_oneflow(reduce, faulty, tmp_path):
     [
         ("f.mlir", "there is nothing to reduce: the program compiles and runs"),
         ("m.ofi", "a bundle is already compiled"),
-        ("f.mlir -o f.mlir/out", "f.mlir' is not a folder"),
+        ("f.mlir -o f.mlir/out", "f.mlir' is not a writable folder"),
         ("f.mlir --time-limit 0", "not a positive number of seconds"),
         ("f.mlir --time-limit nan", "not a positive number of seconds"),
     ],

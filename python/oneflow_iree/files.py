@@ -60,6 +60,11 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def write_bytes(path: PathName, content: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
+
+
 @contextmanager
 def atomic_folder(path: Path, mode: int = 0o777) -> Iterator[Path]:
     """A new folder that takes the place of `path`, and of all in it, only once it is whole."""

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from oneflow_iree import progress
-from oneflow_iree.compiler.variant import Options, portable_passes
+from oneflow_iree.compiler.options import Options, portable_passes
 from oneflow_iree.devices import Device, find_device
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing

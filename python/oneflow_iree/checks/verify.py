@@ -24,7 +24,8 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.call_sizes import SizeError, static_program
 from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
 from oneflow_iree.compiler.entry import is_stored
-from oneflow_iree.compiler.variant import Options, Variant
+from oneflow_iree.compiler.options import Options
+from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.devices import Device
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error, InputError

@@ -18,10 +18,10 @@ from oneflow_iree.bench.engines.job import Job
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.cli.bench_options import PEERS
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
-from oneflow_iree.files import atomic_write, check_writable_folder
+from oneflow_iree.files import check_writable_folder, write_bytes
 from oneflow_iree.models.resolve import is_transformer, require_frameworks
 
 _USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
@@ -99,5 +99,4 @@ def _write(report: Report, folder: Path) -> None:
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        with atomic_write(folder / name) as file:
-            file.write(text.encode(errors="replace"))
+        write_bytes(folder / name, text.encode(errors="replace"))

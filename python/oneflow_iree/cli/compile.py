@@ -9,7 +9,7 @@ from oneflow_iree.cli.int8_options import refuse_without_int8
 from oneflow_iree.cli.loading import compile_model, open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.errors import Error
-from oneflow_iree.files import atomic_write
+from oneflow_iree.files import write_bytes
 from oneflow_iree.models.resolve import BUNDLE_SUFFIX
 
 
@@ -42,6 +42,5 @@ def execute(arguments: Namespace) -> Result:
     if stage is None:
         compiled.save(output)
     else:
-        with atomic_write(output) as file:
-            file.write(compiled.mlir(stage).encode())
+        write_bytes(output, compiled.mlir(stage).encode())
     return Result(f"{summary} into {output}", {**fields, "file": str(output)})

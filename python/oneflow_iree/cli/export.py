@@ -13,7 +13,7 @@ from oneflow_iree.compiler import CompiledModel, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.compiler.entry import stored_trace
-from oneflow_iree.compiler.variant import Options, compile_program
+from oneflow_iree.compiler.options import Options, compile_program
 from oneflow_iree.devices import Device, find_device
 from oneflow_iree.devices.routes import driver_of
 from oneflow_iree.devices.selection import default_device

@@ -11,7 +11,7 @@ from oneflow_iree.cli.expected_diagnostics import mismatches
 from oneflow_iree.cli.reporting import CHECK_FAILED, PASSED, exit_status, print_diagnostics
 from oneflow_iree.dialect import Program, read_programs
 from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.files import atomic_write, decode_text, read_bytes
+from oneflow_iree.files import decode_text, read_bytes, write_bytes
 from oneflow_iree.lowering import lower
 from oneflow_iree.passes import PASSES, PORTABLE_PIPELINE, pipeline_for, run_pass
 from oneflow_iree.target import TARGET_NAMES, Target, find_target
@@ -85,8 +85,7 @@ def _run(arguments: Namespace) -> int:
     if arguments.output == "-":
         sys.stdout.write(output)
     else:
-        with atomic_write(arguments.output) as destination:
-            destination.write(output.encode())
+        write_bytes(arguments.output, output.encode())
     return PASSED
 
 

@@ -10,6 +10,7 @@ from oneflow_iree.cli.loading import open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import to_program
 from oneflow_iree.errors import Error
+from oneflow_iree.files import check_writable_folder
 from oneflow_iree.models.resolve import BUNDLE_SUFFIX
 from oneflow_iree.toolchain import find_toolchain
 
@@ -17,6 +18,7 @@ from oneflow_iree.toolchain import find_toolchain
 def execute(arguments: Namespace) -> Result:
     if arguments.model.endswith(BUNDLE_SUFFIX):
         raise Error("a bundle is already compiled: reduce the model that it came from")
+    check_writable_folder(arguments.output, "the reduced test")
     require_oneflow()
     model, toolchain = open_model(arguments), find_toolchain(arguments.toolchain)
     program = to_program(model.program, *model.inputs)

@@ -42,7 +42,7 @@ def _translate(arguments: Namespace) -> Result:
     # Imported here so that --help is instant.
     from oneflow_iree.cli.loading import open_model
     from oneflow_iree.compiler import to_program
-    from oneflow_iree.files import atomic_write
+    from oneflow_iree.files import write_bytes
     from oneflow_iree.models.resolve import BUNDLE_SUFFIX
 
     if arguments.model.endswith(BUNDLE_SUFFIX):
@@ -52,6 +52,5 @@ def _translate(arguments: Namespace) -> Result:
     text = program.text(locations=arguments.print_locations, weights=arguments.print_weights)
     if arguments.output is None:
         return Result(text)
-    with atomic_write(arguments.output) as file:
-        file.write(text.encode())
+    write_bytes(arguments.output, text.encode())
     return Result("")

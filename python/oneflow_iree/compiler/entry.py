@@ -14,7 +14,8 @@ from oneflow_iree.capture import EagerProgram, Trace
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
-from oneflow_iree.compiler.variant import Options, Variant
+from oneflow_iree.compiler.options import Options
+from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.devices import Device
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.stored import read_stored

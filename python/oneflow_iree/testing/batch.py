@@ -15,7 +15,7 @@ from oneflow_iree.checks.compare import compare
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import traced
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.formulas import describe_sizes

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from oneflow_iree.bench.engines.job import Job
-from oneflow_iree.compiler.variant import MOST_THREADS
+from oneflow_iree.compiler.options import MOST_THREADS
 from oneflow_iree.devices import find_device
 from oneflow_iree.target import host_target
 from oneflow_iree.toolchain import find_toolchain

@@ -12,7 +12,7 @@ from oneflow_iree.bench.profile.calls import CallProfile, profile_call
 from oneflow_iree.bench.profile.showing import call_text, chrome_trace, phases_text
 from oneflow_iree.compiler.variant import Variant, watching_calls
 from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, atomic_write
+from oneflow_iree.files import PathName, write_bytes
 from oneflow_iree.tensor_types import Array, TensorType
 
 
@@ -35,8 +35,7 @@ class Profile:
 
     def save_trace(self, path: PathName) -> None:
         """Write a Chrome trace, which Perfetto opens."""
-        with atomic_write(path) as file:
-            file.write(json.dumps(chrome_trace(self.phases, self.calls)).encode())
+        write_bytes(path, json.dumps(chrome_trace(self.phases, self.calls)).encode())
 
     def to_json(self) -> dict[str, object]:
         fields = ("inputs", "seconds", "between_seconds", "unprofiled_seconds")

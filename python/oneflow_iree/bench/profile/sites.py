@@ -12,7 +12,7 @@ from iree.compiler import ir
 
 from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_products
 from oneflow_iree.compiler.call_sizes import static_program
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.dialect.program import new_context

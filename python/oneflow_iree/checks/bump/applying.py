@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from oneflow_iree.errors import Error
-from oneflow_iree.files import atomic_write, read_bytes
+from oneflow_iree.files import read_bytes, write_bytes
 from oneflow_iree.toolchain.pins import PIN_FILE, Pin, Pins, read_pins
 
 CHECKOUT = PIN_FILE.parents[3]
@@ -27,11 +27,11 @@ def apply_pin(root: Path, pin: Pin) -> list[Path]:
     try:
         for path, text in texts.items():
             if (original := read_bytes(path)) != text.encode():
-                _write(path, text.encode())
+                write_bytes(path, text.encode())
                 written[path] = original
     except BaseException:
         for path, original in written.items():
-            _write(path, original)
+            write_bytes(path, original)
         raise
     return list(written)
 
@@ -66,8 +66,3 @@ def _table(pins: Pins) -> str:
         names = ", ".join(f"`{x}`" for x in (pin.llvm_name, "default") if pins.named(x) == pin)
         rows.append(f"| {pin.version} | {names} | {pin.llvm_version} | `{pin.iree_commit[:10]}` |")
     return "\n".join(rows) + "\n"
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)

@@ -11,7 +11,7 @@ from oneflow_iree.checks.bump.results import CaseResult, append_result, evidence
 from oneflow_iree.checks.bump.specimens import Specimen
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import to_program
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.toolchain import find_toolchain

@@ -14,7 +14,7 @@ from oneflow_iree.checks.bump.changes import Change, Status
 from oneflow_iree.checks.bump.markdown import markdown_text
 from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.verdict import Verdict
-from oneflow_iree.files import atomic_write
+from oneflow_iree.files import write_bytes
 from oneflow_iree.toolchain import cache
 
 _FORMAT_VERSION = 1
@@ -34,8 +34,7 @@ def write_reports(verdict: Verdict, folder: Path) -> None:
     files |= zip(_REPORTS, (markdown_text(verdict), as_text, _junit(verdict)), strict=True)
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        with atomic_write(folder / name) as file:
-            file.write(text.encode(errors="replace"))
+        write_bytes(folder / name, text.encode(errors="replace"))
 
 
 def as_json(verdict: Verdict) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure
 from oneflow_iree.checks.reduce.failure import attempt, failure_of, wrong_value
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing
 from oneflow_iree.errors import CompilerError, Error, ExecutionError, FailureKind

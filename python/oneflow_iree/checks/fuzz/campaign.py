@@ -18,7 +18,7 @@ from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.summary import Summary
 from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
 from oneflow_iree.errors import Error
-from oneflow_iree.files import atomic_write
+from oneflow_iree.files import write_bytes
 from oneflow_iree.toolchain import Toolchain
 
 _PROGRAMS_IN_A_SLICE = 100
@@ -87,8 +87,9 @@ class Campaign:
         if isinstance(answer, Outcome) and answer.failure:
             self.folder.mkdir(parents=True, exist_ok=True)
             script = answer.script
-            with atomic_write(self.folder / f"{script.name}.py") as file:
-                file.write(f"# {answer.failure}\n{script.source}".encode())
+            write_bytes(
+                self.folder / f"{script.name}.py", f"# {answer.failure}\n{script.source}".encode()
+            )
         return answer
 
     def _reduce(self, supervisor: Supervisor, script: Script) -> Reduction:

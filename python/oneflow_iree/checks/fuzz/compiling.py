@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from oneflow_iree.compiler.variant import Options
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.errors import CompilerError
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.toolchain import compiler_flags

@@ -19,7 +19,7 @@ from oneflow_iree.devices import find_device
 from oneflow_iree.devices.routes import driver_of
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, atomic_write
+from oneflow_iree.files import PathName, write_bytes
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.tool_flags import write_raw, write_weights
 from oneflow_iree.tensor_types import Array, element_type
@@ -48,7 +48,7 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
         plain.mkdir(parents=True, exist_ok=True)
         for stale in [path for path in plain.iterdir() if _OWN_FILES.fullmatch(path.name)]:
             stale.unlink()
-        _write(test, lit_test(reduced).encode())
+        write_bytes(test, lit_test(reduced).encode())
         if lowered is None:
             return [test]
         _write_plain(reduced, lowered, plain)
@@ -66,7 +66,7 @@ def _without_folders(program: Program) -> Program:
 
 
 def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
-    _write(folder / "input.mlir", lowered.text(locations=True).encode())
+    write_bytes(folder / "input.mlir", lowered.text(locations=True).encode())
     run = [f"--device={driver_of(find_device())}", "--module=module.vmfb", "--function=main"]
     run += write_weights(folder, lowered.parameters)
     run += [f"--input={name}" for name in _write_arrays(folder, "input", reduced.inputs)]
@@ -78,7 +78,7 @@ def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
         name = element_type(array.dtype).storage
         bounds[name] = max(bounds.get(name, 0), reduced.tolerance.allowed(array).max())
     run += [f"--expected_{name}_threshold={max(x, 1e-37):.3g}" for name, x in bounds.items()]
-    _write(folder / _SCRIPT, _script(reduced, run).encode())
+    write_bytes(folder / _SCRIPT, _script(reduced, run).encode())
     (folder / _SCRIPT).chmod(0o755)
 
 
@@ -115,15 +115,10 @@ def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]
     for index, array in enumerate(x for x in arrays if x.size):
         content = io.BytesIO()
         np.save(content, np.asarray(array, order="C"))
-        _write(folder / f"{stem}{index}.npy", content.getvalue())
+        write_bytes(folder / f"{stem}{index}.npy", content.getvalue())
         if array.dtype.kind == "f":
             names.append(f"@{stem}{index}.npy")
             continue
         # IREE reads a .npy's integers as signed, and finds them unequal to its own signless ones.
         names.append(write_raw(folder / f"{stem}{index}.bin", array))
     return names
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)

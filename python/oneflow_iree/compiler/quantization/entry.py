@@ -11,6 +11,7 @@ from typing import Any
 
 from oneflow_iree import progress
 from oneflow_iree.compiler.dynamic import Axes
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.compiler.quantization.batches import Batches
 from oneflow_iree.compiler.quantization.calibration import calibrate
 from oneflow_iree.compiler.quantization.collectors import Method, collector_factory
@@ -19,7 +20,6 @@ from oneflow_iree.compiler.quantization.model import QuantizedModel, assemble
 from oneflow_iree.compiler.quantization.plans import has_no_range, plan_for
 from oneflow_iree.compiler.quantization.sources import Sources
 from oneflow_iree.compiler.quantization.table import CalibrationTable, entries_for
-from oneflow_iree.compiler.variant import Options
 from oneflow_iree.devices import Device
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName

@@ -13,10 +13,11 @@ from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.dynamic import Axes, Tracer
 from oneflow_iree.compiler.entry import is_stored, stored_trace, to_program
 from oneflow_iree.compiler.model import check_count_and_dtypes
+from oneflow_iree.compiler.options import Options
 from oneflow_iree.compiler.quantization.layers import Layer, find_layers
 from oneflow_iree.compiler.quantization.plans import Plan
 from oneflow_iree.compiler.quantization.rewriting import in_int8
-from oneflow_iree.compiler.variant import Options, Variant
+from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.records import Listing
 from oneflow_iree.errors import Error

@@ -13,7 +13,7 @@ import numpy as np
 from oneflow_iree.compiler.quantization.channels import Channels
 from oneflow_iree.compiler.quantization.layers import Layer
 from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, atomic_write, decode_text, read_bytes
+from oneflow_iree.files import PathName, decode_text, read_bytes, write_bytes
 
 _FORMAT_VERSION = 1
 _FORMAT_NAME = "oneflow-iree calibration table"
@@ -53,8 +53,7 @@ class CalibrationTable:
     def save(self, path: PathName) -> None:
         layers = {name: _to_json(entry) for name, entry in self._entries.items()}
         stored = {"format": _FORMAT_NAME, "version": _FORMAT_VERSION, "layers": layers}
-        with atomic_write(path) as file:
-            file.write(json.dumps(stored, indent=1).encode() + b"\n")
+        write_bytes(path, json.dumps(stored, indent=1).encode() + b"\n")
 
     @classmethod
     def load(cls, path: PathName) -> CalibrationTable:
