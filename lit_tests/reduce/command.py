@@ -17,6 +17,11 @@ func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
   return %b : tensor<3xf32>
 }
 """
+WITHOUT_ONEFLOW = [
+    sys.executable,
+    "-c",
+    "import sys; sys.modules['oneflow'] = None; from oneflow_iree.cli.main import main; sys.exit(main())",
+]
 
 
 @pytest.fixture
@@ -39,8 +44,7 @@ def test_a_crash_is_reduced_without_oneflow(reduce, faulty, tmp_path):
     stale = tmp_path / "reduced/iree/input7.npy"
     stale.parent.mkdir(parents=True)
     stale.touch()
-    script = "import sys; sys.modules['oneflow'] = None; from oneflow_iree.cli.main import main; sys.exit(main())"
-    command = [sys.executable, "-c", script, "reduce", "f.mlir", "--toolchain", toolchain, "--json"]
+    command = [*WITHOUT_ONEFLOW, "reduce", "f.mlir", "--toolchain", toolchain, "--json"]
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     assert (result["ops"], result["failure"]["kind"]) == (["tanh"], "crash")
     assert "no results were compared" in result["notes"][0]
@@ -48,6 +52,12 @@ def test_a_crash_is_reduced_without_oneflow(reduce, faulty, tmp_path):
     test = (tmp_path / result["test"]).read_text()
     assert test.count("RUN" + ":") == 1
     assert '"m.py":3' in test
+
+
+def test_a_program_that_runs_needs_oneflow_to_be_judged(reduce):
+    done = subprocess.run([*WITHOUT_ONEFLOW, "reduce", "f.mlir"], capture_output=True, check=False)
+    assert done.returncode == 2
+    assert done.stderr.startswith(b"error: OneFlow cannot be imported")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.checks.reduce import reduce_program, write_reproducers
 from oneflow_iree.cli.loading import open_model
 from oneflow_iree.cli.reporting import Result
@@ -19,7 +18,6 @@ def execute(arguments: Namespace) -> Result:
     if arguments.model.endswith(BUNDLE_SUFFIX):
         raise Error("a bundle is already compiled: reduce the model that it came from")
     check_writable_folder(arguments.output, "the reduced test")
-    require_oneflow()
     model, toolchain = open_model(arguments), find_toolchain(arguments.toolchain)
     program = to_program(model.program, *model.inputs)
     reduced = reduce_program(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oneflow_iree import progress
+from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.reduce import fewer_ops, simpler_data
@@ -100,6 +101,7 @@ class _Search:
         with progress.step(f"Trying all {len(example.ops)} ops"):
             failure = judge.failure_of(example)
         if failure is None:
+            require_oneflow()  # Only with it can a wrong value show.
             outcome = "; ".join(notes) or "its results match eager's"
             raise Error(f"there is nothing to reduce: the program compiles and runs, and {outcome}")
         self.best, self.failure, self.notes = example, failure, list(notes)
