@@ -117,7 +117,7 @@ case(
 
 def quotients_of_sizes(x):
     n, m = x.shape
-    numbers = (-(-n // m), n // -m, -n % m, (n - 30) // m // 2, (n - m) // (m + 1), 7 // -n)
+    numbers = (-(-n // m), n // -m, -n % m, (n - 900) // m // 2, (n - m) // (m + 1), 700 // -n)
     return [x * (3 * number + 2) for number in numbers]  # OneFlow leaves out a factor of 1.
 
 

@@ -124,7 +124,7 @@ def test_refused_names(name, message):
 @pytest.mark.parametrize(
     ("absent", "message"),
     [
-        ("flowvision.models", "cannot import flowvision .* flowvision==0.2.1"),
+        ("flowvision.models", "flowvision cannot be imported .* flowvision==0.2.1"),
         ("scipy", "flowvision cannot build 'googlenet': ModuleNotFoundError: .*scipy"),
     ],
 )

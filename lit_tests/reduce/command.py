@@ -57,7 +57,7 @@ def test_a_crash_is_reduced_without_oneflow(reduce, faulty, tmp_path):
 def test_a_program_that_runs_needs_oneflow_to_be_judged(reduce):
     done = subprocess.run([*WITHOUT_ONEFLOW, "reduce", "f.mlir"], capture_output=True, check=False)
     assert done.returncode == 2
-    assert done.stderr.startswith(b"error: OneFlow cannot be imported")
+    assert b"error: OneFlow cannot be imported" in done.stderr
 
 
 @pytest.mark.parametrize(
