@@ -66,21 +66,23 @@ def compile_module(
     flags = compiler_flags(toolchain.capabilities, target, optimize=optimize)
     key = cache.digest(linalg, flags, target.features, fingerprint(toolchain))
     dump = [f"--dump-compilation-phases-to={phases}"] if phases else []
-    return cache.cached("modules", key, lambda: _run_compiler(linalg, toolchain, flags, dump, key))
+    return cache.cached(
+        "modules", key, lambda: _run_compiler(linalg, toolchain, target, flags, dump, key)
+    )
 
 
 def _run_compiler(
-    linalg: str, toolchain: Toolchain, flags: list[str], dump: list[str], key: str
+    linalg: str, toolchain: Toolchain, target: Target, flags: list[str], dump: list[str], key: str
 ) -> bytes:
     step = f"Compiling with IREE {toolchain.version} (LLVM {toolchain.llvm_version})"
-    with progress.step(step), invoke_compiler(linalg, toolchain, flags + dump) as run:
+    with progress.step(step), invoke_compiler(linalg, toolchain, target, flags + dump) as run:
         if run.output:
             return run.output.read_bytes()
         finished = run.finished
         cause, source = _first_cause(finished.stderr)
         settings = (f"{name}={value}" for name, value in toolchain.compiler_variables.items())
         command = ["env", *settings, *(word for word in run.command if word not in dump)]
-        reproducer = _write_reproducer(key, linalg, command, finished.stderr)
+        reproducer = _write_reproducer(key, run.input, command, finished.stderr)
         error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
         error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
         raise error
@@ -105,9 +107,9 @@ def _first_cause(log: str) -> tuple[str, Source | None]:
     return f": {first_line[:_LONGEST_CAUSE]}" if first_line else "", None
 
 
-def _write_reproducer(key: str, linalg: str, command: list[str], log: str) -> Path:
+def _write_reproducer(key: str, text: str, command: list[str], log: str) -> Path:
     files = {
-        INPUT: linalg,
+        INPUT: text,
         "compiler.log": log,
         "reproduce.sh": f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n',
     }
@@ -117,8 +119,8 @@ def _write_reproducer(key: str, linalg: str, command: list[str], log: str) -> Pa
     except OSError:
         folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-reproducer-"))
     try:
-        for name, text in files.items():
-            (folder / name).write_text(text, encoding="utf-8")
+        for name, content in files.items():
+            (folder / name).write_text(content, encoding="utf-8")
         (folder / "reproduce.sh").chmod(0o755)
     except OSError as error:
         raise Error(f"iree-compile failed, and so did writing a reproducer: {error}") from error

@@ -66,5 +66,5 @@ class Inspection:
     @contextmanager
     def _compiled(self, *options: str) -> Iterator[Path | None]:
         flags = compiler_flags(self.toolchain.capabilities, self.target, optimize=self.optimize)
-        with invoke_compiler(self.linalg, self.toolchain, [*flags, *options]) as run:
+        with invoke_compiler(self.linalg, self.toolchain, self.target, [*flags, *options]) as run:
             yield run.output

@@ -1,4 +1,4 @@
-"""Runs `iree-compile` once, in a scratch folder."""
+"""Runs `iree-compile` in a scratch folder."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.toolchain import process
+from oneflow_iree.target import Target
+from oneflow_iree.toolchain import process, workgroups
 from oneflow_iree.toolchain.discovery import Toolchain
 
 INPUT, _OUTPUT = "input.mlir", "module.vmfb"
@@ -16,6 +17,7 @@ INPUT, _OUTPUT = "input.mlir", "module.vmfb"
 
 @dataclass(frozen=True)
 class Invocation:
+    input: str
     command: list[str]
     finished: process.Finished
     output: Path | None
@@ -28,13 +30,30 @@ class Invocation:
 
 @contextmanager
 def invoke_compiler(
-    linalg: str, toolchain: Toolchain, flags: Sequence[str]
+    linalg: str, toolchain: Toolchain, target: Target, flags: Sequence[str]
 ) -> Iterator[Invocation]:
-    """The output, and whatever the flags dump beside it, last as long as the `with` block."""
+    """The output, and whatever the flags dump beside it, last as long as the `with` block.
+
+    A whole compile to SPIR-V takes two runs. This gives the one that failed, or else the second.
+    """
+    text = linalg
+    if target.takes_spirv and not any(flag.startswith("--compile-to=") for flag in flags):
+        with _invoked(linalg, toolchain, [*flags, *workgroups.STOP_FLAGS]) as first:
+            if not first.output:
+                yield first
+                return
+            text = workgroups.mend(first.output.read_text(encoding="utf-8"))
+        flags = [*flags, workgroups.RESUME_FLAG]
+    with _invoked(text, toolchain, flags) as run:
+        yield run
+
+
+@contextmanager
+def _invoked(text: str, toolchain: Toolchain, flags: Sequence[str]) -> Iterator[Invocation]:
     command = [str(toolchain.program("iree-compile")), INPUT, *flags, "-o", _OUTPUT]
     with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-        Path(scratch, INPUT).write_text(linalg, encoding="utf-8")
+        Path(scratch, INPUT).write_text(text, encoding="utf-8")
         finished = process.run(command, cwd=scratch, variables=toolchain.compiler_variables)
         output = Path(scratch, _OUTPUT)
         is_written = not finished.failure and output.is_file() and output.stat().st_size > 0
-        yield Invocation(command, finished, output if is_written else None)
+        yield Invocation(text, command, finished, output if is_written else None)

@@ -97,7 +97,8 @@ def _phases(tagged: Program, options: Options, fused: bool) -> tuple[str, str]:
         for index, op in enumerate(nested_ops(lowered.module.operation)):
             op.location = ir.Location.name(f"nest{index}", op.location)
     flags = compiler_flags(toolchain.capabilities, host_target(), optimize=options.optimize)
-    with invoke_compiler(lowered.text(locations=True), toolchain, [*flags, *_DUMPS]) as run:
+    linalg = lowered.text(locations=True)
+    with invoke_compiler(linalg, toolchain, host_target(), [*flags, *_DUMPS]) as run:
         formed: Path | None = run.output and next(run.output.parent.glob("*.dispatch-c*"), None)
         if not (run.output and formed):
             raise Error(f"cannot follow the ops through IREE: {run.failure}\n{run.finished.stderr}")

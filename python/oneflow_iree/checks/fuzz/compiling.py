@@ -16,7 +16,8 @@ def compile_once(lowered: Lowered, options: Options) -> bytes:
     toolchain = options.toolchain
     flags = compiler_flags(toolchain.capabilities, options.target, optimize=options.optimize)
     linalg = lowered.text(locations=True)
-    with invoke_compiler(linalg, toolchain, [*flags, "--mlir-disable-threading"]) as run:
+    flags.append("--mlir-disable-threading")
+    with invoke_compiler(linalg, toolchain, options.target, flags) as run:
         if run.output:
             return run.output.read_bytes()
     cause = "".join(re.findall(r".*error: .*", run.finished.stderr)[:1])

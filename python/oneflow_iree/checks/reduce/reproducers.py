@@ -22,8 +22,9 @@ from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, write_bytes
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.tool_flags import write_raw, write_weights
+from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import Array, element_type
-from oneflow_iree.toolchain import compiler_flags
+from oneflow_iree.toolchain import compiler_flags, workgroups
 
 _TEST, _IREE_FOLDER, _SCRIPT = "test.mlir", "iree", "reproduce.sh"
 _OWN_FILES = re.compile(
@@ -94,11 +95,8 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
         "It takes IREE's programs from the PATH, and exits with 0 once the fault is gone.",
     ]
     if not find_device().is_host_cpu:
-        remarks.append(f"The module is for {target}, so the second command must run there.")
-    commands = [
-        ["iree-compile", "input.mlir", *flags, "-o=module.vmfb"],
-        ["iree-run-module", *run],
-    ]
+        remarks.append(f"The module is for {target}, so the last command must run there.")
+    commands = [*_compile_commands(target, flags), ["iree-run-module", *run]]
     lines = [
         "#!/bin/sh",
         *(f"# {line}" for remark in remarks for line in remark.splitlines()),
@@ -107,6 +105,16 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
         *(limit + " \\\n  ".join(map(shlex.quote, command)) for command in commands),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _compile_commands(target: Target, flags: Sequence[str]) -> list[list[str]]:
+    if not target.takes_spirv:
+        return [["iree-compile", "input.mlir", *flags, "-o=module.vmfb"]]
+    return [
+        ["iree-compile", "input.mlir", *flags, *workgroups.STOP_FLAGS, "-o=configured.mlir"],
+        ["sed", "-E", "-i.orig", workgroups.SED_SCRIPT, "configured.mlir"],
+        ["iree-compile", "configured.mlir", *flags, workgroups.RESUME_FLAG, "-o=module.vmfb"],
+    ]
 
 
 def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]:
