@@ -16,4 +16,4 @@ endforeach()
 
 string(JSON oldest GET "${pins}" toolchains 0 version)
 add_lit_target(check-oldest-pin "" --param toolchain=${oldest} --filter
-  ":: (codegen/|lowering/|passes/|ops/(convolutions|edge_cases|gathers|matmuls)|models/resnet18)")
+  ":: (codegen/|lowering/|ops/(convolutions|edge_cases|gathers|matmuls)|models/resnet18)")

@@ -1,4 +1,4 @@
-# REQUIRES: sshd, host-cpu
+# REQUIRES: sshd, host-cpu, slow
 # RUN: %pytest %s
 """A device behind a real sshd."""
 

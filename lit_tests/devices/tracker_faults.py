@@ -1,4 +1,4 @@
-# REQUIRES: dask, sshd, host-cpu
+# REQUIRES: dask, sshd, host-cpu, slow
 # RUN: %pytest %s
 """Workers, jobs, clients and trackers that die, hang or crowd."""
 

@@ -1,4 +1,4 @@
-# REQUIRES: oneflow, host-cpu
+# REQUIRES: oneflow, host-cpu, slow
 # RUN: %pytest %s -k "not published"
 """Each page's Python runs, in order, given the names that its text takes for granted."""
 

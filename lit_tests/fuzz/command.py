@@ -1,5 +1,5 @@
 # `oneflow-iree fuzz` on toolchains with a known fault, and on bad input.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest -o pythonpath=%S/../Inputs %s
 
 import json

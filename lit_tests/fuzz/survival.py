@@ -1,5 +1,5 @@
 # A crash or a hang costs only its own program, and is put down to whoever caused it.
-# REQUIRES: oneflow, host-cpu
+# REQUIRES: oneflow, host-cpu, slow
 # RUN: %pytest -o pythonpath=%S/../Inputs %s
 
 import shlex

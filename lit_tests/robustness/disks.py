@@ -1,4 +1,4 @@
-# REQUIRES: host-cpu, mount-namespaces
+# REQUIRES: host-cpu, mount-namespaces, slow
 # RUN: %pytest %s
 """Real file systems that are full or read-only, each mounted for one command alone."""
 

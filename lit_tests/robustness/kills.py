@@ -1,4 +1,4 @@
-# REQUIRES: host-cpu
+# REQUIRES: host-cpu, slow
 # RUN: %pytest %s
 """A process that is killed at each point where it changes a file, and the run after it."""
 

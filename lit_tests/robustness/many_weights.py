@@ -1,4 +1,4 @@
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest %s
 """Over 1,000 weights share a parameter for each dtype."""
 

@@ -1,3 +1,4 @@
+# REQUIRES: slow
 # RUN: %pytest %s
 """Each of our readers, given a damaged sample, gives a value or an `Error`, and nothing else."""
 

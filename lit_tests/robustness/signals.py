@@ -1,4 +1,4 @@
-# REQUIRES: oneflow, host-cpu
+# REQUIRES: oneflow, host-cpu, slow
 # RUN: %pytest %s
 """Commands that are interrupted, and native code that ends the process."""
 

@@ -1,5 +1,5 @@
 # Another project's lit suite, built on `configure`, in a path with a space.
-# REQUIRES: host-cpu
+# REQUIRES: host-cpu, slow
 # RUN: %pytest %s
 
 import os

@@ -1,4 +1,5 @@
 # `toolchain bisect`, over folders.
+# REQUIRES: slow
 # RUN: %pytest %s
 
 import pytest

@@ -1,6 +1,6 @@
 # `toolchain bump`, on a small suite and with real toolchains behind scripts that misbehave.
 # REQUIRES: oneflow, host-cpu
-# RUN: %pytest %s
+# RUN: %pytest %s %if !slow %{ -k each_kind_of_change %}
 
 import json
 import re

@@ -1,4 +1,5 @@
 # What `toolchain bump` makes of tests that change from one run to the next, or do not run.
+# REQUIRES: slow
 # RUN: %pytest %s
 # END.
 
