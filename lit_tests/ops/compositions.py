@@ -125,3 +125,19 @@ case(
     f32(3000, 3),
     f32(2, 3000, 1),
 )
+
+
+# IREE would return the updated copy of an input or a weight in place of the original.
+KEPT = flow.arange(8.0)
+UPDATES = {
+    "slice": lambda x, y: flow._C.slice_update(x, y, (2,), (4,), (1,), inplace=False),
+    "scatter": lambda x, y: flow.scatter(x, 0, flow.arange(2) * 2, y),
+}
+for kind, update in UPDATES.items():
+    for name, program in {
+        "input": lambda x, y, update=update: (update(x, y), x),
+        "view": lambda x, y, update=update: (update(x, y), x.reshape(2, 4), x[1:5]),
+        "product": lambda x, y, update=update: (update(x * 1, y), x * 1),
+        "weight": lambda x, y, update=update: (update(KEPT, y), KEPT),
+    }.items():
+        case(f"updated_and_returned/{kind}/{name}", program, f32(8), f32(2))

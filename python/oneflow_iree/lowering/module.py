@@ -35,6 +35,7 @@ from oneflow_iree.lowering.gpu_barriers import isolate_for_gpu
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
+from oneflow_iree.lowering.shared_results import apart_from_updates
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.lowering.workarounds import avoid_faults
 from oneflow_iree.target import Target
@@ -141,9 +142,10 @@ class _FunctionLowering:
                         message = f"'oneflow.{op.name}' {error}"
                         problems.setdefault(message, Diagnostic(message, op.source))
                         self._tensors.update((x, _placeholder(x.type)) for x in op.results)
-        outputs = [value for value in self._program.outputs if not value.type.is_empty]
+            outputs = [self._tensors[x] for x in self._program.outputs if not x.type.is_empty]
+            outputs = apart_from_updates(outputs, self._block)
         with ir.InsertionPoint(self._block):
-            create("func.return", [self._tensors[value].mlir for value in outputs])
+            create("func.return", [x.mlir for x in outputs])
         if problems:
             raise Error(problems.values())
         return self._block
