@@ -17,12 +17,17 @@ OLD = (
     "MULTI_USE_FUSION",
     "TRANSPOSE_PAST_SLICE",
 )
-ALL = (*OLD, "PACKING_OF_MERGED_BATCHES")
+ALL = (*OLD, "PACKING_OF_MERGED_BATCHES", "SLICE_OF_PARAMETER")
 FAULTS_OF = {
     # It rejects the fourth trial, since it has no optimisation levels.
-    "20241104.1068": OLD[:4],
-    "3.8.0": OLD,
-    "3.11.0": ("MASKED_EXTREMES", "MULTI_USE_FUSION", "PACKING_OF_MERGED_BATCHES"),
+    "20241104.1068": (*OLD[:4], "SLICE_OF_PARAMETER"),
+    "3.8.0": (*OLD, "SLICE_OF_PARAMETER"),
+    "3.11.0": (
+        "MASKED_EXTREMES",
+        "MULTI_USE_FUSION",
+        "PACKING_OF_MERGED_BATCHES",
+        "SLICE_OF_PARAMETER",
+    ),
     "3.13.0": ("PACKING_OF_MERGED_BATCHES",),
     "3.14.0": ("PACKING_OF_MERGED_BATCHES",),
 }
@@ -32,6 +37,11 @@ func.func @f(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
   %0 = "oneflow.relu"(%y) : (tensor<2xf32>) -> tensor<2xf32>
   return %0 : tensor<2xf32>
 }"""
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONEFLOW_IREE_CACHE", str(tmp_path / "cache"))
 
 
 def wrap(folder, on_trial=":"):
@@ -58,7 +68,7 @@ def test_each_trial_has_the_result_that_is_known_of_this_release(name, tmp_path)
         assert found == (name in FAULTS_OF[real.version])
 
 
-def test_a_trial_is_made_once_for_each_build(tmp_path):
+def test_a_trial_is_made_once_for_each_build(tmp_path, empty_cache):
     wrap(tmp_path, on_trial="echo 1xi32=7; exit")
     assert not has_fault(tmp_path)
     assert not has_fault(tmp_path)
@@ -67,7 +77,7 @@ def test_a_trial_is_made_once_for_each_build(tmp_path):
     assert has_fault(tmp_path)
 
 
-def test_a_trial_is_made_again_after_the_linker_is_rebuilt(tmp_path):
+def test_a_trial_is_made_again_after_the_linker_is_rebuilt(tmp_path, empty_cache):
     wrap(tmp_path, on_trial="echo 1xi32=7; exit")
     for build in ("first", "second"):
         (tmp_path / "iree-lld").write_text(build)

@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
-from oneflow_iree.lowering.builder.origins import isolate, reduces, slices_behind
+from oneflow_iree.lowering.builder.origins import (
+    isolate,
+    lineage,
+    producer_of,
+    reduces,
+    slices_behind,
+)
 from oneflow_iree.lowering.flattened_operands import flattened_before_packing
 from oneflow_iree.toolchain import Capabilities, faults
 
@@ -18,6 +24,10 @@ def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
     slices = dict.fromkeys(x for source in _gathered(block) for x in slices_behind(source))
     if slices and capabilities.has_fault(faults.GATHER_FROM_SLICE):
         for value in slices:
+            isolate(value)
+    weights = dict.fromkeys(_sliced_weights(block))
+    if weights and capabilities.has_fault(faults.SLICE_OF_PARAMETER):
+        for value in weights:
             isolate(value)
     flattened = flattened_before_packing(block)
     if flattened and capabilities.has_fault(faults.PACKING_OF_MERGED_BATCHES):
@@ -41,6 +51,13 @@ def _is_returned(value: ir.Value) -> bool:
 
 def _gathered(block: ir.Block) -> Iterator[ir.Value]:
     return (op.operands[0] for op in _nested_ops(block) if op.name == "tensor.extract")
+
+
+def _sliced_weights(block: ir.Block) -> Iterator[ir.Value]:
+    sliced = (op.operands[0] for op in _nested_ops(block) if op.name == "tensor.extract_slice")
+    for value in (x for source in sliced for x in lineage(source)):
+        if (op := producer_of(value)) is not None and op.name == "util.global.load":
+            yield value
 
 
 def _reducing_extremes(block: ir.Block) -> Iterator[ir.Operation]:

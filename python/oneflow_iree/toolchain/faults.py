@@ -131,6 +131,18 @@ TRANSPOSE_PAST_SLICE = Fault(
     sound="hal.tensor.export",
 )
 
+# The compiler crashes as it folds a slice of a parameter, which it takes for a constant.
+SLICE_OF_PARAMETER = Fault(
+    """util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<4x2xf32>
+    func.func @f() -> tensor<2x2xf32> {
+      %w = util.global.load @w : tensor<4x2xf32>
+      %y = tensor.extract_slice %w[1, 0] [2, 2] [1, 1] : tensor<4x2xf32> to tensor<2x2xf32>
+      return %y : tensor<2x2xf32>
+    }""",
+    flags=("--compile-to=flow",),
+    sound="hal.tensor.export",
+)
+
 
 def is_present(fault: Fault, toolchain: Toolchain, backend_flags: Sequence[str]) -> bool:
     def trial() -> bytes:
