@@ -1,6 +1,6 @@
 # What only a real process shows: exit statuses once OneFlow has replaced sys.exit, signals, pipes
 # and terminals.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest %s
 
 import json

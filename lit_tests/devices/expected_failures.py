@@ -1,4 +1,4 @@
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest %s
 # END.
 """A failure that is listed beside a test holds for its devices alone, and is strict."""

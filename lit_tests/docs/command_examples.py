@@ -1,4 +1,4 @@
-# REQUIRES: oneflow, host-cpu
+# REQUIRES: oneflow, host-cpu, slow
 # RUN: %pytest %s -k "not published"
 """Every command in the docs parses, and those that need only a model run."""
 

@@ -1,4 +1,4 @@
-# REQUIRES: host-cpu
+# REQUIRES: host-cpu, slow
 # RUN: %pytest %s
 """A cache that is crowded, damaged, too large or cleared."""
 

@@ -1,4 +1,5 @@
 # Side environments are made on demand, once, and whole or not at all.
+# REQUIRES: slow
 # RUN: %pytest %s
 
 import os

@@ -1,5 +1,5 @@
 # `import oneflow` works with no LD_LIBRARY_PATH, and hides OneFlow's noise but not its errors.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest %s
 
 import os
