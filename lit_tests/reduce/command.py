@@ -41,14 +41,16 @@ def reduce(tmp_path, monkeypatch, capfd):
 
 def test_a_crash_is_reduced_without_oneflow(reduce, faulty, tmp_path):
     toolchain = faulty("crash")
-    stale = tmp_path / "reduced/iree/input7.npy"
-    stale.parent.mkdir(parents=True)
-    stale.touch()
+    folder = tmp_path / "reduced/iree"
+    folder.mkdir(parents=True)
+    earlier = {"input7.npy", "configured.mlir", "configured.mlir.orig", "my notes.mlir"}
+    for name in earlier:
+        (folder / name).touch()
     command = [*WITHOUT_ONEFLOW, "reduce", "f.mlir", "--toolchain", toolchain, "--json"]
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     assert (result["ops"], result["failure"]["kind"]) == (["tanh"], "crash")
     assert "no results were compared" in result["notes"][0]
-    assert not stale.exists()
+    assert earlier & {path.name for path in folder.iterdir()} == {"my notes.mlir"}
     test = (tmp_path / result["test"]).read_text()
     assert test.count("RUN" + ":") == 1
     assert '"m.py":3' in test

@@ -28,7 +28,8 @@ from oneflow_iree.toolchain import compiler_flags, workgroups
 
 _TEST, _IREE_FOLDER, _SCRIPT = "test.mlir", "iree", "reproduce.sh"
 _OWN_FILES = re.compile(
-    r"(input|expected)\d+\.(npy|bin)|weights\.irpa|(input\.mlir|module\.vmfb|reproduce\.sh)"
+    r"(input|expected)\d+\.(npy|bin)|weights\.irpa|input\.mlir|reproduce\.sh"
+    r"|configured\.mlir(\.orig)?|module\.vmfb"  # A run of the script leaves these.
 )
 
 
