@@ -11,7 +11,7 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.barriers import snapshot
-from oneflow_iree.lowering.builder.origins import lineage, producer_of
+from oneflow_iree.lowering.builder.origins import lineage, producer_of, weight_name
 
 _UPDATED_OPERANDS = {
     "tensor.insert_slice": slice(1, 2),
@@ -35,8 +35,7 @@ def _updated_in_place(block: ir.Block) -> Iterator[ir.Value]:
 def _sources(tensors: Iterable[ir.Value]) -> Iterator[object]:
     """Elementwise ops count as no change, since IREE simplifies the likes of `x * 1`."""
     for value in (x for tensor in tensors for x in lineage(tensor)):
-        op = producer_of(value)
-        if op is None:
+        if producer_of(value) is None:
             yield value
-        elif op.name == "util.global.load":
-            yield str(op.attributes["global"])
+        elif name := weight_name(value):
+            yield name

@@ -10,9 +10,9 @@ from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import (
     isolate,
     lineage,
-    producer_of,
     reduces,
     slices_behind,
+    weight_name,
 )
 from oneflow_iree.lowering.flattened_operands import flattened_before_packing
 from oneflow_iree.toolchain import Capabilities, faults
@@ -55,9 +55,7 @@ def _gathered(block: ir.Block) -> Iterator[ir.Value]:
 
 def _sliced_weights(block: ir.Block) -> Iterator[ir.Value]:
     sliced = (op.operands[0] for op in _nested_ops(block) if op.name == "tensor.extract_slice")
-    for value in (x for source in sliced for x in lineage(source)):
-        if (op := producer_of(value)) is not None and op.name == "util.global.load":
-            yield value
+    return (x for source in sliced for x in lineage(source) if weight_name(x))
 
 
 def _reducing_extremes(block: ir.Block) -> Iterator[ir.Operation]:

@@ -8,7 +8,7 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
 
-_SLICE = "tensor.extract_slice"
+_SLICE, _LOAD = "tensor.extract_slice", "util.global.load"
 _VIEWS = (_SLICE, "tensor.collapse_shape", "tensor.expand_shape")
 _CONVERSIONS = ("arith.extf", "arith.truncf")
 
@@ -39,6 +39,12 @@ def isolated_if_picked(tensor: ir.Value) -> ir.Value:
 
 def slices_behind(tensor: ir.Value) -> list[ir.Value]:
     return [x for x in lineage(tensor) if (op := producer_of(x)) is not None and op.name == _SLICE]
+
+
+def weight_name(value: ir.Value) -> str | None:
+    """The name of the weight that `value` is a load of, if it is one."""
+    op = producer_of(value)
+    return str(op.attributes["global"]) if op is not None and op.name == _LOAD else None
 
 
 def isolate(result: ir.Value) -> None:
