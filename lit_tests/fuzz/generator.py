@@ -2,6 +2,7 @@
 # REQUIRES: oneflow
 # RUN: env OMP_NUM_THREADS=1 %pytest %s
 
+import re
 import runpy
 
 import numpy as np
@@ -34,6 +35,11 @@ def test_the_source_runs_alone_and_gives_what_its_steps_gave(tmp_path, number):
     results = results if isinstance(results, tuple) else [results]
     for result, expected in zip(results, script.expected, strict=True):
         np.testing.assert_array_equal(result.numpy(), expected)
+
+
+def test_some_programs_return_an_input_and_some_a_weight():
+    returned = " ".join(source(3, number).rpartition("return")[2] for number in range(30))
+    assert set(re.findall(r"([a-z])\d", returned)) == {"v", "x", "w"}
 
 
 def run(first, second, is_second_exact):

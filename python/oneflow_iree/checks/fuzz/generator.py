@@ -15,6 +15,7 @@ from oneflow_iree.checks.fuzz.script import Script, source_text
 _NAME = re.compile(r"\b[xwv]\d+\b")
 _STEP_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 6, 8)
 _SHARE_UNOPTIMISED = 0.125
+_SHARE_RETURNED_UNCHANGED = 0.15
 _TRIES_FOR_A_STEP = 30
 _TRIES_FOR_A_RECIPE = 3
 
@@ -57,8 +58,11 @@ class Generator:
             }
             for prefix in "xw"
         )
-        body = [*self._lines, f"return {', '.join(x.code for x in outputs)}"]
         optimize = not draft.chance(_SHARE_UNOPTIMISED)
+        # A step that updates its copy of an input or a weight must leave the original as it was.
+        unchanged = [x for x in (*inputs, *weights) if draft.chance(_SHARE_RETURNED_UNCHANGED)]
+        outputs += [Operand(name, draft.leaves[name][1]) for name in unchanged]
+        body = [*self._lines, f"return {', '.join(x.code for x in outputs)}"]
         command = f"oneflow-iree fuzz --seed {self._seed} --only {self._number}"
         comment = command if optimize else f"{command}, with optimize=False"
         source = source_text(comment, inputs, weights, body)
