@@ -68,6 +68,12 @@ def test_tools_work_and_can_fail(project):
     assert set((project / "tests").rglob("*")) == sources
 
 
+def test_the_verdict_after_a_long_log_is_shown(project):
+    write_test(project, "long.test", """%python -c "print('.' * 50_000, 'VERDICT'.lower())" """)
+    assert "verdict" in lit(project).rpartition("." * 100)[2]
+    assert "." * 200 not in lit(project, "--param=output_limit=100")
+
+
 def test_features(project):
     toolchain = find_toolchain(None)
     llvm = f"llvm-{toolchain.llvm_version.split('.')[0]}"

@@ -41,6 +41,7 @@ from oneflow_iree.toolchain import Toolchain, compiler_flags, find_toolchain
 
 _TIMEOUT_SECONDS = 10 * 60
 _SLOW_TIMEOUT_SECONDS = 60 * 60
+_LONGEST_OUTPUT = 500_000
 _AVX2 = Target("x86_64-unknown-unknown-eabi-elf", "haswell")
 _TOOLCHAIN_PROGRAMS = ("iree-compile", "iree-opt", "iree-run-module")
 _MODULE_OF_FEATURE = {
@@ -68,6 +69,8 @@ def configure(config: Any, lit_config: Any) -> None:
         config.test_source_root or Path(sys._getframe(1).f_globals["__file__"]).parent
     ).resolve()
     params = lit_config.params
+    # lit keeps only the first 10 kB of a command's output, and a verdict comes last.
+    params.setdefault("output_limit", str(_LONGEST_OUTPUT))
     usual_root = Path(config.test_exec_root or source_root.parent / "build" / source_root.name)
     output_root = Path(params.get("record") or usual_root)
     output_root.mkdir(parents=True, exist_ok=True)
