@@ -5,6 +5,7 @@
 import json
 import os
 import struct
+from pathlib import Path
 
 import numpy as np
 import oneflow as flow
@@ -144,9 +145,10 @@ def test_a_repo_that_cannot_be_fetched(source):
         read_weights(source)
 
 
-def write_damaged_checkpoint():
+def write_damaged_checkpoint(pattern):
     flow.save(new_net().state_dict(), "source")
-    os.truncate("source/pickled_data", 20)
+    for path in Path("source").glob(pattern):
+        os.truncate(path, 4)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,8 @@ def write_damaged_checkpoint():
         (lambda: write_safetensors_by_hand("F32", [2], b"short"), "is not a safetensors file"),
         (lambda: write_safetensors_by_hand("F8_E4M3", [1], b"0"), "'w' has the unsupported dtype"),
         (lambda: os.mkdir("source"), "holds neither a state dict"),
-        (write_damaged_checkpoint, "cannot read the checkpoint 'source'"),
+        (lambda: write_damaged_checkpoint("pickled_data"), "cannot read the checkpoint 'source'"),
+        (lambda: write_damaged_checkpoint("*/out"), "a file in it is damaged or cut short"),
         (lambda: flow.save([1], "source"), "is of type list: save the model's state_dict"),
         (lambda: flow.save({"epoch": 3}, "source"), "'epoch' in the checkpoint .* not a tensor"),
     ],

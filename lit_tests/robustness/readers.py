@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import save_file
 
 import oneflow_iree as ofi
 from oneflow_iree.bench.comparison.baseline import changes_since
@@ -20,15 +21,35 @@ from oneflow_iree.bench.comparison.results import read_results
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.devices import find_device
 from oneflow_iree.dialect.reader import read_programs
+from oneflow_iree.dialect.stored import read_stored
 from oneflow_iree.formulas import parse_extent
 from oneflow_iree.models.input_specs import input_array
+from oneflow_iree.models.repositories import read_json
+from oneflow_iree.models.transformers.config import parse_config
+from oneflow_iree.models.transformers.families import FAMILIES
+from oneflow_iree.models.weight_files import read_weights
 from oneflow_iree.runtime.bundle import Bundle
+from oneflow_iree.testing.expected_failures import Listed
 from oneflow_iree.toolchain.pins import read_pins
 
 TESTS = Path(__file__).parents[1]
 BUNDLE = (TESTS / "runtime/Inputs/format_1.ofi").read_bytes()
 MLIR = (TESTS / "quantization/Inputs/two_layers.mlir").read_text()
 DEVICES = (TESTS / "devices/Inputs/devices_format_1.toml").read_text()
+ADD_WEIGHT = (TESTS / "cli/Inputs/add_weight.mlir").read_text()
+SAVED = """module { oneflow.job @g(%x: tensor<3xf32>) -> tensor<3xf32> {
+  %i = "oneflow.input"(%x) {op_name = "i", shape = [3 : si64]} : (tensor<3xf32>) -> tensor<3xf32>
+  %w = "oneflow.variable"() {op_name = "w", shape = [3 : si64]} : () -> tensor<3xf32>
+  %y = "oneflow.add_n2"(%i, %w) {op_name = "y"} : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  %o = "oneflow.output"(%y) {op_name = "o"} : (tensor<3xf32>) -> tensor<3xf32>
+  oneflow.return %o : tensor<3xf32>
+} }"""
+FAILURES = """[[failures]]
+when = "vulkan"
+stage = "run"
+reason = "a sample"
+cases.file = ["one"]
+"""
 JSON_READERS = {
     "toolchain/Inputs/pins_format_1.json": lambda x: [p.llvm_name for p in read_pins(x).toolchains],
     "quantization/Inputs/table_format_1.json": ofi.CalibrationTable.load,
@@ -37,6 +58,7 @@ JSON_READERS = {
 TOKEN = re.compile(r'"[^"\n]*"|[\w.%]+|\s+|.')
 ODD_VALUES = [None, True, -1, 0, 2**70, 1e999, "", "x", [], [[]], ["x"], {}, {"": 1}]
 ODD_TOKENS = ["", "0", "-1", "9" * 30, "1e999", '""', '"\\00"', "[]", "{}", "true", "i7", "?", "é"]
+ODD_TOKENS += ['"\\E9"', '"../x"']
 
 seeded = settings(max_examples=150, derandomize=True, database=None, deadline=None)
 
@@ -121,6 +143,58 @@ def test_devices(file, data):
         for name in re.findall(r"\[devices\.(.*)\]", DEVICES):
             with suppress(ofi.Error):
                 assert find_device(name).name == name
+
+
+@seeded
+@given(data=st.data())
+def test_expected_failures(file, data):
+    file.touch()
+    file.with_name("expected_failures.toml").write_text(with_other_tokens(data, FAILURES))
+    with suppress(ofi.Error):
+        listed = Listed(file)
+        listed.check_names(["one"])
+        assert listed.failure_of("one", features=[]) is None
+
+
+@seeded
+@given(data=st.data())
+def test_a_saved_graph(file, data):
+    (folder := file.with_name("saved")).joinpath("w").mkdir(parents=True, exist_ok=True)
+    (folder / "model.mlir").write_text(with_other_tokens(data, SAVED))
+    (folder / "w/out").write_bytes(bytes(data.draw(st.sampled_from([12, 12, 12, 0, 13]))))
+    with suppress(ofi.Error):
+        assert all(x.nbytes for x in read_stored(folder).weights.values())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_transformers_config(file, family):
+    config = {"model_type": family, "architectures": [], **FAMILIES[family].defaults}
+    file.write_bytes(b"\xef\xbb\xbf" + json.dumps(config, indent=1).replace("\n", "\r\n").encode())
+    assert parse_config(read_json(file)) == parse_config({"model_type": family})
+    for text in with_each_odd_value(json.dumps(config)):
+        with suppress(ofi.Error):
+            assert parse_config(json.loads(text)).hidden_size > 0
+
+
+def test_an_index_of_shards(tmp_path):
+    save_file({"w": np.ones(2)}, tmp_path / "part")
+    index = json.dumps({"weight_map": {"w": "part"}})
+    for text in [*with_each_odd_value(index), index.replace("part", "../part"), index]:
+        (tmp_path / "model.safetensors.index.json").write_text(text)
+        with suppress(ofi.Error):
+            weights = read_weights(str(tmp_path))
+    assert weights["w"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("name", ['"w"', '"oneflow.broadcast_add"', "op_name", "main"])
+def test_a_name_that_is_not_utf8(name):
+    with pytest.raises(ofi.Error, match=r"f\.mlir:\d: a string's escapes are not UTF-8"):
+        read_programs(ADD_WEIGHT.replace(name, r'"caf\E9"'), "f.mlir")
+
+
+def test_escapes_that_are_utf8():
+    (program,) = read_programs(ADD_WEIGHT.replace('"w"', r'"\C3\A9\\E9"'), "f.mlir")
+    assert list(program.weights) == ["é\\E9"]
 
 
 @seeded

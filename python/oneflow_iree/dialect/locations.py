@@ -8,8 +8,12 @@ from oneflow_iree.errors import Diagnostic, Source
 
 
 def to_location(source: Source) -> ir.Location:
-    line = ir.Location.file(source.file, source.line, 0) if source.file else ir.Location.unknown()
-    return ir.Location.name(source.module_path, line) if source.module_path else line
+    # MLIR takes only UTF-8, and a path may be in any encoding.
+    file, name = (
+        x.encode(errors="backslashreplace").decode() for x in (source.file, source.module_path)
+    )
+    line = ir.Location.file(file, source.line, 0) if file else ir.Location.unknown()
+    return ir.Location.name(name, line) if name else line
 
 
 def from_location(location: ir.Location) -> Source:

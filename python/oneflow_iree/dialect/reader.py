@@ -24,14 +24,18 @@ _DEEPEST = 100
 _BRACKET = re.compile(
     rf"{oneflow_spelling.STRING}|//.*|->|(?P<opening>[(\[{{<])|(?P<closing>[)\]}}>])"
 )
+_STRING_OR_COMMENT = re.compile(rf"{oneflow_spelling.STRING}|//.*")
+_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|.)")
 
 
 def read_programs(text: str, file: str) -> list[Program]:
     """Read each function of `text`. Errors, and ops with no location, point into `file`."""
     _check_depth(text, file)
+    text = oneflow_spelling.as_functions(text)
+    _check_strings(text, file)
     with new_context():
         try:
-            module = ir.Module.parse(oneflow_spelling.as_functions(text))
+            module = ir.Module.parse(text)
         except ir.MLIRError as error:
             found = diagnostics_of(error)
             raise Error(Diagnostic(d.message, _in_file(d.source, file)) for d in found) from None
@@ -52,8 +56,25 @@ def _check_depth(text: str, file: str) -> None:
     for match in _BRACKET.finditer(text):
         depth += bool(match["opening"]) - bool(match["closing"])
         if depth > _DEEPEST:
-            line = text.count("\n", 0, match.start()) + 1
-            raise Error(f"brackets are nested more than {_DEEPEST} deep", Source(file, line))
+            raise Error(f"brackets are nested more than {_DEEPEST} deep", _place(match, file))
+
+
+def _check_strings(text: str, file: str) -> None:
+    """MLIR's strings hold any bytes, but its bindings abort on a name that is not UTF-8."""
+
+    def unescaped(escape: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(escape[1].decode()) if escape[1] else b" "
+
+    for match in _STRING_OR_COMMENT.finditer(text):
+        if match[0].startswith('"') and "\\" in match[0]:
+            try:
+                _ESCAPE.sub(unescaped, match[0].encode()).decode()
+            except UnicodeDecodeError:
+                raise Error("a string's escapes are not UTF-8", _place(match, file)) from None
+
+
+def _place(match: re.Match[str], file: str) -> Source:
+    return Source(file, match.string.count("\n", 0, match.start()) + 1)
 
 
 def _in_file(source: Source, file: str) -> Source:

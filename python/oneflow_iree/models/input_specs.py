@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import math
 import re
 from pathlib import Path
 
@@ -12,13 +11,10 @@ import numpy as np
 from oneflow_iree.errors import Error
 from oneflow_iree.files import read_bytes
 from oneflow_iree.models.inputs import random_array
-from oneflow_iree.target import physical_memory
 from oneflow_iree.tensor_types import ELEMENT_TYPES, Array, DType
 
 _DTYPES = {name: each.dtype for each in ELEMENT_TYPES for name in (each.spelling, each.dtype.name)}
 _SPEC = re.compile(r"(?P<shape>scalar|[0-9]+(?:[x,][0-9]+)*)(?:[x:](?P<dtype>[a-z]\w*))?")
-# Values are drawn as float64, in two arrays that are then added.
-_BYTES_TO_DRAW_AN_ELEMENT = 24
 
 
 def input_array(spec: str, rng: np.random.Generator, default_dtype: str = "float32") -> Array:
@@ -34,8 +30,6 @@ def input_array(spec: str, rng: np.random.Generator, default_dtype: str = "float
         )
     shape = tuple(int(size) for size in re.findall("[0-9]+", match["shape"]))
     dtype = _dtype_named(match["dtype"] or default_dtype)
-    if math.prod(max(size, 1) for size in shape) * _BYTES_TO_DRAW_AN_ELEMENT > physical_memory():
-        raise Error(f"the input '{spec}' is too large for this machine's memory")
     try:
         return random_array(shape, dtype, rng)
     except ValueError as error:

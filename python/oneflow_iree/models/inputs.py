@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from oneflow_iree.tensor_types import Array, DType
+from oneflow_iree.errors import Error
+from oneflow_iree.target import physical_memory
+from oneflow_iree.tensor_types import Array, DType, TensorType
 
 # Integer inputs are mostly indices, and these are in range for all but the smallest tables.
 _INTEGER_LIMIT = 8
 _PATCHES_PER_AXIS = 4
+# Values are drawn as float64, in two arrays that are then added.
+_BYTES_TO_DRAW_AN_ELEMENT = 24
 
 
 def random_array(shape: tuple[int, ...], dtype: DType, rng: np.random.Generator) -> Array:
     """Draw booleans, integers from 0 to 7, or floats with a variance of about 1."""
+    if math.prod(max(size, 1) for size in shape) * _BYTES_TO_DRAW_AN_ELEMENT > physical_memory():
+        raise Error(
+            f"an input of {TensorType(shape, dtype)} is too large for this machine's memory"
+        )
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     if dtype.kind in "iu":

@@ -117,7 +117,8 @@ def _read_checkpoint(path: Path) -> dict[str, Array]:
     try:
         state = flow.load(str(path))
     except Exception as error:  # Unpickling can raise anything.
-        raise Error(f"cannot read the checkpoint '{path}': {error!r}") from error
+        cause = repr(error) if str(error) else "a file in it is damaged or cut short"
+        raise Error(f"cannot read the checkpoint '{path}': {cause}") from error
     advice = "save the model's state_dict() and nothing else"
     if not isinstance(state, Mapping):
         raise Error(f"the checkpoint '{path}' is of type {type(state).__name__}: {advice}")

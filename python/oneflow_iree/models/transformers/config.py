@@ -21,6 +21,7 @@ _ACTIVATIONS = {
     "swish": "silu",
 }
 _BART_POSITION_OFFSET = 2
+_MOST_LAYERS = 1000
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def parse_config(values: Mapping[str, Any]) -> Config:
 
 
 def _stack(settings: Settings, layers_key: str, heads_key: str, inner_key: str) -> StackConfig:
-    layers, heads = settings.count(layers_key), settings.count(heads_key)
+    layers, heads = settings.count(layers_key, most=_MOST_LAYERS), settings.count(heads_key)
     if (hidden_size := settings.count("hidden_size")) % heads:
         raise settings.refusal(heads_key, f"a divisor of the hidden size, {hidden_size}")
     return StackConfig(layers, heads, settings.count(inner_key), tuple(range(layers)))
@@ -108,7 +109,8 @@ def _stack(settings: Settings, layers_key: str, heads_key: str, inner_key: str) 
 
 def _in_groups(stack: StackConfig, settings: Settings) -> StackConfig:
     """ALBERT: each step runs one group of layers, and neighbouring steps share theirs."""
-    groups, size = settings.count("num_hidden_groups"), settings.count("inner_group_num")
+    keys = ("num_hidden_groups", "inner_group_num")
+    groups, size = (settings.count(key, most=_MOST_LAYERS) for key in keys)
     # In floats, as in transformers: whole numbers would round some steps the other way.
     group_of_step = [int(step / (stack.layers / groups)) for step in range(stack.layers)]
     schedule = tuple(group * size + index for group in group_of_step for index in range(size))

@@ -61,10 +61,12 @@ class Settings:
             return self.family.constants[name]
         return self.values.get(self.key(name), self.family.defaults.get(name))
 
-    def count(self, name: str, least: int = 1) -> int:
+    def count(self, name: str, least: int = 1, most: int = 2**31 - 1) -> int:
         value = self.get(name)
         if type(value) is not int or value < least:
             raise self.refusal(name, f"a whole number from {least} up")
+        if value > most:
+            raise self.refusal(name, f"at most {most:,}")
         return value
 
     def token(self, name: str, *, is_needed: bool) -> int | None:
