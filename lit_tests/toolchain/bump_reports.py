@@ -12,6 +12,14 @@ import pytest
 from oneflow_iree.toolchain import find_toolchain
 
 NET = f"{Path(__file__).parent}/Inputs/net.py:build"
+SAMPLE = Path(__file__).parent / "Inputs/report_format_1.json"
+
+
+def has_fields_of(sample, value):
+    """So that a script which reads the sample reads today's report too."""
+    if isinstance(sample, dict):
+        return all(key in value and has_fields_of(x, value[key]) for key, x in sample.items())
+    return type(value) is type(sample)
 
 
 def test_each_kind_of_change_is_reported_in_each_form(checkout, faulty):
@@ -46,6 +54,11 @@ def test_each_kind_of_change_is_reported_in_each_form(checkout, faulty):
     assert "+++ candidate: LLVM IR" in checkout.report(drifted["ir_diff"])
     reproducer = re.search("reproducer: (.*)", cases["ops.py::abs"]["candidate"]["detail"])[1]
     assert Path(reproducer).is_file()
+
+    report, sample = json.loads(checkout.report("report.json")), json.loads(SAMPLE.read_text())
+    assert report["format_version"] == sample["format_version"]
+    assert has_fields_of(sample, report)
+    assert has_fields_of(sample["cases"][0], cases["ops.py::floor"])
 
     markdown = checkout.report("report.md")
     assert r"| ops.py::\<b>\|ceil | compile |" in markdown
