@@ -21,6 +21,7 @@ import oneflow as flow
 import psutil
 
 import oneflow_iree as ofi
+from oneflow_iree.compiler import to_program
 from oneflow_iree.runtime.memory import release_free_memory
 
 MOST_BYTES_A_CALL = 10
@@ -73,18 +74,21 @@ def calls() -> bool:
     return each < MOST_BYTES_A_CALL
 
 
-def growth_of_compiles(by_oneflow: bool) -> float:
+def growth_of_compiles(way: str) -> float:
     def step(index: int) -> None:
         x = flow.ones(index + 1, 8)
-        (Graph() if by_oneflow else ofi.compile(Block(), x))(x)
+        if way == "trace":
+            to_program(Block(), x)
+        else:
+            (Graph() if way == "nn.Graph" else ofi.compile(Block(), x))(x)
 
     return growth(step, 500)
 
 
 def compiles() -> bool:
-    ours, oneflows = (in_new_process(growth_of_compiles, flag) for flag in (False, True))
-    print(f"500 compiles: {ours / 1e3:.0f} kB a compile; with nn.Graph, {oneflows / 1e3:.0f} kB")
-    return bool(ours - oneflows < MOST_BYTES_A_COMPILE)
+    kept = {x: in_new_process(growth_of_compiles, x) for x in ("compile", "trace", "nn.Graph")}
+    print("500 compiles, kB each:", ", ".join(f"{way} {x / 1e3:.0f}" for way, x in kept.items()))
+    return bool(kept["compile"] - min(kept["trace"], kept["nn.Graph"]) < MOST_BYTES_A_COMPILE)
 
 
 def cost_of_compiling(ops: int) -> tuple[float, float]:
@@ -104,7 +108,7 @@ def scaling() -> bool:
         print(f"{ops:,} ops: {seconds:.0f} CPU seconds, {memory / 1e6:.0f} MB", flush=True)
     ratios = costs[-1] / costs[0]
     print(f"An op of the largest costs {ratios[0]:.2f} of the time, {ratios[1]:.2f} of the memory")
-    return bool((ratios < MOST_COST_RATIO).all())
+    return bool(((ratios > 0) & (ratios < MOST_COST_RATIO)).all())
 
 
 def main() -> int:
