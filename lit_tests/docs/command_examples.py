@@ -1,6 +1,6 @@
 # REQUIRES: oneflow, host-cpu, slow
 # RUN: %pytest %s -k "not published"
-"""Every command in the docs parses, and those that need only a model run."""
+"""Every command in the docs parses, and those run that need no other machine and no whole suite."""
 
 import re
 import shlex
@@ -59,9 +59,27 @@ def test_commands_on_mlir(page):
     run_those(page, lambda line: "model.mlir" in line)
 
 
-@pytest.mark.parametrize("page", ["README", "commands", "fusion", "models", "transformers"])
+def test_commands_on_the_cache(monkeypatch):
+    cache = Path("cache").resolve()
+    monkeypatch.setenv("ONEFLOW_IREE_CACHE", str(cache))
+    model = ROOT / "lit_tests/quantization/Inputs/two_layers.mlir"
+    subprocess.run(["oneflow-iree", "compile", model, "-o", "model.ofi"], check=True)
+    assert any(cache.glob("modules/*"))
+    run_those("installing", re.compile("doctor|cache").search)
+    assert not any(cache.glob("modules/*"))
+
+
+@pytest.mark.parametrize(
+    "page", ["README", "commands", "fusion", "models", "transformers", "int8", "benchmarking"]
+)
 def test_commands_on_published_models(page):
-    run_those(page, re.compile(r"(verify|compile) (flowvision|hf):").search)
+    np.save("photos.npy", np.random.default_rng(0).standard_normal((2, 3, 224, 224), "f"))
+    run_those(page, re.compile(r"(verify|compile|profile) (flowvision|hf):").search)
+
+
+@pytest.mark.parametrize("page", ["devices", "fuzzing"])
+def test_commands_that_install_a_published_toolchain_or_runtime(page):
+    run_those(page, lambda line: True)
 
 
 @pytest.mark.parametrize("page", PAGES)
