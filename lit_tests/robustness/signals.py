@@ -5,6 +5,7 @@
 import os
 import shlex
 import signal
+import socket
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,7 @@ import pytest
 from oneflow_iree.toolchain import find_toolchain
 
 PROGRAMS = """\
-import ctypes, os, subprocess
+import ctypes, os, subprocess, sys
 import oneflow as flow
 
 def aborts():
@@ -28,6 +29,9 @@ def stays_in_native_code():
     ctypes.CDLL(None).pthread_mutex_lock(mutex)
     print("stuck", flush=True)
     ctypes.CDLL(None).pthread_mutex_lock(mutex)
+
+def exits(x):
+    sys.exit(0)
 """
 
 
@@ -51,6 +55,29 @@ def test_the_reader_of_a_crashs_message_is_spared(shell, programs):
     through_cat = ["bash", "-c", 'exec "$@" 2> >(cat)', "bash"]
     output = shell.run("run", "programs.py:aborts", "--input=4", before=through_cat, status=2)
     assert "ended the process (SIGABRT)" in output
+
+
+def test_a_program_that_exits_has_not_passed(shell, programs):
+    output = shell.run("verify", "programs.py:exits", "--input=4", status=2)
+    assert "programs.py:18: error: the program called sys.exit(0)" in output
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_setting_up_of_oneflow(shell, ending, monkeypatch):
+    Path("hidden").mkdir()
+    Path("hidden/sitecustomize.py").write_text("import sys; sys.modules['oneflow'] = None")
+    monkeypatch.setenv("PYTHONPATH", str(shell.folder / "hidden"))
+    with socket.create_server(("127.0.0.1", 0)) as silent_index:
+        silent_index.settimeout(120)
+        monkeypatch.setenv("UV_INDEX_URL", f"http://127.0.0.1:{silent_index.getsockname()[1]}")
+        process = shell.start("verify", "flowvision:resnet18")
+        with silent_index.accept()[0]:
+            children = psutil.Process(process.pid).children(recursive=True)
+            assert "uv" in [child.name() for child in children]
+            process.send_signal(ending)
+            assert "downloads about 2 GB" in shell.finish(process, 128 + ending)
+    assert have_ended(children)
+    assert [x for x in shell.cache.glob("environments/*") if x.is_dir()] == []
 
 
 def test_a_kill_by_the_system(shell, programs):

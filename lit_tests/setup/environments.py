@@ -57,6 +57,11 @@ def test_other_requirements_make_another_environment():
     assert replace(SAMPLE, python_version="3.99").folder != SAMPLE.folder
 
 
+def test_it_tells_whether_its_python_is_here():
+    assert SAMPLE.finds_python()
+    assert not replace(SAMPLE, python_version="3.99").finds_python()
+
+
 def test_it_sees_our_package_but_not_its_neighbours():
     code = "import oneflow_iree, importlib.util as x; assert not x.find_spec('numpy')"
     subprocess.run([SAMPLE.python, "-c", code], env=SAMPLE.variables(), check=True)

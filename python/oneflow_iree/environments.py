@@ -50,6 +50,15 @@ class Environment:
     def is_current(self) -> bool:
         return os.path.realpath(sys.prefix) == os.path.realpath(self.folder)
 
+    def finds_python(self) -> bool:
+        """Whether this machine has its version of Python. Otherwise uv has to download one."""
+        version = self.python_version
+        try:
+            run_uv("python", "find", "--no-project", version, python_version=version)
+        except Error:
+            return False
+        return True
+
     def install(self) -> None:
         install_once(self.folder, f"the {self.name} environment", self._build)
 

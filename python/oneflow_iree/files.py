@@ -27,6 +27,7 @@ PathName: TypeAlias = "str | os.PathLike[str]"
 
 BLOCK = 4096
 """What a file system gives the smallest file."""
+_OPEN_FILES = ("/dev/std", "/dev/fd/", "/proc/self/fd/")
 
 
 def cache_root() -> Path:
@@ -50,7 +51,11 @@ def atomic_write(path: PathName) -> Iterator[BinaryIO]:
             with Path(path).open("wb") as stream:
                 yield stream
             return
+        if os.path.abspath(path).startswith(_OPEN_FILES):
+            raise Error(f"cannot write {path}: it would replace {destination}, which is open")
         with partial.open("xb") as file:
+            with suppress(OSError):
+                shutil.copymode(destination, partial)
             yield file
         partial.replace(destination)
     except OSError as error:
@@ -72,6 +77,8 @@ def atomic_folder(path: Path, mode: int = 0o777) -> Iterator[Path]:
     partial, old = (destination.parent / f".{uuid.uuid4().hex}.{x}" for x in ("partial", "old"))
     try:
         partial.mkdir(mode, parents=True)
+        with suppress(OSError):
+            partial.chmod(mode & destination.stat().st_mode)
         yield partial
         if destination.exists():
             destination.rename(old)

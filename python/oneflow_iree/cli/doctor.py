@@ -103,7 +103,8 @@ def _framework(package: str, wanted: str) -> str:
         return "it has no release for this platform, where only bundles and stored graphs work"
     if environment.is_installed:
         return f"not in this Python; commands that need it run in {environment.folder}"
-    return "not in this Python; the first command that needs it downloads about 2 GB"
+    python = "" if environment.finds_python() else ", and Python 3.10 from GitHub, as none is here"
+    return f"not in this Python; the first command that needs it downloads about 2 GB{python}"
 
 
 def _installed_version(package: str, wanted: str) -> str:

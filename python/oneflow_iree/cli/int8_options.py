@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from oneflow_iree.cli.options import output_file
+from oneflow_iree.cli.output_files import output_file
 from oneflow_iree.errors import Error
 
 _NEED_INT8 = (

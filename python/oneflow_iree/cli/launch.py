@@ -11,6 +11,7 @@ from oneflow_iree import progress
 from oneflow_iree.cli import main, translate
 from oneflow_iree.cli.reporting import announce, exit_status
 from oneflow_iree.cli.step_display import shown_step
+from oneflow_iree.cli.streams import prepare_streams
 from oneflow_iree.cli.supervision import supervised
 from oneflow_iree.errors import MissingFrameworkError
 
@@ -20,6 +21,7 @@ _NEEDS_FRAMEWORK = os.EX_TEMPFAIL
 
 
 def oneflow_iree() -> int:
+    prepare_streams()
     arguments = main.parse()
     if arguments.command in _SERVERS:
         return exit_status(lambda: main.run(arguments))
@@ -27,16 +29,17 @@ def oneflow_iree() -> int:
 
 
 def oneflow_translate() -> int:
+    prepare_streams()
     arguments = translate.parse()
     return _launch(lambda: translate.run(arguments), oneflow_translate)
 
 
 def _launch(command: Callable[[], int], entry_point: Callable[[], int]) -> int:
-    status = supervised(lambda: exit_status(lambda: _noting_a_missing_framework(command)))
+    status = supervised(lambda: exit_status(lambda: _or_install_framework(command)))
     return exit_status(lambda: _start_over(entry_point)) if status == _NEEDS_FRAMEWORK else status
 
 
-def _noting_a_missing_framework(command: Callable[[], int]) -> int:
+def _or_install_framework(command: Callable[[], int]) -> int:
     try:
         return command()
     except MissingFrameworkError as error:
@@ -48,6 +51,8 @@ def _noting_a_missing_framework(command: Callable[[], int]) -> int:
         announce(f"note: {error.reason}, so this runs in {environment.folder}")
         if not environment.is_installed:
             announce("note: setting that up downloads about 2 GB, once, and takes 5 GB of disk")
+        with progress.reported_to(shown_step):
+            environment.install()
         return _NEEDS_FRAMEWORK
 
 

@@ -18,6 +18,7 @@ from oneflow_iree.cli import (
     toolchain_options,
 )
 from oneflow_iree.cli.option_types import count
+from oneflow_iree.cli.output_files import file_or_stdout, output_file, spare_inputs
 from oneflow_iree.cli.reporting import Result, exit_status, report
 
 
@@ -36,6 +37,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _execute(arguments: Namespace) -> Result:
+    spare_inputs(arguments)
     with _chosen_device(arguments):
         result: Result = import_module(f"oneflow_iree.cli.{arguments.command}").execute(arguments)
     return result
@@ -125,7 +127,7 @@ def _add_compile_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         dest="output",
-        type=options.output_file,
+        type=file_or_stdout,
         metavar="FILE",
         help="write the bundle (FILE.ofi), or the IR of --emit, here",
     )
@@ -165,7 +167,7 @@ def _add_profile_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--trace",
-        type=options.output_file,
+        type=output_file,
         metavar="FILE.json",
         help="write a Chrome trace, which Perfetto opens",
     )

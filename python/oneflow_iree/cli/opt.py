@@ -8,7 +8,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 
 from oneflow_iree.cli.expected_diagnostics import mismatches
+from oneflow_iree.cli.output_files import file_or_stdout, refuse_to_replace
 from oneflow_iree.cli.reporting import CHECK_FAILED, PASSED, exit_status, print_diagnostics
+from oneflow_iree.cli.streams import prepare_streams
 from oneflow_iree.dialect import Program, read_programs
 from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.files import decode_text, read_bytes, write_bytes
@@ -22,6 +24,7 @@ _OPTIMIZE = "optimize"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    prepare_streams()
     arguments = _parser().parse_args(argv)
     return exit_status(lambda: _run(arguments))
 
@@ -34,7 +37,9 @@ def _parser() -> ArgumentParser:
     )
     add = parser.add_argument
     add("input", nargs="?", default="-", help="a .mlir file; by default, standard input")
-    add("-o", dest="output", default="-", metavar="FILE", help="by default, standard output")
+    add(
+        "-o", dest="output", type=file_or_stdout, metavar="FILE", help="by default, standard output"
+    )
     add(
         "--split-input-file",
         action="store_true",
@@ -61,6 +66,7 @@ def _parser() -> ArgumentParser:
 
 
 def _run(arguments: Namespace) -> int:
+    refuse_to_replace(arguments.output, [arguments.input])
     file = "<stdin>" if arguments.input == "-" else arguments.input
     text = decode_text(
         sys.stdin.buffer.read() if arguments.input == "-" else read_bytes(file), file
@@ -82,7 +88,7 @@ def _run(arguments: Namespace) -> int:
         print_diagnostics(errors)
         return CHECK_FAILED
     output = f"{_SPLIT_MARKER}\n".join(outputs)
-    if arguments.output == "-":
+    if arguments.output is None:
         sys.stdout.write(output)
     else:
         write_bytes(arguments.output, output.encode())

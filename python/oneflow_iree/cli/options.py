@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError
-from pathlib import Path
 
 from oneflow_iree.cli.option_types import count, whole_number
 
@@ -100,19 +99,6 @@ def add_device_option(parser: ArgumentParser) -> None:
         "--device",
         help="where to run: cpu, vmvx, vulkan, cuda, qemu-aarch64, tracker:KEY or one of your own",
     )
-
-
-def output_file(text: str) -> Path:
-    """The type of `-o`. A slip in the path is refused now, rather than after the long steps."""
-    path = Path(text)
-    try:
-        if path.is_dir():
-            raise ArgumentTypeError(f"'{text}' is a folder")
-        if not path.parent.is_dir():
-            raise ArgumentTypeError(f"there is no folder '{path.parent}'")
-    except OSError as error:
-        raise ArgumentTypeError(error.strerror) from error
-    return path
 
 
 def _axes(text: str) -> list[tuple[int, int, str]]:

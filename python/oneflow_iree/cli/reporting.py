@@ -13,10 +13,12 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from oneflow_iree import progress
 from oneflow_iree.cli.step_display import shown_step
 from oneflow_iree.errors import Diagnostic, Error, Source
+from oneflow_iree.files import is_library_code
 
 PASSED = 0
 CHECK_FAILED = 1
@@ -95,7 +97,11 @@ def _unwinding_on_signals() -> Iterator[None]:
 def report(command: Callable[[], Result], *, as_json: bool = False) -> int:
     """Run `command` with its steps on show, and print its result and nothing else to stdout."""
     with _stdout_sent_to_stderr(), progress.reported_to(shown_step):
-        result = command()
+        try:
+            result = command()
+        except SystemExit as ending:  # Its status would pass for our verdict.
+            message = f"the program called sys.exit({ending.code!r})"
+            raise Error(message, _users_line(ending)) from None
     if as_json:
         # JSON has no NaN or infinity, so they become null.
         fields = json.loads(json.dumps(result.fields), parse_constant=lambda _: None)
@@ -103,6 +109,17 @@ def report(command: Callable[[], Result], *, as_json: bool = False) -> int:
     elif result.text:
         print(result.text.rstrip("\n"))
     return PASSED if result.ok else CHECK_FAILED
+
+
+def _users_line(error: BaseException) -> Source:
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    users = (x for x in frames if not is_installed_code(x.filename))
+    return next((Source(x.filename, x.lineno or 0) for x in users), Source())
+
+
+def is_installed_code(file: str) -> bool:
+    is_pythons = file.startswith("<") or Path(file).is_relative_to(Path(os.__file__).parent)
+    return is_pythons or file == sys.argv[0] or is_library_code(file)
 
 
 def announce(line: str) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,10 @@ import numpy as np
 
 from oneflow_iree import progress
 from oneflow_iree.cli.loading import compile_model, open_model
-from oneflow_iree.cli.reporting import Result
+from oneflow_iree.cli.reporting import Result, announce
 from oneflow_iree.errors import Error
 from oneflow_iree.files import atomic_write
+from oneflow_iree.runtime.tool_flags import npy_content
 from oneflow_iree.tensor_types import Array, TensorType
 
 _VALUES_SHOWN = 8
@@ -25,10 +28,8 @@ def execute(arguments: Namespace) -> Result:
         outputs = compiled.call_flat(model.inputs)
     summaries = [_summary(output) for output in outputs]
     if arguments.save_outputs is not None:
-        for index, output in enumerate(outputs):
-            path = arguments.save_outputs / f"output{index}.npy"
-            _save(output, path)
-            summaries[index]["file"] = str(path)
+        for summary, path in zip(summaries, _save(outputs, arguments.save_outputs), strict=True):
+            summary["file"] = str(path)
     text = "\n".join(_describe(index, summary) for index, summary in enumerate(summaries))
     return Result(text, {"model": arguments.model, "notes": model.notes, "outputs": summaries})
 
@@ -65,10 +66,17 @@ def _number(value: float) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _save(output: Array, path: Path) -> None:
+def _save(outputs: Sequence[Array], folder: Path) -> list[Path]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Error(f"cannot make the folder '{path.parent}': {error.strerror}") from error
-    with atomic_write(path) as file:
-        np.save(file, output, allow_pickle=False)
+        raise Error(f"cannot make the folder '{folder}': {error.strerror}") from error
+    paths = [folder / f"output{index}.npy" for index in range(len(outputs))]
+    with ExitStack() as files:  # None takes its place until all are written.
+        for path, output in zip(paths, outputs, strict=True):
+            file = files.enter_context(atomic_write(path))
+            file.write(npy_content(output))
+            file.flush()
+    for path in sorted(set(folder.glob("output[0-9]*.npy")) - set(paths)):
+        announce(f"note: {path} is not of this run")
+    return paths

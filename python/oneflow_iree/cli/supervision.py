@@ -18,9 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from oneflow_iree.cli.reporting import BAD_INPUT, STOP_WORDS, print_diagnostics
+from oneflow_iree.cli.reporting import BAD_INPUT, STOP_WORDS, is_installed_code, print_diagnostics
 from oneflow_iree.errors import Diagnostic, Source
-from oneflow_iree.files import is_library_code
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SECONDS_TO_UNWIND = 10
@@ -120,14 +119,9 @@ def _crash(number: int, stack: IO[bytes]) -> Diagnostic:
         f"OneFlow, IREE or other native code ended the process ({name}); "
         "its last words, if any, are above"
     )
-    users = (frame for frame in frames if not _is_installed_code(frame.file))
+    users = (frame for frame in frames if not is_installed_code(frame.file))
     return Diagnostic(message, next(users, Source()))
 
 
 def _unescaped(text: str) -> str:
     return re.sub(r"\\(x\w{2}|u\w{4}|U\w{8})", lambda match: chr(int(match[1][1:], 16)), text)
-
-
-def _is_installed_code(file: str) -> bool:
-    is_pythons = file.startswith("<") or Path(file).is_relative_to(Path(os.__file__).parent)
-    return is_pythons or file == sys.argv[0] or is_library_code(file)

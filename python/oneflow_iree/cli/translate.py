@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from oneflow_iree.cli import options
+from oneflow_iree.cli.output_files import file_or_stdout, spare_inputs
 from oneflow_iree.cli.reporting import Result, exit_status, report
 from oneflow_iree.errors import Error
 
@@ -22,7 +23,7 @@ def parse(argv: Sequence[str] | None = None) -> Namespace:
     )
     options.add_model_options(parser)
     parser.add_argument(
-        "-o", dest="output", type=options.output_file, metavar="FILE", help="write the IR here"
+        "-o", dest="output", type=file_or_stdout, metavar="FILE", help="write the IR here"
     )
     parser.add_argument(
         "--print-locations", action="store_true", help="give each op's source line and module"
@@ -47,6 +48,7 @@ def _translate(arguments: Namespace) -> Result:
 
     if arguments.model.endswith(BUNDLE_SUFFIX):
         raise Error("a bundle is already translated: `oneflow-iree compile --emit` prints its IR")
+    spare_inputs(arguments)
     model = open_model(arguments)
     program = to_program(model.program, *model.inputs) if model.runs_eagerly else model.program
     text = program.text(locations=arguments.print_locations, weights=arguments.print_weights)

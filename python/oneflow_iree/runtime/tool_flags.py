@@ -5,8 +5,11 @@ The flags name the files without their folder, so that none holds a path that ne
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering import PARAMETER_SCOPE
@@ -34,6 +37,8 @@ def write_weights(folder: Path, parameters: Mapping[str, Array]) -> list[str]:
         return []
     try:
         parameter_index(parameters).create_archive_file(str(folder / _WEIGHTS))
+    except TypeError:
+        raise Error(f"IREE cannot write to {folder}, whose path is not UTF-8") from None
     except RuntimeError as error:
         raise Error(f"cannot write the weights in {folder}; is its disk full? ({error})") from error
     return [f"--parameters={PARAMETER_SCOPE}={_WEIGHTS}"]
@@ -44,8 +49,15 @@ def write_inputs(folder: Path, inputs: Sequence[Array]) -> list[str]:
     return [f"--input={write_raw(folder / f'input{i}.bin', array)}" for i, array in passed]
 
 
+def npy_content(array: Array) -> bytes:
+    """Given a file, NumPy would say nothing if its last block did not fit on the disk."""
+    content = io.BytesIO()
+    np.save(content, np.asarray(array, order="C"), allow_pickle=False)
+    return content.getvalue()
+
+
 def write_raw(file: Path, array: Array) -> str:
-    array.tofile(file)
+    file.write_bytes(array.tobytes())
     return raw_name(array, file.name)
 
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from oneflow_iree.checks.reduce.lit_test import lit_test
 from oneflow_iree.checks.reduce.reducer import Reduced
@@ -21,7 +18,7 @@ from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, write_bytes
 from oneflow_iree.lowering import Lowered
-from oneflow_iree.runtime.tool_flags import write_raw, write_weights
+from oneflow_iree.runtime.tool_flags import npy_content, write_raw, write_weights
 from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import Array, element_type
 from oneflow_iree.toolchain import compiler_flags, workgroups
@@ -122,9 +119,7 @@ def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]
     """Returns how `iree-run-module` names each. The function passes none without elements."""
     names = []
     for index, array in enumerate(x for x in arrays if x.size):
-        content = io.BytesIO()
-        np.save(content, np.asarray(array, order="C"))
-        write_bytes(folder / f"{stem}{index}.npy", content.getvalue())
+        write_bytes(folder / f"{stem}{index}.npy", npy_content(array))
         if array.dtype.kind == "f":
             names.append(f"@{stem}{index}.npy")
             continue
