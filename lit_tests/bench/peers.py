@@ -24,9 +24,10 @@ def bench(cli):
 
 
 def test_a_users_model_runs_on_all_six_with_its_random_weights(bench):
-    _, case, problems = bench(f"{NETS}:small_cnn --input 2x3x8x8")
+    # A large batch, because short calls crash nn.Graph on a busy machine: see docs/benchmarking.md.
+    _, case, problems = bench(f"{NETS}:small_cnn --input 16384x3x8x8")
     assert (len(case["engines"]), problems) == (6, {})
-    assert case["flops"] == 2 * 2 * (6 * 6 * 8 * 27 + 288 * 4)
+    assert case["flops"] == 16384 * 2 * (6 * 6 * 8 * 27 + 288 * 4)
 
 
 def test_a_flowvision_model_runs_in_pytorch(bench):

@@ -124,7 +124,7 @@ def test_programs_that_take_no_weights():
     with pytest.raises(Error, match="a function has no named weights"):
         load_weights(flow.relu, {})
     graph = Graph(new_net())
-    graph(flow.ones(1, 3))
+    graph._compile(flow.ones(1, 3))  # A short call can crash nn.Graph: see docs/benchmarking.md.
     with pytest.raises(Error, match="has already run"):
         load_weights(graph, arrays(new_net()))
 

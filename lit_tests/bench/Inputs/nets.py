@@ -28,7 +28,6 @@ def normalized():
 
 
 def small_cnn():
-    # With a batch norm here, OneFlow's own nn.Graph crashes after some calls.
     layers = nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4)
     return nn.Sequential(*layers).eval()
 

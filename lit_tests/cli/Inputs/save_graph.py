@@ -6,5 +6,6 @@ from programs import Graph
 
 graph, x = Graph(), flow.randn(2, 4)
 np.save("x.npy", x.numpy())
-np.save("y.npy", graph(x).numpy())
+np.save("y.npy", graph.net.to(flow.nn.Module)(x).numpy())
+graph._compile(x)  # A short call can crash nn.Graph: see docs/benchmarking.md.
 flow.save(graph, "saved")
