@@ -12,6 +12,7 @@ from oneflow_iree import progress
 from oneflow_iree.capture import job
 from oneflow_iree.capture.aliasing import resolve_writes
 from oneflow_iree.capture.eager import EagerProgram
+from oneflow_iree.capture.following import DEFAULT_FOLLOWER, Follower
 from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, is_tracing, to_array
 from oneflow_iree.capture.hooks import tracing_hooks
 from oneflow_iree.capture.importer import import_job
@@ -41,6 +42,7 @@ class Trace:
 class _Run:
     """What running the program on lazy tensors showed."""
 
+    follower: Follower
     watcher: ModuleWatcher = field(default_factory=ModuleWatcher)
     temporaries: Temporaries = field(default_factory=Temporaries)
     input_types: list[TensorType] = field(default_factory=list)
@@ -54,14 +56,17 @@ def trace(
     types: Sequence[TensorType],
     *,
     with_module_weights: bool = True,
+    follower: Follower | None = None,
 ) -> Trace:
-    run = _Run()
+    run = _Run(follower or DEFAULT_FOLLOWER())
     with progress.step("Tracing"), _one_job_at_a_time:
         recording, outputs = _record(eager, inputs, types, run)
         imported = import_job(recording)
         listing = imported.listing
         listing.inputs = [f"{_input_name(index)}/out" for index in range(len(run.input_types))]
         listing.types.update(zip(listing.inputs, run.input_types, strict=True))
+        imported = run.follower.finish(imported)
+        listing = imported.listing
         tensors = _name_variables(listing, recording.variables, run.watcher)
         # First, so that batch norm in training mode is reported as that and not as a write.
         checked(listing.without_unused_ops().ops)
@@ -101,7 +106,7 @@ def _record(
         first = len(run.input_types)
         run.input_types += types
         lazy = [_lazy_input(index, example) for index, example in enumerate(examples, first)]
-        results, outputs = eager.call(inputs, lazy)
+        results, outputs = run.follower.call(eager, inputs, lazy)
         _check_results(results, outputs)
         for result in results:
             mark(Mark.OUTPUT, mark(Mark.COPY, result))  # A second call must not change it.
@@ -129,7 +134,8 @@ def _check_windows(listing: Listing) -> None:
     for op in listing.ops:
         shapes = [listing.types[name].shape for name in op.results]
         is_window = "kernel_size" in op.attributes and not listing.types[op.operands[0]].is_empty
-        if any(size < int(is_window) for shape in shapes for size in shape):
+        sizes = [size for shape in shapes for size in shape if isinstance(size, int)]
+        if any(size < int(is_window) for size in sizes):
             operand = f": {listing.types[op.operands[0]]} is too small" if op.operands else ""
             raise Error(
                 f"'oneflow.{op.name}' would give the shape {shapes[0]}{operand}",
