@@ -15,6 +15,7 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance
 from oneflow_iree.errors import Error
 from oneflow_iree.nesting import flatten
 from oneflow_iree.tensor_types import Array
+from oneflow_iree.testing.features import check_feature
 
 Stage = Literal["capture", "compile", "run", "compare"]
 
@@ -29,6 +30,12 @@ class ExpectedFailure:
     stage: Stage
     reason: str
     when: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.when, str):
+            raise Error(f"when takes a tuple of features, such as ({self.when!r},)")
+        for name in self.when:
+            check_feature(name)
 
     def applies(self, features: Collection[str]) -> bool:
         return not self.when or any(name in features for name in self.when)

@@ -26,7 +26,10 @@ class Listed:
             raise Error(f"{self._path} must hold only tables [[failures]]")
         for entry in entries:
             self._check(entry)
-            failure = ExpectedFailure(entry["stage"], entry["reason"], (entry["when"],))
+            try:
+                failure = ExpectedFailure(entry["stage"], entry["reason"], (entry["when"],))
+            except Error as error:
+                raise Error(f"in {self._path}, {error}") from None
             self._entries += [(name, failure) for name in entry["cases"].get(test.name, ())]
 
     def failure_of(self, case: str, features: Collection[str]) -> ExpectedFailure | None:

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import difflib
+import re
+
 from oneflow_iree.devices import Device
+from oneflow_iree.errors import Error
+from oneflow_iree.target import TARGET_NAMES, find_target
 from oneflow_iree.toolchain import Toolchain
+
+_NUMBER = "(0|[1-9][0-9]*)"
+_RELEASE = re.compile(rf"iree-{_NUMBER}\.{_NUMBER}|llvm-{_NUMBER}")
 
 
 def features_of(toolchain: Toolchain, device: Device) -> set[str]:
@@ -15,3 +23,16 @@ def features_of(toolchain: Toolchain, device: Device) -> set[str]:
         "llvmpipe": "llvmpipe" in connection.description,
     }
     return {*toolchain.features, *(name for name, is_present in present.items() if is_present)}
+
+
+def check_feature(name: object) -> None:
+    """Refuse a name that `features_of` never gives, since a mark under it would never apply."""
+    targets = sorted({f"target-{find_target(x).architecture}" for x in TARGET_NAMES})
+    known = ["host-cpu", "llvmpipe", *targets]
+    if name in known or (isinstance(name, str) and _RELEASE.fullmatch(name)):
+        return
+    guess = "".join(f" (is it '{x}'?)" for x in difflib.get_close_matches(str(name), known, 1))
+    raise Error(
+        f"no toolchain or device has the feature {name!r}{guess}; choose among "
+        f"{', '.join(known)}, iree-MAJOR.MINOR and llvm-MAJOR"
+    )
