@@ -12,7 +12,7 @@ import pytest
 from oneflow_iree.toolchain import find_toolchain
 
 NET = f"{Path(__file__).parent}/Inputs/net.py:build"
-SAMPLE = Path(__file__).parent / "Inputs/report_format_1.json"
+SAMPLES = sorted(Path(__file__).parent.glob("Inputs/report_format_*.json"))
 
 
 def has_fields_of(sample, value):
@@ -55,10 +55,13 @@ def test_each_kind_of_change_is_reported_in_each_form(checkout, faulty):
     reproducer = re.search("reproducer: (.*)", cases["ops.py::abs"]["candidate"]["detail"])[1]
     assert Path(reproducer).is_file()
 
-    report, sample = json.loads(checkout.report("report.json")), json.loads(SAMPLE.read_text())
-    assert report["format_version"] == sample["format_version"]
-    assert has_fields_of(sample, report)
-    assert has_fields_of(sample["cases"][0], cases["ops.py::floor"])
+    report = json.loads(checkout.report("report.json"))
+    samples = [json.loads(path.read_text()) for path in SAMPLES]
+    assert report["format_version"] == samples[-1]["format_version"]
+    assert report.keys() == samples[-1].keys()
+    for sample in samples:
+        assert has_fields_of(sample, report)
+        assert has_fields_of(sample["cases"][0], cases["ops.py::floor"])
 
     markdown = checkout.report("report.md")
     assert r"| ops.py::\<b>\|ceil | compile |" in markdown

@@ -50,6 +50,13 @@ def test_chance_failures_are_safe(bump):
     assert done.returncode == 0
 
 
+def test_a_failure_on_both_sides_is_inconclusive(bump):
+    done, statuses = bump(broken=([CRASHES], [CRASHES]), sound=([PASSES], [PASSES]))
+    assert statuses == {"broken": "failing on both", "sound": "passing"}
+    assert done.returncode == 1
+    assert done.stdout.splitlines()[-2].startswith("INCONCLUSIVE: 1 case passes on neither side")
+
+
 def test_chance_hides_no_fault(bump, tmp_path):
     done, statuses = bump(
         masked=([CRASHES, PASSES], [CRASHES]),

@@ -1,6 +1,7 @@
 # The rules that turn two toolchains' results into a verdict.
 # RUN: %pytest %s
 
+import json
 from xml.etree import ElementTree
 
 import numpy as np
@@ -34,34 +35,41 @@ def verdict_of(before, after):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "status", "is_safe"),
+    ("before", "after", "status", "word"),
     [
-        ("passes", "crashes", "newly failing", False),
-        ("is absent", "crashes", "newly failing", False),
-        ("crashes", "is wrong", "newly failing", False),
-        ("is marked", "is wrong", "newly failing", False),
-        ("passes", "is marked", "newly failing as marked", True),
-        ("is marked", "crashes", "newly failing", False),
-        ("is rejected", "crashes", "newly failing", False),
-        ("crashes", "is rejected", "failing on both", True),
-        ("is marked", "is rejected", "failing on both", True),
-        ("is marked", "is marked", "failing as marked", True),
-        ("is marked", "passes", "newly passing", True),
-        ("passes", "is absent", "not run on the candidate", False),
-        ("crashes", "is absent", "not run on the candidate", True),
-        ("passes", "is in a marked test", "not run on the candidate", True),
+        ("passes", "crashes", "newly failing", "unsafe"),
+        ("is absent", "crashes", "newly failing", "unsafe"),
+        ("crashes", "is wrong", "newly failing", "unsafe"),
+        ("is marked", "is wrong", "newly failing", "unsafe"),
+        ("passes", "is marked", "newly failing as marked", "safe"),
+        ("is marked", "crashes", "newly failing", "unsafe"),
+        ("is rejected", "crashes", "newly failing", "unsafe"),
+        ("crashes", "is rejected", "failing on both", "inconclusive"),
+        ("is marked", "is rejected", "failing on both", "inconclusive"),
+        ("is marked", "is marked", "failing as marked", "safe"),
+        ("is marked", "passes", "newly passing", "safe"),
+        ("passes", "is absent", "not run on the candidate", "unsafe"),
+        ("crashes", "is absent", "not run on the candidate", "inconclusive"),
+        ("is marked", "is absent", "not run on the candidate", "safe"),
+        ("crashes", "crashes", "failing on both", "inconclusive"),
+        ("is rejected", "is marked", "failing as marked", "safe"),
+        ("passes", "is in a marked test", "not run on the candidate", "safe"),
     ],
 )
-def test_a_case(before, after, status, is_safe, tmp_path):
+def test_a_case(before, after, status, word, tmp_path):
     verdict = verdict_of(OTHER + RESULTS[before], OTHER + RESULTS[after])
-    assert (verdict.changes[-1].status.value, verdict.is_safe) == (status, is_safe)
+    assert (verdict.changes[-1].status.value, verdict.word) == (status, word)
     write_reports(verdict, tmp_path)
+    is_safe = word == "safe"
     assert ElementTree.parse(tmp_path / "report.xml").find("*").get("failures") == str(1 - is_safe)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["verdict"], report["safe"], not report["reasons"]) == (word, is_safe, is_safe)
+    assert (tmp_path / "report.md").read_text().startswith(f"## IREE old to new: {word}\n")
 
 
 @pytest.mark.parametrize(
     ("value", "verdict"),
-    [(1.0, "SAFE, apart from 1 case that fails on both"), (2.0, "UNSAFE: 1 case newly fails")],
+    [(1.0, "INCONCLUSIVE: 1 case passes on neither side"), (2.0, "UNSAFE: 1 case newly fails")],
 )
 def test_a_case_that_is_wrong_on_both_must_be_wrong_alike(value, verdict, tmp_path):
     def results(side, number):
@@ -70,12 +78,23 @@ def test_a_case_that_is_wrong_on_both_must_be_wrong_alike(value, verdict, tmp_pa
         specimen.save_run([np.float32([number])], None)
         return [*OTHER, CaseResult("t::c", "wrong value", evidence=tmp_path / side)]
 
-    assert headline(verdict_of(results("base", 1.0), results("candidate", value))) == verdict
+    found = headline(verdict_of(results("base", 1.0), results("candidate", value)))
+    assert found.startswith(verdict)
 
 
 def test_a_suite_that_fails_on_both_proves_nothing():
     verdict = verdict_of(RESULTS["crashes"], RESULTS["crashes"])
+    assert verdict.word == "inconclusive"
+    verdict = verdict_of(RESULTS["is marked"], RESULTS["is marked"])
     assert verdict.reasons == ["no test passed on the candidate"]
+
+
+def test_a_new_failure_outweighs_an_old_one():
+    old = [CaseResult("old", "crash")]
+    verdict = verdict_of(old + RESULTS["passes"], old + RESULTS["crashes"])
+    assert headline(verdict) == (
+        "UNSAFE: 1 case newly fails; 1 case passes on neither side, with no mark"
+    )
 
 
 @pytest.mark.parametrize(

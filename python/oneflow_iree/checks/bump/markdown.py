@@ -25,8 +25,8 @@ def markdown_text(verdict: Verdict) -> str:
     title = f"IREE {verdict.base.name} to {verdict.candidate.name}"
     sides = (f"Base: {verdict.base}", f"Candidate: {verdict.candidate}")
     blocks = [
-        f"## {as_markdown(title)}: {'safe' if verdict.is_safe else 'unsafe'}",
-        *([] if headline(verdict) == "SAFE" else [f"**{as_markdown(headline(verdict))}**"]),
+        f"## {as_markdown(title)}: {verdict.word}",
+        *([] if verdict.is_safe else [f"**{as_markdown(headline(verdict))}**"]),
         "\n".join(f"- {as_markdown(side)}" for side in sides),
         *map(as_markdown, [tally(verdict), *verdict.notes]),
         *map(_table, tables(verdict)),

@@ -17,7 +17,7 @@ from oneflow_iree.checks.bump.verdict import Verdict
 from oneflow_iree.files import write_bytes
 from oneflow_iree.toolchain import cache
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _REPORTS = ("report.md", "report.json", "report.xml")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -40,6 +40,7 @@ def write_reports(verdict: Verdict, folder: Path) -> None:
 def as_json(verdict: Verdict) -> dict[str, Any]:
     return {
         "format_version": _FORMAT_VERSION,
+        "verdict": verdict.word,
         "safe": verdict.is_safe,
         "reasons": verdict.reasons,
         "base": asdict(verdict.base),
@@ -77,7 +78,7 @@ def _diff_file(change: Change) -> str:
 
 
 def _junit(verdict: Verdict) -> str:
-    """It has a failure for each reason why the bump is unsafe, and no other."""
+    """It has a failure for each reason why the bump is not safe, and no other."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="bump", time=f"{verdict.seconds:.1f}")
 
@@ -87,9 +88,10 @@ def _junit(verdict: Verdict) -> str:
             ElementTree.SubElement(case, tag, message=message).text = detail
 
     lost = {change.name for change in verdict.lost}
+    untested = {change.name for change in verdict.untested}
     for change in verdict.changes:
         status, failure, names = change.status, change.failure, (change.test, change.name)
-        if failure and change.is_culprit:
+        if failure and (change.is_culprit or change.name in untested):
             add(*names, "failure", f"{status.value}: {failure.kind}", failure.detail)
         elif change.name in lost:
             add(*names, "failure", status.value)

@@ -22,11 +22,11 @@ class Table:
 
 
 def headline(verdict: Verdict) -> str:
-    if not verdict.is_safe:
-        return f"UNSAFE: {'; '.join(verdict.reasons)}"
-    count = len(verdict.with_status(Status.STILL_FAILING))
-    cases = "1 case that fails" if count == 1 else f"{count} cases that fail"
-    return f"SAFE, apart from {cases} on both" if count else "SAFE"
+    if verdict.is_safe:
+        return "SAFE"
+    advice = "; fix each, mark it as an expected failure, or leave it out with --filter"
+    reasons = "; ".join(verdict.reasons) + advice * (verdict.word == "inconclusive")
+    return f"{verdict.word.upper()}: {reasons}"
 
 
 def tally(verdict: Verdict) -> str:

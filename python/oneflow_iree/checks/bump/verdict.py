@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from oneflow_iree.checks.bump.bindings import BINDINGS
 from oneflow_iree.checks.bump.changes import Change, Status
@@ -29,9 +30,18 @@ class Verdict:
     @property
     def lost(self) -> list[Change]:
         """The cases that passed on the base, and about which the candidate says nothing."""
+        return [x for x in self._missing if x.base and x.base.works]
+
+    @property
+    def untested(self) -> list[Change]:
+        """The cases that work on neither side, and that no mark accounts for."""
+        missing = [x for x in self._missing if x.base and x.base.fails_unexpectedly]
+        return self.with_status(Status.STILL_FAILING) + missing
+
+    @property
+    def _missing(self) -> list[Change]:
         marked = {x.name for x in self.with_status(Status.EXPECTED, Status.NEWLY_EXPECTED)}
-        missing = self.with_status(Status.NOT_RUN)
-        return [x for x in missing if x.base and x.base.works and x.test not in marked]
+        return [x for x in self.with_status(Status.NOT_RUN) if x.test not in marked]
 
     @property
     def run_problem(self) -> str | None:
@@ -44,13 +54,20 @@ class Verdict:
             return f"the device failed during the run: {lost.detail}"
         if not any(change.candidate for change in cases):
             return "no test ran on the candidate"
-        if not any(x.is_flaky or (x.candidate and x.candidate.works) for x in cases):
+        has_passed = any(x.is_flaky or (x.candidate and x.candidate.works) for x in cases)
+        if not (has_passed or self.untested):
             return "no test passed on the candidate"
         return None
 
     @property
     def reasons(self) -> list[str]:
         """Each reason why the bump is not safe."""
+        count = len(self.untested)
+        cases = "1 case passes" if count == 1 else f"{count} cases pass"
+        return self._faults + [f"{cases} on neither side, with no mark"] * bool(count)
+
+    @property
+    def _faults(self) -> list[str]:
         wrong = [change for change in self.changes if change.is_sometimes_wrong]
         groups = (
             (self.with_status(Status.NEWLY_FAILING), "newly fails", "newly fail"),
@@ -69,3 +86,7 @@ class Verdict:
     @property
     def is_safe(self) -> bool:
         return not self.reasons
+
+    @property
+    def word(self) -> Literal["safe", "unsafe", "inconclusive"]:
+        return "unsafe" if self._faults else "inconclusive" if self.untested else "safe"
