@@ -48,6 +48,13 @@ def write_safetensors_by_hand(dtype, shape, data):
         file.write(struct.pack("<Q", len(header)) + header.encode() + data)
 
 
+def write_old_checkpoint(net):
+    for key, tensor in net.state_dict().items():
+        flow.save(tensor, "source")
+        next(Path("source").glob("tensor_*")).rename(f"source/{key}")
+    Path("source/pickled_data").rename("source/snapshot_done")
+
+
 def write_repo_folder(net):
     os.mkdir("source")
     save_file(arrays(net), "source/model.safetensors")
@@ -57,6 +64,7 @@ WRITERS = {
     "safetensors": lambda net: save_file(arrays(net), "source"),
     "repo folder": write_repo_folder,
     "checkpoint": lambda net: flow.save(net.state_dict(), "source"),
+    "old checkpoint": write_old_checkpoint,
     "module prefix": lambda net: flow.save(nn.ModuleDict({"module": net}).state_dict(), "source"),
     "wider floats": lambda net: save_file(arrays(net.double()), "source"),
     "no batch counter": lambda net: save_file(
@@ -145,6 +153,47 @@ def test_a_repo_that_cannot_be_fetched(source):
         read_weights(source)
 
 
+@pytest.mark.parametrize("call", [os.mkdir, Path.mkdir, eval, np.load, flow.load])
+def test_a_checkpoint_calls_nothing(call):
+    class Calling:
+        def __reduce__(self):
+            return call, ("made",)
+
+    flow.save({"w": Calling()}, "source")
+    with pytest.raises(Error, match=f"would call '.*{call.__name__}', which a state dict does not"):
+        read_weights("source")
+    assert os.listdir() == ["source"]
+
+
+def test_a_checkpoint_reads_nothing_outside_its_folder():
+    flow.save({"w": flow.ones(2)}, "source")
+    (tensor,), pickled = Path("source").glob("tensor_*"), Path("source/pickled_data")
+    outside = "../" + "x" * (len(tensor.name) - 3)
+    tensor.symlink_to(tensor.rename(outside[3:]).absolute())
+    with pytest.raises(Error, match="is a link that leaves"):
+        read_weights("source")
+    pickled.write_bytes(pickled.read_bytes().replace(tensor.name.encode(), outside.encode()))
+    with pytest.raises(Error, match="points outside"):
+        read_weights("source")
+
+
+def test_a_checkpoint_gives_what_oneflow_loads():
+    dtypes = ("float16", "float32", "float64", "int8", "uint8", "int32", "int64", "bool")
+    state = {name: flow.tensor(np.arange(6).astype(name).reshape(2, 3)).T for name in dtypes}
+    tied = nn.Parameter(flow.tensor(2.5))
+    flow.save(state | {"a": tied, "b": tied, "empty": flow.ones(0, 2)}, "source")
+    ours, theirs = read_weights("source"), flow.load("source")
+    assert list(ours) == list(theirs)
+    for key, tensor in theirs.items():
+        np.testing.assert_array_equal(ours[key], tensor.numpy(), strict=True)
+
+
+def write_cyclic_checkpoint():
+    state = {}
+    state["again"] = state
+    flow.save(state, "source")
+
+
 def write_damaged_checkpoint(pattern):
     flow.save(new_net().state_dict(), "source")
     for path in Path("source").glob(pattern):
@@ -158,9 +207,12 @@ def write_damaged_checkpoint(pattern):
         (lambda: write_safetensors_by_hand("F8_E4M3", [1], b"0"), "'w' has the unsupported dtype"),
         (lambda: os.mkdir("source"), "holds neither a state dict"),
         (lambda: write_damaged_checkpoint("pickled_data"), "cannot read the checkpoint 'source'"),
-        (lambda: write_damaged_checkpoint("*/out"), "a file in it is damaged or cut short"),
+        (lambda: write_damaged_checkpoint("*/out"), "has 4 bytes, but 2x3xf32 takes 24"),
+        (lambda: write_damaged_checkpoint("*/meta"), "a file in it is damaged or cut short"),
+        (lambda: flow.save(new_net(), "source"), "would call .*Sequential.*state_dict"),
+        (write_cyclic_checkpoint, "'again' repeats another part of it"),
         (lambda: flow.save([1], "source"), "is of type list: save the model's state_dict"),
-        (lambda: flow.save({"epoch": 3}, "source"), "'epoch' in the checkpoint .* not a tensor"),
+        (lambda: flow.save({"epoch": 3}, "source"), "'epoch' is not a tensor"),
     ],
 )
 def test_unreadable_sources(write, message):

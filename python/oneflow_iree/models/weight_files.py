@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Error
 from oneflow_iree.files import read_bytes
+from oneflow_iree.models.oneflow_checkpoints import is_checkpoint, read_checkpoint
 from oneflow_iree.models.repositories import HUB_PREFIX, Repository, read_json
 from oneflow_iree.tensor_types import Array
 
@@ -19,7 +19,6 @@ _FILE_IN_REPO = "model.safetensors"
 _INDEX_OF_SHARDS = "model.safetensors.index.json"
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_SUFFIX = re.compile(r"\.(safe\w*|st|bin|ckpt|npy|npz|of|ofi|onnx|pkl|pt|pth|tar|zip)")
-_CHECKPOINT_MARKERS = ("pickled_data", "snapshot_done")
 _SAFETENSORS_DTYPES = {
     "BOOL": "?",
     "F16": "<f2",
@@ -40,8 +39,8 @@ def read_weights(source: str) -> dict[str, Array]:
     path = Path(source)
     if not path.is_dir():
         return _read_safetensors(path)
-    if any((path / marker).exists() for marker in _CHECKPOINT_MARKERS):
-        return _read_checkpoint(path)
+    if is_checkpoint(path):
+        return read_checkpoint(path)
     if (path / _FILE_IN_REPO).exists() or (path / _INDEX_OF_SHARDS).exists():
         return read_repository(Repository(source, is_local=True))
     raise Error(f"'{path}' holds neither a state dict written by flow.save nor {_FILE_IN_REPO}")
@@ -60,15 +59,6 @@ def read_repository(repository: Repository) -> dict[str, Array]:
     return _read_safetensors(whole)
 
 
-def flat_items(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The entries of a state dict. A graph's is nested by module, and gets dotted keys."""
-    for key, value in state.items():
-        if isinstance(value, Mapping):
-            yield from flat_items(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def _names_repo(source: str) -> bool:
     """Whether `source` is for the hub, which should not learn the names of mistyped files."""
     if source.startswith(HUB_PREFIX):
@@ -76,7 +66,7 @@ def _names_repo(source: str) -> bool:
     path = Path(source)
     return bool(
         _REPO.fullmatch(source)
-        and not _FILE_SUFFIX.fullmatch(path.suffix)
+        and not _FILE_SUFFIX.fullmatch(path.suffix.lower())
         and not path.parent.exists()
     )
 
@@ -110,20 +100,3 @@ def _decode(key: str, entry: Mapping[str, Any]) -> Array:
     if entry["dtype"] not in _SAFETENSORS_DTYPES:
         raise Error(f"the weight '{key}' has the unsupported dtype {entry['dtype']}")
     return np.frombuffer(entry["data"], _SAFETENSORS_DTYPES[entry["dtype"]])
-
-
-def _read_checkpoint(path: Path) -> dict[str, Array]:
-    flow = import_oneflow()
-    try:
-        state = flow.load(str(path))
-    except Exception as error:  # Unpickling can raise anything.
-        cause = repr(error) if str(error) else "a file in it is damaged or cut short"
-        raise Error(f"cannot read the checkpoint '{path}': {cause}") from error
-    advice = "save the model's state_dict() and nothing else"
-    if not isinstance(state, Mapping):
-        raise Error(f"the checkpoint '{path}' is of type {type(state).__name__}: {advice}")
-    tensors = dict(flat_items(state))
-    for key, value in tensors.items():
-        if not isinstance(value, flow.Tensor):
-            raise Error(f"'{key}' in the checkpoint '{path}' is not a tensor: {advice}")
-    return {key: tensor.numpy() for key, tensor in tensors.items()}

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from oneflow_iree.capture import import_oneflow
 from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.models.weight_files import flat_items
 from oneflow_iree.tensor_types import Array, DType, TensorType
 
 Weights = Mapping[str, Array]
@@ -27,7 +26,7 @@ def load_weights(program: Any, weights: Weights) -> None:
     if isinstance(program, flow.nn.Graph) and program.is_compiled:
         raise Error("an nn.Graph that has already run cannot take new weights: name a new one")
     state = program.state_dict()
-    current = {key: tensor.numpy() for key, tensor in flat_items(state)}
+    current = {key: tensor.numpy() for key, tensor in _flat_items(state)}
     program.load_state_dict(_with_values(state, current | fitted(weights, current)))
     if isinstance(program, flow.nn.Module) and not any(part.training for part in program.modules()):
         # This changes no mode, but some modules derive tensors from their weights in `eval`.
@@ -80,6 +79,15 @@ def _converts(given: DType, needed: DType) -> bool:
     if "f" in (given.kind, needed.kind):
         return given.kind == needed.kind
     return np.can_cast(given, needed)
+
+
+def _flat_items(state: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The entries of a state dict. A graph's is nested by module, and gets dotted keys."""
+    for key, value in state.items():
+        if isinstance(value, Mapping):
+            yield from _flat_items(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _with_values(state: Mapping[str, Any], values: Weights, prefix: str = "") -> dict[str, Any]:
