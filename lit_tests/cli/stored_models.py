@@ -1,6 +1,7 @@
 # The commands on .mlir files and bundles, which need no OneFlow.
 # RUN: %pytest %s
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from oneflow_iree.cli import translate
+from oneflow_iree.cli.main import main
 
 
 def save(name, *values):
@@ -105,3 +107,14 @@ def test_a_bundle_is_not_translated(cli):
     ended = cli("m.ofi", translate.main)
     assert ended.status == 2
     assert "error: a bundle is already translated" in ended.stderr
+
+
+def test_names_as_people_type_them(cli):
+    shutil.copy(Path(__file__).parent / "Inputs/add_weight.mlir", "m.MLIR")
+    np.savez("x.npz", np.float32([10, 20, 30]))
+    np.savez("y.npz", y=np.float32([11, 22, 33]))
+    assert cli("compile m.MLIR -o M.OFI").status == 0
+    assert cli("verify M.OFI --input x.npz --expect y.npz").status == 0
+    assert main(["run", " M.OFI\r", "--input", "(3,)\r"]) == 0
+    replacing = cli("compile m.MLIR --input y.npz:y --emit linalg -o y.npz")
+    assert "would replace the input 'y.npz'" in replacing.stderr

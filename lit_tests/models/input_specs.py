@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from oneflow_iree.errors import Error
+from oneflow_iree.models.array_files import one_for_each_array
 from oneflow_iree.models.input_specs import input_array
 
 
@@ -28,6 +29,18 @@ def array(spec, seed=0):
         ("scalar", (), "float32"),
         ("scalar:int32", (), "int32"),
         ("f64", (), "float64"),
+        ("1X3X4X4", (1, 3, 4, 4), "float32"),
+        ("(1, 3, 4, 4)", (1, 3, 4, 4), "float32"),
+        ("[1,3,4,4]", (1, 3, 4, 4), "float32"),
+        (" 1 x 3\r", (1, 3), "float32"),
+        ("2\N{MULTIPLICATION SIGN}3", (2, 3), "float32"),
+        ("(3,)", (3,), "float32"),
+        ("()", (), "float32"),
+        ("2x8:INT64", (2, 8), "int64"),
+        ("[2, 8]: flow.long", (2, 8), "int64"),
+        ("1,100xi32", (1, 100), "int32"),
+        ("oneflow.Size([2, 0])", (2, 0), "float32"),
+        ("tensor<2x3xf16>", (2, 3), "float16"),
     ],
 )
 def test_shapes(spec, shape, dtype):
@@ -43,6 +56,8 @@ def test_shapes(spec, shape, dtype):
             for spec in ("", "1x", "-1x3", "?x3", "1.5", "x.png")
         ),
         ("224 224", "cannot understand the input"),
+        ("(1, 3]", "cannot understand the input"),
+        *((spec, "sizes or thousands") for spec in ("1,000x3", "3x1,500", "1,024", "(2, 1,000)")),
         ("2x3xf33", "unknown dtype 'f33': choose from float32"),
         ("2:complex64", "unknown dtype 'complex64'"),
         ("99999x99999x99999", "too large for this machine's memory"),
@@ -106,3 +121,39 @@ def test_every_truncation_of_a_npy_file_is_refused(tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(Error, match=r"not a \.npy file"):
             array(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"), [("X.NPY", np.save), ("x.npz", np.savez), ("a:b.Npz", np.savez_compressed)]
+)
+def test_files_as_people_name_them(tmp_path, name, save):
+    with (tmp_path / name).open("wb") as file:
+        save(file, np.arange(3))
+    assert array(f" {tmp_path / name}\r").tolist() == [0, 1, 2]
+
+
+def test_the_arrays_of_a_npz_file_are_ordered_by_their_names_or_refused(tmp_path):
+    path = tmp_path / "x.npz"
+
+    def values(*parameters):
+        return [array(spec).item() for spec in one_for_each_array([path], parameters)]
+
+    np.savez(path, *range(12))
+    assert values() == list(range(12))
+    np.savez(path, mask=1, ids=0)
+    assert values("ids", "mask", "types") == [0, 1]
+    assert array(f"{path}:mask") == 1
+    with pytest.raises(Error, match=r"holds mask, ids, in no known order: .*x\.npz:mask"):
+        values("x", "mask")
+    with pytest.raises(Error, match="holds mask, ids, but not types"):
+        array(f"{path}:types")
+
+
+def test_a_npz_file_that_is_pickled_or_cut_short(tmp_path):
+    path = tmp_path / "x.npz"
+    np.savez(path, np.array([{}], object))
+    with pytest.raises(Error, match="Object arrays cannot be loaded"):
+        array(path)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(Error, match=r"not a whole \.npz file"):
+        array(path)

@@ -10,12 +10,12 @@ from oneflow_iree.cli.loading import compile_model, open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.errors import Error
 from oneflow_iree.files import write_bytes
-from oneflow_iree.models.resolve import BUNDLE_SUFFIX
+from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 
 
 def execute(arguments: Namespace) -> Result:
     output, stage = arguments.output, arguments.emit
-    if output is not None and (output.suffix == BUNDLE_SUFFIX) == (stage is not None):
+    if output is not None and has_suffix(output, BUNDLE_SUFFIX) == (stage is not None):
         raise Error(
             f"cannot write '{output}': a name that ends in {BUNDLE_SUFFIX} is for a bundle, "
             "and any other is for the IR of --emit"

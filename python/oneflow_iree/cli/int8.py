@@ -6,7 +6,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import dynamic_types
 from oneflow_iree.compiler.quantization import quantize
 from oneflow_iree.errors import Error
-from oneflow_iree.models.input_specs import read_npy
+from oneflow_iree.models.array_files import one_for_each_array, read_array
 from oneflow_iree.models.resolve import Model
 from oneflow_iree.tensor_types import Array, TensorType
 
@@ -34,7 +33,8 @@ def open_and_quantize(arguments: Namespace) -> tuple[Model, CompiledModel, Resul
     if arguments.calibration:
         freed = dynamic_types(Arguments.of(model.inputs).signature, keywords["dynamic"])
         types = freed if model.runs_eagerly else model.program.input_types
-        batches = _batches(arguments.calibration, model.inputs, types, int(arguments.time_major))
+        files = one_for_each_array(arguments.calibration)
+        batches = _batches(files, model.inputs, types, int(arguments.time_major))
     quantized = quantize(
         model.program,
         batches,
@@ -72,7 +72,7 @@ def _check_options(arguments: Namespace) -> None:
 
 
 def _batches(
-    files: Sequence[Path], examples: Sequence[Array], types: Sequence[TensorType], batch_axis: int
+    files: Sequence[str], examples: Sequence[Array], types: Sequence[TensorType], batch_axis: int
 ) -> list[tuple[Array, ...]]:
     if len(files) != len(examples):
         raise Error(
@@ -86,9 +86,9 @@ def _batches(
     return list(zip(*parts, strict=True))
 
 
-def _cut(file: Path, example: Array, wanted: TensorType, axis: int) -> list[Array]:
+def _cut(file: str, example: Array, wanted: TensorType, axis: int) -> list[Array]:
     """A file with an axis more than the input is a stack of batches. Any other is cut up."""
-    array = read_npy(file)
+    array = read_array(file)
     if not array.size:
         raise Error(f"the calibration data in '{file}' is empty")
     if array.ndim == example.ndim + 1:

@@ -6,11 +6,13 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 
 from oneflow_iree.cli.option_types import count, whole_number
+from oneflow_iree.models.names import trimmed
 
 
 def add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "model",
+        type=trimmed,
         metavar="MODEL",
         help="flowvision:NAME, hf:REPO, FILE.py:NAME, a folder written by flow.save(graph), "
         "a .mlir file or a .ofi bundle",
@@ -28,13 +30,14 @@ def add_input_options(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="INPUT",
-        help="a shape to fill at random (1x3x224x224, 2x8xi64, scalar:int32) or a .npy file; "
-        "one for each input",
+        help="a shape to fill at random (1x3x224x224, 2x8xi64, scalar:int32) or a .npy or .npz "
+        "file; one for each input",
     )
     parser.add_argument(
         "--weights",
+        type=trimmed,
         metavar="SOURCE",
-        help="a safetensors file, a Hugging Face repo, or a OneFlow checkpoint that you trust",
+        help="a safetensors file, a Hugging Face repo, or a OneFlow checkpoint",
     )
     parser.add_argument(
         "--seed", type=whole_number, default=0, help="seeds random inputs and weights (default: 0)"

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
+from oneflow_iree.models.names import BUNDLE_SUFFIX, array_file, has_suffix, trimmed
 
 _STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1")
 
 
 def output_file(text: str) -> Path:
     """The type of an option that names a file to write."""
+    text = trimmed(text)
     path = Path(text)
     if text in _STDOUT_NAMES:
         raise ArgumentTypeError("standard output is for the result; name a file")
@@ -30,7 +32,7 @@ def output_file(text: str) -> Path:
 
 
 def file_or_stdout(text: str) -> Path | None:
-    return None if text in _STDOUT_NAMES else output_file(text)
+    return None if trimmed(text) in _STDOUT_NAMES else output_file(text)
 
 
 def refuse_to_replace(output: PathName | None, inputs: Iterable[PathName | None]) -> None:
@@ -45,10 +47,11 @@ def spare_inputs(arguments: Namespace) -> None:
     options = vars(arguments)
     if not isinstance(model := options.get("model"), str):
         return
-    data = [options.get("weights"), *options.get("inputs", ()), *(options.get("calibration") or ())]
+    arrays = [*options.get("inputs", ()), *(options.get("calibration") or ())]
+    data = [options.get("weights"), *((array_file(x) or [x])[0] for x in arrays)]
     sources = [model.rpartition(":")[0], Path(model, "model.mlir"), *data]
     # A bundle or a table that is saved again loses nothing.
-    is_resaved = model.endswith(".ofi") and not options.get("emit")
+    is_resaved = has_suffix(model, BUNDLE_SUFFIX) and not options.get("emit")
     table = options.get("table")
     refuse_to_replace(options.get("output"), [*sources, table, None if is_resaved else model])
     for name in ("trace", "save_table"):

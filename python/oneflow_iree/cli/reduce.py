@@ -10,12 +10,12 @@ from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import to_program
 from oneflow_iree.errors import Error
 from oneflow_iree.files import check_writable_folder
-from oneflow_iree.models.resolve import BUNDLE_SUFFIX
+from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 from oneflow_iree.toolchain import find_toolchain
 
 
 def execute(arguments: Namespace) -> Result:
-    if arguments.model.endswith(BUNDLE_SUFFIX):
+    if has_suffix(arguments.model, BUNDLE_SUFFIX):
         raise Error("a bundle is already compiled: reduce the model that it came from")
     check_writable_folder(arguments.output, "the reduced test")
     model, toolchain = open_model(arguments), find_toolchain(arguments.toolchain)

@@ -44,9 +44,9 @@ def _translate(arguments: Namespace) -> Result:
     from oneflow_iree.cli.loading import open_model
     from oneflow_iree.compiler import to_program
     from oneflow_iree.files import write_bytes
-    from oneflow_iree.models.resolve import BUNDLE_SUFFIX
+    from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 
-    if arguments.model.endswith(BUNDLE_SUFFIX):
+    if has_suffix(arguments.model, BUNDLE_SUFFIX):
         raise Error("a bundle is already translated: `oneflow-iree compile --emit` prints its IR")
     spare_inputs(arguments)
     model = open_model(arguments)

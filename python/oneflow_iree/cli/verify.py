@@ -17,7 +17,7 @@ from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import CompiledModel, to_program
 from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.errors import Error
-from oneflow_iree.models.input_specs import read_npy
+from oneflow_iree.models.array_files import one_for_each_array, read_array
 from oneflow_iree.models.resolve import Model
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import find_toolchain
@@ -28,7 +28,7 @@ _EXPECTATION = Localisation(
 
 
 def execute(arguments: Namespace) -> Result:
-    expected = [read_npy(path) for path in arguments.expect]
+    expected = [read_array(spec) for spec in one_for_each_array(arguments.expect)]
     model = open_model(arguments)
     has_eager_form = not isinstance(model.program, CompiledModel)
     if expected:

@@ -46,6 +46,18 @@ def program_in_file(path: Path, name: str) -> Any:
     return program
 
 
+def parameter_names(program: Any) -> list[str]:
+    """Of the arguments that it takes by position."""
+    for kind, method in zip(_module_and_graph(), ("forward", "build"), strict=True):
+        if isinstance(program, kind):
+            program = getattr(program, method)
+    try:
+        parameters = inspect.signature(program).parameters.values()
+    except ValueError:
+        return []
+    return [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+
+
 def _run_as_module(code: bytes, path: Path) -> dict[str, Any]:
     # A file called `random.py` must not replace the module that everything else has imported.
     module = ModuleType(f"{path.stem}_program" if path.stem in sys.modules else path.stem)

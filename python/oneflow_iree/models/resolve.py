@@ -15,9 +15,11 @@ from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.compiler import load, to_program
 from oneflow_iree.errors import Error
 from oneflow_iree.models import flowvision_models
+from oneflow_iree.models.array_files import one_for_each_array
 from oneflow_iree.models.input_specs import input_array
 from oneflow_iree.models.inputs import random_array
-from oneflow_iree.models.python_files import program_in_file
+from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
+from oneflow_iree.models.python_files import parameter_names, program_in_file
 from oneflow_iree.models.repositories import HUB_PREFIX, Repository
 from oneflow_iree.models.transformers.building import CONFIG_FILE, with_checkpoint
 from oneflow_iree.models.transformers.config import parse_config
@@ -27,8 +29,6 @@ from oneflow_iree.models.weights import Weights, fitted, load_weights
 from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
 
 Arrays = tuple[Array, ...]
-
-BUNDLE_SUFFIX = ".ofi"
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,11 @@ def resolve(
         return _transformer(name, input_specs, weights, input_rng, time_major)
     if time_major:
         raise Error(f"--time-major is for hf: models, and '{name}' is not one")
-    inputs = tuple(input_array(spec, input_rng) for spec in input_specs)
-    values = None if weights is None else read_weights(weights)
     file, _, attribute = name.rpartition(":")
+    if has_suffix(file, ".py"):
+        return _users_program(Path(file), attribute, input_specs, weights, input_rng)
+    inputs = tuple(input_array(spec, input_rng) for spec in one_for_each_array(input_specs))
+    values = None if weights is None else read_weights(weights)
     if file == "flowvision":
         module = _flowvision_module(attribute, values, weight_rng)
         shape = flowvision_models.input_shape(attribute)
@@ -77,10 +79,6 @@ def resolve(
         )
         notes = (note,) if values is None else ()
         return Model(module, inputs, runs_eagerly=True, notes=notes, axes={0: {0: "batch"}})
-    if file.endswith(".py"):
-        return Model(
-            _users_program(Path(file), attribute, inputs, values), inputs, runs_eagerly=True
-        )
     program = _stored_program(name, values, toolchain, threads)
     return Model(
         program, _inputs_of_types(program.input_types, inputs, input_rng), runs_eagerly=False
@@ -90,7 +88,7 @@ def resolve(
 def require_frameworks(name: str) -> None:
     """Refuse a MODEL that this Python could not open, without opening it."""
     file = name.rpartition(":")[0]
-    if file == "flowvision" or file.endswith(".py") or is_transformer(name):
+    if file == "flowvision" or has_suffix(file, ".py") or is_transformer(name):
         require_oneflow()
     if file == "flowvision":
         flowvision_models.require_flowvision()
@@ -125,30 +123,34 @@ def _flowvision_module(name: str, weights: Weights | None, rng: np.random.Genera
         return module
 
 
-def _users_program(path: Path, name: str, inputs: Arrays, weights: Weights | None) -> Any:
+def _users_program(
+    path: Path, name: str, specs: Sequence[str], weights: str | None, rng: np.random.Generator
+) -> Model:
+    values = None if weights is None else read_weights(weights)
     with progress.step(f"Loading {path.name}"):
         program = program_in_file(path, name)
-        if weights is not None:
-            load_weights(program, weights)
-    if not inputs:
+        if values is not None:
+            load_weights(program, values)
+    if not specs:
         raise Error(f"'{name}' needs one --input for each argument, such as --input 1x3x224x224")
-    return program
+    specs = one_for_each_array(specs, parameter_names(program))
+    return Model(program, tuple(input_array(spec, rng) for spec in specs), runs_eagerly=True)
 
 
 def _stored_program(
     name: str, weights: Weights | None, toolchain: str | None, threads: int | None
 ) -> Any:
     path = Path(name)
-    if path.suffix == ".py":
+    if has_suffix(path, ".py"):
         raise Error(f"name what to use from '{name}', as in {name}:NAME")
-    if not name or not (path.is_dir() or path.suffix in (".mlir", BUNDLE_SUFFIX)):
+    if not name or not (path.is_dir() or has_suffix(path, ".mlir", BUNDLE_SUFFIX)):
         raise Error(
             f"'{name}' is not a model: give flowvision:NAME, hf:REPO, FILE.py:NAME, a folder "
             f"written by flow.save(graph), a .mlir file or a {BUNDLE_SUFFIX} bundle"
         )
     if not path.exists():
         raise Error(f"'{name}' does not exist")
-    if path.suffix == BUNDLE_SUFFIX:
+    if has_suffix(path, BUNDLE_SUFFIX):
         if weights is not None:
             raise Error("a bundle's weights are fixed: give --weights when you compile it")
         return load(path, toolchain=toolchain, threads=threads)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from oneflow_iree.errors import Error
 from oneflow_iree.models import flowvision_models
+from oneflow_iree.models.input_specs import parse_shape
+from oneflow_iree.models.names import array_file
 from oneflow_iree.models.resolve import is_transformer
 
 _USUAL_SEQUENCE = 128
@@ -33,6 +35,7 @@ def inputs_at_sizes(
 
 
 def _with_batch(spec: str, batch: int) -> str:
-    if spec.endswith(".npy"):
+    if array_file(spec):
         raise Error(f"--batch cannot change the array in '{spec}'; give a shape in its place")
-    return re.sub("^[0-9]+", str(batch), spec)
+    shape, _ = parse_shape(spec)
+    return re.sub("[0-9]+", str(batch), spec, count=1) if shape else spec

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from oneflow_iree.errors import Error
+from oneflow_iree.models.array_files import one_for_each_array
 from oneflow_iree.models.input_specs import input_array
+from oneflow_iree.models.names import array_file
 from oneflow_iree.models.transformers.config import Config
 from oneflow_iree.models.transformers.signature import INPUT_NAMES, check_inputs
 from oneflow_iree.tensor_types import Array
@@ -22,14 +24,15 @@ def sample_inputs(
     if not specs:
         sizes = [_DEFAULT_BATCH, min(_DEFAULT_LENGTH, config.longest_sequence)]
         specs = ["x".join(map(str, sizes[::-1] if time_major else sizes))]
-    if len(specs) == 1 and not specs[0].endswith(".npy"):
+    if len(specs) == 1 and not array_file(specs[0]):
         specs = [specs[0]] * (3 if config.token_types > 1 else 2)
     names = INPUT_NAMES if config.decoder else INPUT_NAMES[:3]
+    specs = one_for_each_array(specs, names)
     if len(specs) > len(names):
         raise Error(f"{config.architecture} takes at most {len(names)} inputs: {', '.join(names)}")
     named = dict(zip(names, specs, strict=False))
     arrays = {name: input_array(spec, rng, default_dtype="int64") for name, spec in named.items()}
-    drawn = {name for name, spec in named.items() if not spec.endswith(".npy")}
+    drawn = {name for name, spec in named.items() if not array_file(spec)}
     for name in drawn:
         arrays[name].fill(0)
     check_inputs(config, arrays, time_major=time_major)
