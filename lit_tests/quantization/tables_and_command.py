@@ -58,7 +58,7 @@ def test_the_sample_as_an_editor_on_windows_saves_it():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "of format 2, and this release reads format 1"),
+        ('"version": 1', '"version": 9', "format version 9, and this release reads up to"),
         ("calibration table", "bundle", "not a calibration table"),
         (SAMPLE[200:], "", "not a calibration table, or is damaged"),
         (SAMPLE, "[]", "not a calibration table"),

@@ -109,10 +109,17 @@ def test_a_full_cache_only_costs_time(shell):
     shell.check_result("m.ofi")
 
 
-def test_a_full_folder_for_temporary_files_is_named(shell, monkeypatch):
+@pytest.mark.parametrize("length", [1, 60])
+def test_a_full_folder_for_temporary_files_is_named(shell, monkeypatch, length):
+    """The small program fails in the compiler, and the long one before it."""
     monkeypatch.setenv("TMPDIR", str(shell.folder / "tmp"))
-    output = shell.run("compile", shell.model, before=full("tmp", spare=4), status=2)
+    kind = "tensor<3xf32>"
+    steps = [f'%x{i + 1} = "oneflow.relu"(%x{i}) : ({kind}) -> {kind}' for i in range(length)]
+    body = "\n".join([*steps, f"return %x{len(steps)} : {kind}"])
+    Path("m.mlir").write_text(f"func.func @main(%x0: {kind}) -> {kind} {{\n{body}\n}}")
+    output = shell.run("compile", "m.mlir", before=full("tmp", spare=4), status=2)
     assert "No space left on device" in output
+    assert str(shell.folder / "tmp") in output
     shell.check_result()
 
 

@@ -130,7 +130,7 @@ def test_a_loaded_bundle_saves_to_the_same_bytes(bundle):
         ),
         (
             lambda path: rewrite(path, lambda manifest: manifest.update(version=99)),
-            "format 99.*upgrade",
+            "format version 99.*upgrade",
         ),
         (
             lambda path: rewrite(path, lambda manifest: manifest.update(format="other")),

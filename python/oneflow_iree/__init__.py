@@ -6,7 +6,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 import _oneflow_iree_autoload
-from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
+from oneflow_iree.errors import (
+    CompilerError,
+    DeviceError,
+    Error,
+    ExecutionError,
+    InputError,
+    SizeError,
+)
 
 if TYPE_CHECKING:
     from oneflow_iree.bench.profile import Profile, profile
@@ -24,9 +31,11 @@ __all__ = [
     "DeviceError",
     "Error",
     "ExecutionError",
+    "InputError",
     "Profile",
     "QuantizedModel",
     "Report",
+    "SizeError",
     "compile",
     "load",
     "profile",

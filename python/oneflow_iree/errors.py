@@ -69,5 +69,9 @@ class InputError(ExecutionError):
     """One of the module's own checks refused its inputs: an index out of range, for instance."""
 
 
+class SizeError(Error):
+    """A call has sizes that break a condition of the program."""
+
+
 class DeviceError(Error):
     """A device is absent, out of reach, busy for too long, or has another release's runtime."""

@@ -7,6 +7,7 @@ import io
 import os
 import shutil
 import sys
+import tempfile
 import uuid
 import weakref
 from collections.abc import Iterator
@@ -92,6 +93,27 @@ def atomic_folder(path: Path, mode: int = 0o777) -> Iterator[Path]:
             shutil.rmtree(leftover, ignore_errors=True)
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder that lasts as long as the block."""
+    with naming_full_tmpdir(), tempfile.TemporaryDirectory(prefix="oneflow-iree-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def naming_full_tmpdir() -> Iterator[None]:
+    """For a block that writes temporary files: a failed write does not say where it went."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise Error(
+            f"cannot write temporary files in {tempfile.gettempdir()}: {error.strerror}; "
+            "make room there, or set TMPDIR to another folder"
+        ) from error
+
+
 class FileWithOwnPosition(io.RawIOBase):
     """A file to read. An ordinary one shares its position with the processes forked from this."""
 
@@ -155,9 +177,23 @@ def read_toml(path: PathName, version: int) -> dict[str, Any]:
         content: dict[str, Any] = tomllib.loads(decode_text(read_bytes(path), path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Error(f"{path} is not valid TOML: {error}") from None
-    if (found := content.pop("format_version", 1)) != version:
-        raise Error(f"{path} has format version {found!r}; this release reads {version}")
+    check_version(path, content.pop("format_version", 1), version)
     return content
+
+
+def check_version(path: PathName, found: object, newest: int) -> None:
+    """A release reads each version of a format, from 1 to its own."""
+    if type(found) is not int or found < 1:
+        hint = ", without quotes" if isinstance(found, str) else ""
+        raise Error(
+            f"{path} gives its format version as {found!r:.40}; "
+            f"it must be a whole number such as {newest}{hint}"
+        )
+    if found > newest:
+        raise Error(
+            f"{path} has format version {found}, and this release reads up to {newest}; "
+            "upgrade oneflow-iree"
+        )
 
 
 def decode_text(content: bytes, name: PathName) -> str:

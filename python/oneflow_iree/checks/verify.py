@@ -21,14 +21,14 @@ from oneflow_iree.checks.sensitivity import other_inputs, resized_inputs, unmove
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.compiler import CompiledModel, compile, to_program
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.compiler.call_sizes import SizeError, static_program
+from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
 from oneflow_iree.compiler.entry import is_stored
 from oneflow_iree.compiler.options import Options
 from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.devices import Device
 from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Error, InputError
+from oneflow_iree.errors import Error, InputError, SizeError
 from oneflow_iree.files import PathName
 from oneflow_iree.tensor_types import Array, TensorType
 

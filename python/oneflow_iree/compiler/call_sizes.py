@@ -5,13 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Diagnostic, Error
+from oneflow_iree.errors import Diagnostic, Error, SizeError
 from oneflow_iree.formulas import Condition, Formula, describe_sizes, evaluate
 from oneflow_iree.tensor_types import Array, TensorType
-
-
-class SizeError(Error):
-    """A call has sizes that break a condition of the program."""
 
 
 def static_program(program: Program, inputs: Sequence[Array]) -> Program:

@@ -20,7 +20,7 @@ from oneflow_iree.dialect import Program
 from oneflow_iree.dialect.reader import read_program
 from oneflow_iree.errors import Error
 from oneflow_iree.field_types import typed
-from oneflow_iree.files import FileWithOwnPosition, PathName, atomic_write
+from oneflow_iree.files import FileWithOwnPosition, PathName, atomic_write, check_version
 from oneflow_iree.nesting import Structure
 from oneflow_iree.target import Target
 
@@ -69,11 +69,7 @@ class Bundle:
             manifest = json.loads(_Reader(self._archive).member(_MANIFEST))
             if manifest["format"] != _FORMAT_NAME or not manifest["variants"]:
                 raise ValueError("its manifest is not a bundle's")
-            if manifest["version"] != FORMAT_VERSION:
-                raise Error(
-                    f"{path} is a bundle of format {manifest['version']}, and this release reads "
-                    f"format {FORMAT_VERSION}; upgrade oneflow-iree"
-                )
+            check_version(path, manifest["version"], FORMAT_VERSION)
             self._described = list(manifest["variants"])
 
     def variants(self) -> list[StoredVariant]:

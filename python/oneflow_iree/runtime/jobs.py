@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from oneflow_iree.files import naming_full_tmpdir
 from oneflow_iree.toolchain import process
 
 _CHUNK_BYTES = 16 << 20
@@ -77,10 +78,11 @@ class Launcher(Protocol):
 
 def shared_files(launcher: Launcher, fill: Callable[[Path], object]) -> dict[str, SharedFile]:
     """The files that `fill` writes to a folder. They are removed once nothing refers to them."""
-    folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-"))
     files = _Files()
-    remove = weakref.finalize(files, shutil.rmtree, folder, ignore_errors=True)
-    fill(folder)
+    with naming_full_tmpdir():
+        folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-"))
+        remove = weakref.finalize(files, shutil.rmtree, folder, ignore_errors=True)
+        fill(folder)
     files.update((path.name, SharedFile(path)) for path in folder.iterdir())
     if launcher.is_remote or _HAS_PROC:
         remove()  # So not even a process that is killed leaves them behind.

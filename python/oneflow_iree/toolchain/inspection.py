@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from oneflow_iree.files import scratch_folder
 from oneflow_iree.target import Target
 from oneflow_iree.toolchain.compilation import compile_module, compiler_flags
 from oneflow_iree.toolchain.discovery import Toolchain
@@ -25,8 +25,7 @@ def compile_counting(
 
     Packing weights at load is not counted.
     """
-    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-        phases = Path(scratch)
+    with scratch_folder() as phases:
         module = compile_module(linalg, toolchain, target, optimize=True, phases=phases)
         dumps = [x.read_text(errors="replace") for x in phases.glob("*.stream.mlir")]
     stream = (

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from oneflow_iree.files import scratch_folder
 from oneflow_iree.target import Target
 from oneflow_iree.toolchain import process, workgroups
 from oneflow_iree.toolchain.discovery import Toolchain
@@ -51,7 +51,7 @@ def invoke_compiler(
 @contextmanager
 def _invoked(text: str, toolchain: Toolchain, flags: Sequence[str]) -> Iterator[Invocation]:
     command = [str(toolchain.program("iree-compile")), INPUT, *flags, "-o", _OUTPUT]
-    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
+    with scratch_folder() as scratch:
         Path(scratch, INPUT).write_text(text, encoding="utf-8")
         finished = process.run(command, cwd=scratch, variables=toolchain.compiler_variables)
         output = Path(scratch, _OUTPUT)

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from oneflow_iree.errors import Error
 from oneflow_iree.field_types import typed
-from oneflow_iree.files import decode_text, read_bytes
+from oneflow_iree.files import check_version, decode_text, read_bytes
 
 PIN_FILE = Path(__file__).with_name("pins.json")
 _FORMAT_VERSION = 1
@@ -79,8 +79,7 @@ def release_order(version: str) -> tuple[bool, Version]:
 def read_pins(path: Path = PIN_FILE) -> Pins:
     try:
         content = json.loads(decode_text(read_bytes(path), path))
-        if (found := content["format_version"]) != _FORMAT_VERSION:
-            raise Error(f"{path} has format version {found}; this release reads {_FORMAT_VERSION}")
+        check_version(path, content["format_version"], _FORMAT_VERSION)
         pins = {pin.version: pin for pin in map(_pin, content["toolchains"])}
         if content["default"] not in pins:
             raise Error(f"the default of {path}, {content['default']}, is not among its toolchains")

@@ -13,7 +13,7 @@ from oneflow_iree.bench.engines import OURS
 from oneflow_iree.bench.timing import Ratio
 from oneflow_iree.errors import Error
 from oneflow_iree.field_types import typed
-from oneflow_iree.files import decode_text, read_bytes
+from oneflow_iree.files import check_version, decode_text, read_bytes
 
 _FORMAT, _VERSION = "oneflow-iree benchmark", 1
 
@@ -99,11 +99,7 @@ def read_results(path: Path) -> Results:
         stored = json.loads(text)
         if stored["format"] != _FORMAT:
             raise ValueError(f"its format is {stored['format']!r}")
-        if stored["format_version"] != _VERSION:
-            raise Error(
-                f"{path} has format version {stored['format_version']!r}, and this release reads "
-                f"version {_VERSION}: upgrade oneflow-iree"
-            )
+        check_version(path, stored["format_version"], _VERSION)
         return Results(dict(stored["environment"]), list(map(_case, stored["cases"])))
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error

@@ -6,7 +6,6 @@ The profiler writes its events only from IREE's programs, so the call runs in a 
 from __future__ import annotations
 
 import json
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from pathlib import Path
 from oneflow_iree.bench.module_timer import PROGRAM, benchmark_flags, save_call
 from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.errors import Error, ExecutionError
-from oneflow_iree.files import PathName
+from oneflow_iree.files import PathName, scratch_folder
 from oneflow_iree.tensor_types import Array
 from oneflow_iree.toolchain import Toolchain, process
 
@@ -50,8 +49,8 @@ def recorder(
     """A function that makes some calls, and gives the dispatches of each in the program's order."""
     toolchain = variant.options.toolchain
     export: list[PathName] = [profiler_of(toolchain), "export", "--format=ireeperf-jsonl", _BUNDLE]
-    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-        save_call(folder := Path(scratch), variant.name, parameters, inputs)
+    with scratch_folder() as folder:
+        save_call(folder, variant.name, parameters, inputs)
         flags = benchmark_flags(variant.binary.module, folder, variant.threads)
         benchmark = [str(toolchain.program(PROGRAM)), "--device=local-task", *flags]
 

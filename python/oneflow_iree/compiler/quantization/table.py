@@ -13,7 +13,7 @@ import numpy as np
 from oneflow_iree.compiler.quantization.channels import Channels
 from oneflow_iree.compiler.quantization.layers import Layer
 from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, decode_text, read_bytes, write_bytes
+from oneflow_iree.files import PathName, check_version, decode_text, read_bytes, write_bytes
 
 _FORMAT_VERSION = 1
 _FORMAT_NAME = "oneflow-iree calibration table"
@@ -62,11 +62,7 @@ class CalibrationTable:
             stored = json.loads(text, object_pairs_hook=_without_repeats)
             if stored["format"] != _FORMAT_NAME:
                 raise ValueError(f"its format is {stored['format']!r}")
-            if stored["version"] != _FORMAT_VERSION:
-                raise Error(
-                    f"{path} is a calibration table of format {stored['version']}, and this "
-                    f"release reads format {_FORMAT_VERSION}; upgrade oneflow-iree"
-                )
+            check_version(path, stored["version"], _FORMAT_VERSION)
             return cls({name: _from_json(entry) for name, entry in stored["layers"].items()})
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
