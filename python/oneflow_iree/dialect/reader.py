@@ -13,6 +13,7 @@ from oneflow_iree.dialect import oneflow_spelling
 from oneflow_iree.dialect.attributes import from_mlir, from_mlir_type
 from oneflow_iree.dialect.graph import PREFIX
 from oneflow_iree.dialect.locations import diagnostics_of, from_location
+from oneflow_iree.dialect.nesting_limits import check_nesting, place_of
 from oneflow_iree.dialect.program import Program, new_context
 from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.dialect.spec import SEGMENTS
@@ -20,18 +21,16 @@ from oneflow_iree.errors import Diagnostic, Error, Source
 from oneflow_iree.tensor_types import TensorType
 
 _UNNAMED_FILE = "-"
-_DEEPEST = 100
-_BRACKET = re.compile(
-    rf"{oneflow_spelling.STRING}|//.*|->|(?P<opening>[(\[{{<])|(?P<closing>[)\]}}>])"
-)
+_HIGHEST_RANK = 32
+"""NumPy's limit."""
 _STRING_OR_COMMENT = re.compile(rf"{oneflow_spelling.STRING}|//.*")
 _ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|.)")
 
 
 def read_programs(text: str, file: str) -> list[Program]:
     """Read each function of `text`. Errors, and ops with no location, point into `file`."""
-    _check_depth(text, file)
     text = oneflow_spelling.as_functions(text)
+    check_nesting(text, file)
     _check_strings(text, file)
     with new_context():
         try:
@@ -50,15 +49,6 @@ def read_program(text: str, file: str) -> Program:
     return programs[0]
 
 
-def _check_depth(text: str, file: str) -> None:
-    """MLIR's parser recurses, and would overflow the stack."""
-    depth = 0
-    for match in _BRACKET.finditer(text):
-        depth += bool(match["opening"]) - bool(match["closing"])
-        if depth > _DEEPEST:
-            raise Error(f"brackets are nested more than {_DEEPEST} deep", _place(match, file))
-
-
 def _check_strings(text: str, file: str) -> None:
     """MLIR's strings hold any bytes, but its bindings abort on a name that is not UTF-8."""
 
@@ -70,11 +60,7 @@ def _check_strings(text: str, file: str) -> None:
             try:
                 _ESCAPE.sub(unescaped, match[0].encode()).decode()
             except UnicodeDecodeError:
-                raise Error("a string's escapes are not UTF-8", _place(match, file)) from None
-
-
-def _place(match: re.Match[str], file: str) -> Source:
-    return Source(file, match.string.count("\n", 0, match.start()) + 1)
+                raise Error("a string's escapes are not UTF-8", place_of(match, file)) from None
 
 
 def _in_file(source: Source, file: str) -> Source:
@@ -105,6 +91,8 @@ def _listing(function: ir.Operation, file: str) -> Listing:
     def define(value: ir.Value) -> str:
         names[value] = str(len(names))
         listing.types[names[value]] = from_mlir_type(value.type)
+        if (rank := listing.types[names[value]].rank) > _HIGHEST_RANK:
+            raise Error(f"a tensor has {rank} axes, and the limit is {_HIGHEST_RANK}")
         return names[value]
 
     source = _source_of(function, file)
@@ -131,7 +119,10 @@ def _record(
 ) -> OpRecord:
     if not op.name.startswith(PREFIX) or len(op.regions):
         raise Error(f"'{op.name}' is not an op of the oneflow dialect")
-    attributes = {name: from_mlir(op.attributes[name]) for name in op.attributes}
+    try:
+        attributes = {name: from_mlir(op.attributes[name]) for name in op.attributes}
+    except ValueError as error:  # NumPy's, for a dense<...> of too many axes.
+        raise Error(f"cannot read an attribute of '{op.name}': {error}") from None
     counts = np.asarray(attributes.pop(SEGMENTS, ()))
     if counts.ndim != 1 or (counts.size and counts.dtype.kind != "i"):
         raise Error(f"'{op.name}' needs a list of integers for '{SEGMENTS}'")
