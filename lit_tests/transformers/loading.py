@@ -14,6 +14,9 @@ from tiny import config
 
 from oneflow_iree import Error
 from oneflow_iree.models.transformers import from_config, from_pretrained
+from oneflow_iree.models.transformers.families import FAMILIES
+from oneflow_iree.models.transformers.weight_shapes import weight_shapes
+from oneflow_iree.models.weight_files import read_weights
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # Before the client is imported, so that no case goes out.
 
@@ -135,6 +138,11 @@ def test_wrong_weights_are_refused_by_name(tmp_path, architecture, edit, message
         ("DistilBertModel", {"n_heads": 3}, "n_heads is 3, not a divisor of the hidden size"),
         ("BartModel", {"d_model": "16"}, 'd_model is "16", not a whole number'),
         ("BertModel", {"vocab_size": 0}, "vocab_size is 0, not a whole number from 1 up"),
+        ("BertModel", {"per_layer_config": {"0": {"hidden_act": "relu"}}}, "per_layer_config"),
+        ("DistilBertModel", {"num_attention_heads": 4}, "n_heads is 2 but its num_attention_heads"),
+        ("AlbertModel", {"num_hidden_groups": 1000, "inner_group_num": 1000}, "1,000,000 layers"),
+        ("AlbertModel", {"num_hidden_layers": 501, "inner_group_num": 2}, "1,002 layers"),
+        ("BertModel", {"hidden_size": 2**30}, "weights are too many for this machine's memory"),
         ("BertModel", {"layer_norm_eps": -1}, "layer_norm_eps is -1"),
         ("RobertaModel", {"pad_token_id": None}, "pad_token_id is null, not a token id below 50"),
     ],
@@ -169,3 +177,71 @@ def test_a_mistyped_path_is_not_looked_up(source):
 def test_a_repo_out_of_reach_is_named():
     with pytest.raises(Error, match=r"'nobody/nothing' .* did not give its config\.json"):
         from_pretrained("nobody/nothing")
+
+
+@pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+def test_the_shapes_that_are_checked_are_the_modules(family):
+    for head in family.heads:
+        module = from_config(config(family.class_prefix + head, num_labels=5))
+        shapes = {name: tuple(x.shape) for name, x in module.state_dict().items()}
+        assert weight_shapes(module.config) == shapes
+
+
+def test_a_huge_config_is_checked_before_it_is_built(tmp_path, cli):
+    save(tmp_path, "BartModel", d_model=2**30, vocab_size=2**31 - 1, encoder_layers=1000)
+    ended = cli(f"run hf:{tmp_path}")
+    assert ended.status == 2
+    assert "error: missing weights: encoder.layers.1." in ended.stderr
+
+
+def test_berts_name_for_the_activation_is_ignored_elsewhere():
+    assert from_config(config("DistilBertModel", hidden_act="relu")).config.activation == "gelu"
+
+
+@pytest.mark.parametrize("name", ["tuned.safetensors", "tuned.safetensors.index.json"])
+def test_the_weights_that_the_config_names_are_read(tmp_path, name):
+    original = save(tmp_path, "BertModel", transformers_weights=name)
+    stale = {k: x * 2 for k, x in load_file(tmp_path / "model.safetensors").items()}
+    if name.endswith(".json"):
+        shard(tmp_path)
+    (tmp_path / name.replace("tuned", "model")).rename(tmp_path / name)
+    save_file(stale, tmp_path / "model.safetensors")
+    assert_same_weights(from_pretrained(tmp_path), original)
+    np.testing.assert_array_equal(read_weights(str(tmp_path))[QUERY], stale[QUERY] / 2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"transformers_weights": "absent.safetensors"}, "has no absent.safetensors"),
+        ({"transformers_weights": "../model.safetensors"}, "transformers_weights is .* inside"),
+        ({"transformers_weights": "adapter_model.bin"}, "not a .safetensors"),
+        ({"configuration_files": ["config.4.0.0.json"]}, "has configuration_files"),
+    ],
+)
+def test_a_config_that_points_elsewhere_is_refused(tmp_path, changes, message):
+    save(tmp_path, "BertModel", **changes)
+    with pytest.raises(Error, match=message):
+        from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("read", [from_pretrained, read_weights])
+def test_an_adapter_is_refused_with_or_without_a_config(tmp_path, read):
+    save(tmp_path, "BertModel")
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    for _ in range(2):
+        with pytest.raises(Error, match=r"adapter_config\.json.*merge_and_unload"):
+            read(str(tmp_path))
+        (tmp_path / "config.json").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [(QUERY, "two different values"), (f"{QUERY}_a", "unexpected weights")]
+)
+def test_what_a_shard_holds_beyond_its_index_counts(tmp_path, name, message):
+    save(tmp_path, "BertModel")
+    shard(tmp_path)
+    for file in tmp_path.glob("part*"):
+        save_file({name: SPARE} | load_file(file), file)
+    with pytest.raises(Error, match=message):
+        from_pretrained(tmp_path)

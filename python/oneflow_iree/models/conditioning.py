@@ -6,12 +6,17 @@ bias. These weights keep the activations near unit size at any depth.
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import import_oneflow
+from oneflow_iree.capture import import_oneflow, to_tensor
+from oneflow_iree.capture.sources import as_user_error
+from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.errors import Error
 from oneflow_iree.models.inputs import random_array
 from oneflow_iree.tensor_types import FLOAT32, Array
 
@@ -27,15 +32,37 @@ _VARIANCE_FLOOR_AFTER_RELU = 1.0
 _LEAST_VARIANCE_OF_VECTORS = 0.5
 
 
+def conditioned(
+    module: Any, /, *inputs: Any, kwargs: Mapping[str, Any] | None = None, seed: int = 0
+) -> Any:
+    """A copy of an nn.Module in eval mode, with random weights under which `verify` can fail.
+
+    Its batch norms are fitted to the example inputs.
+    """
+    if not isinstance(module, import_oneflow().nn.Module):
+        raise Error(f"conditioned weights are for an nn.Module, not a {type(module).__name__}")
+    arguments = Arguments.of(inputs, kwargs)
+    tensors = [to_tensor(array) for array in arguments.arrays]
+    with as_user_error("conditioning the weights"):
+        twin = copy.deepcopy(module)
+        _draw_parameters(twin, np.random.default_rng(seed))
+        _fit_norms(twin, *arguments.signature.structure.fill(tensors))
+    return twin
+
+
 def condition(module: Any, input_shape: tuple[int, ...], rng: np.random.Generator) -> None:
     """Replace every parameter and batch-norm statistic of `module`, and put it in eval mode."""
-    flow = import_oneflow()
-    with flow.no_grad():
+    _draw_parameters(module, rng)
+    _fit_norms(module, [to_tensor(random_array(input_shape, FLOAT32, rng))], {})
+
+
+def _draw_parameters(module: Any, rng: np.random.Generator) -> None:
+    with import_oneflow().no_grad():
         for name, parameter in module.named_parameters():
-            _assign(parameter, _random_parameter(name, tuple(parameter.shape), rng))
+            if parameter.is_floating_point():
+                _assign(parameter, _random_parameter(name, tuple(parameter.shape), rng))
         # Only now, since some modules derive tensors from their parameters in `eval`.
         module.eval()
-        _fit_norms(module, flow.tensor(random_array(input_shape, FLOAT32, rng)))
 
 
 def _random_parameter(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -49,15 +76,16 @@ def _random_parameter(name: str, shape: tuple[int, ...], rng: np.random.Generato
     return weight
 
 
-def _fit_norms(module: Any, sample: Any) -> None:
-    """Run `sample` once, giving each norm the statistics of its input just before it runs."""
+def _fit_norms(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """Run it once, giving each norm the statistics of its input just before it runs."""
     norms = [part for part in module.modules() if getattr(part, "running_var", None) is not None]
     if not norms:
         return
     for norm in norms:
         norm.register_forward_pre_hook(_fit_norm)
     try:
-        module(sample)
+        with import_oneflow().no_grad():
+            module(*args, **kwargs)
     finally:
         # OneFlow 0.9.0 returns no handle to remove a hook with.
         for norm in norms:

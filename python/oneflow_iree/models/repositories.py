@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,14 @@ from oneflow_iree.errors import Error
 from oneflow_iree.files import read_bytes
 
 HUB_PREFIX = "hf:"
+CONFIG_FILE = "config.json"
+_ADAPTER_FILE = "adapter_config.json"
 _REPO_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
+
+
+class AbsentFileError(Error):
+    """The folder or repo lacks it. Without the hub, the local copy of a repo stands for it."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,8 @@ class Repository:
     def file(self, name: str) -> Path:
         if self.is_local:
             path = Path(self.name, name)
-            if not path.is_file():
-                raise Error(f"'{self.name}' has no {name}")
+            if not os.path.isfile(path):
+                raise AbsentFileError(f"'{self.name}' has no {name}")
             return path
         from huggingface_hub import hf_hub_download
 
@@ -45,14 +55,45 @@ class Repository:
             with progress.step(f"Fetching {name} of {self.name}"):
                 return Path(hf_hub_download(self.name, name))
         except Exception as error:  # The client lets its HTTP library's errors through.
-            reason = str(error).strip().partition("\n")[0]
-            raise Error(
+            kind, reason = _explained(error)
+            raise kind(
                 f"'{self.name}' is not a local path, and Hugging Face did not give its {name}: "
                 f"{reason}"
             ) from error
 
-    def read_json(self, name: str) -> dict[str, Any]:
-        return read_json(self.file(name))
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """Its config.json, unless transformers would build the model from other files."""
+        try:
+            path = self.file(CONFIG_FILE)
+        except AbsentFileError:
+            self._refuse_adapter()
+            raise
+        self._refuse_adapter()
+        config = read_json(path)
+        if config.get("configuration_files") not in (None, [], [CONFIG_FILE]):
+            raise Error(
+                f"the config of '{self.name}' has configuration_files, of which transformers reads "
+                f"the one for its own version; save the one to use as {CONFIG_FILE} in a folder "
+                "with the weights, without that key"
+            )
+        return config
+
+    def _refuse_adapter(self) -> None:
+        if not self.is_local:
+            from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
+
+            # For the commit of the config just fetched. Without a network, asking takes long.
+            if try_to_load_from_cache(self.name, _ADAPTER_FILE) is _CACHED_NO_EXIST:
+                return
+        try:
+            self.file(_ADAPTER_FILE)
+        except AbsentFileError:
+            return
+        raise Error(
+            f"'{self.name}' has an {_ADAPTER_FILE}, and adapters such as LoRA are not applied; "
+            "merge it with peft's merge_and_unload(), and save that model to a new folder"
+        )
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -63,3 +104,37 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise Error(f"'{path}' does not hold a JSON object")
     return content
+
+
+def _explained(error: BaseException) -> tuple[type[Error], str]:
+    """The client blames the connection for most answers, and keeps the real one as the cause."""
+    from huggingface_hub import constants
+
+    is_uncached = isinstance(error, FileNotFoundError)
+    if is_uncached and constants.HF_HUB_OFFLINE:
+        return AbsentFileError, "it has not been downloaded, and HF_HUB_OFFLINE is set"
+    cause = error.__cause__ if is_uncached and error.__cause__ else error
+    detail = str(cause).strip().partition("\n")[0]
+    if (response := getattr(cause, "response", None)) is not None:
+        return _explained_answer(response.status_code, response.headers)
+    if is_uncached:
+        return AbsentFileError, f"it has not been downloaded, and the hub is out of reach: {detail}"
+    return Error, detail
+
+
+def _explained_answer(status: int, headers: Any) -> tuple[type[Error], str]:
+    code, message = headers.get("X-Error-Code"), headers.get("X-Error-Message", "")
+    if code == "GatedRepo":
+        return Error, f"the repo is gated; ask for access on its page, then {_LOG_IN}"
+    if code == "EntryNotFound":
+        return AbsentFileError, "the repo has no such file"
+    if message.startswith("Invalid credentials"):
+        return Error, f"it refused your token; {_LOG_IN} anew"
+    answer = f"HTTP {status}, {message!r}" if message else f"HTTP {status}"
+    if status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+        return Error, f"the hub failed ({answer}); try again later"
+    # A mirror gives no code, and the same answer for a file as for a repo.
+    return AbsentFileError if code is None else Error, (
+        f"it has no such repo or file that you may read ({answer}); check the spelling of "
+        f"OWNER/NAME, and if the repo is private or gated, {_LOG_IN}"
+    )

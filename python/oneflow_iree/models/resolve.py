@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from oneflow_iree.compiler import load, to_program
 from oneflow_iree.errors import Error
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.array_files import one_for_each_array
+from oneflow_iree.models.conditioning import conditioned
 from oneflow_iree.models.input_specs import input_array
 from oneflow_iree.models.inputs import random_array
 from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 from oneflow_iree.models.python_files import parameter_names, program_in_file
-from oneflow_iree.models.repositories import HUB_PREFIX, Repository
-from oneflow_iree.models.transformers.building import CONFIG_FILE, with_checkpoint
+from oneflow_iree.models.repositories import CONFIG_FILE, HUB_PREFIX, Repository
+from oneflow_iree.models.transformers.building import with_checkpoint
 from oneflow_iree.models.transformers.config import parse_config
 from oneflow_iree.models.transformers.samples import dynamic_axes, sample_inputs
 from oneflow_iree.models.weight_files import read_repository, read_weights
@@ -29,6 +30,8 @@ from oneflow_iree.models.weights import Weights, fitted, load_weights
 from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
 
 Arrays = tuple[Array, ...]
+
+_RANDOM_WEIGHTS = "random"
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,20 @@ def resolve(
     """Open the MODEL `name`. Only a bundle uses `toolchain` and `threads`, to load."""
     # Separate streams, so that the choice of inputs does not change the weights.
     input_rng, weight_rng = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
+    file, _, attribute = name.rpartition(":")
+    is_random = weights == _RANDOM_WEIGHTS and not os.path.exists(weights)
+    if is_random and file != "flowvision" and not has_suffix(file, ".py"):
+        raise Error(f"--weights {weights} is for FILE.py:NAME and flowvision:NAME, not '{name}'")
+    weights = None if is_random else weights
     if is_transformer(name):
         return _transformer(name, input_specs, weights, input_rng, time_major)
     if time_major:
         raise Error(f"--time-major is for hf: models, and '{name}' is not one")
-    file, _, attribute = name.rpartition(":")
     if has_suffix(file, ".py"):
-        return _users_program(Path(file), attribute, input_specs, weights, input_rng)
+        model = _users_program(Path(file), attribute, input_specs, weights, input_rng)
+        if is_random:
+            return replace(model, program=conditioned(model.program, *model.inputs, seed=seed))
+        return model
     inputs = tuple(input_array(spec, input_rng) for spec in one_for_each_array(input_specs))
     values = None if weights is None else read_weights(weights)
     if file == "flowvision":
@@ -104,7 +114,7 @@ def _transformer(
     name: str, specs: Sequence[str], weights: str | None, rng: np.random.Generator, time_major: bool
 ) -> Model:
     repository = Repository.named(name)
-    config = parse_config(repository.read_json(CONFIG_FILE))
+    config = parse_config(repository.config)
     inputs = sample_inputs(config, specs, rng, time_major=time_major)
     checkpoint = read_repository(repository) if weights is None else read_weights(weights)
     module = with_checkpoint(config, checkpoint, time_major=time_major)

@@ -12,7 +12,13 @@ import numpy as np
 from oneflow_iree.errors import Error
 from oneflow_iree.files import read_bytes
 from oneflow_iree.models.oneflow_checkpoints import is_checkpoint, read_checkpoint
-from oneflow_iree.models.repositories import HUB_PREFIX, Repository, read_json
+from oneflow_iree.models.repositories import (
+    CONFIG_FILE,
+    HUB_PREFIX,
+    AbsentFileError,
+    Repository,
+    read_json,
+)
 from oneflow_iree.tensor_types import Array
 
 _FILE_IN_REPO = "model.safetensors"
@@ -41,22 +47,40 @@ def read_weights(source: str) -> dict[str, Array]:
         return _read_safetensors(path)
     if is_checkpoint(path):
         return read_checkpoint(path)
-    if (path / _FILE_IN_REPO).exists() or (path / _INDEX_OF_SHARDS).exists():
+    if any((path / name).exists() for name in (_FILE_IN_REPO, _INDEX_OF_SHARDS, CONFIG_FILE)):
         return read_repository(Repository(source, is_local=True))
     raise Error(f"'{path}' holds neither a state dict written by flow.save nor {_FILE_IN_REPO}")
 
 
 def read_repository(repository: Repository) -> dict[str, Array]:
-    """Read its one safetensors file, or else all of its shards."""
+    """Read the file that its config names, or its one safetensors file, or all of its shards."""
+    try:
+        named = repository.config.get("transformers_weights")
+    except AbsentFileError:
+        named = None
+    if named is not None:
+        return _read_named(repository, named)
     try:
         whole = repository.file(_FILE_IN_REPO)
-    except Error as error:
+    except AbsentFileError as error:
         try:
             index = repository.file(_INDEX_OF_SHARDS)
-        except Error:
+        except AbsentFileError:
             raise error from None
         return _read_shards(repository, index)
     return _read_safetensors(whole)
+
+
+def _read_named(repository: Repository, name: object) -> dict[str, Array]:
+    if isinstance(name, str) and not Path(name).is_absolute() and ".." not in Path(name).parts:
+        if name.endswith(".safetensors"):
+            return _read_safetensors(repository.file(name))
+        if name.endswith(".safetensors.index.json"):
+            return _read_shards(repository, repository.file(name))
+    raise Error(
+        f"the config's transformers_weights is {name!r}, not a .safetensors or "
+        f".safetensors.index.json file inside '{repository.name}'"
+    )
 
 
 def _names_repo(source: str) -> bool:
@@ -81,7 +105,15 @@ def _read_shards(repository: Repository, index: Path) -> dict[str, Array]:
     for key, name in places.items():
         if key not in shards[name]:
             raise Error(f"missing weights: '{index}' puts {key} in {name}, which lacks it")
-    return {key: shards[name][key] for key, name in places.items()}
+    # transformers reads all that the shards hold, whatever the index says.
+    weights = {key: shards[name][key] for key, name in places.items()}
+    for name, shard in sorted(shards.items()):
+        for key, value in shard.items():
+            if weights.setdefault(key, value) is not value and not np.array_equal(
+                weights[key], value
+            ):
+                raise Error(f"the shards have two different values for {key}; one is in {name}")
+    return weights
 
 
 def _read_safetensors(path: Path) -> dict[str, Array]:

@@ -11,15 +11,19 @@ import numpy as np
 
 from oneflow_iree import progress
 from oneflow_iree.capture import import_oneflow
+from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
 from oneflow_iree.models.repositories import Repository
-from oneflow_iree.models.transformers.checkpoints import load_checkpoint
+from oneflow_iree.models.transformers.checkpoints import module_weights
 from oneflow_iree.models.transformers.config import Config, parse_config
+from oneflow_iree.models.transformers.weight_shapes import weight_shapes
 from oneflow_iree.models.weight_files import read_repository
 from oneflow_iree.models.weights import Weights, load_weights
+from oneflow_iree.target import physical_memory
 from oneflow_iree.tensor_types import Array
 
-CONFIG_FILE = "config.json"
+_BYTES_TO_DRAW_A_WEIGHT = 16
+"""The module's own, the one drawn, and the copies that loading makes."""
 
 
 def from_pretrained(source: PathName, *, time_major: bool = False) -> Any:
@@ -29,13 +33,17 @@ def from_pretrained(source: PathName, *, time_major: bool = False) -> Any:
     [sequence, batch] with `time_major`. Only the first is required.
     """
     repository = Repository.named(os.fspath(source))
-    config = parse_config(repository.read_json(CONFIG_FILE))
+    config = parse_config(repository.config)
     return with_checkpoint(config, read_repository(repository), time_major=time_major)
 
 
 def from_config(config: Mapping[str, Any], *, seed: int = 0, time_major: bool = False) -> Any:
     """As `from_pretrained`, for the contents of a config.json, with seeded random weights."""
-    module, rng = _build(parse_config(config), time_major), np.random.default_rng(seed)
+    parsed = parse_config(config)
+    count = sum(map(math.prod, weight_shapes(parsed).values()))
+    if count * _BYTES_TO_DRAW_A_WEIGHT > physical_memory():
+        raise Error(f"the config's {count:,} weights are too many for this machine's memory")
+    module, rng = _build(parsed, time_major), np.random.default_rng(seed)
     shapes = {name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
     load_weights(module, {name: _random_weight(name, x, rng) for name, x in shapes.items()})
     return module
@@ -43,8 +51,10 @@ def from_config(config: Mapping[str, Any], *, seed: int = 0, time_major: bool = 
 
 def with_checkpoint(config: Config, checkpoint: Weights, *, time_major: bool) -> Any:
     with progress.step(f"Building {config.architecture}"):
+        # First, so that a config cannot take more memory than its checkpoint has.
+        weights = module_weights(config, checkpoint)
         module = _build(config, time_major)
-        load_checkpoint(module, checkpoint)
+        load_weights(module, weights)
     return module
 
 

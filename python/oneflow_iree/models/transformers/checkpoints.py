@@ -1,16 +1,16 @@
-"""Loads a checkpoint of the transformers library: all that the model needs, or an error."""
+"""Takes a checkpoint of the transformers library: all that the model needs, or an error."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import numpy as np
 
 from oneflow_iree.errors import Error
 from oneflow_iree.models.transformers.config import Config
 from oneflow_iree.models.transformers.weight_names import VOCABULARY_BIAS, checkpoint_name
-from oneflow_iree.models.weights import Weights, fitted, load_weights
+from oneflow_iree.models.transformers.weight_shapes import weight_shapes
+from oneflow_iree.models.weights import Weights, fitted
 from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
 
 _BODY = re.compile(r"(embeddings|embeddings_project|encoder|decoder|transformer)\.")
@@ -23,27 +23,25 @@ _BART_WORDS = (
 )
 
 
-def load_checkpoint(module: Any, checkpoint: Weights) -> None:
+def module_weights(config: Config, checkpoint: Weights) -> dict[str, Array]:
     """Heads that the module lacks are dropped. A spare weight in the body means another model."""
-    state = module.state_dict()
-    if checkpoint.keys() == state.keys():  # The module's own state dict.
-        load_weights(module, checkpoint)
-        return
-    config: Config = module.config
-    names = {ours: checkpoint_name(ours, config) for ours in state}
-    wanted = {names[ours]: TensorType(tuple(x.shape), FLOAT32) for ours, x in state.items()}
+    types = {ours: TensorType(shape, FLOAT32) for ours, shape in weight_shapes(config).items()}
+    if checkpoint.keys() == types.keys():  # The module's own state dict.
+        return fitted(checkpoint, types)
+    names = {ours: checkpoint_name(ours, config) for ours in types}
+    wanted = {names[ours]: each for ours, each in types.items()}
     given = _in_todays_names(checkpoint, "model" if config.decoder else config.model_type)
     if config.decoder:
         _tie(given, _BART_WORDS if config.head == "vocabulary" else _BART_WORDS[:-1])
         # transformers does not train it, and takes it for zeros where it was not saved.
-        given.setdefault(VOCABULARY_BIAS, np.zeros((1, config.vocab_size), FLOAT32))
+        given.setdefault(VOCABULARY_BIAS, np.broadcast_to(np.float32(0), (1, config.vocab_size)))
     relevant = {
         name: value
         for name, value in given.items()
         if name in wanted or (_BODY.match(name) and not _SAVED_BUFFER.fullmatch(name))
     }
     values = fitted(relevant, wanted)
-    load_weights(module, {ours: values[theirs] for ours, theirs in names.items()})
+    return {ours: values[theirs] for ours, theirs in names.items()}
 
 
 def _in_todays_names(checkpoint: Weights, body: str) -> dict[str, Array]:

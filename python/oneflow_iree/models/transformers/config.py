@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from oneflow_iree.errors import Error
 from oneflow_iree.models.transformers.families import Head
 from oneflow_iree.models.transformers.settings import Settings
 
@@ -111,6 +112,11 @@ def _in_groups(stack: StackConfig, settings: Settings) -> StackConfig:
     """ALBERT: each step runs one group of layers, and neighbouring steps share theirs."""
     keys = ("num_hidden_groups", "inner_group_num")
     groups, size = (settings.count(key, most=_MOST_LAYERS) for key in keys)
+    if (count := max(groups, stack.layers) * size) > _MOST_LAYERS:
+        raise Error(
+            f"the config asks for {count:,} layers, in groups of {size:,} (inner_group_num), "
+            f"and the limit is {_MOST_LAYERS:,}"
+        )
     # In floats, as in transformers: whole numbers would round some steps the other way.
     group_of_step = [int(step / (stack.layers / groups)) for step in range(stack.layers)]
     schedule = tuple(group * size + index for group in group_of_step for index in range(size))

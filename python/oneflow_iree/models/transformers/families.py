@@ -34,7 +34,13 @@ _ENCODER_HEADS: dict[str, Head] = _HEADS | {
     "ForMaskedLM": "none",
 }
 _BERT_HEADS: dict[str, Head] = _ENCODER_HEADS | {"ForPreTraining": "none"}
-_PLAIN = {"is_decoder": False, "pruned_heads": {}, "quantization_config": None, "auto_map": {}}
+_PLAIN = {
+    "is_decoder": False,
+    "pruned_heads": {},
+    "quantization_config": None,
+    "auto_map": {},
+    "per_layer_config": {},
+}
 _PLAIN_ENCODER = _PLAIN | {
     "position_embedding_type": "absolute",
     "add_cross_attention": False,

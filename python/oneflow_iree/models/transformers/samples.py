@@ -82,8 +82,10 @@ def _padded_rows(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
 def _tokens(config: Config, is_real: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """Ids and types. A model that knows types gets a pair of sentences in each row."""
     markers = [x for x in (config.pad_id, config.first_id, config.last_id) if x is not None]
-    words = np.setdiff1d(np.arange(config.vocab_size), markers)
-    ids = rng.choice(words if words.size else markers, is_real.shape)
+    words = config.vocab_size - len(set(markers))
+    ids = rng.integers(words or config.vocab_size, size=is_real.shape)
+    for marker in sorted(set(markers)) if words else ():
+        ids += ids >= marker
     counts, lengths = is_real.cumsum(axis=1), is_real.sum(axis=1, keepdims=True)
     first_length = (lengths + 1) // 2 if config.token_types > 1 else lengths
     if config.last_id is not None:

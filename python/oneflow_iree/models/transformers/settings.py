@@ -11,6 +11,9 @@ from typing import Any
 from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.models.transformers.families import FAMILIES, Family, Head
 
+_IN_EVERY_FAMILY = ("hidden_size", "num_attention_heads", "num_hidden_layers")
+"""transformers ignores BERT's other names in a family that has its own for them."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -52,9 +55,15 @@ class Settings:
         return name in self.family.defaults
 
     def key(self, name: str) -> str:
-        """BERT's names work for every family, but its own come first."""
         own = self.family.spellings.get(name, name)
-        return name if name in self.values and own not in self.values else own
+        if name not in _IN_EVERY_FAMILY or name not in self.values:
+            return own
+        if own != name and self.values.get(own, self.values[name]) != self.values[name]:
+            raise Error(
+                f"the config's {own} is {_shown(self.values[own])} but its {name} is "
+                f"{_shown(self.values[name])}, and they name one setting; remove the wrong one"
+            )
+        return own if own in self.values else name
 
     def get(self, name: str) -> Any:
         if name in self.family.constants:
