@@ -24,6 +24,7 @@ def test_a_report_has_each_output_and_both_timings():
     ]
     assert min(report.compiled_seconds, report.eager_seconds) > 0
     assert str(report).endswith("PASS")
+    assert "Compared with the program itself, run in OneFlow eager." in str(report)
     assert json.loads(json.dumps(report.to_json(), allow_nan=False))["ok"]
 
 
@@ -73,3 +74,15 @@ def test_refusals():
         ofi.verify(lambda x: [x] if x.is_lazy else (x,), X)
     with pytest.raises(ofi.Error, match="repeats must be at least 1"):
         ofi.verify(nn.ReLU(), X, repeats=0)
+
+
+def test_fresh_weights_fail_with_a_way_forward_that_passes():
+    flow.manual_seed(0)
+    layers = [x for _ in range(12) for x in (nn.Linear(16, 16), nn.BatchNorm1d(16), nn.ReLU())]
+    module = nn.Sequential(*layers).eval()
+    x = np.random.default_rng(0).standard_normal((8, 16), np.float32)
+    before = module(flow.tensor(x)).numpy()
+    (problem,) = ofi.verify(module, x, repeats=1).problems
+    assert "verify oneflow_iree.conditioned(module, *inputs)" in problem
+    assert ofi.verify(ofi.conditioned(module, x), x, repeats=1).ok
+    np.testing.assert_array_equal(module(flow.tensor(x)).numpy(), before)

@@ -75,3 +75,23 @@ def test_weights_reach_the_bundle(cli):
     assert cli("compile @programs.py:mlp --input 2x4 --weights checkpoint -o m.ofi").status == 0
     assert cli("verify m.ofi --input x.npy --expect y.npy").status == 0
     assert cli("verify @programs.py:mlp --input x.npy --expect y.npy").status == 1
+
+
+def test_random_weights_give_a_check_that_can_fail(cli):
+    Path("dead.py").write_text(
+        "from oneflow import nn\n"
+        "net = nn.Linear(3, 2)\n"
+        "nn.init.zeros_(net.weight)\n"
+        "def double(x): return x * 2\n"
+    )
+    ended = cli("verify dead.py:net --input 4x3")
+    assert (ended.status, "--weights random" in ended.stdout) == (1, True)
+    assert cli("verify dead.py:net --input 4x3 --weights random").status == 0
+    assert "for an nn.Module" in cli("run dead.py:double --input 3 --weights random").stderr
+    assert "is for FILE.py:NAME" in cli("run @add_weight.mlir --weights random").stderr
+
+
+def test_a_npz_file_gives_its_arrays_by_the_names_of_the_parameters(cli):
+    Path("less.PY").write_text("def less(a, b): return a - b")
+    np.savez("x.npz", b=np.float32([1]), a=np.float32([5]))
+    assert "[4]" in cli("run less.PY:less --input x.npz").stdout

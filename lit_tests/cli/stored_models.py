@@ -32,6 +32,7 @@ def test_a_mismatch_is_status_1(cli):
     save("y.npy", 11, 22, 33.1)
     ended = cli("verify @add_weight.mlir --input x.npy --expect y.npy --json")
     assert (ended.status, ended.json["ok"]) == (1, False)
+    assert ended.json["compared_with"] == "the arrays in y.npy"
 
 
 def test_json_has_no_nan(cli):

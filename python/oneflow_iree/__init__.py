@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from oneflow_iree.compiler import CompiledModel, compile, load
     from oneflow_iree.compiler.quantization import CalibrationTable, QuantizedModel, quantize
     from oneflow_iree.devices import Device
+    from oneflow_iree.models.conditioning import conditioned
 
 __all__ = [
     "CalibrationTable",
@@ -37,6 +38,7 @@ __all__ = [
     "Report",
     "SizeError",
     "compile",
+    "conditioned",
     "load",
     "profile",
     "quantize",
@@ -50,6 +52,7 @@ _HOMES = {
     **dict.fromkeys(("Profile", "profile"), "bench.profile"),
     "Device": "devices",
     "Report": "checks.report",
+    "conditioned": "models.conditioning",
     "verify": "checks.verify",
 }
 

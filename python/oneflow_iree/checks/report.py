@@ -26,6 +26,8 @@ class Report:
     """Each reason why the check failed."""
     compiled_seconds: float
     eager_seconds: float | None
+    compared_with: str
+    """Where the right results came from."""
     localisation: Localisation | None = None
     """Where a mismatch comes from."""
 
@@ -48,7 +50,7 @@ class Report:
             figures = (f"{figure:.2e}" for figure in (comparison.error, comparison.allowed))
             verdict = "ok" if comparison.ok else "WRONG"
             rows.append((output.name, str(output.type), next(figures), next(figures), verdict))
-        lines = aligned(rows)
+        lines = [*aligned(rows), "", f"Compared with {self.compared_with}."]
         lines += ["", f"compiled  {self.compiled_seconds * 1e3:10.2f} ms"]
         if self.eager_seconds is not None:
             lines.append(f"eager     {self.eager_seconds * 1e3:10.2f} ms")
@@ -72,6 +74,7 @@ class Report:
         ]
         return {
             "ok": self.ok,
+            "compared_with": self.compared_with,
             "outputs": outputs,
             "problems": list(self.problems),
             "localisation": self.localisation and self.localisation.to_json(),

@@ -35,7 +35,16 @@ from oneflow_iree.tensor_types import Array, TensorType
 Results = Sequence[Array]
 
 _ENOUGH_TIMING_SECONDS = 15
-
+_PROGRAM = "the program itself, run in OneFlow eager"
+_FILE = (
+    "the file's own ops, run one by one in OneFlow eager, and not with the program that wrote it; "
+    "for that, verify the program, or give its results with --expect"
+)
+_VACUOUS = (
+    "the check of {} is vacuous: other inputs move it by less than 100 times the tolerance, so a "
+    "wrong model would match too; if the weights are freshly initialised, load trained ones, or "
+    "verify oneflow_iree.conditioned(module, *inputs) (on the command line, --weights random)"
+)
 
 _CAPTURE = Localisation(
     "capture",
@@ -54,6 +63,7 @@ class _Subject:
     compiled: Callable[[Results], Results]
     eager: Callable[[Results], Results]
     is_eager_timed: bool
+    reference: str
 
 
 def verify(
@@ -101,14 +111,12 @@ def verify(
                 runs.append((subject.compiled(other), subject.eager(other)))
                 tried.append(other)
     outputs = _compare_runs(names, runs)
-    problems = _problems(outputs) + [
-        f"the check of {names[index]} is vacuous: other inputs move it by less than 100 times the "
-        "tolerance; use trained or conditioned weights"
-        for index in sorted(unmoved)
-    ]
+    problems = _problems(outputs) + [_VACUOUS.format(names[index]) for index in sorted(unmoved)]
     engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
     compiled_seconds, *eager = _median_seconds([partial(x, arrays) for x in engines], repeats)
-    report = Report(outputs, tuple(problems), compiled_seconds, next(iter(eager), None))
+    report = Report(
+        outputs, tuple(problems), compiled_seconds, next(iter(eager), None), subject.reference
+    )
     trial = Trial.of(options.toolchain, optimize=optimize, disable=disable, device=options.device)
     for given, run in zip(tried, runs, strict=True):
         if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
@@ -130,11 +138,13 @@ def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes 
         return results
 
     names = trace.outputs.paths("output")
-    return _Subject(trace.program, arguments.arrays, names, variant.call, run_eager, True)
+    return _Subject(trace.program, arguments.arrays, names, variant.call, run_eager, True, _PROGRAM)
 
 
 def _stored(source: Any, arguments: Arguments, options: Options) -> _Subject:
     """Eager here is op by op in another process, so its time would mean nothing."""
+    if arguments.signature.structure.fill(arguments.arrays)[1]:
+        raise Error("a saved graph or a .mlir file takes its inputs by position, not by keyword")
     program = to_program(source)
     model = compile(
         program,
@@ -150,11 +160,15 @@ def _stored(source: Any, arguments: Arguments, options: Options) -> _Subject:
         return [results[name] for name in listing.outputs]
 
     names = _numbered(len(program.outputs))
-    return _Subject(program, arguments.arrays, names, model.call_flat, run_eager, False)
+    return _Subject(program, arguments.arrays, names, model.call_flat, run_eager, False, _FILE)
 
 
 def verify_against(
-    model: CompiledModel, inputs: Results, expected: Results, repeats: int = 5
+    model: CompiledModel,
+    inputs: Results,
+    expected: Results,
+    repeats: int = 5,
+    source: str = "the arrays given",
 ) -> Report:
     """Compare a model that has no eager form with the results that it should give."""
     _check_repeats(repeats)
@@ -164,7 +178,7 @@ def verify_against(
     names = _numbered(len(actual))
     outputs = _compare_runs(names, [(actual, [to_array(array) for array in expected])])
     (seconds,) = _median_seconds([lambda: model.call_flat(inputs)], repeats)
-    return Report(outputs, tuple(_problems(outputs)), seconds, None)
+    return Report(outputs, tuple(_problems(outputs)), seconds, None, source)
 
 
 def _numbered(count: int) -> list[str]:

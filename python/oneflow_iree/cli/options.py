@@ -37,7 +37,7 @@ def add_input_options(parser: ArgumentParser) -> None:
         "--weights",
         type=trimmed,
         metavar="SOURCE",
-        help="a safetensors file, a Hugging Face repo, or a OneFlow checkpoint",
+        help="a safetensors file, a Hugging Face repo, a OneFlow checkpoint, or 'random'",
     )
     parser.add_argument(
         "--seed", type=whole_number, default=0, help="seeds random inputs and weights (default: 0)"

@@ -50,7 +50,8 @@ def _against(
     expected: Sequence[Array], model: Model, arguments: Namespace, *, localise: bool
 ) -> Report:
     compiled = compile_model(model, arguments)
-    report = verify_against(compiled, model.inputs, expected, arguments.repeats)
+    source = f"the arrays in {', '.join(map(str, arguments.expect))}"
+    report = verify_against(compiled, model.inputs, expected, arguments.repeats, source)
     if report.ok or not localise:
         return report
     program = static_program(to_program(model.program, *model.inputs), model.inputs)

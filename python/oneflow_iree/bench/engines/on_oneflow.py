@@ -22,7 +22,7 @@ from oneflow_iree.tensor_types import Array, TensorType
 
 
 def open_model(job: Job) -> Model:
-    if ".py:" in job.model:  # So that random weights are the same in each process.
+    if ".py:" in job.model.lower():  # So that random weights are the same in each process.
         import_oneflow().manual_seed(job.seed)
         np.random.seed(job.seed)  # noqa: NPY002
         random.seed(job.seed)
