@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import signal
 import sys
 import threading
@@ -30,6 +31,7 @@ class _OneFlowLoader(SourceFileLoader):
             super().exec_module(module)
         _filter_session_start()
         _take_back_ctrl_c()
+        _let_forks_exit(module)
 
 
 def _take_back_ctrl_c() -> None:
@@ -40,6 +42,19 @@ def _take_back_ctrl_c() -> None:
     handler = signal.getsignal(signal.SIGINT)
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, handler)
+
+
+def _let_forks_exit(oneflow: ModuleType) -> None:
+    """At a normal exit OneFlow waits for its threads, which a forked child does not have."""
+    environment = vars(oneflow).get("__oneflow_global_unique_env")
+    if environment is None:
+        return
+    shut_down, owner = type(environment).switch_to_shutting_down, os.getpid()
+
+    def shut_down_here(self: Any, is_normal_exit: bool = True) -> None:
+        shut_down(self, is_normal_exit and os.getpid() == owner)
+
+    type(environment).switch_to_shutting_down = shut_down_here
 
 
 def _filter_session_start() -> None:

@@ -11,10 +11,13 @@ import numpy as np
 from oneflow_iree import progress
 from oneflow_iree.capture import to_tensor
 from oneflow_iree.compiler.arguments import Arguments, Signature
+from oneflow_iree.compiler.residents import Residents
 from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
 from oneflow_iree.runtime.bundle import write_bundle
+from oneflow_iree.runtime.forks import renew_in_forks
+from oneflow_iree.runtime.memory import release_free_memory
 from oneflow_iree.tensor_types import Array, TensorType
 
 
@@ -29,6 +32,13 @@ class CompiledModel:
         self._by_layouts: dict[object, Variant] = {}
         """Static variants by their arrays: taking arguments apart can cost more than a call."""
         self._specialize = specialize
+        self._lock = threading.Lock()
+        self._residents = Residents()
+        for variant in reversed(variants):  # The last to come stays longest.
+            self._residents.admit(variant.executable, variant.copied_bytes)
+        renew_in_forks(self)
+
+    def renew_after_fork(self) -> None:
         self._lock = threading.Lock()
 
     @property
@@ -76,7 +86,10 @@ class CompiledModel:
                 "OneFlow program can compile itself again for other inputs"
             )
         with self._lock:
-            variant = self._compiled_for(signature) or self._specialize(signature)
+            if not (variant := self._compiled_for(signature)):
+                variant = self._specialize(signature)
+                self._residents.admit(variant.executable, variant.copied_bytes)
+                release_free_memory()
             return self._variants.setdefault(variant.signature, variant)
 
     def _compiled_for(self, signature: Signature) -> Variant | None:

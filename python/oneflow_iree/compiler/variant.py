@@ -11,10 +11,12 @@ from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.compiler.options import Options, compile_program
+from oneflow_iree.compiler.residents import copied_bytes
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
 from oneflow_iree.nesting import Structure
 from oneflow_iree.runtime.bundle import Binary, StoredVariant
+from oneflow_iree.runtime.shared_weights import shared_weights
 from oneflow_iree.tensor_types import Array, TensorType
 from oneflow_iree.toolchain import cache
 
@@ -61,17 +63,21 @@ class Variant:
             zip(_STAGES, (original_text, program.text(), lowered.text()), strict=True)
         )
         digest, toolchain = cache.digest(self._texts["linalg"]), options.toolchain
+        is_stored = binary is not None
         if binary is None or not _fits(binary, digest, options):
             module = compile_program(program, lowered, options)
             binary = Binary(
                 module, options.target, toolchain.version, toolchain.llvm_version, digest
             )
         self.name, self.binary = portable.name, binary
+        portable.weights = shared_weights({x: portable.weights[x] for x in portable.variables()})
         self._portable: Callable[[], Program] = lambda: portable
         self.threads = options.threads or (1 if _is_tiny(program) else None)
+        self.copied_bytes = copied_bytes(program, options.connection)
         with progress.step("Loading the module and its weights"):
-            self._executable = options.connection.load(
-                binary.module, lowered.parameters, self.threads
+            # A bundle's model decides which of its variants to keep loaded.
+            self.executable = options.connection.load(
+                binary.module, lowered.parameters, self.threads, lazily=is_stored
             )
         is_dynamic = not all(tensor_type.is_static for tensor_type in portable.input_types)
         self._rules = SizeRules(portable, lowered.conditions) if is_dynamic else None
@@ -112,7 +118,7 @@ class Variant:
             if self._rules.empties_a_tensor(sizes):
                 return self._static_variant(sizes).call(arrays)
             output_types = [tensor_type.at(sizes) for tensor_type in output_types]
-        results = self._executable.call(self.name, arrays, output_types)
+        results = self.executable.call(self.name, arrays, output_types)
         if watcher := _call_watcher.get():
             watcher(self, arrays)
         return results

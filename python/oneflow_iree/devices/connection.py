@@ -29,17 +29,24 @@ class Connection:
         threads: int | None = None,
         *,
         isolated: bool = False,
+        lazily: bool = False,
     ) -> Executable:
         """An `isolated` module runs in a process of its own, since it may crash or hang."""
         # These import MLIR, which lit's configuration and a tracker's worker should not wait for.
         from oneflow_iree.runtime.executable import Executable
-        from oneflow_iree.runtime.in_process import InProcessRuntime
+        from oneflow_iree.runtime.in_process import InProcessRuntime, can_drive
         from oneflow_iree.runtime.recovery import RecoveringRuntime
         from oneflow_iree.runtime.run_module import RunModuleRuntime
+        from oneflow_iree.runtime.shared_weights import shared_parameters
+
+        parameters = shared_parameters(parameters)
 
         def load() -> Runtime:
-            if self.driver_in_process and not isolated:
+            if self.driver_in_process and not isolated and can_drive(self.driver_in_process):
                 return InProcessRuntime(module, parameters, self.driver_in_process, threads)
             return RunModuleRuntime(module, parameters, self.launcher, threads)
 
-        return Executable(RecoveringRuntime(load) if self.is_vulkan else load())
+        executable = Executable((lambda: RecoveringRuntime(load)) if self.is_vulkan else load)
+        if not lazily:
+            executable.load()
+        return executable

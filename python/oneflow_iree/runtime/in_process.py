@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,28 +14,62 @@ from iree import runtime
 
 from oneflow_iree.errors import ExecutionError
 from oneflow_iree.lowering import PARAMETER_SCOPE
+from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.parameters import parameter_index
 from oneflow_iree.runtime.recovery import DEVICE_LOST
 from oneflow_iree.runtime.tool_flags import thread_flag
 from oneflow_iree.tensor_types import Array, TensorType, element_type
 
-_flags_lock = threading.Lock()
 _instance = functools.cache(runtime.VmInstance)
 
 
-@functools.cache
-def _device(driver: str, threads: int | None) -> Any:
+class _Devices:
     """One device, and so one pool of threads, for all the modules that ask for as many."""
+
+    def __init__(self) -> None:
+        self.open: dict[tuple[str, int | None], Any] = {}
+        self.drivers_of_parent: set[str] = set()
+        self._lock = threading.Lock()
+        renew_in_forks(self)
+
+    def get(self, driver: str, threads: int | None) -> Any:
+        with self._lock:
+            if (device := self.open.get((driver, threads))) is None:
+                device = self.open[driver, threads] = _create_device(driver, threads)
+            return device
+
+    def renew_after_fork(self) -> None:
+        if self.open:
+            _never_free(self.open)
+        self.drivers_of_parent |= {driver for driver, _ in self.open}
+        self.open, self._lock = {}, threading.Lock()
+
+
+_devices = _Devices()
+
+
+def can_drive(driver: str) -> bool:
+    """A GPU's driver does not survive a fork. A CPU's only needs new threads."""
+    return driver.startswith("local-") or driver not in _devices.drivers_of_parent
+
+
+def _create_device(driver: str, threads: int | None) -> Any:
     if driver != "local-task":
         return runtime.get_device(driver, cache=False)
     if threads == 1:  # the caller's own
         return runtime._binding.create_hal_driver("local-sync").create_default_device()
-    with _flags_lock:  # A driver takes its settings only from the flags of the whole process.
-        runtime.flags.parse_flags(thread_flag(threads))
-        try:
-            return runtime._binding.create_hal_driver("local-task").create_default_device()
-        finally:
-            runtime.flags.parse_flags(thread_flag(None))
+    # A driver takes its settings only from the flags of the whole process.
+    runtime.flags.parse_flags(thread_flag(threads))
+    try:
+        return runtime._binding.create_hal_driver("local-task").create_default_device()
+    finally:
+        runtime.flags.parse_flags(thread_flag(None))
+
+
+def _never_free(inherited: object) -> None:
+    """Not even at exit, since IREE would wait for threads that only the parent has."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+    runtime._binding.disable_leak_checker()
 
 
 class InProcessRuntime:
@@ -44,7 +79,7 @@ class InProcessRuntime:
         self._lock = threading.Lock()
         self._shares_memory = driver.startswith("local-")
         with _as_execution_errors():
-            instance, self._device = _instance(), _device(driver, threads)
+            instance, self._device = _instance(), _devices.get(driver, threads)
             # Transfers that end at once make the race of `recovery.py` likelier.
             transfers = 1 if driver.startswith("vulkan") else None
             provider = parameter_index(parameters).create_provider(PARAMETER_SCOPE, transfers)
@@ -67,6 +102,9 @@ class InProcessRuntime:
                 self._context.invoke(self._module.lookup_function(function), arguments, results)
             views = [results.get_as_object(i, runtime.HalBufferView) for i in range(len(outputs))]
             return [self._to_host(*pair) for pair in zip(views, outputs, strict=True)]
+
+    def abandon(self) -> None:
+        _never_free(self)
 
     def _to_device(self, array: Array) -> Any:
         storage = element_type(array.dtype).storage
@@ -104,5 +142,5 @@ def _as_execution_errors() -> Iterator[None]:
         yield
     except (RuntimeError, ValueError, IndexError) as error:
         if DEVICE_LOST in str(error):
-            _device.cache_clear()
+            _devices.open.clear()
         raise ExecutionError(f"IREE's runtime failed: {error}") from error

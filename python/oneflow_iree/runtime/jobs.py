@@ -81,12 +81,17 @@ def shared_files(launcher: Launcher, fill: Callable[[Path], object]) -> dict[str
     files = _Files()
     with naming_full_tmpdir():
         folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-"))
-        remove = weakref.finalize(files, shutil.rmtree, folder, ignore_errors=True)
+        remove = weakref.finalize(files, _remove, folder, os.getpid())
         fill(folder)
     files.update((path.name, SharedFile(path)) for path in folder.iterdir())
     if launcher.is_remote or _HAS_PROC:
         remove()  # So not even a process that is killed leaves them behind.
     return files
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # and not a child that it forked
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Files(dict[str, SharedFile]):

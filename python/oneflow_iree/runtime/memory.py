@@ -12,14 +12,14 @@ from oneflow_iree.tensor_types import Array
 _ALIGNMENT = 64
 
 
-def aligned_bytes(array: Array) -> Array:
+def aligned(array: Array) -> Array:
     """The elements, in order and aligned so that IREE uses them in place rather than copy them."""
     if not array.flags.c_contiguous or array.ctypes.data % _ALIGNMENT:
         room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
         copy: Array = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % _ALIGNMENT)
         copy[...] = array
-        array = copy
-    return array.reshape(-1).view(np.uint8)
+        return copy
+    return array
 
 
 def release_free_memory() -> None:

@@ -30,6 +30,10 @@ class RecoveringRuntime:
     ) -> list[Array]:
         return self._persistently(lambda runtime: runtime.invoke(function, inputs, outputs))
 
+    def abandon(self) -> None:
+        if self._runtime:
+            self._runtime.abandon()
+
     def _persistently(self, use: Callable[[Runtime], Result], retries: int = _RETRIES) -> Result:
         try:
             self._runtime = runtime = self._runtime or self._load()

@@ -46,6 +46,9 @@ class RunModuleRuntime:
             raise error
         return [_read(reply.outputs.get(name, b""), name, x) for name, x in results.items()]
 
+    def abandon(self) -> None:
+        """Each process closes its own descriptors of the files."""
+
 
 def _read(content: bytes, name: str, output: TensorType) -> Array:
     if len(content) != output.size * output.dtype.itemsize:

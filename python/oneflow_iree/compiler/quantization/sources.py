@@ -23,6 +23,7 @@ from oneflow_iree.dialect.records import Listing
 from oneflow_iree.errors import Error
 from oneflow_iree.nesting import TENSOR, Structure
 from oneflow_iree.passes import CLEANUP_PIPELINE, run_passes
+from oneflow_iree.runtime.shared_weights import shared_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ class Sources:
         trace.program.check_weights()
         with progress.step("Finding the layers"):
             listing = run_passes(trace.program, CLEANUP_PIPELINE).listing()
+            listing.weights = shared_weights(listing.weights)
             signature = replace(call, types=trace.program.input_types)
             return Source(signature, trace.outputs, listing, find_layers(listing))
 

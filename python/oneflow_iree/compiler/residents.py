@@ -1,0 +1,61 @@
+"""Which of a model's variants stay loaded.
+
+Variants share the weights that we hand to IREE. But IREE packs some of them again for each module,
+and any device but this process's CPU gets a copy of all. Only those copies need a limit.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from functools import partial
+
+from oneflow_iree.devices import Connection
+from oneflow_iree.dialect import Program
+from oneflow_iree.runtime.executable import Executable
+from oneflow_iree.runtime.forks import renew_in_forks
+
+_MOST_LOADED = 128
+_MOST_COPIES = 4
+_NEGLIGIBLE_BYTES = 32 << 20
+_READ_IN_PLACE = (
+    *("packed_matmul", "packed_conv", "depthwise_conv", "row_normalization"),
+    *("gather", "embedding"),
+)
+
+
+def copied_bytes(program: Program, connection: Connection) -> int:
+    """At most how many bytes of weights the loaded module holds for itself."""
+    shares_memory = (connection.driver_in_process or "").startswith("local-")
+    weights = (op.result for op in program.ops() if op.name == "variable")
+    return sum(
+        x.type.size * x.type.dtype.itemsize
+        for x in weights
+        if not (shares_memory and all(op and op.name in _READ_IN_PLACE for op in x.users))
+    )
+
+
+class Residents:
+    """Unloads the modules that were loaded first. Their next call loads them again."""
+
+    def __init__(self) -> None:
+        self._sizes: weakref.WeakKeyDictionary[Executable, int] = weakref.WeakKeyDictionary()
+        self._lock = threading.Lock()
+        renew_in_forks(self)
+
+    def renew_after_fork(self) -> None:
+        self._lock = threading.Lock()
+
+    def admit(self, executable: Executable, size: int) -> None:
+        executable.on_load = partial(self._make_room, size)
+        executable.load()
+
+    def _make_room(self, size: int, loaded: Executable) -> None:
+        with self._lock:
+            sizes = self._sizes
+            sizes.pop(loaded, None)
+            sizes[loaded] = size
+            most = max(_MOST_COPIES * max(sizes.values()), _NEGLIGIBLE_BYTES)
+            while len(sizes) > _MOST_LOADED or sum(sizes.values()) > most:
+                del sizes[oldest := next(iter(sizes))]
+                oldest.unload()
