@@ -19,10 +19,11 @@ add_lit_target(check-slow "" --param slow=1)
 include(cmake/Toolchains.cmake)
 include(cmake/Devices.cmake)
 include(cmake/Programs.cmake)
+add_lit_target(check-fuzz-dynamic "fuzz/dynamic_long_run.py" --param slow=1 --param long=1)
 add_dependencies(check check-lint)
 add_custom_target(check-full)
 add_dependencies(check-full check-lint lint-workflows check-slow check-llvm-filecheck
-  check-on-devices)
+  check-on-devices check-fuzz-dynamic)
 
 # Each folder of tests is a target and a CTest test.
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/lit_tests" lit_tests/*)

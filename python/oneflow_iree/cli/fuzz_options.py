@@ -12,6 +12,11 @@ from oneflow_iree.cli.option_types import count, seconds, whole_number
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
+        "--dynamic",
+        action="store_true",
+        help="check programs that compute with their sizes, at sizes from 0 to a million",
+    )
+    parser.add_argument(
         "--seed",
         type=whole_number,
         default=0,

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import queue
-import tempfile
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +12,7 @@ from oneflow_iree.checks.fuzz.findings import Finding, merge
 from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Reduce, Reduction
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.summary import Summary
-from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
+from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError, supervisors
 from oneflow_iree.errors import Error
 from oneflow_iree.files import write_bytes
 from oneflow_iree.toolchain import Toolchain
@@ -37,8 +33,8 @@ class Campaign:
     def run(self, numbers: Sequence[int]) -> Summary:
         size = min(_PROGRAMS_IN_A_SLICE, -(-len(numbers) // self.jobs))
         slices = [numbers[start : start + size] for start in range(0, len(numbers), size)]
-        summary = Summary(self.seed, self.toolchain)
-        with self._supervisors(min(self.jobs, len(slices))) as (idle, threads):
+        summary, count = Summary(self.seed, self.toolchain), min(self.jobs, len(slices))
+        with supervisors(count, self.toolchain, self.seconds_per_step) as (idle, threads):
 
             def check(numbers: Sequence[int]) -> list[Outcome | JointFailure]:
                 supervisor = idle.get()
@@ -62,26 +58,11 @@ class Campaign:
         return summary
 
     def script(self, number: int) -> Script:
-        with self._supervisors(1) as (idle, _):
+        with supervisors(1, self.toolchain, self.seconds_per_step) as (idle, _):
             written = write_script(idle.get(), self.seed, number)
         if isinstance(written, Outcome):
             raise Error(f"there is no program {number} of seed {self.seed}: {written.cause}")
         return written
-
-    @contextmanager
-    def _supervisors(
-        self, count: int
-    ) -> Iterator[tuple[queue.SimpleQueue[Supervisor], ThreadPoolExecutor]]:
-        idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-")))
-            threads = ThreadPoolExecutor(count)
-            stack.callback(threads.shutdown, cancel_futures=True)
-            for _ in range(count):
-                supervisor = Supervisor(self.toolchain, self.seconds_per_step, scratch)
-                stack.callback(supervisor.close)
-                idle.put(supervisor)
-            yield idle, threads
 
     def _saved(self, answer: Outcome | JointFailure) -> Outcome | JointFailure:
         if isinstance(answer, Outcome) and answer.failure:

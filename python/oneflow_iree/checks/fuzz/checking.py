@@ -66,16 +66,16 @@ def _each_alone(
             is_explained |= answer.failure is not None
             yield answer
     if not is_explained:
-        yield JointFailure(scripts, only_together(_failure_of(death)))
+        yield JointFailure(scripts, only_together(failure_of_death(death)))
 
 
 def _outcome_of(death: WorkerDiedError, script: Script) -> Outcome:
     step = death.step
     if step.stage == "eager":
         return Outcome(script, "discarded", f"eager {death} (in {step.detail})")
-    return Outcome(script, "failed", failure=_failure_of(death))
+    return Outcome(script, "failed", failure=failure_of_death(death))
 
 
-def _failure_of(death: WorkerDiedError) -> Failure:
+def failure_of_death(death: WorkerDiedError) -> Failure:
     message = f"{_WHO.get(death.step.stage, 'oneflow-iree')} {death}"
     return failure_of("time-out" if death.is_hang else "crash", message, Listing("main"))

@@ -69,7 +69,7 @@ class Summary:
             f"op types reached: {reached} of {reached + len(self.unreached_ops)}",
         ]
         for (status, cause), numbers in sorted(self.left_out.items()):
-            lines += [f"{status}: {cause}", f"    {_programs(numbers)}"]
+            lines += [f"{status}: {cause}", f"    {listed_programs(numbers)}"]
         for cause, count in self.rejected_steps.most_common():
             lines.append(f"steps tried and left out, since {cause}: {count}")
         for index, finding in enumerate(self.findings, 1):
@@ -82,7 +82,7 @@ class Summary:
         return "\n".join([*lines, "", verdict])
 
     def _details(self, finding: Finding) -> list[str]:
-        lines = [_programs([script.number for script in finding.scripts])]
+        lines = [listed_programs([script.number for script in finding.scripts])]
         if finding.folder:
             ops = ", ".join(finding.reduction.ops) or "no op"
             lines += [f"reduced to: {ops}", f"reproducers: {finding.folder}"]
@@ -117,7 +117,7 @@ class Summary:
         }
 
 
-def _programs(numbers: Sequence[int]) -> str:
+def listed_programs(numbers: Sequence[int]) -> str:
     listed = ", ".join(map(str, numbers[:_MOST_LISTED]))
     rest = f" and {len(numbers) - _MOST_LISTED} more" if len(numbers) > _MOST_LISTED else ""
     return f"program{'s' * (len(numbers) > 1)} {listed}{rest}"

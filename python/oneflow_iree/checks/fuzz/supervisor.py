@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import queue
 import re
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from oneflow_iree.checks.fuzz.dynamic.messages import CheckDynamic, WriteDynamic
 from oneflow_iree.checks.fuzz.messages import Check, Reduce, Step, Write
 from oneflow_iree.devices import find_device
 from oneflow_iree.errors import Error
@@ -20,6 +24,8 @@ from oneflow_iree.toolchain import Toolchain, process
 
 _LEAST_SECONDS_TO_START = 300
 _LONGEST_LINE = 200
+
+Task = Write | Check | Reduce | WriteDynamic | CheckDynamic
 
 
 class WorkerDiedError(Exception):
@@ -48,7 +54,7 @@ class Supervisor:
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def run(self, task: Write | Check | Reduce) -> Iterator[object]:
+    def run(self, task: Task) -> Iterator[object]:
         """The worker's answers. Raises `WorkerDiedError` with the step that it was at."""
         worker, channel = self._running or self._start()
         step, log_start = Step("start"), self._log_size()
@@ -114,3 +120,20 @@ class Supervisor:
         check = re.search(r"Check failed.*", text)
         line = check[0] if check else text.rpartition("\n")[2] if "Traceback" in text else ""
         return f": {line[:_LONGEST_LINE]}" if line else ""
+
+
+@contextmanager
+def supervisors(
+    count: int, toolchain: Toolchain, seconds_per_step: float
+) -> Iterator[tuple[queue.SimpleQueue[Supervisor], ThreadPoolExecutor]]:
+    """The idle ones, and a thread for each."""
+    idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-")))
+        threads = ThreadPoolExecutor(count)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        for _ in range(count):
+            supervisor = Supervisor(toolchain, seconds_per_step, scratch)
+            stack.callback(supervisor.close)
+            idle.put(supervisor)
+        yield idle, threads

@@ -11,8 +11,12 @@ from multiprocessing.connection import Connection
 from oneflow_iree.capture import import_oneflow, trace
 from oneflow_iree.checks.compare import OP_TOLERANCE
 from oneflow_iree.checks.fuzz.batch import Batch, rehearse
+from oneflow_iree.checks.fuzz.dynamic.checking import check_dynamic
+from oneflow_iree.checks.fuzz.dynamic.generator import write_dynamic
+from oneflow_iree.checks.fuzz.dynamic.messages import CheckDynamic, WriteDynamic
 from oneflow_iree.checks.fuzz.generator import Generator
 from oneflow_iree.checks.fuzz.messages import Check, Reduce, Reduction, Step, Write
+from oneflow_iree.checks.fuzz.supervisor import Task
 from oneflow_iree.checks.reduce import reduce_program, write_reproducers
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.errors import Error
@@ -35,12 +39,17 @@ def main() -> None:
             channel.send(None)
 
 
-def _do(task: Write | Check | Reduce, toolchain: Toolchain, send: Callable[[object], None]) -> None:
+def _do(task: Task, toolchain: Toolchain, send: Callable[[object], None]) -> None:
     if isinstance(task, Write):
         number = task.number
         send(Generator(task.seed, number, lambda x: send(Step("eager", number, x))).write())
     elif isinstance(task, Check):
         Batch(toolchain, send).run(task.scripts)
+    elif isinstance(task, WriteDynamic):
+        send(Step("eager", task.number))
+        send(write_dynamic(task.seed, task.number))
+    elif isinstance(task, CheckDynamic):
+        send(check_dynamic(task, toolchain, send))
     else:
         send(_reduce(task, toolchain, send))
 

@@ -1,0 +1,152 @@
+"""Compiles one program as a user would, and holds each call to eager's result or error."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import oneflow_iree as ofi
+from oneflow_iree.capture import to_array, to_tensor
+from oneflow_iree.checks.compare import OP_TOLERANCE, compare
+from oneflow_iree.checks.fuzz.dynamic.messages import (
+    Answer,
+    CheckDynamic,
+    DynamicOutcome,
+    call_text,
+)
+from oneflow_iree.checks.fuzz.messages import Step
+from oneflow_iree.checks.fuzz.script import execute
+from oneflow_iree.checks.reduce.failure import Failure, failure_of
+from oneflow_iree.dialect.records import Listing
+from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError, InputError
+from oneflow_iree.tensor_types import FLOAT32, Array
+from oneflow_iree.toolchain import Toolchain
+
+_Results = list[Array] | Exception
+_EMPTY_REPEAT = re.compile(r"expanded size of the tensor .* existing size \(0\)")
+_COLOURS = re.compile("\x1b\\[[0-9;]*m")
+
+
+@dataclass(frozen=True)
+class _Call:
+    text: str
+    inputs: list[Any]
+    expected: _Results | None
+    """None if eager does not survive it."""
+
+
+def check_dynamic(
+    task: CheckDynamic, toolchain: Toolchain, announce: Callable[[Step], None]
+) -> DynamicOutcome:
+    script = task.script
+    names = execute(script.source, f"{script.name}.py")
+    program = names["program"]
+
+    def in_eager(sizes: Mapping[str, int]) -> _Call:
+        announce(Step("eager", script.number, text := call_text(sizes)))
+        is_fatal = text in task.fatal_calls
+        inputs = names["inputs"](**sizes)
+        return _Call(text, inputs, None if is_fatal else _results(program, inputs))
+
+    calls = list(map(in_eager, names["calls"]))
+    announce(Step("capture", script.number))
+    example = names["inputs"](**names["example"])
+    try:
+        model = ofi.compile(program, *example, dynamic=names["dynamic"], toolchain=toolchain.folder)
+    except Exception as error:
+        if failure := _fault(error):
+            return DynamicOutcome(script, "failed", failure=failure)
+        return DynamicOutcome(script, "refused", _cause(error))
+
+    outcome = DynamicOutcome(script, "compiled")
+    for call in calls:
+        announce(Step("run", script.number, call.text))
+        answer = _judge(_results(model, call.inputs), call, program)
+        if isinstance(answer, Failure):
+            located = Failure(answer.kind, f"at {call.text}, {answer.detail}", answer.signature)
+            outcome.failure = outcome.failure or located
+            outcome.calls["failed", ""] += 1
+        else:
+            outcome.calls[answer] += 1
+    return outcome
+
+
+def _results(function: Callable[..., Any], inputs: Sequence[Any]) -> _Results:
+    try:
+        return [to_array(tensor) for tensor in function(*inputs)]
+    except Exception as error:
+        # Eager's kernels run behind Python, and one that aborts must do so within this step.
+        to_array(to_tensor(np.zeros(1, FLOAT32)) + 1)
+        return error
+
+
+def _judge(actual: _Results, call: _Call, program: Any) -> tuple[Answer, str] | Failure:
+    expected = call.expected
+    if isinstance(actual, Exception):
+        has_answer = isinstance(expected, list)
+        # The program's own exception may come through if it is traced again.
+        is_alike = type(actual) is type(expected) or isinstance(actual, ExecutionError)
+        if (failure := _fault(actual)) and (has_answer or not is_alike):
+            return failure
+        return ("refused", _cause(actual)) if has_answer else ("both failed", "")
+    if expected is None:
+        return "not compared", "eager crashes or hangs"
+    if isinstance(expected, Exception):
+        if _EMPTY_REPEAT.search(str(expected)):
+            return "not compared", "eager cannot repeat an empty tensor"
+        detail = f"it answers, but eager raises {type(expected).__name__}: {_cause(expected)}"
+        return Failure("wrong value", detail, f"eager raises {type(expected).__name__}")
+    if not (problem := _difference(actual, expected)):
+        return "matched", ""
+    if _is_rounding(actual, expected, call, program):
+        return "not compared", "eager's own rounding errors pass the tolerance"
+    return Failure("wrong value", problem, "elements" if "elements wrong" in problem else "types")
+
+
+def _difference(actual: Sequence[Array], expected: Sequence[Array]) -> str | None:
+    if len(actual) != len(expected):
+        return f"there are {len(actual)} outputs, but should be {len(expected)}"
+    for index, (found, wanted) in enumerate(zip(actual, expected, strict=True)):
+        is_same = found.dtype == wanted.dtype and np.array_equal(found, wanted)
+        if not is_same and (problem := compare(found, wanted, OP_TOLERANCE).problem):
+            return f"output {index} {problem}"
+    return None
+
+
+def _is_rounding(actual: list[Array], expected: list[Array], call: _Call, program: Any) -> bool:
+    """Whether eager in float64 is out of tolerance with eager, and we are no further from it."""
+    if [(x.shape, x.dtype) for x in actual] != [(x.shape, x.dtype) for x in expected]:
+        return False
+    exact = _results(program, [x.double() for x in call.inputs])
+    if isinstance(exact, Exception):
+        return False
+    for ours, eagers, wide in zip(actual, expected, exact, strict=True):
+        truth = wide.astype(eagers.dtype)
+        if not compare(ours, eagers, OP_TOLERANCE).ok:
+            our_error, their_error = (
+                compare(x, truth, OP_TOLERANCE).severity for x in (ours, eagers)
+            )
+            if our_error > max(their_error, 1):
+                return False
+    return True
+
+
+def _fault(error: Exception) -> Failure | None:
+    """None for a refusal."""
+    if isinstance(error, DeviceError):
+        raise error
+    if isinstance(error, CompilerError | ExecutionError) and not isinstance(error, InputError):
+        return failure_of(error.kind, error.diagnostics[0].message, Listing("main"))
+    if isinstance(error, Error):
+        return None
+    message = f"oneflow-iree raised {type(error).__name__}: {error}"
+    return failure_of("crash", message, Listing("main"))
+
+
+def _cause(error: Exception) -> str:
+    text = error.diagnostics[0].message if isinstance(error, Error) else str(error)
+    return _COLOURS.sub("", text).strip().partition("\n")[0]
