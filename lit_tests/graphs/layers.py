@@ -143,3 +143,15 @@ def test_every_parameter_has_a_gradient():
     for name, parameter in module.named_parameters():
         assert np.isfinite(parameter.grad.numpy()).all(), name
         assert parameter.grad.numpy().any(), name
+
+
+def test_a_nan_stays_in_its_own_maximum():
+    x, batch = np.random.default_rng(1).standard_normal((200, 3), np.float32), np.arange(200) % 20
+    x[[50, 101, 152], :2], x[[30, 31], 0] = np.nan, np.inf
+    expected = x.reshape(10, 20, 3).max(axis=0)
+
+    def pool(x, batch):
+        return graphs.global_max_pool(x, batch, 20)
+
+    np.testing.assert_array_equal(pool(flow.tensor(x), flow.tensor(batch)).numpy(), expected)
+    np.testing.assert_array_equal(ofi.compile(pool, x, batch)(x, batch), expected)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import oneflow as flow
@@ -72,5 +73,10 @@ def segment_max(values: Tensor, ids: Tensor, otherwise: Tensor) -> Tensor:
         raise Error("a maximum over segments needs its tensors on the CPU")
     if not values.is_lazy and not values.numel():
         return otherwise  # Eager's sort would crash.
+    if not values.is_lazy and (is_nan := flow.isnan(values)).any():
+        # One NaN upsets eager's sort of its whole column.
+        has_nan = segment_sum(is_nan.to(values.dtype), ids, otherwise.shape[0]) > 0
+        largest = segment_max(values.masked_fill(is_nan, 0), ids, otherwise)
+        return largest.masked_fill(has_nan, math.nan)
     order, index = flow.argsort(values, dim=0).long(), _for_each_element(ids, values)
     return flow.scatter(otherwise, 0, flow.gather(index, 0, order), flow.gather(values, 0, order))
