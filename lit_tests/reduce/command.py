@@ -3,10 +3,13 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from oneflow_iree.checks.reduce.failure import failure_of
+from oneflow_iree.checks.reduce.lit_test import data_of_test
 from oneflow_iree.cli.main import main
+from oneflow_iree.dialect.reader import read_program
 from oneflow_iree.dialect.records import Listing
 
 # The name of the layer would be a command to lit, were it not escaped.
@@ -15,6 +18,13 @@ func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
   %a = "oneflow.abs"(%x) : (tensor<3xf32>) -> tensor<3xf32>
   %b = "oneflow.tanh"(%a) : (tensor<3xf32>) -> tensor<3xf32> loc("RUN\\3A false"("/home/me/m.py":3:0))
   return %b : tensor<3xf32>
+}
+"""
+WITH_WEIGHT = """
+func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
+  %w = "oneflow.variable"() {op_name = "w", value = dense<2.5> : tensor<3xf32>} : () -> tensor<3xf32>
+  %y = "oneflow.broadcast_add"(%x, %w) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return %y : tensor<3xf32>
 }
 """
 WITHOUT_ONEFLOW = [
@@ -86,3 +96,17 @@ def test_a_signature_ignores_what_shrinking_changes():
     large = signature("'vector.add' op %12 of tensor<1x64x56xf32> in main_dispatch_3_conv, [1, 64]")
     assert large == signature("'vector.add' op %0 of tensor<2xf32> in main_dispatch_0_add, [2]")
     assert large != signature("'vector.mul' op %0 of tensor<2xf32> in main_dispatch_0_add, [2]")
+
+
+@pytest.mark.parametrize("command", [WITHOUT_ONEFLOW, ["oneflow-iree"]], ids=["alone", "in eager"])
+def test_the_files_hold_none_of_the_users_values(reduce, faulty, tmp_path, command):
+    (tmp_path / "f.mlir").write_text(WITH_WEIGHT)
+    np.save("x.npy", np.float32([1.5, 1.5, 1.5]))
+    options = ["--input", "x.npy", "--toolchain", faulty("crash", "util.global"), "--no-optimize"]
+    subprocess.run([*command, "reduce", "f.mlir", *options], check=True)
+    test = (tmp_path / "reduced/test.mlir").read_text()
+    (weight,) = read_program(test, "test.mlir").weights.values()
+    (given,), _ = data_of_test(test)
+    assert 2.5 not in weight
+    assert 1.5 not in given
+    assert "own weights" not in test

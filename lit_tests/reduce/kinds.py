@@ -141,3 +141,10 @@ def test_duplicates_share_a_signature(faulty):
     assert failure(chain, crashing).signature != failure(chain, faulty("reject")).signature
     assert failure(chain, faulty("miscompile")).kind == "wrong value"
     assert failure(flow.relu, crashing) is None
+
+
+def test_values_that_the_failure_needs_are_kept_and_pointed_out(faulty):
+    toolchain = faulty("miscompile", "arith.cmpf oeq", "arith.cmpf olt")
+    reduced = reduce(lambda x: x == 0, toolchain, np.float32([0, 0.375]))
+    assert reduced.inputs[0].tolist() == [0]
+    assert "values from the model's own weights or inputs" in reduced.notes[0]

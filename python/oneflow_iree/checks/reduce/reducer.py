@@ -127,6 +127,8 @@ class _Search:
                 fewer_ops.without_unused_inputs,
             )
         with progress.step("Simplifying the data"):
+            has_data = bool(self.best.inputs or self.best.listing.weights)
+            is_made_up = any(map(self._take, simpler_data.with_made_up_values(self.best)))
             if self.best.is_from_eager:
                 self._exhaust(simpler_data.simplest)
             self._exhaust(simpler_data.with_weights_as_inputs)
@@ -136,6 +138,11 @@ class _Search:
             self.notes.append(
                 "this may be no fault: eager's own results move as far when each op's operands "
                 "move by one rounding error"
+            )
+        if has_data and not is_made_up:
+            self.notes.append(
+                "random values did not show the failure, so the files hold values from the model's "
+                "own weights or inputs; look at them before you share them"
             )
         return not is_hang or self._still_hangs()
 

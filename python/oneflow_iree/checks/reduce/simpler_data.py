@@ -15,10 +15,39 @@ from oneflow_iree.errors import Error
 from oneflow_iree.tensor_types import Array
 
 _SMALL_SIZES = (1, 2, 4, 8, 16)
+_DRAWS = 3
 _SIZE_ATTRIBUTES = (
     *("shape", "expand_shape", "size", "output_size", "stop", "length", "k", "depth"),
     *("rows", "cols"),
 )
+
+
+def with_made_up_values(example: Example) -> Iterator[Example]:
+    """The reproducers go to other people, who need not see the user's weights and inputs."""
+    for seed in range(_DRAWS):
+        rng = np.random.default_rng(seed)
+        sources = {name: _made_up(value, rng) for name, value in _sources(example).items()}
+        if example.is_from_eager:
+            yield from _run_again(example, sources, lambda op: op)
+        else:
+            listing = replace(example.listing, weights=_weights(example, sources))
+            yield replace(example, listing=listing, values={**example.values, **sources})
+
+
+def _made_up(array: Array, rng: np.random.Generator) -> Array:
+    """Only the rough range stays, and what is not finite. Indices stay valid."""
+    finite = array[np.isfinite(array)]
+    if array.dtype.kind == "b":
+        return np.asarray(rng.random(array.shape) < 0.5)
+    if not finite.size:
+        return array
+    if array.dtype.kind != "f":
+        low, high = min(finite.min(), 0), max(finite.max(), 0)
+        return np.asarray(rng.integers(low, high, array.shape, array.dtype, endpoint=True))
+    _, exponent = np.frexp(np.abs(finite).max())
+    shares = rng.uniform(-int(finite.min() < 0), int(finite.max() > 0), array.shape)
+    with np.errstate(over="ignore"):
+        return np.where(np.isfinite(array), np.ldexp(shares, exponent), array).astype(array.dtype)
 
 
 def simplest(example: Example) -> Iterator[Example]:
@@ -75,6 +104,11 @@ def _sources(example: Example) -> dict[str, Array]:
     return {name: example.values[name] for name in (*example.listing.inputs, *variables)}
 
 
+def _weights(example: Example, sources: Mapping[str, Array]) -> dict[str, Array]:
+    variables = (op for op in example.listing.ops if op.name == "variable")
+    return {op.attributes["op_name"]: sources[op.results[0]] for op in variables}
+
+
 def _sizes(example: Example) -> list[int]:
     return sorted({size for x in _sources(example).values() for size in x.shape}, reverse=True)
 
@@ -111,9 +145,9 @@ def _run_again(
 ) -> Iterator[Example]:
     """Eager works out the new types and values, and turns down what does not fit together."""
     listing = example.listing
-    variables = (op for op in listing.ops if op.name == "variable")
-    weights = {op.attributes["op_name"]: sources[op.results[0]] for op in variables}
-    changed = replace(listing, ops=list(map(adapt, listing.ops)), weights=weights)
+    changed = replace(
+        listing, ops=list(map(adapt, listing.ops)), weights=_weights(example, sources)
+    )
     candidate = None
     with suppress(Error):
         candidate = Example.of(changed, [sources[name] for name in listing.inputs])
