@@ -5,6 +5,7 @@
 import json
 import os
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -219,3 +220,14 @@ def test_unreadable_sources(write, message):
     write()
     with pytest.raises(Error, match=message):
         read_weights("source")
+
+
+def test_any_altered_byte_of_a_checkpoint_gives_arrays_or_a_refusal():
+    flow.save(nn.Linear(3, 2).state_dict(), "source")
+    for file in (Path("source/pickled_data"), next(Path("source").glob("*/meta"))):
+        whole, rng = file.read_bytes(), np.random.default_rng(0)
+        for place in range(len(whole)):
+            file.write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
+            with suppress(Error):
+                assert all(x.dtype == np.float32 for x in read_weights("source").values())
+        file.write_bytes(whole)
