@@ -158,6 +158,7 @@ GRID = np.arange(12, dtype=np.float32).reshape(3, 4)
         "row = y[0]; row[1] = one; return y, row",
         "row = y[0]; row.fill_(7); return y, row",
         "row = y[0]; y[0, 1] = one; return y, row",
+        "row = y[0]; y += 1; row[1] = one; return y",
         "y.diagonal()[1:] = one; return y",
     ],
 )

@@ -7,6 +7,7 @@ not record `clone()`, so the write cannot be carried back as it is for a trace.
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -65,15 +66,14 @@ class _Replay:
                 continue
             has_base = bool(op.operands) and len(op.results) == 1
             if has_base and op.name in _WRITES:
-                self._read(op, op.operands[1:])
+                self._read(op.operands[1:])
                 self._tensors[op.results[0]] = self._write(op, number)
             elif has_base and op.name in _VIEWS and (view := self._view(op)):
                 self._tensors[op.results[0]] = view
             else:
-                self._read(op, op.operands)
+                self._read(op.operands)
                 self._tensors.update((name, self._new(name)) for name in op.results)
-        for name in self._listing.outputs:
-            self._check(name)
+        self._read(self._listing.outputs)
 
     def _new(self, name: str) -> _Tensor:
         try:
@@ -92,9 +92,12 @@ class _Replay:
 
     def _write(self, op: OpRecord, number: int) -> _Tensor:
         target = self._tensors[op.operands[0]]
-        if op.results[0] in self._needed and self._last_use[op.operands[0]] > number:
+        if op.results[0] not in self._needed:
+            # It was meant for another tensor, which an op in place may since have renamed.
+            raise _refusal(op.source)
+        if self._last_use[op.operands[0]] > number:
             # The tensor is used both with the write and without it, so the write was to a clone.
-            self._check(op.operands[0])
+            self._read(op.operands[:1])
             return self._new(op.results[0])
         part = _part(op, target, ())
         with suppress(ValueError):  # Eager cannot write to what expand() repeats.
@@ -102,22 +105,17 @@ class _Replay:
         target.writes.add(number)
         return replace(target, seen=target.seen | {number})
 
-    def _read(self, op: OpRecord, names: tuple[str, ...]) -> None:
-        if self._needed.intersection(op.results):
-            for name in names:
-                self._check(name)
-
-    def _check(self, name: str) -> None:
-        tensor = self._tensors[name]
-        for number in sorted(tensor.writes - tensor.seen):
-            if (tensor.last_writes == number).any():
-                raise _refusal(self._ops[number - 1].source)
+    def _read(self, names: Sequence[str]) -> None:
+        for tensor in map(self._tensors.__getitem__, names):
+            for number in sorted(tensor.writes - tensor.seen):
+                if (tensor.last_writes == number).any():
+                    raise _refusal(self._ops[number - 1].source)
 
 
 def _refusal(source: Source) -> Error:
     return Error(
-        "the saved graph lost this in-place write: a tensor that is read later shares its memory "
-        "in eager, unless it was cloned, which the file does not record; compile the module or "
+        "the saved graph lost this in-place write: it misses a tensor that shares its memory in "
+        "eager, unless that was cloned, which the file does not record; compile the module or "
         "the graph itself, or write the result out of place and save it again",
         source,
     )
