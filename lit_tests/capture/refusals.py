@@ -1,7 +1,9 @@
 # REQUIRES: oneflow
 # RUN: %pytest %s
+import contextlib
 import functools
 import inspect
+import queue
 
 import numpy as np
 import oneflow as flow
@@ -50,7 +52,7 @@ class Training(nn.Graph):
         (lambda x: x * WEIGHT + flow.rand(2, 3), "'oneflow.uniform' is not supported"),
         (
             lambda x: nn.functional.dropout(x * WEIGHT, 0.5, True),
-            r"dropout in training mode.*\.eval\(\)",
+            "dropout in training mode.*pass it training=False",
         ),
         (lambda x: x * WEIGHT + flow.ones(4), r"cannot broadcast the shapes \(2, 3\) and \(4,\)"),
         (
@@ -150,11 +152,87 @@ def test_caches_and_records_are_not_state(module):
     assert ofi.compile(module, X)(X).tolist() == [[1, 2, 3]] * 2
 
 
-def test_a_cache_outside_any_module_is_explained():
-    table = functools.cache(lambda: flow.arange(3) * 1.0)
-    to_program(lambda x: x + table(), X)
-    with pytest.raises(ofi.Error, match="left over from an earlier trace"):
-        to_program(lambda x: x + table(), X)
+class Dropping(nn.Module):
+    def forward(self, x):
+        return nn.functional.dropout(x, 0.5)
+
+
+def test_the_advice_on_dropout_fits_the_modules_mode():
+    with pytest.raises(ofi.Error, match=r"call \.eval\(\) on the module"):
+        to_program(nn.Sequential(nn.Dropout()), X)
+    with pytest.raises(ofi.Error, match=r"training=self\.training") as caught:
+        to_program(nn.Sequential(Dropping()).eval(), X)
+    assert "call .eval()" not in str(caught.value)
+
+
+def test_a_traced_tensor_that_cannot_be_taken_back_is_explained():
+    sent = queue.SimpleQueue()
+    to_program(lambda x: sent.put(x * 2) or x, X)
+    left = sent.get()
+    with pytest.raises(ofi.Error, match="an earlier trace left"):
+        to_program(lambda x: x + left, X)
+
+
+@pytest.mark.parametrize(
+    ("program", "shape"),
+    [
+        (lambda x: x.split(0), (2, 3)),
+        (lambda x: x + object(), (2, 3)),
+        (lambda x: x.reshape(x.shape[0], -1), (0, 3, 4)),
+    ],
+)
+def test_a_crash_of_oneflow_is_an_error(program, shape):
+    with pytest.raises(ofi.Error, match="this call crashes OneFlow") as caught:
+        ofi.compile(program, np.ones(shape, np.float32))
+    source = caught.value.diagnostics[0].source
+    assert (source.file, source.line) == (__file__, inspect.getsourcelines(program)[1])
+
+
+def test_a_crash_at_a_later_call_leaves_the_model_usable():
+    model = ofi.compile(lambda x: x.reshape(x.shape[0], -1), X[..., None])
+    with pytest.raises(ofi.Error, match="divides by zero"):
+        model(X[:0, :, None])
+    assert model(X[..., None]).tolist() == X.tolist()
+
+
+def with_fallback(attempt):
+    def program(x):
+        try:
+            return attempt(x)
+        except Exception:
+            return x
+
+    return program
+
+
+def suppressing(x):
+    with contextlib.suppress(Exception):
+        x = x / x.max().item()
+    return x
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        with_fallback(lambda x: x / x.abs().max().item()),
+        with_fallback(lambda x: x * np.asarray(x).sum()),
+        with_fallback(lambda x: x[x > 0]),
+        with_fallback(lambda x: flow.masked_select(x, x > 0)),
+        with_fallback(lambda x: flow.clamp(x, max=x.mean())),
+        with_fallback(lambda x: x.clone().uniform_()),
+        suppressing,
+    ],
+)
+def test_a_refusal_that_the_program_catches_still_counts(program):
+    with pytest.raises(ofi.Error, match=r"refusals\.py:\d+: .*the program catches that error"):
+        to_program(program, X)
+
+
+@pytest.mark.parametrize(
+    "attempt", [lambda x: x.reshape(7), lambda x: x + flow.ones(4), lambda x: x * {}["scale"]]
+)
+def test_an_error_that_eager_has_too_may_be_caught(attempt):
+    assert to_program(with_fallback(attempt), X).ops() == []
 
 
 class Doubling(nn.Graph):

@@ -1,9 +1,14 @@
 # REQUIRES: oneflow
 # RUN: %pytest %s
+import collections
+import functools
 import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import oneflow as flow
+import pytest
 from oneflow import nn
 
 import oneflow_iree as ofi
@@ -101,3 +106,100 @@ def test_another_thread_stays_eager_during_a_trace():
 
     to_program(program, X)
     assert seen == [[[2, 4], [-1, 5]]]
+
+
+def test_another_threads_writes_survive_and_the_traces_do_not():
+    entered, written = threading.Event(), threading.Event()
+
+    class Waiting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.log, self.jobs, self.calls, self.owner = [], ["job"], 0, None
+
+        def forward(self, x):
+            self.log += [x, "traced"]
+            self.calls += 1
+            entered.set()
+            written.wait(0.3)
+            return x + 1
+
+    def write():
+        entered.wait()
+        module.log.append(module.jobs.pop())
+        module.owner = "writer"
+        written.set()
+
+    module, writer = Waiting(), threading.Thread(target=write, daemon=True)
+    writer.start()
+    to_program(module, X)
+    writer.join()
+    assert (module.log, module.jobs, module.calls, module.owner) == (["job"], [], 0, "writer")
+
+
+SIZE, TABLE = 0, None
+
+
+def in_globals(n):
+    global SIZE, TABLE
+    if n > SIZE:
+        SIZE, TABLE = n, flow.arange(n) * 1.0
+    return TABLE[:n]
+
+
+def in_a_default(n, tables={}):  # noqa: B006
+    return tables.setdefault(n, flow.arange(n) * 1.0)
+
+
+class InAClass:
+    tables = types.SimpleNamespace(by_size=collections.OrderedDict())
+
+    @classmethod
+    def get(cls, n):
+        return cls.tables.by_size.setdefault(n, flow.arange(n) * 1.0)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        functools.cache(lambda n: flow.arange(n) * 1.0),
+        functools.lru_cache(2)(lambda n: flow.arange(n) * 1.0),
+        in_globals,
+        in_a_default,
+        InAClass.get,
+    ],
+)
+def test_a_cache_anywhere_serves_eager_and_other_traces_afterwards(table):
+    for _ in range(2):
+        to_program(lambda x: x + table(2), X)
+    assert [table(n).tolist() for n in (2, 3, 1, 2)] == [[0, 1], [0, 1, 2], [0], [0, 1]]
+
+
+def test_a_cache_keeps_its_earlier_entries():
+    noise = functools.lru_cache(lambda n: flow.tensor(np.random.default_rng(n).random(n)) * 2)
+    earlier = noise(3)
+    to_program(lambda x: x + noise(2), X)
+    assert noise(3) is earlier
+
+
+def test_logs_are_written_once(tmp_path, capfd):
+    shapes = []
+    with (tmp_path / "log").open("w") as file:
+        file.write("before ")
+
+        def program(x):
+            shapes.append(tuple(x.shape))
+            print("called", file=file, flush=True)
+            print("printed", flush=True)
+            return x + 1
+
+        to_program(program, X)
+    assert shapes == [(2, 2)]
+    assert (tmp_path / "log").read_text() == "before called\n"
+    assert capfd.readouterr().out == "printed\n"
+
+
+def test_a_program_that_needs_the_callers_threads():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        program = to_program(lambda x: x * pool.submit(abs, -3).result(), X)
+    assert [op.attributes["int_operand"] for op in program.ops()] == [3]

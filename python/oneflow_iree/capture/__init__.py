@@ -2,6 +2,18 @@
 
 from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.framework import import_oneflow, is_tensor, to_array, to_tensor
+from oneflow_iree.capture.rehearsal import rehearsed
+from oneflow_iree.capture.snapshot import Snapshot
 from oneflow_iree.capture.tracing import Trace, trace
 
-__all__ = ["EagerProgram", "Trace", "import_oneflow", "is_tensor", "to_array", "to_tensor", "trace"]
+__all__ = [
+    "EagerProgram",
+    "Snapshot",
+    "Trace",
+    "import_oneflow",
+    "is_tensor",
+    "rehearsed",
+    "to_array",
+    "to_tensor",
+    "trace",
+]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from oneflow_iree.capture.framework import import_oneflow, is_tensor, to_array, to_tensor
 from oneflow_iree.capture.sources import as_user_error
+from oneflow_iree.capture.undoing import Writes
 from oneflow_iree.errors import Error
 from oneflow_iree.nesting import Structure, flatten
 from oneflow_iree.tensor_types import Array
@@ -18,6 +19,12 @@ class EagerProgram:
     function: Callable[..., Any]
     modules: dict[str, Any]
     """The modules known to belong to it, by the prefix of their layers' names."""
+
+    values: Mapping[int, Array] = field(default_factory=dict, compare=False)
+    """Copies of some of its tensors, by their ids. Its traces share these."""
+
+    rehearsed: dict[object, Writes | None] | None = field(default=None, compare=False)
+    """The calls that a child has survived, and what they write. None if no child is to try."""
 
     @classmethod
     def of(cls, program: Any) -> EagerProgram:
@@ -52,6 +59,11 @@ class EagerProgram:
         twin = object.__new__(type(graph))
         vars(twin).update(vars(graph), _blocks=modules, _c_nn_graph=None)
         return cls(twin.build, modules)
+
+    def roots(self, inputs: Structure | None = None) -> list[tuple[str, Any]]:
+        """The objects from which it can reach its state, each with a name."""
+        arguments = [("argument", x) for x in inputs.constants()] if inputs else []
+        return [*self.modules.items(), ("", self.function), *arguments]
 
     def call(self, inputs: Structure, tensors: Sequence[Any]) -> tuple[list[Any], Structure]:
         args, kwargs = inputs.fill(tensors)

@@ -15,7 +15,9 @@ from oneflow_iree.capture.broadcasts import BROADCASTING_FUNCTIONS, check_broadc
 from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, is_tracing
 from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.capture.modules import ModuleWatcher
+from oneflow_iree.capture.swallowed import note_failure
 from oneflow_iree.capture.temporaries import Temporaries
+from oneflow_iree.capture.unknowns import check_known
 from oneflow_iree.errors import Error
 
 Hook = Callable[..., Any]
@@ -77,7 +79,14 @@ def _hooked(owner: Any, name: str, hook: Hook) -> AbstractContextManager[None]:
 
     @functools.wraps(original)
     def function(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, *args, **kwargs) if is_tracing() else original(*args, **kwargs)
+        if not is_tracing():
+            return original(*args, **kwargs)
+        check_known(args)
+        try:
+            return hook(original, *args, **kwargs)
+        except Exception as error:
+            note_failure(error)
+            raise
 
     return replaced(owner, name, function)
 

@@ -67,6 +67,11 @@ def _open_job() -> Iterator[tuple[str, int, int]]:
         yield configuration.job_name, job_id, internals.GetCurrentScope().symbol_id
 
 
+def start_session() -> None:
+    """It starts threads, which a forked child could not hand back."""
+    _session()
+
+
 def _session() -> Any:
     session = _internal("framework.session_context").GetDefaultSession()
     session.TryInit()

@@ -1,4 +1,4 @@
-"""Watches the modules that a trace runs: names their layers, and puts back what they change."""
+"""Watches the modules that a trace runs: names their layers, and their tensors."""
 
 from __future__ import annotations
 
@@ -9,17 +9,15 @@ from typing import Any
 
 from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.capture.sources import caller_named
-from oneflow_iree.nesting import is_plain
 
-_CONTAINERS = (dict, collections.OrderedDict, collections.defaultdict, list, set)
 _TENSOR_TABLES = ("_parameters", "_buffers")
 
 
 class ModuleWatcher:
     def __init__(self) -> None:
         self._paths: dict[int, str] = {}
-        self._saved: list[tuple[str, Any, Any]] = []
-        self._saved_ids: set[int] = set()
+        self._modules: list[Any] = []
+        self.on_new_module: Callable[[str, Any], object] = lambda *_: None
         self._strided: list[tuple[dict[str, Any], str, Any]] = []
         self._prefixes: collections.Counter[str] = collections.Counter()
         self._tensor_names: dict[int, tuple[str, Any]] = {}
@@ -31,8 +29,9 @@ class ModuleWatcher:
         for path, module in root.named_modules(prefix=prefix):
             if id(module) not in self._paths:
                 self._paths[id(module)] = path
+                self._modules.append(module)
+                self.on_new_module(path, module)
                 self._make_contiguous(module)
-                self.save(path, vars(module))
                 for name, tensor in _tensors_of(module):
                     self._tensor_names.setdefault(id(tensor), (_joined(path, name), tensor))
 
@@ -47,36 +46,16 @@ class ModuleWatcher:
             self.watch(module, type(module).__name__)
         return caller_named(self._paths[id(module)])(call, module, *args, **kwargs)
 
-    def changed_attribute(self) -> str | None:
-        """The name of something that a module holds, and that is no longer as it was."""
-        for name, container, content in self._saved:
-            now, before = _entries(container), _entries(content)
-            for key in {**now, **before}:
-                if not _is_same(now.get(key), before.get(key)):
-                    return _joined(name, key) if isinstance(key, str) else name
-        return None
+    def is_training(self, path: str) -> bool:
+        return any(x.training for x in self._modules if self._paths[id(x)] == path)
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
         try:
             yield
         finally:
-            for _, container, content in reversed(self._saved):
-                container.clear()
-                (container.extend if isinstance(container, list) else container.update)(content)
             for table, name, tensor in self._strided:
                 table[name] = tensor
-
-    def save(self, name: str, value: Any) -> None:
-        """Save what nested containers hold. They stay in place, since hooks may share them."""
-        if type(value) in _CONTAINERS and id(value) not in self._saved_ids:
-            self._saved_ids.add(id(value))
-            self._saved.append((name, value, value.copy()))
-        elif type(value) is not tuple:
-            return
-        for key, item in _entries(value).items():
-            is_named = isinstance(key, str) and key not in _TENSOR_TABLES
-            self.save(_joined(name, key) if is_named else name, item)
 
     def _make_contiguous(self, module: Any) -> None:
         attributes = vars(module)
@@ -91,16 +70,6 @@ class ModuleWatcher:
 
 def _joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
-
-
-def _entries(container: Any) -> dict[Any, Any]:
-    if isinstance(container, set):
-        return dict.fromkeys(container, True)
-    return container if isinstance(container, dict) else dict(enumerate(container))
-
-
-def _is_same(first: Any, second: Any) -> bool:
-    return first is second or (is_plain(first) and is_plain(second) and first == second)
 
 
 def _holds_nothing(module: Any) -> bool:

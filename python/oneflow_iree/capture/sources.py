@@ -14,9 +14,9 @@ import runpy
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from oneflow_iree.errors import Diagnostic, Error, Source
@@ -28,8 +28,8 @@ _CPP_FRAME = re.compile(r'^\s*File ".*", line \d+, in (.*)(?:\n {4}.*)?', re.MUL
 # What OneFlow's more obscure messages mean.
 _EXPLANATIONS = {
     r"input_tensor->is_eager\(\)": (
-        "the program uses a tensor left over from an earlier trace; keep caches in a module's "
-        "attributes, which are put back after a trace, and not in globals or an lru_cache"
+        "the program uses a tensor that an earlier trace left in a library or in a queue; keep "
+        "caches in attributes, globals or an lru_cache, which a trace leaves as they were"
     ),
     "in CalcConvOut": "the input is too small for a convolution's kernel",
     "cur job not leave before": "it calls an nn.Graph; compile that graph, or call its modules",
@@ -40,6 +40,7 @@ _EXPLANATIONS = {
 }
 _OWN_FOLDER = str(Path(__file__).parents[1]) + "/"
 _NOT_USER_CODE = (_OWN_FOLDER, contextlib.__file__, runpy.__file__, sysconfig.get_path("scripts"))
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 _LONGEST_MESSAGE = 400
 
 Frame = tuple[str, str, int]
@@ -87,6 +88,33 @@ def as_user_error(activity: str) -> Iterator[None]:
         raise Error(d if d.source.file else Diagnostic(d.message, source) for d in found) from None
 
 
+def is_programs(namespace: Mapping[str, Any]) -> bool:
+    """Whether a Python module is part of the program: the user's own, or a library of models."""
+    name, file = str(namespace.get("__name__")), str(namespace.get("__file__") or "")
+    package = name.partition(".")[0]
+    if package in ("oneflow", "oneflow_iree") or not namespace:
+        return name.startswith("oneflow_iree.models.")
+    if "-packages/" in file:
+        return _uses_oneflow(package)
+    return not (file.startswith(_STANDARD_LIBRARY) if file else package in sys.stdlib_module_names)
+
+
+@functools.cache
+def _uses_oneflow(package: str) -> bool:
+    modules = [x for name, x in sys.modules.copy().items() if name.partition(".")[0] == package]
+    return any(
+        issubclass(type(value), ModuleType)
+        and str(vars(value).get("__name__")).partition(".")[0] == "oneflow"
+        for module in modules
+        for value in list(getattr(module, "__dict__", {}).values())
+    )
+
+
+def is_about_tracing(error: Exception) -> bool:
+    """Whether a call failed because a traced tensor has no values."""
+    return _summary(error).removeprefix("Error: ").startswith("data-dependent")
+
+
 def _summary(error: Exception) -> str:
     for pattern, explanation in _EXPLANATIONS.items():
         if re.search(pattern, str(error)):
@@ -105,5 +133,7 @@ def _unquote(literal: str) -> str:
 
 
 def _is_users(file: str) -> bool:
+    if file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file:
+        return False
     oneflow_folder = getattr(sys.modules.get("oneflow"), "__path__", [_OWN_FOLDER])[0] + "/"
     return not file.startswith(("<oneflow-iree", *_NOT_USER_CODE, oneflow_folder))

@@ -1,49 +1,305 @@
-"""Tells a module that keeps state from one that only keeps a cache or a record.
+"""Tells a program that has state, or depends on chance, from one that keeps a cache or a record.
 
-A program that changes its modules' attributes is traced twice over. It has no state if the second
-call computes the same from its inputs as the first did from its own.
+The program is called until it changes nothing more, or the same places each time. If it still
+changes something, or asks for the time or random numbers, it is called again with `Unknown` values
+for those, and each branch on them goes each way. All these calls must compute the same.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import collections
+import dis
+import random
+import traceback
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Any
 
-from oneflow_iree.dialect.records import Listing
-from oneflow_iree.errors import Error
+import numpy as np
+
+from oneflow_iree.capture.chance import CLOCK, RANDOM, Chance, lift_builtins
+from oneflow_iree.capture.fingerprints import fingerprints
+from oneflow_iree.capture.forking import if_crashed
+from oneflow_iree.capture.framework import import_oneflow
+from oneflow_iree.capture.holders import MISSING, Change, Gauge, Generator, Holder, Table
+from oneflow_iree.capture.reach import Reach, generator_of, parts_of
+from oneflow_iree.capture.recording import Recorder
+from oneflow_iree.capture.sources import source_of
+from oneflow_iree.capture.swallowed import failing_lines
+from oneflow_iree.capture.undoing import Writes, must_undo, writes_of
+from oneflow_iree.capture.unknowns import Unknown, begin_inquiry
+from oneflow_iree.errors import Error, Source
+
+_MOST_CALLS_TO_SETTLE = 8
+_MOST_INQUIRIES = 32
+_SMALL_TENSOR = 16
+_HIDDEN = "keeps state, or depends on chance, in a library or outside Python"
+_DRAWS_ONCE = "draws random numbers at its first call, and keeps them"
+_ADVICE = {
+    CLOCK: "a compiled model has no clock; pass the time in as a tensor",
+    RANDOM: "a compiled model draws none; pass the random values in as a tensor",
+    _DRAWS_ONCE: "call it once before you compile it",
+}
+_STATE_ADVICE = "a compiled model keeps no state; pass the state in, and return its new value"
+
+Place = tuple[object, Any]
+"""A holder's identity and a key, or `WHOLE`."""
+
+WHOLE = "<whole>"
 
 
-def check_stateless(listing: Listing, weight_key: Callable[[str], object], changed: str) -> None:
-    """The listing has both calls' inputs and outputs. `weight_key` is equal for equal variables."""
-    numbers: dict[object, int] = {}
-    inputs, outputs = _halves(listing.inputs), _halves(listing.outputs)
-
-    def computed(own_inputs: Sequence[str], own_outputs: Sequence[str]) -> list[int]:
-        """A number for each output, which is the same for the same computation."""
-        keys: dict[str, object] = {name: name for name in listing.inputs}
-        keys |= {name: ("input", index) for index, name in enumerate(own_inputs)}
-        values = {name: numbers.setdefault(key, len(numbers)) for name, key in keys.items()}
-        for op in listing.ops:
-            is_variable = op.name == "variable"
-            settings = (
-                weight_key(op.attributes["op_name"])
-                if is_variable
-                else repr(sorted(op.attributes.items()))
-            )
-            key = (op.name, settings, tuple(values[name] for name in op.operands))
-            for index, name in enumerate(op.results):
-                values[name] = numbers.setdefault((key, index), len(numbers))
-        return [values[name] for name in own_outputs]
-
-    if computed(inputs[0], outputs[0]) != computed(inputs[1], outputs[1]):
-        raise stateful(changed)
+@dataclass
+class Findings:
+    writes: Writes | None = None
+    fingerprint: bytes | None = None
+    """Of the first call, unless that depends on chance."""
+    records: set[Place] = field(default_factory=set)
+    """The places that change with each call, and do not matter to the result."""
+    failing: list[Source] = field(default_factory=list)
+    """The lines at which the program caught an error of OneFlow's."""
 
 
-def stateful(changed: str) -> Error:
+class Examination:
+    """With `chance`, it changes the program and Python's own modules for good."""
+
+    def __init__(self, recorder: Recorder, chance: Chance | None) -> None:
+        self.findings = Findings()
+        self.has_traced = False
+        self._recorder, self._chance = recorder, chance
+        self._roots = recorder.eager.roots(recorder.inputs)
+        self._reach = Reach(self._roots)
+        self.lasting = {id(tensor): tensor for tensor in self._reach.tensors}
+        self._gauges = [*_small_tensors(self._reach), *_global_generators()] if chance else []
+        self._causes: list[tuple[str, Source | None]] = []
+        """For each call after the first, why it might differ."""
+        self._doubt: tuple[str, Source] | None = None
+        """What the program does whose effect cannot be followed, and where."""
+        recorder.watcher.on_new_module = self._add_module
+
+    def run(self) -> None:
+        """Raises an `Error` unless each call will compute what the first does."""
+        with self._recorder.recording():
+            is_drawn = self._call_all()
+        first, *later = fingerprints(self._recorder, self.lasting)
+        for fingerprint, (cause, source) in zip(later, self._causes, strict=True):
+            if fingerprint != first:
+                blamed = self._doubt[0] if self._doubt and not source else cause
+                raise _differing(blamed, source or fingerprint.departure_from(first))
+        if self._doubt:
+            raise _doubtful(*self._doubt)
+        self.findings.fingerprint = None if is_drawn else first.digest
+
+    def _add_module(self, path: str, module: Any) -> None:
+        if id(module) not in self._reach.seen:
+            self._roots.append((path, module))
+            self._reach.add([(path, module)])
+
+    def _look(self) -> Reach:
+        self._reach = Reach(self._roots)
+        for gauge in self._gauges:
+            self._reach.hold(gauge)
+        return self._reach
+
+    def _call_all(self) -> bool:
+        """Returns whether the first call draws on chance for a value that it then keeps."""
+        chance = self._chance
+        if chance:
+            chance.watch(self._reach)
+        start = self._look()
+        with ExitStack() as stack:
+            failing = stack.enter_context(failing_lines()) if chance and start.catches else []
+            self._recorder.call()
+        self.has_traced = True
+        first = changes = start.changes()
+        self.findings.failing, self.findings.writes = failing, writes_of(first)
+        first_cause, is_undone = self._cause(first), must_undo(start, first)
+        unsteady: list[Change] = []
+        for _ in range(_MOST_CALLS_TO_SETTLE):
+            cause, earlier = self._cause(changes), changes
+            reach = self._look() if changes else self._reach
+            changes = self._call(reach, cause)
+            unsteady = _unsteady(earlier, changes)
+            if all(change.holder.is_container for change in unsteady):
+                break
+        else:
+            self._doubt = (self._cause(unsteady), self._source())
+            return False
+        is_timed = bool(chance and chance.used)
+        is_drawn = first_cause in (CLOCK, RANDOM) and any(x.holder.is_writable for x in first)
+        is_moving = bool(unsteady) or any(map(_changed_values, changes))
+        if not chance:
+            self._doubt = (self._cause(changes), self._source()) if is_moving else None
+        elif is_moving or is_timed or self._reach.streams:
+            self._inquire(chance, changes, unsteady)
+        if is_drawn and is_undone and not self._doubt:
+            for change in start.changes():
+                if change.holder.is_writable:
+                    change.holder.restore(change.before)
+            if chance:
+                chance.gives_unknowns = False
+            with suppress(Exception):  # Where it meets an unknown value, that was examined above.
+                self._call(self._look(), _DRAWS_ONCE)
+        return is_drawn
+
+    def _call(self, reach: Reach, cause: str) -> list[Change]:
+        if self._chance:
+            self._chance.used = None
+        self._recorder.call()
+        self._causes.append((cause, None))
+        return reach.changes()
+
+    def _cause(self, changes: Sequence[Change]) -> str:
+        if any(isinstance(change.holder, Generator) for change in changes):
+            return RANDOM
+        if self._chance and self._chance.used:
+            return self._chance.used
+        if changes:
+            return _changing(changes[0].name)
+        return _changing(self._reach.streams[0][0]) if self._reach.streams else _HIDDEN
+
+    def _source(self) -> Source:
+        function = self._recorder.eager.function
+        code = getattr(getattr(function, "forward", function), "__code__", None)
+        return Source(code.co_filename, code.co_firstlineno) if code else Source()
+
+    def _inquire(self, chance: Chance, changes: list[Change], unsteady: list[Change]) -> None:
+        usual = self._cause(changes)
+        if_crashed(str(_doubtful(usual, Source())))
+        chance.give_unknowns(self._look())
+        self._obscure(changes, unsteady, is_first=True)
+        plans: collections.deque[tuple[dict[object, bool], Any]] = collections.deque([({}, None)])
+        covered: set[tuple[object, bool]] = set()
+        for _ in range(_MOST_INQUIRIES):
+            plan, branch = plans.popleft()
+            reach, inquiry, failure = self._look(), begin_inquiry(plan), None
+            try:
+                self._recorder.call()
+                cause = branch.origin if branch else inquiry.last_origin or usual
+                self._causes.append((cause, branch.source if branch else None))
+            except Exception as error:
+                failure = None if plan and _is_raised_by_program(error) else error
+            self._obscure(reach.changes(), [], is_first=False)
+            if [use for use in inquiry.escapes if lift_builtins(use.frame)]:
+                plans.appendleft((plan, branch))
+                continue
+            if inquiry.escapes:
+                self._doubt = (inquiry.escapes[0].origin, inquiry.escapes[0].source)
+                return
+            if failure:
+                frames = traceback.extract_tb(failure.__traceback__)
+                source = source_of((x.name, x.filename, x.lineno or 0) for x in frames)
+                cause = inquiry.last_origin or usual
+                self._doubt = (cause, source if source.file else self._source())
+                return
+            covered |= inquiry.branches.keys()
+            for (place, way), use in inquiry.branches.items():
+                if (place, not way) not in covered:
+                    covered.add((place, not way))
+                    plans.append(({**plan, place: not way}, use))
+            if not plans and not plan:
+                return
+            if not plans:
+                plans.append(({}, None))  # What a branch has written shows in the next call.
+        self._doubt = (usual, self._source())
+
+    def _obscure(
+        self, changes: Sequence[Change], unsteady: Sequence[Change], is_first: bool
+    ) -> None:
+        """Put `Unknown` values wherever something has changed, or could have."""
+        reach = self._look()
+        wholes = {id(x): _changing(name) for name, x in reach.streams} if is_first else {}
+        for change in changes:
+            holder = change.holder
+            if holder.is_container and (
+                change.is_resized
+                or any(change is x for x in unsteady)
+                or not isinstance(holder.target, dict | list)
+            ):
+                is_random = isinstance(holder, Generator)
+                wholes[id(holder.target)] = RANDOM if is_random else _changing(holder.name)
+                self.findings.records |= {(holder.identity, WHOLE)} if is_first else set()
+                continue
+            for key in _changed_values(change):
+                value = change.after[key]
+                if type(value) is not Unknown and (is_first or not _is_tensor(value)):
+                    holder.put(key, Unknown(value, _changing(holder.name_of(key))))
+            if is_first:
+                keys = (key for key in change.keys if type(key) in (int, str))
+                self.findings.records.update((holder.identity, key) for key in keys)
+        holders = [x for x in reach.contents if not isinstance(x, Gauge)] if wholes else []
+        for holder in (*holders, Table(vars(random), ""), Table(vars(np.random), "")):
+            for key, value in holder.read().items():
+                if (origin := _origin_of(value, wholes)) and key != "_inst":
+                    holder.put(key, Unknown(value, origin))
+
+
+def _global_generators() -> list[Holder]:
+    return [generator_of(x.__self__, "") for x in (random.random, np.random.rand)]  # type: ignore[attr-defined]
+
+
+def _small_tensors(reach: Reach) -> Iterable[Holder]:
+    """A program can count in one through `numpy()`, which leaves no op in the trace."""
+    for holder, content in reach.contents.items():
+        for key, x in content.items():
+            if _is_tensor(x) and not x.is_lazy and x.numel() <= _SMALL_TENSOR:
+                with suppress(Exception):  # NumPy lacks its dtype.
+                    yield Gauge(x, holder.name_of(key), x.numpy().tobytes)
+
+
+def _unsteady(earlier: Sequence[Change], later: Sequence[Change]) -> list[Change]:
+    """The changes that reach places which the call before left alone."""
+    keys = {change.holder.identity: set(change.keys) for change in earlier}
+    return [x for x in later if not keys.get(x.holder.identity, set()).issuperset(x.keys)]
+
+
+def _changed_values(change: Change) -> list[Any]:
+    """The keys where Python can see a difference. Of a traced tensor it sees only the type."""
+
+    def is_alike(old: Any, new: Any) -> bool:
+        return all(_is_tensor(x) and x.is_lazy for x in (old, new)) and (
+            (tuple(old.shape), old.dtype) == (tuple(new.shape), new.dtype)
+        )
+
+    news = ((key, change.after.get(key)) for key in change.keys)
+    return [
+        key
+        for key, new in news
+        if new is not None and new is not MISSING and not is_alike(change.before.get(key), new)
+    ]
+
+
+def _origin_of(value: Any, wholes: dict[int, str]) -> str | None:
+    parts = (_origin_of(part, wholes) for part in parts_of(value))
+    return wholes.get(id(value)) or next(filter(None, parts), None)
+
+
+def _is_tensor(value: Any) -> bool:
+    return issubclass(type(value), import_oneflow().Tensor)
+
+
+def _is_raised_by_program(error: Exception) -> bool:
+    """As by an assertion or a time-out. Such a call gives no result, and so no other result."""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    is_users = source_of([("", frame.f_code.co_filename, 0)]).file
+    return bool(is_users) and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
+
+
+def _changing(name: str) -> str:
+    return f"changes '{name}'" if name else "changes itself"
+
+
+def _differing(cause: str, source: Source) -> Error:
+    advice = _ADVICE.get(cause, _STATE_ADVICE)
+    joint = "; " if cause is _DRAWS_ONCE else ", but "
     return Error(
-        f"the program changes '{changed}', so that its next call gives another result, but a "
-        "compiled model keeps no state; pass the state in, and return its new value",
+        f"the program {cause}, so that its next call gives another result{joint}{advice}", source
     )
 
 
-def _halves(names: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
-    return names[: len(names) // 2], names[len(names) // 2 :]
+def _doubtful(cause: str, source: Source) -> Error:
+    return Error(
+        f"the program {cause}, so that its next call may give another result, but "
+        f"{_ADVICE.get(cause, _STATE_ADVICE)}; what is only for a log can move out of the model",
+        source,
+    )

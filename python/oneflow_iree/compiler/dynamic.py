@@ -3,46 +3,49 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from oneflow_iree.capture import EagerProgram, Trace, trace
+from oneflow_iree.capture import EagerProgram, Snapshot, Trace, rehearsed, trace
 from oneflow_iree.capture.dynamic import trace_dynamic
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import named_sizes
 from oneflow_iree.errors import Error
 from oneflow_iree.formulas import Extent, Formula
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.tensor_types import TensorType
 
 Axes: TypeAlias = Mapping[int, Mapping[int, str]] | Mapping[int | str, Mapping[int, str]]
 """From a tensor's position among all the input tensors, or its keyword, to its axes' names."""
 
 
 class Tracer:
-    """Traces one program for any signature, always with the weights that the first trace saw."""
+    """Traces one program for any signature, always as it was at the first trace."""
 
     def __init__(self, eager: EagerProgram, dynamic: Axes | None) -> None:
-        self._eager = eager
+        self._snapshot = Snapshot(eager)
         self._dynamic = copy.deepcopy(dynamic)
-        self._weights: dict[object, Array] = {}
 
     def __call__(self, signature: Signature) -> Trace:
-        found = traced(self._eager, signature, self._dynamic)
-        weights = found.program.weights
-        for name, tensor_type in found.program.variables().items():
-            if name in found.module_weights:
-                weights[name] = self._weights.setdefault((name, tensor_type), weights[name])
-        return found
+        tracing = _tracing(signature, self._dynamic)
+        return self._snapshot.trace(signature.structure, signature.types, tracing)
 
 
-def traced(eager: EagerProgram, example: Signature, dynamic: Axes | None) -> Trace:
+def traced(
+    eager: EagerProgram, example: Signature, dynamic: Axes | None, *, rehearse: bool = True
+) -> Trace:
+    """`rehearse=False` is for a worker that may crash, and that compares with eager itself."""
+    tracing = _tracing(example, dynamic)
+    return tracing(rehearsed(eager, example.structure, example.types) if rehearse else eager)
+
+
+def _tracing(example: Signature, dynamic: Axes | None) -> Callable[[EagerProgram], Trace]:
     types = dynamic_types(example, {} if dynamic is None else dynamic)
     sizes = named_sizes(types, example.types)
     if not sizes:
-        return trace(eager, example.structure, example.types)
+        return lambda eager: trace(eager, example.structure, example.types)
     if empty := [name for name, size in sizes.items() if size == 0]:
         raise Error(f"the example has {empty[0]}=0, and its dynamic sizes must be positive")
-    return trace_dynamic(eager, example.structure, types, sizes)
+    return lambda eager: trace_dynamic(eager, example.structure, types, sizes)
 
 
 def refuse_dynamic(dynamic: Axes | None) -> None:

@@ -87,7 +87,10 @@ class Batch:
             )
             given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
             trace = traced(
-                eager, Arguments.of(*given[0]).signature, named_axes(case.inputs, case.kwargs)
+                eager,
+                Arguments.of(*given[0]).signature,
+                named_axes(case.inputs, case.kwargs),
+                rehearse=False,
             )
             if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
                 self._end(case, "capture", f"the program has no '{min(missing)}' op")

@@ -1,0 +1,153 @@
+"""Tries a program in a forked child before it is traced for real.
+
+There OneFlow may abort, and the program may be called often and lied to, at no cost to the caller.
+The trace itself runs in the caller's process, so that its logs and its other threads work.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree import progress
+from oneflow_iree.capture.chance import Chance
+from oneflow_iree.capture.eager import EagerProgram
+from oneflow_iree.capture.fingerprints import fingerprints
+from oneflow_iree.capture.forking import in_child
+from oneflow_iree.capture.framework import to_tensor
+from oneflow_iree.capture.hooks import tracing_hooks
+from oneflow_iree.capture.modules import ModuleWatcher
+from oneflow_iree.capture.reach import Reach
+from oneflow_iree.capture.recording import Recorder, tracing_alone, tracing_on
+from oneflow_iree.capture.state import Examination, Findings
+from oneflow_iree.capture.swallowed import caught, failing_lines
+from oneflow_iree.capture.temporaries import Temporaries
+from oneflow_iree.capture.undoing import Writes, undone, writes_of
+from oneflow_iree.errors import Error
+from oneflow_iree.nesting import Structure
+from oneflow_iree.tensor_types import Array, TensorType
+
+Preparation = Callable[[], object]
+"""Runs first in each child."""
+
+
+def rehearsed(eager: EagerProgram, inputs: Structure, types: Sequence[TensorType]) -> EagerProgram:
+    """The program, ready for `trace`, unless it has state or depends on chance."""
+    return replace(eager, rehearsed={(inputs, *types): examine(eager, inputs, types).writes})
+
+
+def examine(
+    eager: EagerProgram,
+    inputs: Structure,
+    types: Sequence[TensorType],
+    prepare: Preparation | None = None,
+) -> Findings:
+    def work() -> Findings | Error | None:
+        examination = Examination(Recorder(eager, inputs, types), Chance())
+        try:
+            examination.run()
+        except Error as error:
+            # The first call may have failed only for want of the caller's threads or sockets.
+            return error if examination.has_traced or prepare else None
+        return examination.findings
+
+    with progress.step("Looking for state"), tracing_alone():
+        findings = _in_child(work, tracing_on(types), prepare)
+        if findings is None and prepare:
+            raise unforkable()
+        if findings is None:
+            examination = Examination(Recorder(eager, inputs, types), None)
+            with undone(Reach(eager.roots(inputs)), None):
+                examination.run()
+            return replace(examination.findings, writes=None)
+        if findings.failing:
+            _compare_failures(eager, inputs, types, findings, prepare)
+    assert isinstance(findings, Findings)
+    return findings
+
+
+def rehearse_call(
+    eager: EagerProgram, inputs: Structure, types: Sequence[TensorType]
+) -> Writes | None:
+    """Raises an `Error` if the call would kill this process."""
+
+    def work() -> Writes:
+        recorder, reach = Recorder(eager, inputs, types), Reach(eager.roots(inputs))
+        with suppress(Error), recorder.recording():
+            recorder.call()
+        return writes_of(reach.changes())
+
+    if eager.rehearsed is None:
+        return None
+    if (key := (inputs, *types)) not in eager.rehearsed:
+        eager.rehearsed[key] = _in_child(work, tracing_on(types))
+    return eager.rehearsed[key]
+
+
+def rehearse_eagerly(eager: EagerProgram, inputs: Structure, arrays: Sequence[Array]) -> None:
+    """Raises an `Error` if running eagerly would kill this process."""
+    with tracing_alone():
+        _in_child(lambda: len(eager.run(inputs, arrays)), "eager execution")
+
+
+def fingerprint_of(
+    eager: EagerProgram,
+    inputs: Structure,
+    types: Sequence[TensorType],
+    lasting: Container[int],
+    prepare: Preparation | None,
+) -> bytes | None:
+    def work() -> bytes:
+        recorder = Recorder(eager, inputs, types)
+        with recorder.recording():
+            recorder.call()
+        return next(fingerprints(recorder, lasting)).digest
+
+    digest: bytes | None = _in_child(work, tracing_on(types), prepare)
+    return digest
+
+
+def unforkable() -> Error:
+    return Error(
+        "the program has changed since it was compiled, and it waits for another thread, so it "
+        "cannot be traced as it was for these inputs; compile it again"
+    )
+
+
+def _compare_failures(
+    eager: EagerProgram,
+    inputs: Structure,
+    types: Sequence[TensorType],
+    findings: Findings,
+    prepare: Preparation | None,
+) -> None:
+    def work() -> object:
+        rng = np.random.default_rng(0)
+        arrays = [rng.random(x.shape).astype(x.dtype) for x in types]
+        tensors = list(map(to_tensor, arrays))
+        # The hooks do nothing in eager, but let the errors of operators be seen.
+        hooks = tracing_hooks(ModuleWatcher(), Temporaries())
+        with hooks, failing_lines() as lines, suppress(Exception):
+            eager.call(inputs, tensors)
+        return lines
+
+    in_eager = _in_child(work, "eager execution", prepare) or []
+    if only_traced := [line for line in findings.failing if line not in in_eager]:
+        raise caught(only_traced[0])
+
+
+def _in_child(work: Callable[[], object], activity: str, prepare: Preparation | None = None) -> Any:
+    def pickled() -> bytes:
+        kept = prepare and prepare()  # noqa: F841
+        return pickle.dumps(work())
+
+    answer = in_child(pickled, activity)
+    result = None if answer is None else pickle.loads(answer)
+    if isinstance(result, Error):
+        raise result
+    return result
