@@ -90,6 +90,7 @@ class Lab:
         self.variables["ONEFLOW_IREE_DEVICES"] = str(folder / "devices.toml")
         self.variables["ONEFLOW_IREE_DEVICE"] = "cpu"
         self.variables["ONEFLOW_IREE_CERTIFICATES"] = ""
+        self.variables["XDG_CONFIG_HOME"] = str(folder / "config")
         (folder / "devices.toml").touch()
         self._started = []
 
@@ -140,7 +141,7 @@ class Lab:
 
         return eventually(found)
 
-    def sshd(self):
+    def sshd(self, more_config=""):
         """Gives the settings of a device behind it."""
         home, port = self.folder / "far", free_port()
         home.mkdir()
@@ -152,6 +153,7 @@ class Lab:
             f'ListenAddress 127.0.0.1:{port}\nHostKey "{home}/host"\nPidFile none\n'
             f'AuthorizedKeysFile "{home}/user.pub"\nStrictModes no\nUsePAM no\n'
             f'PasswordAuthentication no\nSetEnv "HOME={home}" "TMPDIR={self.scratch}"\n'
+            f"{more_config}\n"
         )
         (home / "known_hosts").write_text(f"[127.0.0.1]:{port} {(home / 'host.pub').read_text()}")
         (home / "ssh_config").write_text(
