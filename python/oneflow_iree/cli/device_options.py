@@ -99,7 +99,8 @@ def _add_certificates_option(parser: ArgumentParser, default: str | None) -> Non
         "--certificates",
         default=default,
         metavar="FOLDER",
-        help="from `tracker certificates`; by default $ONEFLOW_IREE_CERTIFICATES",
+        help="from `tracker certificates`; by default $ONEFLOW_IREE_CERTIFICATES, else those that "
+        "a tracker on loopback makes for its owner",
     )
 
 

@@ -1,4 +1,4 @@
-"""Where a tracker is, and the rule that only loopback may go without mutual TLS."""
+"""Where a tracker is, and the certificates with which to reach it."""
 
 from __future__ import annotations
 
@@ -8,17 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import platformdirs
+
 from oneflow_iree.errors import DeviceError
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8786
 ADDRESS_VARIABLE, CERTIFICATES_VARIABLE = "ONEFLOW_IREE_TRACKER", "ONEFLOW_IREE_CERTIFICATES"
 
 
+def own_certificates() -> Path:
+    """The folder that a tracker on loopback makes for its owner."""
+    return platformdirs.user_config_path("oneflow-iree").absolute() / "tracker-certificates"
+
+
 @dataclass(frozen=True)
 class Address:
     host: str
     port: int
-    certificates: Path | None
+    certificates: Path
 
     @classmethod
     def of(cls, text: str | None, certificates: str | Path | None) -> Address:
@@ -33,10 +40,10 @@ class Address:
             port = USUAL_PORT if parts.port is None else parts.port
         except ValueError:
             raise DeviceError(f"'{text}' is not a tracker's address, such as lab:8786") from None
-        address = cls(parts.hostname, port, Path(folder).absolute() if folder else None)
-        if not folder and (parts.scheme == "tls" or not address.is_loopback):
+        address = cls(parts.hostname, port, Path(folder or own_certificates()).absolute())
+        if not (folder or address.is_loopback):
             raise DeviceError(
-                f"{text} needs mutual TLS, since whoever reaches a tracker can run code on it: "
+                f"{text} needs mutual TLS with certificates that its machines share: "
                 "make a folder with `oneflow-iree tracker certificates FOLDER`, and name it with "
                 f"--certificates or {CERTIFICATES_VARIABLE}"
             )
@@ -49,10 +56,6 @@ class Address:
         except ValueError:
             return self.host == "localhost"
 
-    @property
-    def protocol(self) -> str:
-        return "tls" if self.certificates else "tcp"
-
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.protocol}://{host}:{self.port}"
+        return f"tls://{host}:{self.port}"

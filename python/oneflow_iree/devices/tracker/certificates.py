@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import datetime
+import fcntl
+import os
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography import x509
@@ -11,16 +14,19 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from distributed.security import Security
 
+from oneflow_iree.devices.tracker.addresses import CERTIFICATES_VARIABLE, own_certificates
 from oneflow_iree.errors import DeviceError, Error
 from oneflow_iree.files import atomic_folder
 
 _AUTHORITY, _CERTIFICATE, _KEY = "authority.pem", "certificate.pem", "key.pem"
 _ROLES = ("scheduler", "worker", "client")
+_DAYS_OF_OWN = 36500
+"""Nobody asked for them, so nobody would know to renew them."""
 
 
-def security_of(folder: Path | None) -> Security:
-    if folder is None:
-        return Security(require_encryption=False)
+def security_of(folder: Path) -> Security:
+    if folder == own_certificates():
+        _check_own(folder)
     authority, certificate, key = (str(folder / x) for x in (_AUTHORITY, _CERTIFICATE, _KEY))
     try:
         ssl.create_default_context(cafile=authority).load_cert_chain(certificate, key)
@@ -32,6 +38,40 @@ def security_of(folder: Path | None) -> Security:
     files = {f"tls_{role}_cert": certificate for role in _ROLES}
     files |= {f"tls_{role}_key": key for role in _ROLES}
     return Security(require_encryption=True, tls_ca_file=authority, **files)
+
+
+def ensure_own_certificates() -> None:
+    folder = own_certificates()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        parent = os.open(folder.parent, os.O_RDONLY)
+    except OSError as error:
+        raise Error(
+            f"cannot keep the tracker's certificates in {folder}: {error.strerror}; make some with "
+            "`oneflow-iree tracker certificates FOLDER`, and name it with --certificates"
+        ) from None
+    try:
+        with suppress(OSError):  # Some network disks have no locks.
+            fcntl.flock(parent, fcntl.LOCK_EX)  # Two trackers may start at once.
+        if not (folder.is_dir() and any(folder.iterdir())):
+            make_certificates(folder, _DAYS_OF_OWN)
+    finally:
+        os.close(parent)
+
+
+def _check_own(folder: Path) -> None:
+    try:
+        facts = [path.stat() for path in (folder, folder / _KEY)]
+    except OSError as error:
+        raise DeviceError(
+            f"you have no tracker's certificates in {folder} ({error.strerror}); for another "
+            f"user's tracker, name a copy of theirs with --certificates or {CERTIFICATES_VARIABLE}"
+        ) from None
+    if any(x.st_uid != os.geteuid() or x.st_mode & 0o077 for x in facts):
+        raise DeviceError(
+            f"{folder} is not yours alone, and whoever reads it can run code on your tracker; "
+            "remove it, and the next tracker makes a new one"
+        )
 
 
 def make_certificates(folder: Path, days: int) -> None:

@@ -16,8 +16,9 @@ from distributed import Scheduler, Worker
 from distributed.scheduler import DEFAULT_EXTENSIONS
 
 from oneflow_iree.devices.device import Device
-from oneflow_iree.devices.tracker.addresses import LOOPBACK, Address
-from oneflow_iree.devices.tracker.certificates import security_of
+from oneflow_iree.devices.tracker.addresses import LOOPBACK, Address, own_certificates
+from oneflow_iree.devices.tracker.certificates import ensure_own_certificates, security_of
+from oneflow_iree.devices.tracker.dashboard import TokenGuard
 from oneflow_iree.devices.tracker.overview import resource_of
 from oneflow_iree.devices.tracker.session import session
 from oneflow_iree.devices.tracker.station import STATION, Station
@@ -31,24 +32,30 @@ _SETTINGS = {
     "distributed.scheduler.work-stealing-interval": "100 ms",
     "distributed.scheduler.worker-ttl": "60 s",
     "distributed.worker.profile.enabled": False,
+    # A worker always has a web server, which would answer anyone.
+    "distributed.worker.http.routes": [],
 }
 
 
 def serve_tracker(address: Address, dashboard_port: int, announce: Callable[[str], None]) -> None:
+    if address.certificates == own_certificates():
+        ensure_own_certificates()
     security = security_of(address.certificates)
 
     async def serve() -> None:
         scheduler = Scheduler(
             host=address.host,
             port=address.port,
-            protocol=address.protocol,
+            protocol="tls",
             security=security,
             extensions={**DEFAULT_EXTENSIONS, "stealing": InTurn},
-            # It asks for no certificate, so it stays on loopback wherever the tracker listens.
+            # It is not encrypted, so it stays on loopback wherever the tracker listens.
             dashboard_address=f"{LOOPBACK}:{dashboard_port}",
         )
+        pages = scheduler.http_server
+        pages.request_callback = guard = TokenGuard(scheduler.http_application, pages.port)
         await _started(scheduler, f"cannot listen at {address}")
-        dashboard = f"http://{LOOPBACK}:{scheduler.http_server.port}"
+        dashboard = f"http://{LOOPBACK}:{pages.port}/?token={guard.token}"
         announce(f"The tracker is at {replace(address, port=scheduler.port)} ({dashboard})")
         await _until_stopped(scheduler)
 
@@ -76,7 +83,7 @@ def serve_device(
             str(address),
             name=f"{socket.gethostname()}:{os.getpid()}",
             host=LOOPBACK if address.is_loopback else None,
-            protocol=address.protocol,
+            protocol="tls",
             security=security_of(address.certificates),
             dashboard_address=f"{LOOPBACK}:0",
             nthreads=1,

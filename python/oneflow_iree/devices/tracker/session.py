@@ -74,7 +74,6 @@ def _client(address: Address) -> Client:
 
 
 def _connect(address: Address) -> Client:
-    security = security_of(address.certificates)
     # What it would log of a lost tracker is in our own error.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
@@ -82,6 +81,7 @@ def _connect(address: Address) -> Client:
         socket.create_connection((address.host, address.port), _SECONDS_TO_CONNECT).close()
     except OSError as error:
         raise DeviceError(f"no tracker answers at {address}: {error.strerror or error}") from None
+    security = security_of(address.certificates)
     try:
         with warnings.catch_warnings():
             # Jobs hold only strings and bytes, so the versions of Python and NumPy do not matter.
@@ -95,10 +95,9 @@ def _connect(address: Address) -> Client:
                 direct_to_workers=False,
             )
     except (OSError, RuntimeError) as error:
-        held = f"those in {address.certificates}" if address.certificates else "none"
         raise DeviceError(
             f"the tracker at {address} refused the connection ({error.__cause__ or error}); "
-            f"if it uses TLS, a client needs its own certificates, and this one has {held}"
+            f"a client needs the tracker's certificates, and this one has {address.certificates}"
         ) from None
 
 

@@ -46,7 +46,7 @@ class Store:
         """Adds to the upload `name`. The digest of the whole comes with the last chunk."""
         try:
             if name not in self._uploads:
-                self.folder.mkdir(parents=True, exist_ok=True)
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 self._forget_the_stale()
                 self._uploads[name] = _Upload(tempfile.TemporaryFile(dir=self.folder))  # noqa: SIM115
             upload = self._uploads.pop(name)
