@@ -137,7 +137,8 @@ func.func @softmax(%a: tensor<2x4xf32>) -> tensor<2x4xf32> {
 // CHECK: arith.addf %[[IN9]], %[[IN8]]
 // CHECK: linalg.generic
 // CHECK: (%[[IN10:.+]]: f32, %{{.+}}: f32):
-// CHECK: math.log %[[IN10]]
+// CHECK: %[[NORMAL:.+]] = arith.select %{{[0-9]+}}, %{{[0-9]+}}, %[[IN10]]
+// CHECK: math.log %[[NORMAL]]
 // CHECK: linalg.generic {{.*}}(d0, d1){{.*}}(d0){{.*}}(d0, d1)
 // CHECK: (%[[IN12:.+]]: f32, %[[IN13:.+]]: f32, %{{.+}}: f32):
 // CHECK: arith.subf %[[IN12]], %[[IN13]]

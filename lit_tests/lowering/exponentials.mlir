@@ -3,7 +3,9 @@
 // CHECK-LABEL: @exp(
 // CHECK: linalg.generic
 // CHECK: (%[[IN:.+]]: f32, %{{.+}}: f32):
-// CHECK: math.exp %[[IN]]
+// CHECK: %[[LIFTED:.+]] = arith.addf %[[IN]]
+// CHECK: %[[NORMAL:.+]] = arith.select %{{.+}}, %[[LIFTED]], %[[IN]]
+// CHECK: math.exp %[[NORMAL]]
 func.func @exp(%a: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.exp"(%a) : (tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
@@ -21,7 +23,9 @@ func.func @expm1(%a: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK-LABEL: @log(
 // CHECK: linalg.generic
 // CHECK: (%[[IN:.+]]: f32, %{{.+}}: f32):
-// CHECK: math.log %[[IN]]
+// CHECK: %[[LIFTED:.+]] = arith.mulf %[[IN]]
+// CHECK: %[[NORMAL:.+]] = arith.select %{{.+}}, %[[LIFTED]], %[[IN]]
+// CHECK: math.log %[[NORMAL]]
 func.func @log(%a: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.log"(%a) : (tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
@@ -30,7 +34,9 @@ func.func @log(%a: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK-LABEL: @log2(
 // CHECK: linalg.generic
 // CHECK: (%[[IN:.+]]: f32, %{{.+}}: f32):
-// CHECK: math.log2 %[[IN]]
+// CHECK: %[[LIFTED:.+]] = arith.mulf %[[IN]]
+// CHECK: %[[NORMAL:.+]] = arith.select %{{.+}}, %[[LIFTED]], %[[IN]]
+// CHECK: math.log2 %[[NORMAL]]
 func.func @log2(%a: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.log2"(%a) : (tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>

@@ -24,10 +24,11 @@ class Tolerance:
         if expected.dtype.kind != "f":
             return np.zeros(expected.shape)
         magnitude = np.abs(np.where(np.isfinite(expected), expected, 0).astype(np.float64))
+        if expected.dtype != FLOAT16:  # A denormal number has no more digits than the least normal.
+            magnitude = np.maximum(magnitude, np.finfo(expected.dtype).tiny)
         bound = self.of_element * magnitude + self.of_largest * magnitude.max(initial=0)
-        # IREE flushes denormal numbers to zero.
-        denormal = float(np.finfo(expected.dtype).tiny) if expected.dtype != FLOAT16 else 2.0**-24
-        return np.asarray(np.maximum(bound * _WIDTH_FACTOR[expected.dtype], denormal))
+        step = float(np.finfo(expected.dtype).smallest_subnormal)
+        return np.asarray(np.maximum(bound * _WIDTH_FACTOR[expected.dtype], step))
 
 
 OP_TOLERANCE = Tolerance(of_element=1e-4, of_largest=1e-5)

@@ -18,7 +18,7 @@ from oneflow_iree.nesting import Structure
 from oneflow_iree.runtime.bundle import Binary, StoredVariant
 from oneflow_iree.runtime.shared_weights import shared_weights
 from oneflow_iree.tensor_types import Array, TensorType
-from oneflow_iree.toolchain import cache
+from oneflow_iree.toolchain.compilation import source_digest
 
 _STAGES = ("oneflow", "optimized", "linalg")
 
@@ -62,7 +62,7 @@ class Variant:
         self._texts = dict(
             zip(_STAGES, (original_text, program.text(), lowered.text()), strict=True)
         )
-        digest, toolchain = cache.digest(self._texts["linalg"]), options.toolchain
+        digest, toolchain = source_digest(self._texts["linalg"], options.target), options.toolchain
         is_stored = binary is not None
         if binary is None or not _fits(binary, digest, options):
             module = compile_program(program, lowered, options)

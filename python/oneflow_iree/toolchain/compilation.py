@@ -18,7 +18,8 @@ from oneflow_iree.toolchain import cache, cache_limit, faults, process
 from oneflow_iree.toolchain.capabilities import Capabilities
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.fingerprint import fingerprint
-from oneflow_iree.toolchain.invocation import INPUT, invoke_compiler
+from oneflow_iree.toolchain.invocation import INPUT, MENDED, Invocation, invoke_compiler
+from oneflow_iree.toolchain.mends import mends_for
 from oneflow_iree.toolchain.target_flags import target_flags
 
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
@@ -54,6 +55,11 @@ def _turned_off(flag: str, capabilities: Capabilities) -> list[str]:
     return [f"{flag}=false"] if flag in capabilities.flags else []
 
 
+def source_digest(linalg: str, target: Target) -> str:
+    """Stands for the IR, and for our edits to what IREE makes of it."""
+    return cache.digest(linalg, [mend.sed_script for mend in mends_for(target)])
+
+
 def compile_module(
     linalg: str,
     toolchain: Toolchain,
@@ -64,7 +70,9 @@ def compile_module(
 ) -> bytes:
     """The folder `phases` gets the IR after each of IREE's phases, unless the module is cached."""
     flags = compiler_flags(toolchain.capabilities, target, optimize=optimize)
-    key = cache.digest(linalg, flags, target.features, fingerprint(toolchain))
+    key = cache.digest(
+        source_digest(linalg, target), flags, target.features, fingerprint(toolchain)
+    )
     dump = [f"--dump-compilation-phases-to={phases}"] if phases else []
     return cache.cached(
         "modules", key, lambda: _run_compiler(linalg, toolchain, target, flags, dump, key)
@@ -82,7 +90,7 @@ def _run_compiler(
         cause, source = _first_cause(finished.stderr)
         settings = (f"{name}={value}" for name, value in toolchain.compiler_variables.items())
         command = ["env", *settings, *(word for word in run.command if word not in dump)]
-        reproducer = _write_reproducer(key, run.input, command, finished.stderr)
+        reproducer = _write_reproducer(key, run, command)
         error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
         error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
         raise error
@@ -100,17 +108,17 @@ def _first_cause(log: str) -> tuple[str, Source | None]:
     if (full := os.strerror(errno.ENOSPC)) in log:
         return f": {full}, in {tempfile.gettempdir()}", None
     if match := _DIAGNOSTIC.search(log):
-        is_users = match[1] not in (INPUT, "<unknown>")
+        is_users = match[1] not in (INPUT, MENDED, "<unknown>")
         source = Source(match[1], int(match[2])) if is_users else None
         return f": {match[3][:_LONGEST_CAUSE]}", source
     first_line = log.strip().partition("\n")[0]
     return f": {first_line[:_LONGEST_CAUSE]}" if first_line else "", None
 
 
-def _write_reproducer(key: str, text: str, command: list[str], log: str) -> Path:
+def _write_reproducer(key: str, run: Invocation, command: list[str]) -> Path:
     files = {
-        INPUT: text,
-        "compiler.log": log,
+        run.input_name: run.input,
+        "compiler.log": run.finished.stderr,
         "reproduce.sh": f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n',
     }
     folder = cache_root() / "reproducers" / key[:16]

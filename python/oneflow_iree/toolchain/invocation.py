@@ -9,15 +9,17 @@ from pathlib import Path
 
 from oneflow_iree.files import scratch_folder
 from oneflow_iree.target import Target
-from oneflow_iree.toolchain import process, workgroups
+from oneflow_iree.toolchain import process
 from oneflow_iree.toolchain.discovery import Toolchain
+from oneflow_iree.toolchain.mends import mends_for
 
-INPUT, _OUTPUT = "input.mlir", "module.vmfb"
+INPUT, MENDED, _OUTPUT = "input.mlir", "mended.mlir", "module.vmfb"
 
 
 @dataclass(frozen=True)
 class Invocation:
     input: str
+    input_name: str
     command: list[str]
     finished: process.Finished
     output: Path | None
@@ -34,26 +36,29 @@ def invoke_compiler(
 ) -> Iterator[Invocation]:
     """The output, and whatever the flags dump beside it, last as long as the `with` block.
 
-    A whole compile to SPIR-V takes two runs. This gives the one that failed, or else the second.
+    A whole compile takes a further run for each mend. This gives the one that failed, or the last.
     """
-    text = linalg
-    if target.takes_spirv and not any(flag.startswith("--compile-to=") for flag in flags):
-        with _invoked(linalg, toolchain, [*flags, *workgroups.STOP_FLAGS]) as first:
-            if not first.output:
-                yield first
+    is_whole = not any(flag.startswith("--compile-to=") for flag in flags)
+    text, name, resume = linalg, INPUT, list[str]()
+    for mend in mends_for(target) if is_whole else []:
+        with _invoked(text, name, toolchain, [*flags, *resume, *mend.stop_flags]) as run:
+            if not run.output:
+                yield run
                 return
-            text = workgroups.mend(first.output.read_text(encoding="utf-8"))
-        flags = [*flags, workgroups.RESUME_FLAG]
-    with _invoked(text, toolchain, flags) as run:
+            text = mend.apply(run.output.read_text(encoding="utf-8", errors="replace"))
+        name, resume = MENDED, [mend.resume_flag]
+    with _invoked(text, name, toolchain, [*flags, *resume]) as run:
         yield run
 
 
 @contextmanager
-def _invoked(text: str, toolchain: Toolchain, flags: Sequence[str]) -> Iterator[Invocation]:
-    command = [str(toolchain.program("iree-compile")), INPUT, *flags, "-o", _OUTPUT]
+def _invoked(
+    text: str, name: str, toolchain: Toolchain, flags: Sequence[str]
+) -> Iterator[Invocation]:
+    command = [str(toolchain.program("iree-compile")), name, *flags, "-o", _OUTPUT]
     with scratch_folder() as scratch:
-        Path(scratch, INPUT).write_text(text, encoding="utf-8")
+        Path(scratch, name).write_text(text, encoding="utf-8")
         finished = process.run(command, cwd=scratch, variables=toolchain.compiler_variables)
         output = Path(scratch, _OUTPUT)
         is_written = not finished.failure and output.is_file() and output.stat().st_size > 0
-        yield Invocation(text, command, finished, output if is_written else None)
+        yield Invocation(text, name, command, finished, output if is_written else None)

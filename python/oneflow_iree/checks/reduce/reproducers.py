@@ -21,7 +21,8 @@ from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.tool_flags import npy_content, write_raw, write_weights
 from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import Array, element_type
-from oneflow_iree.toolchain import compiler_flags, workgroups
+from oneflow_iree.toolchain import compiler_flags
+from oneflow_iree.toolchain.mends import mends_for
 
 _TEST, _IREE_FOLDER, _SCRIPT = "test.mlir", "iree", "reproduce.sh"
 _OWN_FILES = re.compile(
@@ -106,13 +107,13 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
 
 
 def _compile_commands(target: Target, flags: Sequence[str]) -> list[list[str]]:
-    if not target.takes_spirv:
-        return [["iree-compile", "input.mlir", *flags, "-o=module.vmfb"]]
-    return [
-        ["iree-compile", "input.mlir", *flags, *workgroups.STOP_FLAGS, "-o=configured.mlir"],
-        ["sed", "-E", "-i.orig", workgroups.SED_SCRIPT, "configured.mlir"],
-        ["iree-compile", "configured.mlir", *flags, workgroups.RESUME_FLAG, "-o=module.vmfb"],
-    ]
+    commands, source = [], ["input.mlir"]
+    for mend in mends_for(target):
+        name = f"{mend.phase}.mlir"
+        commands.append(["iree-compile", *source, *flags, *mend.stop_flags, f"-o={name}"])
+        commands.append(["sed", "-E", "-i.orig", mend.sed_script, name])
+        source = [name, mend.resume_flag]
+    return [*commands, ["iree-compile", *source, *flags, "-o=module.vmfb"]]
 
 
 def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]:

@@ -6,9 +6,8 @@ import math
 from decimal import Decimal
 
 from oneflow_iree.lowering.builder.floats import (
-    SMALLEST_NORMAL,
     exact,
-    power_of_two,
+    scaled,
     split_exponent,
     to_integer,
     with_sign_of,
@@ -28,13 +27,13 @@ def exp(x: Scalar) -> Scalar:
     x = _clamped(x, _BEYOND_ANY_EXPONENT * _LN2)
     exponent = exact("floor", x * (1 / _LN2) + 0.5)
     rest = x - exponent * _LN2_HEAD - exponent * _LN2_TAIL
-    return _scaled(1 + _expm1_near_zero(rest), exponent)
+    return scaled(1 + _expm1_near_zero(rest), to_integer(exponent, INT32))
 
 
 def exp2(x: Scalar) -> Scalar:
     x = _clamped(x, _BEYOND_ANY_EXPONENT)
     exponent = exact("floor", x + 0.5)
-    return _scaled(1 + _expm1_near_zero((x - exponent) * _LN2), exponent)
+    return scaled(1 + _expm1_near_zero((x - exponent) * _LN2), to_integer(exponent, INT32))
 
 
 def expm1(x: Scalar) -> Scalar:
@@ -72,13 +71,6 @@ def _expm1_near_zero(x: Scalar) -> Scalar:
     return x * polynomial(x, [1 / math.factorial(n) for n in range(1, 14)])
 
 
-def _scaled(x: Scalar, exponent: Scalar) -> Scalar:
-    """`x * 2**exponent`, in two steps since that power may itself be out of range."""
-    whole = to_integer(exponent, INT32)
-    half = whole >> 1
-    return x * power_of_two(half) * power_of_two(whole - half)
-
-
 def _log_parts(x: Scalar) -> tuple[Scalar, Scalar]:
     """A whole `exponent` and a small `rest` for which `log(x) = exponent * log(2) + rest`."""
     fraction, exponent = split_exponent(x)
@@ -90,5 +82,5 @@ def _log_parts(x: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _with_log_limits(x: Scalar, logarithm: Scalar) -> Scalar:
-    logarithm = select(x < SMALLEST_NORMAL, -math.inf, select(x < math.inf, logarithm, x))
+    logarithm = select(x.equals(0), -math.inf, select(x < math.inf, logarithm, x))
     return select(x < 0, math.nan, logarithm)

@@ -61,20 +61,28 @@ def to_integer(x: Scalar, dtype: DType) -> Scalar:
 
 
 def decomposed(x: Scalar) -> tuple[Scalar, Scalar]:
-    """The integers for which a normal float64 `abs(x)` is `significand * 2**(exponent - 52)`."""
-    bits = _reinterpreted(abs(x), INT64)
+    """The integers for which a float64 `abs(x)` is `significand * 2**(exponent - 52)`, unless 0."""
+    is_denormal = abs(x) < SMALLEST_NORMAL
+    bits = _reinterpreted(abs(select(is_denormal, x * 2.0**FRACTION_BITS, x)), INT64)
+    bias = select(is_denormal, bits.like(_EXPONENT_BIAS + FRACTION_BITS), _EXPONENT_BIAS)
     leading_one = 1 << FRACTION_BITS
-    return (bits & (leading_one - 1)) | leading_one, (bits >> FRACTION_BITS) - _EXPONENT_BIAS
+    return (bits & (leading_one - 1)) | leading_one, (bits >> FRACTION_BITS) - bias
 
 
 def split_exponent(x: Scalar) -> tuple[Scalar, Scalar]:
-    """The float64s for which a normal `abs(x)` is `fraction * 2**exponent`; 1 <= fraction < 2."""
+    """The float64s for which `abs(x)` is `fraction * 2**exponent`; 1 <= fraction < 2."""
     significand, exponent = decomposed(x)
     fraction = _reinterpreted(significand | (_EXPONENT_BIAS << FRACTION_BITS), FLOAT64)
     return fraction, exponent.to(INT32).to(FLOAT64)
 
 
-def power_of_two(exponent: Scalar) -> Scalar:
+def scaled(x: Scalar, exponent: Scalar) -> Scalar:
+    """A float64 `x * 2**exponent`, in two steps since that power may itself be out of range."""
+    half = exponent >> 1
+    return x * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+def _power_of_two(exponent: Scalar) -> Scalar:
     """A float64, for an integer from -1022 to 1023."""
     return _reinterpreted((exponent.to(INT64) + _EXPONENT_BIAS) << FRACTION_BITS, FLOAT64)
 
@@ -88,9 +96,9 @@ def remainder(x: Scalar, y: Scalar) -> Scalar:
     # IREE's runtime has no float64 fmod to call.
     (dividend, x_exponent), (divisor, y_exponent) = decomposed(x), decomposed(y)
     rest = _shifted_remainder(dividend, maximum(x_exponent - y_exponent, 0), divisor)
-    magnitude = rest.to(FLOAT64) * 2.0**-FRACTION_BITS * power_of_two(y_exponent)
+    magnitude = scaled(rest.to(FLOAT64), y_exponent - FRACTION_BITS)
     result = select(abs(x) < abs(y), x, with_sign_of(x, magnitude))
-    return select(is_finite(x) & (abs(y) >= SMALLEST_NORMAL), result, math.nan)
+    return select(is_finite(x) & (abs(y) > 0), result, math.nan)
 
 
 def _shifted_remainder(dividend: Scalar, shift: Scalar, divisor: Scalar) -> Scalar:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from oneflow_iree.lowering.builder import float64
-from oneflow_iree.lowering.builder.floats import exact, with_sign_of
+from oneflow_iree.lowering.builder.floats import exact, require_float, with_sign_of
 from oneflow_iree.lowering.builder.polynomials import interpolated, polynomial, terms_for
 from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
@@ -15,6 +15,10 @@ from oneflow_iree.tensor_types import FLOAT64
 
 _ERFC_UNDERFLOWS = 26.6
 _ERFC_SCALE = 3.0
+# IREE's float32 `exp` gives no denormal number, and its `log` takes none. So we lift them first.
+_SMALLEST_NORMAL = 2.0**-126
+_LOWEST_EXPONENT = -87
+_LIFT = 32
 
 
 def sqrt(x: Scalar) -> Scalar:
@@ -22,6 +26,16 @@ def sqrt(x: Scalar) -> Scalar:
 
 
 def exp(x: Scalar) -> Scalar:
+    require_float(x)
+    if x.dtype == FLOAT64:
+        return float64.exp(x)
+    is_small = x < _LOWEST_EXPONENT
+    result = normal_exp(select(is_small, x + _LIFT, x))
+    return select(is_small, result * math.exp(-_LIFT), result)
+
+
+def normal_exp(x: Scalar) -> Scalar:
+    """Quicker than `exp`, where a denormal result may as well be 0."""
     return _by_width(x, "exp", float64.exp)
 
 
@@ -30,11 +44,11 @@ def expm1(x: Scalar) -> Scalar:
 
 
 def log(x: Scalar) -> Scalar:
-    return _by_width(x, "log", float64.log)
+    return float64.log(x) if x.dtype == FLOAT64 else _logarithm(x, "log", math.log)
 
 
 def log2(x: Scalar) -> Scalar:
-    return _by_width(x, "log2", float64.log2)
+    return float64.log2(x) if x.dtype == FLOAT64 else _logarithm(x, "log2", math.log2)
 
 
 def log1p(x: Scalar) -> Scalar:
@@ -65,6 +79,13 @@ def erfc(x: Scalar) -> Scalar:
 def _by_width(x: Scalar, name: str, in_float64: Callable[[Scalar], Scalar]) -> Scalar:
     """IREE expands the op `name` to a good polynomial, but only for float32."""
     return in_float64(x) if x.dtype == FLOAT64 else exact(name, x)
+
+
+def _logarithm(x: Scalar, name: str, of_number: Callable[[float], float]) -> Scalar:
+    require_float(x)
+    is_small = x < _SMALLEST_NORMAL
+    result = exact(name, select(is_small, x * 2.0**_LIFT, x))
+    return select(is_small, result - of_number(2.0**_LIFT), result)
 
 
 def _float64_erf(x: Scalar) -> Scalar:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.processor import has_fma
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.tensor_types import FLOAT64
 
@@ -14,8 +16,14 @@ def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
     """The coefficients start with the constant term."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
+        total = _multiply_add(total, x, x.like(coefficient))
     return total
+
+
+def _multiply_add(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    if not has_fma():
+        return x * y + z
+    return Scalar(emit("math.fma", [x.mlir, y.mlir, z.mlir], x.mlir.type), x.dtype)
 
 
 def terms_for(x: Scalar, float64_terms: int) -> int:

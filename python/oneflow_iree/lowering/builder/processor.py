@@ -29,3 +29,9 @@ def is_for_gpu() -> bool:
     """Its driver may rearrange float arithmetic, and may work out `fmod` from a quotient."""
     target = _target.get()
     return target is not None and target.is_gpu
+
+
+def has_fma() -> bool:
+    """Elsewhere a fused multiply-add would be a call, and IREE's runtime has none for float64."""
+    target = _target.get()
+    return target is not None and (target.is_gpu or target.vector_unit is not None)

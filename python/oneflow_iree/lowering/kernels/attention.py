@@ -17,7 +17,7 @@ from oneflow_iree.dialect.ops.kernels import KEYS_AT_A_TIME
 from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, size_as
 from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.control_flow import carrying, counting
-from oneflow_iree.lowering.builder.functions import exp
+from oneflow_iree.lowering.builder.functions import normal_exp
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.tiles import add_products, clamped, filled, in_rows, parts
 from oneflow_iree.tensor_types import FLOAT32
@@ -135,11 +135,11 @@ class _Workgroup:
 
         def weigh(key: Scalar, sums: list[Scalar]) -> list[Scalar]:
             pairs = zip(self._row(self._scores, key), new_peaks, strict=True)
-            weights = [exp(x - peak) * self._share for x, peak in pairs]
+            weights = [normal_exp(x - peak) * self._share for x, peak in pairs]
             self._set_row(self._scores, key, weights)
             return [x + y for x, y in zip(sums, weights, strict=True)]
 
-        factors = [exp(old - new) for old, new in zip(peaks, new_peaks, strict=True)]
+        factors = [normal_exp(old - new) for old, new in zip(peaks, new_peaks, strict=True)]
         scaled = [x * y for x, y in zip(totals, factors, strict=True)]
         new_totals = carrying(scaled, (0, count, 1), weigh)
         self._add_values(first, count, factors)

@@ -75,12 +75,12 @@ def hardtanh(x: Scalar, *, min_val: float, max_val: float) -> Scalar:
 
 @lowers_elementwise("sigmoid")
 def sigmoid(x: Scalar) -> Scalar:
-    return 1 / (1 + functions.exp(-x))
+    return 1 / (1 + functions.normal_exp(-x))
 
 
 @lowers_elementwise("silu")
 def silu(x: Scalar) -> Scalar:
-    return x / (1 + functions.exp(-x))
+    return x / (1 + functions.normal_exp(-x))
 
 
 @lowers_elementwise("tanh")
@@ -145,7 +145,7 @@ def mish(x: Scalar) -> Scalar:
 
 @lowers("softmax")
 def softmax(x: Tensor) -> Tensor:
-    weights = elementwise(functions.exp, _below_row_maximum(x))
+    weights = elementwise(functions.normal_exp, _below_row_maximum(x))
     totals = sum_over(weights, [-1], keepdims=True)
     return elementwise(operator.truediv, weights, totals, dtype=x.dtype)
 
@@ -153,7 +153,7 @@ def softmax(x: Tensor) -> Tensor:
 @lowers("log_softmax")
 def log_softmax(x: Tensor) -> Tensor:
     shifted = _below_row_maximum(x)
-    totals = sum_over(elementwise(functions.exp, shifted), [-1], keepdims=True)
+    totals = sum_over(elementwise(functions.normal_exp, shifted), [-1], keepdims=True)
     return elementwise(operator.sub, shifted, elementwise(functions.log, totals), dtype=x.dtype)
 
 

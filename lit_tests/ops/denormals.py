@@ -1,0 +1,28 @@
+# REQUIRES: oneflow
+# UNSUPPORTED: target-vulkan, target-vmvx
+# RUN: %differential %s
+"""Denormal numbers are kept. `devices/denormals.py` has the devices that cannot keep them."""
+
+import numpy as np
+import oneflow as flow
+from oneflow import nn
+
+from oneflow_iree.testing import case, f32, seeded
+
+PROBABILITIES = np.float32([[0, 0.5, 0.5], [1, 0, 0]])
+case("epsilon", lambda p: -(p * (p + 1e-40).log()).sum(-1), PROBABILITIES)
+case("floor", lambda p: p / p.clamp(min=1e-42), PROBABILITIES)
+case("float64_epsilon", lambda p: (p.double() + 1e-320).log(), PROBABILITIES)
+case("product", lambda x: x * 1e-20 * 1e-20, f32(300, 300))
+case("layer", seeded(nn.Linear(16, 16, bias=False)), np.full((4, 16), 1e-38, np.float32))
+
+for dtype, exponents in (("float32", [-88, -90, -95]), ("float64", [-709, -712, -730])):
+    TINY = np.finfo(dtype).tiny * np.array([0.9, 0.5, 0.013, 2**-20], dtype)
+    for name in ("log", "log2", "log10", "sqrt", "rsqrt", "sign", "ceil", "lgamma"):
+        case(f"{name}/{dtype}", getattr(flow, name), TINY, slow=name not in ("log", "log2"))
+    for name in ("tanh", "erf", "expm1", "log1p", "sin", "asin", "sinh", "asinh", "atanh"):
+        case(f"{name}/{dtype}", getattr(flow, name), TINY, slow=True)
+    case(f"exp/{dtype}", flow.exp, np.array(exponents, dtype))
+    case(f"pow/{dtype}", lambda x: x**0.3, TINY)
+    case(f"fmod/{dtype}", flow.fmod, TINY * 7, TINY[::-1].copy())
+    case(f"positive/{dtype}", lambda x: x > 0, TINY)
