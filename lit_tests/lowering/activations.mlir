@@ -206,8 +206,8 @@ func.func @softsign(%a: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK: %[[MINIMUMF:.+]] = arith.minimumf %[[IN]], %[[CONSTANT]]
 // CHECK: %[[ABSF:.+]] = math.absf %[[IN]]
 // CHECK: %[[NEGF:.+]] = arith.negf %[[ABSF]]
-// CHECK: %[[EXP:.+]] = math.exp %[[NEGF]]
-// CHECK: %[[LOG1P:.+]] = math.log1p %[[EXP]]
+// CHECK: math.exp
+// CHECK: %[[LOG1P:.+]] = math.log1p
 // CHECK: arith.subf %[[MINIMUMF]], %[[LOG1P]]
 func.func @log_sigmoid(%a: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.log_sigmoid"(%a) : (tensor<4xf32>) -> tensor<4xf32>

@@ -36,7 +36,7 @@ func.func @max_pool_1d_channels_last_with_indices(%a: tensor<1x8x2xf32>) -> (ten
 // CHECK: linalg.fill ins(%[[CONSTANT2]] : f32)
 // CHECK: linalg.generic {{.*}}(d0, d1, d2 * 2 + d4, d3 * 2 + d5){{.*}}(d4, d5){{.*}}(d0, d1, d2, d3){{.*}}"reduction"{{.*}}"reduction"
 // CHECK: (%[[IN5:.+]]: f32, %{{.+}}: f32, %[[IN7:.+]]: f32):
-// CHECK: arith.maximumf %[[IN5]], %[[IN7]]
+// CHECK: arith.maximumf %[[IN7]], %[[IN5]]
 func.func @max_pool_2d_ceil_mode(%a: tensor<1x2x5x5xf32>) -> tensor<1x2x3x3xf32> {
   %0, %1 = "oneflow.max_pool_2d"(%a) {kernel_size = [2, 2], stride = [2, 2], padding = [0, 0], dilation = [1, 1], ceil_mode = true} : (tensor<1x2x5x5xf32>) -> (tensor<1x2x3x3xf32>, tensor<1x2x3x3xi64>)
   return %0 : tensor<1x2x3x3xf32>
@@ -47,7 +47,7 @@ func.func @max_pool_2d_ceil_mode(%a: tensor<1x2x5x5xf32>) -> tensor<1x2x3x3xf32>
 // CHECK: linalg.fill ins(%[[CONSTANT]] : f32)
 // CHECK: linalg.generic {{.*}}(d0, d1, d2 * 2 + d5, d3 * 2 + d6, d4 * 2 + d7){{.*}}(d5, d6, d7){{.*}}(d0, d1, d2, d3, d4){{.*}}"reduction"{{.*}}"reduction"{{.*}}"reduction"
 // CHECK: (%[[IN:.+]]: f32, %{{.+}}: f32, %[[IN3:.+]]: f32):
-// CHECK: arith.maximumf %[[IN]], %[[IN3]]
+// CHECK: arith.maximumf %[[IN3]], %[[IN]]
 func.func @max_pool_3d(%a: tensor<1x2x4x4x4xf32>) -> tensor<1x2x2x2x2xf32> {
   %0, %1 = "oneflow.max_pool_3d"(%a) {kernel_size = [2, 2, 2], stride = [2, 2, 2], padding = [0, 0, 0], dilation = [1, 1, 1]} : (tensor<1x2x4x4x4xf32>) -> (tensor<1x2x2x2x2xf32>, tensor<1x2x2x2x2xi64>)
   return %0 : tensor<1x2x2x2x2xf32>

@@ -11,10 +11,10 @@ func.func @reduce_sum(%a: tensor<2x3x4xf32>) -> tensor<1x3x1xf32> {
   return %0 : tensor<1x3x1xf32>
 }
 
-// CHECK-LABEL: @long_sum_takes_two_steps(
-// CHECK: %[[ROWS:.+]] = linalg.generic {{.*}}"parallel", "reduction"{{.*}}outs({{.*}}tensor<100xf32>)
-// CHECK: linalg.generic {{.*}}"reduction"{{.*}}ins(%[[ROWS]] :
-func.func @long_sum_takes_two_steps(%a: tensor<100x200xf32>) -> tensor<f32> {
+// CHECK-LABEL: @long_sum_is_kept_in_float64(
+// CHECK: linalg.generic {{.*}}"reduction", "reduction"{{.*}}outs({{.*}}tensor<f64>)
+// CHECK: arith.truncf
+func.func @long_sum_is_kept_in_float64(%a: tensor<100x200xf32>) -> tensor<f32> {
   %0 = "oneflow.reduce_sum"(%a) {axis = [0, 1]} : (tensor<100x200xf32>) -> tensor<f32>
   return %0 : tensor<f32>
 }

@@ -1,6 +1,8 @@
 """Builds linalg at MLIR's current insertion point. Lowering rules are written in these terms."""
 
 from oneflow_iree.lowering.builder.barriers import materialized
+from oneflow_iree.lowering.builder.contractions import sum_of_products
+from oneflow_iree.lowering.builder.folds import SUM, Fold, fold
 from oneflow_iree.lowering.builder.loops import Index, Loop, Read, accumulate, loops, tabulate
 from oneflow_iree.lowering.builder.maps import (
     along,
@@ -12,7 +14,6 @@ from oneflow_iree.lowering.builder.maps import (
     from_indices,
     mean_over,
     reduce,
-    sum_of_products,
     sum_over,
     transpose,
 )
@@ -37,6 +38,8 @@ from oneflow_iree.lowering.builder.tensors import (
 )
 
 __all__ = [
+    "SUM",
+    "Fold",
     "Index",
     "Loop",
     "Read",
@@ -53,6 +56,7 @@ __all__ = [
     "concat",
     "constant",
     "elementwise",
+    "fold",
     "from_indices",
     "full",
     "loops",

@@ -9,7 +9,8 @@ A matrix product, for instance:
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from iree.compiler import ir
@@ -56,10 +57,22 @@ class Loop(Index):
         super().__init__({self: 1})
         self.size = size
         self.position = -1
+        self._stand_in: Scalar | None = None
+
+    @contextmanager
+    def standing_at(self, value: Scalar) -> Iterator[None]:
+        """Gives the loop a value, in a nest that does not have it."""
+        self._stand_in = value
+        try:
+            yield
+        finally:
+            self._stand_in = None
 
     @property
     def value(self) -> Scalar:
         """The loop's current index. Only the body of a nest that has this loop may ask for it."""
+        if self._stand_in is not None:
+            return self._stand_in
         dim = integer_attribute(self.position)
         return Scalar(emit("linalg.index", [], ir.IndexType.get(), dim=dim), INT64)
 
@@ -76,6 +89,14 @@ class Read:
                 raise Error(f"needs the size {expected} where {tensor.type} has {size}")
         self.tensor = tensor
         self.indices = [Index({}, i) if isinstance(i, int) else i for i in indices]
+
+    def gather_from(self, x: Tensor) -> Scalar:
+        """The element of `x`, which stands for the tensor, at the loops' current values."""
+        sums = (
+            sum((loop.value * factor for loop, factor in index.terms.items()), index.offset)
+            for index in self.indices
+        )
+        return x.gather(*sums)
 
 
 def loops(*sizes: Size) -> list[Loop]:
@@ -105,6 +126,13 @@ def tabulate(
     return Tensor(isolated_if_picked(table.mlir), table.shape, dtype)
 
 
+def folded_loops(
+    over: Sequence[Loop], reads: Sequence[Read], reducing: Sequence[Loop] = ()
+) -> list[Loop]:
+    used = [loop for read in reads for index in read.indices for loop in index.terms]
+    return [loop for loop in dict.fromkeys([*reducing, *used]) if loop not in over]
+
+
 def accumulate(
     over: Sequence[Loop],
     reads: Sequence[Read],
@@ -117,8 +145,7 @@ def accumulate(
     `body(*elements read, *totals)` gives the new totals. The other loops are `reducing`,
     outermost first, and then any that the reads use.
     """
-    used = [loop for read in reads for index in read.indices for loop in index.terms]
-    nest = list(dict.fromkeys([*over, *reducing, *used]))
+    nest = [*over, *folded_loops(over, reads, reducing)]
     sized = {index for read in reads for index in read.indices}.union(over)
     # linalg takes each loop's size from an operand that it indexes alone. Lend the others one.
     unsized = [loop for loop in nest if loop not in sized]

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.barriers import snapshot
-from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, loops, tabulate
+from oneflow_iree.lowering.builder.folds import SUM, Fold, fold
+from oneflow_iree.lowering.builder.loops import Loop, Read, loops, tabulate
 from oneflow_iree.lowering.builder.movement import regroups_dynamic_axes, reshape
 from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, axis_index, full, product, size_as
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, axis_index, product, size_as
 from oneflow_iree.tensor_types import DType
 
 _MOST_ON_STACK = 1024
@@ -98,14 +99,23 @@ def reduce(
     combine: Callable[[Scalar, Scalar], Scalar],
     keepdims: bool = False,
 ) -> Tensor:
-    """Fold `combine(total, element)` over axes, from `start`."""
+    """Fold `combine(total, element)`, which does not round, over axes."""
+    return fold_axes(Fold(start, combine), x, axes, keepdims)
+
+
+def fold_axes(
+    how: Fold,
+    x: Tensor,
+    axes: Iterable[int],
+    keepdims: bool = False,
+    term: Callable[[Scalar], Scalar] = lambda element: element,
+) -> Tensor:
     reduced = {axis_index(axis, x.rank) for axis in axes}
     source = loops(*x.shape)
     over = [loop for axis, loop in enumerate(source) if axis not in reduced]
     if all(loop.size == 1 for loop in over) and _may_fill_the_stack(x):
         x = snapshot(x)
-    totals = full([loop.size for loop in over], start, working_dtype(x.dtype))
-    (totals,) = accumulate(over, [Read(x, *source)], lambda e, total: combine(total, e), totals)
+    totals = fold(how, over, [Read(x, *source)], term, working_dtype(x.dtype))
     kept_shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
     return reshape(cast(totals, x.dtype), kept_shape if keepdims else totals.shape)
 
@@ -120,21 +130,11 @@ def sum_over(x: Tensor, axes: Iterable[int], keepdims: bool = False) -> Tensor:
     if is_float_product(x.mlir):
         # IREE would take this for a matmul and pack its operands, at times on the stack. Adding 0
         # changes no sum, and IREE cannot drop it, because of -0.
-        return reduce(x, axes, 0, lambda total, element: total + (element + 0.0), keepdims)
-    return reduce(x, axes, 0, lambda total, element: total + element, keepdims)
+        return fold_axes(SUM, x, axes, keepdims, lambda element: element + 0.0)
+    return fold_axes(SUM, x, axes, keepdims)
 
 
 def mean_over(x: Tensor, axes: Sequence[int], keepdims: bool = False) -> Tensor:
     totals = sum_over(cast(x, working_dtype(x.dtype)), axes, keepdims)
     count = product(x.shape[axis] for axis in axes)
     return elementwise(lambda total: total / size_as(count, total.dtype), totals, dtype=x.dtype)
-
-
-def sum_of_products(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
-    """A contraction, such as a matmul or a convolution: the sum over the loops not in `over`."""
-    dtype = left.tensor.dtype
-    if right.tensor.dtype != dtype:
-        raise Error(f"needs operands of one dtype, not {dtype} and {right.tensor.dtype}")
-    zeros = full([loop.size for loop in over], 0, working_dtype(dtype))
-    (totals,) = accumulate(over, [left, right], lambda a, b, total: total + a * b, zeros)
-    return cast(totals, dtype)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from oneflow_iree.lowering.builder.folds import SUM, fold
 from oneflow_iree.lowering.builder.indices import clamped
-from oneflow_iree.lowering.builder.loops import Loop, accumulate, loops
+from oneflow_iree.lowering.builder.loops import Loop, loops
 from oneflow_iree.lowering.builder.maps import cast
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, static
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, static
 from oneflow_iree.lowering.builder.windows import Layout, Slide
 from oneflow_iree.tensor_types import BOOL, DType
 
@@ -29,7 +30,7 @@ def overlap_add(
     batch, channel, *pixel = loops(batch_size, channels, *(slide.size for slide in window))
     candidates = loops(*map(_most_overlaps, window))
 
-    def add(total: Scalar) -> Scalar:
+    def term() -> Scalar:
         taps, steps, covers = [], [], constant(True, BOOL)
         for slide, place, candidate in zip(window, pixel, candidates, strict=True):
             target = place.value + slide.padding
@@ -38,11 +39,10 @@ def overlap_add(
             steps.append(clamped(step, slide.step.size))
             lands = (steps[-1] * slide.stride + taps[-1] * slide.dilation).equals(target)
             covers &= lands & taps[-1].equals(tap)
-        return total + select(covers, element(batch.value, channel.value, taps, steps), 0)
+        return select(covers, element(batch.value, channel.value, taps, steps), 0)
 
     over = layout.join([batch], [channel], pixel)
-    zeros = full([loop.size for loop in over], 0, working_dtype(dtype))
-    (sums,) = accumulate(over, [], add, zeros, reducing=candidates)
+    sums = fold(SUM, over, [], term, working_dtype(dtype), reducing=candidates)
     return cast(sums, dtype)
 
 

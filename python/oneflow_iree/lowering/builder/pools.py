@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from oneflow_iree.lowering.builder.barriers import materialized
+from oneflow_iree.lowering.builder.folds import SUM, Fold, fold
 from oneflow_iree.lowering.builder.indices import flat_position
-from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, tabulate
+from oneflow_iree.lowering.builder.loops import Loop, Read, tabulate
 from oneflow_iree.lowering.builder.maps import elementwise
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
@@ -16,7 +17,7 @@ from oneflow_iree.lowering.builder.scalars import (
     select,
     working_dtype,
 )
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, size_as
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
 from oneflow_iree.lowering.builder.windows import Layout, Slide, window_read
 from oneflow_iree.tensor_types import INT64
 
@@ -26,8 +27,7 @@ def window_means(
 ) -> Tensor:
     """Each window's sum over `divisor()`, which may use the window's steps."""
     over, pixel = window_read(x, layout, window, 0)
-    zeros = full([loop.size for loop in over], 0, working_dtype(x.dtype))
-    (sums,) = accumulate(over, [pixel], lambda element, total: total + element, zeros)
+    sums = fold(SUM, over, [pixel], lambda element: element, working_dtype(x.dtype))
 
     def mean(total: Scalar) -> Scalar:
         return total / size_as(divisor(), total.dtype)
@@ -46,8 +46,7 @@ def window_maxima(
 ) -> tuple[Tensor, Tensor | None]:
     lowest = lowest_value(x.dtype)
     over, pixel = window_read(x, layout, window, lowest)
-    start = full([loop.size for loop in over], lowest, x.dtype)
-    (largest,) = accumulate(over, [pixel], maximum, start)
+    largest = fold(Fold(lowest, maximum), over, [pixel], lambda element: element, x.dtype)
     if not with_places:
         return largest, None
 
@@ -73,8 +72,7 @@ def with_places_of(
     # IREE would fuse the two reductions into a dispatch that it then fails to distribute.
     largest = materialized(largest)
 
-    def score(best: Scalar, *arguments: Scalar) -> Scalar:
-        *elements, chosen = arguments
+    def score(best: Scalar, *elements: Scalar) -> Scalar:
         element, positions = candidate(*elements)
         is_largest = element.equals(best) | element.is_nan()
         # Padding at the end needs no test: it comes after any element that it ties with.
@@ -85,8 +83,8 @@ def with_places_of(
             place = place * over[-1].size + over[-1].value
         # Ranked so that a plain maximum picks the place: NaNs from 0 up, others from -1 down.
         rank = select(element.is_nan(), place, -1 - place).to(INT64)
-        return maximum(chosen, select(is_largest, rank, lowest_value(INT64)))
+        return select(is_largest, rank, lowest_value(INT64))
 
-    start = full(largest.shape, lowest_value(INT64), INT64)
-    (ranks,) = accumulate(over, [Read(largest, *over), *reads], score, start, reducing=taps)
+    highest = Fold(lowest_value(INT64), maximum)
+    ranks = fold(highest, over, [Read(largest, *over), *reads], score, INT64, reducing=taps)
     return largest, elementwise(lambda rank: select(rank >= 0, rank, -1 - rank), ranks)

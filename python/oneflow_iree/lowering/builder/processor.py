@@ -35,3 +35,19 @@ def has_fma() -> bool:
     """Elsewhere a fused multiply-add would be a call, and IREE's runtime has none for float64."""
     target = _target.get()
     return target is not None and (target.is_gpu or target.vector_unit is not None)
+
+
+def has_float64() -> bool:
+    target = _target.get()
+    return target is None or target.triple not in ("vmvx", "metal")
+
+
+def may_cut_loops_short() -> bool:
+    """Vulkan's driver may be llvmpipe, which gives a thread's loops 65,535 steps in all."""
+    target = _target.get()
+    return target is not None and target.triple == "vulkan"
+
+
+def is_interpreted() -> bool:
+    target = _target.get()
+    return target is not None and target.triple == "vmvx"

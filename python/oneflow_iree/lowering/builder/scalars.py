@@ -10,6 +10,7 @@ from iree.compiler import ir
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import emit, integer_attribute
+from oneflow_iree.lowering.builder.processor import is_interpreted
 from oneflow_iree.tensor_types import (
     BOOL,
     FLOAT16,
@@ -115,7 +116,8 @@ class Scalar:
         elif self.is_float and dtype.itemsize < INT32.itemsize:
             return self.to(INT32).to(dtype)  # so that a value out of range wraps, as on x86
         elif self.is_float:
-            name = "fptosi"
+            whole = _truncated(self) if is_interpreted() else self
+            return Scalar(emit("arith.fptosi", [whole.mlir], self._type_as(dtype)), dtype)
         elif dtype.kind == "f":
             name = f"{sign}itofp"
         elif self._type_as(dtype) == self.mlir.type:
@@ -244,6 +246,14 @@ def maximum(left: Operand, right: Operand) -> Scalar:
 def minimum(left: Operand, right: Operand) -> Scalar:
     """NaN if either side is."""
     return _binary(left, right, f="minimumf", i="minsi", u="minui", b="andi")
+
+
+def _truncated(x: Scalar) -> Scalar:
+    """IREE's interpreter would convert a float to the nearest integer."""
+    down, up = (
+        Scalar(emit(f"math.{name}", [x.mlir], x.mlir.type), x.dtype) for name in ("floor", "ceil")
+    )
+    return select(x < 0, up, down)
 
 
 def _pair(left: Operand, right: Operand) -> tuple[Scalar, Scalar]:

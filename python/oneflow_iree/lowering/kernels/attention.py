@@ -7,20 +7,25 @@ elements of the keys and values where they lie. Only the queries and the context
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from oneflow_iree.dialect.ops.attention import BATCH_MAJOR
 from oneflow_iree.dialect.ops.kernels import KEYS_AT_A_TIME
-from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, size_as
+from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, select, size_as
 from oneflow_iree.lowering.builder.buffers import Buffer
-from oneflow_iree.lowering.builder.control_flow import carrying, counting
+from oneflow_iree.lowering.builder.control_flow import carrying, counting, only_if
+from oneflow_iree.lowering.builder.folds import is_within
 from oneflow_iree.lowering.builder.functions import normal_exp
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.tiles import add_products, clamped, filled, in_rows, parts
 from oneflow_iree.tensor_types import FLOAT32
+
+_KEYS_OF_A_BLOCK = 32 * KEYS_AT_A_TIME
+"""A sum over more keys would drift."""
 
 
 @dataclass(frozen=True)
@@ -81,17 +86,43 @@ class _Workgroup:
 
     def run(self) -> None:
         kernel = self._kernel
-        self._start()
-        keys = as_index(kernel.batch_and_tokens(self._key.shape)[1])
+        self._load_queries()
+        keys = kernel.batch_and_tokens(self._key.shape)[1]
         # A finite start keeps a chunk of keys that are all masked with -inf from giving NaNs.
         peaks = filled(float(np.finfo(FLOAT32).min), kernel.lanes, kernel.vectors)
-        totals = filled(0, kernel.lanes, kernel.vectors)
+        if is_within(keys, _KEYS_OF_A_BLOCK):
+            _, totals = self._sum_block(as_index(0), as_index(keys), peaks)
+            self._write_context([1 / total for total in totals])
+            return
+
+        def add_block(first: Scalar, state: list[Scalar]) -> list[Scalar]:
+            """The result holds the sum of the blocks so far, and the last one divides it."""
+            old_peaks, old_totals = in_rows(state, 2)
+            stop = minimum(first + _KEYS_OF_A_BLOCK, keys)
+            new_peaks, sums = self._sum_block(first, stop, old_peaks)
+            fading = [normal_exp(x - y) for x, y in zip(old_peaks, new_peaks, strict=True)]
+            totals = [x * y + z for x, y, z in zip(old_totals, fading, sums, strict=True)]
+            factors = [select(stop.equals(keys), 1 / total, 1) for total in totals]
+            with only_if(first > 0):
+                self._add_result_to_context(fading)
+            self._write_context(factors)
+            return [*new_peaks, *totals]
+
+        zeros = filled(0, kernel.lanes, kernel.vectors)
+        carrying([*peaks, *zeros], (0, keys, _KEYS_OF_A_BLOCK), add_block)
+
+    def _sum_block(
+        self, start: Scalar, stop: Scalar, peaks: Sequence[Scalar]
+    ) -> list[Sequence[Scalar]]:
+        """Sums the context of these keys from zero. Gives the new peaks and the weights' totals."""
+        zeros = filled(0, self._kernel.lanes, self._kernel.vectors)
+        with counting(0, self._kernel.head_size) as feature:
+            self._set_row(self._context, feature, zeros)
 
         def add_chunk(first: Scalar, state: list[Scalar]) -> list[Scalar]:
-            return self._add_keys(first, minimum(keys - first, KEYS_AT_A_TIME), *in_rows(state, 2))
+            return self._add_keys(first, minimum(stop - first, KEYS_AT_A_TIME), *in_rows(state, 2))
 
-        state = carrying([*peaks, *totals], (0, keys, KEYS_AT_A_TIME), add_chunk)
-        self._finish(in_rows(state, 2)[1])
+        return in_rows(carrying([*peaks, *zeros], (start, stop, KEYS_AT_A_TIME), add_chunk), 2)
 
     def _position(self, x: Buffer, heads: Heads, token: Scalar) -> Scalar:
         is_batch_major = self._kernel.layout == BATCH_MAJOR
@@ -108,15 +139,13 @@ class _Workgroup:
         for start, vector in zip(self._starts, vectors, strict=True):
             buffer.store(vector, row, start)
 
-    def _start(self) -> None:
+    def _load_queries(self) -> None:
         kernel = self._kernel
         with counting(0, kernel.width) as lane:
             first = self._position(self._query, kernel.query, self._query_at(lane))
             with counting(0, kernel.head_size) as feature:
                 element = self._query.flat.element(first + feature) * kernel.query.scale
                 self._queries.store(element, feature, lane)
-        with counting(0, kernel.head_size) as feature:
-            self._set_row(self._context, feature, filled(0, kernel.lanes, kernel.vectors))
 
     def _add_keys(
         self, first: Scalar, count: Scalar, peaks: Sequence[Scalar], totals: Sequence[Scalar]
@@ -185,13 +214,24 @@ class _Workgroup:
             for feature, sums in zip(features, in_rows(tile, kernel.rows), strict=True):
                 self._set_row(self._context, feature, sums)
 
-    def _finish(self, totals: Sequence[Scalar]) -> None:
+    @contextmanager
+    def _each_result(self) -> Iterator[tuple[Scalar, Scalar, Scalar]]:
+        """The feature and the lane of each element, and its position in the result."""
         size, width = self._kernel.head_size, self._kernel.width
-        factors = [1 / total for total in totals]
-        with counting(0, size) as feature:
-            pairs = zip(self._row(self._context, feature), factors, strict=True)
-            self._set_row(self._context, feature, [x * factor for x, factor in pairs])
         with counting(0, minimum(self._query_count - self._first_query, width)) as lane:
             first = self._position(self._result, Heads(0, size), self._first_query + lane)
             with counting(0, size) as feature:
-                self._result.flat.store(self._context.element(feature, lane), first + feature)
+                yield feature, lane, first + feature
+
+    def _add_result_to_context(self, factors: Sequence[Scalar]) -> None:
+        self._set_row(self._lanes, as_index(0), factors)
+        with self._each_result() as (feature, lane, position):
+            earlier = self._result.flat.element(position) * self._lanes.element(0, lane)
+            self._context.store(self._context.element(feature, lane) + earlier, feature, lane)
+
+    def _write_context(self, factors: Sequence[Scalar]) -> None:
+        with counting(0, self._kernel.head_size) as feature:
+            pairs = zip(self._row(self._context, feature), factors, strict=True)
+            self._set_row(self._context, feature, [x * factor for x, factor in pairs])
+        with self._each_result() as (feature, lane, position):
+            self._result.flat.store(self._context.element(feature, lane), position)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from oneflow_iree.lowering.builder import Scalar, Size, minimum, product, static
 from oneflow_iree.lowering.builder.buffers import Buffer
+from oneflow_iree.lowering.builder.contractions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.control_flow import carrying, counting
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
@@ -26,13 +27,10 @@ from oneflow_iree.lowering.kernels.tiles import (
     multiply_add,
     parts,
 )
-from oneflow_iree.tensor_types import FLOAT32, INT32
+from oneflow_iree.tensor_types import FLOAT32, FLOAT64, INT32
 
 _CACHED_WEIGHTS = 128 * 1024
 """The bytes of weights that a workgroup goes through for each tile of rows, if a panel is less."""
-
-_LONGEST_SUM = 6144
-"""The rounding errors of a longer one, taken in one go, can pass an op's tolerance."""
 
 _WORKGROUPS = 16
 _LEAST_PRODUCTS = 2**18
@@ -119,6 +117,7 @@ class Dense:
         if taps and self.groups == 1 and self.dilations[-1] == 1:
             taps[-1] = 1
         run, terms = steps // math.prod(taps), math.prod(pair)
+        is_long = not pair and steps > LONGEST_PLAIN_PRODUCT
 
         def add_run(tap: Scalar, tile: list[Scalar]) -> list[Scalar]:
             offset, rest = as_index(0), tap
@@ -136,10 +135,10 @@ class Dense:
                 places = range(0, width * terms, self.lanes * terms)
                 return [weights.load(self.lanes * terms, first + i).to(x.dtype) for i in places]
 
-            if pair or steps <= _LONGEST_SUM:
+            if not is_long:
                 return add_products(tile, run, left, right, add_pairs if pair else multiply_add)
             return add_products_in_blocks(tile, run, left, right)
 
         count = self.tile_rows * width // self.lanes
-        zeros = filled(0, self.lanes, count, INT32 if pair else FLOAT32)
+        zeros = filled(0, self.lanes, count, INT32 if pair else FLOAT64 if is_long else FLOAT32)
         return carrying(zeros, (0, math.prod(taps), 1), add_run)

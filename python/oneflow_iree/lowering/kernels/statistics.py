@@ -14,10 +14,11 @@ from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, select
 from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.control_flow import carrying, counting
 from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.folds import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.tensors import as_index, product
 from oneflow_iree.lowering.kernels.tiles import filled, parts
-from oneflow_iree.tensor_types import FLOAT32
+from oneflow_iree.tensor_types import FLOAT32, FLOAT64
 
 _MOST_VECTORS = 8
 _ELEMENTS_PER_WORKGROUP = 2**14
@@ -42,18 +43,22 @@ class ChannelMean:
         shares, vectors = self._shares(static(channels))
         image, first = workgroup // shares, workgroup % shares * vectors
         starts = [minimum((first + i) * self.lanes, channels - self.lanes) for i in range(vectors)]
-        zeros = filled(0, self.lanes, vectors)
+        # There is a sum for each line, and one of the lines. A long one would drift in float32.
+        of_line, of_image = (
+            filled(0, self.lanes, vectors, FLOAT32 if is_within(n, LONGEST_PLAIN_SUM) else FLOAT64)
+            for n in (width, height)
+        )
 
-        # A sum for each line keeps the rounding errors of a large image small.
         def add_line(line: Scalar, totals: list[Scalar]) -> list[Scalar]:
             def add_pixel(column: Scalar, sums: list[Scalar]) -> list[Scalar]:
                 loaded = (x.load(self.lanes, image, line, column, start) for start in starts)
-                return list(map(operator.add, sums, loaded))
+                return list(map(_add_to, sums, loaded))
 
-            return list(map(operator.add, totals, carrying(zeros, (0, width, 1), add_pixel)))
+            return list(map(_add_to, totals, carrying(of_line, (0, width, 1), add_pixel)))
 
-        for start, total in zip(starts, carrying(zeros, (0, height, 1), add_line), strict=True):
-            result.store(total / size_as(height * width, FLOAT32), image, 0, 0, start)
+        for start, total in zip(starts, carrying(of_image, (0, height, 1), add_line), strict=True):
+            mean = total / size_as(height * width, total.dtype)
+            result.store(mean.to(FLOAT32), image, 0, 0, start)
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,10 @@ class RowNormalization:
 
         bounds = 0, x.shape[1], vectors * self.lanes
         return list(map(_sum_of_lanes, carrying(filled(0, self.lanes, count), bounds, add)))
+
+
+def _add_to(total: Scalar, term: Scalar) -> Scalar:
+    return total + term.to(total.dtype)
 
 
 def _rows_per_workgroup(shape: Sequence[Size]) -> int:

@@ -101,15 +101,15 @@ def add_products_in_blocks(
     left: Callable[[int, Scalar], Scalar],
     right: Callable[[Scalar], list[Scalar]],
 ) -> list[Scalar]:
-    """Each block is summed from zero, which keeps the rounding errors of a long sum small."""
+    """Each block is summed from zero, and then added to a tile of float64."""
 
     def add_block(first: Scalar, totals: list[Scalar]) -> list[Scalar]:
         sums = add_products(
-            [total.like(0) for total in totals],
+            filled(0, totals[0].lanes or 1, len(totals)),
             minimum(as_index(terms) - first, _TERMS_OF_A_BLOCK),
             lambda row, term: left(row, first + term),
             lambda term: right(first + term),
         )
-        return [total + part for total, part in zip(totals, sums, strict=True)]
+        return [total + part.to(total.dtype) for total, part in zip(totals, sums, strict=True)]
 
     return carrying(tile, (0, terms, _TERMS_OF_A_BLOCK), add_block)

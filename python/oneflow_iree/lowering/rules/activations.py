@@ -138,7 +138,7 @@ def softplus(x: Scalar, *, beta: float, threshold: float) -> Scalar:
 @lowers_elementwise("mish")
 def mish(x: Scalar) -> Scalar:
     """`x * tanh(log(1 + exp(x)))`, with the logarithm cancelled against the tanh."""
-    growth = functions.exp(minimum(x, _TANH_IS_ONE))
+    growth = functions.normal_exp(minimum(x, _TANH_IS_ONE))
     numerator = growth * (growth + 2)
     return x * (numerator / (numerator + 2))
 

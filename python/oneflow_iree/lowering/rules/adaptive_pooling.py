@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from oneflow_iree.dialect.ops.pooling import ADAPTIVE_AVERAGE_POOLS, ADAPTIVE_MAX_POOLS
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
+    SUM,
+    Fold,
     Loop,
     Read,
     Scalar,
     Size,
     Tensor,
-    accumulate,
-    full,
+    fold,
     loops,
     lowest_value,
     maximum,
@@ -73,17 +74,16 @@ def adaptive_average_pool(x: Tensor, *, output_size: tuple[int, ...], data_forma
     if window := _as_window(axes):
         return window_means(x, layout, window, lambda: product(tap.size for tap in taps))
 
-    def add(total: Scalar) -> Scalar:
+    def term() -> Scalar:
         element, _ = _current_element(x, layout, over, axes)
         for bins in axes:
             element = select(bins.tap.value < bins.length(), element, 0)
-        return total + element
+        return element
 
     def mean(total: Scalar) -> Scalar:
         return total / size_as(product(bins.length() for bins in axes), total.dtype)
 
-    zeros = full([loop.size for loop in over], 0, working_dtype(x.dtype))
-    (sums,) = accumulate(over, [], add, zeros, reducing=taps)
+    sums = fold(SUM, over, [], term, working_dtype(x.dtype), reducing=taps)
     return tabulate(over, [Read(sums, *over)], mean, x.dtype)
 
 
@@ -100,10 +100,8 @@ def adaptive_max_pool(
         return _current_element(x, layout, over, axes)
 
     taps = [bins.tap for bins in axes]
-    start = full([loop.size for loop in over], lowest_value(x.dtype), x.dtype)
-    (largest,) = accumulate(
-        over, [], lambda best: maximum(best, candidate()[0]), start, reducing=taps
-    )
+    highest = Fold(lowest_value(x.dtype), maximum)
+    largest = fold(highest, over, [], lambda: candidate()[0], x.dtype, reducing=taps)
     if not context.is_used[1]:
         return largest, None
     return with_places_of(largest, x, layout, over, [], candidate, taps)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from oneflow_iree.dialect.ops.attention import GELUS, LONGEST_NARROW_SUM, OPERANDS_OF_STEP
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
+    SUM,
     Read,
     Scalar,
     Size,
@@ -18,6 +19,7 @@ from oneflow_iree.lowering.builder import (
     axis_index,
     broadcast_shape,
     elementwise,
+    fold,
     full,
     loops,
     maximum,
@@ -27,11 +29,12 @@ from oneflow_iree.lowering.builder import (
     tabulate,
     working_dtype,
 )
+from oneflow_iree.lowering.builder.folds import is_within
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import SCALAR_RULES, lowers
 from oneflow_iree.lowering.rules import activations
-from oneflow_iree.tensor_types import FLOAT64, DType
+from oneflow_iree.tensor_types import DType
 
 _STEPS: dict[str, Callable[..., Scalar]] = {
     "add": operator.add,
@@ -92,22 +95,30 @@ def layer_normalization(
     source = loops(*x.shape)
     axis = axis_index(axis, x.rank)
     rows, count = source[:axis], product(x.shape[axis:])
-    is_short = isinstance(count, int) and count <= LONGEST_NARROW_SUM
     dtype = working_dtype(x.dtype)
-    wide = dtype if is_short else FLOAT64
 
     def share(element: Scalar) -> Scalar:
         return element.to(dtype) * (1 / size_as(count, dtype))
 
-    def add_moments(element: Scalar, total: Scalar, first: Scalar, second: Scalar) -> list[Scalar]:
-        deviation = element - share(total)
-        # Divided first, the squares overflow only if the variance does.
-        return [first + deviation.to(wide), second + (share(deviation) * deviation).to(wide)]
+    def deviation(element: Scalar, total: Scalar) -> Scalar:
+        return element - share(total)
 
-    zeros = full(x.shape[:axis], 0, wide)
-    (totals,) = accumulate(rows, [Read(x, *source)], lambda e, total: total + e.to(wide), zeros)
-    reads = [Read(x, *source), Read(totals, *rows)]
-    moments = accumulate(rows, reads, add_moments, zeros, zeros)
+    def square(element: Scalar, total: Scalar) -> Scalar:
+        # Divided first, the squares overflow only if the variance does.
+        distance = deviation(element, total)
+        return share(distance) * distance
+
+    def add_moments(element: Scalar, total: Scalar, first: Scalar, second: Scalar) -> list[Scalar]:
+        return [first + deviation(element, total), second + square(element, total)]
+
+    reads = [Read(x, *source)]
+    totals = fold(SUM, rows, reads, lambda e: e, dtype, longest_plain=LONGEST_NARROW_SUM)
+    reads.append(Read(totals, *rows))
+    if is_within(count, LONGEST_NARROW_SUM):
+        zeros = full(x.shape[:axis], 0, dtype)
+        moments = accumulate(rows, reads, add_moments, zeros, zeros)
+    else:
+        moments = [fold(SUM, rows, reads, term, dtype) for term in (deviation, square)]
 
     def normalize(
         element: Scalar, total: Scalar, first: Scalar, second: Scalar, *affine: Scalar

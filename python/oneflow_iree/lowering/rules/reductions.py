@@ -1,19 +1,22 @@
 """Ops that reduce axes."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from oneflow_iree.lowering.builder import (
+    SUM,
+    Fold,
     Read,
     Scalar,
     Size,
     Tensor,
-    accumulate,
     axis_index,
     cast,
     elementwise,
+    fold,
     full,
     loops,
     maximum,
@@ -24,26 +27,19 @@ from oneflow_iree.lowering.builder import (
     select,
     size_as,
     sum_over,
-    working_dtype,
 )
+from oneflow_iree.lowering.builder.folds import PRODUCT
 from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.builder.maps import fold_axes
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.tensor_types import BOOL, FLOAT64, INT32, DType
 
 Axes = Sequence[int]
 
-# Rounding errors grow with the length of a sum, so a longer one is taken in two steps.
-_LONGEST_SINGLE_SUM = 4096
-
 
 @lowers("reduce_sum")
 def reduce_sum(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
-    axes = _axes_of(x, axis)
-    count = _count(x, axes)
-    if len(axes) < 2 or (isinstance(count, int) and count <= _LONGEST_SINGLE_SUM):
-        return sum_over(x, axes, keepdims)
-    partial_sums = sum_over(cast(x, working_dtype(x.dtype)), axes[-1:], keepdims)
-    return cast(sum_over(partial_sums, axes[:-1], keepdims), x.dtype)
+    return sum_over(x, axis, keepdims)
 
 
 @lowers("reduce_sum_like")
@@ -59,17 +55,17 @@ def reduce_nansum(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
 
 @lowers("reduce_prod")
 def reduce_prod(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
-    return _fold(x, axis, 1, operator.mul, keepdims)
+    return _fold(x, axis, PRODUCT, keepdims)
 
 
 @lowers("reduce_max")
 def reduce_max(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
-    return _fold(x, axis, _finite_range(x.dtype)[0], maximum, keepdims)
+    return _fold(x, axis, Fold(_finite_range(x.dtype)[0], maximum), keepdims)
 
 
 @lowers("reduce_min")
 def reduce_min(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
-    return _fold(x, axis, _finite_range(x.dtype)[1], minimum, keepdims)
+    return _fold(x, axis, Fold(_finite_range(x.dtype)[1], minimum), keepdims)
 
 
 @lowers("reduce_any")
@@ -119,28 +115,27 @@ def variance(x: Tensor, *, dim: Axes, unbiased: bool, keepdim: bool) -> Tensor:
         return full(shape, np.nan, x.dtype)
     source = loops(*x.shape)
     over = [loop for axis, loop in enumerate(source) if axis not in axes]
-    zeros = full([loop.size for loop in over], 0, FLOAT64)
-    (sums,) = accumulate(over, [Read(x, *source)], lambda e, total: total + e.to(FLOAT64), zeros)
+    # Float64 leaves a narrower input digits to spare, however long the sum.
+    how = replace(SUM, rounds=x.dtype == FLOAT64)
+    sums = fold(how, over, [Read(x, *source)], lambda element: element.to(FLOAT64), FLOAT64)
     means = elementwise(lambda total: total / size_as(count, FLOAT64), sums)
 
-    def add_square(element: Scalar, mean: Scalar, total: Scalar) -> Scalar:
+    def square(element: Scalar, mean: Scalar) -> Scalar:
         deviation = element.to(FLOAT64) - mean
-        return total + deviation * deviation
+        return deviation * deviation
 
-    (squares,) = accumulate(over, [Read(x, *source), Read(means, *over)], add_square, zeros)
+    squares = fold(how, over, [Read(x, *source), Read(means, *over)], square, FLOAT64)
     divisor = count - 1 if unbiased else count
     result = elementwise(lambda total: total / size_as(divisor, FLOAT64), squares, dtype=x.dtype)
     return reshape(result, shape)
 
 
-def _fold(
-    x: Tensor, axes: Axes, start: float, combine: Callable[[Scalar, Scalar], Scalar], keepdims: bool
-) -> Tensor:
+def _fold(x: Tensor, axes: Axes, how: Fold, keepdims: bool) -> Tensor:
     """Reduce as eager does: no elements give 0, even for a product, and one element is copied."""
     count = _count(x, axes)
     if count == 1:
         return reshape(x, _reduced_shape(x, axes, keepdims))
-    return reduce(x, axes, 0 if count == 0 else start, combine, keepdims)
+    return fold_axes(replace(how, start=0) if count == 0 else how, x, axes, keepdims)
 
 
 def _finite_range(dtype: DType) -> tuple[float, float]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from oneflow_iree.dialect import Op, Program
 from oneflow_iree.dialect.ops.convolutions import WINDOW
 from oneflow_iree.passes.kernels.epilogues import Chain
@@ -11,12 +13,14 @@ from oneflow_iree.target import VectorUnit
 
 _WIDEST_WINDOW = 13
 """A line of the window is written out."""
+_MOST_TAPS = 1024
+"""The kernel adds them one after another."""
 
 
 def depthwise(program: Program, op: Op, unit: VectorUnit) -> None:
     x, weight = op.operands[:2]
     channels, *taps, _ = weight.type.shape
-    if _has_short_windows(op) and channels == x.type.shape[-1]:
+    if _has_short_windows(op) and channels == x.type.shape[-1] and math.prod(taps) <= _MOST_TAPS:
         rewriter = Rewriter(program, op)
         by_tap = rewriter.transpose(rewriter.reshape(weight, [channels, *taps]), [1, 2, 0])
         window = {name: op.attributes[name] for name in WINDOW}
