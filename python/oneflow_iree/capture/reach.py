@@ -29,6 +29,7 @@ from oneflow_iree.capture.holders import MISSING, Change, Content, Holder
 from oneflow_iree.capture.sources import is_programs
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, object})
+_BARE = frozenset({tuple, list, dict, set, collections.OrderedDict})
 _MEMO = type(functools.cache(len))
 _RECORDS = (
     *(types.SimpleNamespace, argparse.Namespace, dict, list, threading.local),
@@ -116,7 +117,7 @@ class Reach:
         kind = type(value)
         if kind in _ATOMS or id(value) in self._known:
             return
-        is_module = issubclass(kind, self._flow.nn.Module | self._flow.nn.Graph)
+        is_module = issubclass(kind, (self._flow.nn.Module, self._flow.nn.Graph))
         is_modules |= is_module
         if id(value) in self.seen and self.seen[id(value)][1] >= is_modules:
             return
@@ -136,6 +137,8 @@ class Reach:
             self._pending.extend((name, part, is_modules) for part in parts_of(value))
             if holder := _holder_of(value, name):
                 self.hold(holder, is_modules)
+            if kind in _BARE:
+                return
             if is_module or kind is _MEMO or _has_attributes(kind):
                 self._instance(name, value, is_modules)
             elif issubclass(kind, _STREAMS):

@@ -66,10 +66,11 @@ def parse_stack(text: str) -> list[Frame]:
 
 def source_of(frames: Iterable[Frame]) -> Source:
     file, line, module_path = "", 0, ""
+    oneflow_folder = getattr(sys.modules.get("oneflow"), "__path__", [_OWN_FOLDER])[0] + "/"
     for name, frame_file, frame_line in frames:
         if frame_file == _MODULE_FRAME_FILE:
             module_path = name
-        elif _is_users(frame_file):
+        elif _is_users(frame_file, oneflow_folder):
             file, line = frame_file, frame_line
     return Source(file, line, module_path)
 
@@ -132,8 +133,8 @@ def _unquote(literal: str) -> str:
     return str(ast.literal_eval(literal))
 
 
-def _is_users(file: str) -> bool:
+@functools.lru_cache(maxsize=4096)
+def _is_users(file: str, oneflow_folder: str) -> bool:
     if file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file:
         return False
-    oneflow_folder = getattr(sys.modules.get("oneflow"), "__path__", [_OWN_FOLDER])[0] + "/"
     return not file.startswith(("<oneflow-iree", *_NOT_USER_CODE, oneflow_folder))
