@@ -100,6 +100,18 @@ def decays_later(self, x):
     return result
 
 
+def two_conditions(self, x):
+    is_late, is_round = self.calls > 500, self.calls % 100 == 0
+    return x * 2 if is_late & is_round else x
+
+
+def with_a_fallback(self, x):
+    try:
+        return nn.functional.leaky_relu(x, self.calls // 500)
+    except Exception:
+        return nn.functional.leaky_relu(x, 0)
+
+
 def shuffled(self, x):
     order = [2] * 999 + [3]
     random.shuffle(order)
@@ -144,6 +156,9 @@ def drawn_once(self, x):
         (in_a_tensors_memory, "changes 'tensor'"),
         (delayed, "changes 'delays'"),
         (decays_later, "changes '(calls|scale)'"),
+        (two_conditions, "changes 'calls'"),
+        (with_a_fallback, "changes 'calls'"),
+        (lambda self, x: x * 2 if str(self.calls).endswith("00") else x, "changes 'calls'"),
         (shuffled, "random"),
         (drawn_once, "call it once before"),
     ],

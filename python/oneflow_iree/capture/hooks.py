@@ -6,7 +6,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 from oneflow_iree.capture import view_hooks
@@ -40,8 +40,8 @@ _FUNCTION_HOOKS: dict[str, Hook] = {
 def tracing_hooks(watcher: ModuleWatcher, temporaries: Temporaries) -> Iterator[None]:
     flow = import_oneflow()
     with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "(?s).* is called in a nn.Graph, but not registered")
+        stack.callback(_remove_filter, warnings.filters[0])
         stack.enter_context(_hooked(flow.nn.Module, "__call__", watcher.call))
         for name, hook in _tensor_hooks().items():
             stack.enter_context(_hooked(flow.Tensor, name, hook))
@@ -54,6 +54,12 @@ def tracing_hooks(watcher: ModuleWatcher, temporaries: Temporaries) -> Iterator[
         for name in filter(_tensor_hooks().__contains__, (*_READING_VALUES, "detach")):
             stack.enter_context(_hooked(flow.Tensor, name, temporaries.expose))
         yield
+
+
+def _remove_filter(entry: object) -> None:
+    """`catch_warnings` would also drop the filters that other threads have added meanwhile."""
+    with suppress(ValueError):
+        warnings.filters.remove(entry)  # type: ignore[attr-defined]
 
 
 @functools.cache

@@ -18,7 +18,7 @@ class ModuleWatcher:
         self._paths: dict[int, str] = {}
         self._modules: list[Any] = []
         self.on_new_module: Callable[[str, Any], object] = lambda *_: None
-        self._strided: list[tuple[dict[str, Any], str, Any]] = []
+        self._strided: list[tuple[dict[str, Any], str, Any, Any]] = []
         self._prefixes: collections.Counter[str] = collections.Counter()
         self._tensor_names: dict[int, tuple[str, Any]] = {}
 
@@ -54,8 +54,9 @@ class ModuleWatcher:
         try:
             yield
         finally:
-            for table, name, tensor in self._strided:
-                table[name] = tensor
+            for table, name, tensor, copy in self._strided:
+                if table.get(name) is copy:
+                    table[name] = tensor
 
     def _make_contiguous(self, module: Any) -> None:
         attributes = vars(module)
@@ -64,8 +65,8 @@ class ModuleWatcher:
             for table in (attributes, *(attributes[name] for name in _TENSOR_TABLES)):
                 for name, tensor in table.items():
                     if is_oneflow_tensor(tensor) and not tensor.is_contiguous():
-                        self._strided.append((table, name, tensor))
                         table[name] = tensor.detach().contiguous()
+                        self._strided.append((table, name, tensor, table[name]))
 
 
 def _joined(path: str, name: str) -> str:

@@ -107,9 +107,7 @@ class Examination:
         if chance:
             chance.watch(self._reach)
         start = self._look()
-        with ExitStack() as stack:
-            failing = stack.enter_context(failing_lines()) if chance and start.catches else []
-            self._recorder.call()
+        failing = self._call_watching_failures(start)
         self.has_traced = True
         first = changes = start.changes()
         self.findings.failing, self.findings.writes = failing, writes_of(first)
@@ -149,6 +147,12 @@ class Examination:
         self._causes.append((cause, None))
         return reach.changes()
 
+    def _call_watching_failures(self, reach: Reach) -> list[Source]:
+        with ExitStack() as stack:
+            lines = stack.enter_context(failing_lines()) if self._chance and reach.catches else []
+            self._recorder.call()
+        return lines
+
     def _cause(self, changes: Sequence[Change]) -> str:
         if any(isinstance(change.holder, Generator) for change in changes):
             return RANDOM
@@ -173,8 +177,9 @@ class Examination:
         for _ in range(_MOST_INQUIRIES):
             plan, branch = plans.popleft()
             reach, inquiry, failure = self._look(), begin_inquiry(plan), None
+            failing: list[Source] = []
             try:
-                self._recorder.call()
+                failing = self._call_watching_failures(reach)
                 cause = branch.origin if branch else inquiry.last_origin or usual
                 self._causes.append((cause, branch.source if branch else None))
             except Exception as error:
@@ -192,11 +197,18 @@ class Examination:
                 cause = inquiry.last_origin or usual
                 self._doubt = (cause, source if source.file else self._source())
                 return
+            if hidden := [line for line in failing if line not in self.findings.failing]:
+                self._doubt = (inquiry.last_origin or usual, hidden[0])
+                return
+            fresh = {x: use for x, use in inquiry.branches.items() if x not in covered}
             covered |= inquiry.branches.keys()
             for (place, way), use in inquiry.branches.items():
                 if (place, not way) not in covered:
                     covered.add((place, not way))
                     plans.append(({**plan, place: not way}, use))
+            if len(fresh) > 1:  # Two conditions may matter only together.
+                together = {place: not way for place, way in fresh}
+                plans.append(({**together, **plan}, next(iter(fresh.values()))))
             if not plans and not plan:
                 return
             if not plans:

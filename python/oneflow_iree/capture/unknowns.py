@@ -124,10 +124,10 @@ class Unknown:
         return _items(iter(items), self._origin)
 
     def __format__(self, spec: str) -> str:
-        return "?" if _branch(self, False, _TEXT) else format(self._value, spec)
+        return _Text(format(self._value, spec), self)
 
     def __str__(self) -> str:
-        return "?" if _branch(self, False, _TEXT) else str(self._value)
+        return _Text(str(self._value), self)
 
     __repr__ = __str__
 
@@ -141,6 +141,28 @@ class Unknown:
         if result._value is None or "out" in kwargs:
             _inquiry.escapes.append(_use(self))
         return result
+
+
+class _Text(str):
+    """An unknown value, written out. It is garbled in one call, to show that nothing reads it."""
+
+    _of: Unknown
+
+    def __new__(cls, text: str, of: Unknown) -> _Text:
+        self = super().__new__(cls, "?" * 40 if _branch(of, False, _TEXT) else text)
+        self._of = of
+        return self
+
+    def __getitem__(self, key: Any) -> str:
+        return _Text(super().__getitem__(key), self._of)
+
+    def __hash__(self) -> int:
+        _inquiry.escapes.append(_use(self._of))
+        return super().__hash__()
+
+
+def _text_test(test: Callable[..., Any]) -> Callable[..., bool]:
+    return lambda self, *args: _branch(self._of, test(self, *args) is True)
 
 
 def known(value: Any) -> Any:
@@ -159,7 +181,8 @@ def check_known(values: Iterable[Any]) -> None:
     """OneFlow's operators crash on an operand of a class that they do not know."""
     for value in values:
         if type(value) is Unknown:
-            raise TypeError(f"an operand is unknown, since the program {_use(value).origin}")
+            _inquiry.escapes.append(_use(value))
+            raise TypeError("an operand is unknown")
 
 
 def lifted(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -221,7 +244,10 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         bounds = self._bounds
         if bounds and type(other) in (int, float) and not bounds[0] < other < bounds[1]:
             return compare(self._value, other)  # as in random() < 0.0
-        return lifted(compare, self, other)
+        result = lifted(compare, self, other)
+        if type(result._value) in (bool, np.bool_):
+            return type(result._value)(_branch(self, bool(result._value)))
+        return result
 
     return method
 
@@ -250,6 +276,8 @@ def _define_operators() -> None:
         methods[function.__name__] = _escape(function)
     for name, method in methods.items():
         setattr(Unknown, f"__{name}__", method)
+    for name in ("__eq__", "__ne__", "__contains__", "startswith", "endswith"):
+        setattr(_Text, name, _text_test(getattr(str, name)))
 
 
 _define_operators()
