@@ -195,6 +195,11 @@ def test_a_crash_at_a_later_call_leaves_the_model_usable():
     assert model(X[..., None]).tolist() == X.tolist()
 
 
+def test_a_crash_of_eager_is_an_error_of_verify():
+    with pytest.raises(ofi.Error, match=r"refusals\.py:\d+: eager execution failed.*singular"):
+        ofi.verify(lambda x: (flow.linalg.inv(flow.zeros(2, 2)), x + 1)[1], X)
+
+
 def with_fallback(attempt):
     def program(x):
         try:

@@ -6,13 +6,14 @@ import statistics
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from oneflow_iree import progress
 from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.capture import EagerProgram, to_array
 from oneflow_iree.capture.interpreter import interpret
+from oneflow_iree.capture.rehearsal import rehearse_eagerly
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.checks.localisation import Localisation
 from oneflow_iree.checks.localise import find_culprit
@@ -131,7 +132,10 @@ def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes 
     trace = traced(eager, signature, dynamic)
     variant = Variant.compile(trace.program, signature, trace.outputs, options)
 
+    rehearse = cache(partial(rehearse_eagerly, eager, signature.structure, arguments.arrays))
+
     def run_eager(values: Results) -> list[Array]:
+        rehearse()
         results, structure = eager.run(signature.structure, values)
         if structure != trace.outputs:
             raise Error("the program's results are nested differently in eager and in its trace")
