@@ -136,6 +136,25 @@ def test_another_threads_writes_survive_and_the_traces_do_not():
     assert (module.log, module.jobs, module.calls, module.owner) == (["job"], [], 0, "writer")
 
 
+def test_a_write_survives_where_the_program_waits_for_it():
+    entered, written, module = threading.Event(), threading.Event(), Remembering()
+
+    def wait():
+        entered.set()
+        written.wait()
+
+    def write():
+        entered.wait()
+        module.seen.append("written")
+        written.set()
+
+    module.forward = lambda x: wait() or setattr(module, "last", x) or x + 1
+    threading.Thread(target=write, daemon=True).start()
+    to_program(module, X)
+    assert module.seen == ["written"]
+    assert not hasattr(module, "last")
+
+
 SIZE, TABLE = 0, None
 
 

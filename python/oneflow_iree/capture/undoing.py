@@ -25,14 +25,14 @@ def writes_of(changes: Sequence[Change]) -> Writes:
 
 @contextmanager
 def undone(reach: Reach, writes: Writes | None) -> Iterator[None]:
-    """`writes` are those of the same call in a process without other threads."""
+    """`writes` are those of the same call in a process without other threads, if it has one."""
     has_company = len(sys._current_frames()) > 1
     try:
         yield
     finally:
         changes = [change for change in reach.changes() if change.holder.is_writable]
-        if writes is not None and (has_company or len(sys._current_frames()) > 1):
-            _undo_own(reach, changes, writes.copy())
+        if has_company or len(sys._current_frames()) > 1:
+            _undo_own(reach, changes, _surely_own(reach, changes) if writes is None else +writes)
         elif must_undo(reach, changes):
             for change in changes:
                 if not _is_log(change):
@@ -47,6 +47,12 @@ def must_undo(reach: Reach, changes: Sequence[Change]) -> bool:
     return any(change.holder.is_modules for change in changes) or _is_traced(
         reach, [(key, x.after.get(key)) for x in changes for key in x.keys]
     )
+
+
+def _surely_own(reach: Reach, changes: Sequence[Change]) -> Writes:
+    """Traced values, and the attributes beside them, which may say that a cache is filled."""
+    tables = [change for change in changes if not isinstance(change.holder, Items)]
+    return writes_of([x for x in tables if _is_traced(reach, list(map(x.after.get, x.keys)))])
 
 
 def _undo_own(reach: Reach, changes: Sequence[Change], writes: Writes) -> None:
