@@ -33,13 +33,16 @@ class Subject:
     evaluation: list[Batch]
     dynamic: dict[int, dict[int, str]] | None = None
     exclude: tuple[str, ...] = ()
+    tuning: list[Batch] | None = None
+    """The inputs on which `exclude` was chosen. No reported figure comes from them."""
 
 
 def resnet50() -> Subject:
     module = resolve("flowvision:resnet50", weights="timm/resnet50.a1_in1k").program
     # These hold most of the layers that an error budget's search ranks first, and few weights.
     sensitive = ("conv1", "layer1", "layer2.0")
-    return Subject(module, list(_crops(40, seed=1)), list(_crops(200, seed=2)), exclude=sensitive)
+    calibration, tuning = list(_crops(40, seed=1)), list(_crops(200, seed=2))
+    return Subject(module, calibration, list(_crops(200, seed=3)), None, sensitive, tuning)
 
 
 def distilbert() -> Subject:

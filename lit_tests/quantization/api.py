@@ -124,7 +124,7 @@ def test_the_users_collector_sees_everything_and_sets_the_range():
     Fixed.seen = 0
     model = ofi.quantize(LINEAR, BATCHES, Fixed)
     assert (Fixed.seen, model.table.ranges) == (DATA.size, {"0": ((0, 8),)})
-    assert error(model, LINEAR, X * 4) < 0.02 < error(model, LINEAR, X * 8)
+    assert error(model, LINEAR, X * 4) < 0.02 < error(model, LINEAR, X * 6)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.quantization.channels import ChannelObserver
-from oneflow_iree.compiler.quantization.collectors import Collector
+from oneflow_iree.compiler.quantization.collectors import Collector, MinMax
 from oneflow_iree.compiler.quantization.editing import Editor
 from oneflow_iree.compiler.quantization.layers import Layer, summed_axis
 from oneflow_iree.compiler.quantization.sources import Source, Sources
@@ -83,6 +83,7 @@ class _Watcher:
         self.is_used = False
         self._layer = layer
         self._collectors = [new_collector() for _ in layer.activations]
+        self._extremes = [MinMax() for _ in layer.activations]
         self._channels = ChannelObserver(layer.weight.channels) if layer.weight else None
         if not all(hasattr(self._collectors[0], name) for name in ("observe", "range")):
             kind = type(self._collectors[0]).__name__
@@ -100,6 +101,8 @@ class _Watcher:
             self._collectors[activation].observe(values)
             if self._channels:
                 self._channels.observe(values.reshape(-1, values.shape[-1]))
+            else:
+                self._extremes[activation].observe(values)
         return True
 
     def entry(self) -> Entry:
@@ -111,4 +114,5 @@ class _Watcher:
                 f"the collector of the layer '{self._layer.name}' is wrong: {error}"
             ) from None
         channels = self._channels.result() if self._channels else None
-        return Entry(ranges, self._layer.weight_digest, channels)
+        seen = ranges if channels else tuple(x.range() for x in self._extremes)
+        return Entry(ranges, self._layer.weight_digest, channels, () if seen == ranges else seen)

@@ -11,22 +11,32 @@ from oneflow_iree.dialect.records import OpRecord
 from oneflow_iree.tensor_types import FLOAT32, INT8, INT32, Array
 
 _SMALLEST_PEAK = 1e-30
+_MOST_LOST = 0.1
+"""Of the norm of one sample, beyond the limits."""
 
 
-def write_in_int8(editor: Editor, op: OpRecord, layer: Layer, plan: Plan, finite: set[str]) -> str:
-    """Inputs that are not known to be `finite` get a check, and so join that set."""
+def write_in_int8(
+    editor: Editor, op: OpRecord, layer: Layer, plan: Plan, finite: set[str] | None
+) -> str:
+    """Inputs are checked for their range, and join the set `finite`. With None, nothing is."""
     editor.source = op.source
     integers, peaks = [], None
-    for operand, grid in zip(layer.activations, plan.grids, strict=True):
+    for operand, grid, (low, high) in zip(layer.activations, plan.grids, plan.limits, strict=True):
         x = op.operands[operand]
         multiplier = _along(1 / grid.steps, summed_axis(op, operand), editor.types[x].rank)
         operands = [x, _floats(editor, f"{layer.name}#multiplier{operand}", multiplier)]
-        if layer.has_probabilities and operand == 0:
+        check_finite = finite is not None and x not in finite
+        if layer.has_probabilities and operand == 0:  # These cannot leave their range.
             peaks = _row_maxima(editor, x)
             operands[0] = editor.map("broadcast_div", x, peaks)
-        given = {"zero_point": grid.zero_point, "check_finite": x not in finite}
+        elif finite is not None:
+            limits = {"low": low, "high": high, "share": _MOST_LOST, "check_finite": check_finite}
+            operands[0] = editor.add("check_range", operands, editor.types[x], **limits)
+            check_finite = False
+        given = {"zero_point": grid.zero_point, "check_finite": check_finite}
         integers.append(editor.add("quantize", operands, editor.types[x].with_dtype(INT8), **given))
-        finite.add(x)
+        if finite is not None:
+            finite.add(x)
     if layer.weight is None:
         result = _product(editor, op, layer, plan, *integers)
         return editor.map("broadcast_mul", result, peaks) if peaks else result

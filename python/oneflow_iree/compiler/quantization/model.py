@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from contextlib import suppress
 
 from oneflow_iree.compiler.model import CompiledModel
 from oneflow_iree.compiler.quantization.batches import Batches
@@ -13,7 +14,7 @@ from oneflow_iree.compiler.quantization.plans import Plan
 from oneflow_iree.compiler.quantization.report import LayerReport, QuantizationReport
 from oneflow_iree.compiler.quantization.sources import Sources
 from oneflow_iree.compiler.quantization.table import CalibrationTable
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import Error, InputError
 
 
 class QuantizedModel(CompiledModel):
@@ -38,7 +39,11 @@ class QuantizedModel(CompiledModel):
         """Each layer's error. Without an error budget, the first call compiles and measures."""
         if self._report is None:
             gauge = Gauge(self._sources, self._plans, self._samples)
-            return self._record(gauge, self._error(gauge), {})
+            try:
+                error = self._error(gauge)
+            except InputError:  # One layer's error throws another out of range. Show which.
+                error = gauge.error(gauge.squares(gauge.switched(self._plans)))
+            return self._record(gauge, error, {})
         return self._report
 
     def _error(self, gauge: Gauge) -> float:
@@ -74,8 +79,9 @@ def assemble(
     for count in range(kept, len(ranked)):
         chosen = {name: plans[name] for name in plans if name not in ranked[:count]}
         model = QuantizedModel(sources, chosen, reasons, table, data)
-        if model._record(gauge, model._error(gauge), output_errors).error <= budget:
-            return model
+        with suppress(InputError):
+            if model._record(gauge, model._error(gauge), output_errors).error <= budget:
+                return model
     least = gauge.error(gauge.squares(gauge.switched(ranked[-1:])))
     raise Error(
         f"no layer can be in int8 within the error budget of {budget:.3g}: even '{ranked[-1]}' "

@@ -14,6 +14,8 @@ from oneflow_iree.tensor_types import Array
 
 _LOWEST, _HIGHEST = -128, 127
 _SMALLEST_RANGE = 1e-25
+# New inputs pass the extremes of a few calibration batches all the time, but not by this much.
+_MARGIN = 0.5
 # With this few values of each channel, their own ranges say nothing.
 _ROWS_WITHOUT_EVIDENCE = 32
 
@@ -25,12 +27,21 @@ class Grid:
     steps: Array
     zero_point: int
 
+    def limits(self, low: Array | float, high: Array | float) -> tuple[float, float]:
+        """In steps: what is far outside both the grid, and data from `low` to `high`."""
+        lowest = min(_LOWEST - self.zero_point, float(np.min(low / self.steps)))
+        highest = max(_HIGHEST - self.zero_point, float(np.max(high / self.steps)))
+        margin = _MARGIN * max(-lowest, highest)
+        return float(np.floor(lowest - margin)), float(np.ceil(highest + margin))
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """The layer's result is `integer sums * scale + offset`."""
 
     grids: list[Grid]
+    limits: list[tuple[float, float]]
+    """For each grid."""
     scale: Array
     weight: Array | None = None
     offset: Array | None = None
@@ -48,7 +59,10 @@ def plan_for(layer: Layer, entry: Entry, refine: bool) -> Plan:
         if layer.has_probabilities:  # Each row is divided by its largest.
             low, high = 0, 1
         grids = [_spanning(0.0, high) if low >= 0 else _symmetric(low, high), _symmetric(*second)]
-        return Plan(grids, np.asarray(alpha * grids[0].steps * grids[1].steps))
+        limits = [
+            x.limits(*seen) for x, seen in zip(grids, entry.extremes or entry.ranges, strict=True)
+        ]
+        return Plan(grids, limits, np.asarray(alpha * grids[0].steps * grids[1].steps))
     weight, channels = layer.weight, entry.channels
     low, high = min(entry.ranges[0][0], 0), max(entry.ranges[0][1], 0)
     grid = _balanced(weight, channels, low, high) if refine else _spanning(low, high)
@@ -63,7 +77,8 @@ def plan_for(layer: Layer, entry: Entry, refine: bool) -> Plan:
         mean = (channels.mean / steps).reshape(weight.groups, 1, -1)
         offset += ((exact - whole).sum(2) * mean).sum(-1)
     integers = whole.astype(np.int8).reshape(weight.array.shape)
-    return Plan([grid], alpha * scale.ravel(), integers, alpha * (offset * scale).ravel())
+    limits = [grid.limits(channels.low, channels.high)]
+    return Plan([grid], limits, alpha * scale.ravel(), integers, alpha * (offset * scale).ravel())
 
 
 def _symmetric(low: float, high: float) -> Grid:

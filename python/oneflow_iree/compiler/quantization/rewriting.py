@@ -57,7 +57,7 @@ def with_switches(
     editor, planned = Editor(listing), _planned(listing, layers, plans)
     switches = {name: editor.value(TensorType((), BOOL)) for name in plans}
     editor.inputs += switches.values()
-    unchecked, measured = set(listing.types), []
+    measured = []
     for op in listing.ops:
         if not (layer := planned.get(op.results)):
             editor.keep(op)
@@ -65,7 +65,7 @@ def with_switches(
         result_type = listing.types[op.results[0]]
         exact = editor.value(result_type)
         editor.keep(replace(op, results=(exact,)))
-        rough = write_in_int8(editor, op, layer, plans[layer.name], unchecked)
+        rough = write_in_int8(editor, op, layer, plans[layer.name], None)
         for x in (editor.map("broadcast_sub", rough, exact), exact):
             squares, axes = editor.map("square", x), tuple(range(result_type.rank))
             total = editor.add("reduce_sum", [squares], TensorType((), FLOAT32), axis=axes)

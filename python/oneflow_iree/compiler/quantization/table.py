@@ -15,7 +15,7 @@ from oneflow_iree.compiler.quantization.layers import Layer
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName, check_version, decode_text, read_bytes, write_bytes
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _FORMAT_NAME = "oneflow-iree calibration table"
 _ARRAYS = ("low", "high", "mean", "deviation", "directions")
 _LARGEST = float(np.finfo(np.float32).max)
@@ -27,6 +27,8 @@ class Entry:
     """One for each of the layer's activations."""
     weight_digest: str
     channels: Channels | None
+    extremes: tuple[tuple[float, float], ...] = ()
+    """What calibration saw, if that passes `ranges` and there are no `channels` to tell."""
 
 
 def checked_range(given: Any) -> tuple[float, float]:
@@ -52,7 +54,8 @@ class CalibrationTable:
 
     def save(self, path: PathName) -> None:
         layers = {name: _to_json(entry) for name, entry in self._entries.items()}
-        stored = {"format": _FORMAT_NAME, "version": _FORMAT_VERSION, "layers": layers}
+        version = _FORMAT_VERSION if any(x.extremes for x in self._entries.values()) else 1
+        stored = {"format": _FORMAT_NAME, "version": version, "layers": layers}
         write_bytes(path, json.dumps(stored, indent=1).encode() + b"\n")
 
     @classmethod
@@ -96,12 +99,15 @@ def _fits(entry: Entry, layer: Layer) -> bool:
     return (
         entry.weight_digest == layer.weight_digest
         and len(entry.ranges) == len(layer.activations)
+        and len(entry.extremes) in (0, len(entry.ranges))
         and (len(entry.channels.mean) if entry.channels else 0) == channels
     )
 
 
 def _to_json(entry: Entry) -> dict[str, Any]:
     stored: dict[str, Any] = {"ranges": entry.ranges}
+    if entry.extremes:
+        stored["extremes"] = entry.extremes
     if entry.channels:
         arrays = {name: getattr(entry.channels, name).astype("<f4").tobytes() for name in _ARRAYS}
         texts = {name: base64.b64encode(content).decode() for name, content in arrays.items()}
@@ -115,7 +121,7 @@ def _to_json(entry: Entry) -> dict[str, Any]:
 def _from_json(stored: dict[str, Any]) -> Entry:
     ranges = tuple(map(checked_range, stored["ranges"]))
     if "channels" not in stored:
-        return Entry(ranges, "", None)
+        return Entry(ranges, "", None, tuple(map(checked_range, stored.get("extremes", ()))))
     rows = stored["channels"]["rows"]
     contents = (base64.b64decode(stored["channels"][name], validate=True) for name in _ARRAYS)
     low, high, mean, deviation, directions = (np.frombuffer(x, "<f4") for x in contents)
