@@ -20,7 +20,7 @@ from oneflow_iree.checks.fuzz.dynamic.draft import (
     UnfitError,
 )
 from oneflow_iree.checks.fuzz.dynamic.messages import DynamicScript
-from oneflow_iree.checks.fuzz.dynamic.steps import STEPS, STEPS_THAT_KEEP_AXES, Writer
+from oneflow_iree.checks.fuzz.dynamic.steps import STEPS, STEPS_THAT_KEEP_AXES, Writer, created
 from oneflow_iree.checks.fuzz.script import execute
 
 _Shape = tuple[int | str, ...]
@@ -110,8 +110,8 @@ def write_dynamic(seed: int, number: int) -> DynamicScript:
         plan[d.dice.randrange(len(plan))] = _branch
     outputs: list[str] = []
     for write in plan:
-        d, operand = _with_step(d, write)
-        outputs = [x for x in outputs if x != operand.code] + [d.tensors[-1].code]
+        d, read = _with_step(d, write)
+        outputs = [x for x in outputs if x != read] + [d.tensors[-1].code]
     body = [*d.lines, f"return [{', '.join(outputs)}]"]
     tail = _TAIL.format(
         parameters=", ".join(parameters),
@@ -130,19 +130,23 @@ def _unpack_shape(d: Draft, shape: _Shape) -> None:
     d.numbers += [Number(name, LARGEST_CALL) for name in targets if name != "_"]
 
 
-def _with_step(draft: Draft, write: Writer | None) -> tuple[Draft, Tensor]:
-    """A step is drawn again only if eager fails on the example, or it could fill the memory."""
+def _with_step(draft: Draft, write: Writer | None) -> tuple[Draft, str | None]:
+    """The longer draft, and the tensor whose values its new step reads.
+
+    A step is drawn again only if eager fails on the example, or it could fill the memory.
+    """
     while True:
         d = draft.copy()
         x = d.tensors[-1] if d.chance(0.8) else d.choice(*d.tensors)
         with suppress(UnfitError):
             if write:
                 d.tensors.append(write(d, x))
-            else:
-                result = _checked(d, d.weighted(STEPS)(d, x))
-                d.add(f"{(name := _new_name(d))} = {result}")
-                d.tensors.append(replace(result, code=name))
-            return d, x
+                return d, x.code
+            step = d.weighted(STEPS)
+            result = _checked(d, step(d, x))
+            d.add(f"{(name := _new_name(d))} = {result}")
+            d.tensors.append(replace(result, code=name))
+            return d, None if step is created else x.code
 
 
 def _new_name(d: Draft) -> str:

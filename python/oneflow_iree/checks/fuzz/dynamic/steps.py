@@ -249,6 +249,8 @@ def multiplied(d: Draft, x: Tensor) -> Tensor:
 
 @_step(1.5)
 def windowed(d: Draft, x: Tensor) -> Tensor:
+    if d.value(x.code).numel() < 4:  # Eager aborts if the kernel is longer.
+        raise UnfitError
     form = d.choice(
         "F.avg_pool1d({}, 2)",
         "F.max_pool1d({}, 3, stride=2, padding=1)",
