@@ -23,6 +23,17 @@ def test_it_names_both_sides_of_the_break_with_their_commits(checkout, folders):
     assert done.stderr.count("Trying") <= 5
 
 
+def test_a_case_that_fails_by_chance_blames_no_toolchain(checkout, faulty):
+    sides = [faulty(name, ("none",)) for name in ("steady", "unlucky")]
+    (sides[1] / "bad luck").touch()
+    once = "RUN: sh -c '! rm \"$ONEFLOW_IREE_TOOLCHAIN/bad luck\"'\n"
+    (checkout.folder / "lit_tests/once.test").write_text(once)
+    done = checkout.run("bisect", "once.test", *sides)
+    assert done.returncode == 1
+    assert f"both passes and fails on {sides[1]}" in done.stdout
+    assert "first bad" not in done.stdout
+
+
 def test_a_broken_build_is_passed_over_and_another_failure_is_pointed_out(checkout, faulty):
     good, broken = faulty("good", ("none",)), faulty("broken", ("none",))
     (broken / "iree-opt").unlink()

@@ -26,6 +26,7 @@ def execute(arguments: Namespace) -> Result:
         "first_bad": None if found.first_bad is None else tried[found.first_bad],
         "tried": list(tried.values()),
         "skipped": found.skipped,
+        "flaky": found.flaky and asdict(found.flaky),
     }
     lines = [f"{x['failure'] or 'passes':<12} {x['name']}" for x in tried.values()]
     is_found = found.last_good is not None and found.first_bad is not None
@@ -33,6 +34,8 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _conclusion(found: Bisection) -> list[str]:
+    if found.flaky:
+        return [f"The case both passes and fails on {found.flaky.name}, so it cannot be bisected."]
     if found.first_bad is None:
         return ["The case passes on the last toolchain, so there is nothing to find."]
     bad, failure = found.tried[found.first_bad]

@@ -22,6 +22,8 @@ from oneflow_iree.toolchain.pins import release_order
 from oneflow_iree.toolchain.releases import versions_between
 from oneflow_iree.toolchain.selection import find_release, find_toolchain
 
+_RERUNS = 2
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -69,6 +71,8 @@ class Bisection:
     first_bad: int | None = None
     skipped: dict[str, str] = field(default_factory=dict)
     """Toolchains between those two on which the case could not be tried, with the reason."""
+    flaky: Identity | None = None
+    """A toolchain on which the case both passed and failed. The search then names none."""
 
 
 def toolchains_to_search(names: Sequence[str]) -> list[str]:
@@ -105,14 +109,29 @@ def bisect(subject: Subject, names: Sequence[str]) -> Bisection:
         between = [x for x in between if x in suspects]
         skipped = {x: reason for x, reason in skipped.items() if x in suspects}
     found.skipped = {names[index]: reason for index, reason in sorted(skipped.items())}
+    _confirm(found, subject, names)
     return found
 
 
-def _step(found: Bisection, subject: Subject, index: int, side: Side) -> None:
-    with progress.step(f"Trying {side.identity.name}"), tempfile.TemporaryDirectory() as work:
+def _confirm(found: Bisection, subject: Subject, names: Sequence[str]) -> None:
+    """The answer rests on these two alone, so a step that chance decided shows here."""
+    if found.last_good is None or found.first_bad is None:
+        return
+    for index in (found.first_bad, found.last_good) * _RERUNS:
+        side, (identity, result) = Side.of(names[index]), found.tried[index]
+        if _try(subject, side, f"Confirming {identity.name}").works != result.works:
+            found.flaky, found.last_good, found.first_bad = identity, None, None
+            return
+
+
+def _try(subject: Subject, side: Side, step: str) -> CaseResult:
+    with progress.step(step), tempfile.TemporaryDirectory() as work:
         attempt = Attempt.start(side, Path(work))
-        result = subject.try_on(attempt)
-        result = _with_reproducers_kept(result, attempt.cache)
+        return _with_reproducers_kept(subject.try_on(attempt), attempt.cache)
+
+
+def _step(found: Bisection, subject: Subject, index: int, side: Side) -> None:
+    result = _try(subject, side, f"Trying {side.identity.name}")
     found.tried[index] = side.identity, result
     if result.works:
         found.last_good = index
