@@ -4,6 +4,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import oneflow_iree as ofi
 from oneflow_iree.runtime.bundle import Bundle
@@ -32,3 +33,13 @@ def test_a_bundle_that_the_oldest_pin_built():
     assert Bundle(path).variants()[0].binary.iree_version == "20241104.1068"
     result = ofi.load(path)(np.float32([[1, 0, 0], [0, 0, 2]]))
     np.testing.assert_allclose(result, [[-0.25, 1.4], [1.04, -1.96]], rtol=1e-5)
+
+
+def test_format_2():
+    # `q * 2 if q is k else q + k * 3`, and its other keywords joined in their order.
+    model = ofi.load(Path(__file__).parent / "Inputs" / "format_2.ofi")
+    x, y, a, b = np.float32([[1], [2], [3], [4]])
+    assert [each.tolist() for each in model(x, x, b=b, a=a)] == [[2], [4, 3]]
+    assert model(x, y, b=b, a=a)[0].tolist() == [7]
+    with pytest.raises(ofi.Error, match=r"sample\.py:1 may depend on the order of the keywords"):
+        model(x, y, a=a, b=b)

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oneflow_iree.errors import Error
 
+DEEPEST = 100
+_MOST_REVISITED = 100_000
+
+REPEATS, ORDER = MANNERS = ("repeats", "order")
+"""The fields of a `Structure` that say how a call passed its arguments. Few programs notice."""
+
+StateOf = Callable[[Any], Hashable]
+
+_NESTED = (tuple, list, dict)
 _PLAIN_TYPES = (type(None), bool, int, float, str)
 _CONTAINERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
@@ -33,14 +42,32 @@ class Structure:
     """A constant's value, or a named tuple's class."""
     identity: object = None
     """What tells `value` from others. Unlike `==`, it keeps 1, 1.0 and True apart."""
+    repeats: tuple[tuple[int, int], ...] = ()
+    """Of a call: each place that holds the same object as an earlier one, as `nodes` counts."""
+    order: tuple[str, ...] = ()
+    """Of a call: its keywords, unless it gave them sorted, as they are among the children."""
 
     def fill(self, tensors: Sequence[Any]) -> Any:
-        return self._fill(iter(tensors))
+        if not (self.repeats or self.order):
+            return self._fill(iter(tensors))
+        filled = self._fill_with_repeats(iter(tensors), dict(self.repeats), [])
+        return (filled[0], {x: filled[1][x] for x in self.order}) if self.order else filled
 
     def _fill(self, tensors: Iterator[Any]) -> Any:
         if self.kind in ("tensor", "constant"):
             return next(tensors) if self.kind == "tensor" else self.value
-        items = [child._fill(tensors) for child in self.children]
+        return self._holding([child._fill(tensors) for child in self.children])
+
+    def _fill_with_repeats(
+        self, tensors: Iterator[Any], earlier: dict[int, int], made: list[Any]
+    ) -> Any:
+        place = len(made)
+        made.append(None)
+        items = [child._fill_with_repeats(tensors, earlier, made) for child in self.children]
+        made[place] = self._holding(items) if items else self._fill(tensors)
+        return made[earlier.get(place, place)]
+
+    def _holding(self, items: list[Any]) -> Any:
         if self.kind == "namedtuple":
             return self.value(*items)
         is_mapping = self.kind.endswith("dict")
@@ -54,9 +81,32 @@ class Structure:
         pairs = zip(keys, self.children, strict=True)
         return [path for key, child in pairs for path in child.paths(f"{prefix}[{key!r}]")]
 
+    def nodes(self) -> list[Structure]:
+        return [self, *(node for child in self.children for node in child.nodes())]
+
     def constants(self) -> list[Any]:
-        own = [self.value] if self.kind == "constant" else []
-        return own + [value for child in self.children for value in child.constants()]
+        return [node.value for node in self.nodes() if node.kind == "constant"]
+
+    def keeping(self, manners: Collection[str]) -> Structure:
+        """As a program sees it that notices only these of `MANNERS`."""
+        repeats = self.repeats if REPEATS in manners else ()
+        order = self.order if ORDER in manners else ()
+        is_same = (repeats, order) == (self.repeats, self.order)
+        return self if is_same else replace(self, repeats=repeats, order=order)
+
+    def possible_manners(self) -> set[str]:
+        """Those in which another call with these arguments could differ."""
+        args, keywords = self.children
+        nodes = (*args.nodes()[1:], *keywords.nodes()[1:])
+        kinds = [x.kind for x in nodes if x.kind != "constant" or not is_plain(x.value)]
+        can_repeat = len(set(kinds)) < len(kinds)
+        return {x for x, can in ((REPEATS, can_repeat), (ORDER, len(keywords.keys) > 1)) if can}
+
+    def without_classes(self) -> Structure:
+        """As it comes out of a bundle, which knows a named tuple only by its fields."""
+        children = tuple(child.without_classes() for child in self.children)
+        identity = None if self.kind == "namedtuple" else self.identity
+        return replace(self, children=children, identity=identity)
 
     def to_json(self) -> dict[str, Any]:
         value = self.value.__name__ if self.kind == "namedtuple" else self.value
@@ -64,7 +114,13 @@ class Structure:
             if not is_plain(stored):
                 raise Error(f"a bundle cannot store {stored!r}: only numbers, strings and None")
         children = [child.to_json() for child in self.children]
-        return {"kind": self.kind, "children": children, "keys": self.keys, "value": value}
+        manners = {name: getattr(self, name) for name in MANNERS if getattr(self, name)}
+        return {
+            "kind": self.kind,
+            "children": children,
+            "keys": self.keys,
+            "value": value,
+        } | manners
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Structure:
@@ -79,7 +135,15 @@ class Structure:
             return cls(kind, children, keys, _named_tuple(stored["value"], keys))
         if kind != "tensor" and kind not in _CONTAINERS:
             raise ValueError(f"unknown kind of container {kind!r}")
-        return cls(kind, children, keys)
+        if has_keys:
+            return _mapping(kind, children, keys, None)
+        repeats = tuple((place, first) for place, first in stored.get(REPEATS, ()))
+        found = cls(kind, children, repeats=repeats, order=tuple(stored.get(ORDER, ())))
+        if not all(0 <= first < place < len(found.nodes()) for place, first in repeats) or (
+            found.order and tuple(sorted(found.order)) != children[1].keys
+        ):
+            raise ValueError("a call's repeats or keywords do not fit its arguments")
+        return found
 
 
 TENSOR = Structure("tensor")
@@ -89,28 +153,80 @@ def is_plain(value: object) -> bool:
     return type(value) in _PLAIN_TYPES
 
 
-def flatten(nested: Any, is_tensor: Callable[[Any], bool]) -> tuple[list[Any], Structure]:
-    tensors: list[Any] = []
+def flatten(
+    nested: Any, is_tensor: Callable[[Any], bool], state_of: StateOf | None = None
+) -> tuple[list[Any], Structure]:
+    """`state_of` is for a call's arguments: objects then go by it, and repeats are recorded."""
+    walk = _Walk(is_tensor, state_of)
+    structure = walk.visit(nested)
+    if state_of and walk.repeats:
+        structure = replace(structure, repeats=tuple(walk.repeats))
+    return walk.tensors, structure
 
-    def visit(value: Any) -> Structure:
-        if is_tensor(value):
-            tensors.append(value)
+
+class _Walk:
+    def __init__(self, is_tensor: Callable[[Any], bool], state_of: StateOf | None) -> None:
+        self.tensors: list[Any] = []
+        self.repeats: list[tuple[int, int]] = []
+        self._is_tensor, self._state_of = is_tensor, state_of
+        self._count = self._revisited = 0
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._path: list[int] = []
+
+    def visit(self, value: Any) -> Structure:
+        self._count += 1
+        if self._is_tensor(value):
+            self._is_repeat(value)
+            self.tensors.append(value)
             return TENSOR
-        if isinstance(value, dict):
-            kind = "ordered_dict" if isinstance(value, collections.OrderedDict) else "dict"
-            return Structure(kind, tuple(map(visit, value.values())), tuple(value))
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return Structure("namedtuple", tuple(map(visit, value)), value._fields, type(value))
-        if isinstance(value, tuple) and hasattr(value, "n_fields"):  # such as what max() returns
-            fields = type(value).__match_args__  # type: ignore[attr-defined]
-            return visit(_named_tuple(type(value).__name__, fields)(*value))
         # OneFlow's ops return several tensors in a TensorTuple, which is not a tuple.
-        if isinstance(value, tuple | list) or type(value).__name__ == "TensorTuple":
-            kind = "list" if isinstance(value, list) else "tuple"
-            return Structure(kind, tuple(map(visit, value)))
-        return _constant(value)
+        if not isinstance(value, _NESTED) and type(value).__name__ != "TensorTuple":
+            if not is_plain(value):
+                self._is_repeat(value)
+            return _constant(value, self._state_of)
+        if self._is_repeat(value):
+            self._check_repeated(value)
+        if len(self._path) > DEEPEST + 1:  # A call's arguments are in two containers of ours.
+            raise Error(
+                f"tuples, lists and dicts are nested over {DEEPEST} deep; a compiled model takes "
+                f"and returns at most {DEEPEST} levels"
+            )
+        self._path.append(id(value))
+        children = tuple(map(self.visit, value.values() if isinstance(value, dict) else value))
+        self._path.pop()
+        return self._container(value, children)
 
-    return tensors, visit(nested)
+    def _is_repeat(self, value: Any) -> bool:
+        place = self._count - 1
+        first, _ = self._seen.setdefault(id(value), (place, value))
+        if first != place:
+            self.repeats.append((place, first))
+        return first != place
+
+    def _check_repeated(self, container: Any) -> None:
+        if id(container) in self._path:
+            raise Error(
+                f"a {type(container).__name__} contains itself, so it cannot pass into or out of "
+                "a compiled model"
+            )
+        self._revisited += len(container)
+        if self._revisited > _MOST_REVISITED:
+            raise Error(
+                "the same tuples, lists or dicts occur so often inside others that they unfold "
+                f"into over {_MOST_REVISITED:,} items; pass each once"
+            )
+
+    def _container(self, value: Any, children: tuple[Structure, ...]) -> Structure:
+        kind = type(value)
+        if isinstance(value, dict):
+            name = "ordered_dict" if isinstance(value, collections.OrderedDict) else "dict"
+            return _mapping(name, children, tuple(value), self._state_of)
+        if hasattr(value, "n_fields"):  # such as what max() returns
+            kind = _named_tuple(kind.__name__, kind.__match_args__)
+        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+            identity = self._state_of and (kind.__module__, kind.__qualname__)
+            return Structure("namedtuple", children, kind._fields, kind, identity)
+        return Structure("list" if isinstance(value, list) else "tuple", children)
 
 
 @functools.cache
@@ -118,7 +234,16 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     return collections.namedtuple(name, fields, rename=True)
 
 
-def _constant(value: Any) -> Structure:
+def _mapping(
+    kind: str, children: tuple[Structure, ...], keys: tuple[Any, ...], state_of: StateOf | None
+) -> Structure:
+    others = tuple(_constant(key, state_of).identity for key in keys if type(key) is not str)
+    return Structure(kind, children, keys, identity=others or None)
+
+
+def _constant(value: Any, state_of: StateOf | None = None) -> Structure:
+    if is_plain(value):
+        return Structure("constant", value=value, identity=repr(value))
     try:
         hash(value)
     except TypeError:
@@ -126,5 +251,7 @@ def _constant(value: Any) -> Structure:
             f"cannot pass a {type(value).__name__} into or out of a compiled model; use tensors, "
             "tuples, lists, dicts and hashable values"
         ) from None
-    identity = repr(value) if is_plain(value) else (type(value), value)
+    except RecursionError:
+        raise Error(f"a {type(value).__name__} is nested too deep, or contains itself") from None
+    identity = state_of(value) if state_of else (type(value), value)
     return Structure("constant", value=value, identity=identity)

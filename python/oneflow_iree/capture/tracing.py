@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree import progress
 from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.following import Follower
 from oneflow_iree.capture.framework import to_array
+from oneflow_iree.capture.noticing import noticing
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.recording import Recorder, tracing_alone
 from oneflow_iree.capture.rehearsal import rehearse_call
@@ -24,6 +25,9 @@ class Trace:
     outputs: Structure
     module_weights: frozenset[str]
     """The variables that are a module's own tensors, whose names mean the same in every trace."""
+    notices: Mapping[str, str]
+    """Which of `nesting.MANNERS` the program may depend on, and where."""
+    has_trainable_weights: bool
 
 
 def trace(
@@ -38,7 +42,11 @@ def trace(
     with progress.step("Tracing"), tracing_alone():
         recorder, reach = Recorder(eager, inputs, types, follower), Reach(eager.roots(inputs))
         recorder.watcher.on_new_module = lambda path, module: reach.add([(path, module)])
-        with undone(reach, rehearse_call(eager, inputs, types)), recorder.recording():
+        with (
+            undone(reach, rehearse_call(eager, inputs, types)),
+            recorder.recording(),
+            noticing(inputs) as notices,
+        ):
             outputs = recorder.call()
         listing, tensors = recorder.listing()
         program = Program(listing)
@@ -48,4 +56,4 @@ def trace(
             if with_module_weights or name not in named:
                 copy = eager.values.get(id(tensors[name]))
                 program.weights[name] = to_array(tensors[name]).copy() if copy is None else copy
-    return Trace(program, outputs, named)
+    return Trace(program, outputs, named, notices, any(tensors[x].requires_grad for x in names))

@@ -21,7 +21,7 @@ from oneflow_iree.checks.report import OutputReport, Report
 from oneflow_iree.checks.sensitivity import other_inputs, resized_inputs, unmoved_outputs
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.compiler import CompiledModel, compile, to_program
-from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.arguments import Arguments, trace_call
 from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
 from oneflow_iree.compiler.entry import is_stored
@@ -128,8 +128,8 @@ def verify(
 
 
 def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes | None) -> _Subject:
-    eager, signature = EagerProgram.of(program), arguments.signature
-    trace = traced(eager, signature, dynamic)
+    eager = EagerProgram.of(program)
+    signature, trace = trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)
     variant = Variant.compile(trace.program, signature, trace.outputs, options)
 
     rehearse = cache(partial(rehearse_eagerly, eager, signature.structure, arguments.arrays))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import is_tensor, to_array
-from oneflow_iree.nesting import TENSOR, Structure, flatten
+from oneflow_iree.capture import Trace, is_tensor, to_array
+from oneflow_iree.compiler.object_states import state_of
+from oneflow_iree.errors import Error
+from oneflow_iree.nesting import ORDER, REPEATS, TENSOR, Structure, flatten, is_plain
 from oneflow_iree.tensor_types import Array, TensorType
 
 
@@ -31,10 +34,25 @@ class Signature:
             map(TensorType.admits, self.types, call.types)
         )
 
+    def keeping(self, manners: Collection[str]) -> Signature:
+        structure = self.structure.keeping(manners)
+        return self if structure is self.structure else Signature(structure, self.types)
+
+    @property
+    def has_objects(self) -> bool:
+        return not all(map(is_plain, self.structure.constants()))
+
+    def with_present_objects(self) -> Signature:
+        if not self.has_objects:
+            return self
+        stand_ins = [np.empty(0) for _ in self.types]
+        return Signature(_taken_apart(*self.structure.fill(stand_ins))[1], self.types)
+
     def __str__(self) -> str:
         args, kwargs = self.structure.fill([_Shown(str(x)) for x in self.types])
         shown = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
-        return f"({', '.join(shown)})"
+        repeats = " with one object in several places" if self.structure.repeats else ""
+        return f"({', '.join(shown)}){repeats}"
 
 
 class _Shown(str):
@@ -49,10 +67,33 @@ class Arguments:
     signature: Signature
     arrays: list[Array]
     are_numpy: bool
+    need_gradient: bool = False
 
     @classmethod
     def of(cls, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Arguments:
-        tensors, structure = flatten((tuple(args), dict(sorted((kwargs or {}).items()))), is_tensor)
+        tensors, structure = _taken_apart(args, kwargs or {})
         arrays = [to_array(tensor) for tensor in tensors]
         signature = Signature(structure, tuple(map(TensorType.of, arrays)))
-        return cls(signature, arrays, all(isinstance(x, np.ndarray) for x in tensors))
+        of_oneflow = [x.requires_grad for x in tensors if not isinstance(x, np.ndarray)]
+        return cls(signature, arrays, not of_oneflow, any(of_oneflow))
+
+
+def _taken_apart(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], Structure]:
+    names = sorted(kwargs)
+    tensors, structure = flatten((tuple(args), {x: kwargs[x] for x in names}), is_tensor, state_of)
+    return tensors, structure if names == list(kwargs) else replace(structure, order=tuple(kwargs))
+
+
+def trace_call(tracer: Callable[[Signature], Trace], call: Signature) -> tuple[Signature, Trace]:
+    """A trace that is right for `call`, and the signature of all the calls that it is right for."""
+    found = None
+    if call.structure.repeats:
+        with suppress(Error):  # It may work only on the repeated object.
+            found = tracer(call.keeping({ORDER}))
+        place = found.notices.get(REPEATS) if found else "code that fails otherwise"
+        if place:
+            found = tracer(call)
+            found = replace(found, notices={REPEATS: place, **found.notices})
+    found = found or tracer(call)
+    # The trace itself may have filled a cache or a log in an object.
+    return call.keeping(found.notices).with_present_objects(), found

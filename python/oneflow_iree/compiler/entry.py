@@ -11,7 +11,7 @@ from typing import Any
 
 from oneflow_iree import progress
 from oneflow_iree.capture import EagerProgram, Trace
-from oneflow_iree.compiler.arguments import Arguments, Signature
+from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
 from oneflow_iree.compiler.options import Options
@@ -59,8 +59,7 @@ def compile(
     tracer = Tracer(EagerProgram.of(program), dynamic)
 
     def specialize(call: Signature) -> Variant:
-        trace = tracer(call)
-        return Variant.compile(trace.program, call, trace.outputs, options)
+        return Variant.of_trace(*trace_call(tracer, call), options)
 
     return CompiledModel([specialize(signature)], specialize)
 
@@ -97,7 +96,8 @@ def to_program(
         refuse_dynamic(dynamic)
         return program if isinstance(program, Program) else read_stored(Path(program))
     signature = Arguments.of(inputs, kwargs).signature
-    return traced(EagerProgram.of(program), signature, dynamic).program
+    tracer = partial(traced, EagerProgram.of(program), dynamic=dynamic)
+    return trace_call(tracer, signature)[1].program
 
 
 def is_stored(program: object) -> bool:
@@ -109,7 +109,7 @@ def stored_trace(program: Program, options: Options, call: Signature) -> Trace:
     if not all(x.has_known_sizes for x in program.listing().types.values()):
         raise Error('each dynamic size needs a formula to be compiled, as in tensor<?xf32, ["n"]>')
     signature = Signature.positional(program.input_types)
-    if call.types and not signature.admits(call):
+    if call.types and not signature.admits(call.keeping(())):
         check_count_and_dtypes(call.types, signature.types)
         raise Error(f"the program takes {signature}, not {call}")
     program.check_weights()
@@ -117,4 +117,4 @@ def stored_trace(program: Program, options: Options, call: Signature) -> Trace:
     lower([program], options.toolchain.capabilities)
     count = len(program.outputs)
     outputs = TENSOR if count == 1 else Structure("tuple", (TENSOR,) * count)
-    return Trace(Program(replace(program.listing(), name="main")), outputs, frozenset())
+    return Trace(Program(replace(program.listing(), name="main")), outputs, frozenset(), {}, False)

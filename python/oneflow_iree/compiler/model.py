@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from oneflow_iree import progress
-from oneflow_iree.capture import to_tensor
+from oneflow_iree.capture import is_tensor
 from oneflow_iree.compiler.arguments import Arguments, Signature
+from oneflow_iree.compiler.gradients import as_tensors
 from oneflow_iree.compiler.residents import Residents
 from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
+from oneflow_iree.nesting import ORDER, REPEATS
 from oneflow_iree.runtime.bundle import write_bundle
 from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.memory import release_free_memory
 from oneflow_iree.tensor_types import Array, TensorType
+
+_MOST_WITH_OBJECTS = 64
+_MANNERS = {REPEATS: "which arguments are one object", ORDER: "the order of the keywords"}
 
 
 class CompiledModel:
@@ -31,6 +36,7 @@ class CompiledModel:
         self._variants = {variant.signature: variant for variant in variants}
         self._by_layouts: dict[object, Variant] = {}
         """Static variants by their arrays: taking arguments apart can cost more than a call."""
+        self._by_flat_layouts: dict[object, Variant] = {}
         self._specialize = specialize
         self._lock = threading.Lock()
         self._residents = Residents()
@@ -47,24 +53,31 @@ class CompiledModel:
         return self._first.signature.types
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        is_plain = not kwargs and all(type(x) is np.ndarray and x.dtype.isnative for x in args)
-        layouts = tuple((x.shape, x.dtype) for x in args) if is_plain else None
-        if variant := self._by_layouts.get(layouts):
+        layouts = None if kwargs else _layouts(args)
+        if variant := _known(self._by_layouts, layouts, args):
             return variant.outputs.fill(variant.call(args))
         arguments = Arguments.of(args, kwargs)
         variant = self._variant_for(arguments.signature)
-        if is_plain and variant.signature == arguments.signature:
-            self._by_layouts[layouts] = variant
+        _remember(self._by_layouts, layouts, variant, arguments)
         results = variant.call(arguments.arrays)
-        return variant.outputs.fill(
-            results if arguments.are_numpy else list(map(to_tensor, results))
-        )
+        if arguments.are_numpy:
+            return variant.outputs.fill(results)
+        need_gradient = arguments.need_gradient or variant.has_trainable_weights
+        return variant.outputs.fill(as_tensors(results, need_gradient=need_gradient))
 
     def call_flat(self, arrays: Sequence[Array]) -> list[Array]:
         """Call with the tensors alone, in order. The other arguments are the example's."""
-        flat = Arguments.of(arrays)
-        signature = Signature(self._first.signature.structure, flat.signature.types)
-        return self._variant_for(signature).call(flat.arrays)
+        if variant := _known(self._by_flat_layouts, layouts := _layouts(arrays), arrays):
+            return variant.call(arrays)
+        example = self._first.signature
+        if len(arrays) != len(example.types) or not all(map(is_tensor, arrays)):
+            flat = Arguments.of(arrays)
+            check_count_and_dtypes(flat.signature.types, example.types)
+            arrays = flat.arrays
+        arguments = Arguments.of(*example.structure.keeping({ORDER}).fill(arrays))
+        variant = self._variant_for(arguments.signature)
+        _remember(self._by_flat_layouts, layouts, variant, arguments)
+        return variant.call(arguments.arrays)
 
     def mlir(self, stage: str = "oneflow") -> str:
         """The IR for the example inputs: "oneflow" as captured, "optimized" or "linalg"."""
@@ -75,29 +88,73 @@ class CompiledModel:
         with progress.step("Saving the bundle"):
             write_bundle(path, [variant.stored() for variant in list(self._variants.values())])
 
-    def _variant_for(self, signature: Signature) -> Variant:
-        if variant := self._compiled_for(signature):
+    def _variant_for(self, call: Signature) -> Variant:
+        if variant := self._compiled_for(call):
             return variant
-        check_count_and_dtypes(signature.types, self.input_types)
+        check_count_and_dtypes(call.types, self.input_types)
         if self._specialize is None:
-            known = " or ".join(map(str, self._variants))
-            raise Error(
-                f"this model takes {known}, not {signature}; only a model compiled from a "
-                "OneFlow program can compile itself again for other inputs"
-            )
+            call = Signature(call.structure.without_classes(), call.types)
+            return self._compiled_for(call) or self._refuse(call)
         with self._lock:
-            if not (variant := self._compiled_for(signature)):
-                variant = self._specialize(signature)
-                self._residents.admit(variant.executable, variant.copied_bytes)
-                release_free_memory()
-            return self._variants.setdefault(variant.signature, variant)
+            if not (variant := self._compiled_for(call)):
+                variant = self._specialize(call)
+                self._keep(variant, call)
+        return variant
 
-    def _compiled_for(self, signature: Signature) -> Variant | None:
-        if variant := self._variants.get(signature):
+    def _compiled_for(self, call: Signature) -> Variant | None:
+        if variant := self._variants.get(call):
             return variant
-        return next(
-            (x for x in list(self._variants.values()) if x.signature.admits(signature)), None
+        likely = self._variants.get(call.keeping(()))
+        candidates = [likely, *self._variants.values()] if likely else [*self._variants.values()]
+        return next((x for x in candidates if x.signature.admits(call.keeping(x.notices))), None)
+
+    def _keep(self, variant: Variant, call: Signature) -> None:
+        self._residents.admit(variant.executable, variant.copied_bytes)
+        self._variants[variant.signature] = variant
+        if call.has_objects:
+            self._variants[call] = variant  # The trace may have changed one.
+            # An object can be new, or changed, at every call.
+            for old in [x for x in self._variants if x.has_objects][:-_MOST_WITH_OBJECTS]:
+                del self._variants[old]
+        release_free_memory()
+
+    def _refuse(self, call: Signature) -> NoReturn:
+        known = " or ".join(map(str, self._variants))
+        for variant in self._variants.values():
+            for manner, place in variant.notices.items():
+                others = variant.notices.keys() - {manner}
+                if variant.signature.keeping(others).admits(call.keeping(others)):
+                    raise Error(
+                        f"this model takes {known}, not {call}; {place} may depend on "
+                        f"{_MANNERS[manner]}, so pass them as when it was compiled, or make this "
+                        "call before saving it"
+                    )
+        raise Error(
+            f"this model takes {known}, not {call.keeping({ORDER})}; only a model compiled from a "
+            "OneFlow program can compile itself again for other inputs"
         )
+
+
+def _layouts(args: Sequence[Any]) -> object:
+    """None unless they are all plain arrays."""
+    is_plain = all(type(x) is np.ndarray and x.dtype.isnative for x in args)
+    return tuple((x.shape, x.dtype) for x in args) if is_plain else None
+
+
+def _known(table: dict[object, Variant], layouts: object, args: Sequence[Any]) -> Variant | None:
+    variant = table.get(layouts)
+    if variant and variant.notices and len(set(map(id, args))) < len(args):
+        return None
+    return variant
+
+
+def _remember(
+    table: dict[object, Variant], layouts: object, variant: Variant, arguments: Arguments
+) -> None:
+    signature = variant.signature
+    is_static = layouts is not None and signature.types == arguments.signature.types
+    if is_static and not signature.structure.repeats and not signature.has_objects:
+        table[layouts] = variant
 
 
 def check_count_and_dtypes(given: Sequence[TensorType], expected: Sequence[TensorType]) -> None:

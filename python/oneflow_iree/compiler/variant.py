@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from oneflow_iree import progress
+from oneflow_iree.capture import Trace
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.compiler.options import Options, compile_program
@@ -52,6 +53,8 @@ class Variant:
         original_text: str,
         binary: Binary | None = None,
     ) -> None:
+        self.notices: Mapping[str, str] = {}
+        self.has_trainable_weights = False
         self.signature = Signature(signature.structure, portable.input_types)
         self.options = options
         self.outputs = outputs
@@ -93,10 +96,18 @@ class Variant:
         return cls(portable, signature, outputs, options, program.text())
 
     @classmethod
+    def of_trace(cls, signature: Signature, trace: Trace, options: Options) -> Variant:
+        variant = cls.compile(trace.program, signature, trace.outputs, options)
+        variant.notices, variant.has_trainable_weights = trace.notices, trace.has_trainable_weights
+        return variant
+
+    @classmethod
     def load(cls, stored: StoredVariant, options: Options) -> Variant:
         program, options = stored.program, replace(options, optimize=stored.optimize)
         signature = Signature(stored.inputs, program.input_types)
-        return cls(program, signature, stored.outputs, options, program.text(), stored.binary)
+        variant = cls(program, signature, stored.outputs, options, program.text(), stored.binary)
+        variant.notices = stored.notices
+        return variant
 
     @property
     def portable(self) -> Program:
@@ -109,7 +120,9 @@ class Variant:
 
     def stored(self) -> StoredVariant:
         inputs, optimize = self.signature.structure, self.options.optimize
-        return StoredVariant(self.portable, inputs, self.outputs, optimize, self.binary)
+        return StoredVariant(
+            self.portable, inputs, self.outputs, optimize, self.binary, self.notices
+        )
 
     def call(self, arrays: Sequence[Array]) -> list[Array]:
         output_types: Sequence[TensorType] = self._output_types

@@ -9,9 +9,9 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from oneflow_iree.files import FileWithOwnPosition, PathName, atomic_write, chec
 from oneflow_iree.nesting import Structure
 from oneflow_iree.target import Target
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT_NAME = "oneflow-iree bundle"
 _MANIFEST = "manifest.json"
 
@@ -49,6 +49,8 @@ class StoredVariant:
     outputs: Structure
     optimize: bool
     binary: Binary
+    notices: Mapping[str, str] = field(default_factory=dict)
+    """Which of `nesting.MANNERS` its program may depend on, and where."""
 
 
 def write_bundle(path: PathName, variants: Sequence[StoredVariant]) -> None:
@@ -111,6 +113,7 @@ class _Writer:
             "outputs": variant.outputs.to_json(),
             "input_types": list(map(str, program.input_types)),
             "output_types": list(map(str, program.output_types)),
+            "notices": dict(variant.notices),
             "optimize": variant.optimize,
             "program": self._store("programs", program.text(locations=True).encode()),
             "weights": {name: self._store("weights", x.tobytes()) for name, x in weights.items()},
@@ -160,7 +163,8 @@ class _Reader:
             toolchain["llvm"],
             described["linalg_digest"],
         )
-        return StoredVariant(program, inputs, outputs, bool(described["optimize"]), typed(binary))
+        optimize, notices = bool(described["optimize"]), dict(described.get("notices", {}))
+        return StoredVariant(program, inputs, outputs, optimize, typed(binary), notices)
 
     def _checked(self, name: str) -> bytes:
         if name not in self._read:

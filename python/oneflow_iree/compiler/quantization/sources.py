@@ -9,7 +9,7 @@ from typing import Any
 
 from oneflow_iree import progress
 from oneflow_iree.capture import EagerProgram, Trace
-from oneflow_iree.compiler.arguments import Signature
+from oneflow_iree.compiler.arguments import Signature, trace_call
 from oneflow_iree.compiler.dynamic import Axes, Tracer
 from oneflow_iree.compiler.entry import is_stored, stored_trace, to_program
 from oneflow_iree.compiler.model import check_count_and_dtypes
@@ -32,6 +32,11 @@ class Source:
     outputs: Structure
     listing: Listing
     layers: list[Layer]
+    notices: Mapping[str, str]
+    has_trainable_weights: bool
+
+    def admits(self, call: Signature) -> bool:
+        return self.signature.admits(call.keeping(self.notices))
 
 
 class Sources:
@@ -50,7 +55,7 @@ class Sources:
 
     def admitting(self, call: Signature) -> Source:
         check_count_and_dtypes(call.types, self.first.signature.types)
-        source = next((x for x in self._known if x.signature.admits(call)), None)
+        source = next((x for x in self._known if x.admits(call)), None)
         if source is None:
             source = self._traced(call)
             if differing := _identities(source) ^ _identities(self.first):
@@ -64,7 +69,10 @@ class Sources:
     def compile_int8(self, call: Signature, plans: Mapping[str, Plan]) -> Variant:
         source = self.admitting(call)
         program = in_int8(source.listing, source.layers, plans)
-        return Variant.compile(program, source.signature, source.outputs, self._options)
+        trace = Trace(
+            program, source.outputs, frozenset(), source.notices, source.has_trainable_weights
+        )
+        return Variant.of_trace(source.signature, trace, self._options)
 
     def compile_flat(self, program: Program) -> Variant:
         """For a program of our own, which measures something."""
@@ -73,13 +81,20 @@ class Sources:
         return Variant.compile(program, signature, outputs, self._options)
 
     def _traced(self, call: Signature) -> Source:
-        trace = self._trace(call)
+        call, trace = trace_call(self._trace, call)
         trace.program.check_weights()
         with progress.step("Finding the layers"):
             listing = run_passes(trace.program, CLEANUP_PIPELINE).listing()
             listing.weights = shared_weights(listing.weights)
             signature = replace(call, types=trace.program.input_types)
-            return Source(signature, trace.outputs, listing, find_layers(listing))
+            return Source(
+                signature,
+                trace.outputs,
+                listing,
+                find_layers(listing),
+                trace.notices,
+                trace.has_trainable_weights,
+            )
 
 
 def _identities(source: Source) -> set[tuple[str, str]]:
