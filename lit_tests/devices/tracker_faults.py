@@ -135,6 +135,6 @@ def test_waiting_has_a_limit_and_a_lost_tracker_is_an_error(lab, gate):
     assert "no device with the key 'k' came free in 8 s" in lab.finish(lab.client("hasty"), 2)
     assert running.poll() is None, "running is not waiting"
     lab.running_tracker.kill()
-    assert "DeviceError: the tracker at tcp://127.0.0.1" in lab.finish(running, status=2)
+    assert "DeviceError: the tracker at tls://127.0.0.1" in lab.finish(running, status=2)
     assert "has gone" in lab.finish(worker, status=2)
     eventually(lambda: has_ended(job))
