@@ -1,7 +1,7 @@
 # REQUIRES: oneflow
-# UNSUPPORTED: target-vulkan, target-vmvx
+# UNSUPPORTED: target-vmvx
 # RUN: %differential %s
-"""Denormal numbers are kept. `devices/denormals.py` has the devices that cannot keep them."""
+"""Denormal numbers are kept. `devices/limits.py` has a device that cannot keep them."""
 
 import numpy as np
 import oneflow as flow

@@ -39,7 +39,7 @@ case("mean/dynamic", flow.mean, tenths(3, "n"), sizes=SIZES)
 case(
     "mean/beyond_2_to_the_24", lambda x: x.mean(0), np.ones((17_000_000, 1), np.float32), slow=True
 )
-case("norm", flow.linalg.norm, tenths(LONG), slow=True)
+in_float64("norm", flow.linalg.norm, tenths(LONG), slow=True)
 case("var/dynamic", lambda x: x.var(0, unbiased=False), f32("n", 2), sizes=SIZES, slow=True)
 case("max/dynamic", lambda x: x.amax(0), f32("n", 2), sizes=SIZES, slow=True)
 case("mse_loss", F.mse_loss, tenths(LONG), np.zeros(LONG, np.float32), slow=True)

@@ -62,9 +62,22 @@ class Target:
         return self.triple != self.architecture
 
     @property
+    def may_cut_loops_short(self) -> bool:
+        """Vulkan's driver may be llvmpipe, which gives a thread's loops 65,535 steps in all."""
+        return self.triple == "vulkan"
+
+    @property
+    def may_flush_denormals(self) -> bool:
+        return self.takes_spirv or self.triple == "vmvx"
+
+    @property
+    def has_named_processor(self) -> bool:
+        return _CHOSEN_CPU + self.cpu in self.features
+
+    @property
     def has_unknown_features(self) -> bool:
         """The user named its CPU, and only LLVM knows which instructions that has."""
-        return self.is_native_cpu and _CHOSEN_CPU + self.cpu in self.features
+        return self.is_native_cpu and self.has_named_processor
 
     @property
     def vector_unit(self) -> VectorUnit | None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from oneflow_iree.devices import runtimes
 from oneflow_iree.devices.connection import Connection
+from oneflow_iree.devices.driver_trial import opens_beside_oneflow
 from oneflow_iree.devices.shell import SECONDS_TO_ANSWER, Machine, ShellLauncher, ThisMachine
 from oneflow_iree.devices.ssh import SshMachine
 from oneflow_iree.devices.tracker import require_dask
@@ -86,11 +87,11 @@ def _direct(device: Device, toolchain: Toolchain) -> Connection:
     # An instruction that this CPU lacks would end the caller's process.
     is_safe = is_toolchains_own and not device.compiler_target.has_unknown_features
     is_certain = is_toolchains_own and driver == CPU_DRIVER
-    return Connection(
-        launcher,
-        "" if is_certain else _description(launcher, driver, device),
-        driver if is_safe and toolchain.runs_in_process else None,
-    )
+    description = "" if is_certain else _description(launcher, driver, device)
+    in_process = is_safe and toolchain.runs_in_process
+    if in_process and driver.startswith("vulkan"):
+        in_process = opens_beside_oneflow(driver)
+    return Connection(launcher, description, driver if in_process else None)
 
 
 def _check_this_machine(device: Device) -> None:

@@ -7,24 +7,17 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of, reduces
-from oneflow_iree.lowering.nests import inputs_of
+from oneflow_iree.lowering.nests import inputs_of, launched_ops
 from oneflow_iree.target import Target
 
 
 def isolate_for_gpu(block: ir.Block, target: Target) -> None:
-    ops = list(_launched_ops(block))
+    ops = list(launched_ops(block))
     values = list(_unused_loop_results(ops))
     if target.takes_spirv:
         values += [*_around_reductions(ops), *_widened_to_64_bits(ops)]
     for value in dict.fromkeys(values):
         isolate(value)
-
-
-def _launched_ops(block: ir.Block) -> Iterator[ir.Operation]:
-    for op in (view.operation for view in block.operations):
-        yield op
-        if op.name == "scf.for":
-            yield from _launched_ops(op.regions[0].blocks[0])
 
 
 def _unused_loop_results(ops: list[ir.Operation]) -> Iterator[ir.Value]:

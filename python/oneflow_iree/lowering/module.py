@@ -23,6 +23,7 @@ from oneflow_iree.lowering.builder.processor import lowering_for
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.sizes import size_of
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
+from oneflow_iree.lowering.device_limits import check_denormals, check_loops
 from oneflow_iree.lowering.dynamic_sizes import (
     as_declared,
     input_tensor,
@@ -81,8 +82,12 @@ def lower(
         lowered = Lowered(ir.Module.create(), {})
         with lowering_for(target), defining_kernels_in(lowered.module):
             blocks = [_FunctionLowering(program, lowered).run() for program in programs]
-        for block in blocks:
+        for program, block in zip(programs, blocks, strict=True):
             _erase_unused_results(block)
+            if target and target.may_cut_loops_short:
+                check_loops(block)
+            if target and target.may_flush_denormals:
+                check_denormals(program, block, target)
             if not fused:
                 _isolate_nests(block)
             isolate_products(block)

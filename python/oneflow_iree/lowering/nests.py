@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.origins import reduces
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
+
+
+def launched_ops(block: ir.Block) -> Iterator[ir.Operation]:
+    """Those of a function, and of its loops over tensors."""
+    for op in (view.operation for view in block.operations):
+        yield op
+        if op.name == "scf.for":
+            yield from launched_ops(op.regions[0].blocks[0])
 
 
 def inputs_of(op: ir.Operation) -> list[ir.Value]:

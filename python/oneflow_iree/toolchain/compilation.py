@@ -20,6 +20,7 @@ from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.fingerprint import fingerprint
 from oneflow_iree.toolchain.invocation import INPUT, MENDED, Invocation, invoke_compiler
 from oneflow_iree.toolchain.mends import mends_for
+from oneflow_iree.toolchain.processors import require_known_processor
 from oneflow_iree.toolchain.target_flags import target_flags
 
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
@@ -82,6 +83,7 @@ def compile_module(
 def _run_compiler(
     linalg: str, toolchain: Toolchain, target: Target, flags: list[str], dump: list[str], key: str
 ) -> bytes:
+    require_known_processor(toolchain, target)
     step = f"Compiling with IREE {toolchain.version} (LLVM {toolchain.llvm_version})"
     with progress.step(step), invoke_compiler(linalg, toolchain, target, flags + dump) as run:
         if run.output:

@@ -64,6 +64,34 @@ _EXACT_SHADERS = (
     ),
 )
 
+# Whatever the shader says, llvmpipe takes x * 0 and 0 / x for 0, and x / 0 for any number, if it
+# sees that the 0 is a constant. So each is made from the highest bit of the thread's index.
+_THREAD = "@thread_index"
+_THREAD_TYPE = "!spirv.ptr<i32, Input>"
+_ZERO = (
+    rf"%place_\1 = spirv.mlir.addressof {_THREAD} : {_THREAD_TYPE} "
+    r'%thread_\1 = spirv.Load "Input" %place_\1 : i32 '
+    r"%shift_\1 = spirv.Constant 31 : i32 "
+    r"%bit_\1 = spirv.ShiftRightLogical %thread_\1, %shift_\1 : i32, i32 "
+)
+_HIDDEN_ZEROS = (
+    (
+        r"^( *spirv\.module .*\{)$",
+        rf'\1 spirv.GlobalVariable {_THREAD} built_in("LocalInvocationIndex") : {_THREAD_TYPE}',
+    ),
+    (r"^( *spirv\.EntryPoint [^@]*@[^ ,]+)", rf"\1, {_THREAD}"),
+    (
+        r"^ *%([^ ]+) = spirv\.Constant 0\.0+e\+00 : (f[0-9]+)",
+        _ZERO + r"%\1 = spirv.ConvertUToF %bit_\1 : i32 to \2",
+    ),
+    (
+        r"^ *%([^ ]+) = spirv\.Constant dense<0\.0+e\+00> : (vector<[0-9]+x(f[0-9]+)>)",
+        _ZERO + r"%zero_\1 = spirv.ConvertUToF %bit_\1 : i32 to \3 "
+        r"%ones_\1 = spirv.Constant dense<1.0> : \2 "
+        r"%\1 = spirv.VectorTimesScalar %ones_\1, %zero_\1 : (\2, \3) -> \2",
+    ),
+)
+
 # IREE lets LLVM fuse any multiply with any add. Sums of products ask for their FMAs by name.
 _SEPARATE_ROUNDINGS = ("fastmath<contract>", "fastmath<none>")
 
@@ -89,9 +117,10 @@ _KEEP_DENORMALS = {
 def mends_for(target: Target) -> list[Mend]:
     """In the order of their phases."""
     if target.takes_spirv:
+        zeros = _HIDDEN_ZEROS if target.triple == "vulkan" else ()
         return [
             Mend("executable-configurations", _WORKGROUP_SHAPES),
-            Mend("executable-targets", _EXACT_SHADERS),
+            Mend("executable-targets", (*_EXACT_SHADERS, *zeros)),
         ]
     if not target.is_native_cpu:
         return []

@@ -106,7 +106,7 @@ def _in_blocks(
     return again(how, over, [block], [read], lambda part: part, dtype)
 
 
-def blocks_of(count: Size, longest: int) -> tuple[Size, Size]:
+def blocks_of(count: Size, longest: Size) -> tuple[Size, Size]:
     """How many blocks of equal size cover `count` terms, and that size."""
     if isinstance(count, Scalar):
         count = Scalar(count.mlir, count.dtype)  # These are no sizes of the program's own.

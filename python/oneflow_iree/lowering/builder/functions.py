@@ -15,6 +15,7 @@ from oneflow_iree.tensor_types import FLOAT64
 
 _ERFC_UNDERFLOWS = 26.6
 _ERFC_SCALE = 3.0
+_TANH_IS_ONE = 8
 # IREE's float32 `exp` gives no denormal number, and its `log` takes none. So we lift them first.
 _SMALLEST_NORMAL = 2.0**-126
 _LOWEST_EXPONENT = -87
@@ -61,7 +62,11 @@ def log1p(x: Scalar) -> Scalar:
 
 
 def tanh(x: Scalar) -> Scalar:
-    return _by_width(x, "tanh", float64.tanh)
+    result = _by_width(x, "tanh", float64.tanh)
+    if is_for_gpu() and x.dtype != FLOAT64:
+        # IREE's polynomial reaches 1 only if its FMAs are fused, which a driver need not do.
+        return select(abs(x) > _TANH_IS_ONE, with_sign_of(x, x.like(1)), result)
+    return result
 
 
 def erf(x: Scalar) -> Scalar:

@@ -9,10 +9,15 @@ from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.barriers import materialized, sized_like
 from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder.folds import blocks_of, is_within
 from oneflow_iree.lowering.builder.loops import Read, accumulate_with_history, loops
-from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
+from oneflow_iree.lowering.builder.movement import slice_axes, update_slice
+from oneflow_iree.lowering.builder.processor import may_cut_loops_short
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full
 from oneflow_iree.tensor_types import INT64
+
+_STEPS_OF_A_PIECE = 2**14
 
 Carried = TypeVar("Carried", bound=Tensor | Scalar)
 
@@ -59,9 +64,46 @@ def scan(x: Tensor, axis: int, start: float, combine: Callable[[Scalar, Scalar],
     """Each total on the way as `combine(total, element)` is folded along an axis, in order."""
     if x.shape[axis] == 1:
         return x
-    source = loops(*x.shape)
-    over = [loop for loop in source if loop is not source[axis]]
-    totals = full([loop.size for loop in over], start, working_dtype(x.dtype))
+    others = [size for other, size in enumerate(x.shape) if other != axis]
+    totals = full(others, start, working_dtype(x.dtype))
     # IREE's fusions assume that no result is indexed by a loop that reduces.
-    read = Read(materialized(x), *source)
-    return materialized(accumulate_with_history(over, read, combine, totals))
+    x = materialized(x)
+
+    def scan_from(before: Tensor, part: Tensor) -> list[Tensor]:
+        source = loops(*part.shape)
+        over = [loop for loop in source if loop is not source[axis]]
+        results = accumulate_with_history(over, Read(part, *source), combine, before)
+        return [materialized(result) for result in results]
+
+    if is_one_piece(x.shape[axis]):
+        return scan_from(totals, x)[1]
+
+    def scan_piece(first: Scalar, size: Size, before: Tensor, history: Tensor) -> list[Tensor]:
+        after, part = scan_from(before, piece_of(x, axis, first, size))
+        starts: list[Size] = [first if other == axis else 0 for other in range(x.rank)]
+        return [after, update_slice(history, part, starts)]
+
+    return in_pieces(x.shape[axis], 1, scan_piece, totals, full(x.shape, 0, x.dtype))[1]
+
+
+def is_one_piece(steps: Size) -> bool:
+    """Whether one dispatch can be trusted with so many steps in a row."""
+    return not may_cut_loops_short() or is_within(steps, _STEPS_OF_A_PIECE)
+
+
+def in_pieces(
+    count: Size, steps_of_each: Size, step: Callable[..., Sequence[Tensor]], *starts: Tensor
+) -> list[Tensor]:
+    """`repeat` for `step(first, size, *values)`, on runs of `count` items that suit a dispatch."""
+    blocks, size = blocks_of(count, maximum(_STEPS_OF_A_PIECE // as_index(steps_of_each), 1))
+
+    def piece(index: Scalar, *values: Tensor) -> Sequence[Tensor]:
+        first = index * size
+        return step(first, minimum(as_index(count) - first, size), *values)
+
+    return repeat(blocks, piece, *starts)
+
+
+def piece_of(x: Tensor, axis: int, first: Scalar, size: Size) -> Tensor:
+    starts: list[Size] = [first if other == axis else 0 for other in range(x.rank)]
+    return materialized(slice_axes(x, starts, [*x.shape[:axis], size, *x.shape[axis + 1 :]]))

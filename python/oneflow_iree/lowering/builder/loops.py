@@ -169,8 +169,8 @@ def _opaque(read: Read) -> Read:
 
 def accumulate_with_history(
     over: Sequence[Loop], read: Read, combine: Callable[[Scalar, Scalar], Scalar], start: Tensor
-) -> Tensor:
-    """Like `accumulate`, but gives the total after each element, shaped as the tensor read."""
+) -> list[Tensor]:
+    """Like `accumulate`, but also gives the total after each element, shaped as the tensor read."""
     nest = [loop for index in read.indices for loop in index.terms]
     history = empty(read.tensor.shape, read.tensor.dtype)
     block = _Block(nest, [read], [start, history])
@@ -178,7 +178,7 @@ def accumulate_with_history(
         element, total = block.load([read.tensor, start])
         total = combine(total, element)
     writes = [Read(start, *over), Read(history, *nest)]
-    return block.finish_writing(over, [read], writes, [total, total])[1]
+    return block.finish_writing(over, [read], writes, [total, total])
 
 
 class _Block:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.barriers import materialized
-from oneflow_iree.lowering.builder.iteration import bit_length, repeat
+from oneflow_iree.lowering.builder.folds import Fold, fold
+from oneflow_iree.lowering.builder.iteration import bit_length, is_one_piece, repeat
 from oneflow_iree.lowering.builder.loops import Read, accumulate, loops
-from oneflow_iree.lowering.builder.maps import from_indices
+from oneflow_iree.lowering.builder.maps import from_indices, reduce
 from oneflow_iree.lowering.builder.movement import reshape, update_slice
-from oneflow_iree.lowering.builder.scalars import Scalar, lowest_value, minimum, select
+from oneflow_iree.lowering.builder.scalars import Scalar, lowest_value, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, empty, full, size_as
 from oneflow_iree.tensor_types import INT32, INT64
 
@@ -20,6 +21,8 @@ def _exceeds(a: Scalar, b: Scalar) -> Scalar:
 
 
 def index_of_largest(x: Tensor) -> Tensor:
+    if not is_one_piece(x.shape[-1]):
+        return _first_place_of_maximum(materialized(x))
     *rows, column = loops(*x.shape)
 
     def keep_larger(element: Scalar, best: Scalar, place: Scalar) -> list[Scalar]:
@@ -31,6 +34,19 @@ def index_of_largest(x: Tensor) -> Tensor:
     _, places = accumulate(rows, [Read(x, *rows, column)], keep_larger, lowest, first)
     # IREE drops one of a nest's two results when it folds a transpose into that nest.
     return materialized(places)
+
+
+def _first_place_of_maximum(x: Tensor) -> Tensor:
+    """It takes two passes, but each can be cut into blocks."""
+    *rows, column = loops(*x.shape)
+    largest = materialized(reduce(x, [-1], lowest_value(x.dtype), maximum))
+    earliest = Fold(-(lowest_value(INT64) + 1), minimum)
+
+    def place(element: Scalar, best: Scalar) -> Scalar:
+        return select(_exceeds(best, element), earliest.start, column.value.to(INT64))
+
+    reads = [Read(x, *rows, column), Read(largest, *rows)]
+    return materialized(fold(earliest, rows, reads, place, INT64))
 
 
 def indices_of_largest(x: Tensor, count: Size) -> Tensor:

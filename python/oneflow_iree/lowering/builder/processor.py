@@ -43,9 +43,8 @@ def has_float64() -> bool:
 
 
 def may_cut_loops_short() -> bool:
-    """Vulkan's driver may be llvmpipe, which gives a thread's loops 65,535 steps in all."""
     target = _target.get()
-    return target is not None and target.triple == "vulkan"
+    return target is not None and target.may_cut_loops_short
 
 
 def is_interpreted() -> bool:

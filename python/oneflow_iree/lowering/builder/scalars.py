@@ -10,7 +10,7 @@ from iree.compiler import ir
 
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.emit import emit, integer_attribute
-from oneflow_iree.lowering.builder.processor import is_interpreted
+from oneflow_iree.lowering.builder.processor import is_for_gpu, is_interpreted
 from oneflow_iree.tensor_types import (
     BOOL,
     FLOAT16,
@@ -208,7 +208,9 @@ class Scalar:
 
     def __abs__(self) -> Scalar:
         if self.is_float:
-            return Scalar(emit("math.absf", [self.mlir], self.mlir.type), self.dtype)
+            size = Scalar(emit("math.absf", [self.mlir], self.mlir.type), self.dtype)
+            # Mesa drops the `abs` of a root, though that may be -0.
+            return size + 0.0 if is_for_gpu() else size
         return maximum(self, -self) if self.dtype.kind == "i" else self
 
     __radd__ = __add__

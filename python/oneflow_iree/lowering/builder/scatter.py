@@ -11,12 +11,13 @@ from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.barriers import materialized, snapshot
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.indices import clamped, flat_position, require_in_range
+from oneflow_iree.lowering.builder.iteration import in_pieces, is_one_piece, piece_of
 from oneflow_iree.lowering.builder.loops import loops, tabulate
 from oneflow_iree.lowering.builder.maps import broadcast_read, elementwise
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
-from oneflow_iree.lowering.builder.tensors import Tensor, exceeds, product, type_of
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, exceeds, product, type_of
 from oneflow_iree.tensor_types import INT64
 
 Combine: TypeAlias = Callable[[Scalar, Scalar], Scalar]
@@ -82,20 +83,29 @@ def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine:
         # IREE 3.8 and older would scatter into fresh memory, and lose the slice's elements.
         table = snapshot(table)
     # IREE would fuse what computes these into the scatter, and hold all of it on the stack.
-    inputs = (
-        snapshot(reshape(updates, [count, *row_shape])),
-        materialized(reshape(rows, [count, 1])),
-    )
+    updates = snapshot(reshape(updates, [count, *row_shape]))
+    rows = materialized(reshape(rows, [count, 1]))
+    if is_one_piece(product(updates.shape)):
+        return reshape(_scatter(table, rows, updates, combine), x.shape)
+
+    def scatter_piece(first: Scalar, size: Size, before: Tensor) -> list[Tensor]:
+        some_rows, some_updates = (piece_of(whole, 0, first, size) for whole in (rows, updates))
+        return [_scatter(before, some_rows, some_updates, combine)]
+
+    return reshape(in_pieces(count, product(row_shape), scatter_piece, snapshot(table))[0], x.shape)
+
+
+def _scatter(table: Tensor, rows: Tensor, updates: Tensor, combine: Combine) -> Tensor:
     operation = create(
         "iree_linalg_ext.scatter",
-        [operand.mlir for operand in (*inputs, table)],
+        [operand.mlir for operand in (updates, rows, table)],
         [table.mlir.type],
         regions=1,
         dimension_map=ir.DenseI64ArrayAttr.get([0]),
         unique_indices=ir.BoolAttr.get(False),
     )
-    body = operation.regions[0].blocks.append(*[storage_type(x.dtype)] * 2)
+    body = operation.regions[0].blocks.append(*[storage_type(table.dtype)] * 2)
     with ir.InsertionPoint(body):
-        update, old = (Scalar.load(argument, x.dtype) for argument in body.arguments)
-        create("iree_linalg_ext.yield", [combine(old, update).stored_as(x.dtype)])
-    return reshape(Tensor(operation.result, table.shape, x.dtype), x.shape)
+        update, old = (Scalar.load(argument, table.dtype) for argument in body.arguments)
+        create("iree_linalg_ext.yield", [combine(old, update).stored_as(table.dtype)])
+    return Tensor(operation.result, table.shape, table.dtype)

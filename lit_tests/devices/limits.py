@@ -1,0 +1,37 @@
+# REQUIRES: oneflow, host-cpu
+# RUN: %pytest %s
+"""On a device that flushes denormal numbers or rounds a cast, a result is right or refused."""
+
+import numpy as np
+import oneflow as flow
+import pytest
+
+import oneflow_iree as ofi
+
+X = np.float32([0, 0.5, 1.75, -2.5])
+EPSILON = flow.tensor([1e-40])
+
+
+def on_vmvx(program):
+    return ofi.compile(program, X, device="vmvx")(X)
+
+
+@pytest.mark.parametrize("program", [lambda x: (x + 1e-40).log(), lambda x: (x + EPSILON).log()])
+def test_a_denormal_constant_is_refused(program):
+    with pytest.raises(ofi.Error, match=r"limits\.py:\d+: .*denormal constant.*at least 1.2e-38"):
+        on_vmvx(program)
+
+
+def test_a_layer_may_have_denormal_weights():
+    layer = flow.nn.Linear(4, 1, bias=False)
+    layer.weight.data.copy_(flow.tensor([[1e-40, 2, 1e-40, 0]]))
+    assert on_vmvx(lambda x: layer(x[None])).tolist() == [[1]]
+
+
+def test_a_cast_truncates():
+    assert on_vmvx(lambda x: x.int()).tolist() == [0, 0, 1, -2]
+
+
+def test_a_long_sum_needs_no_float64():
+    x = np.full(30_000, 0.1, np.float32)
+    assert ofi.compile(flow.sum, x, device="vmvx")(x) == pytest.approx(3000, rel=2e-5)
