@@ -192,6 +192,8 @@ class _Fields(dict[str, object]):
 
 
 def size_of(d: Draft, x: Tensor, axis: int) -> Number:
+    if axis >= d.rank(x):  # Eager aborts on `size(0)` of a scalar.
+        raise UnfitError
     if axis == 0 and d.chance(0.25):
         return Number(f"len({x})", x.most)
     form = d.weighted(_SIZES_OF_AN_AXIS)
