@@ -92,7 +92,7 @@ class Conditioner:
 
 
 def _check_range(array: Array) -> None:
-    """Eager drops NaNs and overflows in ways that we do not follow, and IREE flushes denormals."""
+    """Eager drops NaNs and overflows in ways that we do not follow. Tiny values lose digits."""
     if not 0 < array.size <= LARGEST_SIZE or array.ndim > 6:
         raise RejectedError("its result is empty or too large")
     magnitude = np.abs(array.astype(np.float64))
