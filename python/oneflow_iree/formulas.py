@@ -12,7 +12,7 @@ import keyword
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
@@ -49,6 +49,10 @@ class _Quotient:
     divisor: Extent
 
     def __str__(self) -> str:
+        return self._text
+
+    @functools.cached_property
+    def _text(self) -> str:
         sides = (str(side) for side in (self.dividend, self.divisor))
         return "({}//{})".format(
             *(x if x.isidentifier() or x.isdecimal() else f"({x})" for x in sides)
@@ -160,7 +164,9 @@ class Condition:
         return f"{left} {self.relation} {self.right}"
 
     def holds(self, sizes: Mapping[str, int]) -> bool:
-        return RELATIONS[self.relation](evaluate(self.left - self.right, sizes), 0)
+        """No sizes are needed if the two sides differ by a constant."""
+        sides = (self.left, self.right) if sizes else (self.left - self.right, 0)
+        return RELATIONS[self.relation](*(evaluate(side, sizes) for side in sides))
 
     def negated(self) -> Condition:
         return Condition(self.left, _OPPOSITES[self.relation], self.right)
@@ -171,8 +177,7 @@ class Condition:
         if self.relation not in ("<=", ">="):
             return False
         margin = (self.left - self.right) * (1 if self.relation == ">=" else -1)
-        is_plain = all(isinstance(x, str) for factors, _ in _terms(margin) for x in factors)
-        return is_plain and all(coefficient >= 0 for _, coefficient in _terms(margin))
+        return least(margin, {}) >= 0
 
 
 def evaluate(extent: Extent, sizes: Mapping[str, Any], divide: Any = operator.floordiv) -> Any:
@@ -180,16 +185,20 @@ def evaluate(extent: Extent, sizes: Mapping[str, Any], divide: Any = operator.fl
     if isinstance(extent, int):
         return extent
 
-    def value_of(factor: str | _Quotient) -> Any:
-        if isinstance(factor, str):
-            return sizes[factor]
-        return divide(*(evaluate(x, sizes, divide) for x in (factor.dividend, factor.divisor)))
-
-    products = (
-        functools.reduce(operator.mul, [*map(value_of, factors), *([k] if k != 1 else [])] or [1])
-        for factors, k in extent.terms
-    )
-    return functools.reduce(operator.add, products)
+    total = None
+    for factors, coefficient in extent.terms:
+        term = None
+        for factor in factors:
+            if isinstance(factor, str):
+                value = sizes[factor]
+            else:
+                dividend = evaluate(factor.dividend, sizes, divide)
+                value = divide(dividend, evaluate(factor.divisor, sizes, divide))
+            term = value if term is None else term * value
+        if term is None or coefficient != 1:
+            term = coefficient if term is None else term * coefficient
+        total = term if total is None else total + term
+    return total
 
 
 def describe_sizes(sizes: Mapping[str, int]) -> str:
@@ -278,3 +287,87 @@ def exact_quotient(dividend: Extent, divisor: Extent) -> Extent | None:
         step = _normal([(rest, coefficient // scale)])
         quotient, dividend = quotient + step, dividend - step * divisor
     return quotient
+
+
+def least(extent: Extent, ranges: Mapping[str, tuple[float, float]]) -> float:
+    """A lower bound, given the least and the greatest value of each name. No name is negative."""
+    bound = _interval(extent, ranges)[0]
+    # Intervals forget that `n` and `n//2` move together, so each quotient gives way to its bound.
+    for factors, coefficient in _terms(extent):
+        match factors:
+            case [_Quotient(dividend, int(divisor))] if bound < 0:
+                rest = (extent - _normal([(factors, coefficient)])) * divisor
+                worst = dividend - (divisor - 1) * (coefficient > 0)
+                scaled = least(rest + worst * coefficient, ranges)
+                return max(bound, scaled if math.isinf(scaled) else -(-scaled // divisor))
+    return bound
+
+
+def _interval(extent: Extent, ranges: Mapping[str, tuple[float, float]]) -> tuple[float, float]:
+    low: float = 0
+    high: float = 0
+    for factors, coefficient in _terms(extent):
+        ends: tuple[float, float] = (coefficient, coefficient)
+        for factor in factors:
+            own = _factor_interval(factor, ranges)
+            corners = [a * b if a and b else 0 for a in ends for b in own]
+            ends = min(corners), max(corners)
+        low, high = low + ends[0], high + ends[1]
+    return low, high
+
+
+def _factor_interval(
+    factor: str | _Quotient, ranges: Mapping[str, tuple[float, float]]
+) -> tuple[float, float]:
+    if isinstance(factor, str):
+        return ranges.get(factor, (0, math.inf))
+    (low, high), (smallest, _) = (_interval(x, ranges) for x in (factor.dividend, factor.divisor))
+    if isinstance(factor.divisor, int):
+        low, high = (x if math.isinf(x) else x // factor.divisor for x in (low, high))
+        return low, high
+    return (min(low, 0), max(high, 0)) if smallest >= 0 else (-math.inf, math.inf)
+
+
+def magnitude(extent: Extent, sizes: Mapping[str, int]) -> int:
+    """No step in computing the extent gives a number further from 0. It grows with each size."""
+
+    def of_factor(factor: str | _Quotient) -> int:
+        if isinstance(factor, str):
+            return sizes[factor]
+        divisor = factor.divisor if isinstance(factor.divisor, int) else 1
+        return magnitude(factor.dividend, sizes) // divisor + 1
+
+    own = sum(abs(k) * math.prod(map(of_factor, factors)) for factors, k in _terms(extent))
+    sides = extent._sides if isinstance(extent, Formula) else []
+    return max([own, *(magnitude(side, sizes) for side in sides)])
+
+
+def factors_of(extent: Formula) -> list[Formula]:
+    """Formulas whose product is the extent, but for a constant."""
+    if len(extent.terms) == 1:
+        return list(map(_alone, extent.terms[0][0]))
+    common = math.gcd(*(coefficient for _, coefficient in extent.terms))
+    return [Formula(tuple((factors, k // common) for factors, k in extent.terms))]
+
+
+def cancelled(dividend: Extent, divisors: Sequence[Extent]) -> tuple[Extent, Extent]:
+    """The dividend and the divisors' product, without the factors that they plainly share."""
+    divisor = product(divisors)
+    for factor in (x for size in divisors if isinstance(size, Formula) for x in factors_of(size)):
+        if dividend != 0 and (quotient := exact_quotient(dividend, factor)) is not None:
+            dividend, divisor = quotient, divisor // factor
+    common = math.gcd(*(k for side in (dividend, divisor) for _, k in _terms(side))) or 1
+    return dividend // common, divisor // common
+
+
+def equal_products(first: Extent, sizes: Sequence[Extent]) -> Condition:
+    """The plainest condition under which a number is the product of these sizes."""
+    left, right = cancelled(first, sizes)
+    step = _terms(right)[0][1]
+    if step > 1 and isinstance(left, Formula) and right == left // step * step:
+        return Condition(left % step, "==", 0)
+    return Condition(left, "==", right)
+
+
+def _alone(factor: str | _Quotient) -> Formula:
+    return Formula((((factor,), 1),))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from oneflow_iree.dialect.attributes import Attributes
 from oneflow_iree.dialect.ops import OPS
 from oneflow_iree.dialect.spec import REFUSED, SEGMENTS, OpSpec
+from oneflow_iree.dialect.type_rules import Inferred, infer
 from oneflow_iree.errors import Diagnostic, Error, Source
 from oneflow_iree.tensor_types import Array, TensorType
 
@@ -78,3 +80,24 @@ def _checked(op: OpRecord, spec: OpSpec) -> OpRecord:
         attributes[SEGMENTS] = segments
     spec.check_result_count(len(op.results))
     return replace(op, attributes=attributes)
+
+
+def inferred(op: OpRecord, types: Mapping[str, TensorType]) -> Inferred:
+    """What the op's type rule gives. The op is `checked`, and `types` has its operands."""
+    operands = [types[name] for name in op.operands]
+    try:
+        found = infer(OPS[op.name], operands, op.attributes, op.attributes.get(SEGMENTS))
+    except Error as error:
+        given = ", ".join(map(str, operands))
+        raise Error(f"'oneflow.{op.name}' of ({given}) {error}", op.source) from None
+    return replace(found, types=found.types[: len(op.results)])
+
+
+def check_types(listing: Listing) -> None:
+    """Hold the types in a static listing to the type rules."""
+    for op in checked([op for op in listing.ops if op.name != "variable"]):
+        found, declared = inferred(op, listing.types).types, map(listing.types.get, op.results)
+        for by_rule, own in zip(found, declared, strict=True):
+            if by_rule != own:
+                problem = f"gives {own}, but its type rule says {by_rule}"
+                raise Error(f"'oneflow.{op.name}' {problem}", op.source)

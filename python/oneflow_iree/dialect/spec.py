@@ -111,7 +111,7 @@ def define(
     attributes that do not change the result. An `elementwise` op broadcasts its operands and maps
     their elements, so passes may move a transpose across it. A `predicate` gives booleans.
     `check` sees the attributes and the names of the operands given, and returns why to refuse them.
-    An op that is `ours` is not OneFlow's: only a pass, or the recovery of sizes, makes it.
+    An op that is `ours` is not OneFlow's: only a pass, or a trace with dynamic sizes, makes it.
     """
     operands, results = (tuple(map(Port.parse, side.split())) for side in signature.split("->"))
     kinds = {name: declared_kind(declaration) for name, declaration in attributes.items()}

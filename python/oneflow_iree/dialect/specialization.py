@@ -24,9 +24,13 @@ def _op_at(op: OpRecord, sizes: Mapping[str, int]) -> OpRecord:
     )
     if op.name != "size":
         return replace(op, attributes=attributes)
-    with np.errstate(all="ignore"):
-        number = float(attributes["scale"] * np.float64(attributes["of"]) ** attributes["power"])
-    value = {"is_floating_value": True, "floating_value": number}
+    of, scale, power = (attributes[name] for name in ("of", "scale", "power"))
+    if scale == power == 1 and attributes["dtype"].kind != "f":
+        value = {"integer_value": of}
+    else:
+        with np.errstate(all="ignore"):
+            number = float(scale * np.float64(of) ** power)
+        value = {"is_floating_value": True, "floating_value": number}
     return replace(
         op, name="constant", attributes={"shape": (), "dtype": attributes["dtype"], **value}
     )

@@ -17,6 +17,7 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.compiler.options import Options
 from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.records import check_types
 from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.formulas import describe_sizes
 from oneflow_iree.runtime.executable import Executable
@@ -113,6 +114,8 @@ class Batch:
             if prepared.programs[True].text() != trace.program.text():
                 prepared.programs[False] = trace.program
             for optimize, program in prepared.programs.items():
+                if case.raises is None:
+                    check_types(program.at(case.sizes[0]).listing())
                 if specimen := self._specimen(case, optimize):
                     specimen.save_ir(program, tuned.lower([program]))
                 elif optimize:

@@ -2,6 +2,7 @@
 
 from oneflow_iree.dialect.attributes import FLOAT
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import type_rule, unchanged
 
 define("relu sigmoid log_sigmoid tanh quick_gelu", "x -> y", elementwise=True)
 define(
@@ -16,3 +17,6 @@ define("softplus", "in -> out", elementwise=True, beta=1.0, threshold=20.0)
 define("prelu", "x alpha -> y")
 define("softmax", "in -> out")
 define("log_softmax", "in -> prob")
+
+
+type_rule("prelu softmax log_softmax")(unchanged)

@@ -1,9 +1,13 @@
 """Arithmetic on elements, and casts."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from oneflow_iree.dialect.attributes import DTYPE, FLOATS, Attributes
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import same, type_rule, with_size
+from oneflow_iree.tensor_types import DType, TensorType
 
 SCALAR_OPERAND: dict[str, Any] = {
     "has_int_operand": False,
@@ -37,3 +41,13 @@ def scalar_operand(attributes: Attributes) -> float:
     """The number in the attributes of a `scalar_*` op."""
     number: float = attributes["int_operand" if attributes["has_int_operand"] else "float_operand"]
     return number
+
+
+@type_rule("cast")
+def _cast(x: TensorType, *, dtype: DType) -> TensorType:
+    return x.with_dtype(dtype)
+
+
+@type_rule("bias_add")
+def _bias_add(x: TensorType, bias: TensorType, *, axis: int) -> TensorType:
+    return with_size(x, axis, same(x.sizes[axis], *bias.sizes))

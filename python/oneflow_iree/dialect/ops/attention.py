@@ -1,6 +1,8 @@
 """Our own ops for transformers, which the passes in `passes/attention` make."""
 
-from collections.abc import Collection
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from oneflow_iree.dialect.attributes import (
@@ -12,6 +14,9 @@ from oneflow_iree.dialect.attributes import (
     one_of,
 )
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import broadcast, same, type_rule, unchanged
+from oneflow_iree.formulas import Extent
+from oneflow_iree.tensor_types import TensorType
 
 BATCH_MAJOR = "batch_major"
 LAYOUTS = (BATCH_MAJOR, "time_major")
@@ -71,3 +76,32 @@ define(
     check=_are_in_range,
 )
 define("bias_gelu", "x bias -> y", ours=True, approximation=one_of(*GELUS))
+
+
+def _batch_and_length(x: TensorType, layout: str) -> tuple[Extent, Extent]:
+    first, second = x.sizes[:2]
+    return (first, second) if layout == BATCH_MAJOR else (second, first)
+
+
+@type_rule("attention_scores")
+def _scores(query: TensorType, key: TensorType, *, heads: int, layout: str) -> TensorType:
+    (batch, queries), (others, keys) = (_batch_and_length(x, layout) for x in (query, key))
+    return query.with_shape(same(batch, others), heads, queries, keys)
+
+
+@type_rule("attention_context")
+def _context(
+    weights: TensorType, value: TensorType, *, heads: int, head_size: int, layout: str
+) -> TensorType:
+    batch, keys = _batch_and_length(value, layout)
+    same(keys, weights.sizes[3])
+    rows = [same(batch, weights.sizes[0]), weights.sizes[2]]
+    return value.with_shape(*(rows if layout == BATCH_MAJOR else rows[::-1]), heads * head_size)
+
+
+@type_rule("masked_softmax")
+def _masked_softmax(x: TensorType, operands: Sequence[TensorType]) -> TensorType:
+    return x.with_shape(*broadcast(x.sizes, *(operand.sizes for operand in operands)))
+
+
+type_rule("layer_normalization bias_gelu")(unchanged)

@@ -1,7 +1,17 @@
 """Ops that make tensors."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
 from oneflow_iree.dialect.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES, STRING
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import ceil_div, require, type_rule, unchanged
+from oneflow_iree.errors import Error
+from oneflow_iree.formulas import Extent, Formula
+from oneflow_iree.tensor_types import DType, TensorType
 
 define(
     "variable", "-> out", ours=True, op_name=STRING, ignored="data_type shape trainable model_name"
@@ -31,3 +41,45 @@ define(
     float_limit=FLOAT_OR_SIZE.defaulting_to(0.0),
     float_delta=0.0,
 )
+
+
+@type_rule("constant tensor_constant empty")
+def _filled(*_: TensorType, shape: Sequence[Extent], dtype: DType) -> TensorType:
+    for size in shape:
+        require(size, ">=", 0)
+    return TensorType.sized(shape, dtype)
+
+
+@type_rule("eye")
+def _eye(*, rows: Extent, cols: Extent, dtype: DType) -> TensorType:
+    return _filled(shape=(rows, cols), dtype=dtype)
+
+
+@type_rule("arange")
+def _arange(
+    *,
+    dtype: DType,
+    integer_start: Extent,
+    integer_limit: Extent,
+    integer_delta: int,
+    float_start: float | Formula,
+    float_limit: float | Formula,
+    float_delta: float,
+) -> TensorType:
+    if dtype.kind == "f" and isinstance(float_start, float) and isinstance(float_limit, float):
+        return TensorType((math.ceil((float_limit - float_start) / float_delta),), dtype)
+    start, limit, delta = integer_start, integer_limit, integer_delta
+    if dtype.kind == "f":
+        start, limit, delta = _whole(float_start), _whole(float_limit), _whole(float_delta)
+    span = limit - start if delta > 0 else start - limit
+    require(span, ">=", 0, "the range runs against its step")
+    return TensorType.sized([ceil_div(span, abs(delta))], dtype)
+
+
+def _whole(number: Any) -> Any:
+    if isinstance(number, float) and not number.is_integer():
+        raise Error(f"needs whole numbers with a dynamic bound, not {number}; scale the range")
+    return int(number) if isinstance(number, float) else number
+
+
+type_rule("fill_ fill_tensor_")(unchanged)

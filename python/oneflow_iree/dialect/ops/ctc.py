@@ -1,7 +1,11 @@
 """Connectionist temporal classification."""
 
+from __future__ import annotations
+
 from oneflow_iree.dialect.attributes import INT
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import same, type_rule
+from oneflow_iree.tensor_types import TensorType
 
 define(
     "ctc_loss",
@@ -10,3 +14,12 @@ define(
     blank=0,
     ignored="zero_infinity",  # Only the gradient reads it: other ops zero an infinite loss.
 )
+
+
+@type_rule("ctc_loss")
+def _ctc_loss(
+    log_probs: TensorType, _: TensorType, *lengths: TensorType, max_target_length: int
+) -> list[TensorType]:
+    steps, batch = log_probs.sizes[0], same(log_probs.sizes[1], *(x.sizes[0] for x in lengths))
+    alpha = log_probs.with_shape(batch, steps, 2 * max_target_length + 1)
+    return [log_probs.with_shape(batch), alpha]

@@ -1,10 +1,14 @@
 """The ops of quantisation-aware training, which round floats to a grid and keep them floats."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from typing import Any
 
 from oneflow_iree.dialect.attributes import POSITIVE_INT, Attributes, one_of
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import type_rule, unchanged
+from oneflow_iree.tensor_types import TensorType
 
 _GRID: dict[str, Any] = {
     "quantization_formula": one_of("google", "cambricon"),
@@ -39,3 +43,11 @@ define(
     ),
     **_GRID,
 )
+
+
+type_rule("quantization fake_quantization")(unchanged)
+
+
+@type_rule("min_max_observer moving_average_min_max_observer")
+def _observer(x: TensorType, *_: object, per_layer_quantization: bool = True) -> list[TensorType]:
+    return [x.with_shape(1 if per_layer_quantization else x.sizes[0])] * 2

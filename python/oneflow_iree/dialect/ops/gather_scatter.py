@@ -4,6 +4,7 @@ from typing import Any
 
 from oneflow_iree.dialect.attributes import INT, INTS
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import type_rule, unchanged
 
 _EDGES: dict[str, Any] = {"axis": INT, "sources_from_end": False, "targets_from_end": False}
 
@@ -23,3 +24,6 @@ define(
 
 # As `dim_scatter_update`, but of the updates to one element the largest is kept, not the last.
 define("dim_scatter_largest", "input index src -> output", ours=True, dim=INT)
+
+
+type_rule("gather_scatter_add scaled_gather_scatter_add dim_scatter_largest")(unchanged)

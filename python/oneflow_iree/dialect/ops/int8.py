@@ -1,8 +1,16 @@
 """Ours, not OneFlow's: what `quantize` makes of matmuls and convolutions."""
 
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
 from oneflow_iree.dialect.attributes import DATA_FORMAT, POSITIVE_INT
-from oneflow_iree.dialect.ops.convolutions import WINDOW
+from oneflow_iree.dialect.ops.convolutions import WINDOW, convolution_type
+from oneflow_iree.dialect.ops.matmuls import matmul_type
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import broadcast, type_rule
+from oneflow_iree.tensor_types import INT8, INT32, TensorType
 
 LONGEST_SUM = 2**31 // 128**2 - 1
 """How many products of int8s an int32 can always hold."""
@@ -23,3 +31,20 @@ define(
     groups=POSITIVE_INT.defaulting_to(1),
     data_format=DATA_FORMAT,
 )
+
+
+@type_rule("quantize")
+def _quantize(x: TensorType, multiplier: TensorType) -> TensorType:
+    return TensorType.sized(broadcast(x.sizes, multiplier.sizes), INT8)
+
+
+def _in_int32(rule: Callable[..., TensorType]) -> Callable[..., TensorType]:
+    @functools.wraps(rule)
+    def widened(*operands: TensorType, **attributes: object) -> TensorType:
+        return rule(*operands, **attributes).with_dtype(INT32)
+
+    return widened
+
+
+type_rule("integer_matmul")(_in_int32(matmul_type))
+type_rule("integer_conv")(_in_int32(convolution_type))

@@ -3,12 +3,17 @@
 They depend on the target, so no bundle stores them. Channels are the last axis throughout.
 """
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import Any
 
 from oneflow_iree.dialect.attributes import FLOAT, FLOATS, POSITIVE_INT, AttributeKind
 from oneflow_iree.dialect.ops.attention import CONTEXT, SCORES, SOFTMAX_STEPS
-from oneflow_iree.dialect.ops.convolutions import WINDOW
+from oneflow_iree.dialect.ops.convolutions import WINDOW, image_type, window_counts
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import type_rule, unchanged, with_size
+from oneflow_iree.tensor_types import FLOAT32, TensorType
 
 PRODUCT_KERNELS = ("packed_matmul", "packed_conv", "depthwise_conv", "attention")
 
@@ -99,3 +104,37 @@ define(
     vectors=POSITIVE_INT,
     **_TILE,
 )
+
+
+@type_rule("packed_matmul")
+def _packed_matmul(x: TensorType, *_: object, filters: int) -> TensorType:
+    return with_size(x, -1, filters).with_dtype(FLOAT32)
+
+
+@type_rule("packed_conv depthwise_conv window_maximum")
+def _windows(
+    x: TensorType,
+    *_: object,
+    kernel_size: Sequence[int],
+    strides: Sequence[int],
+    dilation_rate: Sequence[int],
+    padding_before: Sequence[int],
+    ceil_mode: bool = False,
+    filters: int | None = None,
+) -> TensorType:
+    window = (kernel_size, strides, dilation_rate, padding_before)
+    counts = window_counts(x.sizes[1:-1], *window, ceil_mode)
+    return image_type(x, "channels_last", counts, filters).with_dtype(FLOAT32)
+
+
+@type_rule("channel_mean")
+def _channel_mean(x: TensorType) -> TensorType:
+    return image_type(x, "channels_last", (1, 1))
+
+
+@type_rule("attention")
+def _attention(query: TensorType, *_: object, heads: int, head_size: int) -> TensorType:
+    return query.with_shape(*query.sizes[:2], heads * head_size)
+
+
+type_rule("row_normalization")(unchanged)

@@ -1,7 +1,11 @@
 """Ops that choose each element by a condition."""
 
+from __future__ import annotations
+
 from oneflow_iree.dialect.attributes import SIZE, Attributes
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import broadcast, type_rule, unchanged
+from oneflow_iree.tensor_types import BOOL, FLOAT32, INT64, TensorType
 
 _ZERO_OF_KIND = {"int": 0, "float": 0.0, "bool": False}
 
@@ -37,3 +41,19 @@ define(
     integer_fill_value=0,
 )
 define("triu", "in -> out", diagonal=SIZE.defaulting_to(0))
+
+
+@type_rule("where where_scalar_x where_scalar_y")
+def _where(condition: TensorType, *values: TensorType) -> TensorType:
+    return values[0].with_shape(*broadcast(condition.sizes, *(x.sizes for x in values)))
+
+
+@type_rule("where_scalar_xy")
+def _where_of_scalars(
+    condition: TensorType, *, has_x_int_operand: bool, has_x_bool_operand: bool
+) -> TensorType:
+    number = INT64 if has_x_int_operand else FLOAT32
+    return condition.with_dtype(BOOL if has_x_bool_operand else number)
+
+
+type_rule("tril triu")(unchanged)

@@ -1,6 +1,10 @@
 """Matrix products."""
 
+from __future__ import annotations
+
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import broadcast, same, type_rule
+from oneflow_iree.tensor_types import TensorType
 
 define(
     "matmul batch_matmul broadcast_matmul",
@@ -11,3 +15,19 @@ define(
 )
 define("dot", "x y -> out")
 define("matrix_vector_product vector_matrix_product", "a b -> out")
+
+
+@type_rule("matmul batch_matmul broadcast_matmul")
+def matmul_type(
+    a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b: bool
+) -> TensorType:
+    rows, terms = a.sizes[-2:][:: -1 if transpose_a else 1]
+    others, columns = b.sizes[-2:][:: -1 if transpose_b else 1]
+    same(terms, others)
+    return a.with_shape(*broadcast(a.sizes[:-2], b.sizes[:-2]), rows, columns)
+
+
+@type_rule("dot matrix_vector_product vector_matrix_product")
+def _with_vector(a: TensorType, b: TensorType) -> TensorType:
+    same(a.sizes[-1], b.sizes[0])
+    return a.with_shape(*a.sizes[:-1], *b.sizes[1:])

@@ -1,7 +1,13 @@
 """Reading an image at positions that come from data."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+
 from oneflow_iree.dialect.attributes import POSITIVE_INT, POSITIVE_INTS, one_of
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import same, type_rule
+from oneflow_iree.tensor_types import TensorType
 
 _ONE = POSITIVE_INT.defaulting_to(1)
 
@@ -26,3 +32,21 @@ define(
     offset_groups=_ONE,
     use_mask=False,
 )
+
+
+@type_rule("affine_grid")
+def _affine_grid(theta: TensorType, *, size: Sequence[int]) -> TensorType:
+    return theta.with_shape(same(theta.sizes[0], size[0]), *size[2:], len(size) - 2)
+
+
+@type_rule("grid_sample")
+def _grid_sample(x: TensorType, grid: TensorType) -> TensorType:
+    same(grid.sizes[-1], x.rank - 2)
+    return x.with_shape(same(x.sizes[0], grid.sizes[0]), x.sizes[1], *grid.sizes[1:-1])
+
+
+@type_rule("deform_conv2d")
+def _deform_conv(
+    x: TensorType, offset: TensorType, weight: TensorType, _: TensorType
+) -> TensorType:
+    return x.with_shape(same(x.sizes[0], offset.sizes[0]), weight.sizes[0], *offset.sizes[2:])

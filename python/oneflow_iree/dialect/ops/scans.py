@@ -2,5 +2,9 @@
 
 from oneflow_iree.dialect.attributes import INT
 from oneflow_iree.dialect.spec import define
+from oneflow_iree.dialect.type_rules import type_rule, unchanged
 
 define("cumsum cumprod", "x -> y", dim=INT)
+
+
+type_rule("cumsum cumprod")(unchanged)
