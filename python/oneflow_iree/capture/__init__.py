@@ -4,7 +4,8 @@ from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.framework import import_oneflow, is_tensor, to_array, to_tensor
 from oneflow_iree.capture.rehearsal import rehearsed
 from oneflow_iree.capture.snapshot import Snapshot
-from oneflow_iree.capture.tracing import Trace, trace
+from oneflow_iree.capture.traces import Trace
+from oneflow_iree.capture.tracing import trace
 
 __all__ = [
     "EagerProgram",

@@ -10,15 +10,15 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from oneflow_iree.capture import views
 from oneflow_iree.capture.importer import Imported
-from oneflow_iree.capture.marks import Mark
+from oneflow_iree.capture.marks import SHARING, Mark
+from oneflow_iree.capture.views import Conditions, Layout
 from oneflow_iree.dialect.attributes import Attributes
 from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.errors import Error, Source
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.formulas import Condition
+from oneflow_iree.tensor_types import TensorType
 
 _ADVICE = "write the result out of place, or clone() first"
 
@@ -35,18 +35,28 @@ class _Memory:
     may_contain: list[_Memory] = field(default_factory=list)
     lost_write: Source | None = None
     """A write elsewhere that may have changed it."""
+    is_copy_where: frozenset[Condition] = frozenset()
+    """At other dynamic sizes, such as 1, it may be a view of one of its `relatives`."""
+    relatives: list[_Memory] = field(default_factory=list)
+    """One list for all of them."""
+    is_unchanged_where: dict[Condition, Source] = field(default_factory=dict)
+    """Elsewhere, that write to a relative may have changed it."""
 
 
 @dataclass
 class _Tensor:
     memory: _Memory
-    layout: Array
+    layout: Layout
     value: str
     taken_from: str
     """What the memory held when `value` was taken from it."""
     steps: tuple[OpRecord, ...] = ()
     """The ops that take this view from the memory."""
     lost_write: Source | None = None
+    has_given_strides: bool = False
+    """The caller chose them. They are taken to be contiguous, which only a question can tell."""
+    is_detached: bool = False
+    """OneFlow then misreports its offset."""
 
 
 def resolve_writes(imported: Imported, writable: Collection[str]) -> Listing:
@@ -54,37 +64,58 @@ def resolve_writes(imported: Imported, writable: Collection[str]) -> Listing:
 
     `writable` names the variables that do not outlive the call.
     """
-    resolver = _Resolver(imported, writable)
+    resolver = Resolver(imported, writable)
     for op in imported.listing.ops:
         resolver.visit(op)
     outputs = [resolver.read(name) for name in imported.listing.outputs]
     return replace(imported.listing, ops=resolver.ops, outputs=outputs)
 
 
-class _Resolver:
-    def __init__(self, imported: Imported, writable: Collection[str]) -> None:
+class Resolver:
+    def __init__(self, imported: Imported, writable: Collection[str] | None) -> None:
+        """Without `writable`, writes are followed but not checked."""
         self._writable = writable
         self._imported = imported
         self._types = imported.listing.types
         self._tensors: dict[str, _Tensor] = {}
         self.ops: list[OpRecord] = []
-        for name in imported.listing.inputs:
+        self.add_inputs()
+
+    def add_inputs(self) -> None:
+        for name in self._imported.listing.inputs - self._tensors.keys():
             self._own_memory(name, _Memory(name, "an input"))
+
+    def layout_of(self, name: str) -> Layout | None:
+        """As it is in eager, if that is known."""
+        tensor = self._tensors[name]
+        is_known = tensor.memory.has_known_strides and not tensor.has_given_strides
+        return tensor.layout if is_known else None
+
+    def is_contiguous(self, name: str) -> bool:
+        """Whether it surely is, if the inputs and the weights are."""
+        tensor = self._tensors[name]
+        return tensor.memory.has_known_strides and tensor.layout.is_contiguous
+
+    def is_placed(self, name: str, has_offset: bool) -> bool:
+        """Whether the strides of `layout_of`, and perhaps its offset, hold at all sizes."""
+        tensor = self._tensors[name]
+        is_unsure = tensor.memory.may_be_part_of or tensor.memory.is_copy_where
+        return not (is_unsure or (has_offset and (tensor.memory.owner or tensor.is_detached)))
 
     def visit(self, op: OpRecord) -> None:
         values = tuple(map(self.read, op.operands))
         result = op.results[0] if op.results else ""
         kind = self._imported.sharing.get(result)
-        is_mark = kind in (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
+        is_mark = kind in SHARING
         if not is_mark:
             self.ops.append(replace(op, operands=values))
-        is_kept = op.name == "variable" and op.attributes["op_name"] not in self._writable
+        is_kept = op.name == "variable" and op.attributes["op_name"] not in (self._writable or ())
         owner = f"the tensor '{op.attributes['op_name']}'" if is_kept else None
         for name in op.results:
             self._own_memory(name, _Memory(values[0] if is_mark else name, owner))
         if result in self._imported.overwritten:
             self._write(op, self._imported.overwritten[result])
-        elif (op.name in views.VIEW_OPS or is_mark) and self._types[result].size:
+        elif (op.name in views.VIEW_OPS or is_mark) and not self._types[result].is_empty:
             self._view(op, kind)
 
     def read(self, name: str) -> str:
@@ -95,13 +126,24 @@ class _Resolver:
                 f"view that cannot be followed; {_ADVICE}",
                 lost,
             )
+        while tensor.memory.is_unchanged_where:
+            self._require(*tensor.memory.is_unchanged_where.popitem())
         if tensor.taken_from != tensor.memory.value:
             tensor.value, tensor.taken_from = self._retake(tensor)[-1], tensor.memory.value
         return tensor.value
 
+    def _require(self, condition: Condition, write: Source) -> None:
+        reason = f"otherwise this in-place write may change another tensor too; {_ADVICE}"
+        self.ops.append(
+            OpRecord("require_size", (), (), {**vars(condition), "reason": reason}, write)
+        )
+
     def _own_memory(self, name: str, memory: _Memory) -> None:
-        layout = views.new_layout(self._types[name].shape)
-        self._tensors[name] = _Tensor(memory, layout, memory.value, memory.value)
+        layout, is_given = Layout.contiguous(self._types[name].sizes), bool(memory.owner)
+        memory.relatives.append(memory)
+        self._tensors[name] = _Tensor(
+            memory, layout, memory.value, memory.value, has_given_strides=is_given
+        )
 
     def _view(self, op: OpRecord, kind: Mark | None) -> None:
         base, result = self._tensors[op.operands[0]], self._tensors[op.results[0]]
@@ -110,25 +152,40 @@ class _Resolver:
         if op.name in views.WINDOWS:
             self._may_share(base, result, is_copy_of_known=False, has_known_strides=False)
             return
-        layout = views.layout_after(op, base.layout, result.layout.shape)
-        is_copy = not np.may_share_memory(layout, base.layout)
-        is_copy |= kind is Mark.CONTIGUOUS and not layout.flags.c_contiguous
+        if kind is Mark.COPY:
+            return
+        sizes, gap = result.layout.sizes, None
+        if kind is Mark.CONTIGUOUS or op.name in ("reshape", "reshape_like"):
+            gap = base.layout.gap(None if kind is Mark.CONTIGUOUS else sizes)
         depends_on_strides = op.name in ("reshape", "reshape_like") or kind is Mark.CONTIGUOUS
         is_known = base.memory.has_known_strides or not depends_on_strides
-        if kind is Mark.COPY or (is_copy and is_known):
+        if gap is not None and is_known:
+            self._relate(base.memory, result.memory, gap)
             return
+        layout = result.layout if gap is not None else views.layout_after(op, base.layout, sizes)
         # Unmarked ops come from inside OneFlow's functions, which may call contiguous() unseen.
         # That changes nothing around a reshape of a contiguous tensor.
-        is_plain_reshape = op.name in views.ALWAYS_VIEWS and base.layout.flags.c_contiguous
+        is_plain_reshape = op.name in views.ALWAYS_VIEWS and base.layout.is_contiguous
+        is_given = base.has_given_strides and kind is not Mark.CONTIGUOUS
         if (kind is not None and is_known) or (is_plain_reshape and base.memory.has_known_strides):
             steps = base.steps if op.name == "identity" else (*base.steps, op)
             self._tensors[op.results[0]] = replace(
-                base, layout=layout, value=result.value, steps=steps
+                base, layout=layout, value=result.value, steps=steps, has_given_strides=is_given
             )
+            self._tensors[op.results[0]].is_detached |= kind is Mark.ALIAS
         else:
-            result.layout = result.layout if is_copy else layout
-            known = is_known and layout.flags.c_contiguous
-            self._may_share(base, result, is_copy_of_known=is_copy, has_known_strides=known)
+            result.layout, result.has_given_strides = layout, is_given
+            known = (is_known and layout.is_contiguous) or kind is Mark.CONTIGUOUS
+            self._may_share(base, result, is_copy_of_known=gap == (), has_known_strides=known)
+
+    def _relate(self, base: _Memory, copy: _Memory, where: Conditions) -> None:
+        if where:
+            self._join(base, copy)
+            copy.is_copy_where |= set(where)
+
+    def _join(self, base: _Memory, new: _Memory) -> None:
+        new.is_copy_where, new.relatives = base.is_copy_where, base.relatives
+        base.relatives.append(new)
 
     def _may_share(
         self, base: _Tensor, result: _Tensor, is_copy_of_known: bool, has_known_strides: bool
@@ -139,6 +196,7 @@ class _Resolver:
             # Whichever ops made copies, this one cannot be a view of where they all began.
             wholes = tuple(whole for whole in wholes if whole.may_be_part_of)
         result.memory.may_be_part_of = wholes
+        self._join(base.memory, result.memory)
         result.memory.has_known_strides = has_known_strides
         for whole in wholes:
             whole.may_contain.append(result.memory)
@@ -150,15 +208,23 @@ class _Resolver:
     def _write(self, op: OpRecord, name: str) -> None:
         target, value = self._tensors[name], op.results[0]
         memory = target.memory
-        self._check_write(op, name)
+        if self._writable is not None:
+            self._check_write(op, name)
         for whole in (memory, *memory.may_be_part_of):
             for other in (whole, *whole.may_contain):
                 other.lost_write = None if other is memory else other.lost_write or op.source
+        for other in memory.relatives:
+            apart = dict.fromkeys(
+                sorted(memory.is_copy_where ^ other.is_copy_where, key=str), op.source
+            )
+            other.is_unchanged_where.update(apart)
+            while other.owner and other.is_unchanged_where:
+                self._require(*other.is_unchanged_where.popitem())
         bases = self._retake(target)[:-1]
         for step, base in zip(target.steps[::-1], bases[::-1], strict=True):
             base_type = self._types[base]
             value = self._add(
-                *views.inverse_of(step, base, base_type.shape, value), base_type, op.source
+                *views.inverse_of(step, base, base_type.sizes, value), base_type, op.source
             )
         memory.value = value
         self._tensors[op.results[0]] = replace(target, value=op.results[0], taken_from=value)
@@ -167,16 +233,19 @@ class _Resolver:
 
     def _check_write(self, op: OpRecord, name: str) -> None:
         target = self._tensors[name]
-        for whole in (target.memory, *target.memory.may_be_part_of):
+        wholes = {target.memory, *target.memory.may_be_part_of}
+        for whole in wholes:
             if whole.owner:
                 problem = f"changes {whole.owner}, which a compiled model cannot do"
                 raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
         written = target.layout
         if op.name == "slice_update":
-            written = views.layout_after(op, written, ())
-        sources = (self._tensors[operand].layout for operand in op.operands if operand != name)
+            written = views.layout_after(op, written, self._types[op.operands[1]].sizes)
+        sources = (self._tensors[operand] for operand in op.operands if operand != name)
         if views.repeats_elements(written) or any(
-            views.overlap_partly(written, x) for x in sources
+            wholes & {x.memory, *x.memory.may_be_part_of}
+            and views.may_overlap_partly(written, x.layout)
+            for x in sources
         ):
             problem = "overlaps itself or what it reads, so its result depends on its order"
             raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
@@ -188,7 +257,7 @@ class _Resolver:
             result = self._types[step.results[0]]
             name, attributes = step.name, step.attributes
             if name in views.RESHAPES:
-                name, attributes = "reshape", {"shape": result.shape}
+                name, attributes = "reshape", {"shape": result.sizes}
             values.append(self._add(name, (values[-1],), attributes, result, step.source))
         return values
 

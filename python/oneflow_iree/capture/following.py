@@ -7,15 +7,12 @@ from typing import Any, Protocol
 
 from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.importer import Imported
+from oneflow_iree.capture.inference import Inference
+from oneflow_iree.capture.strides import Guesses, Strides
 from oneflow_iree.nesting import Structure
 
 
 class Follower(Protocol):
-    """Both methods run in one process, which may not be the caller's.
-
-    What a follower learns comes back only in what `finish` returns, or as an `Error`.
-    """
-
     def call(
         self, eager: EagerProgram, inputs: Structure, lazy_tensors: Sequence[Any]
     ) -> tuple[list[Any], Structure]:
@@ -25,14 +22,15 @@ class Follower(Protocol):
         """Gets the job with its inputs and their types, before any check."""
 
 
-class PassThrough:
+class StaticFollower:
+    def __init__(self, guesses: Guesses | None = None) -> None:
+        self._strides = Strides(Inference(), guesses or Guesses())
+
     def call(
         self, eager: EagerProgram, inputs: Structure, lazy_tensors: Sequence[Any]
     ) -> tuple[list[Any], Structure]:
-        return eager.call(inputs, lazy_tensors)
+        with self._strides.answering():
+            return eager.call(inputs, lazy_tensors)
 
     def finish(self, imported: Imported) -> Imported:
         return imported
-
-
-DEFAULT_FOLLOWER = PassThrough

@@ -23,7 +23,7 @@ from oneflow_iree.errors import Error
 Hook = Callable[..., Any]
 """Takes the original function, then that function's arguments."""
 
-SIZE_READERS = ("size", "numel", "nelement")
+_SIZE_READERS = ("size", "numel", "nelement")
 _READING_VALUES = (
     *("__bool__", "__float__", "__int__", "__index__", "__array__"),
     *("item", "numpy", "tolist", "is_nonzero"),
@@ -65,7 +65,9 @@ def _remove_filter(entry: object) -> None:
 @functools.cache
 def _tensor_hooks() -> dict[str, Hook]:
     tensor = import_oneflow().Tensor
-    public = (name for name in dir(tensor) if not name.startswith("_") and name not in SIZE_READERS)
+    public = (
+        name for name in dir(tensor) if not name.startswith("_") and name not in _SIZE_READERS
+    )
     native = [name for name in public if inspect.ismethoddescriptor(getattr(tensor, name))]
     hooks: dict[str, Hook] = {
         **dict.fromkeys([*native, "__neg__", "__abs__", "__invert__"], _locate),

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from oneflow_iree.capture.job import Recording
-from oneflow_iree.capture.marks import Mark, kind_of_mark
-from oneflow_iree.capture.sources import parse_stack, source_of
+from oneflow_iree.capture.marks import SHARING, Mark, kind_of_mark
+from oneflow_iree.capture.sources import Frame, parse_stack, source_of
 from oneflow_iree.dialect import OPS
 from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.dialect.spec import Port
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.tensor_types import TensorType, element_type
-
-_NOTES = (Mark.LOCATION, Mark.OUTPUT, Mark.VIEWS_BEGIN, Mark.VIEWS_END)
 
 
 @dataclass(frozen=True)
@@ -29,30 +29,50 @@ class Imported:
     """For a result, the mark that tells whose memory it has in eager."""
 
 
+class Importer:
+    """Takes a job's ops in order, in any number of parts. It leaves their types out."""
+
+    def __init__(self) -> None:
+        self.imported = Imported(Listing("main"))
+        self._open_view_calls = 0
+
+    def add(
+        self, ops: Sequence[Any], overwritten: Mapping[str, str]
+    ) -> Iterator[tuple[Mark | None, Any, OpRecord | None]]:
+        """Gives each op's mark, its message, and its record unless it is a note or an input."""
+        stacks = [parse_stack(op.loc) for op in ops]
+        # An op that has no stack of its own belongs to the next op that has one.
+        owners = list(accumulate(reversed(stacks), _own_or_later))[::-1]
+        for op, frames, owner in zip(ops, stacks, owners, strict=True):
+            kind, record = kind_of_mark(frames), None
+            self._open_view_calls += (kind is Mark.VIEWS_BEGIN) - (kind is Mark.VIEWS_END)
+            if kind is Mark.OUTPUT:
+                self.imported.listing.outputs.append(marked_value(op))
+            if kind in (None, *SHARING) and not op.HasField("input_conf"):
+                self.imported.listing.ops.append(record := _record(op, source_of(owner)))
+                if op.name in overwritten:
+                    self.imported.overwritten[record.results[0]] = overwritten[op.name]
+                if kind or self._open_view_calls:
+                    sharing = dict.fromkeys(record.results, kind or Mark.VIEWS_BEGIN)
+                    self.imported.sharing.update(sharing)
+            yield kind, op, record
+
+
 def import_job(recording: Recording) -> Imported:
-    imported = Imported(Listing("main"))
-    listing, descriptions = imported.listing, recording.job.helper.lbn2logical_blob_desc
-    source, open_view_calls = Source(), 0
-    # Backwards, since an op that has no stack of its own belongs to the next op that has one.
-    for op in reversed(recording.job.net.op):
-        frames = parse_stack(op.loc)
-        source, kind = source_of(frames) if frames else source, kind_of_mark(frames)
-        open_view_calls += (kind is Mark.VIEWS_END) - (kind is Mark.VIEWS_BEGIN)
-        if kind is Mark.OUTPUT:
-            listing.outputs.append(op.user_conf.input["in"].s[0])
-        if kind in _NOTES or op.HasField("input_conf"):
-            continue
-        record = _record(op, source)
-        listing.ops.append(record)
-        if op.name in recording.overwritten:
-            imported.overwritten[record.results[0]] = recording.overwritten[op.name]
-        if kind or open_view_calls:
-            imported.sharing.update(dict.fromkeys(record.results, kind or Mark.VIEWS_BEGIN))
-    listing.ops.reverse()
-    listing.outputs.reverse()
-    for record in listing.ops:
-        listing.types.update((x, _type_of(descriptions[x], record.source)) for x in record.results)
-    return imported
+    importer, descriptions = Importer(), recording.job.helper.lbn2logical_blob_desc
+    types = importer.imported.listing.types
+    for _, _, record in importer.add(recording.job.net.op, recording.overwritten):
+        if record:
+            types.update((x, type_of(descriptions[x], record.source)) for x in record.results)
+    return importer.imported
+
+
+def _own_or_later(later: list[Frame], own: list[Frame]) -> list[Frame]:
+    return own or later
+
+
+def marked_value(op: Any) -> str:
+    return str(op.user_conf.input["in"].s[0])
 
 
 def _record(op: Any, source: Source) -> OpRecord:
@@ -87,7 +107,7 @@ def _attribute(message: Any) -> Any:
     return tuple(tuple(item.dim) if hasattr(item, "dim") else item for item in items)
 
 
-def _type_of(description: Any, source: Source) -> TensorType:
+def type_of(description: Any, source: Source) -> TensorType:
     try:
         return TensorType(tuple(description.shape.dim), element_type(description.data_type).dtype)
     except Error as error:

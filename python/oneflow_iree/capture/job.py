@@ -46,7 +46,7 @@ def record() -> Iterator[Recording]:
     try:
         with stacks, _open_job() as opened:
             yield recording
-            recording.overwritten = _overwritten_values(_current_job())
+            recording.overwritten = overwritten_values(_current_job())
             internals.CurJobBuildAndInferCtx_Complete()
             recording.job = _current_job()
     finally:
@@ -82,7 +82,7 @@ def _current_job() -> Any:
     return _internal("framework.c_api_util").GetCurrentJob()
 
 
-def _overwritten_values(job: Any) -> dict[str, str]:
+def overwritten_values(job: Any) -> dict[str, str]:
     # Before completion, a job's only SBP constraints are those that pin an overwritten operand.
     constraints = job.job_parallel_view_conf.op_name2nd_sbp_signature_conf
     overwritten = {}

@@ -20,11 +20,18 @@ _MARK_FRAME_FILE = "<oneflow-iree mark>"
 class Mark(enum.Enum):
     LOCATION = "the source of the ops before it that have none"
     OUTPUT = "a result of the program"
+    OPERAND = "tells which value a tensor holds"
+    CALL = "the ops that follow come from one call of OneFlow's C++"
+    RETURN = "the end of that call"
     VIEWS_BEGIN = "the ops that follow give views in eager, where their strides allow it"
     VIEWS_END = "the end of those ops"
     ALIAS = "its result shares the operand's memory"
     COPY = "its result has memory of its own"
     CONTIGUOUS = "its result is a copy, unless the operand is contiguous"
+
+
+SHARING = (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
+"""The marks whose results the program goes on with."""
 
 
 def mark(kind: Mark, tensor: Any) -> Any:

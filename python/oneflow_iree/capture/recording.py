@@ -10,7 +10,7 @@ from typing import Any
 from oneflow_iree.capture import job
 from oneflow_iree.capture.aliasing import resolve_writes
 from oneflow_iree.capture.eager import EagerProgram
-from oneflow_iree.capture.following import DEFAULT_FOLLOWER, Follower
+from oneflow_iree.capture.following import Follower, StaticFollower
 from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, is_tracing
 from oneflow_iree.capture.hooks import tracing_hooks
 from oneflow_iree.capture.importer import import_job
@@ -54,7 +54,7 @@ class Recorder:
         self.watcher = ModuleWatcher()
         self.calls: list[tuple[range, Structure]] = []
         """For each call that returned, its positions among the listing's inputs, and its result."""
-        self._follower = follower or DEFAULT_FOLLOWER()
+        self._follower = follower or StaticFollower()
         self._temporaries = Temporaries()
         self._input_types: list[TensorType] = []
 
@@ -121,7 +121,7 @@ def _input_name(index: int) -> str:
 def _check_windows(listing: Listing) -> None:
     """The trace gives a size of 0 or less where a window does not fit, and eager then aborts."""
     for op in listing.ops:
-        shapes = [listing.types[name].shape for name in op.results]
+        shapes = [listing.types[name].sizes for name in op.results]
         is_window = "kernel_size" in op.attributes and not listing.types[op.operands[0]].is_empty
         sizes = [size for shape in shapes for size in shape if isinstance(size, int)]
         if any(size < int(is_window) for size in sizes):

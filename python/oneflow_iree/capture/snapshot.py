@@ -21,7 +21,7 @@ from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.recording import tracing_alone, tracing_on
 from oneflow_iree.capture.rehearsal import Preparation, examine, fingerprint_of, unforkable
 from oneflow_iree.capture.state import WHOLE, Place
-from oneflow_iree.capture.tracing import Trace
+from oneflow_iree.capture.traces import Trace
 from oneflow_iree.dialect import Program
 from oneflow_iree.errors import Error
 from oneflow_iree.nesting import Structure, is_plain

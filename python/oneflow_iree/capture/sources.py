@@ -75,6 +75,15 @@ def source_of(frames: Iterable[Frame]) -> Source:
     return Source(file, line, module_path)
 
 
+def here() -> Source:
+    """The user's line that is running."""
+    frames = [
+        (frame.f_code.co_name, frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_stack(sys._getframe())
+    ]
+    return source_of(reversed(frames))
+
+
 @contextlib.contextmanager
 def as_user_error(activity: str) -> Iterator[None]:
     """Turn an exception in the user's program into a short `Error` at the user's line."""

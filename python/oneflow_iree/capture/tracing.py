@@ -2,43 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from oneflow_iree import progress
 from oneflow_iree.capture.eager import EagerProgram
-from oneflow_iree.capture.following import Follower
+from oneflow_iree.capture.following import Follower, StaticFollower
 from oneflow_iree.capture.framework import to_array
 from oneflow_iree.capture.noticing import noticing
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.recording import Recorder, tracing_alone
 from oneflow_iree.capture.rehearsal import rehearse_call
+from oneflow_iree.capture.strides import Guesses, for_any_strides
+from oneflow_iree.capture.traces import Trace, first_difference
 from oneflow_iree.capture.undoing import undone
 from oneflow_iree.dialect import Program
 from oneflow_iree.nesting import Structure
 from oneflow_iree.tensor_types import TensorType
 
 
-@dataclass(frozen=True)
-class Trace:
-    program: Program
-    outputs: Structure
-    module_weights: frozenset[str]
-    """The variables that are a module's own tensors, whose names mean the same in every trace."""
-    notices: Mapping[str, str]
-    """Which of `nesting.MANNERS` the program may depend on, and where."""
-    has_trainable_weights: bool
-
-
 def trace(
     eager: EagerProgram,
     inputs: Structure,
     types: Sequence[TensorType],
-    *,
-    with_module_weights: bool = True,
-    follower: Follower | None = None,
+    follower: Callable[[Guesses], Follower] = StaticFollower,
 ) -> Trace:
     """One call. Only a program from `rehearsed` is known to have no state, and cannot crash."""
+    return for_any_strides(lambda x: _trace(eager, inputs, types, follower(x)), first_difference)
+
+
+def _trace(
+    eager: EagerProgram, inputs: Structure, types: Sequence[TensorType], follower: Follower
+) -> Trace:
     with progress.step("Tracing"), tracing_alone():
         recorder, reach = Recorder(eager, inputs, types, follower), Reach(eager.roots(inputs))
         recorder.watcher.on_new_module = lambda path, module: reach.add([(path, module)])
@@ -53,7 +47,6 @@ def trace(
         names = program.variables()
         named = frozenset(name for name in names if recorder.watcher.name_of(tensors[name]))
         for name in names:
-            if with_module_weights or name not in named:
-                copy = eager.values.get(id(tensors[name]))
-                program.weights[name] = to_array(tensors[name]).copy() if copy is None else copy
+            copy = eager.values.get(id(tensors[name]))
+            program.weights[name] = to_array(tensors[name]).copy() if copy is None else copy
     return Trace(program, outputs, named, notices, any(tensors[x].requires_grad for x in names))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from iree.compiler import ir
@@ -104,16 +104,6 @@ def lower(
                 Diagnostic(f"invalid program: {d.message}", d.source) for d in found
             ) from None
     return lowered
-
-
-def size_conditions(program: Program) -> dict[Condition, Diagnostic]:
-    """`Lowered.conditions`, which are the same for every toolchain."""
-    with new_context(), ir.Location.unknown():
-        lowered = Lowered(ir.Module.create(), {})
-        # A pass may yet remove an op that is refused.
-        with suppress(Error), defining_kernels_in(lowered.module):
-            _FunctionLowering(program, lowered).run()
-    return lowered.conditions
 
 
 class _FunctionLowering:

@@ -1,5 +1,5 @@
-"""Recovers dynamic sizes, which OneFlow bakes into each trace, from traces at several sizes."""
+"""Derives dynamic sizes: the program is traced with a symbol for each."""
 
-from oneflow_iree.capture.dynamic.recovery import trace_dynamic
+from oneflow_iree.capture.dynamic.derivation import trace_dynamic
 
 __all__ = ["trace_dynamic"]

@@ -1,0 +1,60 @@
+"""What a trace gives, and whether two traces are one program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
+
+from oneflow_iree.dialect import Program
+from oneflow_iree.dialect.records import Listing, OpRecord
+from oneflow_iree.errors import Diagnostic
+from oneflow_iree.nesting import Structure
+
+# OneFlow picks the first of each pair where two shapes happen to be equal.
+_SPELLINGS = {
+    "add_n": "broadcast_add",
+    "pow": "broadcast_pow",
+    "batch_matmul": "broadcast_matmul",
+    "elementwise_maximum": "broadcast_maximum",
+    "elementwise_minimum": "broadcast_minimum",
+}
+
+
+@dataclass(frozen=True)
+class Trace:
+    program: Program
+    outputs: Structure
+    module_weights: frozenset[str]
+    """The variables that are a module's own tensors, whose names mean the same in every trace."""
+    notices: Mapping[str, str]
+    """Which of `nesting.MANNERS` the program may depend on, and where."""
+    has_trainable_weights: bool
+
+
+def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
+    """What they require of dynamic sizes is left out."""
+    ours, theirs = first.program.listing(), second.program.listing()
+    for own, other in zip_longest(_steps(ours), _steps(theirs)):
+        op = (own or other)[0]
+        name = op.attributes["op_name"] if op.name == "variable" else ""
+        is_made = name in ours.weights and name not in first.module_weights
+        if not (own and other and own[1] == other[1]) or (
+            is_made and not np.array_equal(ours.weights[name], theirs.weights[name], equal_nan=True)
+        ):
+            return Diagnostic(f"'oneflow.{op.name}' differs", op.source)
+    return None if first.outputs == second.outputs else Diagnostic("the results differ")
+
+
+def _steps(listing: Listing) -> Iterator[tuple[OpRecord, str]]:
+    """Each op, and all that it does in a form that has no names of values."""
+    numbers = {name: index for index, name in enumerate(listing.inputs)}
+    ops = [op for op in listing.ops if op.name != "require_size"]
+    for op in (*ops, OpRecord("return", tuple(listing.outputs), ())):
+        operands = [numbers[name] for name in op.operands]
+        types = [listing.types[name] for name in op.results]
+        yield op, repr((_SPELLINGS.get(op.name, op.name), operands, op.attributes, types))
+        for name in op.results:
+            numbers[name] = len(numbers)
