@@ -26,6 +26,11 @@ from oneflow_iree.toolchain.target_flags import target_flags
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
 _LONGEST_CAUSE = 300
 
+# IREE compares an update's range of memory only with that of the next op. So after two updates of
+# adjacent parts, a slice of the first part races with its update. This setting does no more than
+# run commands in order.
+_IN_ORDER = "--iree-stream-partitioning-favor=debug"
+
 
 def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool) -> list[str]:
     # Data tiling and the aggressive fusion of O2 are made for a CPU.
@@ -37,6 +42,7 @@ def compiler_flags(capabilities: Capabilities, target: Target, *, optimize: bool
         "--iree-opt-strip-assertions=false",
         # Constants are folded before lowering; IREE's folding would compile a second module.
         "--iree-opt-const-eval=false",
+        _IN_ORDER,
         f"--iree-opt-data-tiling={str(is_tuned).lower()}",
     ]
     is_o2 = is_tuned and "--iree-opt-level" in capabilities.flags
@@ -57,8 +63,8 @@ def _turned_off(flag: str, capabilities: Capabilities) -> list[str]:
 
 
 def source_digest(linalg: str, target: Target) -> str:
-    """Stands for the IR, and for our edits to what IREE makes of it."""
-    return cache.digest(linalg, [mend.sed_script for mend in mends_for(target)])
+    """Stands for the IR, and for what keeps IREE from making wrong code of it."""
+    return cache.digest(linalg, _IN_ORDER, [mend.sed_script for mend in mends_for(target)])
 
 
 def compile_module(
