@@ -1,6 +1,6 @@
 # REQUIRES: oneflow, host-cpu
 # RUN: %pytest %s
-"""On a device that flushes denormal numbers or rounds a cast, a result is right or refused."""
+"""IREE's interpreter has arithmetic of its own, yet a result is right or refused."""
 
 import numpy as np
 import oneflow as flow
@@ -30,6 +30,21 @@ def test_a_layer_may_have_denormal_weights():
 
 def test_a_cast_truncates():
     assert on_vmvx(lambda x: x.int()).tolist() == [0, 0, 1, -2]
+
+
+def test_comparisons_with_a_nan():
+    results = on_vmvx(lambda x: (flow.isnan(x / x), x / x >= 1, x / x <= 1))
+    assert [x[:2].tolist() for x in results] == [[True, False], [False, True], [False, True]]
+
+
+def test_a_remainder_has_the_dividends_sign():
+    assert on_vmvx(lambda x: flow.fmod(x, 1.5)).tolist() == [0, 0.5, 0.25, -1]
+    assert on_vmvx(lambda x: flow.fmod(x, 2)).tolist() == [0, 0.5, 1.75, -0.5]
+
+
+def test_nothing_is_simplified_away():
+    assert np.isnan(on_vmvx(lambda x: 1 / x * 0)[0])
+    assert on_vmvx(lambda x: (x + x.abs() * 1e10) - x.abs() * 1e10).tolist() == [0] * 4
 
 
 def test_a_long_sum_needs_no_float64():

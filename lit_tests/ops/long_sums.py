@@ -32,7 +32,7 @@ case("sum/columns", lambda x: x.sum(0), tenths(LONG, 2))
 case("sum/axes_apart", lambda x: x.sum([0, 2]), tenths(3, 2, LONG))
 case("sum/dynamic", lambda x: x.sum(0), tenths("n", 2), sizes=SIZES)
 case("sum/of_products", lambda x: (x * x).sum(1), tenths(2, LONG), slow=True)
-case("sum/float64", lambda x: x.sum(0), np.full((3_000_001, 2), 0.1))
+case("sum/float64", flow.sum, np.full(10_000_001, 0.1))
 case("sum/float64/dynamic", lambda x: x.sum(0), f64("n", 2), sizes=SIZES)
 case("sum/integers", flow.sum, i64(LONG), slow=True)
 case("mean/dynamic", flow.mean, tenths(3, "n"), sizes=SIZES)
@@ -47,7 +47,12 @@ in_float64("prod", flow.prod, np.full(LONG, 1 + 2.0**-23, np.float32), slow=True
 
 PEAKED = np.float32([[1] + [0] * LONG])
 in_float64("softmax", lambda x: F.softmax(x, -1), PEAKED)
-in_float64("softmax/dynamic", lambda x: F.softmax(x, -1), tenths(2, "n"), sizes=SIZES)
+in_float64(
+    "softmax/dynamic",
+    lambda x: F.softmax(F.pad(x, (1, 0), value=1.1), -1),
+    tenths(2, "n"),
+    sizes=SIZES,
+)
 in_float64("log_softmax", lambda x: F.log_softmax(x, -1), PEAKED, slow=True)
 in_float64("normalize", lambda x: F.normalize(x, dim=1), tenths(2, LONG), slow=True)
 case("layer_norm", lambda x: F.layer_norm(x, (LONG,)), f32(2, LONG), slow=True)

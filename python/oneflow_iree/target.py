@@ -62,13 +62,17 @@ class Target:
         return self.triple != self.architecture
 
     @property
+    def is_interpreted(self) -> bool:
+        return self.triple == "vmvx"
+
+    @property
     def may_cut_loops_short(self) -> bool:
         """Vulkan's driver may be llvmpipe, which gives a thread's loops 65,535 steps in all."""
         return self.triple == "vulkan"
 
     @property
     def may_flush_denormals(self) -> bool:
-        return self.takes_spirv or self.triple == "vmvx"
+        return self.takes_spirv or self.is_interpreted
 
     @property
     def has_named_processor(self) -> bool:

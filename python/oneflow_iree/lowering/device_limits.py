@@ -92,7 +92,7 @@ def check_denormals(program: Program, block: ir.Block, target: Target) -> None:
     users = {dtype: op for op in reversed(program.ops()) for dtype in _denormals_of(op, program)}
     for dtype, op in users.items():
         problem = _FLUSHED.format(np.finfo(dtype).tiny)
-        if not target.is_gpu:  # IREE's interpreter always flushes them.
+        if target.is_interpreted:  # It always flushes them.
             raise Error([Diagnostic(problem, op.source)])
         with ir.InsertionPoint.at_block_begin(block), to_location(op.source):
             require(_keeps_denormals(dtype), problem)

@@ -38,7 +38,7 @@ from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
 from oneflow_iree.lowering.shared_results import apart_from_updates
 from oneflow_iree.lowering.weights import Weights
-from oneflow_iree.lowering.workarounds import avoid_faults
+from oneflow_iree.lowering.workarounds import avoid_faults, hide_zeros
 from oneflow_iree.target import Target
 from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
 from oneflow_iree.toolchain import Capabilities
@@ -82,13 +82,17 @@ def lower(
         lowered = Lowered(ir.Module.create(), {})
         with lowering_for(target), defining_kernels_in(lowered.module):
             blocks = [_FunctionLowering(program, lowered).run() for program in programs]
+        is_interpreted = target is not None and target.is_interpreted
         for program, block in zip(programs, blocks, strict=True):
             _erase_unused_results(block)
             if target and target.may_cut_loops_short:
                 check_loops(block)
             if target and target.may_flush_denormals:
                 check_denormals(program, block, target)
-            if not fused:
+            if is_interpreted:
+                hide_zeros(block)
+            # Within a dispatch, the interpreter's compiler takes `(x + y) - x` for `y`.
+            if not fused or is_interpreted:
                 _isolate_nests(block)
             isolate_products(block)
             isolate_fusions(block)

@@ -14,7 +14,9 @@ from oneflow_iree.lowering.builder.origins import (
     slices_behind,
     weight_name,
 )
+from oneflow_iree.lowering.builder.scalars import constant
 from oneflow_iree.lowering.flattened_operands import flattened_before_packing
+from oneflow_iree.tensor_types import FLOAT32
 from oneflow_iree.toolchain import Capabilities, faults
 
 _EXTREMES = ("arith.maximumf", "arith.minimumf")
@@ -43,6 +45,18 @@ def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
         with ir.InsertionPoint.at_block_begin(block):
             for argument in not_returned:
                 create("util.optimization_barrier", [argument], [argument.type])
+
+
+def hide_zeros(block: ir.Block) -> None:
+    """For IREE's interpreter, whose compiler takes `x * 0` and `0 / x` for 0."""
+    constants = (op for op in _nested_ops(block) if op.name == "arith.constant")
+    floats = (op for op in constants if isinstance(op.result.type, ir.F32Type))
+    if zeros := [op for op in floats if str(op.attributes["value"]).startswith("0.000000e+00")]:
+        with ir.InsertionPoint.at_block_begin(block):
+            zero = constant(0, FLOAT32).mlir
+            hidden = create("util.optimization_barrier", [zero], [zero.type]).result
+        for op in zeros:
+            op.result.replace_all_uses_with(hidden)
 
 
 def _is_returned(value: ir.Value) -> bool:

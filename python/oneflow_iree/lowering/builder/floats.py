@@ -9,7 +9,7 @@ import numpy as np
 from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.control_flow import carrying
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.processor import is_for_gpu
+from oneflow_iree.lowering.builder.processor import is_for_gpu, is_interpreted
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     index_constant,
@@ -92,7 +92,14 @@ def remainder(x: Scalar, y: Scalar) -> Scalar:
     if x.dtype != FLOAT64 and is_for_gpu():
         return remainder(x.to(FLOAT64), y.to(FLOAT64)).to(x.dtype)
     if x.dtype != FLOAT64:
-        return Scalar(emit("arith.remf", [x.mlir, y.mlir], x.mlir.type), x.dtype)
+        rest = Scalar(emit("arith.remf", [x.mlir, y.mlir], x.mlir.type), x.dtype)
+        if is_interpreted():  # It takes the nearest multiple of `y`, which may lie beyond `x`.
+            return select(
+                (x > 0) & (rest < 0),
+                rest + abs(y),
+                select((x < 0) & (rest > 0), rest - abs(y), rest),
+            )
+        return rest
     # IREE's runtime has no float64 fmod to call.
     (dividend, x_exponent), (divisor, y_exponent) = decomposed(x), decomposed(y)
     rest = _shifted_remainder(dividend, maximum(x_exponent - y_exponent, 0), divisor)

@@ -49,4 +49,4 @@ def may_cut_loops_short() -> bool:
 
 def is_interpreted() -> bool:
     target = _target.get()
-    return target is not None and target.triple == "vmvx"
+    return target is not None and target.is_interpreted

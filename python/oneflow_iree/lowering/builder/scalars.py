@@ -281,6 +281,17 @@ def _binary(left: Operand, right: Operand, **op_by_dtype_kind: str) -> Scalar:
 
 def _compare(relation: str, left: Operand, right: Operand) -> Scalar:
     left, right = _pair(left, right)
+    if left.is_float and relation not in ("lt", "gt") and is_interpreted():
+        # IREE's interpreter gets the other relations wrong for a NaN.
+        is_number = (left < np.inf) | (left > -np.inf)
+        is_equal = _emit_comparison("eq", left, right) & is_number
+        if relation in ("eq", "ne"):
+            return is_equal if relation == "eq" else ~is_equal
+        return is_equal | (left < right if relation == "le" else left > right)
+    return _emit_comparison(relation, left, right)
+
+
+def _emit_comparison(relation: str, left: Scalar, right: Scalar) -> Scalar:
     integer_predicates = _SIGNED_PREDICATES if left.dtype.kind == "i" else _UNSIGNED_PREDICATES
     name, predicates = (
         ("cmpf", _FLOAT_PREDICATES) if left.is_float else ("cmpi", integer_predicates)
