@@ -143,8 +143,11 @@ def test_duplicates_share_a_signature(faulty):
     assert failure(flow.relu, crashing) is None
 
 
-def test_values_that_the_failure_needs_are_kept_and_pointed_out(faulty):
+def test_values_that_the_failure_needs_are_kept_only_on_request(faulty):
     toolchain = faulty("miscompile", "arith.cmpf oeq", "arith.cmpf olt")
-    reduced = reduce(lambda x: x == 0, toolchain, np.float32([0, 0.375]))
+    case = (lambda x: x == 0, toolchain, np.float32([0, 0.375]))
+    with pytest.raises(Error, match=r"reduces to scalar_logical_equal, .* --keep-values"):
+        reduce(*case)
+    reduced = reduce(*case, keep_values=True)
     assert reduced.inputs[0].tolist() == [0]
     assert "values from the model's own weights or inputs" in reduced.notes[0]

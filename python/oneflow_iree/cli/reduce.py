@@ -26,6 +26,7 @@ def execute(arguments: Namespace) -> Result:
         toolchain,
         optimize=arguments.optimize,
         time_limit=arguments.time_limit,
+        keep_values=arguments.keep_values,
     )
     test, *scripts = write_reproducers(reduced, arguments.output)
     before, names = sum(op.name != "variable" for op in program.ops()), reduced.op_names

@@ -27,3 +27,9 @@ def add_options(parser: ArgumentParser) -> None:
         help="count a compile or a run that takes longer as a hang "
         "(default: scaled to the toolchain's speed and the number of ops)",
     )
+    parser.add_argument(
+        "--keep-values",
+        action="store_true",
+        help="let the files hold values from the model's own weights and inputs, "
+        "if random ones do not show the failure",
+    )

@@ -67,6 +67,7 @@ def _reduce(task: Reduce, toolchain: Toolchain, send: Callable[[object], None]) 
             toolchain,
             optimize=task.script.optimize,
             tolerance=OP_TOLERANCE,
+            keep_values=True,  # They are the fuzzer's.
         )
         write_reproducers(reduced, task.folder)
     except Error as error:

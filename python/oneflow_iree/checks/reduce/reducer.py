@@ -54,8 +54,12 @@ def reduce_program(
     optimize: bool,
     tolerance: Tolerance = MODEL_TOLERANCE,
     time_limit: float | None = None,
+    keep_values: bool = False,
 ) -> Reduced:
-    """Shrink `program` while it fails the same way. Raises `Error` if it does not fail."""
+    """Shrink `program` while it fails the same way. Raises `Error` if it does not fail.
+
+    Unless `keep_values`, it also does if the failure shows only with the given weights and inputs.
+    """
     with brief_time_limit():
         check_valid(program, toolchain)
     with progress.step("Running in eager"):
@@ -69,6 +73,13 @@ def reduce_program(
         while not (search := _Search(judge, example, notes)).run():
             judge.patience *= _MORE_PATIENCE  # It was only slow.
     best = search.best
+    if search.has_own_values and not keep_values:
+        names = ", ".join(op.name for op in best.ops)
+        raise Error(
+            f"the failure ({search.failure.kind}) reduces to {names}, but random values do not "
+            "show it, so a reproducer would hold values from the model's own weights or inputs; "
+            "to allow that, pass --keep-values (in Python, keep_values=True)"
+        )
     return Reduced(
         Program(best.listing),
         best.inputs,
@@ -105,6 +116,7 @@ class _Search:
             outcome = "; ".join(notes) or "its results match eager's"
             raise Error(f"there is nothing to reduce: the program compiles and runs, and {outcome}")
         self.best, self.failure, self.notes = example, failure, list(notes)
+        self.has_own_values = True
         self._judge = judge
         self._tried: set[object] = set()
         self._may_be_rounding = False
@@ -127,24 +139,30 @@ class _Search:
                 fewer_ops.without_unused_inputs,
             )
         with progress.step("Simplifying the data"):
-            has_data = bool(self.best.inputs or self.best.listing.weights)
-            is_made_up = any(map(self._take, simpler_data.with_made_up_values(self.best)))
+            self._make_up_values()
             if self.best.is_from_eager:
                 self._exhaust(simpler_data.simplest)
             self._exhaust(simpler_data.with_weights_as_inputs)
             if self.best.is_from_eager:
                 self._simplify_values(is_hang)
+            self._make_up_values()  # A few random values may hit what many did not.
         if self._may_be_rounding and self._judge.is_rounding(self.best):
             self.notes.append(
                 "this may be no fault: eager's own results move as far when each op's operands "
                 "move by one rounding error"
             )
-        if has_data and not is_made_up:
+        if self.has_own_values:
             self.notes.append(
                 "random values did not show the failure, so the files hold values from the model's "
                 "own weights or inputs; look at them before you share them"
             )
         return not is_hang or self._still_hangs()
+
+    def _make_up_values(self) -> None:
+        if self.has_own_values:
+            has_data = bool(self.best.inputs or self.best.listing.weights)
+            candidates = simpler_data.with_made_up_values(self.best)
+            self.has_own_values = has_data and not any(map(self._take, candidates))
 
     def _simplify_values(self, is_hang: bool) -> None:
         self._exhaust(simpler_data.with_all_sizes_capped)
