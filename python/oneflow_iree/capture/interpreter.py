@@ -6,6 +6,7 @@ It runs in a process of its own, kept between calls, since OneFlow aborts on som
 from __future__ import annotations
 
 import atexit
+import os
 import pickle
 import re
 import subprocess
@@ -64,6 +65,10 @@ class _Worker:
             raise Error(f"eager cannot run 'oneflow.{op.name}': {answer}", op.source)
         return list(answer)
 
+    def leave_to_parent(self) -> None:
+        """In a forked child, which must neither talk to that process nor end it."""
+        self._process, self._lock = None, threading.Lock()
+
     def stop(self) -> None:
         if process := self._process:
             self._process = None
@@ -98,3 +103,4 @@ class _Worker:
 
 _worker = _Worker()
 atexit.register(_worker.stop)
+os.register_at_fork(after_in_child=_worker.leave_to_parent)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,12 +18,11 @@ from oneflow_iree.capture.modules import ModuleWatcher
 from oneflow_iree.capture.sources import as_user_error
 from oneflow_iree.capture.swallowed import refusals_noted
 from oneflow_iree.capture.temporaries import Temporaries
+from oneflow_iree.capture.turns import turn_to_trace
 from oneflow_iree.dialect.records import Listing, checked
 from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.nesting import Structure, is_plain
 from oneflow_iree.tensor_types import TensorType
-
-_one_job_at_a_time = threading.RLock()
 
 
 @contextmanager
@@ -33,7 +31,7 @@ def tracing_alone() -> Iterator[None]:
     import_oneflow()
     if is_tracing():
         raise Error("cannot compile while OneFlow is tracing another program")
-    with _one_job_at_a_time:
+    with turn_to_trace():
         job.start_session()
         yield
 
