@@ -158,6 +158,97 @@ def test_a_named_tuple_goes_by_its_class_but_in_a_bundle_by_its_fields(tmp_path)
     assert model(second(X)).tolist() == [3, 6, 9]
 
 
+class Batch(list):
+    def __init__(self, items, scale=2):
+        super().__init__(items)
+        self.scale = scale
+
+    @property
+    def first(self):
+        return self[0]
+
+
+class Doubling(dict):
+    def __getitem__(self, key):
+        return super().__getitem__(key) * 2
+
+
+class Record(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+class Mirrored(collections.OrderedDict):
+    __slots__ = ("x",)
+
+    def __init__(self, x):
+        super().__init__(x=x)
+        self.x = x
+
+
+class Halved(collections.namedtuple("Halved", "x")):
+    def __new__(cls, x):
+        return super().__new__(cls, x / 2)
+
+
+def seven():
+    return 7
+
+
+def or_one(table):
+    try:
+        return table["x"] * table["gain"]
+    except KeyError:
+        return table["x"]
+
+
+SUBCLASSES = {
+    "isinstance": (lambda b: b[0] * (2 if isinstance(b, Batch) else 3), lambda x: Batch([x])),
+    "getattr": (lambda b: b[0] * getattr(b, "scale", 1), lambda x: Batch([x], 5)),
+    "property": (lambda b: b.first * b.scale, lambda x: Batch([x])),
+    "missing": (or_one, lambda x: collections.defaultdict(seven, x=x)),
+    "override": (lambda d: d["x"] + 1, lambda x: Doubling(x=x)),
+    "own table": (lambda d: d.x + 1, lambda x: Record(x=x)),
+    "alias": (lambda d: d.x + d["x"], Mirrored),
+    "constructor": (lambda t: t.x + 1, Halved),
+    "native": (lambda t: t[0] * t[1].numel(), lambda x: (x, flow.Size([2, 3]))),
+}
+
+
+@pytest.mark.parametrize("name", SUBCLASSES)
+def test_a_subclass_of_a_container_is_traced_as_itself(name, tmp_path):
+    program, make = SUBCLASSES[name]
+    model, expected = ofi.compile(program, make(X)), program(make(flow.tensor(Y))).tolist()
+    for each in (model, saved(model, tmp_path)):
+        with nothing_compiled():
+            assert each(make(Y)).tolist() == expected
+            assert each.call_flat([Y / 2 if make is Halved else Y])[0].tolist() == expected
+
+
+def test_another_class_or_attribute_is_traced_again_and_a_bundle_refuses_it(tmp_path):
+    model = ofi.compile(lambda b: b[0] * getattr(b, "scale", 1), Batch([X]))
+    bundle = saved(model, tmp_path)
+    for other, scale in (([X], 1), (Batch([X], 3), 3)):
+        assert model(other).tolist() == (X * scale).tolist()
+        with pytest.raises(ofi.Error, match=r"arguments\.py:\d+ may depend on the classes"):
+            bundle(other)
+
+
+def test_a_program_that_cannot_tell_takes_any_subclass_that_overrides_nothing(tmp_path):
+    def program(table):
+        return table["x"] + 1 if isinstance(table, (dict, flow.Tensor)) else None
+
+    model = ofi.compile(program, collections.defaultdict(list, x=X))
+    bundle = saved(model, tmp_path)
+    with nothing_compiled():
+        for each in (model, bundle):
+            assert each({"x": Y}).tolist() == each(Record(x=Y)).tolist() == [11, 21, 31]
+    assert model(Doubling(x=Y)).tolist() == [21, 41, 61]
+    with pytest.raises(ofi.Error, match="as Doubling; any code may depend on the classes"):
+        bundle(Doubling(x=Y))
+
+
 def attend(q, k):
     return q * 2 if q is k else q + k * 3
 
@@ -207,6 +298,35 @@ def test_a_program_that_cannot_tell_has_one_variant(tmp_path):
         with nothing_compiled():
             assert (each(Y, X).tolist(), each(Y, Y).tolist()) == ([9, 18, 27], [0, 0, 0])
     assert ofi.verify(program, X, X, repeats=1).ok
+
+
+class Tied(nn.Module):
+    def __init__(self, is_own):
+        super().__init__()
+        self.weight, self.is_own = nn.Parameter(flow.tensor(Y)), is_own
+
+    def forward(self, x):
+        return x * 2 if self.is_own(self, x) else x + self.weight
+
+
+@pytest.mark.parametrize(
+    "is_own", [lambda self, x: x is self.weight, lambda self, x: x in set(self.parameters())]
+)
+def test_an_argument_that_the_program_knows_as_its_own_is_refused(is_own):
+    net = Tied(is_own)
+    model = ofi.compile(net, X)
+    for attempt in (model, *(functools.partial(x, net) for x in (ofi.compile, ofi.verify))):
+        with pytest.raises(ofi.Error, match=r"(?s)arguments\.py:\d+.*input 0 is also one of the"):
+            attempt(net.weight)
+    assert model(net.weight.clone()).tolist() == [20, 40, 60]
+
+
+def test_its_own_tensor_is_an_argument_like_others_where_that_makes_no_difference():
+    net = Tied(lambda self, x: x is self)
+    model = ofi.compile(net, net.weight)
+    assert (model(net.weight).tolist(), model(X).tolist()) == ([20, 40, 60], [11, 22, 33])
+    nn.init.ones_(net.weight)
+    assert model(net.weight).tolist() == [11, 21, 31]
 
 
 def test_keywords_come_in_the_callers_order(tmp_path):

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oneflow_iree.errors import Error
+from oneflow_iree.subclasses import BASES, Subclass, base_of, has_attributes, items_of
 
 DEEPEST = 100
 _MOST_REVISITED = 100_000
 
-REPEATS, ORDER = MANNERS = ("repeats", "order")
-"""The fields of a `Structure` that say how a call passed its arguments. Few programs notice."""
+REPEATS, ORDER, CLASSES, OVERRIDES = MANNERS = ("repeats", "order", "classes", "overrides")
+"""How a call passed its arguments. Few programs notice, but any can notice `OVERRIDES`: those of
+the `CLASSES` that change what their base's methods do."""
 
 StateOf = Callable[[Any], Hashable]
 
@@ -46,11 +48,18 @@ class Structure:
     """Of a call: each place that holds the same object as an earlier one, as `nodes` counts."""
     order: tuple[str, ...] = ()
     """Of a call: its keywords, unless it gave them sorted, as they are among the children."""
+    classes: tuple[tuple[int, Subclass], ...] = ()
+    """Of a call: each place that holds an instance of a subclass of tuple, list or dict."""
+
+    @classmethod
+    def positional(cls, count: int) -> Structure:
+        """Of a call with so many tensors, and nothing else."""
+        return cls("tuple", (cls("tuple", (TENSOR,) * count), cls("dict")))
 
     def fill(self, tensors: Sequence[Any]) -> Any:
-        if not (self.repeats or self.order):
+        if not (self.repeats or self.order or self.classes):
             return self._fill(iter(tensors))
-        filled = self._fill_with_repeats(iter(tensors), dict(self.repeats), [])
+        filled = self._fill_call(iter(tensors), dict(self.repeats), dict(self.classes), [])
         return (filled[0], {x: filled[1][x] for x in self.order}) if self.order else filled
 
     def _fill(self, tensors: Iterator[Any]) -> Any:
@@ -58,18 +67,24 @@ class Structure:
             return next(tensors) if self.kind == "tensor" else self.value
         return self._holding([child._fill(tensors) for child in self.children])
 
-    def _fill_with_repeats(
-        self, tensors: Iterator[Any], earlier: dict[int, int], made: list[Any]
+    def _fill_call(
+        self,
+        tensors: Iterator[Any],
+        earlier: dict[int, int],
+        classes: dict[int, Subclass],
+        made: list[Any],
     ) -> Any:
         place = len(made)
         made.append(None)
-        items = [child._fill_with_repeats(tensors, earlier, made) for child in self.children]
+        items = [child._fill_call(tensors, earlier, classes, made) for child in self.children]
         made[place] = self._holding(items) if items else self._fill(tensors)
+        if place in classes and (recipe := classes[place].recipe):
+            made[place] = recipe.like(made[place])
         return made[earlier.get(place, place)]
 
     def _holding(self, items: list[Any]) -> Any:
         if self.kind == "namedtuple":
-            return self.value(*items)
+            return tuple.__new__(self.value, items)  # Its own __new__ may change them again.
         is_mapping = self.kind.endswith("dict")
         return _CONTAINERS[self.kind](zip(self.keys, items, strict=True) if is_mapping else items)
 
@@ -85,14 +100,19 @@ class Structure:
         return [self, *(node for child in self.children for node in child.nodes())]
 
     def constants(self) -> list[Any]:
-        return [node.value for node in self.nodes() if node.kind == "constant"]
+        recipes = [x.recipe for _, x in self.classes if x.recipe]
+        values = [node.value for node in self.nodes() if node.kind == "constant"]
+        return values + [x for recipe in recipes for x in (recipe.kind, recipe.attributes)]
 
     def keeping(self, manners: Collection[str]) -> Structure:
         """As a program sees it that notices only these of `MANNERS`."""
         repeats = self.repeats if REPEATS in manners else ()
         order = self.order if ORDER in manners else ()
-        is_same = (repeats, order) == (self.repeats, self.order)
-        return self if is_same else replace(self, repeats=repeats, order=order)
+        classes = self.classes
+        if classes and CLASSES not in manners:
+            classes = tuple(x for x in classes if x[1].overrides and OVERRIDES in manners)
+        is_same = (repeats, order, classes) == (self.repeats, self.order, self.classes)
+        return self if is_same else replace(self, repeats=repeats, order=order, classes=classes)
 
     def possible_manners(self) -> set[str]:
         """Those in which another call with these arguments could differ."""
@@ -100,13 +120,16 @@ class Structure:
         nodes = (*args.nodes()[1:], *keywords.nodes()[1:])
         kinds = [x.kind for x in nodes if x.kind != "constant" or not is_plain(x.value)]
         can_repeat = len(set(kinds)) < len(kinds)
-        return {x for x, can in ((REPEATS, can_repeat), (ORDER, len(keywords.keys) > 1)) if can}
+        is_nested = not {"tensor", "constant"}.issuperset(kinds)
+        can_differ = (can_repeat, len(keywords.keys) > 1, is_nested, is_nested)
+        return {manner for manner, can in zip(MANNERS, can_differ, strict=True) if can}
 
     def without_classes(self) -> Structure:
         """As it comes out of a bundle, which knows a named tuple only by its fields."""
         children = tuple(child.without_classes() for child in self.children)
         identity = None if self.kind == "namedtuple" else self.identity
-        return replace(self, children=children, identity=identity)
+        classes = tuple((place, x.stored()) for place, x in self.classes)
+        return replace(self, children=children, identity=identity, classes=classes)
 
     def to_json(self) -> dict[str, Any]:
         value = self.value.__name__ if self.kind == "namedtuple" else self.value
@@ -114,13 +137,14 @@ class Structure:
             if not is_plain(stored):
                 raise Error(f"a bundle cannot store {stored!r}: only numbers, strings and None")
         children = [child.to_json() for child in self.children]
-        manners = {name: getattr(self, name) for name in MANNERS if getattr(self, name)}
+        classes = [[place, *x.to_json()] for place, x in self.classes]
+        manners = {REPEATS: self.repeats, ORDER: self.order, CLASSES: classes}
         return {
             "kind": self.kind,
             "children": children,
             "keys": self.keys,
             "value": value,
-        } | manners
+        } | {name: x for name, x in manners.items() if x}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Structure:
@@ -138,7 +162,12 @@ class Structure:
         if has_keys:
             return _mapping(kind, children, keys, None)
         repeats = tuple((place, first) for place, first in stored.get(REPEATS, ()))
-        found = cls(kind, children, repeats=repeats, order=tuple(stored.get(ORDER, ())))
+        classes = tuple(
+            (int(place), Subclass(str(name), bool(overrides), str(digest)))
+            for place, name, overrides, digest in stored.get(CLASSES, ())
+        )
+        order = tuple(stored.get(ORDER, ()))
+        found = cls(kind, children, repeats=repeats, order=order, classes=classes)
         if not all(0 <= first < place < len(found.nodes()) for place, first in repeats) or (
             found.order and tuple(sorted(found.order)) != children[1].keys
         ):
@@ -156,11 +185,11 @@ def is_plain(value: object) -> bool:
 def flatten(
     nested: Any, is_tensor: Callable[[Any], bool], state_of: StateOf | None = None
 ) -> tuple[list[Any], Structure]:
-    """`state_of` is for a call's arguments: objects then go by it, and repeats are recorded."""
+    """`state_of` is for a call's arguments: objects then go by it, and `MANNERS` are recorded."""
     walk = _Walk(is_tensor, state_of)
     structure = walk.visit(nested)
-    if state_of and walk.repeats:
-        structure = replace(structure, repeats=tuple(walk.repeats))
+    if state_of and (walk.repeats or walk.classes):
+        structure = replace(structure, repeats=tuple(walk.repeats), classes=tuple(walk.classes))
     return walk.tensors, structure
 
 
@@ -168,6 +197,7 @@ class _Walk:
     def __init__(self, is_tensor: Callable[[Any], bool], state_of: StateOf | None) -> None:
         self.tensors: list[Any] = []
         self.repeats: list[tuple[int, int]] = []
+        self.classes: list[tuple[int, Subclass]] = []
         self._is_tensor, self._state_of = is_tensor, state_of
         self._count = self._revisited = 0
         self._seen: dict[int, tuple[int, Any]] = {}
@@ -192,7 +222,12 @@ class _Walk:
                 f"and returns at most {DEEPEST} levels"
             )
         self._path.append(id(value))
-        children = tuple(map(self.visit, value.values() if isinstance(value, dict) else value))
+        items = value.values() if isinstance(value, dict) else value
+        if self._state_of and type(value) not in BASES and isinstance(value, _NESTED):
+            items = items_of(value)
+            if not hasattr(type(value), "_fields") or has_attributes(value):
+                self.classes.append((self._count - 1, Subclass.of(value, items, self._state_of)))
+        children = tuple(map(self.visit, items))
         self._path.pop()
         return self._container(value, children)
 
@@ -220,8 +255,9 @@ class _Walk:
         kind = type(value)
         if isinstance(value, dict):
             name = "ordered_dict" if isinstance(value, collections.OrderedDict) else "dict"
-            return _mapping(name, children, tuple(value), self._state_of)
-        if hasattr(value, "n_fields"):  # such as what max() returns
+            keys = base_of(value).keys(value) if self._state_of and kind is not dict else value
+            return _mapping(name, children, tuple(keys), self._state_of)
+        if hasattr(kind, "n_fields"):  # such as what max() returns
             kind = _named_tuple(kind.__name__, kind.__match_args__)
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             identity = self._state_of and (kind.__module__, kind.__qualname__)

@@ -2,6 +2,7 @@
 
 from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.framework import import_oneflow, is_tensor, to_array, to_tensor
+from oneflow_iree.capture.own_tensors import check_own_tensors
 from oneflow_iree.capture.rehearsal import rehearsed
 from oneflow_iree.capture.snapshot import Snapshot
 from oneflow_iree.capture.traces import Trace
@@ -11,6 +12,7 @@ __all__ = [
     "EagerProgram",
     "Snapshot",
     "Trace",
+    "check_own_tensors",
     "import_oneflow",
     "is_tensor",
     "rehearsed",

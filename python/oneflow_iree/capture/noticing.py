@@ -1,7 +1,8 @@
 """Finds out whether a program can notice how its arguments were passed.
 
-Most cannot tell `f(x, x)` from `f(x, y)`, or one order of keywords from another, and one trace then
-serves for all. Python has no hook for `is`, so this reads the code that the program runs.
+Most cannot tell `f(x, x)` from `f(x, y)`, one order of keywords from another, or a dict from one of
+a subclass, and one trace then serves for all. Python has no hook for `is` or `isinstance`, so this
+reads the code that the program runs.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,16 +18,22 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from oneflow_iree.capture.framework import import_oneflow, is_tensor
-from oneflow_iree.nesting import ORDER, REPEATS, Structure
+from oneflow_iree.nesting import CLASSES, ORDER, OVERRIDES, REPEATS, Structure
 
 _OURS = ("oneflow_iree.", "_oneflow_iree_autoload")
 _BLIND = sys.stdlib_module_names | {"google"}
 """These packages know nothing of tensors, and our own hooks call them."""
+_ASKING_BUILTINS = ("type", "isinstance", "getattr", "hasattr", "vars", "dir", "callable", "repr")
+_ASKING_NAMES = ("__class__", "suppress", "is_dataclass", "getattr_static", "getmembers")
+_BASIC_CLASSES = (
+    *("Tensor", "Module", "ndarray", "tuple", "list", "dict", "OrderedDict"),
+    *("bool", "int", "float", "str"),
+)
 
 
 @contextmanager
 def noticing(inputs: Structure) -> Iterator[dict[str, str]]:
-    """Afterwards it says where the code may depend on `REPEATS`, and where on `ORDER`."""
+    """Afterwards it says where the code may depend on each of `nesting.MANNERS`."""
     noticed: dict[str, str] = {}
     if not (possible := inputs.possible_manners()):
         yield noticed
@@ -58,6 +66,9 @@ def noticing(inputs: Structure) -> Iterator[dict[str, str]]:
     for code, variables in ran.items():
         if line := _line_comparing_objects(code, variables):
             noticed.setdefault(REPEATS, _place(code, line))
+        if CLASSES in possible and (line := _line_asking_for_classes(code, _module_of(variables))):
+            noticed.setdefault(CLASSES, _place(code, line))
+    noticed[OVERRIDES] = "any code"
     for manner in possible if was_replaced else ():
         noticed.setdefault(manner, "code that ran under a profiler of its own")
     for manner in noticed.keys() - possible:
@@ -88,6 +99,38 @@ def _collects(frame: FrameType, keywords: set[str]) -> bool:
 def _line_comparing_objects(code: CodeType, variables: Mapping[str, Any]) -> int | None:
     tests = [] if _is_blind(_module_of(variables)) else _identity_tests(code)
     return next((line for line, names in tests if _can_be_argument(names, variables)), None)
+
+
+def _line_asking_for_classes(code: CodeType, module: str) -> int | None:
+    """Or one that catches errors: what a subclass adds, its base fails to do."""
+    if module == "functools" and code.co_name == "dispatch":
+        return code.co_firstlineno
+    if _is_blind(module) or module.partition(".")[0] in ("oneflow", "numpy"):
+        return None
+    steps, line = list(dis.get_instructions(code)), code.co_firstlineno
+    for index, step in enumerate(steps):
+        line = step.starts_line or line
+        is_asking = step.opname == "LOAD_GLOBAL" and step.argval in _ASKING_BUILTINS
+        if (
+            (is_asking and not _is_basic_test(steps[index:]))
+            or (step.opcode in dis.hasname and step.argval in _ASKING_NAMES)
+            or step.opname in ("SETUP_FINALLY", "MATCH_CLASS")
+        ):
+            return line
+    return None
+
+
+def _is_basic_test(steps: list[dis.Instruction]) -> bool:
+    """Whether they begin as `isinstance(x, (list, flow.Tensor))` does."""
+    if steps[0].argval != "isinstance" or steps[1].opname not in ("LOAD_FAST", "LOAD_DEREF"):
+        return False
+    for step, following in itertools.pairwise(steps[2:]):
+        if step.opname not in ("LOAD_GLOBAL", "LOAD_ATTR", "BUILD_TUPLE"):
+            return step.opname == "CALL_FUNCTION" and step.arg == 2
+        is_class = step.opname != "BUILD_TUPLE" and following.opname != "LOAD_ATTR"
+        if is_class and step.argval not in _BASIC_CLASSES:
+            return False
+    return False
 
 
 def _can_be_argument(names: list[str], variables: Mapping[str, Any]) -> bool:

@@ -57,7 +57,7 @@ def examine(
         return examination.findings
 
     with progress.step("Looking for state"), tracing_alone():
-        findings = _in_child(work, tracing_on(types), prepare)
+        findings = try_in_child(work, tracing_on(types), prepare)
         if findings is None and prepare:
             raise unforkable()
         if findings is None:
@@ -85,14 +85,14 @@ def rehearse_call(
     if eager.rehearsed is None:
         return None
     if (key := (inputs, *types)) not in eager.rehearsed:
-        eager.rehearsed[key] = _in_child(work, tracing_on(types))
+        eager.rehearsed[key] = try_in_child(work, tracing_on(types))
     return eager.rehearsed[key]
 
 
 def rehearse_eagerly(eager: EagerProgram, inputs: Structure, arrays: Sequence[Array]) -> None:
     """Raises an `Error` if running eagerly would kill this process."""
     with tracing_alone():
-        _in_child(lambda: len(eager.run(inputs, arrays)), "eager execution")
+        try_in_child(lambda: len(eager.run(inputs, arrays)), "eager execution")
 
 
 def fingerprint_of(
@@ -108,7 +108,7 @@ def fingerprint_of(
             recorder.call()
         return next(fingerprints(recorder, lasting)).digest
 
-    digest: bytes | None = _in_child(work, tracing_on(types), prepare)
+    digest: bytes | None = try_in_child(work, tracing_on(types), prepare)
     return digest
 
 
@@ -136,12 +136,14 @@ def _compare_failures(
             eager.call(inputs, tensors)
         return lines
 
-    in_eager = _in_child(work, "eager execution", prepare) or []
+    in_eager = try_in_child(work, "eager execution", prepare) or []
     if only_traced := [line for line in findings.failing if line not in in_eager]:
         raise caught(only_traced[0])
 
 
-def _in_child(work: Callable[[], object], activity: str, prepare: Preparation | None = None) -> Any:
+def try_in_child(
+    work: Callable[[], object], activity: str, prepare: Preparation | None = None
+) -> Any:
     def pickled() -> bytes:
         kept = prepare and prepare()  # noqa: F841
         return pickle.dumps(work())

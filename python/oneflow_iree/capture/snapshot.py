@@ -17,6 +17,7 @@ from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.forking import in_child
 from oneflow_iree.capture.framework import to_array, to_tensor
 from oneflow_iree.capture.holders import Change, Gauge
+from oneflow_iree.capture.own_tensors import check_own_tensors
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.recording import tracing_alone, tracing_on
 from oneflow_iree.capture.rehearsal import Preparation, examine, fingerprint_of, unforkable
@@ -28,6 +29,8 @@ from oneflow_iree.nesting import Structure, is_plain
 from oneflow_iree.tensor_types import Array, TensorType
 
 Tracing = Callable[[EagerProgram], Trace]
+
+_MOST_REMEMBERED = 256
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Snapshot:
         self._eager = replace(eager, values=self._values)
         self._records: set[Place] = set()
         self._first: _First | None = None
+        self._harmless: collections.deque[object] = collections.deque(maxlen=_MOST_REMEMBERED)
 
     def trace(self, inputs: Structure, types: Sequence[TensorType], tracing: Tracing) -> Trace:
         with tracing_alone():
@@ -60,6 +64,19 @@ class Snapshot:
                 with progress.step("Tracing"):
                     return self._trace_in_child(restore, tracing, tracing_on(types))
             return tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
+
+    def check_own_tensors(
+        self, inputs: Structure, types: Sequence[TensorType], tensors: Sequence[Any]
+    ) -> None:
+        """For each call after the first trace. It is quick unless one of them is the program's."""
+        objects = [("", x) for x in inputs.constants() if not is_plain(x)]
+        passed = Reach(objects).seen if objects else {}
+        ids = enumerate(map(id, tensors))
+        own = [(index, x) for index, x in ids if x in self._values or x in passed]
+        if own and (call := (own, types, inputs)) not in self._harmless.copy():
+            with tracing_alone():
+                check_own_tensors(self._eager, inputs, types, tensors, self._restoration(inputs))
+            self._harmless.append(call)
 
     def _trace_first(
         self, inputs: Structure, types: Sequence[TensorType], tracing: Tracing

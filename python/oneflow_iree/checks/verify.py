@@ -129,6 +129,7 @@ def verify(
 
 def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes | None) -> _Subject:
     eager = EagerProgram.of(program)
+    arguments.check_against(eager)
     signature, trace = trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)
     variant = Variant.compile(trace.program, signature, trace.outputs, options)
 

@@ -9,10 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import Trace, is_tensor, to_array
+from oneflow_iree.capture import (
+    EagerProgram,
+    Snapshot,
+    Trace,
+    check_own_tensors,
+    is_tensor,
+    to_array,
+)
 from oneflow_iree.compiler.object_states import state_of
 from oneflow_iree.errors import Error
-from oneflow_iree.nesting import ORDER, REPEATS, TENSOR, Structure, flatten, is_plain
+from oneflow_iree.nesting import (
+    CLASSES,
+    ORDER,
+    OVERRIDES,
+    REPEATS,
+    Structure,
+    flatten,
+    is_plain,
+)
 from oneflow_iree.tensor_types import Array, TensorType
 
 
@@ -25,8 +40,7 @@ class Signature:
 
     @classmethod
     def positional(cls, types: Sequence[TensorType]) -> Signature:
-        args = Structure("tuple", (TENSOR,) * len(types))
-        return cls(Structure("tuple", (args, Structure("dict"))), tuple(types))
+        return cls(Structure.positional(len(types)), tuple(types))
 
     def admits(self, call: Signature) -> bool:
         """Whether a call differs in nothing but dynamic sizes."""
@@ -49,10 +63,12 @@ class Signature:
         return Signature(_taken_apart(*self.structure.fill(stand_ins))[1], self.types)
 
     def __str__(self) -> str:
-        args, kwargs = self.structure.fill([_Shown(str(x)) for x in self.types])
+        plain = self.structure.keeping({ORDER, REPEATS})
+        args, kwargs = plain.fill([_Shown(str(x)) for x in self.types])
         shown = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
         repeats = " with one object in several places" if self.structure.repeats else ""
-        return f"({', '.join(shown)}){repeats}"
+        names = ", ".join(dict.fromkeys(x.name for _, x in self.structure.classes))
+        return f"({', '.join(shown)}){repeats}{names and f' as {names}'}"
 
 
 class _Shown(str):
@@ -68,6 +84,8 @@ class Arguments:
     arrays: list[Array]
     are_numpy: bool
     need_gradient: bool = False
+    tensors: Sequence[Any] = ()
+    """As the caller gave them."""
 
     @classmethod
     def of(cls, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Arguments:
@@ -75,7 +93,15 @@ class Arguments:
         arrays = [to_array(tensor) for tensor in tensors]
         signature = Signature(structure, tuple(map(TensorType.of, arrays)))
         of_oneflow = [x.requires_grad for x in tensors if not isinstance(x, np.ndarray)]
-        return cls(signature, arrays, not of_oneflow, any(of_oneflow))
+        return cls(signature, arrays, not of_oneflow, any(of_oneflow), tensors)
+
+    def check_against(self, program: EagerProgram | Snapshot) -> None:
+        """Raises an `Error` if the program treats one of the tensors as its own."""
+        call = self.signature.structure, self.signature.types, self.tensors
+        if isinstance(program, Snapshot):
+            program.check_own_tensors(*call)
+        else:
+            check_own_tensors(program, *call)
 
 
 def _taken_apart(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], Structure]:
@@ -86,14 +112,14 @@ def _taken_apart(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[A
 
 def trace_call(tracer: Callable[[Signature], Trace], call: Signature) -> tuple[Signature, Trace]:
     """A trace that is right for `call`, and the signature of all the calls that it is right for."""
-    found = None
-    if call.structure.repeats:
-        with suppress(Error):  # It may work only on the repeated object.
-            found = tracer(call.keeping({ORDER}))
-        place = found.notices.get(REPEATS) if found else "code that fails otherwise"
-        if place:
+    found, usual = None, call.keeping({ORDER, OVERRIDES})
+    if unusual := [x for x in (REPEATS, CLASSES) if call.keeping({ORDER, OVERRIDES, x}) != usual]:
+        with suppress(Error):  # It may work only on the repeated object, or on the subclass.
+            found = tracer(usual)
+        places = [found.notices.get(x) for x in unusual] if found else ["code that fails otherwise"]
+        if place := next(filter(None, places), None):
             found = tracer(call)
-            found = replace(found, notices={REPEATS: place, **found.notices})
+            found = replace(found, notices={**dict.fromkeys(unusual, place), **found.notices})
     found = found or tracer(call)
     # The trace itself may have filled a cache or a log in an object.
     return call.keeping(found.notices).with_present_objects(), found

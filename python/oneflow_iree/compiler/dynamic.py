@@ -22,12 +22,12 @@ class Tracer:
     """Traces one program for any signature, always as it was at the first trace."""
 
     def __init__(self, eager: EagerProgram, dynamic: Axes | None) -> None:
-        self._snapshot = Snapshot(eager)
+        self.snapshot = Snapshot(eager)
         self._dynamic = copy.deepcopy(dynamic)
 
     def __call__(self, signature: Signature) -> Trace:
         tracing = _tracing(signature, self._dynamic)
-        return self._snapshot.trace(signature.structure, signature.types, tracing)
+        return self.snapshot.trace(signature.structure, signature.types, tracing)
 
 
 def traced(

@@ -50,7 +50,7 @@ def compile(
     it runs, such as "vulkan" or "qemu-aarch64".
     """
     options = Options.connected(toolchain, device, optimize, disable, threads)
-    signature = Arguments.of(inputs, kwargs).signature
+    signature = (arguments := Arguments.of(inputs, kwargs)).signature
     if is_stored(program):
         refuse_dynamic(dynamic)
         stored = stored_trace(to_program(program), options, signature)
@@ -61,7 +61,9 @@ def compile(
     def specialize(call: Signature) -> Variant:
         return Variant.of_trace(*trace_call(tracer, call), options)
 
-    return CompiledModel([specialize(signature)], specialize)
+    first = specialize(signature)
+    arguments.check_against(tracer.snapshot)
+    return CompiledModel([first], specialize, tracer.snapshot)
 
 
 def load(
@@ -95,9 +97,9 @@ def to_program(
     if is_stored(program):
         refuse_dynamic(dynamic)
         return program if isinstance(program, Program) else read_stored(Path(program))
-    signature = Arguments.of(inputs, kwargs).signature
-    tracer = partial(traced, EagerProgram.of(program), dynamic=dynamic)
-    return trace_call(tracer, signature)[1].program
+    eager, arguments = EagerProgram.of(program), Arguments.of(inputs, kwargs)
+    arguments.check_against(eager)
+    return trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)[1].program
 
 
 def is_stored(program: object) -> bool:

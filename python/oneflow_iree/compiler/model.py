@@ -4,40 +4,50 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from oneflow_iree import progress
-from oneflow_iree.capture import is_tensor
+from oneflow_iree.capture import Snapshot, is_tensor
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.gradients import as_tensors
 from oneflow_iree.compiler.residents import Residents
 from oneflow_iree.compiler.variant import Variant
 from oneflow_iree.errors import Error
 from oneflow_iree.files import PathName
-from oneflow_iree.nesting import ORDER, REPEATS
+from oneflow_iree.nesting import CLASSES, ORDER, OVERRIDES, REPEATS
 from oneflow_iree.runtime.bundle import write_bundle
 from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.memory import release_free_memory
 from oneflow_iree.tensor_types import Array, TensorType
 
 _MOST_WITH_OBJECTS = 64
-_MANNERS = {REPEATS: "which arguments are one object", ORDER: "the order of the keywords"}
+_MANNERS = {
+    REPEATS: "which arguments are one object",
+    ORDER: "the order of the keywords",
+    **dict.fromkeys(
+        (CLASSES, OVERRIDES), "the classes and attributes of the tuples, lists and dicts"
+    ),
+}
 
 
 class CompiledModel:
     """Call it as the program it came from. Tensors give tensors, and arrays give arrays."""
 
     def __init__(
-        self, variants: Sequence[Variant], specialize: Callable[[Signature], Variant] | None = None
+        self,
+        variants: Sequence[Variant],
+        specialize: Callable[[Signature], Variant] | None = None,
+        snapshot: Snapshot | None = None,
     ) -> None:
         self._first = variants[0]
         self._variants = {variant.signature: variant for variant in variants}
         self._by_layouts: dict[object, Variant] = {}
         """Static variants by their arrays: taking arguments apart can cost more than a call."""
         self._by_flat_layouts: dict[object, Variant] = {}
-        self._specialize = specialize
+        self._specialize, self._snapshot = specialize, snapshot
         self._lock = threading.Lock()
         self._residents = Residents()
         for variant in reversed(variants):  # The last to come stays longest.
@@ -58,6 +68,8 @@ class CompiledModel:
             return variant.outputs.fill(variant.call(args))
         arguments = Arguments.of(args, kwargs)
         variant = self._variant_for(arguments.signature)
+        if self._snapshot and not arguments.are_numpy:
+            arguments.check_against(self._snapshot)
         _remember(self._by_layouts, layouts, variant, arguments)
         results = variant.call(arguments.arrays)
         if arguments.are_numpy:
@@ -74,8 +86,13 @@ class CompiledModel:
             flat = Arguments.of(arrays)
             check_count_and_dtypes(flat.signature.types, example.types)
             arrays = flat.arrays
-        arguments = Arguments.of(*example.structure.keeping({ORDER}).fill(arrays))
-        variant = self._variant_for(arguments.signature)
+        arguments = Arguments.of(*example.structure.keeping({ORDER, CLASSES}).fill(arrays))
+        call = arguments.signature
+        if self._specialize is None and (classes := example.structure.classes):
+            call = replace(call, structure=replace(call.structure, classes=classes))
+        variant = self._variant_for(call)
+        if self._snapshot and not arguments.are_numpy:
+            arguments.check_against(self._snapshot)
         _remember(self._by_flat_layouts, layouts, variant, arguments)
         return variant.call(arguments.arrays)
 
@@ -122,7 +139,7 @@ class CompiledModel:
         known = " or ".join(map(str, self._variants))
         for variant in self._variants.values():
             for manner, place in variant.notices.items():
-                others = variant.notices.keys() - {manner}
+                others = variant.notices.keys() - {manner, OVERRIDES}
                 if variant.signature.keeping(others).admits(call.keeping(others)):
                     raise Error(
                         f"this model takes {known}, not {call}; {place} may depend on "

@@ -1,0 +1,77 @@
+"""Refuses an argument that is also one of the program's own tensors, where the program can tell.
+
+A trace stands a new tensor in for each argument, so `x is self.weight` is never true in it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from oneflow_iree.capture.eager import EagerProgram
+from oneflow_iree.capture.fingerprints import fingerprints
+from oneflow_iree.capture.framework import is_oneflow_tensor, to_array, to_tensor
+from oneflow_iree.capture.reach import Reach
+from oneflow_iree.capture.recording import Recorder, tracing_alone, tracing_on
+from oneflow_iree.capture.rehearsal import Preparation, try_in_child
+from oneflow_iree.capture.undoing import undone
+from oneflow_iree.errors import Error, Source
+from oneflow_iree.nesting import Structure
+from oneflow_iree.tensor_types import TensorType
+
+
+def check_own_tensors(
+    eager: EagerProgram,
+    inputs: Structure,
+    types: Sequence[TensorType],
+    tensors: Sequence[Any],
+    prepare: Preparation | None = None,
+) -> None:
+    """`tensors` are those of the call, as the caller gave them."""
+    if not any(map(is_oneflow_tensor, tensors)):
+        return
+    with tracing_alone():
+        known = eager.values.keys() | set(map(id, Reach(eager.roots(inputs)).tensors))
+        own = {index: x for index, x in enumerate(tensors) if id(x) in known}
+        if not own:
+            return
+
+        def work() -> tuple[Source | None]:
+            return (_line_that_tells(eager, inputs, types, own),)
+
+        if (answer := try_in_child(work, tracing_on(types), prepare)) is None:
+            with undone(Reach(eager.roots(inputs)), None):
+                answer = work()
+    if answer[0] is not None:
+        raise Error(
+            f"input {', '.join(map(str, own))} is also one of the program's own tensors, and the "
+            "program computes something else for that very object, which a compiled model cannot "
+            "tell from a copy; pass a clone, or choose the case with an argument such as a bool",
+            answer[0],
+        )
+
+
+def _line_that_tells(
+    eager: EagerProgram, inputs: Structure, types: Sequence[TensorType], own: Mapping[int, Any]
+) -> Source | None:
+    """It is called with copies in their place, and then with the tensors themselves."""
+    copies = {id(x): to_tensor(to_array(x)) for x in own.values()}
+    rounds = iter([{index: copies[id(x)] for index, x in own.items()}, own])
+
+    def function(*lazy: Any) -> Any:
+        given = next(rounds)
+        args, kwargs = inputs.fill([given.get(index, x) for index, x in enumerate(lazy)])
+        return eager.function(*args, **kwargs)
+
+    lasting = set(map(id, Reach(eager.roots(inputs)).tensors)) - copies.keys()
+    recorder = Recorder(replace(eager, function=function), Structure.positional(len(types)), types)
+    try:
+        with recorder.recording():
+            recorder.call()
+            recorder.call()
+        with_copies, with_own = fingerprints(recorder, lasting)
+    except Error as error:
+        # One that fails on the copies too is for the trace to report.
+        return error.diagnostics[0].source if len(recorder.calls) == 1 else None
+    return None if with_own == with_copies else with_own.departure_from(with_copies)
