@@ -8,7 +8,8 @@
 // CHECK-LABEL: @slice_of_a_join
 // CHECK-NOT: stream.cmd.concurrent
 // CHECK: util.return
-func.func @slice_of_a_join(%x: !rows, %row: tensor<1x4xf32>) -> !rows {
+func.func @slice_of_a_join(%x: !rows) -> !rows {
+  %row = "oneflow.slice"(%x) {start = [0, 0], stop = [1, 4], step = [1, 1]} : (!rows) -> tensor<1x4xf32>
   %0 = "oneflow.concat"(%x, %row) {axis = 0} : (!rows, tensor<1x4xf32>) -> !longer
   %1 = "oneflow.slice"(%0) {start = [0, 0], stop = ["n", 4], step = [1, 1]} : (!longer) -> !rows
   return %1 : !rows

@@ -12,7 +12,7 @@ import keyword
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
@@ -33,6 +33,7 @@ RELATIONS: dict[str, Callable[[int, int], bool]] = {
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _LONGEST_TEXT = 400
 _MOST_TERMS = 64
+_MOST_ELEMENTS = 2**40
 _OPERATORS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -328,18 +329,31 @@ def _factor_interval(
     return (min(low, 0), max(high, 0)) if smallest >= 0 else (-math.inf, math.inf)
 
 
-def magnitude(extent: Extent, sizes: Mapping[str, int]) -> int:
-    """No step in computing the extent gives a number further from 0. It grows with each size."""
+def within_64_bits(extent: Extent, counts: Collection[Extent]) -> Iterator[Condition]:
+    """Conditions under which no step in computing it overflows, and which themselves cannot.
 
-    def of_factor(factor: str | _Quotient) -> int:
+    `counts` are the numbers of elements of some tensors, which memory keeps small.
+    """
+    small = [Counter(factors) for count in counts for factors, _ in _terms(count)]
+    for factors, coefficient in _terms(_upper_bound(extent)):
+        is_count = any(Counter(factors) <= names for names in small)
+        if factors and not (is_count and coefficient < 2**63 // _MOST_ELEMENTS):
+            room: Extent = 2**63 // _MOST_TERMS // coefficient
+            for name in factors:
+                room //= _alone(name) + 1
+            yield Condition(room, ">", 0)
+
+
+def _upper_bound(extent: Extent) -> Extent:
+    """A polynomial that no step in computing it exceeds, on either side of 0."""
+
+    def of_factor(factor: str | _Quotient) -> Extent:
         if isinstance(factor, str):
-            return sizes[factor]
-        divisor = factor.divisor if isinstance(factor.divisor, int) else 1
-        return magnitude(factor.dividend, sizes) // divisor + 1
+            return _alone(factor)
+        divisor = factor.divisor if isinstance(factor.divisor, Formula) else 0
+        return _upper_bound(factor.dividend) + _upper_bound(divisor)
 
-    own = sum(abs(k) * math.prod(map(of_factor, factors)) for factors, k in _terms(extent))
-    sides = extent._sides if isinstance(extent, Formula) else []
-    return max([own, *(magnitude(side, sizes) for side in sides)])
+    return sum(abs(k) * product(map(of_factor, factors)) for factors, k in _terms(extent))
 
 
 def factors_of(extent: Formula) -> list[Formula]:

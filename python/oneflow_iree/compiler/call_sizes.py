@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.attributes import attribute_items
 from oneflow_iree.errors import Diagnostic, Error, SizeError
-from oneflow_iree.formulas import Condition, Formula, describe_sizes, evaluate, magnitude
+from oneflow_iree.formulas import Condition, Formula, describe_sizes, evaluate
 from oneflow_iree.tensor_types import Array, TensorType
-
-_LARGEST = 2**63 - 1
 
 
 def static_program(program: Program, inputs: Sequence[Array]) -> Program:
@@ -42,18 +39,12 @@ class SizeRules:
         for size in self._formulas:
             refusal = Diagnostic(f"the inputs are too small: a tensor would have the size {size}")
             self._conditions.setdefault(Condition(size, ">=", 0), refusal)
-        given = (x for op in program.ops() for x in attribute_items(op.attributes))
-        sides = (x for condition in conditions for x in (condition.left, condition.right))
-        self._computed = {x for x in (*given, *sides, *self._formulas) if isinstance(x, Formula)}
-        self._surely_fitting = min(map(_surely_fitting, self._computed), default=_LARGEST)
 
     def sizes_of(self, given: Sequence[TensorType]) -> dict[str, int]:
         """Refuses those that the program does not take."""
         sizes = named_sizes(self._inputs, given)
         call = f"this call has {describe_sizes(sizes)}"
         try:
-            if max(sizes.values(), default=0) > self._surely_fitting:
-                self._check_fit(sizes, call)
             for condition, refusal in self._conditions.items():
                 if not condition.holds(sizes):
                     raise SizeError(f"{call}, but {refusal.message}", refusal.source)
@@ -64,19 +55,5 @@ class SizeRules:
                 raise SizeError(f"{call}, but input {index} is {found} and not {wanted}")
         return sizes
 
-    def _check_fit(self, sizes: Mapping[str, int], call: str) -> None:
-        """Python's integers do not overflow, and the module's do."""
-        for formula in self._computed:
-            if magnitude(formula, sizes) > _LARGEST:
-                raise SizeError(f"{call}, at which {formula} is too large for 64 bits")
-
     def empties_a_tensor(self, sizes: Mapping[str, int]) -> bool:
         return any(evaluate(size, sizes) == 0 for size in self._formulas)
-
-
-def _surely_fitting(formula: Formula) -> int:
-    """A size up to which no name makes the formula overflow."""
-    size = 2**32
-    while size and magnitude(formula, dict.fromkeys(formula.names, size)) > _LARGEST:
-        size //= 4
-    return size

@@ -22,9 +22,16 @@ from oneflow_iree.capture.strides import Guesses
 from oneflow_iree.capture.traces import Trace, first_difference
 from oneflow_iree.capture.tracing import trace
 from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import OpRecord
+from oneflow_iree.dialect.attributes import attribute_items
+from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.formulas import Condition, Formula, describe_sizes
+from oneflow_iree.formulas import (
+    Condition,
+    Formula,
+    describe_sizes,
+    product,
+    within_64_bits,
+)
 from oneflow_iree.nesting import Structure
 from oneflow_iree.tensor_types import TensorType
 
@@ -54,11 +61,12 @@ def trace_dynamic(
     derivation = _Derivation(eager, inputs, types, dict(example))
     with progress.step("Tracing"), progress.reported_to(lambda _: nullcontext()):
         traced, guards = derivation.run()
+    listing = traced.program.listing()
+    guards = [*_against_overflow(listing, guards), *guards]
     required = [
         OpRecord("require_size", (), (), {**vars(x.condition), "reason": x.reason}, x.source)
         for x in guards
     ]
-    listing = traced.program.listing()
     ops = [*required, *(op for op in listing.ops if op.name != "require_size")]
     return replace(traced, program=Program(replace(listing, ops=ops)))
 
@@ -211,6 +219,20 @@ class _Derivation:
                     f"{guard.condition}{guard.reason and ': '}{guard.reason}",
                     guard.source,
                 )
+
+
+def _against_overflow(listing: Listing, guards: Sequence[Guard]) -> Iterable[Guard]:
+    """Python's integers do not overflow, and the module's do."""
+    counts = [product(x.sizes) for x in set(listing.types.values()) if not x.is_static]
+    computed = {x: op.source for op in listing.ops for x in attribute_items(op.attributes)}
+    computed |= {x: y.source for y in guards for x in (y.condition.left, y.condition.right)}
+    found = {
+        condition: Guard(condition, f"otherwise {formula} is too large for 64 bits", source)
+        for formula, source in computed.items()
+        if isinstance(formula, Formula)
+        for condition in within_64_bits(formula, counts)
+    }
+    return found.values()
 
 
 def _other_than(sizes: Sizes) -> Condition:
