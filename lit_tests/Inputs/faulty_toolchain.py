@@ -3,7 +3,7 @@
 Usage: faulty_toolchain.py FOLDER none|crash|hang|reject|miscompile [PATTERN [REPLACEMENT]]
 
 The fault strikes modules in which the regular expression PATTERN matches. `miscompile` compiles
-the module with each match replaced.
+the module with each match replaced. A run that resumes a compile is spared.
 """
 
 import shlex
@@ -22,6 +22,7 @@ FAULTS = {
 
 SCRIPT = """#!/bin/sh
 pattern={pattern} replacement={replacement} input=$1
+case "$*" in *--compile-from=*) input= ;; esac
 changed=$(mktemp)
 trap 'rm -f "$changed"' EXIT
 if [ -f "$input" ] && {condition} && grep -Eq "$pattern" "$input"; then
