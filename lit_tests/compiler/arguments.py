@@ -10,6 +10,7 @@ import functools
 import logging
 import operator
 import time
+import weakref
 
 import numpy as np
 import oneflow as flow
@@ -327,6 +328,73 @@ def test_its_own_tensor_is_an_argument_like_others_where_that_makes_no_differenc
     assert (model(net.weight).tolist(), model(X).tolist()) == ([20, 40, 60], [11, 22, 33])
     nn.init.ones_(net.weight)
     assert model(net.weight).tolist() == [11, 21, 31]
+
+
+def appends(x, state):
+    state["past"].append(x)
+    return sum(state["past"])
+
+
+def counts(x, state):
+    state["calls"] += 1
+    return x * 2 if state["calls"] > 50 else x
+
+
+def accumulates(x, state):
+    state["sum"] = state["sum"] + x
+    return state["sum"]
+
+
+@pytest.mark.parametrize("program", [appends, counts, accumulates])
+def test_a_container_that_carries_state_cannot_be_passed_again(program, tmp_path):
+    def new():
+        return {"past": [], "calls": 0, "sum": np.zeros_like(X)}
+
+    model = ofi.compile(program, X, new())
+    for each in (model, saved(model, tmp_path)):
+        state = new()
+        for given in (state, *(new() for _ in range(10))):
+            assert each(X, given).tolist() == X.tolist()
+        with pytest.raises(ofi.Error, match=r"passed before, .* state in it \(.*arguments\.py:\d+"):
+            each(X, state)
+
+
+def test_a_container_that_is_refilled_can_be_passed_again_and_is_not_kept():
+    state = {"sum": X}
+    model = ofi.compile(accumulates, X, state)
+    for _ in range(3):
+        state["sum"] = model(X, state)
+    assert state["sum"].tolist() == [4, 8, 12]
+    last = weakref.ref(state["sum"])
+    model(X, state)
+    del state
+    for _ in range(10):
+        model(X, {"sum": X})
+    assert last() is None
+
+
+def test_writes_to_a_container_that_no_later_call_reads_are_harmless():
+    def program(batch, log):
+        batch["y"] = batch["x"] * batch.setdefault("gain", 2)
+        log.append(batch.pop("name"))
+        batch["name"] = "done"
+        return batch["y"]
+
+    arguments = {"x": X, "name": "first"}, []
+    model = ofi.compile(program, *arguments)
+    assert model(*arguments).tolist() == model(*arguments).tolist() == [2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("program", "source"),
+    [
+        (lambda x, rng: x * 2 if rng.random() < 1e-9 else x, np.random.default_rng(0)),
+        (lambda x, rates: x * next(rates), iter([2] * 99 + [3])),
+    ],
+)
+def test_a_generator_or_an_iterator_among_the_arguments_is_state(program, source):
+    with pytest.raises(ofi.Error, match="its next call"):
+        to_program(program, X, source)
 
 
 def test_keywords_come_in_the_callers_order(tmp_path):

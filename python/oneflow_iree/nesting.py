@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,6 +103,21 @@ class Structure:
         recipes = [x.recipe for _, x in self.classes if x.recipe]
         values = [node.value for node in self.nodes() if node.kind == "constant"]
         return values + [x for recipe in recipes for x in (recipe.kind, recipe.attributes)]
+
+    def with_constants(self, convert: Callable[[Any], Any]) -> Structure:
+        if self.kind == "constant":
+            return replace(self, value=convert(self.value))
+        return replace(self, children=tuple(x.with_constants(convert) for x in self.children))
+
+    def containers(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[int, Any]:
+        """Of a call: its tuples, lists and dicts, by their places as `nodes` counts."""
+        found, pending = {}, [(tuple(args), {x: kwargs[x] for x in sorted(kwargs)})]
+        for place, node in enumerate(self.nodes()):
+            value = pending.pop()
+            if node.kind not in ("tensor", "constant"):
+                found[place] = value
+                pending += reversed(items_of(value) if isinstance(value, _NESTED) else list(value))
+        return found
 
     def keeping(self, manners: Collection[str]) -> Structure:
         """As a program sees it that notices only these of `MANNERS`."""

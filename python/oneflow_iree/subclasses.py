@@ -105,6 +105,15 @@ def items_of(value: Any) -> list[Any]:
     return list(base.values(value) if isinstance(value, dict) else base.__iter__(value))
 
 
+def contents_of(value: Any) -> list[Any]:
+    """Its items, then its keys, and its attributes with their names."""
+    if not isinstance(value, BASES):
+        return []
+    keys = list(base_of(value).keys(value)) if isinstance(value, dict) else []
+    attributes = {} if type(value) in BASES else _recipe(value, ()).attributes
+    return [*items_of(value), *keys, *attributes, *attributes.values()]
+
+
 def has_attributes(value: Any) -> bool:
     return bool(_table(value))
 

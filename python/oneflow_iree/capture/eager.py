@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,11 @@ class EagerProgram:
 
     rehearsed: dict[object, Writes | None] | None = field(default=None, compare=False)
     """The calls that a child has survived, and what they write. None if no child is to try."""
+
+    around_call: Callable[..., AbstractContextManager[object]] = field(
+        default=lambda *_: nullcontext(), compare=False
+    )
+    """It gets the positional arguments and the keywords."""
 
     @classmethod
     def of(cls, program: Any) -> EagerProgram:
@@ -67,7 +73,7 @@ class EagerProgram:
 
     def call(self, inputs: Structure, tensors: Sequence[Any]) -> tuple[list[Any], Structure]:
         args, kwargs = inputs.fill(tensors)
-        with import_oneflow().no_grad():
+        with import_oneflow().no_grad(), self.around_call(args, kwargs):
             return flatten(self.function(*args, **kwargs), is_tensor)
 
     def run(self, inputs: Structure, arrays: Sequence[Array]) -> tuple[list[Array], Structure]:

@@ -75,10 +75,13 @@ class Reach:
         self.catches = False
         """Whether any of the program's code can catch an exception."""
         self.seen: dict[int, tuple[Any, bool]] = {}
+        self.attributes: set[str] = set()
+        """The names that the program's code may look up on something."""
+        self.outside: list[tuple[str, Any]] = []
+        """The objects, classes, functions and Python modules that it did not enter."""
         self._known = known
         self._holders: dict[tuple[int, str], Holder] = {}
         self._pending: collections.deque[tuple[str, Any, bool]] = collections.deque()
-        self._attributes: set[str] = set()
         self._modules: list[types.ModuleType] = []
         self._flow = import_oneflow()
         self.add(roots)
@@ -90,7 +93,7 @@ class Reach:
                 self._visit(*self._pending.popleft())
             # Any function may be the one that gets hold of a module, and reads its variables.
             for module in self._modules:
-                names = self._attributes & vars(module).keys()
+                names = self.attributes & vars(module).keys()
                 self._variables(vars(module), names, module.__name__)
 
     def changes(self) -> list[Change]:
@@ -129,13 +132,16 @@ class Reach:
             self.has_traced_value = True
         elif kind is types.FunctionType:
             self._function(value)
+            self.outside += [(name, value)] * (not is_programs(value.__globals__))
         elif issubclass(kind, type):
             self._class(value)
+            self.outside += [(name, value)] * (not _has_attributes(value))
         elif issubclass(kind, types.ModuleType):
             self._modules += [value] * (is_new and is_programs(vars(value)))
+            self.outside += [(name, value)] * (not is_programs(vars(value)))
         else:
             self._pending.extend((name, part, is_modules) for part in parts_of(value))
-            if holder := _holder_of(value, name):
+            if holder := holder_of(value, name):
                 self.hold(holder, is_modules)
             if kind in _BARE:
                 return
@@ -143,6 +149,8 @@ class Reach:
                 self._instance(name, value, is_modules)
             elif issubclass(kind, _STREAMS):
                 self.streams.append((name, value))
+            else:
+                self.outside.append((name, value))
 
     def _instance(self, name: str, value: Any, is_modules: bool) -> None:
         kind = type(value)
@@ -177,7 +185,7 @@ class Reach:
         self._pending.append((name, (function.__defaults__, function.__kwdefaults__), False))
         self._pending.extend((x, sys.modules.get(x), False) for x in code.imports)
         self._variables(function.__globals__, code.variables, "")
-        self._attributes |= code.attributes
+        self.attributes |= code.attributes
         self.catches |= code.catches
         if not code.attributes.isdisjoint(("environ", "getenv")):
             self._pending.append(("os.environ", getattr(os.environ, "_data", None), False))
@@ -210,7 +218,7 @@ def generator_of(value: Any, name: str) -> Holder:
     return holders.Generator(value, name, lambda: pickle.dumps(value))
 
 
-def _holder_of(value: Any, name: str) -> Holder | None:
+def holder_of(value: Any, name: str) -> Holder | None:
     kind = type(value)
     if issubclass(kind, dict):
         return holders.Table(value, name, is_container=True)

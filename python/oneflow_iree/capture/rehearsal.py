@@ -10,11 +10,13 @@ import pickle
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from oneflow_iree import progress
+from oneflow_iree.capture.carrying import held_fixed, noting_writes
 from oneflow_iree.capture.chance import Chance
 from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.fingerprints import fingerprints
@@ -47,26 +49,33 @@ def examine(
     types: Sequence[TensorType],
     prepare: Preparation | None = None,
 ) -> Findings:
+    written: set[str] = set()
+    watched = replace(eager, around_call=partial(noting_writes, inputs, written))
+
     def work() -> Findings | Error | None:
-        examination = Examination(Recorder(eager, inputs, types), Chance())
+        examination = Examination(Recorder(watched, inputs, types), Chance())
         try:
             examination.run()
         except Error as error:
             # The first call may have failed only for want of the caller's threads or sockets.
             return error if examination.has_traced or prepare else None
-        return examination.findings
+        return replace(examination.findings, carried=dict.fromkeys(written, ""))
 
     with progress.step("Looking for state"), tracing_alone():
         findings = try_in_child(work, tracing_on(types), prepare)
         if findings is None and prepare:
             raise unforkable()
         if findings is None:
-            examination = Examination(Recorder(eager, inputs, types), None)
+            examination = Examination(Recorder(watched, inputs, types), None)
             with undone(Reach(eager.roots(inputs)), None):
                 examination.run()
-            return replace(examination.findings, writes=None)
+            carried = dict.fromkeys(written, "it writes to it")
+            return replace(examination.findings, writes=None, carried=carried)
         if findings.failing:
             _compare_failures(eager, inputs, types, findings, prepare)
+        if findings.carried:
+            line = _line_reading_back(eager, inputs, types, prepare)
+            findings.carried = dict.fromkeys(findings.carried, line) if line else {}
     assert isinstance(findings, Findings)
     return findings
 
@@ -117,6 +126,25 @@ def unforkable() -> Error:
         "the program has changed since it was compiled, and it waits for another thread, so it "
         "cannot be traced as it was for these inputs; compile it again"
     )
+
+
+def _line_reading_back(
+    eager: EagerProgram, inputs: Structure, types: Sequence[TensorType], prepare: Preparation | None
+) -> str | None:
+    """Where what it writes to its arguments may change the result of a call with the same ones."""
+
+    def work() -> str | None:
+        try:
+            Examination(Recorder(eager, held_fixed(inputs, types), ()), Chance()).run()
+        except Error as error:
+            source = error.diagnostics[0].source
+            # A call that raises, as a second pop() does, gives no other result.
+            if not isinstance(error.__cause__, LookupError):
+                return f"{source.file}:{source.line}" if source.file else "it writes to it"
+        return None
+
+    line: str | None = try_in_child(work, tracing_on(types), prepare)
+    return line
 
 
 def _compare_failures(

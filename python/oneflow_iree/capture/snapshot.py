@@ -62,8 +62,10 @@ class Snapshot:
             self._records |= findings.records
             if restore:
                 with progress.step("Tracing"):
-                    return self._trace_in_child(restore, tracing, tracing_on(types))
-            return tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
+                    found = self._trace_in_child(restore, tracing, tracing_on(types))
+            else:
+                found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
+        return replace(found, notices={**found.notices, **findings.carried})
 
     def check_own_tensors(
         self, inputs: Structure, types: Sequence[TensorType], tensors: Sequence[Any]
@@ -92,7 +94,7 @@ class Snapshot:
         # An object among the arguments may change, and so may what the program makes of it.
         fingerprint = findings.fingerprint if all(map(is_plain, inputs.constants())) else None
         self._first = _First(inputs, types, fingerprint, frozenset(map(id, tensors)))
-        return found
+        return replace(found, notices={**found.notices, **findings.carried})
 
     def _copy(self, tensors: Sequence[Any]) -> None:
         for tensor in tensors:

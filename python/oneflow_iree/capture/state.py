@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,27 @@ from oneflow_iree.capture.chance import CLOCK, RANDOM, Chance, lift_builtins
 from oneflow_iree.capture.fingerprints import fingerprints
 from oneflow_iree.capture.forking import if_crashed
 from oneflow_iree.capture.framework import import_oneflow
-from oneflow_iree.capture.holders import MISSING, Change, Gauge, Generator, Holder, Table
+from oneflow_iree.capture.holders import (
+    MISSING,
+    Change,
+    ClassAttributes,
+    Gauge,
+    Generator,
+    Holder,
+    Table,
+)
+from oneflow_iree.capture.libraries import Use, Watch, hide_variable
 from oneflow_iree.capture.reach import Reach, generator_of, parts_of
 from oneflow_iree.capture.recording import Recorder
 from oneflow_iree.capture.sources import source_of
 from oneflow_iree.capture.swallowed import failing_lines
 from oneflow_iree.capture.undoing import Writes, must_undo, writes_of
-from oneflow_iree.capture.unknowns import Unknown, begin_inquiry
+from oneflow_iree.capture.unknowns import IN_A_LIBRARY, Unknown, begin_inquiry
 from oneflow_iree.errors import Error, Source
 
 _MOST_CALLS_TO_SETTLE = 8
 _MOST_INQUIRIES = 32
+_CALLS_FOR_LIBRARIES = 8
 _SMALL_TENSOR = 16
 _HIDDEN = "keeps state, or depends on chance, in a library or outside Python"
 _DRAWS_ONCE = "draws random numbers at its first call, and keeps them"
@@ -58,6 +69,8 @@ class Findings:
     """The places that change with each call, and do not matter to the result."""
     failing: list[Source] = field(default_factory=list)
     """The lines at which the program caught an error of OneFlow's."""
+    carried: dict[str, str] = field(default_factory=dict)
+    """Notices of the arguments' containers in which it keeps state."""
 
 
 class Examination:
@@ -75,6 +88,8 @@ class Examination:
         """For each call after the first, why it might differ."""
         self._doubt: tuple[str, Source] | None = None
         """What the program does whose effect cannot be followed, and where."""
+        self._libraries: list[Use] = []
+        """What goes on changing in libraries that do not import OneFlow."""
         recorder.watcher.on_new_module = self._add_module
 
     def run(self) -> None:
@@ -113,9 +128,11 @@ class Examination:
         self.findings.failing, self.findings.writes = failing, writes_of(first)
         first_cause, is_undone = self._cause(first), must_undo(start, first)
         unsteady: list[Change] = []
+        libraries = Watch(self._look() if changes else start) if chance else None
         for _ in range(_MOST_CALLS_TO_SETTLE):
             cause, earlier = self._cause(changes), changes
-            reach = self._look() if changes else self._reach
+            is_fresh = not changes or (libraries is not None and changes is first)
+            reach = self._reach if is_fresh else self._look()
             changes = self._call(reach, cause)
             unsteady = _unsteady(earlier, changes)
             if all(change.holder.is_container for change in unsteady):
@@ -123,12 +140,14 @@ class Examination:
         else:
             self._doubt = (self._cause(unsteady), self._source())
             return False
+        if libraries and (uses := libraries.changed()):
+            self._follow_libraries(uses)
         is_timed = bool(chance and chance.used)
         is_drawn = first_cause in (CLOCK, RANDOM) and any(x.holder.is_writable for x in first)
         is_moving = bool(unsteady) or any(map(_changed_values, changes))
         if not chance:
             self._doubt = (self._cause(changes), self._source()) if is_moving else None
-        elif is_moving or is_timed or self._reach.streams:
+        elif is_moving or is_timed or self._reach.streams or self._libraries:
             self._inquire(chance, changes, unsteady)
         if is_drawn and is_undone and not self._doubt:
             for change in start.changes():
@@ -139,6 +158,14 @@ class Examination:
             with suppress(Exception):  # Where it meets an unknown value, that was examined above.
                 self._call(self._look(), _DRAWS_ONCE)
         return is_drawn
+
+    def _follow_libraries(self, uses: list[Use]) -> None:
+        """What their own code does to tensors shows only in more calls."""
+        while len(self._recorder.calls) < _CALLS_FOR_LIBRARIES - 1:
+            self._call(self._reach, _in_library(uses[0]))
+        watch = Watch(self._look())
+        self._call(self._reach, _in_library(uses[0]))
+        self._libraries = watch.changed()
 
     def _call(self, reach: Reach, cause: str) -> list[Change]:
         if self._chance:
@@ -160,6 +187,8 @@ class Examination:
             return self._chance.used
         if changes:
             return _changing(changes[0].name)
+        if self._libraries:
+            return _in_library(self._libraries[0])
         return _changing(self._reach.streams[0][0]) if self._reach.streams else _HIDDEN
 
     def _source(self) -> Source:
@@ -221,6 +250,11 @@ class Examination:
         """Put `Unknown` values wherever something has changed, or could have."""
         reach = self._look()
         wholes = {id(x): _changing(name) for name, x in reach.streams} if is_first else {}
+        for use in self._libraries if is_first else ():
+            if use.variable:
+                hide_variable(*use.variable, _in_library(use))
+            else:
+                wholes[id(use.value)] = _in_library(use)
         for change in changes:
             holder = change.holder
             if holder.is_container and (
@@ -242,8 +276,12 @@ class Examination:
         holders = [x for x in reach.contents if not isinstance(x, Gauge)] if wholes else []
         for holder in (*holders, Table(vars(random), ""), Table(vars(np.random), "")):
             for key, value in holder.read().items():
-                if (origin := _origin_of(value, wholes)) and key != "_inst":
+                is_method = isinstance(holder, ClassAttributes) and type(value) is FunctionType
+                if (origin := _origin_of(value, wholes)) and key != "_inst" and not is_method:
                     holder.put(key, Unknown(value, origin))
+        self._recorder.inputs = self._recorder.inputs.with_constants(
+            lambda x: Unknown(x, cause) if (cause := _origin_of(x, wholes)) else x
+        )
 
 
 def _global_generators() -> list[Holder]:
@@ -299,6 +337,14 @@ def _is_raised_by_program(error: Exception) -> bool:
 
 def _changing(name: str) -> str:
     return f"changes '{name}'" if name else "changes itself"
+
+
+def _in_library(use: Use) -> str:
+    return f"{IN_A_LIBRARY} '{use.name or _name_of(use.value)}'"
+
+
+def _name_of(value: Any) -> str:
+    return value.__qualname__ if type(value) is FunctionType else type(value).__name__
 
 
 def _differing(cause: str, source: Source) -> Error:

@@ -14,19 +14,23 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from types import FrameType
+from types import FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture.framework import is_oneflow_tensor
+from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.capture.sources import source_of
 from oneflow_iree.errors import Source
+
+IN_A_LIBRARY = "changes a library's state through"
+"""How the origin of a library's object begins."""
 
 _TEXT = "text"
 _MOST_FORCED = 64  # A loop that is forced to go on must end.
 _MANY_ITEMS = 1000
 _WRITERS = ("add", "appendleft", "extend", "insert", "put", "put_nowait", "update")
+_DATA = (int, float, str, np.ndarray, np.generic)
 _FROM_ZERO_TO_ONE = ("random", "rand", "random_sample", "ranf", "sample", "uniform")
 
 
@@ -97,6 +101,10 @@ class Unknown:
         return lifted(operator.getitem, self, key)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._origin.startswith(IN_A_LIBRARY) and _is_of_the_model((args, kwargs)):
+            # A progress bar hands back its layers, and a profiler its tensors.
+            given = self._value(*args, **kwargs)
+            return Unknown(given, self._origin) if isinstance(given, _DATA) else given
         name = getattr(self._value, "__name__", "")
         if name == "shuffle" or "out" in kwargs:  # They write to a value that is not unknown.
             _inquiry.escapes.append(_use(self))
@@ -108,6 +116,15 @@ class Unknown:
             if len(limits) == 2 and all(type(x) in (int, float) for x in limits):
                 return Unknown(result, self._origin, (min(limits), max(limits)))
         return result
+
+    def __enter__(self) -> Any:
+        return Unknown(self._value.__enter__(), self._origin)
+
+    def __exit__(self, *details: object) -> Any:
+        return self._value.__exit__(*details)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(known(value), self._value)
 
     def __bool__(self) -> bool:
         return _branch(self, bool(self._value))
@@ -202,6 +219,16 @@ def _origin_in(value: Any, depth: int = 6) -> str | None:
         return None
     items = value.values() if kind is dict else value
     return next(filter(None, (_origin_in(item, depth - 1) for item in items)), None)
+
+
+def _is_of_the_model(value: Any, depth: int = 6) -> bool:
+    """Whether it has tensors, layers or functions in it, or is what a loop over them goes by."""
+    kind, flow = type(value), import_oneflow()
+    if kind in (tuple, list, dict):
+        items = value.values() if kind is dict else value
+        return depth > 0 and any(_is_of_the_model(item, depth - 1) for item in items)
+    loops = (range, enumerate, zip, GeneratorType)
+    return issubclass(kind, (flow.Tensor, flow.nn.Module, FunctionType, MethodType, *loops))
 
 
 def _items(items: Iterator[Any], origin: str) -> Iterator[Unknown]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from oneflow_iree import progress
 from oneflow_iree.capture import Snapshot, is_tensor
+from oneflow_iree.capture.carrying import Carriers
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.gradients import as_tensors
 from oneflow_iree.compiler.residents import Residents
@@ -52,7 +53,9 @@ class CompiledModel:
         self._residents = Residents()
         for variant in reversed(variants):  # The last to come stays longest.
             self._residents.admit(variant.executable, variant.copied_bytes)
+        self._carriers = Carriers()
         renew_in_forks(self)
+        renew_in_forks(self._carriers)
 
     def renew_after_fork(self) -> None:
         self._lock = threading.Lock()
@@ -72,6 +75,9 @@ class CompiledModel:
             arguments.check_against(self._snapshot)
         _remember(self._by_layouts, layouts, variant, arguments)
         results = variant.call(arguments.arrays)
+        if variant.carries_state:
+            containers = arguments.signature.structure.containers(args, kwargs)
+            self._carriers.admit(variant.notices, containers)
         if arguments.are_numpy:
             return variant.outputs.fill(results)
         need_gradient = arguments.need_gradient or variant.has_trainable_weights
@@ -140,7 +146,8 @@ class CompiledModel:
         for variant in self._variants.values():
             for manner, place in variant.notices.items():
                 others = variant.notices.keys() - {manner, OVERRIDES}
-                if variant.signature.keeping(others).admits(call.keeping(others)):
+                fits = variant.signature.keeping(others).admits(call.keeping(others))
+                if fits and manner in _MANNERS:
                     raise Error(
                         f"this model takes {known}, not {call}; {place} may depend on "
                         f"{_MANNERS[manner]}, so pass them as when it was compiled, or make this "

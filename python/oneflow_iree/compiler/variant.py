@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from oneflow_iree import progress
 from oneflow_iree.capture import Trace
+from oneflow_iree.capture.carrying import CARRIED
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.compiler.options import Options, compile_program
@@ -108,6 +109,11 @@ class Variant:
         variant = cls(program, signature, stored.outputs, options, program.text(), stored.binary)
         variant.notices = stored.notices
         return variant
+
+    @property
+    def carries_state(self) -> bool:
+        """Whether the program keeps state in lists or dicts among its arguments."""
+        return any(key.startswith(CARRIED) for key in self.notices)
 
     @property
     def portable(self) -> Program:

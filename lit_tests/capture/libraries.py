@@ -1,0 +1,163 @@
+# REQUIRES: oneflow
+# RUN: %pytest %s
+"""State in an installed library that does not import OneFlow is refused only where it matters."""
+
+import importlib
+import sys
+import threading
+
+import numpy as np
+import oneflow as flow
+import pytest
+from oneflow import nn
+from tqdm import tqdm
+
+import oneflow_iree as ofi
+from oneflow_iree.compiler import to_program
+
+X = np.ones(3, np.float32)
+LIBRARY = """
+import itertools
+import time
+
+calls, _ids, _squares, _phases = 0, itertools.count(), {}, itertools.cycle([1] * 99 + [2])
+
+def tick():
+    global calls
+    calls += 1
+    return calls
+
+def next_id():
+    return next(_ids)
+
+def phase():
+    return next(_phases)
+
+def square(n):
+    return _squares.setdefault(n, n * n)
+
+def warm_up(x):
+    return x * 2 if tick() > 4 else x
+
+def counted(function):
+    def wrapper(*args):
+        tick()
+        return function(*args)
+    return wrapper
+
+class Schedule:
+    made = 0
+
+    def __init__(self):
+        Schedule.made += 1
+        self.number, self.steps, self.rate = Schedule.made, {"done": 0}, 2
+
+    def step(self):
+        self.steps["done"] += 1
+        if self.steps["done"] % 1000 == 0:
+            self.rate /= 2
+        return self.rate
+
+class Timer:
+    def __init__(self):
+        self.spans = []
+
+    def __enter__(self):
+        self.spans.append(time.time())
+
+    def __exit__(self, *_):
+        self.spans[-1] -= time.time()
+"""
+
+
+@pytest.fixture
+def lib(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "a_library.py").write_text(LIBRARY)
+    monkeypatch.syspath_prepend(folder)
+    yield importlib.import_module("a_library")
+    del sys.modules["a_library"]
+
+
+class Net(nn.Module):
+    def __init__(self, lib, step):
+        super().__init__()
+        self.lib, self.step, self.layers = lib, step, nn.ModuleList([nn.Identity()])
+        self.schedule, self.timer, self.tick = lib.Schedule(), lib.Timer(), lib.tick
+        self.bar = tqdm(mininterval=0)
+
+    def forward(self, x):
+        return self.step(self, x)
+
+
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [
+        (lambda self, x: x * self.schedule.step(), "schedule"),
+        (lambda self, x: self.schedule.step() is None or x * self.schedule.rate, "schedule"),
+        (lambda self, x: x * 2 if self.tick() > 500 else x, "tick"),
+        (lambda self, x: x * 2 if self.lib.next_id() == 500 else x, "a_library.next_id"),
+        (lambda self, x: x * self.lib.phase(), "a_library.phase"),
+        (lambda self, x: x * 2 if self.lib.Schedule().number > 500 else x, "a_library.Schedule"),
+        (lambda self, x: (self.tick(), x * (self.lib.calls // 500))[1], "a_library.calls"),
+        (lambda self, x: self.lib.warm_up(x), ""),
+        (lambda self, x: (self.bar.update(), x * 2 if self.bar.n > 500 else x)[1], "bar"),
+    ],
+)
+def test_state_that_matters_later_is_refused(lib, step, name):
+    with pytest.raises(ofi.Error, match=f"changes a library's state through '{name}"):
+        to_program(Net(lib, step), X)
+    assert lib.calls == 0
+
+
+def test_so_is_that_of_an_argument_a_semaphore_and_oneflows_scheduler(lib):
+    optimizer = flow.optim.SGD([nn.Parameter(flow.ones(1))], lr=1.0)
+    rates, tickets = flow.optim.lr_scheduler.StepLR(optimizer, 100), threading.Semaphore(100)
+    for program in (
+        lambda x, schedule: x * schedule.step(),
+        lambda x, _: rates.step() or x * rates.get_last_lr()[0],
+        lambda x, _: x * 2 if tickets.acquire(blocking=False) else x,
+    ):
+        with pytest.raises(ofi.Error, match="changes a library's state"):
+            to_program(program, X, lib.Schedule())
+
+
+def logs(self, x):
+    self.bar.update(1)
+    self.bar.set_postfix(number=self.lib.next_id())
+    if self.tick() % 100 == 0:
+        print(self.schedule.step())
+    with self.timer:
+        return x * 2
+
+
+def shows_progress(self, x):
+    for layer in tqdm(self.layers):
+        x = layer(x)
+    for _ in tqdm(range(1)):
+        x = x * 2
+    return x
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        logs,
+        shows_progress,
+        lambda self, x: x * (self.lib.square(1) + 1),
+        lambda self, x: self.lib.counted(lambda y: y * 2)(x),
+        lambda self, x: (self.tick(), x * self.schedule.rate)[1],
+    ],
+)
+def test_logs_bars_and_caches_compile(lib, step):
+    (op,) = (op for op in to_program(Net(lib, step), X).ops() if op.name != "identity")
+    assert (op.name, op.attributes["int_operand"]) == ("scalar_mul", 2)
+
+
+def test_a_method_in_a_librarys_decorator_compiles(lib):
+    class Counted(nn.Module):
+        @lib.counted
+        def forward(self, x):
+            return x.sin()
+
+    assert [op.name for op in to_program(Counted(), X).ops()] == ["sin"]
