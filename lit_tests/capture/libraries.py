@@ -19,6 +19,7 @@ X = np.ones(3, np.float32)
 LIBRARY = """
 import itertools
 import time
+from time import monotonic
 
 calls, _ids, _squares, _phases = 0, itertools.count(), {}, itertools.cycle([1] * 99 + [2])
 
@@ -58,9 +59,19 @@ class Schedule:
             self.rate /= 2
         return self.rate
 
+def now():
+    return time.time()
+
 class Timer:
     def __init__(self):
-        self.spans = []
+        self.spans, self.start = [], monotonic()
+
+    def elapsed(self):
+        return monotonic() - self.start
+
+    @property
+    def is_over(self):
+        return self.elapsed() > 3600
 
     def __enter__(self):
         self.spans.append(time.time())
@@ -110,6 +121,19 @@ def test_state_that_matters_later_is_refused(lib, step, name):
     assert lib.calls == 0
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda self, x: x * 2 if self.lib.now() > 1e12 else x,
+        lambda self, x: x * 2 if self.timer.elapsed() > 3600 else x,
+        lambda self, x: x * 2 if self.timer.is_over else x,
+    ],
+)
+def test_so_is_the_clock_that_a_library_reads(lib, step):
+    with pytest.raises(ofi.Error, match="reads the clock"):
+        to_program(Net(lib, step), X)
+
+
 def test_so_is_that_of_an_argument_a_semaphore_and_oneflows_scheduler(lib):
     optimizer = flow.optim.SGD([nn.Parameter(flow.ones(1))], lr=1.0)
     rates, tickets = flow.optim.lr_scheduler.StepLR(optimizer, 100), threading.Semaphore(100)
@@ -144,6 +168,7 @@ def shows_progress(self, x):
     [
         logs,
         shows_progress,
+        lambda self, x: print(f"{self.timer.elapsed():.1f} s") or x * 2,
         lambda self, x: x * (self.lib.square(1) + 1),
         lambda self, x: self.lib.counted(lambda y: y * 2)(x),
         lambda self, x: (self.tick(), x * self.schedule.rate)[1],

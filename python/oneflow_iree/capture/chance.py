@@ -14,18 +14,19 @@ import sys
 import time
 import timeit
 import uuid
-from collections.abc import Callable
-from functools import partial
-from types import FrameType
+from collections.abc import Callable, Iterable
+from functools import partial, wraps
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from oneflow_iree.capture.framework import import_oneflow
 from oneflow_iree.capture.holders import Gauge
+from oneflow_iree.capture.libraries import entry_to_library, namespaces_used
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.sources import is_programs
-from oneflow_iree.capture.unknowns import Unknown, known, lifted
+from oneflow_iree.capture.unknowns import Unknown, is_of_the_model, known, lifted
 
 CLOCK, RANDOM = "reads the clock", "draws random numbers"
 
@@ -84,12 +85,15 @@ class StandIn:
 
 
 class Chance:
-    """Notes when the program's own code asks for the time or for fresh randomness."""
+    """Notes when the program asks for the time or for fresh randomness, itself or of a library."""
 
     def __init__(self) -> None:
         self.used: str | None = None
         self.gives_unknowns = False
-        self._replacements: dict[int, StandIn] = {}
+        self._replacements: dict[int, Any] = {}
+        self.of_libraries: dict[CodeType, tuple[dict[str, Any], str]] = {}
+        """The libraries' functions that have asked, with their globals and what they did."""
+        self._asked = 0
 
     def watch(self, reach: Reach) -> None:
         for module, names, origin, enough in _SOURCES:
@@ -100,6 +104,10 @@ class Chance:
             clocks = {x: self._source(getattr(kind, x), CLOCK, math.inf) for x in methods}
             self._replace(datetime, name, StandIn(kind, partial(lifted, kind), **clocks))
         self._replace_imported(reach)
+        for table in namespaces_used(reach):
+            for name, value in list(table.items()):
+                if id(value) in self._replacements and not isinstance(value, type):
+                    table[name] = self._replacements[id(value)]
 
     def give_unknowns(self, reach: Reach) -> None:
         """From now on. The functions that timers and logs use then take unknown values too."""
@@ -111,13 +119,48 @@ class Chance:
         for module, name in ((json, "dumps"), (json, "dump"), (time, "sleep")):
             function = getattr(module, name)
             self._replace(module, name, StandIn(function, partial(_on_known, function)))
+        for code, (variables, origin) in self.of_libraries.items():
+            self._replace_in_library(code, variables, origin, reach)
         self._replace_imported(reach)
+
+    def _replace_in_library(
+        self, code: CodeType, variables: dict[str, Any], origin: str, reach: Reach
+    ) -> None:
+        classes = [x for x in variables.values() if issubclass(type(x), type)]
+        modules = [x for _, x in reach.outside if issubclass(type(x), type(sys))]
+        for owner in (*classes, *modules, sys.modules[variables["__name__"]]):
+            for name, value in list(vars(owner).items()):
+                kind = type(value)
+                inner = value.__func__ if kind in (classmethod, staticmethod) else value
+                inner = value.fget if kind is property else inner
+                if type(inner) is FunctionType and inner.__code__ is code:
+                    new = self._replacements.setdefault(id(inner), self._telling(inner, origin))
+                    new = value.getter(new) if kind is property else new
+                    setattr(owner, name, kind(new) if kind in (classmethod, staticmethod) else new)
+
+    def _telling(self, function: Any, origin: str) -> Any:
+        """What it gives the program is unknown, if it has asked. Its library sees no change."""
+
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            asked, result = self._asked, function(*args, **kwargs)
+            is_loop = isinstance(result, Iterable) and not isinstance(result, str | np.ndarray)
+            if result is None or is_loop or is_of_the_model(result) or asked == self._asked:
+                return result
+            return Unknown(result, origin) if is_programs(sys._getframe(1).f_globals) else result
+
+        return call
 
     def _source(self, function: Any, origin: str, enough: float) -> StandIn:
         def call(*args: Any, **kwargs: Any) -> Any:
             result = lifted(function, *args, **kwargs)
             given = sum(x is not None for x in (*args, *kwargs.values()))
-            if given >= enough or not is_programs(sys._getframe(2).f_globals):
+            if given >= enough:
+                return result
+            if not is_programs((caller := sys._getframe(2)).f_globals):
+                if entry := entry_to_library(caller):
+                    self._asked += 1
+                    self.of_libraries[entry.f_code] = entry.f_globals, origin
                 return result
             self.used = origin
             return Unknown(result, origin) if self.gives_unknowns else result
@@ -133,6 +176,9 @@ class Chance:
             for key, value in content.items():
                 if id(value) in self._replacements and not isinstance(holder, Gauge):
                     holder.put(key, self._replacements[id(value)])
+                elif type(value) is MethodType and id(value.__func__) in self._replacements:
+                    function = self._replacements[id(value.__func__)]
+                    holder.put(key, MethodType(function, value.__self__))
 
 
 def lift_builtins(frame: FrameType) -> bool:

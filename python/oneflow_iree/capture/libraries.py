@@ -92,6 +92,23 @@ def hide_variable(module: types.ModuleType, name: str, origin: str) -> None:
     module.__class__ = type("module", (type(module),), {name: property(read, write)})
 
 
+def namespaces_used(reach: Reach) -> list[dict[str, Any]]:
+    """The variables of each Python module in the libraries that the program uses."""
+    names = (_module_name(value) for _, value in reach.outside)
+    packages = {str(name).partition(".")[0] for name in names if _is_library(name)} - {"oneflow"}
+    modules = (x for name, x in sys.modules.copy().items() if name.partition(".")[0] in packages)
+    return [vars(x) for x in modules if issubclass(type(x), types.ModuleType)]
+
+
+def entry_to_library(frame: types.FrameType | None) -> types.FrameType | None:
+    """The call of the program's own that has led to this frame, if it is to a library."""
+    entry = None
+    while frame and not is_programs(frame.f_globals):
+        is_ours = str(frame.f_globals.get("__name__")).startswith("oneflow_iree.")
+        entry, frame = entry if is_ours else frame, frame.f_back
+    return entry if frame and entry and _is_library(entry.f_globals.get("__name__")) else None
+
+
 def _uses(reach: Reach) -> Iterator[Use]:
     seen: set[int] = set()
     pending = collections.deque(reach.outside)

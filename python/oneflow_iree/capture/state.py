@@ -142,7 +142,7 @@ class Examination:
             return False
         if libraries and (uses := libraries.changed()):
             self._follow_libraries(uses)
-        is_timed = bool(chance and chance.used)
+        is_timed = bool(chance and (chance.used or chance.of_libraries))
         is_drawn = first_cause in (CLOCK, RANDOM) and any(x.holder.is_writable for x in first)
         is_moving = bool(unsteady) or any(map(_changed_values, changes))
         if not chance:

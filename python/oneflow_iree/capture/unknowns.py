@@ -101,7 +101,7 @@ class Unknown:
         return lifted(operator.getitem, self, key)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._origin.startswith(IN_A_LIBRARY) and _is_of_the_model((args, kwargs)):
+        if self._origin.startswith(IN_A_LIBRARY) and is_of_the_model((args, kwargs)):
             # A progress bar hands back its layers, and a profiler its tensors.
             given = self._value(*args, **kwargs)
             return Unknown(given, self._origin) if isinstance(given, _DATA) else given
@@ -221,12 +221,12 @@ def _origin_in(value: Any, depth: int = 6) -> str | None:
     return next(filter(None, (_origin_in(item, depth - 1) for item in items)), None)
 
 
-def _is_of_the_model(value: Any, depth: int = 6) -> bool:
+def is_of_the_model(value: Any, depth: int = 6) -> bool:
     """Whether it has tensors, layers or functions in it, or is what a loop over them goes by."""
     kind, flow = type(value), import_oneflow()
     if kind in (tuple, list, dict):
         items = value.values() if kind is dict else value
-        return depth > 0 and any(_is_of_the_model(item, depth - 1) for item in items)
+        return depth > 0 and any(is_of_the_model(item, depth - 1) for item in items)
     loops = (range, enumerate, zip, GeneratorType)
     return issubclass(kind, (flow.Tensor, flow.nn.Module, FunctionType, MethodType, *loops))
 
