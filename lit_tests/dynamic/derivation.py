@@ -105,6 +105,18 @@ def test_a_branch_becomes_a_condition(question, required):
     assert "cos" in {op.name for op in found.ops()}
 
 
+def test_a_branch_that_differs_only_from_its_second_call():
+    long_calls = []
+
+    def program(x):
+        if len(x) <= 100:
+            return x * 1
+        long_calls.append(None)
+        return x * len(long_calls)
+
+    assert conditions(derive(program)) == ["b <= 100"]
+
+
 @pytest.mark.parametrize("shape", [(1, 1, 4), (4, 4, 4), (1, 20, 4)])
 def test_an_example_whose_sizes_say_little(shape):
     """At these sizes OneFlow's C++ takes short cuts, and its numbers could be any of the sizes."""

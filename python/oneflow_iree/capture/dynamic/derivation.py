@@ -18,6 +18,7 @@ from oneflow_iree.capture.dynamic.follower import SizeFollower
 from oneflow_iree.capture.dynamic.guards import Guard
 from oneflow_iree.capture.dynamic.symbols import TEXT_MARK
 from oneflow_iree.capture.eager import EagerProgram
+from oneflow_iree.capture.rehearsal import examine
 from oneflow_iree.capture.strides import Guesses
 from oneflow_iree.capture.traces import Trace, first_difference
 from oneflow_iree.capture.tracing import trace
@@ -193,12 +194,21 @@ class _Derivation:
                 own = self._without_idle_branches(other, path)
                 own += [x for x in other.coincidences if not implies(path, x.condition)]
                 rest = [*before, *(x.condition for x in guards[index + 1 :])]
-                if all(implies(rest, x.condition) for x in own):
+                if all(implies(rest, x.condition) for x in own) and self._is_stateless(sizes):
                     del guards[index]
                     continue
                 reason = guard.reason
             guards[index] = replace(guard, reason=reason)
         return guards
+
+    def _is_stateless(self, sizes: Sizes) -> bool:
+        """The caller has looked for state on the example's side only."""
+        try:
+            if self._eager.rehearsed is not None:
+                examine(self._eager, self._inputs, [x.at(sizes) for x in self._types])
+        except Error:
+            return False
+        return True
 
     def _check_room(self, guards: Sequence[Guard], sizes: Sizes) -> None:
         """Refuse a program in which a size that was to be dynamic can have only one value."""
