@@ -186,3 +186,20 @@ def test_a_method_in_a_librarys_decorator_compiles(lib):
             return x.sin()
 
     assert [op.name for op in to_program(Counted(), X).ops()] == ["sin"]
+
+
+def test_a_new_shape_sees_settings_and_definitions_as_they_were(lib):
+    schedule = lib.Schedule()
+    schedule.table, lib.calls = flow.ones(1), 3
+
+    def offset(by=1):
+        return by
+
+    def program(x):
+        return x * schedule.rate * lib.calls * schedule.table + offset() if len(x) == 2 else x
+
+    model = ofi.compile(program, X)
+    schedule.rate, lib.calls, offset.__defaults__ = 5, 7, (9,)
+    schedule.table.mul_(4)
+    assert model(X[:2]).tolist() == [7, 7]
+    assert (schedule.rate, lib.calls, offset(), schedule.table.item()) == (5, 7, 9, 4)

@@ -322,6 +322,13 @@ def test_an_argument_that_the_program_knows_as_its_own_is_refused(is_own):
     assert model(net.weight.clone()).tolist() == [20, 40, 60]
 
 
+@pytest.mark.parametrize("ask", [lambda x: x.requires_grad, lambda x: isinstance(x, nn.Parameter)])
+def test_so_is_a_parameter_that_the_program_tells_from_a_tensor(ask):
+    model = ofi.compile(lambda x: x * 2 if ask(x) else x * 3, X)
+    with pytest.raises(ofi.Error, match="input 0 is a parameter or requires grad"):
+        model(nn.Parameter(flow.tensor(X)))
+
+
 def test_its_own_tensor_is_an_argument_like_others_where_that_makes_no_difference():
     net = Tied(lambda self, x: x is self)
     model = ofi.compile(net, net.weight)

@@ -133,6 +133,19 @@ class Slots(Holder):
             self._slots[key].__set__(self.target, value)
 
 
+class Definition(Holder):
+    """What can be replaced in a function, as a notebook's reloading does."""
+
+    def read(self) -> Content:
+        return {x: getattr(self.target, x) for x in ("__code__", "__defaults__", "__kwdefaults__")}
+
+    def name_of(self, key: Any) -> str:
+        return self.name
+
+    def put(self, key: Any, value: Any) -> None:
+        setattr(self.target, key, value)
+
+
 class Cell(Holder):
     """A variable of a closure."""
 

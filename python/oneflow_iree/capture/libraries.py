@@ -16,8 +16,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from oneflow_iree.capture import holders
-from oneflow_iree.capture.holders import Content, Holder
+from oneflow_iree.capture.framework import import_oneflow
+from oneflow_iree.capture.holders import Change, Content, Holder
 from oneflow_iree.capture.reach import Reach, holder_of, parts_of
 from oneflow_iree.capture.sources import is_programs
 from oneflow_iree.capture.unknowns import Unknown, known
@@ -40,8 +43,10 @@ class Use:
 
 
 class Watch:
-    def __init__(self, reach: Reach) -> None:
-        self._reach, self._left = reach, _MOST_OBJECTS
+    """With `only_settings`, it leaves out what only a library's code leads to, such as caches."""
+
+    def __init__(self, reach: Reach, only_settings: bool = False) -> None:
+        self._reach, self._left, self._only_settings = reach, _MOST_OBJECTS, only_settings
         self._followed = reach.seen.keys() - {id(x) for _, x in reach.outside}
         self._contents = [(use, self._state_of(use)) for use in _uses(reach)]
 
@@ -52,6 +57,22 @@ class Watch:
             if any(holders.changed_keys(before, holder.read()) for holder, before in contents)
         ]
 
+    def changes(self) -> list[Change]:
+        """Those that can be put back."""
+        return [
+            Change(holder, before, after, keys)
+            for _, contents in self._contents
+            for holder, before in contents
+            if holder.is_writable and (keys := holders.changed_keys(before, after := holder.read()))
+        ]
+
+    def tensors(self) -> list[Any]:
+        values = (
+            x for _, contents in self._contents for _, each in contents for x in each.values()
+        )
+        tensor = import_oneflow().Tensor
+        return [x for x in values if issubclass(type(x), tensor) and not x.is_lazy]
+
     def _state_of(self, use: Use) -> list[tuple[Holder, Content]]:
         """What it holds and what its code names, the nearest first."""
         contents: list[tuple[Holder, Content]] = []
@@ -60,6 +81,7 @@ class Watch:
         names, named = set(self._reach.attributes), dict[int, Any]()
         while found or pending:
             for holder in found:
+                holder.name = use.name
                 contents.append((holder, content := holder.read()))
                 if not isinstance(holder, holders.Gauge):
                     pending += itertools.islice(content.values(), _MOST_OBJECTS_OF_A_USE)
@@ -68,7 +90,8 @@ class Watch:
                 break
             value = pending.popleft()
             is_own = value is not use.value and id(value) in self._followed
-            if type(value) not in _ATOMS and id(value) not in seen and not is_own:
+            is_left_out = is_own or (self._only_settings and not _is_setting(value))
+            if type(value) not in _ATOMS and id(value) not in seen and not is_left_out:
                 seen[id(value)], self._left = value, self._left - 1
                 pending += parts_of(value)
                 found = list(_holders_of(value, names))
@@ -181,6 +204,13 @@ def _variables(table: dict[str, Any], names: set[str]) -> Holder:
 def _names_in(code: types.CodeType) -> set[str]:
     inner = (_names_in(x) for x in code.co_consts if isinstance(x, types.CodeType))
     return set(code.co_names).union(*inner)
+
+
+def _is_setting(value: Any) -> bool:
+    if issubclass(kind := type(value), types.ModuleType | types.FunctionType | type):
+        return False
+    is_data = issubclass(kind, tuple | list | dict | set | np.ndarray | types.MethodType)
+    return is_data or _is_library(kind.__module__)
 
 
 def _is_watched(value: Any) -> bool:

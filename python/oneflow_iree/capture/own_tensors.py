@@ -1,6 +1,7 @@
-"""Refuses an argument that is also one of the program's own tensors, where the program can tell.
+"""Refuses a tensor argument that the program tells from a plain copy of it.
 
-A trace stands a new tensor in for each argument, so `x is self.weight` is never true in it.
+A trace stands a new tensor in for each argument, so `x is self.weight`, `x.requires_grad` and
+`isinstance(x, nn.Parameter)` are never true in it.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import Any
 
 from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.fingerprints import fingerprints
-from oneflow_iree.capture.framework import is_oneflow_tensor, to_array, to_tensor
+from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor, to_array, to_tensor
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.recording import Recorder, tracing_alone, tracing_on
 from oneflow_iree.capture.rehearsal import Preparation, try_in_child
@@ -19,6 +20,12 @@ from oneflow_iree.capture.undoing import undone
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.nesting import Structure
 from oneflow_iree.tensor_types import TensorType
+
+
+def is_special(value: Any) -> bool:
+    if not is_oneflow_tensor(value):
+        return False
+    return bool(value.requires_grad) or isinstance(value, import_oneflow().nn.Parameter)
 
 
 def check_own_tensors(
@@ -34,22 +41,35 @@ def check_own_tensors(
     with tracing_alone():
         known = eager.values.keys() | set(map(id, Reach(eager.roots(inputs)).tensors))
         own = {index: x for index, x in enumerate(tensors) if id(x) in known}
-        if not own:
+        twins = {id(x): _twin(x) for x in tensors if is_special(x) and id(x) not in known}
+        given = own | {index: twins[id(x)] for index, x in enumerate(tensors) if id(x) in twins}
+        if not given:
             return
 
         def work() -> tuple[Source | None]:
-            return (_line_that_tells(eager, inputs, types, own),)
+            return (_line_that_tells(eager, inputs, types, given),)
 
         if (answer := try_in_child(work, tracing_on(types), prepare)) is None:
             with undone(Reach(eager.roots(inputs)), None):
                 answer = work()
     if answer[0] is not None:
+        what = (
+            "is also one of the program's own tensors" if own else "is a parameter or requires grad"
+        )
         raise Error(
-            f"input {', '.join(map(str, own))} is also one of the program's own tensors, and the "
-            "program computes something else for that very object, which a compiled model cannot "
-            "tell from a copy; pass a clone, or choose the case with an argument such as a bool",
+            f"input {', '.join(map(str, own or given))} {what}, and the program computes something "
+            "else for it than for a copy, but a compiled model sees only values; pass "
+            "x.detach().clone(), or choose the case with an argument such as a bool",
             answer[0],
         )
+
+
+def _twin(tensor: Any) -> Any:
+    """A job takes only a leaf, and may change its layout."""
+    copy, parameter = to_tensor(to_array(tensor)), import_oneflow().nn.Parameter
+    if isinstance(tensor, parameter):
+        return parameter(copy, requires_grad=tensor.requires_grad)
+    return copy.requires_grad_()
 
 
 def _line_that_tells(

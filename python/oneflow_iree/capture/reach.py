@@ -28,7 +28,7 @@ from oneflow_iree.capture.framework import import_oneflow
 from oneflow_iree.capture.holders import MISSING, Change, Content, Holder
 from oneflow_iree.capture.sources import is_programs
 
-_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, object})
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, object, types.CodeType})
 _BARE = frozenset({tuple, list, dict, set, collections.OrderedDict})
 _MEMO = type(functools.cache(len))
 _RECORDS = (
@@ -182,7 +182,7 @@ class Reach:
             return
         name, code = function.__name__, _read_code(function.__code__)
         self.hold(holders.Table(vars(function), name))
-        self._pending.append((name, (function.__defaults__, function.__kwdefaults__), False))
+        self.hold(holders.Definition(function, name))
         self._pending.extend((x, sys.modules.get(x), False) for x in code.imports)
         self._variables(function.__globals__, code.variables, "")
         self.attributes |= code.attributes

@@ -17,7 +17,8 @@ from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.forking import in_child
 from oneflow_iree.capture.framework import to_array, to_tensor
 from oneflow_iree.capture.holders import Change, Gauge
-from oneflow_iree.capture.own_tensors import check_own_tensors
+from oneflow_iree.capture.libraries import Watch
+from oneflow_iree.capture.own_tensors import check_own_tensors, is_special
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.recording import tracing_alone, tracing_on
 from oneflow_iree.capture.rehearsal import Preparation, examine, fingerprint_of, unforkable
@@ -75,7 +76,9 @@ class Snapshot:
         passed = Reach(objects).seen if objects else {}
         ids = enumerate(map(id, tensors))
         own = [(index, x) for index, x in ids if x in self._values or x in passed]
-        if own and (call := (own, types, inputs)) not in self._harmless.copy():
+        special = [(i, type(x), x.requires_grad) for i, x in enumerate(tensors) if is_special(x)]
+        call = own, special, own and types, inputs
+        if (own or special) and call not in self._harmless.copy():
             with tracing_alone():
                 check_own_tensors(self._eager, inputs, types, tensors, self._restoration(inputs))
             self._harmless.append(call)
@@ -89,7 +92,11 @@ class Snapshot:
         found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
         # After the trace, since a cache outside the modules may now hold what it has drawn.
         self._reach = Reach(self._eager.roots())
-        self._copy(self._reach.tensors)
+        # A program that no child can run cannot have its libraries put back, and they may only log.
+        self._libraries = Watch(
+            Reach([]) if findings.writes is None else self._reach, only_settings=True
+        )
+        self._copy([*self._reach.tensors, *self._libraries.tensors()])
         self._records = findings.records
         # An object among the arguments may change, and so may what the program makes of it.
         fingerprint = findings.fingerprint if all(map(is_plain, inputs.constants())) else None
@@ -106,6 +113,7 @@ class Snapshot:
     def _restoration(self, inputs: Structure) -> Preparation | None:
         """What puts the program back as it was. None if it still is."""
         changes = [change for change in self._reach.changes() if self._matters(change)]
+        changes += self._libraries.changes()
         tensors = [x for x in self._tensors if not _has_value(x, self._values[id(x)])]
         if not changes and not tensors:
             return None
