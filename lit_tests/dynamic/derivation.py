@@ -72,6 +72,9 @@ def causal_mask(length):
         (lambda x: x.view(flow.Size([1]) + x.shape), "1x[b]x[s]x4xf32", []),
         (lambda x: causal_mask(x.shape[1]), "[s]x[s]xf32", []),
         (lambda x: x / sqrt(len(x)), "[b]x[s]x4xf32", []),
+        (lambda x: flow.cat([x, x[-3:]]), "[2*b]x[s]x4xf32", ["b <= 3"]),
+        (lambda x: flow.tensor([min(len(x), 1)]), "1xi64", ["1 <= b"]),
+        (lambda x: TABLE, "16x4xf32", []),
         (at_most_20, "[b]x[s]x4xf32", ["s <= 20"]),
         (with_idle_branches, "[b]x[s]x4xf32", []),
     ],
@@ -174,6 +177,7 @@ def with_a_caught_refusal(x):
         (lambda x: x.sin() if str(len(x)) == "32" else x, "a string that holds a dynamic size"),
         (lambda x: x * len(f"{x.shape}"), "a string that holds a dynamic size"),
         (lambda x: x.sin() if "32" in repr(x) else x, "a string that holds a dynamic size"),
+        (lambda x: x.topk(9, 1), "'oneflow.top_k' needs 9 <= s, but it has b=2, s=8"),
         (with_a_caught_error, "catches an error of concat"),
     ],
 )

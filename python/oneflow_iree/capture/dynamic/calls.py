@@ -20,6 +20,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oneflow_iree.capture.dynamic import scalars
+from oneflow_iree.capture.dynamic.domain import all_hold
 from oneflow_iree.capture.dynamic.guards import Guard, SizeLog
 from oneflow_iree.capture.dynamic.symbols import (
     Number,
@@ -37,7 +38,7 @@ from oneflow_iree.dialect import OPS
 from oneflow_iree.dialect.attributes import Attributes, attribute_items, map_attributes
 from oneflow_iree.dialect.records import OpRecord, checked, inferred
 from oneflow_iree.errors import Error, Source
-from oneflow_iree.formulas import Condition, Extent, Formula, evaluate, factors_of
+from oneflow_iree.formulas import Condition, Extent, Formula, describe_sizes, evaluate, factors_of
 from oneflow_iree.tensor_types import FLOAT32, TensorType
 
 _SMALL_PRIMES = 2 * 3
@@ -184,7 +185,18 @@ class Calls(Inference):
                 [op] if kind or self._is_untyped(call, op) else self._with_formulas(call, op)
             ):
                 for condition, reason in self.add(own).items():
-                    self.log.add(condition, reason, own.source)
+                    self._require(condition, reason, own)
+
+    def _require(self, condition: Condition, reason: str, op: OpRecord) -> None:
+        if all_hold([condition], self.log.hints):
+            self.log.add(condition, reason, op.source)
+            return
+        self.log.add(condition.negated(), reason, op.source)
+        self.log.note(
+            f"with dynamic sizes, 'oneflow.{op.name}' needs {condition}, but it has "
+            f"{describe_sizes(self.log.hints)}{reason and f': {reason}'}",
+            op.source,
+        )
 
     def _is_untyped(self, call: _Call, op: OpRecord) -> bool:
         """What is made from a value without a type has none either."""

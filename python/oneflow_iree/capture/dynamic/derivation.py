@@ -15,7 +15,7 @@ from oneflow_iree import progress
 from oneflow_iree.capture.dynamic.calls import Factoring
 from oneflow_iree.capture.dynamic.domain import Sizes, all_hold, implies, names_in, points
 from oneflow_iree.capture.dynamic.follower import SizeFollower
-from oneflow_iree.capture.dynamic.guards import Guard
+from oneflow_iree.capture.dynamic.guards import Guard, SizeLog
 from oneflow_iree.capture.dynamic.symbols import TEXT_MARK
 from oneflow_iree.capture.eager import EagerProgram
 from oneflow_iree.capture.rehearsal import examine
@@ -80,6 +80,7 @@ class _Derivation:
         self._at_least_two: dict[Formula, None] = {}
         self._factorings: dict[Factoring, None] = {}
         self._sides_left = _OTHER_SIDES
+        self._preferred: set[Condition] = set()
 
     def run(self) -> tuple[Trace, list[Guard]]:
         main = self._sample(self._example)
@@ -88,8 +89,10 @@ class _Derivation:
         )
         if isinstance(main.result, Error):
             raise main.result
+        self._preferred = {guard.condition for guard in main.guards}
         other = self._elsewhere(main)
-        if other and (main.coincidences or _difference(main, other)):
+        covers = other and all_hold([x.condition for x in other.coincidences], self._example)
+        if other and covers and (main.coincidences or _difference(main, other)):
             main, other = other, self._elsewhere(other)
         assert isinstance(main.result, Trace)
         if other and not main.coincidences and not other.coincidences:
@@ -109,7 +112,7 @@ class _Derivation:
         followers: list[SizeFollower] = []
 
         def new_follower(guesses: Guesses) -> SizeFollower:
-            followers.append(SizeFollower(self._types, sizes, guesses))
+            followers.append(SizeFollower(self._types, SizeLog(sizes, self._preferred), guesses))
             return followers[-1]
 
         types = [tensor_type.at(sizes) for tensor_type in self._types]

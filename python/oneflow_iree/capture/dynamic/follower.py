@@ -43,10 +43,8 @@ _NOT_FUNCTIONS = frozenset(
 
 
 class SizeFollower:
-    def __init__(
-        self, types: Sequence[TensorType], hints: Mapping[str, int], guesses: Guesses
-    ) -> None:
-        self.log = SizeLog(hints)
+    def __init__(self, types: Sequence[TensorType], log: SizeLog, guesses: Guesses) -> None:
+        self.log = log
         self.calls = Calls(self.log)
         self._types = types
         self._strides = Strides(
@@ -88,7 +86,11 @@ class SizeFollower:
     def finish(self, imported: Imported) -> Imported:
         calls, given = self.calls, imported.listing
         for op in given.ops[calls.ops_read :]:
-            calls.add(op)
+            if op.name == "variable":  # The program returns it.
+                calls.types[op.results[0]] = given.types[op.results[0]]
+                calls.imported.listing.ops.append(op)
+            else:
+                calls.add(op)
         ops, failures = calls.imported.listing.ops, calls.failures
         listing = replace(given, ops=ops, types=given.types | calls.types)
         needed = replace(listing, outputs=[*listing.outputs, *imported.overwritten])

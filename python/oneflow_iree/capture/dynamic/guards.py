@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
@@ -24,7 +24,8 @@ class Guard:
 
 
 class SizeLog:
-    def __init__(self, hints: Mapping[str, int]) -> None:
+    def __init__(self, hints: Mapping[str, int], preferred: Collection[Condition] = ()) -> None:
+        self._preferred = preferred
         self.hints = hints
         """The value of each name in this trace."""
         self.guards: dict[Condition, Guard] = {}
@@ -58,6 +59,17 @@ class SizeLog:
         if not self.choose(left, relation, right, reason):
             needed = Condition(self.hint(left), relation, self.hint(right))
             self.refuse(f"the program needs {needed}{reason and f': {reason}'}")
+
+    def is_at_most(
+        self, first: Extent, second: Extent, reason: str, is_branch: bool = False
+    ) -> bool:
+        """For a clamp. A tie may count as either side, and takes the one that is `preferred`."""
+        is_tie = self.hint(first) == self.hint(second)
+        holds = self.hint(first) <= self.hint(second)
+        holds &= not (is_tie and Condition(second, "<=", first) in self._preferred)
+        low, high = (first, second) if holds else (second, first)
+        self.add(Condition(low, "<=", high), reason, is_branch=is_branch)
+        return holds
 
     def fix(self, extent: Extent, reason: str) -> int:
         """The hint, for code that cannot take a symbol."""

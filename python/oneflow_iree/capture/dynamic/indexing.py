@@ -105,23 +105,15 @@ def _bounds(log: SizeLog, size: Extent, part: slice) -> tuple[Extent, Extent, in
             return default
         (bound,) = extents([given])
         if log.choose(bound, "<", 0, "a negative bound counts from the end"):
-            return bound + size if _is_at_most(log, -bound, size) else 0
-        return bound if _is_at_most(log, bound, size) else size
+            return bound + size if log.is_at_most(-bound, size, _CLAMPED) else 0
+        return bound if log.is_at_most(bound, size, _CLAMPED) else size
 
     (given,) = extents([1 if part.step is None else part.step])
     step = log.fix(given, "a slice's step must be constant")
     if step < 1:
         raise OverloadError
     start, stop = clamped(part.start, 0), clamped(part.stop, size)
-    return start, stop if _is_at_most(log, start, stop) else start, step
-
-
-def _is_at_most(log: SizeLog, first: Extent, second: Extent) -> bool:
-    """Where the two are equal either answer clamps alike, so the guard takes that in."""
-    holds = log.hint(first) <= log.hint(second)
-    low, high = (first, second) if holds else (second, first)
-    log.require(low, "<=", high, _CLAMPED)
-    return holds
+    return start, stop if log.is_at_most(start, stop, _CLAMPED) else start, step
 
 
 def get_item(calls: Calls, function: Callable[..., Any], x: Any, key: Any) -> Any:

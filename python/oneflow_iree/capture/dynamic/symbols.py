@@ -246,11 +246,18 @@ def as_float(number: Any) -> Any:
 
 
 def extreme(function: Callable[..., Any], numbers: Iterable[Any]) -> Any:
-    """`min` or `max`. A symbol wins a tie with a constant, so that its guard leaves it room."""
+    """`min` or `max`. Its guards take in the ties, at which either side gives the same."""
     numbers = list(numbers)
-    if len({type(hint_of(x)) for x in numbers}) == 1:
-        numbers.sort(key=lambda x: not isinstance(x, Symbol))
-    return function(numbers)
+    log = next((x.log for x in numbers if isinstance(x, Symbol) and x.log.is_open), None)
+    if log is None or any(type(hint_of(x)) is not int for x in numbers):
+        return function(numbers)
+    # A symbol wins a tie with a constant, which leaves it room.
+    best, *others = sorted(map(extent_of, numbers), key=lambda x: isinstance(x, int))
+    for other in others:
+        low, high = (best, other) if function is min else (other, best)
+        reason = f"it takes the {function.__name__} of the two"
+        best = best if log.is_at_most(low, high, reason, is_branch=True) else other
+    return symbol(log, best)
 
 
 def real_function(name: str, x: Symbol) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 
 import oneflow_iree as ofi
 from oneflow_iree.capture import to_array, to_tensor
+from oneflow_iree.capture.framework import import_oneflow
+from oneflow_iree.capture.hooks import replaced
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.dynamic.messages import (
     Answer,
@@ -50,7 +53,8 @@ def check_dynamic(
         announce(Step("eager", script.number, text := call_text(sizes)))
         is_fatal = text in task.fatal_calls
         inputs = names["inputs"](**sizes)
-        return _Call(text, inputs, None if is_fatal else _results(program, inputs))
+        with _empty_products_zeroed():
+            return _Call(text, inputs, None if is_fatal else _results(program, inputs))
 
     calls = list(map(in_eager, names["calls"]))
     announce(Step("capture", script.number))
@@ -73,6 +77,17 @@ def check_dynamic(
         else:
             outcome.calls[answer] += 1
     return outcome
+
+
+def _empty_products_zeroed() -> AbstractContextManager[None]:
+    """Eager leaves whatever was in memory in a matrix product without terms."""
+    tensor = import_oneflow().Tensor
+    matmul = tensor.__matmul__
+
+    def product(a: Any, b: Any) -> Any:
+        return matmul(a, b) if a.shape[-1] else matmul(a, b).fill_(0)
+
+    return replaced(tensor, "__matmul__", product)
 
 
 def _results(function: Callable[..., Any], inputs: Sequence[Any]) -> _Results:
