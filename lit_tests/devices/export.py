@@ -27,11 +27,12 @@ def inputs(folder, *arrays):
 
 
 def run_elsewhere(folder):
-    """After a move, and with nothing on the PATH but the runtime and `dirname`."""
+    """After a move, and with nothing on the PATH but the runtime, `dirname` and `dd`."""
     moved, programs = folder.rename(folder.with_name("on the board")), folder.with_name("bin")
     programs.mkdir()
     (programs / "iree-run-module").symlink_to(find_toolchain().program("iree-run-module"))
-    (programs / "dirname").symlink_to(shutil.which("dirname"))
+    for name in ("dirname", "dd"):
+        (programs / name).symlink_to(shutil.which(name))
     subprocess.run([moved / "run.sh"], env={"PATH": str(programs)}, check=True)
     return [np.load(path) for path in sorted(moved.glob("output*.npy"))]
 
@@ -73,3 +74,11 @@ def test_only_an_earlier_export_is_replaced(tmp_path, capfd):
     assert "would be replaced, and holds notes.txt" in capfd.readouterr().err
     assert "vmvx" in (folder / "run.sh").read_text()
     assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_bytes_keep_their_dtypes(tmp_path):
+    (tmp_path / "m.py").write_text("def f(x):\n    return x + x, x > 50\n")
+    given = inputs(tmp_path, np.uint8([100, 1]))
+    assert main(["export", f"{tmp_path}/m.py:f", *given, "-o", f"{tmp_path}/out"]) == 0
+    found = [(x.dtype.name, x.tolist()) for x in run_elsewhere(tmp_path / "out")]
+    assert found == [("uint8", [200, 2]), ("bool", [True, False])]

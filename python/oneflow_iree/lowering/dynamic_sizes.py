@@ -16,6 +16,7 @@ from oneflow_iree.lowering.builder.barriers import sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.sizes import SizeTable, extent_of, require, size_of
 from oneflow_iree.lowering.builder.tensors import differ, dimension, mlir_type
+from oneflow_iree.lowering.nests import launched_ops
 from oneflow_iree.tensor_types import TensorType
 
 _TIE = "flow.tensor.tie_shape"
@@ -76,7 +77,7 @@ def as_declared(tensor: Tensor, declared: TensorType) -> Tensor:
 
 def tie_sizes(block: ir.Block) -> None:
     """State the dynamic sizes of the barriers that no rule made. IREE cannot tell them."""
-    for op in [view.operation for view in block.operations]:
+    for op in list(launched_ops(block)):
         if op.name != "util.optimization_barrier" or not _is_dynamic(op.result.type):
             continue
         source, result = op.operands[0], op.result

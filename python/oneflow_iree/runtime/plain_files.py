@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from oneflow_iree.runtime.tool_flags import write_inputs, write_module, write_we
 from oneflow_iree.tensor_types import Array, TensorType
 
 SCRIPT = "run.sh"
+_KIND_IN_NPY = 22
 _HEADING = "#!/bin/sh\n# Written by oneflow-iree export."
 _OWN_FILES = re.compile(r"module\.vmfb|weights\.irpa|run\.sh|input\d+\.bin|output\d+\.npy")
 
@@ -37,9 +38,19 @@ class PlainModel:
             command += [f"--output=@output{index}.npy" for index in passed]
             lines = [_HEADING, *(f"# {line}" for x in remarks for line in x.splitlines())]
             lines += ['cd "$(dirname "$0")" || exit', " \\\n  ".join(map(shlex.quote, command))]
+            if corrections := list(_dtype_corrections(self.outputs)):
+                lines[-1] += " || exit"
+                lines += ["# IREE labels every byte as int8.", *corrections]
             (staging / SCRIPT).write_text("\n".join(lines) + "\n", encoding="utf-8")
             (staging / SCRIPT).chmod(0o755)
         return command
+
+
+def _dtype_corrections(outputs: Sequence[TensorType]) -> Iterator[str]:
+    for index, output in enumerate(outputs):
+        if output.dtype.kind in "ub" and not output.is_empty:
+            place = f"of=output{index}.npy bs=1 seek={_KIND_IN_NPY}"
+            yield f"printf {output.dtype.kind} | dd {place} conv=notrunc 2>/dev/null"
 
 
 def check_folder(folder: Path) -> None:
