@@ -48,7 +48,7 @@ def made_contiguous(x):
     y = x.softmax(0)
     if not x.is_contiguous():
         raise ValueError
-    return (y if y.is_contiguous() else y.contiguous()).view(-1) * x.clone().stride(1)
+    return (y if y.is_contiguous() else y.contiguous()).view(-1) * x.contiguous().stride(1)
 
 
 @pytest.mark.parametrize("dynamic", [None, {0: {0: "n"}}])
@@ -71,6 +71,7 @@ def caught(x):
         lambda x: x * x[0].stride(0),
         lambda x: x * x[1].storage_offset(),
         lambda x: x * (x + 1)[1].detach().storage_offset(),
+        lambda x: x if x.contiguous() is x else -x,
         caught,
     ],
 )

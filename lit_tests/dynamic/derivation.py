@@ -43,10 +43,10 @@ def with_idle_branches(x):
     return x * (2 if x.shape[1] % 2 else 1 + 1), x.shape[2]
 
 
-def is_16_in_a_cache(x):
+def cache_of(x):
     cache = {}
     cache[len(x)] = True
-    return 16 in cache
+    return cache
 
 
 @functools.lru_cache
@@ -91,7 +91,8 @@ def test_formulas_and_conditions(program, result, required):
         (lambda x: x.size(1) & 63 == 0, ["s % 64 != 0"]),
         (lambda x: int(x.shape[0]) in {16, 32}, ["b != 16", "b != 32"]),
         (lambda x: {16: True}.get(len(x)), ["b != 16"]),
-        (is_16_in_a_cache, ["b != 16"]),
+        (lambda x: 16 in cache_of(x), ["b != 16"]),
+        (lambda x: max([TABLE.repeat(9, 1), x], key=flow.Tensor.numel) is x, ["4*b*s <= 576"]),
         (lambda x: np.prod(x.shape) > 10**6, ["4*b*s <= 1000000"]),
         (lambda x: x.numel() > 10**6, ["4*b*s <= 1000000"]),
         (lambda x: x.shape[0] / x.shape[1] > 1.7, ["s != 0", "10*b <= 17*s"]),
@@ -165,7 +166,10 @@ def with_a_caught_refusal(x):
     ("program", "message"),
     [
         (lambda x: sum(x[:, i] for i in range(x.shape[1])), "'s' cannot be dynamic.*for a loop"),
-        (lambda x: sum(row for row in x), "'b' cannot be dynamic"),
+        (lambda x: sum(row for row in x), "'b' cannot be dynamic.*loops over that axis"),
+        (lambda x: x.roll(x.size(1) // 2, 1), "'s' cannot be dynamic.*roll needs a constant"),
+        (lambda x: x * int(16 in dict(cache_of(x))), "'b' cannot be dynamic"),
+        (lambda x: x * int("32" in [str(len(x)), ""]), "a string that holds a dynamic size"),
         (lambda x: x * flow.tensor(np.arange(len(x)))[0], "'b' cannot be dynamic.*NumPy"),
         (lambda x: x * 2 ** len(x), "'b' cannot be dynamic.*has no formula"),
         (lambda x: x * len(x).bit_length(), "'b' cannot be dynamic.*'bit_length' needs its"),

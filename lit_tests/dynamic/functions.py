@@ -16,7 +16,9 @@ def numbers(x):
     n, s, whole = len(x), x.size(1), (x * 9).long()
     filled = x.clone().fill_(n / 3)
     filled -= s
+    filled /= math.sqrt(n)
     return (
+        *(x * int((n // 64 - 0.3) * 2), whole * np.maximum(n, 1.0), x * (1 / (n - 100))),
         *(n - x, n / x, x**n, 1.5**s * x, x // s, x % s, x < n / s, x.add(x, alpha=n)),
         *(whole + n, whole / n, whole * 0.5 * s, whole // s, whole == (n & 5), whole.int() * n),
         *(x * math.log(n + 1), x * np.sqrt(n * s), x / s**0.5, x.double() * (n / 49), filled),
@@ -36,6 +38,8 @@ def shapes(x):
         *(x.repeat(2, n, 1), x.tile(s), x.repeat_interleave(2, 1), x[0].repeat_interleave(n)),
         *(*x.chunk(2, 1), *x.split([1, s - 1], 1), *x.unbind(2)[:1], x.narrow(1, s // 2, 1)),
         *(x[-1, None, s // 2 :], x[:, : round(s / 2)], x[:, [0, -1]], x[rows, columns - 1]),
+        *(*flow.tensor_split(x, 2, 1), *flow.tensor_split(x, [1], 1), flow.slice(x, [[0, 1, 1]])),
+        *(flow.cat([x, x.new_zeros(n % 2, s, 4)]), x.view(-1, np.prod(x.shape).item())),
         *(flow.zeros_like(x), x.new_ones(s, n), x[0].expand_as(x), x.flatten().view_as(x)),
         *(*flow.broadcast_tensors(x[:, :1], x[:1]), x.triu(s - 3), F.one_hot(rows, n)),
     )
@@ -78,10 +82,18 @@ def test_against_eager(program):
             assert found.problem is None, (index, sizes)
 
 
-def test_a_copy_that_is_a_view_at_some_sizes():
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda y: y.transpose(0, 1).contiguous(),
+        lambda y: y[:1].repeat(len(y), 1, 1),
+        lambda y: flow.einsum("abc->bc", y),
+    ],
+)
+def test_a_copy_that_is_a_view_at_some_sizes(copy):
     def program(x):
         y = x * 2
-        y.transpose(0, 1).contiguous().add_(1)
+        copy(y).add_(1)
         return y
 
     model = ofi.compile(program, sample(2, 3), dynamic={0: {0: "n"}})

@@ -113,6 +113,8 @@ class Resolver:
         owner = f"the tensor '{op.attributes['op_name']}'" if is_kept else None
         for name in op.results:
             self._own_memory(name, _Memory(values[0] if is_mark else name, owner))
+        if where := self._imported.skipped.get(result):
+            self._relate(self._tensors[op.operands[0]].memory, self._tensors[result].memory, where)
         if result in self._imported.overwritten:
             self._write(op, self._imported.overwritten[result])
         elif (op.name in views.VIEW_OPS or is_mark) and not self._types[result].is_empty:

@@ -14,6 +14,7 @@ from oneflow_iree.dialect import OPS
 from oneflow_iree.dialect.records import Listing, OpRecord
 from oneflow_iree.dialect.spec import Port
 from oneflow_iree.errors import Error, Source
+from oneflow_iree.formulas import Condition
 from oneflow_iree.tensor_types import TensorType, element_type
 
 
@@ -27,6 +28,9 @@ class Imported:
 
     sharing: dict[str, Mark] = field(default_factory=dict)
     """For a result, the mark that tells whose memory it has in eager."""
+
+    skipped: dict[str, tuple[Condition, ...]] = field(default_factory=dict)
+    """For a result, conditions on dynamic sizes without which eager may give its operand."""
 
 
 class Importer:

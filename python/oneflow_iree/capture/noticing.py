@@ -64,7 +64,7 @@ def noticing(inputs: Structure) -> Iterator[dict[str, str]]:
         getattr(earlier, "enable", bool)()  # cProfile's is no function.
         tensor_class.__hash__ = plain_hash
     for code, variables in ran.items():
-        if line := _line_comparing_objects(code, variables):
+        if line := line_comparing_objects(code, variables):
             noticed.setdefault(REPEATS, _place(code, line))
         if CLASSES in possible and (line := _line_asking_for_classes(code, _module_of(variables))):
             noticed.setdefault(CLASSES, _place(code, line))
@@ -96,7 +96,7 @@ def _collects(frame: FrameType, keywords: set[str]) -> bool:
     return isinstance(collected, dict) and len(keywords.intersection(collected)) > 1
 
 
-def _line_comparing_objects(code: CodeType, variables: Mapping[str, Any]) -> int | None:
+def line_comparing_objects(code: CodeType, variables: Mapping[str, Any]) -> int | None:
     tests = [] if _is_blind(_module_of(variables)) else _identity_tests(code)
     return next((line for line, names in tests if _can_be_argument(names, variables)), None)
 

@@ -6,6 +6,7 @@ too, since it gives the very tensor or another.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from oneflow_iree.capture.framework import import_oneflow, is_tracing
 from oneflow_iree.capture.hooks import replaced
 from oneflow_iree.capture.inference import Inference
 from oneflow_iree.capture.marks import Mark, mark
+from oneflow_iree.capture.noticing import line_comparing_objects
 from oneflow_iree.capture.sources import here
 from oneflow_iree.capture.views import Layout
 from oneflow_iree.errors import Error, Source
@@ -118,9 +120,17 @@ class Strides:
         return value
 
     def _contiguous(self, tensor: Any) -> Any:
+        value = None
         with suppress(Error):  # The trace reports it, if it matters.
-            if self._resolver.is_contiguous(self._resolved(tensor)):
-                return tensor
+            value = self._resolved(tensor)
+        if value is None or not self._resolver.is_contiguous(value):
+            return mark(Mark.CONTIGUOUS, tensor)
+        if self._resolver.layout_of(value):
+            return tensor
+        # An input may give itself or a copy. Only code that compares objects can tell which.
+        caller = sys._getframe(2)
+        if line_comparing_objects(caller.f_code, caller.f_globals):
+            return tensor if self._is_contiguous(tensor) else mark(Mark.COPY, tensor)
         return mark(Mark.CONTIGUOUS, tensor)
 
     def _is_contiguous(self, tensor: Any) -> bool:

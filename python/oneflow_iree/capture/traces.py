@@ -14,7 +14,7 @@ from oneflow_iree.errors import Diagnostic
 from oneflow_iree.nesting import Structure
 
 # OneFlow picks the first of each pair where two shapes happen to be equal.
-_SPELLINGS = {
+OF_EQUAL_SHAPES = {
     "add_n": "broadcast_add",
     "pow": "broadcast_pow",
     "batch_matmul": "broadcast_matmul",
@@ -55,6 +55,6 @@ def _steps(listing: Listing) -> Iterator[tuple[OpRecord, str]]:
     for op in (*ops, OpRecord("return", tuple(listing.outputs), ())):
         operands = [numbers[name] for name in op.operands]
         types = [listing.types[name] for name in op.results]
-        yield op, repr((_SPELLINGS.get(op.name, op.name), operands, op.attributes, types))
+        yield op, repr((OF_EQUAL_SHAPES.get(op.name, op.name), operands, op.attributes, types))
         for name in op.results:
             numbers[name] = len(numbers)

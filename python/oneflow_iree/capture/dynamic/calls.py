@@ -3,7 +3,7 @@
 C++ sees only a trace's own sizes. For the functions that take sizes, `functions` says what the
 attributes are. Any other may read its operands' sizes, and does one of two things with them:
 
-- It takes a short cut where one is 1. So its ops count only where none is.
+- It skips a step where one is 1. So its ops are taken from a trace in which none is.
 - It puts a product of them into an op, as a loss does with the count for its mean. That is read
   back by factoring, and counts only where each size has a prime factor that nothing else has.
 
@@ -34,6 +34,7 @@ from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.capture.inference import Inference
 from oneflow_iree.capture.marks import Mark, mark
 from oneflow_iree.capture.sources import here
+from oneflow_iree.capture.traces import OF_EQUAL_SHAPES
 from oneflow_iree.dialect import OPS
 from oneflow_iree.dialect.attributes import Attributes, attribute_items, map_attributes
 from oneflow_iree.dialect.records import OpRecord, checked, inferred
@@ -43,6 +44,7 @@ from oneflow_iree.tensor_types import FLOAT32, TensorType
 
 _SMALL_PRIMES = 2 * 3
 _CLOSE = 1e-12
+_DIRECT = ("cat", "to", "half", "float", "double", "int", "long", "bool")
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ class _Call:
     operands: list[str] = field(default_factory=list)
     unmet: set[object] = field(default_factory=set)
     """The stand-ins that no op has had yet, and the name of an op that must come."""
+    is_direct: bool | None = None
+    """Its ops are just those that it is named for, so it has taken no short cut."""
     has_failed: bool = False
     has_other_results: bool = False
 
@@ -218,7 +222,7 @@ class Calls(Inference):
         elif call.unmet or call.has_other_results:
             given = (x for xs in (call.known or {}).values() for x in attribute_items(xs))
             self._hold(call, [*sizes, *(x for x in given if isinstance(x, Formula))])
-        elif call.known is None:
+        elif call.known is None and not call.is_direct:
             atoms = [atom for size in sizes for atom in factors_of(size)]
             self.at_least_two.update(dict.fromkeys(atoms))
             self._hold(call, [atom for atom in atoms if self.log.hint(atom) < 2])
@@ -235,6 +239,7 @@ class Calls(Inference):
 
     def _with_formulas(self, call: _Call, op: OpRecord) -> list[OpRecord]:
         call.unmet.discard(op.name)
+        self._note_short_cuts(call, op)
         if call.known is not None:
             op = replace(op, attributes=op.attributes | call.known.get(op.name, {}))
         elif self._dynamic_sizes(call):
@@ -246,10 +251,21 @@ class Calls(Inference):
             return [op]
         dtype = inferred(checked([op])[0], self.types).types[0].dtype
         if ops := scalars.with_tensors(op, numbers, operands, dtype):
-            call.unmet -= {abs(number) for number in given.values()}
+            call.unmet -= {x for x in call.stand_ins if {x, -x, 1 / x} & set(given.values())}
         else:
             self._hold(call, self._dynamic_sizes(call))
         return ops or [op]
+
+    def _note_short_cuts(self, call: _Call, op: OpRecord) -> None:
+        types = [self.types[name] for name in op.operands]
+        takes_sizes = any(kind.takes_formulas for kind in OPS[op.name].attributes.values())
+        is_chance = op.name in OF_EQUAL_SHAPES and len({x.sizes for x in types}) > 1
+        is_plain = call.name in (op.name, *_DIRECT, *scalars.TAKING_NUMBERS)
+        call.is_direct = call.is_direct is not False and is_plain and not (takes_sizes or is_chance)
+        if call.name == "einsum" and op.name == "reduce_sum":
+            summed = (types[0].sizes[axis] for axis in op.attributes["axis"])
+            conditions = (Condition(size, "!=", 1) for size in summed if isinstance(size, Formula))
+            self.imported.skipped[op.results[0]] = tuple(conditions)
 
     def _sizes_in(self, call: _Call, op: OpRecord) -> Attributes:
         kinds = OPS[op.name].attributes
@@ -299,6 +315,9 @@ class Calls(Inference):
         if abs(number) in call.stand_ins:
             given = call.stand_ins[abs(number)]
             return given if number > 0 else -given
+        for stand_in, given in call.stand_ins.items():
+            if number == 1 / stand_in:  # So OneFlow divides in place.
+                return SymbolicFloat("truediv", (1, given), 1 / (given.hint or math.inf))
         is_literal = call.known is not None or call.name in scalars.TAKING_NUMBERS
         if is_literal or number <= 0 or not self._dynamic_sizes(call):
             return number

@@ -6,6 +6,7 @@ of the program's branches make no difference.
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -40,6 +41,8 @@ from oneflow_iree.tensor_types import TensorType
 _MOST_ELEMENTS = 2**28
 _ATTEMPTS = 4
 _OTHER_SIDES = 12
+_FEWEST_VALUES = 4
+_OTHER_EXAMPLE = "if a size of 1 is a special case there, give an example with larger sizes"
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class _Derivation:
             if not all_hold([guard.condition], self._example):
                 raise Error(
                     f"the program needs {guard.condition}, but the example has "
-                    f"{describe_sizes(self._example)}: {guard.reason}",
+                    f"{describe_sizes(self._example)}{_because(guard)}; {_OTHER_EXAMPLE}",
                     guard.source,
                 )
         self._check_room(guards, main.sizes)
@@ -214,24 +217,37 @@ class _Derivation:
         return True
 
     def _check_room(self, guards: Sequence[Guard], sizes: Sizes) -> None:
-        """Refuse a program in which a size that was to be dynamic can have only one value."""
+        """Refuse a program in which a size that was to be dynamic can hardly change."""
+        fixing = [guard for guard in guards if guard.condition.relation == "=="]
         for name, size in sizes.items():
-            unusual = Condition(Formula.named(name), "!=", size)
-
-            def has_room(count: int, unusual: Condition = unusual) -> bool:
-                conditions = [unusual, *(guard.condition for guard in guards[:count])]
-                return next(points(conditions, sizes), None) is not None
-
-            if not has_room(len(guards)):
-                own = [i for i, guard in enumerate(guards) if name in names_in(guard.condition)]
-                guard = guards[
-                    next((i for i in own if not has_room(i + 1)), own[-1] if own else -1)
-                ]
+            change = Formula.named(name) - size
+            guard = _first_against(Condition(change, "!=", 0), guards, sizes) or _first_against(
+                Condition(change * change, ">", _FEWEST_VALUES**2), fixing, sizes
+            )
+            if guard:
+                names = names_in(guard.condition)
+                advice = f"; {_OTHER_EXAMPLE}" * any(sizes[x] == 1 for x in names)
                 raise Error(
-                    f"the size '{name}' cannot be dynamic, since the program needs "
-                    f"{guard.condition}{guard.reason and ': '}{guard.reason}",
+                    f"the size '{name if name in names else min(names)}' cannot be dynamic, since "
+                    f"the program needs {guard.condition}{_because(guard)}{advice}",
                     guard.source,
                 )
+
+
+def _first_against(wish: Condition, guards: Sequence[Guard], near: Sizes) -> Guard | None:
+    """The guard from which on no sizes meet the wish."""
+
+    def is_lost(count: int) -> bool:
+        conditions = [wish, *(guard.condition for guard in guards[:count])]
+        return next(points(conditions, near), None) is None
+
+    if not guards or not is_lost(len(guards)):
+        return None
+    return guards[bisect.bisect(range(1, len(guards)), False, key=is_lost)]
+
+
+def _because(guard: Guard) -> str:
+    return guard.reason and f": {guard.reason}"
 
 
 def _against_overflow(listing: Listing, guards: Sequence[Guard]) -> Iterable[Guard]:

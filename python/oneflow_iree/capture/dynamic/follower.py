@@ -37,6 +37,8 @@ _SIZE_READERS: dict[str, Callable[..., Any]] = {
     "nelement": math.prod,
     "__len__": lambda shape: shape[0],
 }
+_WITH_RULES = ("copy_", "__setitem__", "repeat", "tile")
+"""Written in Python, but a hook around each would go by this trace's sizes."""
 _NOT_FUNCTIONS = frozenset(
     {"__init__", "__del__", "__getattribute__", "__setattr__", "__delattr__", "__delitem__"}
 )
@@ -103,7 +105,7 @@ class SizeFollower:
                 if (derived := listing.types[name].at(self.log.hints)) != given.types[name]:
                     problem = f"gives {given.types[name]} here, and not {derived}"
                     raise Error(f"'oneflow.{op.name}' {problem}; keep its axes static", op.source)
-        return replace(imported, listing=listing)
+        return replace(imported, listing=listing, skipped=calls.imported.skipped)
 
     def _holds(self, condition: Condition) -> bool:
         return self.log.branch(condition.left, condition.relation, condition.right)
@@ -190,7 +192,7 @@ def _native_methods(tensor: type) -> Iterator[str]:
     for name in set(dir(tensor)) - _NOT_FUNCTIONS - _SIZE_READERS.keys() - QUESTIONS:
         method = inspect.unwrap(getattr(tensor, name))
         is_native = inspect.ismethoddescriptor(method) and hasattr(method, "__objclass__")
-        if (is_native and method.__objclass__ is not object) or name in ("copy_", "__setitem__"):
+        if (is_native and method.__objclass__ is not object) or name in _WITH_RULES:
             yield name
 
 

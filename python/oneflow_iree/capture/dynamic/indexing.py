@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from oneflow_iree.capture import view_hooks
@@ -46,10 +47,12 @@ class _Cut:
         bounds = zip(self.start, self.stop, self.step, strict=True)
         return [ceil_div(stop - start, step) for start, stop, step in bounds]
 
-    def record(self, calls: Calls, name: str, *operands: Any, **options: Any) -> Any:
+    def record(
+        self, calls: Calls, name: str, *operands: Any, is_view: bool = True, **options: Any
+    ) -> Any:
         bounds = {x: tuple(getattr(self, x)) for x in ("start", "stop", "step")}
         function, hints = getattr(import_oneflow()._C, name), map(calls.hints, bounds.values())
-        viewing = functools.partial(view_hooks.FUNCTIONS["view"], function)
+        viewing = functools.partial(view_hooks.FUNCTIONS["view"], function) if is_view else function
         args = (*operands, *hints)
         return calls.run(name, viewing, args, options, known={name: bounds}, must_record=name)
 
@@ -160,6 +163,52 @@ def set_item(calls: Calls, function: Callable[..., Any], x: Any, key: Any, value
         value = expanded(calls, value, cut.sizes) if list(given) != cut.sizes else value
         value = reshaped(calls, value, cut.lengths) if cut.sizes != cut.lengths else value
     cut.record(calls, "slice_update", x, value, inplace=True)
+
+
+def plain_slice(calls: Calls, _: Any, x: Any, start: Any, stop: Any, step: Any) -> Any:
+    return _sliced(calls, x, extents(start), extents(stop), [*map(int, step)])
+
+
+def _sliced(
+    calls: Calls, x: Any, start: Sequence[Extent], stop: Sequence[Extent], step: Sequence[int]
+) -> Any:
+    cut, sizes = _Cut(), calls.sizes(x)
+    if not len(sizes) == len(start) == len(stop) == len(step) or min(step, default=0) < 1:
+        raise OverloadError
+    for size, first, last, stride in zip(sizes, start, stop, step, strict=True):
+        for pair in ((0, first), (first, last), (last, size)):
+            if not calls.log.choose(pair[0], "<=", pair[1], _CLAMPED):
+                raise OverloadError
+        cut.take(first, last, stride)
+    return cut.record(calls, "slice", x, is_view=False)
+
+
+def tensor_split(calls: Calls, _: Any, x: Any, indices_or_sections: Any, dim: Any = 0) -> Any:
+    sizes, axis, ends = calls.sizes(x), axis_of(x, dim), extents(indices_or_sections)
+    if not isinstance(indices_or_sections, tuple | list):
+        count = calls.log.fix(ends[0], "it is a number of tensors")
+        if count < 1:
+            raise OverloadError
+        ends = list(accumulate(ceil_div(sizes[axis] - index, count) for index in range(count - 1)))
+    zeros, steps = [0] * x.ndim, [1] * x.ndim
+    return tuple(
+        _sliced(calls, x, _with(zeros, axis, start), _with(sizes, axis, stop), steps)
+        for start, stop in zip([0, *ends], [*ends, sizes[axis]], strict=True)
+    )
+
+
+def _with(sizes: Sequence[Extent], axis: int, size: Extent) -> list[Extent]:
+    return [*sizes[:axis], size, *sizes[axis + 1 :]]
+
+
+def equal_split(axis: int, calls: Calls, _: Any, x: Any, indices_or_sections: Any) -> Any:
+    """`vsplit` on the axis 0, and `hsplit` on 1."""
+    if x.ndim < 2 - axis:
+        raise OverloadError
+    axis = min(axis, x.ndim - 1)
+    if isinstance(indices_or_sections, int) and (count := int(indices_or_sections)) > 0:
+        calls.log.require(calls.sizes(x)[axis] % count, "==", 0, "the parts must be equal")
+    return tensor_split(calls, None, x, indices_or_sections, axis)
 
 
 def narrow(calls: Calls, _: Any, x: Any, dim: Any, start: Any, length: Any) -> Any:

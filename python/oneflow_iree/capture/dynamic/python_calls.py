@@ -20,7 +20,7 @@ from oneflow_iree.capture.dynamic import symbols
 from oneflow_iree.capture.dynamic.bytecode import EMPTY, Handler, Stack, watching
 from oneflow_iree.capture.dynamic.guards import SizeLog
 from oneflow_iree.capture.dynamic.symbols import TEXT_MARK, Shape, Symbol, SymbolicInt
-from oneflow_iree.capture.framework import import_oneflow
+from oneflow_iree.capture.framework import import_oneflow, is_oneflow_tensor
 
 _OWN_MODULES = tuple(
     f"oneflow_iree.{name}."
@@ -31,13 +31,15 @@ _LONGEST = 64
 _TEXT_USERS = (print, str, repr, format, isinstance, type, tuple, list, warnings.warn)
 _TEXT_METHODS = ("write", "writelines", "format", "join", "append", "ljust", "rjust", "center")
 _LOOKUPS = ("get", "setdefault", "pop", "__contains__", "__getitem__", "__setitem__")
+_ON_TABLES = ("DICT_UPDATE", "DICT_MERGE", "BINARY_OR", "INPLACE_OR")
 _TAKE_FUNCTIONS = (map, filter, sorted, min, max, functools.reduce)
 _TABLES: tuple[type[Collection[Any]], ...] = (dict, set, frozenset, type({}.keys()))
 
 
 def asks_for_program(frame: FrameType) -> bool:
     """Whether a size that this code reads goes to the program. Our own hooks get its hint."""
-    return frame.f_code is _length.__code__ or _role(frame.f_globals.get("__name__")) != "ours"
+    module = frame.f_globals.get("__name__")
+    return module in (__name__, symbols.__name__) or _role(module) != "ours"
 
 
 def _is_watched(frame: FrameType) -> bool:
@@ -66,8 +68,9 @@ def _role(module: str | None) -> str:
 
 def found_in(value: Any, test: Callable[[Any], bool], depth: int = _DEEPEST) -> bool:
     """Whether the value, or an item of it, passes. Long lists hold data, and are not searched."""
-    if isinstance(value, tuple | list) and depth and len(value) <= _LONGEST:
-        return any(found_in(item, test, depth - 1) for item in value)
+    if isinstance(value, tuple | list | dict | set) and depth and len(value) <= _LONGEST:
+        items = dict.items(value) if isinstance(value, dict) else value
+        return any(found_in(item, test, depth - 1) for item in items)
     return test(value)
 
 
@@ -137,24 +140,34 @@ class Interpreter:
             given = positional if type(positional) in (tuple, list, Shape) else ()
             self._call(stack, -2 - flags, [*given, *keywords.values()])
 
-        def reads_text(stack: Stack, _: int) -> None:
-            self._refuse_text([x for x in [stack[-1]] if type(x) is str])
+        def compare(stack: Stack, _: int) -> None:
+            self._refuse_text((stack[-2], stack[-1]))
+            self._fix_keys((stack[-2], stack[-1]))
+
+        def contains(stack: Stack, _: int) -> None:
+            self._refuse_text([list(stack[-1]) if type(stack[-1]) is dict else stack[-1]])
+            self._look_up(stack[-1], stack[-2])
+
+        def iterate(stack: Stack, _: int) -> None:
+            if type(items := stack[-1]) is str:
+                self._refuse_text([items])
+            elif is_oneflow_tensor(items) and items.ndim and is_symbol(length := _length(items)):
+                length.fixed("it loops over that axis")
 
         return {
             "CALL_FUNCTION": lambda stack, count: call(stack, -1 - count),
             "CALL_FUNCTION_KW": lambda stack, count: call(stack, -2 - count, -1),
             "CALL_FUNCTION_EX": call_unpacking,
             "CALL_METHOD": lambda stack, n: call(stack, -2 - n + (stack[-2 - n] is EMPTY)),
-            "COMPARE_OP": lambda stack, _: self._refuse_text((stack[-2], stack[-1])),
-            "CONTAINS_OP": lambda stack, _: self._look_up(stack[-1], stack[-2]),
+            "COMPARE_OP": compare,
+            "CONTAINS_OP": contains,
+            **dict.fromkeys(_ON_TABLES, lambda stack, _: self._fix_keys((stack[-2], stack[-1]))),
             "BINARY_SUBSCR": lambda stack, _: self._look_up(stack[-2], stack[-1]),
             "STORE_SUBSCR": lambda stack, _: self._look_up(stack[-2], stack[-1], stores=True),
             "IS_OP": self._is,
             **dict.fromkeys(("BINARY_MODULO", "INPLACE_MODULO"), self._format),
             **dict.fromkeys(("BINARY_ADD", "INPLACE_ADD"), self._add),
-            **dict.fromkeys(
-                ("GET_ITER", "UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND"), reads_text
-            ),
+            **dict.fromkeys(("GET_ITER", "UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND"), iterate),
         }
 
     def _on_step(self) -> None:
@@ -180,6 +193,8 @@ class Interpreter:
             stack[index] = callee.__wrapped__
         elif name not in _TEXT_METHODS and _may_read_text(callee):
             self._refuse_text(given)
+        if name not in (*_LOOKUPS, "isinstance", "len", "values", "clear"):
+            self._fix_keys(given)
 
     def _replacement(self, callee: Any) -> Callable[..., Any] | None:
         rule = self._rules.get(id(callee))
@@ -212,6 +227,14 @@ class Interpreter:
         if is_symbolic and stores:
             self._keyed_by_symbols[id(table)] = table
 
+    def _fix_keys(self, values: Iterable[Any]) -> None:
+        """Only look-ups are followed. Anything else may go by the hashes of the keys."""
+        for value in values if self._keyed_by_symbols else ():
+            if id(value) in self._keyed_by_symbols:
+                hash(tuple(value))
+            elif type(value) in (tuple, list):
+                self._fix_keys(x for x in value[:_LONGEST] if type(x) is not list)
+
     def _is(self, stack: Stack, _: int) -> None:
         pair = stack[-2], stack[-1]
         if pair[0] is not pair[1] and all(type(x) in (int, SymbolicInt) for x in pair):
@@ -223,7 +246,7 @@ class Interpreter:
         if type(stack[-2]) is not str:
             return
         values = stack[-1]
-        if found_in(list(values.values()) if type(values) is dict else values, is_symbol):
+        if found_in(values, is_symbol):
             stack[-2] += TEXT_MARK
             self._log.is_lenient = True
 

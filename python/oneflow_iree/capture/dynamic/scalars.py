@@ -142,6 +142,8 @@ def _as_power(number: Number) -> tuple[float, Extent, float] | None:
     if len(symbolic) != 1 or not (form := _as_power(symbolic[0])):
         return None
     scale, of, power = form
+    if symbolic[0].hint < 0:  # `size` would refuse to divide by a negative one.
+        return form if number.operation == "float" else None
     match number.operation, [None if x is symbolic[0] else x for x in number.operands]:
         case "float", _:
             return form

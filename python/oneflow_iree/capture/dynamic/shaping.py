@@ -93,7 +93,7 @@ def squeeze(calls: Calls, function: Callable[..., Any], x: Any, dim: Any = None)
     sizes = calls.sizes(x)
     axes = range(x.ndim) if dim is None else [axis_of(x, axis) for axis in extents(dim)]
     for axis in axes if sizes else ():
-        calls.log.choose(sizes[axis], "==", 1, "squeeze drops an axis of size 1; name the axes")
+        calls.log.choose(sizes[axis], "==", 1, "squeeze drops an axis of size 1")
     return calls.run("squeeze", function, (x,) if dim is None else (x, dim), known={})
 
 
@@ -129,7 +129,7 @@ def broadcast_like(
         kept = [1 if axis in added else size for axis, size in enumerate(sizes)]
         calls.log.require(product(kept), "==", product(calls.sizes(x)))
         x = reshaped(calls, x, kept)
-    return mark(Mark.COPY, expanded(calls, x, sizes))
+    return x if calls.sizes(x) == sizes else mark(Mark.CONTIGUOUS, expanded(calls, x, sizes))
 
 
 def repeat(calls: Calls, _: Any, x: Any, *given: Any, repeat_shape: Any = None) -> Any:
@@ -165,4 +165,4 @@ def _repeated(calls: Calls, x: Any, counts: Sequence[Extent], is_interleaved: bo
         after += [count, size][::order] if is_split else [count * size]
     wide = expanded(calls, reshaped(calls, x, before), after)
     result = reshaped(calls, wide, [n * size for n, size in zip(counts, sizes, strict=True)])
-    return mark(Mark.CONTIGUOUS if all(n == 1 for n in counts) else Mark.COPY, result)
+    return mark(Mark.CONTIGUOUS, result)

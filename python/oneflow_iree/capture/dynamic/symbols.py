@@ -10,8 +10,8 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -53,8 +53,8 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "less_equal": operator.le,
     "greater": operator.gt,
     "greater_equal": operator.ge,
-    "maximum": lambda *pair: extreme(max, pair),
-    "minimum": lambda *pair: extreme(min, pair),
+    "maximum": lambda *pair: extreme(max, _promoted(pair)),
+    "minimum": lambda *pair: extreme(min, _promoted(pair)),
     "floor": lambda x: as_float(math.floor(x)),
     "ceil": lambda x: as_float(math.ceil(x)),
     "rint": lambda x: as_float(round(x)),
@@ -104,6 +104,15 @@ class Symbol:
         if name.startswith("_") or not hasattr(self.hint, name):
             raise AttributeError(f"'{type(self.hint).__name__}' object has no attribute '{name}'")
         return getattr(self.fixed(f"'{name}' needs its value"), name)
+
+    def item(self) -> Symbol:
+        """For one that came through NumPy."""
+        return self
+
+    def astype(self, dtype: Any) -> Any:
+        if np.dtype(dtype) not in (np.int64, np.float64):
+            return np.asarray(self.fixed(_READ)).astype(dtype)[()]
+        return as_float(self) if np.dtype(dtype).kind == "f" else math.trunc(cast(Any, self))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__.removeprefix("true_")
@@ -184,8 +193,9 @@ class SymbolicFloat(Symbol):
         return self._rounded(math.ceil)
 
     def __trunc__(self) -> Any:
-        is_negative = self.ratio and ratios.is_negative(self.log, self.ratio)
-        return self._rounded(math.ceil if is_negative else math.floor)
+        if self.ratio is None:
+            return self._rounded(math.trunc)
+        return self._rounded(math.ceil if ratios.is_negative(self.log, self.ratio) else math.floor)
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is not None:
@@ -268,6 +278,10 @@ def real_function(name: str, x: Symbol) -> Any:
         _binary("le", x, _LARGEST_EXPONENT)
     hint = getattr(math, name)(x.hint)
     return SymbolicFloat(name, (x,), hint) if x.log.is_open else hint
+
+
+def _promoted(numbers: Sequence[Any]) -> Iterable[Any]:
+    return map(as_float, numbers) if any(isinstance(x, float) for x in numbers) else numbers
 
 
 def _is_number(x: object) -> bool:
