@@ -192,7 +192,7 @@ class Calls(Inference):
                     self._require(condition, reason, own)
 
     def _require(self, condition: Condition, reason: str, op: OpRecord) -> None:
-        if all_hold([condition], self.log.hints):
+        if self.log.has_guessed or all_hold([condition], self.log.hints):
             self.log.add(condition, reason, op.source)
             return
         self.log.add(condition.negated(), reason, op.source)
