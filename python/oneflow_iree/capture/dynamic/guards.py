@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from oneflow_iree.capture.dynamic.domain import implies
+from oneflow_iree.capture.dynamic.domain import all_hold, implies
 from oneflow_iree.capture.sources import here
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.formulas import Condition, Extent, evaluate
@@ -63,10 +63,16 @@ class SizeLog:
     def is_at_most(
         self, first: Extent, second: Extent, reason: str, is_branch: bool = False
     ) -> bool:
-        """For a clamp. A tie may count as either side, and takes the one that is `preferred`."""
-        is_tie = self.hint(first) == self.hint(second)
+        """For a clamp. A tie may count as either side."""
         holds = self.hint(first) <= self.hint(second)
-        holds &= not (is_tie and Condition(second, "<=", first) in self._preferred)
+        if self.hint(first) == self.hint(second):
+            # It takes the side that is `preferred`, or else one on which a size of 1 can grow.
+            own, grown = (
+                Condition(first, "<=", second),
+                {x: max(n, 2) for x, n in self.hints.items()},
+            )
+            is_other = Condition(second, "<=", first) in self._preferred
+            holds = own in self._preferred or (not is_other and all_hold([own], grown))
         low, high = (first, second) if holds else (second, first)
         self.add(Condition(low, "<=", high), reason, is_branch=is_branch)
         return holds
