@@ -40,6 +40,38 @@ def square(n):
 def warm_up(x):
     return x * 2 if tick() > 4 else x
 
+def late(x):
+    return x * 2 if tick() > 500 else x
+
+def pick(*choices):
+    return choices[tick() // 500]
+
+def sometimes(function):
+    return lambda x: x if tick() % 500 == 0 else function(x)
+
+def at_night(x):
+    return x * 2 if time.time() < 1000 else x
+
+def stamp():
+    return {"times": [time.time()]}
+
+def ticks():
+    while True:
+        yield time.time()
+
+def timed(function):
+    def wrapper(*args):
+        start = time.time()
+        result = function(*args)
+        print(time.time() - start)
+        return result
+    return wrapper
+
+_deep = [[] for _ in range(3000)] + [itertools.chain(itertools.count())]
+
+def deep():
+    return next(_deep[-1])
+
 def counted(function):
     def wrapper(*args):
         tick()
@@ -61,6 +93,11 @@ class Schedule:
 
 def now():
     return time.time()
+
+class Process:
+    def __init__(self):
+        with open("/proc/self/statm") as file:
+            self.pages = int(file.read().split()[0])
 
 class Timer:
     def __init__(self):
@@ -134,6 +171,32 @@ def test_so_is_the_clock_that_a_library_reads(lib, step):
         to_program(Net(lib, step), X)
 
 
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (lambda self, x: self.lib.late(x), "changes"),
+        (lambda self, x: self.lib.pick(x, -x), "changes"),
+        (lambda self, x: self.lib.sometimes(lambda y: y * 2)(x), "changes"),
+        (lambda self, x: x * 2 if self.lib.deep() > 500 else x, "changes"),
+        (lambda self, x: x * 2 if self.lib.Process().pages < 0 else x, "outside Python"),
+        (lambda self, x: self.lib.at_night(x), "clock"),
+        (lambda self, x: x * 2 if self.lib.stamp()["times"][0] < 1000 else x, "clock"),
+        (lambda self, x: x * 2 if next(self.lib.ticks()) < 1000 else x, "clock"),
+        (lambda self, x: x * 2 if self.lib.Timer().start < 0 else x, "clock"),
+    ],
+)
+def test_so_is_what_a_library_does_by_them_itself_or_wraps_them_in(lib, step, cause):
+    with pytest.raises(ofi.Error, match=cause) as caught:
+        to_program(Net(lib, step), X)
+    assert caught.value.diagnostics[0].source.file == __file__
+
+
+def test_what_is_too_large_to_watch_is_unknown(lib):
+    lib._deep[:0] = ([] for _ in range(30_000))
+    with pytest.raises(ofi.Error, match=r"a_library\.deep"):
+        to_program(lambda x: x * 2 if lib.deep() > 500 else x, X)
+
+
 def test_so_is_that_of_an_argument_a_semaphore_and_oneflows_scheduler(lib):
     optimizer = flow.optim.SGD([nn.Parameter(flow.ones(1))], lr=1.0)
     rates, tickets = flow.optim.lr_scheduler.StepLR(optimizer, 100), threading.Semaphore(100)
@@ -171,6 +234,9 @@ def shows_progress(self, x):
         lambda self, x: print(f"{self.timer.elapsed():.1f} s") or x * 2,
         lambda self, x: x * (self.lib.square(1) + 1),
         lambda self, x: self.lib.counted(lambda y: y * 2)(x),
+        lambda self, x: print(self.lib.Process().pages) or x * 2,
+        lambda self, x: self.lib.timed(lambda y: y * 2)(x),
+        lambda self, x: next(y * 2 for y in tqdm([x])),
         lambda self, x: (self.tick(), x * self.schedule.rate)[1],
     ],
 )

@@ -2,6 +2,7 @@
 # RUN: %pytest %s
 import collections
 import functools
+import os
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -153,6 +154,26 @@ def test_a_write_survives_where_the_program_waits_for_it():
     to_program(module, X)
     assert module.seen == ["written"]
     assert not hasattr(module, "last")
+
+
+@pytest.mark.parametrize("dynamic", [None, {0: {0: "rows"}}])
+@pytest.mark.parametrize("is_read", [True, False])
+def test_what_another_threads_call_leaves_in_the_module_is_not_compiled(is_read, dynamic):
+    caller = os.getpid()
+
+    class Sized(nn.Module):
+        def forward(self, x):
+            self.columns = x.shape[1]
+            if x.is_lazy and os.getpid() == caller:
+                pool.submit(lambda: self(flow.ones(1, 7))).result()
+            return x * (self.columns if is_read else 2)
+
+    with ThreadPoolExecutor(1) as pool:
+        if is_read:
+            with pytest.raises(ofi.Error, match="another thread wrote to 'columns'"):
+                ofi.compile(Sized(), X, dynamic=dynamic)
+        else:
+            assert ofi.compile(Sized(), X, dynamic=dynamic)(X).tolist() == (X * 2).tolist()
 
 
 SIZE, TABLE = 0, None

@@ -10,7 +10,7 @@ from typing import Any
 from oneflow_iree.capture.framework import import_oneflow, is_tensor, to_array, to_tensor
 from oneflow_iree.capture.sources import as_user_error
 from oneflow_iree.capture.undoing import Writes
-from oneflow_iree.errors import Error
+from oneflow_iree.errors import Error, Source
 from oneflow_iree.nesting import Structure, flatten
 from oneflow_iree.tensor_types import Array
 
@@ -65,6 +65,11 @@ class EagerProgram:
         twin = object.__new__(type(graph))
         vars(twin).update(vars(graph), _blocks=modules, _c_nn_graph=None)
         return cls(twin.build, modules)
+
+    def source(self) -> Source:
+        """Where it begins."""
+        code = getattr(getattr(self.function, "forward", self.function), "__code__", None)
+        return Source(code.co_filename, code.co_firstlineno) if code else Source()
 
     def roots(self, inputs: Structure | None = None) -> list[tuple[str, Any]]:
         """The objects from which it can reach its state, each with a name."""

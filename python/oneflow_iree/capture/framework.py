@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree import progress
-from oneflow_iree.errors import MissingFrameworkError
+from oneflow_iree.errors import Error, MissingFrameworkError
 from oneflow_iree.tensor_types import Array, element_type
 
 
@@ -63,6 +63,11 @@ def to_array(tensor: Any) -> Array:
         if tensor.dtype == sys.modules["oneflow"].bfloat16:
             element_type("bfloat16")
         tensor = tensor.numpy()
+    elif type(tensor) is not np.ndarray and np.ma.is_masked(tensor):  # type: ignore[no-untyped-call]
+        raise Error(
+            "a masked array has elements without a value, which a tensor cannot have; "
+            "pass array.filled(value), and the mask as another input if the program needs it"
+        )
     return np.asarray(tensor, element_type(tensor.dtype.newbyteorder("=")).dtype)
 
 

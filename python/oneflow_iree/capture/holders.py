@@ -8,6 +8,7 @@ import gc
 import mmap
 import numbers
 import operator
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -221,7 +222,7 @@ class Memo(Holder):
 
 
 class Elements(Holder):
-    """A NumPy array. Of one that is huge or is a file's, only some elements are watched."""
+    """A NumPy array. Of a huge one that is read-only or a file's, only some elements are read."""
 
     is_container = True
 
@@ -232,12 +233,15 @@ class Elements(Holder):
             owner = owner.base
         self._is_whole = target.nbytes <= _LARGEST_ARRAY
         is_shared = isinstance(owner, mmap.mmap | memoryview)
+        self._is_summed = not self._is_whole and target.flags.writeable and not is_shared
         self.is_writable = (
             self._is_whole and target.flags.writeable and not (is_shared or target.dtype.hasobject)
         )
 
     def read(self) -> Content:
         array = self._array
+        if self._is_summed:
+            return {0: checksum(array)}
         return {0: (array if self._is_whole else array.flat[:: array.size // _SAMPLES]).tobytes()}
 
     def put(self, key: Any, value: Any) -> None:
@@ -276,6 +280,14 @@ class Change:
     @functools.cached_property
     def is_resized(self) -> bool:
         return any((key in self.before) != (key in self.after) for key in self.keys)
+
+
+def checksum(array: Any) -> int:
+    flags = ("external_loop", "buffered", "zerosize_ok", "refs_ok")
+    total = 0
+    for piece in np.nditer(array, flags, buffersize=2**16):  # type: ignore[arg-type]
+        total = zlib.crc32(np.asarray(piece).tobytes(), total)
+    return total
 
 
 def changed_keys(before: Content, after: Content) -> list[Any]:

@@ -6,6 +6,7 @@ import argparse
 import array
 import collections
 import contextvars
+import ctypes
 import dataclasses
 import dis
 import functools
@@ -38,6 +39,11 @@ _RECORDS = (
 )
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
 _STREAMS = (Iterator, queue.Queue, queue.SimpleQueue, random.SystemRandom)
+_NATIVE_STATE = (
+    *("sqlite3", "_dbm", "_gdbm", "mmap", "socket", "ssl"),
+    *("_hashlib", "_blake2", "_sha3", "zlib"),
+)
+"""The modules whose objects keep a state that Python cannot see."""
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
@@ -147,7 +153,7 @@ class Reach:
                 return
             if is_module or kind is _MEMO or _has_attributes(kind):
                 self._instance(name, value, is_modules)
-            elif issubclass(kind, _STREAMS):
+            elif issubclass(kind, _STREAMS) or kind.__module__ in _NATIVE_STATE:
                 self.streams.append((name, value))
             else:
                 self.outside.append((name, value))
@@ -232,7 +238,7 @@ def holder_of(value: Any, name: str) -> Holder | None:
         return holders.Memo(value, name)
     if issubclass(kind, _GENERATORS):
         return generator_of(value, name)
-    if issubclass(kind, bytearray | array.array):
+    if issubclass(kind, bytearray | array.array | ctypes._SimpleCData | ctypes.Array):
         return holders.Gauge(value, name, lambda: bytes(value))
     if kind is contextvars.ContextVar:
         return holders.Gauge(value, name, lambda: value.get(None))

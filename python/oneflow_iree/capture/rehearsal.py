@@ -23,6 +23,7 @@ from oneflow_iree.capture.fingerprints import fingerprints
 from oneflow_iree.capture.forking import in_child
 from oneflow_iree.capture.framework import to_tensor
 from oneflow_iree.capture.hooks import tracing_hooks
+from oneflow_iree.capture.libraries import adopt
 from oneflow_iree.capture.modules import ModuleWatcher
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.recording import Recorder, tracing_alone, tracing_on
@@ -71,6 +72,8 @@ def examine(
                 examination.run()
             carried = dict.fromkeys(written, "it writes to it")
             return replace(examination.findings, writes=None, carried=carried)
+        if findings.to_adopt:
+            _examine_libraries(eager, inputs, types, findings.to_adopt, prepare)
         if findings.failing:
             _compare_failures(eager, inputs, types, findings, prepare)
         if findings.carried:
@@ -126,6 +129,34 @@ def unforkable() -> Error:
         "the program has changed since it was compiled, and it waits for another thread, so it "
         "cannot be traced as it was for these inputs; compile it again"
     )
+
+
+def _examine_libraries(
+    eager: EagerProgram,
+    inputs: Structure,
+    types: Sequence[TensorType],
+    packages: set[str],
+    prepare: Preparation | None,
+) -> None:
+    """Raises an `Error` unless the program is also free of state with these as a part of it."""
+
+    def work() -> set[str] | Error:
+        adopt(packages)
+        examination = Examination(Recorder(eager, inputs, types), Chance())
+        try:
+            examination.run()
+        except Error as error:
+            return error
+        return examination.findings.to_adopt
+
+    more = try_in_child(work, tracing_on(types), prepare)
+    if more is None:
+        raise Error(
+            f"the program uses {', '.join(sorted(packages))}, which keeps state or reads the clock "
+            "in a way that cannot be followed; move that use out of the model"
+        )
+    if more - packages:
+        _examine_libraries(eager, inputs, types, packages | more, prepare)
 
 
 def _line_reading_back(

@@ -43,6 +43,9 @@ _NOT_USER_CODE = (_OWN_FOLDER, contextlib.__file__, runpy.__file__, sysconfig.ge
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 _LONGEST_MESSAGE = 400
 
+ADOPTED: set[str] = set()
+"""The libraries that a forked child follows as part of the program."""
+
 Frame = tuple[str, str, int]
 """A function's name, its file and the current line."""
 
@@ -70,7 +73,7 @@ def source_of(frames: Iterable[Frame]) -> Source:
     for name, frame_file, frame_line in frames:
         if frame_file == _MODULE_FRAME_FILE:
             module_path = name
-        elif _is_users(frame_file, oneflow_folder):
+        elif _is_users(frame_file, oneflow_folder) and not (file and _is_helpers(frame_file)):
             file, line = frame_file, frame_line
     return Source(file, line, module_path)
 
@@ -105,8 +108,13 @@ def is_programs(namespace: Mapping[str, Any]) -> bool:
     if package in ("oneflow", "oneflow_iree") or not namespace:
         return name.startswith("oneflow_iree.models.")
     if "-packages/" in file:
-        return _uses_oneflow(package)
+        return package in ADOPTED or _uses_oneflow(package)
     return not (file.startswith(_STANDARD_LIBRARY) if file else package in sys.stdlib_module_names)
+
+
+def _is_helpers(file: str) -> bool:
+    names = ("numpy", *ADOPTED)
+    return any(f"-packages/{name}{end}" in file for name in names for end in ("/", ".py"))
 
 
 @functools.cache

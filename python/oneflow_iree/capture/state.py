@@ -11,7 +11,7 @@ import collections
 import dis
 import random
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -19,21 +19,30 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture.chance import CLOCK, RANDOM, Chance, lift_builtins
+from oneflow_iree.capture.chance import CLOCK, NATIVE, RANDOM, Chance, lift_builtins, named_by
+from oneflow_iree.capture.dealings import Dealings, dealings_noted
 from oneflow_iree.capture.fingerprints import fingerprints
 from oneflow_iree.capture.forking import if_crashed
 from oneflow_iree.capture.framework import import_oneflow
+from oneflow_iree.capture.gauges import gauges_of
 from oneflow_iree.capture.holders import (
     MISSING,
     Change,
     ClassAttributes,
     Gauge,
     Generator,
-    Holder,
     Table,
 )
-from oneflow_iree.capture.libraries import Use, Watch, hide_variable
-from oneflow_iree.capture.reach import Reach, generator_of, parts_of
+from oneflow_iree.capture.libraries import (
+    Use,
+    Watch,
+    hide_variable,
+    is_library,
+    is_native,
+    only_reports,
+)
+from oneflow_iree.capture.outside import OUTSIDE, Outside
+from oneflow_iree.capture.reach import Reach, parts_of
 from oneflow_iree.capture.recording import Recorder
 from oneflow_iree.capture.sources import source_of
 from oneflow_iree.capture.swallowed import failing_lines
@@ -44,12 +53,13 @@ from oneflow_iree.errors import Error, Source
 _MOST_CALLS_TO_SETTLE = 8
 _MOST_INQUIRIES = 32
 _CALLS_FOR_LIBRARIES = 8
-_SMALL_TENSOR = 16
 _HIDDEN = "keeps state, or depends on chance, in a library or outside Python"
 _DRAWS_ONCE = "draws random numbers at its first call, and keeps them"
 _ADVICE = {
     CLOCK: "a compiled model has no clock; pass the time in as a tensor",
     RANDOM: "a compiled model draws none; pass the random values in as a tensor",
+    OUTSIDE: "a compiled model reads nothing; read it yourself, and pass it in as a tensor",
+    NATIVE: "a compiled model calls none; call it yourself, and keep its result or pass that in",
     _DRAWS_ONCE: "call it once before you compile it",
 }
 _STATE_ADVICE = "a compiled model keeps no state; pass the state in, and return its new value"
@@ -71,6 +81,8 @@ class Findings:
     """The lines at which the program caught an error of OneFlow's."""
     carried: dict[str, str] = field(default_factory=dict)
     """Notices of the arguments' containers in which it keeps state."""
+    to_adopt: set[str] = field(default_factory=set)
+    """The libraries that have state or read the clock, and must be followed value by value."""
 
 
 class Examination:
@@ -83,7 +95,9 @@ class Examination:
         self._roots = recorder.eager.roots(recorder.inputs)
         self._reach = Reach(self._roots)
         self.lasting = {id(tensor): tensor for tensor in self._reach.tensors}
-        self._gauges = [*_small_tensors(self._reach), *_global_generators()] if chance else []
+        self._gauges = list(gauges_of(self._reach, is_in_child=chance is not None))
+        self._outside = chance.outside if chance else Outside()
+        self._dealings = Dealings()
         self._causes: list[tuple[str, Source | None]] = []
         """For each call after the first, why it might differ."""
         self._doubt: tuple[str, Source] | None = None
@@ -101,6 +115,8 @@ class Examination:
             if fingerprint != first:
                 blamed = self._doubt[0] if self._doubt and not source else cause
                 raise _differing(blamed, source or fingerprint.departure_from(first))
+        if not self._doubt and (reads := self._outside.changing()):
+            self._doubt = (OUTSIDE, reads[0].source)
         if self._doubt:
             raise _doubtful(*self._doubt)
         self.findings.fingerprint = None if is_drawn else first.digest
@@ -128,25 +144,27 @@ class Examination:
         self.findings.failing, self.findings.writes = failing, writes_of(first)
         first_cause, is_undone = self._cause(first), must_undo(start, first)
         unsteady: list[Change] = []
-        libraries = Watch(self._look() if changes else start) if chance else None
+        libraries = Watch(self._look() if changes else start)
         for _ in range(_MOST_CALLS_TO_SETTLE):
             cause, earlier = self._cause(changes), changes
-            is_fresh = not changes or (libraries is not None and changes is first)
+            is_fresh = not changes or changes is first
             reach = self._reach if is_fresh else self._look()
-            changes = self._call(reach, cause)
+            changes = self._call(reach, cause, is_overheard=libraries.has_libraries or not chance)
             unsteady = _unsteady(earlier, changes)
             if all(change.holder.is_container for change in unsteady):
                 break
         else:
             self._doubt = (self._cause(unsteady), self._source())
             return False
-        if libraries and (uses := libraries.changed()):
+        if (uses := libraries.changed()) or (libraries.is_partial and self._dealings.ran):
             self._follow_libraries(uses)
-        is_timed = bool(chance and (chance.used or chance.of_libraries))
+        is_timed = chance is not None and self._note_askers(chance)
         is_drawn = first_cause in (CLOCK, RANDOM) and any(x.holder.is_writable for x in first)
         is_moving = bool(unsteady) or any(map(_changed_values, changes))
         if not chance:
-            self._doubt = (self._cause(changes), self._source()) if is_moving else None
+            self._doubt = (
+                (self._cause(changes), self._source()) if is_moving else self._unfollowed()
+            )
         elif is_moving or is_timed or self._reach.streams or self._libraries:
             self._inquire(chance, changes, unsteady)
         if is_drawn and is_undone and not self._doubt:
@@ -159,18 +177,49 @@ class Examination:
                 self._call(self._look(), _DRAWS_ONCE)
         return is_drawn
 
+    def _note_askers(self, chance: Chance) -> bool:
+        """Whether anything has asked for the time, for randomness or for what is outside."""
+        outside, dealings = self._outside, self._dealings
+        for entry in dealings.native:
+            chance.note(entry, NATIVE)
+        for read in (reads := outside.changing()):
+            if read.entry:
+                chance.note(read.entry, OUTSIDE)
+        outside.read_back = {x.path for x in reads if x.path in outside.written}
+        outside.reads.clear()
+        askers = {(x["__name__"].partition(".")[0], why) for x, why in chance.of_libraries.values()}
+        changing = {x for x, _ in askers} | {use.package for use in self._libraries}
+        timed = {x for x, why in askers if why in (CLOCK, RANDOM)}
+        suspects = (changing & dealings.handlers) | (timed & dealings.makers)
+        self.findings.to_adopt = {x for x in suspects if is_library(x) and not only_reports(x)}
+        return bool(chance.used or askers or reads or (outside.measures and outside.written))
+
+    def _unfollowed(self) -> tuple[str, Source] | None:
+        """Without unknown values, nothing that changes can be shown harmless."""
+        uses = [x for x in self._libraries if is_library(x.package) or is_native(x.value)]
+        causes = [_in_library(x) for x in uses if not only_reports(x.package)]
+        causes += filter(None, [NATIVE if self._dealings.native else None, named_by(self._reach)])
+        return next(iter([*self._dealings.chance, *((x, self._source()) for x in causes)]), None)
+
     def _follow_libraries(self, uses: list[Use]) -> None:
-        """What their own code does to tensors shows only in more calls."""
-        while len(self._recorder.calls) < _CALLS_FOR_LIBRARIES - 1:
-            self._call(self._reach, _in_library(uses[0]))
-        watch = Watch(self._look())
-        self._call(self._reach, _in_library(uses[0]))
+        """A cache in one may take some calls to settle."""
+        if not self._chance:  # The caller would see the calls.
+            self._libraries = uses
+            return
+        cause = _in_library(uses[0]) if uses else _HIDDEN
+        while uses and len(self._recorder.calls) < _CALLS_FOR_LIBRARIES - 1:
+            self._call(self._reach, cause)
+        watch = Watch(self._look(), ran=self._dealings.ran)
+        self._call(self._reach, cause)
         self._libraries = watch.changed()
 
-    def _call(self, reach: Reach, cause: str) -> list[Change]:
+    def _call(self, reach: Reach, cause: str, is_overheard: bool = False) -> list[Change]:
         if self._chance:
             self._chance.used = None
-        self._recorder.call()
+        with self._outside.listening(reach), ExitStack() as stack:
+            if is_overheard:
+                self._dealings = stack.enter_context(dealings_noted(reach))
+            self._recorder.call()
         self._causes.append((cause, None))
         return reach.changes()
 
@@ -192,9 +241,7 @@ class Examination:
         return _changing(self._reach.streams[0][0]) if self._reach.streams else _HIDDEN
 
     def _source(self) -> Source:
-        function = self._recorder.eager.function
-        code = getattr(getattr(function, "forward", function), "__code__", None)
-        return Source(code.co_filename, code.co_firstlineno) if code else Source()
+        return self._recorder.eager.source()
 
     def _inquire(self, chance: Chance, changes: list[Change], unsteady: list[Change]) -> None:
         usual = self._cause(changes)
@@ -208,7 +255,8 @@ class Examination:
             reach, inquiry, failure = self._look(), begin_inquiry(plan), None
             failing: list[Source] = []
             try:
-                failing = self._call_watching_failures(reach)
+                with self._outside.listening(reach):
+                    failing = self._call_watching_failures(reach)
                 cause = branch.origin if branch else inquiry.last_origin or usual
                 self._causes.append((cause, branch.source if branch else None))
             except Exception as error:
@@ -284,19 +332,6 @@ class Examination:
         )
 
 
-def _global_generators() -> list[Holder]:
-    return [generator_of(x.__self__, "") for x in (random.random, np.random.rand)]  # type: ignore[attr-defined]
-
-
-def _small_tensors(reach: Reach) -> Iterable[Holder]:
-    """A program can count in one through `numpy()`, which leaves no op in the trace."""
-    for holder, content in reach.contents.items():
-        for key, x in content.items():
-            if _is_tensor(x) and not x.is_lazy and x.numel() <= _SMALL_TENSOR:
-                with suppress(Exception):  # NumPy lacks its dtype.
-                    yield Gauge(x, holder.name_of(key), x.numpy().tobytes)
-
-
 def _unsteady(earlier: Sequence[Change], later: Sequence[Change]) -> list[Change]:
     """The changes that reach places which the call before left alone."""
     keys = {change.holder.identity: set(change.keys) for change in earlier}
@@ -340,6 +375,8 @@ def _changing(name: str) -> str:
 
 
 def _in_library(use: Use) -> str:
+    if is_native(use.value):
+        return NATIVE
     return f"{IN_A_LIBRARY} '{use.name or _name_of(use.value)}'"
 
 

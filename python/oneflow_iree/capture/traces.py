@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -46,6 +47,13 @@ def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
         ):
             return Diagnostic(f"'oneflow.{op.name}' differs", op.source)
     return None if first.outputs == second.outputs else Diagnostic("the results differ")
+
+
+def summary(trace: Trace) -> object:
+    """It is equal for two traces of one program, in any process."""
+    listing = trace.program.listing()
+    made = [x.tobytes() for name, x in listing.weights.items() if name not in trace.module_weights]
+    return [step for _, step in _steps(listing)], [hashlib.sha256(x).digest() for x in made]
 
 
 def _steps(listing: Listing) -> Iterator[tuple[OpRecord, str]]:

@@ -10,12 +10,13 @@ from oneflow_iree.capture.following import Follower, StaticFollower
 from oneflow_iree.capture.framework import to_array
 from oneflow_iree.capture.noticing import noticing
 from oneflow_iree.capture.reach import Reach
-from oneflow_iree.capture.recording import Recorder, tracing_alone
-from oneflow_iree.capture.rehearsal import rehearse_call
+from oneflow_iree.capture.recording import Recorder, tracing_alone, tracing_on
+from oneflow_iree.capture.rehearsal import rehearse_call, try_in_child
 from oneflow_iree.capture.strides import Guesses, for_any_strides
-from oneflow_iree.capture.traces import Trace, first_difference
+from oneflow_iree.capture.traces import Trace, first_difference, summary
 from oneflow_iree.capture.undoing import undone
 from oneflow_iree.dialect import Program
+from oneflow_iree.errors import Error
 from oneflow_iree.nesting import Structure
 from oneflow_iree.tensor_types import TensorType
 
@@ -27,21 +28,44 @@ def trace(
     follower: Callable[[Guesses], Follower] = StaticFollower,
 ) -> Trace:
     """One call. Only a program from `rehearsed` is known to have no state, and cannot crash."""
-    return for_any_strides(lambda x: _trace(eager, inputs, types, follower(x)), first_difference)
+    contested: list[str] = []
+
+    def run() -> Trace:
+        return for_any_strides(
+            lambda x: _trace(eager, inputs, types, follower(x), contested), first_difference
+        )
+
+    found = run()
+    if contested:
+        with tracing_alone():
+            alone = try_in_child(lambda: summary(run()), tracing_on(types))
+        if alone not in (None, summary(found)):
+            raise Error(
+                f"another thread wrote to '{contested[0]}' while the program was being traced, "
+                "and the trace may have read that; compile while no other thread calls the "
+                "program, or compile a copy of it",
+                eager.source(),
+            )
+    return found
 
 
 def _trace(
-    eager: EagerProgram, inputs: Structure, types: Sequence[TensorType], follower: Follower
+    eager: EagerProgram,
+    inputs: Structure,
+    types: Sequence[TensorType],
+    follower: Follower,
+    contested: list[str],
 ) -> Trace:
     with progress.step("Tracing"), tracing_alone():
         recorder, reach = Recorder(eager, inputs, types, follower), Reach(eager.roots(inputs))
         recorder.watcher.on_new_module = lambda path, module: reach.add([(path, module)])
         with (
-            undone(reach, rehearse_call(eager, inputs, types)),
+            undone(reach, rehearse_call(eager, inputs, types)) as shared,
             recorder.recording(),
             noticing(inputs) as notices,
         ):
             outputs = recorder.call()
+        contested += shared
         listing, tensors = recorder.listing()
         program = Program(listing)
         names = program.variables()

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from oneflow_iree.capture.framework import is_oneflow_tensor
 from oneflow_iree.capture.holders import MISSING, Change, Content, Items
-from oneflow_iree.capture.reach import Reach
+from oneflow_iree.capture.reach import Reach, parts_of
 
 Writes = collections.Counter[tuple[object, str, str]]
 """What a call writes, as a holder's identity, a key and a value. It suits another process."""
@@ -24,14 +25,18 @@ def writes_of(changes: Sequence[Change]) -> Writes:
 
 
 @contextmanager
-def undone(reach: Reach, writes: Writes | None) -> Iterator[None]:
-    """`writes` are those of the same call in a process without other threads, if it has one."""
-    has_company = len(sys._current_frames()) > 1
+def undone(reach: Reach, writes: Writes | None) -> Iterator[list[str]]:
+    """`writes` are those of the same call in a process without other threads, if it has one.
+
+    Afterwards the list names the places that the call writes, and another thread may have as well.
+    """
+    has_company, contested = len(sys._current_frames()) > 1, list[str]()
     try:
-        yield
+        yield contested
     finally:
         changes = [change for change in reach.changes() if change.holder.is_writable]
         if has_company or len(sys._current_frames()) > 1:
+            contested += _contested(changes, writes or Writes())
             _undo_own(reach, changes, _surely_own(reach, changes) if writes is None else +writes)
         elif must_undo(reach, changes):
             for change in changes:
@@ -47,6 +52,18 @@ def must_undo(reach: Reach, changes: Sequence[Change]) -> bool:
     return any(change.holder.is_modules for change in changes) or _is_traced(
         reach, [(key, x.after.get(key)) for x in changes for key in x.keys]
     )
+
+
+def _contested(changes: Sequence[Change], writes: Writes) -> Iterator[str]:
+    places = {write[:2] for write in writes}
+    for change in changes:
+        for how, key, value in _edits(change):
+            is_eager = any(
+                is_oneflow_tensor(x) and not x.is_lazy for x in (value, *parts_of(value))
+            )
+            place = change.holder.identity, how
+            if place in places and (is_eager or (*place, _outline(value)) not in writes):
+                yield change.holder.name_of(key)
 
 
 def _surely_own(reach: Reach, changes: Sequence[Change]) -> Writes:

@@ -62,6 +62,11 @@ def begin_inquiry(forced: dict[object, bool]) -> Inquiry:
     return _inquiry
 
 
+def is_forced() -> bool:
+    """Whether this call may be taking a branch that the program would not."""
+    return any(place in _inquiry.visits for place in _inquiry.forced if place is not _TEXT)
+
+
 class Unknown:
     __slots__ = ("_appended", "_bounds", "_origin", "_value")
     _appended: list[Any]
