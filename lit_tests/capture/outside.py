@@ -12,6 +12,8 @@ import socket
 import sqlite3
 import string
 import subprocess
+import sys
+import tempfile
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +29,7 @@ from oneflow_iree.compiler import to_program
 
 X = np.ones(3, np.float32)
 LIBC, TABLE = ctypes.CDLL(None), flow.zeros(100)
+LOGGER = logging.getLogger(__name__)
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +62,22 @@ def in_a_position():
 def in_a_folder():
     Path(f"dump{len(os.listdir())}").touch()
     return len(os.listdir())
+
+
+def in_numbered_files():
+    number = next(n for n in itertools.count() if not os.path.exists(f"dump{n}"))
+    Path(f"dump{number}").write_text("called")
+    return number
+
+
+def in_a_setting():
+    sys.setrecursionlimit(sys.getrecursionlimit() + 1)
+    return sys.getrecursionlimit()
+
+
+def in_a_logger():
+    LOGGER.level += 1
+    return LOGGER.level
 
 
 def in_a_database():
@@ -104,6 +123,9 @@ def in_a_large_tensor():
         (lambda: log() or Path("log").stat().st_size, "outside Python"),
         (lambda: np.savetxt("count", [np.loadtxt("count") + 1]) or np.loadtxt("count"), "outside"),
         (in_a_folder, "outside Python"),
+        (in_numbered_files, "outside Python"),
+        (in_a_setting, "getrecursionlimit"),
+        (in_a_logger, "LOGGER"),
         (in_a_database, "outside Python"),
         (from_a_socket, "outside Python"),
         (from_a_device, "outside Python"),
@@ -124,6 +146,13 @@ def test_what_matters_only_at_a_much_later_call_is_refused(read, cause):
         to_program(lambda x: x * 3 if read() == 5000 else x * 2, X)
     assert caught.value.diagnostics[0].source.file == __file__
     assert float(Path("count").read_text()) >= 0
+
+
+def test_so_is_a_tensor_that_shares_a_changing_arrays_memory():
+    array = np.zeros(100, np.float32)
+    tensor = flow.from_numpy(array)
+    with pytest.raises(ofi.Error, match=r"changes '(array|tensor)'"):
+        to_program(lambda x: (np.add(array, 1, out=array), x * tensor[:3])[1], X)
 
 
 def through_a_scratch_file():
@@ -160,6 +189,7 @@ def with_a_logger():
         lambda: log() or json.loads(Path("config").read_text())["scale"],
         lambda: log(Path("/proc/self/statm").read_text()) or 2,
         lambda: log(in_a_file()) or 2,
+        lambda: Path(tempfile.mkstemp(dir=".")[1]).write_text("called") and 2,
         lambda: log(LIBC.getpid()) or 2,
         lambda: log(np.datetime64("now")) or 2,
         lambda: int(scipy.special.comb(2, 1)),

@@ -163,9 +163,9 @@ class Chance:
             function = getattr(module, name)
             self._replace(module, name, StandIn(function, partial(_on_known, function)))
         replace_file_functions(self.outside)
-        readers = [(builtins, "open"), (os, "system"), (os, "listdir"), (os, "read")]
+        readers: list[tuple[Any, str]] = [(os, x) for x in ("system", "listdir", "read")]
         readers += [(x, "connect") for x in [sys.modules.get("sqlite3")] if x]
-        for owner, name in (*readers, (socket.socket, "recv")):
+        for owner, name in (*readers, (builtins, "open"), (socket.socket, "recv")):
             self._replace(owner, name, self._telling(getattr(owner, name), OUTSIDE))
         for code, (variables, origin) in self.of_libraries.items():
             self._replace_in_library(code, variables, origin, reach)

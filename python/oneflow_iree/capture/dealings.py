@@ -49,6 +49,13 @@ class Dealings:
     """Where Python's own clock, randomness or sockets were read."""
 
 
+def _is_written_by_user(frame: FrameType) -> bool:
+    """Generated code, as a named tuple's, has globals that belong to no module."""
+    variables = frame.f_globals
+    has_home = "__file__" in variables or variables.get("__name__") == "__main__"
+    return has_home and is_programs(variables)
+
+
 @contextmanager
 def dealings_noted(reach: Reach) -> Iterator[Dealings]:
     """It slows the program down."""
@@ -91,7 +98,7 @@ def dealings_noted(reach: Reach) -> Iterator[Dealings]:
                 found.handlers.add(package)
             if code.co_name == "__init__" or code.co_flags & inspect.CO_GENERATOR:
                 found.makers.add(package)
-        elif event == "call" and is_programs(frame.f_globals):
+        elif event == "call" and _is_written_by_user(frame):
             entry = entry_to_library(frame.f_back)
             found.handlers.update([package_of(entry)] if entry else [])
 

@@ -6,6 +6,7 @@ import builtins
 import io
 import os
 import pathlib
+import stat
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -30,12 +31,20 @@ class _Status:
         return Unknown(self._status[index], OUTSIDE)
 
 
+def _is_file(path: Any) -> bool:
+    """It does not count as the program's own question."""
+    return os.access(path, os.F_OK) and stat.S_ISREG(os.lstat(path_of(path)).st_mode)
+
+
 def replace_file_functions(outside: Outside) -> None:
     scratch = outside.scratch - outside.read_back
+    added = set(outside.created)
 
     def measure(function: Callable[..., Any], file: Any, /, *args: Any, **kwargs: Any) -> Any:
         status = function(file, *args, **kwargs)
         is_growing = is_for_the_program(sys._getframe()) and path_of(file) in outside.written
+        if is_growing and path_of(file) in added:
+            outside.note_read(path_of(file), sys._getframe())
         return _Status(status) if is_growing else status
 
     def alter(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -46,7 +55,7 @@ def replace_file_functions(outside: Outside) -> None:
         return None
 
     def open_file(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if set(mode) & set("wa+") and type(file) is not int and os.path.isfile(file):
+        if set(mode) & set("wa+") and type(file) is not int and _is_file(file):
             path = path_of(file)
             if path in outside.read_back or (is_forced() and "w" in mode and path not in scratch):
                 outside.written.add(path)
@@ -63,7 +72,7 @@ def replace_file_functions(outside: Outside) -> None:
         name: partial(alter, getattr(os, name))
         for name in ("remove", "unlink", "rename", "replace", "rmdir", "truncate")
     }
-    if outside.measures:
+    if outside.measures or outside.adds_files:
         new |= {name: partial(measure, getattr(os, name)) for name in ("stat", "fstat")}
     vars(os).update(new)
     vars(builtins)["open"] = vars(io)["open"] = open_file

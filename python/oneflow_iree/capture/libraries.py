@@ -6,12 +6,16 @@ exception is one that has state and handles the model too, which is adopted as p
 
 from __future__ import annotations
 
+import builtins
 import collections
 import ctypes
+import decimal
 import functools
 import gc
 import itertools
+import logging
 import operator
+import os
 import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -41,6 +45,11 @@ _REPORTERS = ("tqdm", "rich", "loguru", "structlog", "absl", "tensorboardX")
 """Packages that hand back what they are given, whatever their state."""
 _STAND_INS = {f"{__package__}.{x}" for x in ("chance", "file_stand_ins", "unknowns")}
 _FOREIGN = (ctypes.CDLL, ctypes._CFuncPtr)  # type: ignore[attr-defined]
+_GETTERS = {
+    *map(id, (sys.getrecursionlimit, sys.getswitchinterval, os.getcwd, decimal.getcontext)),
+    *map(id, (np.get_printoptions, np.geterr)),
+}
+"""They read settings that a program can also change."""
 _PYTHONS = sys.stdlib_module_names | {"numpy"}
 _BYSTANDERS = ("logging", "warnings", "importlib", "_frozen_importlib", "linecache")
 _PYTHONS_DATA = (*(int, float, str, bytes, tuple, list, dict, set), collections.deque, np.ndarray)
@@ -264,12 +273,15 @@ def _is_iterator(value: Any) -> bool:
 
 def _pythons_variables(reach: Reach) -> Iterator[Use]:
     """The data in the standard library's and NumPy's modules that the program may name."""
+    yield from (Use(name, x) for name, x in reach.outside if issubclass(type(x), logging.Logger))
     modules = {id(x): x for _, x in reach.outside if type(x) is types.ModuleType}
+    modules.pop(id(builtins), None)  # They are globals.
     for module in modules.values():
         if module.__name__.partition(".")[0] in _PYTHONS:
             for key in sorted(reach.attributes & vars(module).keys()):
                 item = vars(module)[key]
                 is_data = type(item) in _PYTHONS_DATA or _is_iterator(item) or key == "stdin"
+                is_data |= id(item) in _GETTERS
                 if is_data and item is not sys.modules and not key.startswith("__"):
                     yield Use(f"{module.__name__}.{key}", item, (module, key))
 
@@ -296,6 +308,13 @@ def _uses(reach: Reach) -> Iterator[Use]:
 def _holders_of(value: Any, names: set[str]) -> Iterator[Holder]:
     """It adds the names that a function's code has to `names`."""
     kind = type(value)
+    if id(value) in _GETTERS:
+        yield holders.Gauge(value, "", lambda: _setting(value))
+    if issubclass(kind, logging.Logger):
+        numbers = (int, float)
+        yield holders.Gauge(
+            value, "", lambda: tuple(x for x in vars(value).values() if type(x) in numbers)
+        )
     if holder := holder_of(value, "") or position_of(value):
         yield holder
     if issubclass(kind, types.ModuleType) or not _is_watched(value):
@@ -331,6 +350,13 @@ def position_of(value: Any) -> Holder | None:
     if kind.__module__ == "builtins" and hasattr(kind, "__length_hint__"):
         return holders.Gauge(value, "", lambda: _remaining(value))
     return None
+
+
+def _setting(getter: Any) -> str:
+    try:
+        return repr(getter())
+    except OSError:  # The working folder is gone.
+        return ""
 
 
 def _remaining(iterator: Any) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import io
+import itertools
 import logging
 import os
 import sys
@@ -22,6 +23,7 @@ from typing import Any
 from oneflow_iree.capture.libraries import entry_to_library, is_for_the_program
 from oneflow_iree.capture.reach import Reach
 from oneflow_iree.capture.sources import here, is_programs
+from oneflow_iree.capture.unknowns import Unknown
 from oneflow_iree.errors import Source
 
 OUTSIDE = "reads what changes outside Python (a file that it writes, a device or another process)"
@@ -49,6 +51,7 @@ class Outside:
         self.written: set[str] = set()
         self.scratch: set[str] = set()
         """The files that this call has written from their start."""
+        self.created: set[str] = set()
         self.read_back: set[str | None] = set()
         """The files in which the program keeps something from call to call, once they are known."""
         self.changing_reads = 0
@@ -70,12 +73,20 @@ class Outside:
         finally:
             del _listeners[threading.get_ident()]
 
+    @property
+    def adds_files(self) -> bool:
+        """Whether it leaves new files, by which a later call could count."""
+        return any(map(os.path.lexists, self.created))
+
     def changing(self) -> list[Read]:
         return [x for x in self.reads if self._changes(x.path)]
 
     def note_read(self, path: str | None, frame: FrameType) -> None:
         is_scratch = path in self.scratch and not self._is_tainted
-        if not is_scratch and threading.get_ident() in _listeners and is_for_the_program(frame):
+        if path and _gives_an_unknown(frame):
+            self.changing_reads += self._changes(path)
+            self._is_tainted = True
+        elif not is_scratch and threading.get_ident() in _listeners and is_for_the_program(frame):
             self.reads.append(Read(path, _programs_line(frame), entry_to_library(frame)))
             if self._changes(path):
                 self.changing_reads += 1
@@ -100,6 +111,8 @@ class Outside:
             if path in self.read_back:
                 raise PermissionError(f"a made-up value must not reach {path}")
             self.written.add(path)
+            if not os.path.lexists(path) and is_for_the_program(frame):
+                self.created.add(path)
         if flags & (os.O_TRUNC | os.O_EXCL):
             self.scratch.add(path)
         elif access != os.O_WRONLY or (flags & os.O_APPEND and self.measures):
@@ -128,6 +141,12 @@ def noting(outside: Outside, function: Callable[..., Any]) -> Callable[..., Any]
         return function(*args, **kwargs)
 
     return call
+
+
+def _gives_an_unknown(frame: FrameType) -> bool:
+    frames = (x for x, _ in traceback.walk_stack(frame))
+    inner = itertools.takewhile(lambda x: not is_programs(x.f_globals), frames)
+    return any(x.f_code is Unknown.__call__.__code__ for x in inner)
 
 
 def _programs_line(frame: FrameType) -> Source:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import array
+import builtins
 import collections
 import contextvars
 import ctypes
@@ -143,7 +144,7 @@ class Reach:
             self._class(value)
             self.outside += [(name, value)] * (not _has_attributes(value))
         elif issubclass(kind, types.ModuleType):
-            self._modules += [value] * (is_new and is_programs(vars(value)))
+            self._modules += [value] * (is_new and (value is builtins or is_programs(vars(value))))
             self.outside += [(name, value)] * (not is_programs(vars(value)))
         else:
             self._pending.extend((name, part, is_modules) for part in parts_of(value))

@@ -24,7 +24,7 @@ from oneflow_iree.capture.dealings import Dealings, dealings_noted
 from oneflow_iree.capture.fingerprints import fingerprints
 from oneflow_iree.capture.forking import if_crashed
 from oneflow_iree.capture.framework import import_oneflow
-from oneflow_iree.capture.gauges import gauges_of
+from oneflow_iree.capture.gauges import Memories, gauges_of
 from oneflow_iree.capture.holders import (
     MISSING,
     Change,
@@ -96,6 +96,7 @@ class Examination:
         self._reach = Reach(self._roots)
         self.lasting = {id(tensor): tensor for tensor in self._reach.tensors}
         self._gauges = list(gauges_of(self._reach, is_in_child=chance is not None))
+        self._memories = Memories(self._reach if chance else Reach([]))
         self._outside = chance.outside if chance else Outside()
         self._dealings = Dealings()
         self._causes: list[tuple[str, Source | None]] = []
@@ -138,11 +139,15 @@ class Examination:
         if chance:
             chance.watch(self._reach)
         start = self._look()
-        failing = self._call_watching_failures(start)
+        with self._memories.watching():
+            failing = self._call_watching_failures(start)
         self.has_traced = True
         first = changes = start.changes()
         self.findings.failing, self.findings.writes = failing, writes_of(first)
         first_cause, is_undone = self._cause(first), must_undo(start, first)
+        for gauge in self._memories.gauges():
+            self._gauges.append(gauge)
+            start.hold(gauge)
         unsteady: list[Change] = []
         libraries = Watch(self._look() if changes else start)
         for _ in range(_MOST_CALLS_TO_SETTLE):
@@ -192,7 +197,8 @@ class Examination:
         timed = {x for x, why in askers if why in (CLOCK, RANDOM)}
         suspects = (changing & dealings.handlers) | (timed & dealings.makers)
         self.findings.to_adopt = {x for x in suspects if is_library(x) and not only_reports(x)}
-        return bool(chance.used or askers or reads or (outside.measures and outside.written))
+        may_count = outside.adds_files or (outside.measures and outside.written)
+        return bool(chance.used or askers or reads or may_count)
 
     def _unfollowed(self) -> tuple[str, Source] | None:
         """Without unknown values, nothing that changes can be shown harmless."""
