@@ -103,6 +103,17 @@ case("stepped/integers", lambda x: x.float()[::2] * 2, i8(4))
 case("stepped/floats", lambda x: x.double()[::2] * 2, f32(9))
 
 
+def distances(x):
+    squares = (x * x).sum(1)
+    return squares[:, None] + squares - 2 * x @ x.t()
+
+
+case("crossed/distances", distances, f32(5, 6))
+case("crossed/after_a_map", lambda x: (s := x.sum(1))[:, None].exp() + s, f32(5, 6))
+case("crossed/outer_product", lambda x: (s := x.amax(0, keepdim=True)).t() @ s, f32(5, 6))
+case("crossed/dynamic", lambda x: (s := x.sum(1))[:, None] * s, f32("n", 3), sizes=[{"n": 5}])
+
+
 def mask_and(copy):
     return lambda x, bound: (mask := x.sum(1) >= bound, copy(mask))
 

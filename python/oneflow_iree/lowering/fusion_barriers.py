@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of
+from oneflow_iree.lowering.crossed_reads import crossed_reductions
 from oneflow_iree.lowering.nests import inputs_of, is_elementwise, is_product
 from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
 
@@ -14,7 +15,12 @@ from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
 def isolate_fusions(block: ir.Block) -> None:
     ops = [view.operation for view in block.operations]
     for value in dict.fromkeys(
-        [*_regrouped_transposes(ops), *_narrow_forks(ops), *_stepped_over(ops)]
+        [
+            *_regrouped_transposes(ops),
+            *_narrow_forks(ops),
+            *_stepped_over(ops),
+            *crossed_reductions(ops),
+        ]
     ):
         isolate(value)
     distinguish_sizes(ops)
