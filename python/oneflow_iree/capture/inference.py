@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +17,21 @@ from oneflow_iree.dialect.records import Listing, OpRecord, checked, inferred
 from oneflow_iree.errors import Error, Source
 from oneflow_iree.formulas import Condition
 from oneflow_iree.tensor_types import TensorType
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    """Trace and profile functions watch the program, and would slow our own code severalfold."""
+    tracer, profiler = sys.gettrace(), sys.getprofile()
+    sys.settrace(None)
+    if callable(profiler):  # cProfile's could not be put back.
+        sys.setprofile(None)
+    try:
+        yield
+    finally:
+        if callable(profiler):
+            sys.setprofile(profiler)
+        sys.settrace(tracer)
 
 
 class Inference:
@@ -31,6 +48,7 @@ class Inference:
     def ops_read(self) -> int:
         return len(self._importer.imported.listing.ops)
 
+    @_unwatched()
     def value_of(self, tensor: Any) -> str:
         """The name of what a tensor holds now. This brings everything up to date."""
         mark(Mark.OPERAND, tensor)

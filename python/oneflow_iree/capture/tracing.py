@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 
 from oneflow_iree import progress
 from oneflow_iree.capture.eager import EagerProgram
@@ -26,13 +27,18 @@ def trace(
     inputs: Structure,
     types: Sequence[TensorType],
     follower: Callable[[Guesses], Follower] = StaticFollower,
+    notices: Mapping[str, str] | None = None,
 ) -> Trace:
-    """One call. Only a program from `rehearsed` is known to have no state, and cannot crash."""
+    """One call. Only a program from `rehearsed` is known to have no state, and cannot crash.
+
+    `notices` from an earlier trace down the same path save looking for them, which is slow.
+    """
     contested: list[str] = []
 
     def run() -> Trace:
         return for_any_strides(
-            lambda x: _trace(eager, inputs, types, follower(x), contested), first_difference
+            lambda x: _trace(eager, inputs, types, follower(x), notices, contested),
+            first_difference,
         )
 
     found = run()
@@ -54,6 +60,7 @@ def _trace(
     inputs: Structure,
     types: Sequence[TensorType],
     follower: Follower,
+    known: Mapping[str, str] | None,
     contested: list[str],
 ) -> Trace:
     with progress.step("Tracing"), tracing_alone():
@@ -62,7 +69,7 @@ def _trace(
         with (
             undone(reach, rehearse_call(eager, inputs, types)) as shared,
             recorder.recording(),
-            noticing(inputs) as notices,
+            noticing(inputs) if known is None else nullcontext(known) as notices,
         ):
             outputs = recorder.call()
         contested += shared

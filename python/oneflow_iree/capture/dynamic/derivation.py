@@ -83,6 +83,7 @@ class _Derivation:
         self._at_least_two: dict[Formula, None] = {}
         self._factorings: dict[Factoring, None] = {}
         self._sides_left = _OTHER_SIDES
+        self._notices: Mapping[str, str] | None = None
         self._preferred: set[Condition] = set()
 
     def run(self) -> tuple[Trace, list[Guard]]:
@@ -92,13 +93,15 @@ class _Derivation:
         )
         if isinstance(main.result, Error):
             raise main.result
+        self._notices = main.result.notices
         self._preferred = {guard.condition for guard in main.guards}
         other = self._elsewhere(main)
         covers = other and all_hold([x.condition for x in other.coincidences], self._example)
-        if other and covers and (main.coincidences or _difference(main, other)):
-            main, other = other, self._elsewhere(other)
+        is_checked = other is not None and not _difference(main, other)
+        if other and covers and (main.coincidences or not is_checked):
+            main, other = other, None if is_checked else self._elsewhere(other)
         assert isinstance(main.result, Trace)
-        if other and not main.coincidences and not other.coincidences:
+        if other and not (is_checked or main.coincidences or other.coincidences):
             _check_agreement(main, other)
         guards = [*self._without_idle_branches(main, []), *main.coincidences]
         for guard in guards:
@@ -120,7 +123,9 @@ class _Derivation:
 
         types = [tensor_type.at(sizes) for tensor_type in self._types]
         try:
-            result: Trace | Error = trace(self._eager, self._inputs, types, new_follower)
+            result: Trace | Error = trace(
+                self._eager, self._inputs, types, new_follower, self._notices
+            )
         except Error as error:
             found = error.diagnostics
             result = Error(Diagnostic(x.message.replace(TEXT_MARK, ""), x.source) for x in found)
