@@ -19,9 +19,9 @@ import oneflow as flow
 import oneflow_iree as ofi
 from oneflow_iree.bench.timing import Ratio, alternate, seconds_of
 from oneflow_iree.models import transformers
-from oneflow_iree.nesting import flatten
-from oneflow_iree.passes.attention import FUSIONS
+from oneflow_iree.support.trees import flatten
 from oneflow_iree.testing import seeded
+from oneflow_iree.transforms.attention import FUSIONS
 
 TOLERANCE = 1e-4
 

@@ -50,7 +50,7 @@ def compare(folder: Path, rounds: int) -> bool:
 
     import oneflow_iree as ofi
     from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
-    from oneflow_iree.environments import REFERENCE
+    from oneflow_iree.support.environments import REFERENCE
 
     module, graph = gcn(), power_law_graph(NODES, EDGES)
     model = ofi.compile(module, *graph)

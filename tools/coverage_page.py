@@ -15,8 +15,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.dialect import OPS
-from oneflow_iree.dialect.spec import REFUSED
+from oneflow_iree.ir import OPS
+from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.testing.cases import Case, load_cases
 from oneflow_iree.testing.duplicates import duplicates
 

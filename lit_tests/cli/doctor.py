@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from oneflow_iree.target import host_target
+from oneflow_iree.toolchain.target import host_target
 
 
 def test_a_sound_installation(cli):

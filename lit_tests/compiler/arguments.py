@@ -18,9 +18,9 @@ import pytest
 from oneflow import nn
 
 import oneflow_iree as ofi
-from oneflow_iree import progress
 from oneflow_iree.compiler import to_program
 from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.support import progress
 from oneflow_iree.testing import seeded
 
 X, Y = np.float32([1, 2, 3]), np.float32([10, 20, 30])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.ir.reader import read_program
 
 DIVIDE = Path(__file__).parent / "Inputs" / "divide.mlir"
 LOWEST = np.iinfo(np.int64).min

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.ir.reader import read_program
 
 
 def negation(rank=1, attributes="", location=""):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import registry
 
-from oneflow_iree.dialect import OPS
-from oneflow_iree.dialect.ops.out_of_scope import CUDA_ONLY
-from oneflow_iree.dialect.spec import REFUSED
+from oneflow_iree.ir import OPS
+from oneflow_iree.ir.ops.out_of_scope import CUDA_ONLY
+from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.lowering.registry import RULES
 
 PAGE = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "coverage_page.py"))

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support.errors import Error
 from oneflow_iree.testing import ExpectedFailure
 from oneflow_iree.testing.expected_failures import Listed
 from oneflow_iree.testing.features import features_of

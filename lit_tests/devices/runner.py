@@ -6,7 +6,7 @@ import pytest
 
 import oneflow_iree as ofi
 from oneflow_iree.compiler import Runner
-from oneflow_iree.devices import find_device
+from oneflow_iree.runtime.devices import find_device
 
 
 class Relu(flow.nn.Graph):

@@ -10,7 +10,7 @@ import pytest
 from lab import SCALE, eventually
 
 import oneflow_iree as ofi
-from oneflow_iree.devices import find_device
+from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.toolchain import find_toolchain
 
 SAMPLE = Path(__file__).with_name("Inputs") / "devices_format_1.toml"

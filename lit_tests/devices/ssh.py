@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from lab import SCALE, eventually, free_port, has_ended
 
-from oneflow_iree.devices.ssh import SshMachine
-from oneflow_iree.devices.ssh_settings import SshSettings
-from oneflow_iree.errors import DeviceError
+from oneflow_iree.runtime.devices.ssh import SshMachine
+from oneflow_iree.runtime.devices.ssh_settings import SshSettings
+from oneflow_iree.support.errors import DeviceError
 
 
 @pytest.fixture

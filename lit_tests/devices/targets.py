@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from oneflow_iree.cli.main import main
-from oneflow_iree.target import TARGET_NAMES
+from oneflow_iree.toolchain.target import TARGET_NAMES
 
 MODEL = f"{Path(__file__).with_name('Inputs') / 'net.py'}:build"
 MULTIPLY_AND_ADD = """

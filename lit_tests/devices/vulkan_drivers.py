@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.devices import find_device
+from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.toolchain import find_toolchain
 
 # As a driver with an LLVM of its own does, once OneFlow is in the process.

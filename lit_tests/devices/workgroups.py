@@ -11,9 +11,9 @@ import pytest
 
 import oneflow_iree as ofi
 from oneflow_iree.checks.reduce.reproducers import _compile_commands
-from oneflow_iree.target import find_target
 from oneflow_iree.toolchain import compiler_flags, find_toolchain
 from oneflow_iree.toolchain.invocation import invoke_compiler
+from oneflow_iree.toolchain.target import find_target
 
 TOOLCHAIN, VULKAN = find_toolchain(None), find_target("vulkan")
 FLAGS = compiler_flags(TOOLCHAIN.capabilities, VULKAN, optimize=True)

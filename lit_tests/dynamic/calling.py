@@ -11,9 +11,9 @@ import oneflow as flow
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree import progress
-from oneflow_iree.dialect.reader import read_program
-from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support import progress
 
 POSITIONS = np.arange(20 * 3, dtype=np.float32).reshape(20, 3)
 TABLE = flow.tensor(POSITIONS)

@@ -14,9 +14,9 @@ import oneflow.nn.functional as F
 import pytest
 
 from oneflow_iree import Error
-from oneflow_iree.capture.dynamic import functions
 from oneflow_iree.compiler import to_program
-from oneflow_iree.formulas import Condition
+from oneflow_iree.frontend.dynamic import functions
+from oneflow_iree.ir.sizes import ShapeGuard
 
 TABLE = flow.ones(16, 4)
 
@@ -28,7 +28,7 @@ def derive(program, shape=(2, 8, 4), dynamic=None):
 
 def conditions(program):
     ops = (op.attributes for op in program.ops() if op.name == "require_size")
-    return [str(Condition(op["left"], op["relation"], op["right"])) for op in ops]
+    return [str(ShapeGuard(op["left"], op["relation"], op["right"])) for op in ops]
 
 
 def at_most_20(x):

@@ -7,8 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from oneflow_iree import Error
-from oneflow_iree.formulas import Condition, Formula, evaluate, parse_extent
-from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.ir.sizes import ShapeGuard, SymExpr, evaluate, parse_extent
+from oneflow_iree.ir.types import TensorType
 
 OPERATORS = st.sampled_from(
     [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]
@@ -34,10 +34,10 @@ def test_the_normal_form_has_the_value_of_the_arithmetic(tree, a, b):
         value = computed(tree, sizes)
     except ZeroDivisionError:
         assume(False)
-    formula = computed(tree, {name: Formula.named(name) for name in sizes})
+    formula = computed(tree, {name: SymExpr.named(name) for name in sizes})
     assert evaluate(formula, sizes) == value
     assert parse_extent(str(formula)) == formula
-    assert value >= 0 or not Condition(formula, ">=", 0).always_holds
+    assert value >= 0 or not ShapeGuard(formula, ">=", 0).always_holds
 
 
 @pytest.mark.parametrize(

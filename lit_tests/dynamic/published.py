@@ -9,9 +9,9 @@ import oneflow as flow
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree import progress
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.models.resolve import resolve
+from oneflow_iree.support import progress
 
 
 def bundle_of(folder, *arguments):

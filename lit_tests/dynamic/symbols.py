@@ -6,10 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from oneflow_iree.capture.dynamic import symbols
-from oneflow_iree.capture.dynamic.domain import all_hold, implies
-from oneflow_iree.capture.dynamic.guards import SizeLog
-from oneflow_iree.formulas import Condition, Formula, evaluate
+from oneflow_iree.frontend.dynamic import symbols
+from oneflow_iree.frontend.dynamic.domain import all_hold, implies
+from oneflow_iree.frontend.dynamic.guards import SizeLog
+from oneflow_iree.ir.sizes import ShapeGuard, SymExpr, evaluate
 
 INTEGERS = [
     *("({i} + {i})", "({i} - {i})", "({i} * {k})", "({i} // {k})", "({i} % {k})", "({i} // n)"),
@@ -39,7 +39,7 @@ def test_random_arithmetic(seed):
     for _ in range(250):
         text, log = expression(rng, "i", 3), SizeLog({"n": rng.randint(1, 99), "m": 31})
         code, log.is_open = compile(text, text, "eval"), True
-        found = eval(code, globals(), {x: symbols.symbol(log, Formula.named(x)) for x in "nm"})
+        found = eval(code, globals(), {x: symbols.symbol(log, SymExpr.named(x)) for x in "nm"})
         for _ in range(60):
             sizes = {x: rng.choice([1, 1, 10]) * rng.randint(0, 120) for x in "nm"}
             if all_hold(log.guards, sizes):
@@ -50,12 +50,12 @@ def test_random_arithmetic(seed):
 
 
 def test_what_is_said_to_follow_does():
-    rng, n, m = random.Random(0), Formula.named("n"), Formula.named("m")
+    rng, n, m = random.Random(0), SymExpr.named("n"), SymExpr.named("m")
     sides = [n, m, 2 * n + 1, n // 2, (n + 3) // 4 * 4, n % 3, n * m, n - m, m // (n + 1), 0, 1, 7]
     proven = 0
     for _ in range(1500):
         known, claim = (
-            Condition(
+            ShapeGuard(
                 rng.choice(sides), rng.choice(["<=", "<", "==", "!=", ">"]), rng.choice(sides)
             )
             for _ in range(2)
@@ -68,5 +68,5 @@ def test_what_is_said_to_follow_does():
 
 
 def test_outside_its_trace_a_symbol_is_its_number():
-    n = symbols.symbol(SizeLog({"n": 6}), Formula.named("n"))
+    n = symbols.symbol(SizeLog({"n": 6}), SymExpr.named("n"))
     assert (n + 1, n / 4, f"{n}", [0] * n, np.sqrt(n)) == (7, 1.5, "6", [0] * 6, math.sqrt(6))

@@ -2,9 +2,9 @@
 # REQUIRES: oneflow, slow
 # RUN: env OMP_NUM_THREADS=1 %pytest %s
 
-from oneflow_iree.capture import trace
 from oneflow_iree.checks.fuzz.generator import Generator
-from oneflow_iree.dialect import OPS
+from oneflow_iree.frontend import trace
+from oneflow_iree.ir import OPS
 
 
 def test_every_op_is_reached():

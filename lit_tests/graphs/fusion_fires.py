@@ -5,8 +5,8 @@ import pytest
 from spellings import FUSED, KEPT
 
 from oneflow_iree.compiler import to_program
-from oneflow_iree.passes import PORTABLE_PIPELINE, run_passes
 from oneflow_iree.testing.inputs import with_values
+from oneflow_iree.transforms import PORTABLE_PIPELINE, run_passes
 
 OURS = {"gather_scatter_add", "scaled_gather_scatter_add", "dim_scatter_largest"}
 

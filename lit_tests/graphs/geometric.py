@@ -13,8 +13,8 @@ import zoo
 
 import oneflow_iree as ofi
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
-from oneflow_iree.environments import REFERENCE
 from oneflow_iree.models import graphs
+from oneflow_iree.support.environments import REFERENCE
 
 GRAPHS = (
     "karate_club",

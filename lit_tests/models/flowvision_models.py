@@ -12,10 +12,10 @@ import oneflow as flow
 import pytest
 from oneflow import nn
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.conditioning import condition
 from oneflow_iree.models.inputs import random_array
+from oneflow_iree.support.errors import Error
 
 SHAPE = (1, 3, 8, 8)
 

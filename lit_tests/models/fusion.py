@@ -7,7 +7,7 @@ from flowvision.models.vision_transformer import VisionTransformer
 
 from oneflow_iree.compiler import to_program
 from oneflow_iree.models.transformers import from_config
-from oneflow_iree.passes import PORTABLE_PIPELINE, run_passes
+from oneflow_iree.transforms import PORTABLE_PIPELINE, run_passes
 
 WATCHED = ("matmul", "softmax", "attention", "gelu", "norm", "var", "narrow", "slice")
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.weight_files import read_weights
+from oneflow_iree.support.errors import Error
 
 WEIGHTS = {"config.json": b"{}", "model.safetensors": save({"w": np.float32([1, 2])})}
 NO_FILE = (404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": "a" * 40})

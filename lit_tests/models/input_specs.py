@@ -4,9 +4,9 @@
 import numpy as np
 import pytest
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.array_files import one_for_each_array
 from oneflow_iree.models.input_specs import input_array
+from oneflow_iree.support.errors import Error
 
 
 def array(spec, seed=0):

@@ -8,8 +8,8 @@ import sys
 import oneflow as flow
 import pytest
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.python_files import program_in_file
+from oneflow_iree.support.errors import Error
 
 PROGRAMS = """
 import functools

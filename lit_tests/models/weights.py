@@ -14,9 +14,9 @@ import pytest
 from oneflow import nn
 from safetensors.numpy import save_file
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.weight_files import read_weights
 from oneflow_iree.models.weights import load_weights
+from oneflow_iree.support.errors import Error
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # Before the client is imported, so that no case goes out.
 

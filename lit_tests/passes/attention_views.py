@@ -8,9 +8,9 @@ import random
 import numpy as np
 import pytest
 
-from oneflow_iree.dialect.reader import read_program
-from oneflow_iree.passes.attention import FUSIONS
-from oneflow_iree.passes.attention.views import View
+from oneflow_iree.ir.reader import read_program
+from oneflow_iree.transforms.attention import FUSIONS
+from oneflow_iree.transforms.attention.views import View
 
 
 def positions(view):

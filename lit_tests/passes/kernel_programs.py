@@ -11,19 +11,19 @@ import pytest
 from kernel_cases import CASES
 
 import oneflow_iree as ofi
-from oneflow_iree.capture import EagerProgram
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler import to_program
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.frontend import EagerProgram
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
 from oneflow_iree.lowering import lower
-from oneflow_iree.passes import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
-from oneflow_iree.passes.kernels import use_kernels
-from oneflow_iree.target import VectorUnit
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import VectorUnit
+from oneflow_iree.transforms import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
+from oneflow_iree.transforms.kernels import use_kernels
 
 UNITS = {"avx512": VectorUnit(16, 32), "avx2": VectorUnit(8, 16), "neon": VectorUnit(4, 32)}
 KERNELS = {kernel for kernels, *_ in CASES.values() for kernel in kernels}
@@ -74,11 +74,11 @@ def test_results(unit):
     """LLVM splits or widens vectors to suit the host, so any unit's tiles run here."""
     toolchain = find_toolchain()
     programs = [
-        Program(replace(optimized(name, unit).listing(), name=f"case{index}"))
+        Graph(replace(optimized(name, unit).listing(), name=f"case{index}"))
         for index, name in enumerate(ON_EACH_UNIT)
     ]
     lowered = lower(programs, toolchain.capabilities)
-    options = Options(toolchain, optimize=True)
+    options = Config(toolchain, optimize=True)
     executable = options.connection.load(options.compile(lowered), lowered.parameters)
     problems = {}
     for index, name in enumerate(ON_EACH_UNIT):

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import Listing, OpRecord
-from oneflow_iree.passes import CPU_PIPELINE, run_passes
-from oneflow_iree.passes.kernels import use_kernels
-from oneflow_iree.target import VectorUnit, host_target
-from oneflow_iree.tensor_types import FLOAT32, INT8, INT32, TensorType
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.types import FLOAT32, INT8, INT32, TensorType
+from oneflow_iree.toolchain.target import VectorUnit, host_target
+from oneflow_iree.transforms import CPU_PIPELINE, run_passes
+from oneflow_iree.transforms.kernels import use_kernels
 
 # The input, the weight, then the stride, the padding and the groups of a convolution.
 PACKED = {
@@ -72,7 +72,7 @@ def layers(cases):
             op, given = "integer_matmul", {"transpose_b": True}
         sums = add(op, (x, weight), results[-1].shape, INT32, **given)
         listing.outputs.append(add("cast", (sums,), results[-1].shape, FLOAT32, dtype=FLOAT32))
-    return Program(listing), inputs, results
+    return Graph(listing), inputs, results
 
 
 def kernels_in(program):

@@ -11,7 +11,7 @@ from oneflow_iree.compiler.quantization.layers import Layer, Weight
 from oneflow_iree.compiler.quantization.measuring import _relative, _squares
 from oneflow_iree.compiler.quantization.plans import plan_for
 from oneflow_iree.compiler.quantization.table import Entry
-from oneflow_iree.dialect.records import OpRecord
+from oneflow_iree.ir.records import OpRecord
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 from oneflow_iree.checks.reduce.failure import failure_of
 from oneflow_iree.checks.reduce.lit_test import data_of_test
 from oneflow_iree.cli.main import main
-from oneflow_iree.dialect.reader import read_program
-from oneflow_iree.dialect.records import Listing
+from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.records import Listing
 
 # The name of the layer would be a command to lit, were it not escaped.
 PROGRAM = """

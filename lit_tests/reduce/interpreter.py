@@ -5,8 +5,8 @@ import oneflow as flow
 import pytest
 
 from oneflow_iree import Error
-from oneflow_iree.capture.interpreter import interpret
 from oneflow_iree.compiler import to_program
+from oneflow_iree.frontend.interpreter import interpret
 
 X = np.float32([[[1, -2, 3, 0.5], [4, 5, -6, 7]]])
 

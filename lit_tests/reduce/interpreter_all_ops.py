@@ -4,11 +4,11 @@
 
 from pathlib import Path
 
-from oneflow_iree.capture import EagerProgram, trace
-from oneflow_iree.capture.interpreter import interpret
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.dialect import OPS
+from oneflow_iree.frontend import EagerProgram, trace
+from oneflow_iree.frontend.interpreter import interpret
+from oneflow_iree.ir import OPS
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.files import disk_usage
+from oneflow_iree.support.files import disk_usage
 from oneflow_iree.toolchain import cache, cache_limit
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from oneflow import nn
 
 import oneflow_iree as ofi
+from oneflow_iree.support.text_tables import csv_text, markdown_table
 from oneflow_iree.testing import seeded
-from oneflow_iree.text_tables import csv_text, markdown_table
 from oneflow_iree.toolchain import find_toolchain
 
 NAME = '=é "x" \\ @main } // $(touch ran) `touch ran` | <b>\n;touch ran'

@@ -19,16 +19,16 @@ import oneflow_iree as ofi
 from oneflow_iree.bench.comparison.baseline import changes_since
 from oneflow_iree.bench.comparison.results import read_results
 from oneflow_iree.compiler.arguments import Signature
-from oneflow_iree.devices import find_device
-from oneflow_iree.dialect.reader import read_programs
-from oneflow_iree.dialect.stored import read_stored
-from oneflow_iree.formulas import parse_extent
+from oneflow_iree.ir.reader import read_programs
+from oneflow_iree.ir.sizes import parse_extent
+from oneflow_iree.ir.stored import read_stored
 from oneflow_iree.models.input_specs import input_array
 from oneflow_iree.models.repositories import read_json
 from oneflow_iree.models.transformers.config import parse_config
 from oneflow_iree.models.transformers.families import FAMILIES
 from oneflow_iree.models.weight_files import read_weights
 from oneflow_iree.runtime.bundle import Bundle
+from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.testing.expected_failures import Listed
 from oneflow_iree.toolchain.pins import read_pins
 

@@ -9,7 +9,7 @@ import pytest
 
 import oneflow_iree as ofi
 from oneflow_iree.bench.comparison.results import read_results
-from oneflow_iree.files import read_toml
+from oneflow_iree.support.files import read_toml
 from oneflow_iree.toolchain.pins import read_pins
 
 TESTS = Path(__file__).parents[1]

@@ -14,7 +14,7 @@ import pytest
 from oneflow import nn
 
 import oneflow_iree as ofi
-from oneflow_iree import progress
+from oneflow_iree.support import progress
 from oneflow_iree.testing import seeded
 
 X = np.random.default_rng(0).standard_normal((2, 3, 5, 5)).astype(np.float32)

@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import pytest
 
-from oneflow_iree import Error, progress
-from oneflow_iree.environments import Environment
+from oneflow_iree import Error
+from oneflow_iree.support import progress
+from oneflow_iree.support.environments import Environment
 
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 SAMPLE = Environment("sample", VERSION, ("ofi-sample==1",))
@@ -84,7 +85,7 @@ def test_a_cache_that_cannot_be_written_is_an_error(tmp_path):
 
 def test_processes_that_ask_at_once_share_one():
     code = (
-        f"from oneflow_iree.environments import Environment; x = {SAMPLE!r}; x.install();"
+        f"from oneflow_iree.support.environments import Environment; x = {SAMPLE!r}; x.install();"
         "print(x.folder.stat().st_ino)"
     )
     started = [

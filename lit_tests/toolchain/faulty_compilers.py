@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.ir.reader import read_program
 from oneflow_iree.toolchain import find_toolchain
 
 PROGRAM = """

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.ir.reader import read_program
 from oneflow_iree.toolchain import faults, find_toolchain
 
 OLD = (

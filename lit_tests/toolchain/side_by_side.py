@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from oneflow_iree.checks.bump.sides import Attempt, Side, side_by_side
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
 
 

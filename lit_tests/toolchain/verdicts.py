@@ -13,7 +13,7 @@ from oneflow_iree.checks.bump.markdown import markdown_text
 from oneflow_iree.checks.bump.report_files import write_reports
 from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.sides import Identity
-from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.checks.bump.tables import headline
 from oneflow_iree.checks.bump.verdict import Verdict
 
@@ -73,7 +73,7 @@ def test_a_case(before, after, status, word, tmp_path):
 )
 def test_a_case_that_is_wrong_on_both_must_be_wrong_alike(value, verdict, tmp_path):
     def results(side, number):
-        specimen = Specimen(tmp_path / side)
+        specimen = Artifacts(tmp_path / side)
         specimen.folder.mkdir(parents=True)
         specimen.save_run([np.float32([number])], None)
         return [*OTHER, CaseResult("t::c", "wrong value", evidence=tmp_path / side)]

@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 import _oneflow_iree_autoload
-from oneflow_iree.errors import (
+from oneflow_iree.support.errors import (
     CompilerError,
     DeviceError,
     Error,
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from oneflow_iree.checks.verify import verify
     from oneflow_iree.compiler import CompiledModel, compile, load
     from oneflow_iree.compiler.quantization import CalibrationTable, QuantizedModel, quantize
-    from oneflow_iree.devices import Device
     from oneflow_iree.models.conditioning import conditioned
+    from oneflow_iree.runtime.devices import Device
 
 __all__ = [
     "CalibrationTable",
@@ -50,7 +50,7 @@ _HOMES = {
     **dict.fromkeys(("CompiledModel", "compile", "load"), "compiler"),
     **dict.fromkeys(("CalibrationTable", "QuantizedModel", "quantize"), "compiler.quantization"),
     **dict.fromkeys(("Profile", "profile"), "bench.profile"),
-    "Device": "devices",
+    "Device": "runtime.devices",
     "Report": "checks.report",
     "conditioned": "models.conditioning",
     "verify": "checks.verify",

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from oneflow_iree.target import host_target
 from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import host_target
 
 SCALE = Path(__file__).with_name("scale.mlir")
 PATIENCE = 120

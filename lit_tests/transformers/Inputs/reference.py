@@ -8,7 +8,7 @@ import numpy as np
 import oneflow as flow
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
-from oneflow_iree.environments import REFERENCE
+from oneflow_iree.support.environments import REFERENCE
 
 
 def add_job(folder, inputs, **job):

@@ -8,16 +8,16 @@ from collections import Counter
 
 from iree.compiler import ir
 
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.locations import from_location
-from oneflow_iree.errors import Source
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.locations import from_location
 from oneflow_iree.lowering import lower
 from oneflow_iree.lowering.builder.kernels import PRODUCTS
 from oneflow_iree.lowering.builder.origins import reduces
+from oneflow_iree.support.errors import Source
 from oneflow_iree.toolchain import Toolchain
 
 
-def flops_by_source(static: Program, toolchain: Toolchain) -> Counter[Source]:
+def flops_by_source(static: Graph, toolchain: Toolchain) -> Counter[Source]:
     """A multiplication and its addition count as two."""
     flops: Counter[Source] = Counter()
     module = lower([static], toolchain.capabilities).module  # Its ops last only as long as it does.

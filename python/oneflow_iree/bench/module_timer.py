@@ -9,10 +9,10 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from oneflow_iree.errors import ExecutionError
+from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.jobs import Job, Launcher, SharedFile
 from oneflow_iree.runtime.tool_flags import thread_flag, write_inputs, write_module, write_weights
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import ExecutionError
 
 PROGRAM = "iree-benchmark-module"
 _FLAGS = "flags.json"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.tensor_types import FLOAT16, FLOAT32, FLOAT64, Array, DType, TensorType
+from oneflow_iree.ir.types import FLOAT16, FLOAT32, FLOAT64, Array, DType, TensorType
 
 # The bounds below are for float32. The other widths scale them by about their precision.
 _WIDTH_FACTOR: dict[DType, float] = {FLOAT16: 20.0, FLOAT32: 1.0, FLOAT64: 1e-7}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from oneflow_iree.capture.interpreter import interpret
-from oneflow_iree.dialect.records import Listing, OpRecord
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.frontend.interpreter import interpret
+from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.types import Array, TensorType
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from oneflow_iree.errors import Source
+from oneflow_iree.support.errors import Source
 
 Cause = Literal["op", "ops together", "rounding", "capture", "expectation", "unknown"]
 

@@ -10,16 +10,16 @@ import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from oneflow_iree import progress
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.example import Example, side_by_side
 from oneflow_iree.checks.localisation import Cause, Localisation, PlacedOp, Triggers
 from oneflow_iree.checks.rounding import is_rounding
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import OpRecord
-from oneflow_iree.errors import DeviceError, Error
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import DeviceError, Error
 
 _OPS_PER_COMPILE = 64
 _WINDOW_GROWTH = 8
@@ -44,7 +44,7 @@ class _Wrong:
 
 
 def find_culprit(
-    program: Program,
+    program: Graph,
     inputs: Sequence[Array],
     actual: Sequence[Array],
     trial: Trial,

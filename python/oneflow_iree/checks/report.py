@@ -8,8 +8,8 @@ from typing import Any
 
 from oneflow_iree.checks.compare import Comparison
 from oneflow_iree.checks.localisation import Localisation
-from oneflow_iree.tensor_types import TensorType
-from oneflow_iree.text_tables import aligned
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support.text_tables import aligned
 
 
 @dataclass(frozen=True)

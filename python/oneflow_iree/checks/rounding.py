@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oneflow_iree.capture.interpreter import interpret
 from oneflow_iree.checks.compare import Tolerance, compare
 from oneflow_iree.checks.example import Example
-from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.frontend.interpreter import interpret
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error
 
 _SEEDS = range(4)
 # A kernel rounds many times, and in another order than eager; the jitter rounds once for each op.

@@ -8,9 +8,9 @@ import numpy as np
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.compiler.call_sizes import named_sizes
-from oneflow_iree.dialect import Program
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.models.inputs import random_array
-from oneflow_iree.tensor_types import Array, TensorType
 
 _LEAST_MOVEMENT = 100
 
@@ -53,7 +53,7 @@ def _within_range_of(array: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.clip(values, finite.min(), finite.max()), array.dtype)
 
 
-def unmoved_outputs(program: Program, first: Sequence[Array], second: Sequence[Array]) -> set[int]:
+def unmoved_outputs(program: Graph, first: Sequence[Array], second: Sequence[Array]) -> set[int]:
     """The outputs on which a comparison proves nothing.
 
     Those that no input reaches are exempt, and so are integers, which may rightly stay the same,

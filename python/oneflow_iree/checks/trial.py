@@ -6,15 +6,15 @@ from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from oneflow_iree import progress
-from oneflow_iree.compiler.options import Options, portable_passes
-from oneflow_iree.devices import Device, find_device
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import Listing
+from oneflow_iree.compiler.config import Config, portable_passes
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing
+from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered
-from oneflow_iree.passes import pipeline_for, run_passes
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.runtime.devices import Device, find_device
+from oneflow_iree.support import progress
 from oneflow_iree.toolchain import Toolchain
+from oneflow_iree.transforms import pipeline_for, run_passes
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,12 @@ class Trial:
         return cls(toolchain, passes if optimize else (), optimize, device)
 
     @property
-    def _options(self) -> Options:
-        return Options(self.toolchain, self.toolchain_optimizes, device=self.device)
+    def _options(self) -> Config:
+        return Config(self.toolchain, self.toolchain_optimizes, device=self.device)
 
     def lower(self, listing: Listing) -> Lowered:
         options = self._options
-        return options.lower([run_passes(Program(listing), self.passes, options.target)])
+        return options.lower([run_passes(Graph(listing), self.passes, options.target)])
 
     def run(self, listing: Listing, inputs: Sequence[Array]) -> list[Array]:
         return self.run_lowered(self.lower(listing), listing, inputs)

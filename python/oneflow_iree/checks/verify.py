@@ -9,11 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from oneflow_iree import progress
 from oneflow_iree.bench.timing import alternate, seconds_of
-from oneflow_iree.capture import EagerProgram, to_array
-from oneflow_iree.capture.interpreter import interpret
-from oneflow_iree.capture.rehearsal import rehearse_eagerly
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.checks.localisation import Localisation
 from oneflow_iree.checks.localise import find_culprit
@@ -23,15 +19,19 @@ from oneflow_iree.checks.trial import Trial
 from oneflow_iree.compiler import CompiledModel, compile, to_program
 from oneflow_iree.compiler.arguments import Arguments, trace_call
 from oneflow_iree.compiler.call_sizes import static_program
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
 from oneflow_iree.compiler.entry import is_stored
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.devices import Device
-from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Error, InputError, SizeError
-from oneflow_iree.files import PathName
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.frontend import EagerProgram, to_array
+from oneflow_iree.frontend.interpreter import interpret
+from oneflow_iree.frontend.rehearsal import rehearse_eagerly
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.runtime.devices import Device
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error, InputError, SizeError
+from oneflow_iree.support.files import PathName
 
 Results = Sequence[Array]
 
@@ -58,7 +58,7 @@ _CAPTURE = Localisation(
 class _Subject:
     """A program, ready to run both ways on flat arrays."""
 
-    program: Program
+    program: Graph
     inputs: Results
     output_names: Sequence[str]
     compiled: Callable[[Results], Results]
@@ -86,7 +86,7 @@ def verify(
     `localise`, a mismatch is traced to its op, which takes a few more compiles.
     """
     _check_repeats(repeats)
-    options = Options.connected(toolchain, device, optimize, disable)
+    options = Config.connected(toolchain, device, optimize, disable)
     arguments = Arguments.of(inputs, kwargs)
     if is_stored(program):
         refuse_dynamic(dynamic)
@@ -127,11 +127,11 @@ def verify(
     return report
 
 
-def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes | None) -> _Subject:
+def _traced(program: Any, arguments: Arguments, options: Config, dynamic: Axes | None) -> _Subject:
     eager = EagerProgram.of(program)
     arguments.check_against(eager)
     signature, trace = trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)
-    variant = Variant.compile(trace.program, signature, trace.outputs, options)
+    variant = Specialization.compile(trace.program, signature, trace.outputs, options)
 
     rehearse = cache(partial(rehearse_eagerly, eager, signature.structure, arguments.arrays))
 
@@ -146,7 +146,7 @@ def _traced(program: Any, arguments: Arguments, options: Options, dynamic: Axes 
     return _Subject(trace.program, arguments.arrays, names, variant.call, run_eager, True, _PROGRAM)
 
 
-def _stored(source: Any, arguments: Arguments, options: Options) -> _Subject:
+def _stored(source: Any, arguments: Arguments, options: Config) -> _Subject:
     """Eager here is op by op in another process, so its time would mean nothing."""
     if arguments.signature.structure.fill(arguments.arrays)[1]:
         raise Error("a saved graph or a .mlir file takes its inputs by position, not by keyword")

@@ -18,11 +18,11 @@ from oneflow_iree.bench.engines.job import Job
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.cli.bench_options import PEERS
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
-from oneflow_iree.files import check_writable_folder, write_bytes
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.models.resolve import is_transformer, require_frameworks
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import check_writable_folder, write_bytes
 
 _USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
 _RESULTS = "results.json"
@@ -80,7 +80,7 @@ def _jobs(arguments: Namespace) -> list[Job]:
         require_frameworks(model)
     threads = arguments.threads or usual_threads()
     # This refuses a wrong option before the long steps.
-    Options.connected(arguments.toolchain, None, arguments.optimize, arguments.disable, threads)
+    Config.connected(arguments.toolchain, None, arguments.optimize, arguments.disable, threads)
     names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic")
     shared = {name: getattr(arguments, name) for name in names}
     ours = threads if find_device().is_host_cpu else arguments.threads

@@ -13,7 +13,7 @@ from oneflow_iree.checks.bump.tables import terminal_text
 from oneflow_iree.checks.bump.verdict import Verdict
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.cli.suite_choice import chosen_suite, set_time_limit
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.selection import find_release
 
 

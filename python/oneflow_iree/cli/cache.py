@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from oneflow_iree import installations
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.files import cache_root, disk_usage
+from oneflow_iree.support import installations
+from oneflow_iree.support.files import cache_root, disk_usage
 from oneflow_iree.toolchain import cache_limit
 
 

@@ -8,9 +8,9 @@ from oneflow_iree.cli.int8 import open_and_quantize
 from oneflow_iree.cli.int8_options import refuse_without_int8
 from oneflow_iree.cli.loading import compile_model, open_model
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.errors import Error
-from oneflow_iree.files import write_bytes
 from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import write_bytes
 
 
 def execute(arguments: Namespace) -> Result:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oneflow_iree.cli import options
 from oneflow_iree.cli.option_types import count, seconds, whole_number
-from oneflow_iree.target import TARGET_NAMES
+from oneflow_iree.toolchain.target import TARGET_NAMES
 
 _LAST_PORT = 65535
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from oneflow_iree import progress
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.devices.selection import device_names, find_device
-from oneflow_iree.errors import Error
-from oneflow_iree.text_tables import aligned
+from oneflow_iree.runtime.devices.selection import device_names, find_device
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.text_tables import aligned
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 
 

@@ -15,14 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree import progress
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.devices import find_device
-from oneflow_iree.environments import capture_environment
-from oneflow_iree.errors import Error
-from oneflow_iree.files import cache_root
-from oneflow_iree.target import host_target
-from oneflow_iree.toolchain import cache_limit, find_toolchain, process
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support import process, progress
+from oneflow_iree.support.environments import capture_environment
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import cache_root
+from oneflow_iree.toolchain import cache_limit, find_toolchain
+from oneflow_iree.toolchain.target import host_target
 
 _VECTOR_FEATURES = ("avx2", "fma", "avx512f", "avx512_vnni", "asimd", "sve")
 _TINY_PROGRAM = """

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from oneflow_iree.errors import Diagnostic, Source
+from oneflow_iree.support.errors import Diagnostic, Source
 
 _EXPECTATION = re.compile(r"expected-error\s*(?:@\s*([+-]\d+|above|below))?\s*\{\{(.*)\}\}")
 

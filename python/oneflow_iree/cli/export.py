@@ -6,31 +6,31 @@ import shlex
 from argparse import Namespace
 from dataclasses import replace
 
-from oneflow_iree import progress
 from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import CompiledModel, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.call_sizes import SizeRules
+from oneflow_iree.compiler.config import Config, compile_program
 from oneflow_iree.compiler.entry import stored_trace
-from oneflow_iree.compiler.options import Options, compile_program
-from oneflow_iree.devices import Device, find_device
-from oneflow_iree.devices.routes import driver_of
-from oneflow_iree.devices.selection import default_device
-from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Error
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import TensorType
 from oneflow_iree.models.resolve import Model
 from oneflow_iree.runtime.bundle import Bundle
+from oneflow_iree.runtime.devices import Device, find_device
+from oneflow_iree.runtime.devices.routes import driver_of
+from oneflow_iree.runtime.devices.selection import default_device
 from oneflow_iree.runtime.plain_files import SCRIPT, PlainModel, check_folder
-from oneflow_iree.target import find_target
-from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import find_target
 
 
 def execute(arguments: Namespace) -> Result:
     check_folder(folder := arguments.output)
     toolchain, device = find_toolchain(arguments.toolchain), _device(arguments)
-    options = Options(toolchain, arguments.optimize, arguments.disable, device=device)
+    options = Config(toolchain, arguments.optimize, arguments.disable, device=device)
     with default_device("cpu"):  # Opening a bundle loads it.
         model = open_model(arguments)
         portable, options = _portable(model, arguments, options)
@@ -65,7 +65,7 @@ def _device(arguments: Namespace) -> Device:
     return Device(arguments.target, target=arguments.target)
 
 
-def _portable(model: Model, arguments: Namespace, options: Options) -> tuple[Program, Options]:
+def _portable(model: Model, arguments: Namespace, options: Config) -> tuple[Graph, Config]:
     call = Arguments.of(model.inputs).signature
     if isinstance(model.program, CompiledModel):
         compile_model(model, arguments)  # For its refusal of the options that come too late.

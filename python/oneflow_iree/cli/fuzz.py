@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.checks.fuzz.campaign import Campaign
 from oneflow_iree.checks.fuzz.dynamic.campaign import DynamicCampaign
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.errors import Error
-from oneflow_iree.files import check_writable_folder
+from oneflow_iree.frontend.framework import require_oneflow
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import check_writable_folder
 from oneflow_iree.toolchain import find_toolchain
 
 

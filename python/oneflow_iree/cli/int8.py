@@ -15,10 +15,10 @@ from oneflow_iree.compiler import CompiledModel
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import dynamic_types
 from oneflow_iree.compiler.quantization import quantize
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.models.array_files import one_for_each_array, read_array
 from oneflow_iree.models.resolve import Model
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support.errors import Error
 
 
 def open_and_quantize(arguments: Namespace) -> tuple[Model, CompiledModel, Result]:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from oneflow_iree.cli.output_files import output_file
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 
 _NEED_INT8 = (
     *("calibration", "method", "percentile", "exclude"),

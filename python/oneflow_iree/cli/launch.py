@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from oneflow_iree import progress
 from oneflow_iree.cli import main, translate
 from oneflow_iree.cli.reporting import announce, exit_status
 from oneflow_iree.cli.step_display import shown_step
 from oneflow_iree.cli.streams import prepare_streams
 from oneflow_iree.cli.supervision import supervised
-from oneflow_iree.errors import MissingFrameworkError
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import MissingFrameworkError
 
 _SERVERS = ("tracker", "worker")
 """They run no model in their own process, and handle signals themselves."""
@@ -43,7 +43,7 @@ def _or_install_framework(command: Callable[[], int]) -> int:
     try:
         return command()
     except MissingFrameworkError as error:
-        from oneflow_iree.environments import capture_environment
+        from oneflow_iree.support.environments import capture_environment
 
         environment = capture_environment()
         if environment is None or environment.is_current:
@@ -57,7 +57,7 @@ def _or_install_framework(command: Callable[[], int]) -> int:
 
 
 def _start_over(entry_point: Callable[[], int]) -> NoReturn:
-    from oneflow_iree.environments import capture_environment
+    from oneflow_iree.support.environments import capture_environment
 
     environment = capture_environment()
     assert environment is not None

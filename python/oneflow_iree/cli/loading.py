@@ -7,9 +7,9 @@ from argparse import Namespace
 from typing import Any
 
 from oneflow_iree import compiler
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
 from oneflow_iree.models.resolve import Model, require_frameworks, resolve
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
 
 

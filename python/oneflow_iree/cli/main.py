@@ -46,7 +46,7 @@ def _execute(arguments: Namespace) -> Result:
 def _chosen_device(arguments: Namespace) -> AbstractContextManager[None]:
     if getattr(arguments, "device", None) is None:
         return nullcontext()
-    from oneflow_iree.devices.selection import default_device
+    from oneflow_iree.runtime.devices.selection import default_device
 
     return default_device(arguments.device)
 

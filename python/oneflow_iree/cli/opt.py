@@ -11,13 +11,13 @@ from oneflow_iree.cli.expected_diagnostics import mismatches
 from oneflow_iree.cli.output_files import file_or_stdout, refuse_to_replace
 from oneflow_iree.cli.reporting import CHECK_FAILED, PASSED, exit_status, print_diagnostics
 from oneflow_iree.cli.streams import prepare_streams
-from oneflow_iree.dialect import Program, read_programs
-from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.files import decode_text, read_bytes, write_bytes
+from oneflow_iree.ir import Graph, read_programs
 from oneflow_iree.lowering import lower
-from oneflow_iree.passes import PASSES, PORTABLE_PIPELINE, pipeline_for, run_pass
-from oneflow_iree.target import TARGET_NAMES, Target, find_target
+from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.support.files import decode_text, read_bytes, write_bytes
 from oneflow_iree.toolchain import Capabilities, find_toolchain
+from oneflow_iree.toolchain.target import TARGET_NAMES, Target, find_target
+from oneflow_iree.transforms import PASSES, PORTABLE_PIPELINE, pipeline_for, run_pass
 
 _SPLIT_MARKER = "// -----"
 _OPTIMIZE = "optimize"
@@ -104,7 +104,7 @@ def _parts(text: str) -> Iterator[str]:
 
 
 def _transform(
-    programs: list[Program], arguments: Namespace, capabilities: Capabilities, target: Target
+    programs: list[Graph], arguments: Namespace, capabilities: Capabilities, target: Target
 ) -> str:
     def printed() -> str:
         return "".join(x.text(arguments.print_locations, arguments.print_weights) for x in programs)

@@ -8,9 +8,9 @@ from oneflow_iree.checks.reduce import reduce_program, write_reproducers
 from oneflow_iree.cli.loading import open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import to_program
-from oneflow_iree.errors import Error
-from oneflow_iree.files import check_writable_folder
 from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import check_writable_folder
 from oneflow_iree.toolchain import find_toolchain
 
 

@@ -15,10 +15,10 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from oneflow_iree import progress
 from oneflow_iree.cli.step_display import shown_step
-from oneflow_iree.errors import Diagnostic, Error, Source
-from oneflow_iree.files import is_library_code
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Diagnostic, Error, Source
+from oneflow_iree.support.files import is_library_code
 
 PASSED = 0
 CHECK_FAILED = 1

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree import progress
 from oneflow_iree.cli.loading import compile_model, open_model
 from oneflow_iree.cli.reporting import Result, announce
-from oneflow_iree.errors import Error
-from oneflow_iree.files import atomic_write
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.tool_flags import npy_content
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import atomic_write
 
 _VALUES_SHOWN = 8
 

@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from oneflow_iree.checks.bump.applying import CHECKOUT
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
 
 _SUITE = "lit_tests"
 _SECONDS = "120"

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO
 
 from oneflow_iree.cli.reporting import BAD_INPUT, STOP_WORDS, is_installed_code, print_diagnostics
-from oneflow_iree.errors import Diagnostic, Source
+from oneflow_iree.support.errors import Diagnostic, Source
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SECONDS_TO_UNWIND = 10

@@ -7,15 +7,15 @@ from dataclasses import asdict
 
 from oneflow_iree.cli.device_options import USUAL_HOST, USUAL_PORT
 from oneflow_iree.cli.reporting import Result, announce
-from oneflow_iree.devices.tracker import require_dask
-from oneflow_iree.devices.tracker.addresses import Address
-from oneflow_iree.errors import Error
-from oneflow_iree.text_tables import aligned
+from oneflow_iree.runtime.devices.tracker import require_dask
+from oneflow_iree.runtime.devices.tracker.addresses import Address
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.text_tables import aligned
 
 
 def execute(arguments: Namespace) -> Result:
     require_dask()
-    from oneflow_iree.devices.tracker import certificates, servers
+    from oneflow_iree.runtime.devices.tracker import certificates, servers
 
     if arguments.subcommand == "status":
         if (arguments.host, arguments.port) != (USUAL_HOST, USUAL_PORT):
@@ -33,8 +33,8 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _status(address: Address) -> Result:
-    from oneflow_iree.devices.tracker import overview
-    from oneflow_iree.devices.tracker.session import ask_tracker, session
+    from oneflow_iree.runtime.devices.tracker import overview
+    from oneflow_iree.runtime.devices.tracker.session import ask_tracker, session
 
     with session(address) as client:
         offers: list[overview.Offer] = ask_tracker(client, overview.offers)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from oneflow_iree.cli import options
 from oneflow_iree.cli.output_files import file_or_stdout, spare_inputs
 from oneflow_iree.cli.reporting import Result, exit_status, report
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,8 +43,8 @@ def _translate(arguments: Namespace) -> Result:
     # Imported here so that --help is instant.
     from oneflow_iree.cli.loading import open_model
     from oneflow_iree.compiler import to_program
-    from oneflow_iree.files import write_bytes
     from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
+    from oneflow_iree.support.files import write_bytes
 
     if has_suffix(arguments.model, BUNDLE_SUFFIX):
         raise Error("a bundle is already translated: `oneflow-iree compile --emit` prints its IR")

@@ -6,7 +6,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oneflow_iree.capture.framework import has_oneflow, require_oneflow
 from oneflow_iree.checks.localisation import Localisation
 from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import Report
@@ -16,10 +15,11 @@ from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_mode
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import CompiledModel, to_program
 from oneflow_iree.compiler.call_sizes import static_program
-from oneflow_iree.errors import Error
+from oneflow_iree.frontend.framework import has_oneflow, require_oneflow
+from oneflow_iree.ir.types import Array
 from oneflow_iree.models.array_files import one_for_each_array, read_array
 from oneflow_iree.models.resolve import Model
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
 
 _EXPECTATION = Localisation(

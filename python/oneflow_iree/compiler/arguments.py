@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import (
+from oneflow_iree.compiler.object_states import state_of
+from oneflow_iree.frontend import (
     EagerProgram,
     Snapshot,
     Trace,
@@ -17,30 +18,29 @@ from oneflow_iree.capture import (
     is_tensor,
     to_array,
 )
-from oneflow_iree.compiler.object_states import state_of
-from oneflow_iree.errors import Error
-from oneflow_iree.nesting import (
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import (
     CLASSES,
     ORDER,
     OVERRIDES,
     REPEATS,
-    Structure,
+    TreeSpec,
     flatten,
     is_plain,
 )
-from oneflow_iree.tensor_types import Array, TensorType
 
 
 @dataclass(frozen=True)
 class Signature:
     """All that a trace depends on: the nesting, the non-tensor arguments and the tensors' types."""
 
-    structure: Structure
+    structure: TreeSpec
     types: tuple[TensorType, ...]
 
     @classmethod
     def positional(cls, types: Sequence[TensorType]) -> Signature:
-        return cls(Structure.positional(len(types)), tuple(types))
+        return cls(TreeSpec.positional(len(types)), tuple(types))
 
     def admits(self, call: Signature) -> bool:
         """Whether a call differs in nothing but dynamic sizes."""
@@ -104,7 +104,7 @@ class Arguments:
             check_own_tensors(program, *call)
 
 
-def _taken_apart(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], Structure]:
+def _taken_apart(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], TreeSpec]:
     names = sorted(kwargs)
     tensors, structure = flatten((tuple(args), {x: kwargs[x] for x in names}), is_tensor, state_of)
     return tensors, structure if names == list(kwargs) else replace(structure, order=tuple(kwargs))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Diagnostic, Error, SizeError
-from oneflow_iree.formulas import Condition, Formula, describe_sizes, evaluate
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.sizes import ShapeGuard, SymExpr, describe_sizes, evaluate
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support.errors import Diagnostic, Error, SizeError
 
 
-def static_program(program: Program, inputs: Sequence[Array]) -> Program:
+def static_program(program: Graph, inputs: Sequence[Array]) -> Graph:
     """The program at the sizes of these inputs."""
     sizes = named_sizes(program.input_types, [TensorType.of(array) for array in inputs])
     return program.at(sizes) if sizes else program
@@ -23,7 +23,7 @@ def named_sizes(declared: Sequence[TensorType], given: Sequence[TensorType]) -> 
         if not wanted.admits(found):
             raise Error(f"input {index} is {found}, but the model takes {wanted}")
         for axis, (size, value) in enumerate(zip(wanted.sizes, found.shape, strict=True)):
-            if isinstance(size, Formula) and (name := size.name):
+            if isinstance(size, SymExpr) and (name := size.name):
                 place = f"{value} on axis {axis} of input {index}"
                 places.setdefault(name, place)
                 if sizes.setdefault(name, value) != value:
@@ -32,13 +32,13 @@ def named_sizes(declared: Sequence[TensorType], given: Sequence[TensorType]) -> 
 
 
 class SizeRules:
-    def __init__(self, program: Program, conditions: Mapping[Condition, Diagnostic]) -> None:
+    def __init__(self, program: Graph, conditions: Mapping[ShapeGuard, Diagnostic]) -> None:
         self._inputs = program.input_types
         self._formulas = program.formulas()
         self._conditions = dict(conditions)
         for size in self._formulas:
             refusal = Diagnostic(f"the inputs are too small: a tensor would have the size {size}")
-            self._conditions.setdefault(Condition(size, ">=", 0), refusal)
+            self._conditions.setdefault(ShapeGuard(size, ">=", 0), refusal)
 
     def sizes_of(self, given: Sequence[TensorType]) -> dict[str, int]:
         """Refuses those that the program does not take."""

@@ -6,13 +6,13 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from oneflow_iree.capture import EagerProgram, Snapshot, Trace, rehearsed, trace
-from oneflow_iree.capture.dynamic import trace_dynamic
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import named_sizes
-from oneflow_iree.errors import Error
-from oneflow_iree.formulas import Extent, Formula
-from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.frontend import EagerProgram, Snapshot, Trace, rehearsed, trace
+from oneflow_iree.frontend.dynamic import trace_dynamic
+from oneflow_iree.ir.sizes import Extent, SymExpr
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support.errors import Error
 
 Axes: TypeAlias = Mapping[int, Mapping[int, str]] | Mapping[int | str, Mapping[int, str]]
 """From a tensor's position among all the input tensors, or its keyword, to its axes' names."""
@@ -65,8 +65,8 @@ def dynamic_types(example: Signature, dynamic: Axes) -> list[TensorType]:
         for axis, name in names.items():
             if type(axis) is not int or not -rank <= axis < rank:
                 raise Error(f"input {key} is {example.types[index]}, which has no axis {axis!r}")
-            size, earlier = Formula.named(name), sizes[index][axis]
-            if isinstance(earlier, Formula) and earlier != size:
+            size, earlier = SymExpr.named(name), sizes[index][axis]
+            if isinstance(earlier, SymExpr) and earlier != size:
                 raise Error(f"axis {axis} of input {key} has two names: {earlier} and {name}")
             sizes[index][axis] = size
     return [x.with_shape(*shape) for x, shape in zip(example.types, sizes, strict=True)]

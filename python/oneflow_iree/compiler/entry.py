@@ -9,22 +9,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oneflow_iree import progress
-from oneflow_iree.capture import EagerProgram, Trace
 from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.devices import Device
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.stored import read_stored
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.frontend import EagerProgram, Trace
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.stored import read_stored
 from oneflow_iree.lowering import lower
-from oneflow_iree.nesting import TENSOR, Structure
 from oneflow_iree.runtime.bundle import Bundle
+from oneflow_iree.runtime.devices import Device
 from oneflow_iree.runtime.memory import release_free_memory
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
+from oneflow_iree.support.trees import TENSOR, TreeSpec
 
 
 def compile(
@@ -49,17 +49,19 @@ def compile(
     A call uses `threads` threads; by default one for each physical core. `device` is where
     it runs, such as "vulkan" or "qemu-aarch64".
     """
-    options = Options.connected(toolchain, device, optimize, disable, threads)
+    options = Config.connected(toolchain, device, optimize, disable, threads)
     signature = (arguments := Arguments.of(inputs, kwargs)).signature
     if is_stored(program):
         refuse_dynamic(dynamic)
         stored = stored_trace(to_program(program), options, signature)
         signature = Signature.positional(stored.program.input_types)
-        return CompiledModel([Variant.compile(stored.program, signature, stored.outputs, options)])
+        return CompiledModel(
+            [Specialization.compile(stored.program, signature, stored.outputs, options)]
+        )
     tracer = Tracer(EagerProgram.of(program), dynamic)
 
-    def specialize(call: Signature) -> Variant:
-        return Variant.of_trace(*trace_call(tracer, call), options)
+    def specialize(call: Signature) -> Specialization:
+        return Specialization.of_trace(*trace_call(tracer, call), options)
 
     first = specialize(signature)
     arguments.check_against(tracer.snapshot)
@@ -74,11 +76,11 @@ def load(
     device: str | Device | None = None,
 ) -> CompiledModel:
     """Open a bundle. Where its module does not fit this runtime or device, it is compiled again."""
-    options = Options.connected(toolchain, device, threads=threads)
+    options = Config.connected(toolchain, device, threads=threads)
     with progress.step("Reading the bundle"):
         bundle = Bundle(path)
         stored = bundle.variants()
-    variants = [Variant.load(variant, options) for variant in stored]
+    variants = [Specialization.load(variant, options) for variant in stored]
     for index, variant in enumerate(variants):
         variant.drop_stored_weights(partial(bundle.program_again, index))
     del stored
@@ -92,21 +94,21 @@ def to_program(
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
     dynamic: Axes | None = None,
-) -> Program:
+) -> Graph:
     """The oneflow dialect for anything that `compile` takes."""
     if is_stored(program):
         refuse_dynamic(dynamic)
-        return program if isinstance(program, Program) else read_stored(Path(program))
+        return program if isinstance(program, Graph) else read_stored(Path(program))
     eager, arguments = EagerProgram.of(program), Arguments.of(inputs, kwargs)
     arguments.check_against(eager)
     return trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)[1].program
 
 
 def is_stored(program: object) -> bool:
-    return isinstance(program, Program | str | os.PathLike)
+    return isinstance(program, Graph | str | os.PathLike)
 
 
-def stored_trace(program: Program, options: Options, call: Signature) -> Trace:
+def stored_trace(program: Graph, options: Config, call: Signature) -> Trace:
     """A stored program, checked as a trace would have been. A call without tensors always fits."""
     if not all(x.has_known_sizes for x in program.listing().types.values()):
         raise Error('each dynamic size needs a formula to be compiled, as in tensor<?xf32, ["n"]>')
@@ -118,5 +120,5 @@ def stored_trace(program: Program, options: Options, call: Signature) -> Trace:
     # Passes trust the types that they read. Lowering checks them.
     lower([program], options.toolchain.capabilities)
     count = len(program.outputs)
-    outputs = TENSOR if count == 1 else Structure("tuple", (TENSOR,) * count)
-    return Trace(Program(replace(program.listing(), name="main")), outputs, frozenset(), {}, False)
+    outputs = TENSOR if count == 1 else TreeSpec("tuple", (TENSOR,) * count)
+    return Trace(Graph(replace(program.listing(), name="main")), outputs, frozenset(), {}, False)

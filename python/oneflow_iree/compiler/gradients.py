@@ -6,10 +6,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from oneflow_iree.capture import to_tensor
-from oneflow_iree.capture.framework import import_oneflow
-from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.frontend import to_tensor
+from oneflow_iree.frontend.framework import import_oneflow
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error
 
 
 def as_tensors(results: Sequence[Array], *, need_gradient: bool) -> list[Any]:

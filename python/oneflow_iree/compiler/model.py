@@ -9,20 +9,20 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from oneflow_iree import progress
-from oneflow_iree.capture import Snapshot, is_tensor
-from oneflow_iree.capture.carrying import Carriers
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.gradients import as_tensors
 from oneflow_iree.compiler.residents import Residents
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName
-from oneflow_iree.nesting import CLASSES, ORDER, OVERRIDES, REPEATS
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.frontend import Snapshot, is_tensor
+from oneflow_iree.frontend.carrying import Carriers
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import write_bundle
 from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.memory import release_free_memory
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
+from oneflow_iree.support.trees import CLASSES, ORDER, OVERRIDES, REPEATS
 
 _MOST_WITH_OBJECTS = 64
 _MANNERS = {
@@ -39,15 +39,15 @@ class CompiledModel:
 
     def __init__(
         self,
-        variants: Sequence[Variant],
-        specialize: Callable[[Signature], Variant] | None = None,
+        variants: Sequence[Specialization],
+        specialize: Callable[[Signature], Specialization] | None = None,
         snapshot: Snapshot | None = None,
     ) -> None:
         self._first = variants[0]
         self._variants = {variant.signature: variant for variant in variants}
-        self._by_layouts: dict[object, Variant] = {}
+        self._by_layouts: dict[object, Specialization] = {}
         """Static variants by their arrays: taking arguments apart can cost more than a call."""
-        self._by_flat_layouts: dict[object, Variant] = {}
+        self._by_flat_layouts: dict[object, Specialization] = {}
         self._specialize, self._snapshot = specialize, snapshot
         self._lock = threading.Lock()
         self._residents = Residents()
@@ -111,7 +111,7 @@ class CompiledModel:
         with progress.step("Saving the bundle"):
             write_bundle(path, [variant.stored() for variant in list(self._variants.values())])
 
-    def _variant_for(self, call: Signature) -> Variant:
+    def _variant_for(self, call: Signature) -> Specialization:
         if variant := self._compiled_for(call):
             return variant
         check_count_and_dtypes(call.types, self.input_types)
@@ -124,14 +124,14 @@ class CompiledModel:
                 self._keep(variant, call)
         return variant
 
-    def _compiled_for(self, call: Signature) -> Variant | None:
+    def _compiled_for(self, call: Signature) -> Specialization | None:
         if variant := self._variants.get(call):
             return variant
         likely = self._variants.get(call.keeping(()))
         candidates = [likely, *self._variants.values()] if likely else [*self._variants.values()]
         return next((x for x in candidates if x.signature.admits(call.keeping(x.notices))), None)
 
-    def _keep(self, variant: Variant, call: Signature) -> None:
+    def _keep(self, variant: Specialization, call: Signature) -> None:
         self._residents.admit(variant.executable, variant.copied_bytes)
         self._variants[variant.signature] = variant
         if call.has_objects:
@@ -165,7 +165,9 @@ def _layouts(args: Sequence[Any]) -> object:
     return tuple((x.shape, x.dtype) for x in args) if is_plain else None
 
 
-def _known(table: dict[object, Variant], layouts: object, args: Sequence[Any]) -> Variant | None:
+def _known(
+    table: dict[object, Specialization], layouts: object, args: Sequence[Any]
+) -> Specialization | None:
     variant = table.get(layouts)
     if variant and variant.notices and len(set(map(id, args))) < len(args):
         return None
@@ -173,7 +175,10 @@ def _known(table: dict[object, Variant], layouts: object, args: Sequence[Any]) -
 
 
 def _remember(
-    table: dict[object, Variant], layouts: object, variant: Variant, arguments: Arguments
+    table: dict[object, Specialization],
+    layouts: object,
+    variant: Specialization,
+    arguments: Arguments,
 ) -> None:
     signature = variant.signature
     is_static = layouts is not None and signature.types == arguments.signature.types

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import is_tensor
-from oneflow_iree.files import is_library_code
+from oneflow_iree.frontend import is_tensor
+from oneflow_iree.support.files import is_library_code
 
 _BY_REPR = frozenset({type(None), bool, float, complex})
 _BY_VALUE = frozenset({int, str, bytes})

@@ -10,8 +10,8 @@ import threading
 import weakref
 from functools import partial
 
-from oneflow_iree.devices import Connection
-from oneflow_iree.dialect import Program
+from oneflow_iree.ir import Graph
+from oneflow_iree.runtime.devices import Connection
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.runtime.forks import renew_in_forks
 
@@ -24,7 +24,7 @@ _READ_IN_PLACE = (
 )
 
 
-def copied_bytes(program: Program, connection: Connection) -> int:
+def copied_bytes(program: Graph, connection: Connection) -> int:
     """At most how many bytes of weights the loaded module holds for itself."""
     shares_memory = (connection.driver_in_process or "").startswith("local-")
     weights = (op.result for op in program.ops() if op.name == "variable")

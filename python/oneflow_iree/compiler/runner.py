@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from oneflow_iree.capture import is_tensor, to_array, to_tensor
 from oneflow_iree.compiler.entry import compile
 from oneflow_iree.compiler.model import CompiledModel
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import DeviceError
-from oneflow_iree.nesting import flatten
+from oneflow_iree.frontend import is_tensor, to_array, to_tensor
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support.errors import DeviceError
+from oneflow_iree.support.trees import flatten
 
 
 class Runner:

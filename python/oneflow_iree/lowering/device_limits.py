@@ -11,19 +11,19 @@ from collections.abc import Iterator
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.dialect import Op, Program
-from oneflow_iree.dialect.attributes import attribute_items
-from oneflow_iree.dialect.locations import to_location
-from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.errors import Diagnostic, Error
+from oneflow_iree.ir import Graph, Op
+from oneflow_iree.ir.attributes import attribute_items
+from oneflow_iree.ir.locations import to_location
+from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, Array, DType
 from oneflow_iree.lowering.builder import Scalar, Size, elementwise, full, materialized, product
-from oneflow_iree.lowering.builder.control_flow import carrying
+from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.tensors import dimension
 from oneflow_iree.lowering.nests import launched_ops
-from oneflow_iree.target import Target
-from oneflow_iree.tensor_types import FLOAT32, FLOAT64, INT32, Array, DType
+from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.toolchain.target import Target
 
 _MOST_STEPS = 65_535
 """Of all the loops of one thread, on llvmpipe."""
@@ -56,7 +56,7 @@ def check_loops(block: ir.Block) -> None:
 
 def _counts_to(count: int) -> Scalar:
     def counted(stop: Scalar) -> Scalar:
-        return carrying([stop.like(0)], (0, stop, 1), lambda _, totals: [totals[0] + 1])[0]
+        return fori_loop([stop.like(0)], (0, stop, 1), lambda _, totals: [totals[0] + 1])[0]
 
     return elementwise(counted, materialized(full([], count, INT32))).gather().equals(count)
 
@@ -88,7 +88,7 @@ def _steps_of(sizes: list[Size]) -> Size:
     return sum(product(sizes[:depth]) * (size + 1) for depth, size in enumerate(sizes))
 
 
-def check_denormals(program: Program, block: ir.Block, target: Target) -> None:
+def check_denormals(program: Graph, block: ir.Block, target: Target) -> None:
     users = {dtype: op for op in reversed(program.ops()) for dtype in _denormals_of(op, program)}
     for dtype, op in users.items():
         problem = _FLUSHED.format(np.finfo(dtype).tiny)
@@ -104,7 +104,7 @@ def _keeps_denormals(dtype: DType) -> Scalar:
     return elementwise(lambda x: x + x * 1.5 > smallest, denormal, dtype=INT32).gather().equals(1)
 
 
-def _denormals_of(op: Op, program: Program) -> Iterator[DType]:
+def _denormals_of(op: Op, program: Graph) -> Iterator[DType]:
     """The dtypes in which one of the op's constants is denormal."""
     numbers = np.array([x for x in attribute_items(op.attributes) if isinstance(x, float)])
     dtypes = {value.type.dtype for value in (*op.operands, *op.results)}

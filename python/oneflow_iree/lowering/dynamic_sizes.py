@@ -7,29 +7,29 @@ from contextlib import contextmanager
 
 from iree.compiler import ir
 
-from oneflow_iree.dialect import Program, Value
-from oneflow_iree.dialect.attributes import Attributes, map_attributes
-from oneflow_iree.errors import Error
-from oneflow_iree.formulas import Formula
+from oneflow_iree.ir import Graph, Value
+from oneflow_iree.ir.attributes import Attributes, map_attributes
+from oneflow_iree.ir.sizes import SymExpr
+from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import Scalar, Tensor
 from oneflow_iree.lowering.builder.barriers import sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.sizes import SizeTable, extent_of, require, size_of
 from oneflow_iree.lowering.builder.tensors import differ, dimension, mlir_type
 from oneflow_iree.lowering.nests import launched_ops
-from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.support.errors import Error
 
 _TIE = "flow.tensor.tie_shape"
 
 
 @contextmanager
-def sizes_of_function(program: Program, arguments: Mapping[Value, ir.Value]) -> Iterator[SizeTable]:
+def sizes_of_function(program: Graph, arguments: Mapping[Value, ir.Value]) -> Iterator[SizeTable]:
     """Read the named sizes from the arguments. The module itself checks them, for any caller."""
     axes = [
         (size, dimension(argument, axis))
         for value, argument in arguments.items()
         for axis, size in enumerate(value.type.sizes)
-        if isinstance(size, Formula)
+        if isinstance(size, SymExpr)
     ]
     names = {size.name: found for size, found in reversed(axes) if size.name}
     table = SizeTable(names)
@@ -52,7 +52,7 @@ def input_tensor(argument: ir.Value, tensor_type: TensorType) -> Tensor:
 
 
 def with_sizes(attributes: Attributes) -> Attributes:
-    return map_attributes(lambda x: size_of(x) if isinstance(x, Formula) else x, attributes)
+    return map_attributes(lambda x: size_of(x) if isinstance(x, SymExpr) else x, attributes)
 
 
 def as_declared(tensor: Tensor, declared: TensorType) -> Tensor:

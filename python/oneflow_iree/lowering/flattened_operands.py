@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import lineage, producer_of, reduces
+from oneflow_iree.lowering.builder.origins import backward_slice, producer_of, reduces
 from oneflow_iree.lowering.nests import epilogues, inputs_of, is_elementwise, is_product
 
 _LARGEST_TILE = 16
@@ -26,7 +26,7 @@ def _operands(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
         sizes = _long_axes(operand)
         if len(sizes) < 3 or (sizes[-2] > 0 and sizes[-2] % _LARGEST_TILE == 0):
             continue
-        if any(_broadcasts(x) or _is_reduced(x) for x in lineage(operand)):
+        if any(_broadcasts(x) or _is_reduced(x) for x in backward_slice(operand)):
             yield operand
 
 
@@ -39,7 +39,7 @@ def _row_totals(epilogue_of: dict[ir.Value, int]) -> Iterator[ir.Value]:
             if operand in epilogue_of or (producer := producer_of(operand)) is None:
                 continue
             if 1 < len(_long_axes(operand)) < len(_long_axes(op.results[0])):
-                if any(map(_is_reduced, lineage(operand))):
+                if any(map(_is_reduced, backward_slice(operand))):
                     yield operand
             elif is_elementwise(producer) and len(list(operand.uses)) == 1:
                 pending.append(producer)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of
+from oneflow_iree.lowering.builder.origins import backward_slice, insert_barrier, producer_of
 from oneflow_iree.lowering.crossed_reads import crossed_reductions
 from oneflow_iree.lowering.nests import inputs_of, is_elementwise, is_product
 from oneflow_iree.lowering.repeated_sizes import distinguish_sizes
@@ -22,7 +22,7 @@ def isolate_fusions(block: ir.Block) -> None:
             *crossed_reductions(ops),
         ]
     ):
-        isolate(value)
+        insert_barrier(value)
     distinguish_sizes(ops)
 
 
@@ -32,10 +32,10 @@ def _regrouped_transposes(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
     The dispatch that packs such an operand puts its elements in the wrong places.
     """
     operands = (x for op in ops if is_product(op) for x in inputs_of(op))
-    for split in (x for operand in operands for x in lineage(operand)):
+    for split in (x for operand in operands for x in backward_slice(operand)):
         merged = _reshaped(split, "tensor.expand_shape")
         source = None if merged is None else _reshaped(merged, "tensor.collapse_shape")
-        if source is not None and any(map(_is_transposed, lineage(source))):
+        if source is not None and any(map(_is_transposed, backward_slice(source))):
             yield source
 
 
@@ -75,7 +75,7 @@ def _stepped_over(ops: Sequence[ir.Operation]) -> Iterator[ir.Value]:
     """
     for op in (op for op in ops if op.name == "tensor.extract_slice"):
         if set(ir.DenseI64ArrayAttr(op.attributes["static_strides"])) - {1}:
-            producers = map(producer_of, lineage(op.operands[0]))
+            producers = map(producer_of, backward_slice(op.operands[0]))
             if any(x is not None and _is_map(x) for x in producers):
                 yield op.operands[0]
 

@@ -6,9 +6,14 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import isolate, lineage, producer_of, reduces
+from oneflow_iree.lowering.builder.origins import (
+    backward_slice,
+    insert_barrier,
+    producer_of,
+    reduces,
+)
 from oneflow_iree.lowering.nests import inputs_of, launched_ops
-from oneflow_iree.target import Target
+from oneflow_iree.toolchain.target import Target
 
 
 def isolate_for_gpu(block: ir.Block, target: Target) -> None:
@@ -17,7 +22,7 @@ def isolate_for_gpu(block: ir.Block, target: Target) -> None:
     if target.takes_spirv:
         values += [*_around_reductions(ops), *_widened_to_64_bits(ops)]
     for value in dict.fromkeys(values):
-        isolate(value)
+        insert_barrier(value)
 
 
 def _unused_loop_results(ops: list[ir.Operation]) -> Iterator[ir.Value]:
@@ -42,5 +47,5 @@ def _widened_to_64_bits(ops: list[ir.Operation]) -> Iterator[ir.Value]:
 
 
 def _is_computed(tensor: ir.Value) -> bool:
-    producers = map(producer_of, lineage(tensor))
+    producers = map(producer_of, backward_slice(tensor))
     return any(x is not None and x.name == "linalg.generic" and not reduces(x) for x in producers)

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
-from oneflow_iree.dialect import Op, Program, Value
-from oneflow_iree.dialect.locations import diagnostics_of, to_location
-from oneflow_iree.dialect.program import new_context
-from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.formulas import Condition
+from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir.locations import diagnostics_of, to_location
+from oneflow_iree.ir.program import new_context
+from oneflow_iree.ir.sizes import ShapeGuard
+from oneflow_iree.ir.types import DYNAMIC, Array, TensorType
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
-from oneflow_iree.lowering.builder.origins import isolate
+from oneflow_iree.lowering.builder.origins import insert_barrier
 from oneflow_iree.lowering.builder.processor import lowering_for
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.sizes import size_of
@@ -39,9 +39,9 @@ from oneflow_iree.lowering.rules import RULES
 from oneflow_iree.lowering.shared_results import apart_from_updates
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.lowering.workarounds import avoid_faults, hide_zeros
-from oneflow_iree.target import Target
-from oneflow_iree.tensor_types import DYNAMIC, Array, TensorType
+from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.toolchain import Capabilities
+from oneflow_iree.toolchain.target import Target
 
 # Releases spell an alignment in two ways, and each reads only its own or the generic form.
 _ALLOCA = re.compile(
@@ -62,7 +62,7 @@ class Lowered:
 
     module: ir.Module
     parameters: dict[str, Array]
-    conditions: dict[Condition, Diagnostic] = field(default_factory=dict)
+    conditions: dict[ShapeGuard, Diagnostic] = field(default_factory=dict)
     """What the dynamic sizes of a call must satisfy, and the error if they do not."""
 
     def text(self, locations: bool = False) -> str:
@@ -71,7 +71,7 @@ class Lowered:
 
 
 def lower(
-    programs: Sequence[Program],
+    programs: Sequence[Graph],
     capabilities: Capabilities,
     target: Target | None = None,
     *,
@@ -111,7 +111,7 @@ def lower(
 
 
 class _FunctionLowering:
-    def __init__(self, program: Program, lowered: Lowered) -> None:
+    def __init__(self, program: Graph, lowered: Lowered) -> None:
         self._program = program
         self._lowered = lowered
         self._tensors: dict[Value, Tensor] = {}
@@ -197,7 +197,7 @@ def _erase_unused_results(block: ir.Block) -> None:
 def _isolate_nests(block: ir.Block) -> None:
     for op in [view.operation for view in block.operations]:
         for result in op.results if op.name in ("linalg.generic", "tensor.extract_slice") else ():
-            isolate(result)
+            insert_barrier(result)
 
 
 def _placeholder(tensor_type: TensorType) -> Tensor:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import isolate
+from oneflow_iree.lowering.builder.origins import insert_barrier
 from oneflow_iree.lowering.nests import RESHAPES, epilogues, inputs_of, is_elementwise, is_product
 
 
@@ -20,7 +20,7 @@ def isolate_products(block: ir.Block) -> None:
     epilogue_of = epilogues(ops)
     for value in dict.fromkeys([*slices, *_forks(epilogue_of), *_merged_heads(ops, epilogue_of)]):
         with value.owner.operation.location:
-            isolate(value)
+            insert_barrier(value)
 
 
 def _slices_near_products(ops: Sequence[ir.Operation]) -> Iterator[ir.Operation]:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from oneflow_iree.dialect import OPS
-from oneflow_iree.dialect.attributes import Attributes
+from oneflow_iree.ir import OPS
+from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise
-from oneflow_iree.tensor_types import TensorType
 
 Operand: TypeAlias = "Tensor | list[Tensor] | None"
 Results: TypeAlias = "Tensor | Sequence[Tensor | None]"

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder import Tensor
-from oneflow_iree.lowering.builder.barriers import snapshot
-from oneflow_iree.lowering.builder.origins import lineage, producer_of, weight_name
+from oneflow_iree.lowering.builder.barriers import force_copy
+from oneflow_iree.lowering.builder.origins import backward_slice, producer_of, weight_name
 
 _UPDATED_OPERANDS = {
     "tensor.insert_slice": slice(1, 2),
@@ -22,7 +22,7 @@ _UPDATED_OPERANDS = {
 
 def apart_from_updates(results: Sequence[Tensor], block: ir.Block) -> list[Tensor]:
     updated = set(_sources(_updated_in_place(block)))
-    return [x if updated.isdisjoint(_sources([x.mlir])) else snapshot(x) for x in results]
+    return [x if updated.isdisjoint(_sources([x.mlir])) else force_copy(x) for x in results]
 
 
 def _updated_in_place(block: ir.Block) -> Iterator[ir.Value]:
@@ -34,7 +34,7 @@ def _updated_in_place(block: ir.Block) -> Iterator[ir.Value]:
 
 def _sources(tensors: Iterable[ir.Value]) -> Iterator[object]:
     """Elementwise ops count as no change, since IREE simplifies the likes of `x * 1`."""
-    for value in (x for tensor in tensors for x in lineage(tensor)):
+    for value in (x for tensor in tensors for x in backward_slice(tensor)):
         if producer_of(value) is None:
             yield value
         elif name := weight_name(value):

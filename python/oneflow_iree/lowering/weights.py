@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.dialect import Program, Value
+from oneflow_iree.ir import Graph, Value
+from oneflow_iree.ir.types import Array, DType, TensorType
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import mlir_type
-from oneflow_iree.tensor_types import Array, DType, TensorType
 
 PARAMETER_SCOPE = "model"
 _MOST_PARAMETERS = 1000
@@ -40,7 +40,7 @@ class Weights:
     """It declares parameters in front of `function`, and puts their values in `parameters`."""
 
     def __init__(
-        self, program: Program, function: ir.Operation, parameters: dict[str, Array]
+        self, program: Graph, function: ir.Operation, parameters: dict[str, Array]
     ) -> None:
         self._program, self._function, self._parameters = program, function, parameters
         self._keys: dict[object, str] = {}
@@ -106,7 +106,7 @@ class Weights:
             )
 
 
-def _to_pool(program: Program) -> dict[str, TensorType]:
+def _to_pool(program: Graph) -> dict[str, TensorType]:
     variables = [op for op in program.ops() if op.name == "variable"]
     if len(variables) <= _MOST_PARAMETERS:
         return {}

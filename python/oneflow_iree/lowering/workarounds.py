@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import (
-    isolate,
-    lineage,
+    backward_slice,
+    insert_barrier,
     reduces,
     slices_behind,
     weight_name,
 )
 from oneflow_iree.lowering.builder.scalars import constant
 from oneflow_iree.lowering.flattened_operands import flattened_before_packing
-from oneflow_iree.tensor_types import FLOAT32
 from oneflow_iree.toolchain import Capabilities, faults
 
 _EXTREMES = ("arith.maximumf", "arith.minimumf")
@@ -26,15 +26,15 @@ def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
     slices = dict.fromkeys(x for source in _gathered(block) for x in slices_behind(source))
     if slices and capabilities.has_fault(faults.GATHER_FROM_SLICE):
         for value in slices:
-            isolate(value)
+            insert_barrier(value)
     weights = dict.fromkeys(_sliced_weights(block))
     if weights and capabilities.has_fault(faults.SLICE_OF_PARAMETER):
         for value in weights:
-            isolate(value)
+            insert_barrier(value)
     flattened = flattened_before_packing(block)
     if flattened and capabilities.has_fault(faults.PACKING_OF_MERGED_BATCHES):
         for value in flattened:
-            isolate(value)
+            insert_barrier(value)
     extremes = list(_reducing_extremes(block))
     if extremes and capabilities.has_fault(faults.MASKED_EXTREMES):
         for op in extremes:
@@ -69,7 +69,7 @@ def _gathered(block: ir.Block) -> Iterator[ir.Value]:
 
 def _sliced_weights(block: ir.Block) -> Iterator[ir.Value]:
     sliced = (op.operands[0] for op in _nested_ops(block) if op.name == "tensor.extract_slice")
-    return (x for source in sliced for x in lineage(source) if weight_name(x))
+    return (x for source in sliced for x in backward_slice(source) if weight_name(x))
 
 
 def _reducing_extremes(block: ir.Block) -> Iterator[ir.Operation]:

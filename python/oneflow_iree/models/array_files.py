@@ -10,11 +10,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, read_bytes
+from oneflow_iree.ir.types import ELEMENT_TYPES, Array
 from oneflow_iree.models.names import array_file, has_suffix
-from oneflow_iree.target import physical_memory
-from oneflow_iree.tensor_types import ELEMENT_TYPES, Array
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName, read_bytes
+from oneflow_iree.support.process import physical_memory
 
 KNOWN_DTYPES = ", ".join(f"{each.dtype.name} ({each.spelling})" for each in ELEMENT_TYPES)
 

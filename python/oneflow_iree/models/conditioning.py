@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import import_oneflow, to_tensor
-from oneflow_iree.capture.sources import as_user_error
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.errors import Error
+from oneflow_iree.frontend import import_oneflow, to_tensor
+from oneflow_iree.frontend.sources import as_user_error
+from oneflow_iree.ir.types import FLOAT32, Array
 from oneflow_iree.models.inputs import random_array
-from oneflow_iree.tensor_types import FLOAT32, Array
+from oneflow_iree.support.errors import Error
 
 _WEIGHT_GAIN = 1.5
 # Without a floor, a channel that barely moved on the sample would amplify rounding errors. It is a

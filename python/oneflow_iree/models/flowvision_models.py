@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import import_oneflow
-from oneflow_iree.errors import Error, MissingFrameworkError
+from oneflow_iree.frontend import import_oneflow
 from oneflow_iree.models.conditioning import condition
+from oneflow_iree.support.errors import Error, MissingFrameworkError
 
 _VERSION = "0.2.1"
 # The first pattern that matches gives the size.

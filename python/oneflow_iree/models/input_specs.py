@@ -6,11 +6,11 @@ import re
 
 import numpy as np
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import ELEMENT_TYPES, Array, DType
 from oneflow_iree.models.array_files import KNOWN_DTYPES, read_array
 from oneflow_iree.models.inputs import random_array
 from oneflow_iree.models.names import array_file
-from oneflow_iree.tensor_types import ELEMENT_TYPES, Array, DType
+from oneflow_iree.support.errors import Error
 
 _DTYPES = {name: each.dtype for each in ELEMENT_TYPES for name in (each.spelling, each.dtype.name)}
 # `float` and `int` are left out: NumPy and OneFlow give them different widths.

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from oneflow_iree.errors import Error
-from oneflow_iree.target import physical_memory
-from oneflow_iree.tensor_types import Array, DType, TensorType
+from oneflow_iree.ir.types import Array, DType, TensorType
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.process import physical_memory
 
 # Integer inputs are mostly indices, and these are in range for all but the smallest tables.
 _INTEGER_LIMIT = 8

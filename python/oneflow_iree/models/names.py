@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from oneflow_iree.files import PathName
+from oneflow_iree.support.files import PathName
 
 BUNDLE_SUFFIX = ".ofi"
 _ARRAY_FILE = re.compile(r"(?is)(.*\.np[yz])|(.*?\.npz):(.+)")

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from oneflow_iree.dialect.stored import inside, read_tensor
-from oneflow_iree.errors import Error
-from oneflow_iree.files import read_bytes
-from oneflow_iree.tensor_types import Array, TensorType, element_type
+from oneflow_iree.ir.stored import inside, read_tensor
+from oneflow_iree.ir.types import Array, TensorType, element_type
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import read_bytes
 
 _PICKLE, _OLD_MARKER = "pickled_data", "snapshot_done"
 _ADVICE = "save the model's state_dict() and nothing else"

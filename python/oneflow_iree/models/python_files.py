@@ -11,9 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from oneflow_iree.capture import import_oneflow
-from oneflow_iree.errors import Error, Source
-from oneflow_iree.files import is_library_code, read_bytes
+from oneflow_iree.frontend import import_oneflow
+from oneflow_iree.support.errors import Error, Source
+from oneflow_iree.support.files import is_library_code, read_bytes
 
 _KINDS = "an nn.Module, an nn.Graph, a function of tensors, or a function that returns one of these"
 

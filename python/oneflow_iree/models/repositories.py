@@ -11,9 +11,9 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from oneflow_iree import progress
-from oneflow_iree.errors import Error
-from oneflow_iree.files import read_bytes
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import read_bytes
 
 HUB_PREFIX = "hf:"
 CONFIG_FILE = "config.json"

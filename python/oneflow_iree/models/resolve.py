@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree import progress
-from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.compiler import load, to_program
-from oneflow_iree.errors import Error
+from oneflow_iree.frontend.framework import require_oneflow
+from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.array_files import one_for_each_array
 from oneflow_iree.models.conditioning import conditioned
@@ -27,7 +26,8 @@ from oneflow_iree.models.transformers.config import parse_config
 from oneflow_iree.models.transformers.samples import dynamic_axes, sample_inputs
 from oneflow_iree.models.weight_files import read_repository, read_weights
 from oneflow_iree.models.weights import Weights, fitted, load_weights
-from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
 
 Arrays = tuple[Array, ...]
 
@@ -36,7 +36,7 @@ _RANDOM_WEIGHTS = "random"
 
 @dataclass(frozen=True)
 class Model:
-    """An eager program, a `Program` of the dialect or a `CompiledModel`, and inputs that fit it."""
+    """An eager program, a `Graph` of the dialect or a `CompiledModel`, and inputs that fit it."""
 
     program: Any
     inputs: Arrays

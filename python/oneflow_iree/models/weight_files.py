@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import read_bytes
+from oneflow_iree.ir.types import Array
 from oneflow_iree.models.oneflow_checkpoints import is_checkpoint, read_checkpoint
 from oneflow_iree.models.repositories import (
     CONFIG_FILE,
@@ -19,7 +18,8 @@ from oneflow_iree.models.repositories import (
     Repository,
     read_json,
 )
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import read_bytes
 
 _FILE_IN_REPO = "model.safetensors"
 _INDEX_OF_SHARDS = "model.safetensors.index.json"

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import import_oneflow
-from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.tensor_types import Array, DType, TensorType
+from oneflow_iree.frontend import import_oneflow
+from oneflow_iree.ir.types import Array, DType, TensorType
+from oneflow_iree.support.errors import Diagnostic, Error
 
 Weights = Mapping[str, Array]
 

@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.reader import read_program
-from oneflow_iree.errors import Error
-from oneflow_iree.field_types import typed
-from oneflow_iree.files import FileWithOwnPosition, PathName, atomic_write, check_version
-from oneflow_iree.nesting import Structure
-from oneflow_iree.target import Target
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.reader import read_program
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.field_types import typed
+from oneflow_iree.support.files import FileWithOwnPosition, PathName, atomic_write, check_version
+from oneflow_iree.support.trees import TreeSpec
+from oneflow_iree.toolchain.target import Target
 
 FORMAT_VERSION = 2
 _FORMAT_NAME = "oneflow-iree bundle"
@@ -41,19 +41,19 @@ class Binary:
 
 
 @dataclass(frozen=True)
-class StoredVariant:
+class StoredSpecialization:
     """The model for one set of input shapes and non-tensor arguments."""
 
-    program: Program
-    inputs: Structure
-    outputs: Structure
+    program: Graph
+    inputs: TreeSpec
+    outputs: TreeSpec
     optimize: bool
     binary: Binary
     notices: Mapping[str, str] = field(default_factory=dict)
     """Which of `nesting.MANNERS` its program may depend on, and where."""
 
 
-def write_bundle(path: PathName, variants: Sequence[StoredVariant]) -> None:
+def write_bundle(path: PathName, variants: Sequence[StoredSpecialization]) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         writer = _Writer(archive)
         described = [writer.describe(variant) for variant in variants]
@@ -74,11 +74,11 @@ class Bundle:
             check_version(path, manifest["version"], FORMAT_VERSION)
             self._described = list(manifest["variants"])
 
-    def variants(self) -> list[StoredVariant]:
+    def variants(self) -> list[StoredSpecialization]:
         with self._reading():
             return list(map(_Reader(self._archive).variant, self._described))
 
-    def program_again(self, index: int) -> Program:
+    def program_again(self, index: int) -> Graph:
         with self._reading("has changed since it was loaded; load it again"):
             return _Reader(self._archive).variant(self._described[index]).program
 
@@ -105,7 +105,7 @@ class _Writer:
         self._archive = archive
         self._written: set[str] = set()
 
-    def describe(self, variant: StoredVariant) -> dict[str, Any]:
+    def describe(self, variant: StoredSpecialization) -> dict[str, Any]:
         program, binary = variant.program, variant.binary
         weights = {name: program.weights[name] for name in program.variables()}
         return {
@@ -142,13 +142,13 @@ class _Reader:
             raise ValueError(f"{name} is compressed")
         return self._archive.read(name)
 
-    def variant(self, described: dict[str, Any]) -> StoredVariant:
+    def variant(self, described: dict[str, Any]) -> StoredSpecialization:
         program = read_program(self._checked(described["program"]).decode(), described["program"])
         for name, tensor_type in program.variables().items():
             content = self._checked(described["weights"][name])
             value = np.frombuffer(content, tensor_type.dtype)
             program.weights[name] = value.reshape(tensor_type.shape)
-        inputs, outputs = (Structure.from_json(described[side]) for side in ("inputs", "outputs"))
+        inputs, outputs = (TreeSpec.from_json(described[side]) for side in ("inputs", "outputs"))
         if inputs.kind != "tuple" or [x.kind for x in inputs.children] != ["tuple", "dict"]:
             raise ValueError("its inputs are not those of a call")
         counts = [len(structure.paths("")) for structure in (inputs, outputs)]
@@ -164,7 +164,7 @@ class _Reader:
             described["linalg_digest"],
         )
         optimize, notices = bool(described["optimize"]), dict(described.get("notices", {}))
-        return StoredVariant(program, inputs, outputs, optimize, typed(binary), notices)
+        return StoredSpecialization(program, inputs, outputs, optimize, typed(binary), notices)
 
     def _checked(self, name: str) -> bytes:
         if name not in self._read:

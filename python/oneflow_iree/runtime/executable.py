@@ -8,9 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from oneflow_iree.errors import ExecutionError, InputError
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.forks import renew_in_forks
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support.errors import ExecutionError, InputError
 
 _GUARD_MESSAGE = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from iree import runtime
 
-from oneflow_iree.errors import ExecutionError
+from oneflow_iree.ir.types import Array, TensorType, element_type
 from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.parameters import parameter_index
 from oneflow_iree.runtime.recovery import DEVICE_LOST
 from oneflow_iree.runtime.tool_flags import thread_flag
-from oneflow_iree.tensor_types import Array, TensorType, element_type
+from oneflow_iree.support.errors import ExecutionError
 
 _instance = functools.cache(runtime.VmInstance)
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from oneflow_iree.files import naming_full_tmpdir
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.files import naming_full_tmpdir
 
 _CHUNK_BYTES = 16 << 20
 _HAS_PROC = os.path.isdir("/proc/self/fd")

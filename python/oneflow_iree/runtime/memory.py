@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 
 _ALIGNMENT = 64
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 from iree import runtime
 
+from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.memory import aligned
-from oneflow_iree.tensor_types import Array
 
 
 def parameter_index(parameters: Mapping[str, Array]) -> runtime.ParameterIndex:

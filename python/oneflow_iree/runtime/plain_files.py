@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import atomic_folder, check_writable_folder, read_bytes
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.tool_flags import write_inputs, write_module, write_weights
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import atomic_folder, check_writable_folder, read_bytes
 
 SCRIPT = "run.sh"
 _KIND_IN_NPY = 22

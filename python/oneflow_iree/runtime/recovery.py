@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from oneflow_iree.errors import ExecutionError
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.executable import Runtime
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support.errors import ExecutionError
 
 DEVICE_LOST = "VK_ERROR_DEVICE_LOST"
 _RETRIES = 2

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree.errors import ExecutionError
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.jobs import Job, Launcher, shared_files
 from oneflow_iree.runtime.tool_flags import raw_name, thread_flag, write_module, write_weights
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support.errors import ExecutionError
 
 
 class RunModuleRuntime:

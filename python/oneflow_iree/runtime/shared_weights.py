@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.memory import aligned
-from oneflow_iree.tensor_types import Array
 
 _SAMPLED_ELEMENTS = 61
 

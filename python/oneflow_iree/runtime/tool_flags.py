@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.parameters import parameter_index
-from oneflow_iree.tensor_types import Array, element_type
+from oneflow_iree.support.errors import Error
 
 _MODULE, _WEIGHTS = "module.vmfb", "weights.irpa"
 

@@ -11,8 +11,8 @@ import textwrap
 from pathlib import Path
 
 from oneflow_iree.checks.bump.results import CaseResult, append_result
-from oneflow_iree.devices import DEVICE_VARIABLE
-from oneflow_iree.errors import Error
+from oneflow_iree.runtime.devices import DEVICE_VARIABLE
+from oneflow_iree.support.errors import Error
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.testing.supervisor import Supervisor
 

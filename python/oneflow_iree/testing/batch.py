@@ -8,20 +8,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from oneflow_iree.capture import EagerProgram
 from oneflow_iree.checks.bump.results import evidence_folder
-from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.checks.compare import compare
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import traced
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import check_types
-from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
-from oneflow_iree.formulas import describe_sizes
+from oneflow_iree.frontend import EagerProgram
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import check_types
+from oneflow_iree.ir.sizes import describe_sizes
+from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.executable import Executable
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.testing.outcomes import Outcome
@@ -40,7 +40,7 @@ class _Call:
 class _Prepared:
     case: Case
     calls: list[_Call] = field(default_factory=list)
-    programs: dict[bool, Program] = field(default_factory=dict)
+    programs: dict[bool, Graph] = field(default_factory=dict)
     """By whether it is optimised. The plain program is there only if the passes change it."""
 
 
@@ -109,7 +109,7 @@ class Batch:
         if case.name in self._ended:
             return None
         with self._stage(case, "compile"):
-            tuned = Options(self._toolchain, optimize=True)
+            tuned = Config(self._toolchain, optimize=True)
             prepared.programs[True] = tuned.for_target(tuned.portable(trace.program))
             if prepared.programs[True].text() != trace.program.text():
                 prepared.programs[False] = trace.program
@@ -143,8 +143,8 @@ class Batch:
 
     def _load(self, group: Sequence[_Prepared], optimize: bool) -> Executable:
         listings = [prepared.programs[optimize].listing() for prepared in group]
-        programs = [Program(replace(x, name=f"case{i}")) for i, x in enumerate(listings)]
-        options = Options(self._toolchain, optimize)
+        programs = [Graph(replace(x, name=f"case{i}")) for i, x in enumerate(listings)]
+        options = Config(self._toolchain, optimize)
         lowered = options.lower(programs)
         if self._record and optimize:
             linalg = lowered.text(locations=True)
@@ -190,9 +190,9 @@ class Batch:
             kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
             self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}", kind)
 
-    def _specimen(self, case: Case, optimize: bool) -> Specimen | None:
+    def _specimen(self, case: Case, optimize: bool) -> Artifacts | None:
         return (
-            Specimen(evidence_folder(self._record, case.name), optimize) if self._record else None
+            Artifacts(evidence_folder(self._record, case.name), optimize) if self._record else None
         )
 
     def _end(self, case: Case, stage: str, problem: str, kind: str = "") -> None:

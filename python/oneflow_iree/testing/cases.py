@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance
-from oneflow_iree.errors import Error
-from oneflow_iree.nesting import flatten
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import flatten
 from oneflow_iree.testing.features import check_feature
 
 Stage = Literal["capture", "compile", "run", "compare"]

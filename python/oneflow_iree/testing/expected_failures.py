@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, get_args
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import read_toml
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import read_toml
 from oneflow_iree.testing.cases import ExpectedFailure, Stage
 
 _FILE_NAME = "expected_failures.toml"

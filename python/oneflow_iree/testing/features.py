@@ -5,10 +5,10 @@ from __future__ import annotations
 import difflib
 import re
 
-from oneflow_iree.devices import Device
-from oneflow_iree.errors import Error
-from oneflow_iree.target import TARGET_NAMES, find_target
+from oneflow_iree.runtime.devices import Device
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import Toolchain
+from oneflow_iree.toolchain.target import TARGET_NAMES, find_target
 
 _NUMBER = "(0|[1-9][0-9]*)"
 _RELEASE = re.compile(rf"iree-{_NUMBER}\.{_NUMBER}|llvm-{_NUMBER}")

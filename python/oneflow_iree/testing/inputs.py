@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oneflow_iree.errors import Error
-from oneflow_iree.nesting import flatten
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import flatten
 
 Module = TypeVar("Module")
 

@@ -31,13 +31,13 @@ from typing import Any
 
 import lit.util
 
-from oneflow_iree import progress
-from oneflow_iree.devices import DEVICE_VARIABLE, find_device
-from oneflow_iree.errors import Error
-from oneflow_iree.target import Target
+from oneflow_iree.runtime.devices import DEVICE_VARIABLE, find_device
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
 from oneflow_iree.testing.features import features_of
 from oneflow_iree.testing.lit_format import DeviceAwareTest
 from oneflow_iree.toolchain import Toolchain, compiler_flags, find_toolchain
+from oneflow_iree.toolchain.target import Target
 
 _TIMEOUT_SECONDS = 10 * 60
 _SLOW_TIMEOUT_SECONDS = 60 * 60

@@ -9,8 +9,8 @@ from typing import Any
 import lit.formats
 import lit.Test
 
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support.errors import Error
 
 _REQUIRES = re.compile(r"REQUIRES:(.*)")
 _DEVICE = re.compile(r"(?:^|,)\s*has-([\w.-]+)\s*(?=,|$)")

@@ -19,7 +19,7 @@ def print_ir(
 ) -> None:
     """Print `// label`, and then the oneflow dialect as captured or after every pass."""
     from oneflow_iree.compiler import to_program
-    from oneflow_iree.passes import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
+    from oneflow_iree.transforms import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
 
     args, keywords = with_values((inputs, kwargs), generator_for(label))
     captured = to_program(program, *args, kwargs=keywords)

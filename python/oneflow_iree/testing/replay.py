@@ -12,10 +12,10 @@ from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wr
 from oneflow_iree.checks.reduce.judge import TIME_LIMIT_VARIABLE
 from oneflow_iree.checks.reduce.lit_test import data_of_test
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.dialect.reader import read_program
-from oneflow_iree.errors import Error
-from oneflow_iree.files import decode_text, read_bytes
-from oneflow_iree.tensor_types import TensorType
+from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import decode_text, read_bytes
 from oneflow_iree.toolchain import find_toolchain
 
 

@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
 from oneflow_iree.testing.cases import ExpectedFailure
 from oneflow_iree.testing.expected_failures import Listed
 from oneflow_iree.testing.features import features_of
 from oneflow_iree.testing.outcomes import Outcome
-from oneflow_iree.toolchain import find_toolchain, process
+from oneflow_iree.toolchain import find_toolchain
 
 _BATCH_SIZE = 40
 _LOG_CHARACTERS = 3000

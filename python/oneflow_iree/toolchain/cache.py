@@ -16,8 +16,8 @@ from pathlib import Path
 
 import filelock
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import atomic_write, cache_root
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import atomic_write, cache_root
 from oneflow_iree.toolchain import cache_limit
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import BLOCK, cache_root, disk_usage
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import BLOCK, cache_root, disk_usage
 
 _KINDS = ("modules", "reproducers", "fingerprints", "faults")
 # The user may have named a folder that holds other things too.

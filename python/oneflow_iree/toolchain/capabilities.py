@@ -9,7 +9,8 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from oneflow_iree.toolchain import faults, process
+from oneflow_iree.support import process
+from oneflow_iree.toolchain import faults
 
 if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.
     from oneflow_iree.toolchain.discovery import Toolchain

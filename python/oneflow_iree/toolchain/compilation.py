@@ -10,17 +10,17 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from oneflow_iree import progress
-from oneflow_iree.errors import CompilerError, Error, FailureKind, Source
-from oneflow_iree.files import cache_root
-from oneflow_iree.target import Target
-from oneflow_iree.toolchain import cache, cache_limit, faults, process
+from oneflow_iree.support import process, progress
+from oneflow_iree.support.errors import CompilerError, Error, FailureKind, Source
+from oneflow_iree.support.files import cache_root
+from oneflow_iree.toolchain import cache, cache_limit, faults
 from oneflow_iree.toolchain.capabilities import Capabilities
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.fingerprint import fingerprint
 from oneflow_iree.toolchain.invocation import INPUT, MENDED, Invocation, invoke_compiler
 from oneflow_iree.toolchain.mends import mends_for
 from oneflow_iree.toolchain.processors import require_known_processor
+from oneflow_iree.toolchain.target import Target
 from oneflow_iree.toolchain.target_flags import target_flags
 
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)

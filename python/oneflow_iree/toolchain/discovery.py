@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.capabilities import Capabilities, probe
 
 _LINKER = "IREE_LLVM_EMBEDDED_LINKER_PATH"

@@ -14,9 +14,10 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName
-from oneflow_iree.toolchain import cache, process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
+from oneflow_iree.toolchain import cache
 from oneflow_iree.toolchain.fingerprint import content_hash, fingerprint
 
 if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.

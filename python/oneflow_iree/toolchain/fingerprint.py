@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import cache, process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
+from oneflow_iree.toolchain import cache
 
 if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.
     from oneflow_iree.toolchain.discovery import Toolchain

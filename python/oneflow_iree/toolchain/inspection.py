@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.files import scratch_folder
-from oneflow_iree.target import Target
+from oneflow_iree.support.files import scratch_folder
 from oneflow_iree.toolchain.compilation import compile_module, compiler_flags
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.invocation import invoke_compiler
+from oneflow_iree.toolchain.target import Target
 
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 

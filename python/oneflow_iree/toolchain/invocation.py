@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.files import scratch_folder
-from oneflow_iree.target import Target
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.files import scratch_folder
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.mends import mends_for
+from oneflow_iree.toolchain.target import Target
 
 INPUT, MENDED, _OUTPUT = "input.mlir", "mended.mlir", "module.vmfb"
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from oneflow_iree.target import Target
+from oneflow_iree.toolchain.target import Target
 
 _Edit = tuple[str, str]
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from packaging.version import Version
 
-from oneflow_iree.errors import Error
-from oneflow_iree.field_types import typed
-from oneflow_iree.files import check_version, decode_text, read_bytes
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.field_types import typed
+from oneflow_iree.support.files import check_version, decode_text, read_bytes
 
 PIN_FILE = Path(__file__).with_name("pins.json")
 _FORMAT_VERSION = 1

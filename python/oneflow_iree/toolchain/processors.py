@@ -6,10 +6,10 @@ import os
 import re
 from dataclasses import replace
 
-from oneflow_iree.errors import Error
-from oneflow_iree.target import Target
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.discovery import Toolchain
+from oneflow_iree.toolchain.target import Target
 from oneflow_iree.toolchain.target_flags import target_flags
 
 _MODULE = """func.func @f(%x: tensor<4xi32>) -> tensor<4xi32> {

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import cache_root
-from oneflow_iree.installations import install_once, is_whole
-from oneflow_iree.packages import run_uv
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import cache_root
+from oneflow_iree.support.installations import install_once, is_whole
+from oneflow_iree.support.packages import run_uv
 from oneflow_iree.toolchain import cache
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.pins import Package, Pin, is_dated, release_order

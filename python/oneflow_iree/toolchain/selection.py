@@ -8,8 +8,8 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
 from oneflow_iree.toolchain.discovery import Toolchain, installed_folder
 from oneflow_iree.toolchain.pins import read_pins
 from oneflow_iree.toolchain.releases import Release, latest_version

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from oneflow_iree.target import Target
 from oneflow_iree.toolchain.capabilities import Capabilities
+from oneflow_iree.toolchain.target import Target
 
 # IREE's default profile would narrow 64-bit numbers to 32 bits without a word, and its others each
 # fix a subgroup size. This one asks for every width, and uses no subgroup operation.

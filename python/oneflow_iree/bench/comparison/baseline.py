@@ -12,7 +12,7 @@ from typing import Any
 
 from oneflow_iree.bench.comparison.results import Results
 from oneflow_iree.bench.engines import OURS
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 
 # Rounds of one run share a process and its memory layout, so their quartiles understate the noise.
 _MARGIN = 1.1

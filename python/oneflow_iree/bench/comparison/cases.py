@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.input_specs import parse_shape
 from oneflow_iree.models.names import array_file
 from oneflow_iree.models.resolve import is_transformer
+from oneflow_iree.support.errors import Error
 
 _USUAL_SEQUENCE = 128
 

@@ -12,10 +12,10 @@ import numpy as np
 import psutil
 
 from oneflow_iree.bench.engines.job import Job
-from oneflow_iree.compiler.options import MOST_THREADS
-from oneflow_iree.devices import find_device
-from oneflow_iree.target import host_target
+from oneflow_iree.compiler.config import MOST_THREADS
+from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import host_target
 
 
 def usual_threads() -> int:

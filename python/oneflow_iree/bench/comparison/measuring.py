@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from oneflow_iree import progress
 from oneflow_iree.bench.comparison.results import Case, Measurement
 from oneflow_iree.bench.engines import ENGINES, OURS, yardstick
 from oneflow_iree.bench.engines.job import Job
 from oneflow_iree.bench.engines.serving import PEAK, TURN
 from oneflow_iree.bench.engines.worker import Worker, started
 from oneflow_iree.bench.timing import alternate
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
 
 _TRUTH = "eager"
 _WARM_UP_ROUNDS = 1

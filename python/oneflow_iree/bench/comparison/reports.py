@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from oneflow_iree.bench.comparison.baseline import Change
 from oneflow_iree.bench.comparison.results import Case, Results
 from oneflow_iree.bench.engines import ENGINES, OURS
-from oneflow_iree.text_tables import aligned, as_markdown, csv_text, markdown_table
+from oneflow_iree.support.text_tables import aligned, as_markdown, csv_text, markdown_table
 
 _HEADER = (
     *("engine", "ms (quartiles)", "per second", "our speed (quartiles)"),

@@ -11,9 +11,9 @@ from typing import Any
 
 from oneflow_iree.bench.engines import OURS
 from oneflow_iree.bench.timing import Ratio
-from oneflow_iree.errors import Error
-from oneflow_iree.field_types import typed
-from oneflow_iree.files import check_version, decode_text, read_bytes
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.field_types import typed
+from oneflow_iree.support.files import check_version, decode_text, read_bytes
 
 _FORMAT, _VERSION = "oneflow-iree benchmark", 1
 

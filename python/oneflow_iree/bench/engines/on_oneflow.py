@@ -13,12 +13,12 @@ from safetensors.numpy import save_file
 
 from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.timing import seconds_of
-from oneflow_iree.capture import EagerProgram, import_oneflow, is_tensor, to_array
-from oneflow_iree.errors import Error
+from oneflow_iree.frontend import EagerProgram, import_oneflow, is_tensor, to_array
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.models.repositories import Repository
 from oneflow_iree.models.resolve import Model, is_transformer, resolve
-from oneflow_iree.nesting import flatten
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import flatten
 
 
 def open_model(job: Job) -> Model:

@@ -15,7 +15,7 @@ from torch._inductor import config as inductor_config
 from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.engines.pytorch_models import in_pytorch
 from oneflow_iree.bench.timing import alternate, seconds_of
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 
 _TRIAL_ROUNDS = 4
 _CHANNELS_LAST = "channels-last"

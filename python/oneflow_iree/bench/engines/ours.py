@@ -13,10 +13,10 @@ from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.engines.on_oneflow import open_model
 from oneflow_iree.bench.module_timer import module_timer, save_call
 from oneflow_iree.compiler.call_sizes import static_program
-from oneflow_iree.compiler.variant import Variant, watching_calls
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.compiler.specialization import Specialization, watching_calls
+from oneflow_iree.ir.types import Array
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import cache, find_toolchain
 
 _BUNDLE = "model.ofi"
@@ -61,8 +61,8 @@ def load(job: Job) -> Loaded:
     return Loaded(partial(model.call_flat, inputs), version, timer=timer)
 
 
-def _variant_for(model: compiler.CompiledModel, inputs: Sequence[Array]) -> Variant:
-    called: list[Variant] = []
+def _variant_for(model: compiler.CompiledModel, inputs: Sequence[Array]) -> Specialization:
+    called: list[Specialization] = []
     with watching_calls(lambda variant, _: called.append(variant)):
         model.call_flat(inputs)
     return called[0]

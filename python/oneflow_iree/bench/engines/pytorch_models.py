@@ -19,9 +19,9 @@ import torch
 from safetensors.torch import load_file
 
 from oneflow_iree.bench.engines.job import Job
-from oneflow_iree.errors import Error
 from oneflow_iree.models.torch_alias import alias_oneflow_to_torch
-from oneflow_iree.nesting import flatten
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import flatten
 
 _TRANSFORMER_INPUTS = (
     *("input_ids", "attention_mask", "token_type_ids"),

@@ -18,7 +18,7 @@ from typing import Any
 
 from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.timing import seconds_of
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 
 TURN, PEAK = "turn", "peak"
 

@@ -16,9 +16,9 @@ from dataclasses import asdict, dataclass
 from typing import IO, Any
 
 from oneflow_iree.bench.engines.job import Job
-from oneflow_iree.environments import REFERENCE
-from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.environments import REFERENCE
+from oneflow_iree.support.errors import Error
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _SECONDS_BETWEEN_LOOKS = 1.0

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from oneflow_iree import progress
 from oneflow_iree.bench.profile.events import (
     WARM_UP_CALLS,
     Event,
@@ -18,9 +17,10 @@ from oneflow_iree.bench.profile.events import (
 )
 from oneflow_iree.bench.profile.sites import Site, sites_of
 from oneflow_iree.bench.timing import seconds_of
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
 
 _CALLS_IN_A_TURN = 3
 
@@ -55,7 +55,7 @@ class CallProfile:
         return sum(row.seconds for row in self.rows) + self.between_seconds
 
 
-def profile_call(variant: Variant, inputs: Sequence[Array], repeats: int) -> CallProfile:
+def profile_call(variant: Specialization, inputs: Sequence[Array], repeats: int) -> CallProfile:
     options = variant.options
     if not options.device.is_host_cpu:
         raise Error(f"only the device 'cpu' can be profiled, and not '{options.device.name}'")

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
-from oneflow_iree import progress
 from oneflow_iree.bench.profile.calls import CallProfile, profile_call
 from oneflow_iree.bench.profile.showing import call_text, chrome_trace, phases_text
-from oneflow_iree.compiler.variant import Variant, watching_calls
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, write_bytes
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.compiler.specialization import Specialization, watching_calls
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName, write_bytes
 
 
 @dataclass
@@ -55,9 +55,9 @@ def profile(*, repeats: int = 9) -> Iterator[Profile]:
     """
     if not isinstance(repeats, int) or repeats < 1:
         raise Error(f"repeats must be a whole number from 1 up, not {repeats!r}")
-    made: dict[tuple[Variant, tuple[TensorType, ...]], list[Array]] = {}
+    made: dict[tuple[Specialization, tuple[TensorType, ...]], list[Array]] = {}
 
-    def keep(variant: Variant, inputs: Sequence[Array]) -> None:
+    def keep(variant: Specialization, inputs: Sequence[Array]) -> None:
         if (key := (variant, tuple(map(TensorType.of, inputs)))) not in made:
             made[key] = [array.copy() for array in inputs]
 

@@ -14,11 +14,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from oneflow_iree.bench.module_timer import PROGRAM, benchmark_flags, save_call
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.errors import Error, ExecutionError
-from oneflow_iree.files import PathName, scratch_folder
-from oneflow_iree.tensor_types import Array
-from oneflow_iree.toolchain import Toolchain, process
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error, ExecutionError
+from oneflow_iree.support.files import PathName, scratch_folder
+from oneflow_iree.toolchain import Toolchain
 
 _BUNDLE = "call.ireeprof"
 WARM_UP_CALLS = 2
@@ -44,7 +45,7 @@ def profiler_of(toolchain: Toolchain) -> Path:
 
 @contextmanager
 def recorder(
-    variant: Variant, parameters: Mapping[str, Array], inputs: Sequence[Array]
+    variant: Specialization, parameters: Mapping[str, Array], inputs: Sequence[Array]
 ) -> Iterator[Callable[[int], list[list[Event]]]]:
     """A function that makes some calls, and gives the dispatches of each in the program's order."""
     toolchain = variant.options.toolchain

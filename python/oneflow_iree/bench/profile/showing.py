@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from oneflow_iree.bench.profile.calls import CallProfile, Row
-from oneflow_iree.progress import TimedStep
-from oneflow_iree.text_tables import aligned
+from oneflow_iree.support.progress import TimedStep
+from oneflow_iree.support.text_tables import aligned
 
 _HEADER = ("self ms", "share", "calls", "GFLOP/s", "ops", "module", "source", "kernel")
 _MOST_KINDS = 8

@@ -12,17 +12,17 @@ from iree.compiler import ir
 
 from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_products
 from oneflow_iree.compiler.call_sizes import static_program
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.ops.kernels import PRODUCT_KERNELS
-from oneflow_iree.dialect.program import new_context
-from oneflow_iree.dialect.records import OpRecord
-from oneflow_iree.errors import Error, Source
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.ops.kernels import PRODUCT_KERNELS
+from oneflow_iree.ir.program import new_context
+from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import lower
-from oneflow_iree.target import host_target
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.toolchain import compiler_flags
 from oneflow_iree.toolchain.invocation import invoke_compiler
+from oneflow_iree.toolchain.target import host_target
 
 _OP_TAG = re.compile(r'"op(\d+)"')
 _NEST_TAG = re.compile(r'"nest(\d+)"')
@@ -52,12 +52,12 @@ class _Body:
 
 
 def sites_of(
-    program: Program, inputs: Sequence[Array], options: Options, *, fused: bool
+    program: Graph, inputs: Sequence[Array], options: Config, *, fused: bool
 ) -> list[Site]:
     """In the order of the compiled function. Locations do not change what IREE generates."""
     listing = program.listing()
     ops = [replace(op, source=Source(module_path=f"op{i}")) for i, op in enumerate(listing.ops)]
-    tagged = Program(replace(listing, ops=ops))
+    tagged = Graph(replace(listing, ops=ops))
     flops = flops_by_source(static_program(tagged, inputs), options.toolchain)
     found = _bodies_in_order(*_phases(tagged, options, fused))
     # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.
@@ -88,7 +88,7 @@ def _names(op: OpRecord, is_product: bool) -> tuple[str, ...]:
     return (op.name, *op.attributes["steps"]) if has_steps else (op.name,)
 
 
-def _phases(tagged: Program, options: Options, fused: bool) -> tuple[str, str]:
+def _phases(tagged: Graph, options: Config, fused: bool) -> tuple[str, str]:
     """IREE's IR with its dispatches formed, and with equal ones merged and all in order."""
     toolchain = options.toolchain
     lowered = lower([tagged], toolchain.capabilities, fused=fused)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import read_bytes, write_bytes
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import read_bytes, write_bytes
 from oneflow_iree.toolchain.pins import PIN_FILE, Pin, Pins, read_pins
 
 CHECKOUT = PIN_FILE.parents[3]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.sides import Attempt
-from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.toolchain import Toolchain
 
 BINDINGS = "Python bindings"
@@ -25,7 +25,7 @@ def try_bindings(attempt: Attempt, results: Iterable[CaseResult]) -> list[CaseRe
     """Lower the program of each of `results` again. Nothing, if the toolchain has no bindings."""
     if not (roots := _import_roots(attempt.side.toolchain)):
         return []
-    programs = {x.name: x.evidence and Specimen(x.evidence).program for x in results if x.works}
+    programs = {x.name: x.evidence and Artifacts(x.evidence).program for x in results if x.works}
     request = attempt.folder / "programs.json"
     request.write_text(json.dumps({name: text for name, text in programs.items() if text}))
     search_path = [*map(str, roots), *filter(None, [os.environ.get("PYTHONPATH")])]

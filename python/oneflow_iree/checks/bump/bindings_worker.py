@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree import compiler
-from oneflow_iree.dialect.reader import read_program
+from oneflow_iree.ir.reader import read_program
 from oneflow_iree.lowering import lower
 from oneflow_iree.toolchain import find_toolchain
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from oneflow_iree.bench.timing import Ratio
 from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult
-from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, compare
 
 Pair: TypeAlias = "tuple[float | None, float | None]"
@@ -128,7 +128,7 @@ def _compare_specimens(change: Change) -> None:
     places = [result.evidence for result in change.measured if result and result.evidence]
     if len(places) < 2:
         return
-    before, after = map(Specimen, places)
+    before, after = map(Artifacts, places)
     change.dispatches = before.dispatches, after.dispatches
     tolerance = MODEL_TOLERANCE if change.is_model else OP_TOLERANCE
     pairs = zip(after.outputs or (), before.outputs or (), strict=False)

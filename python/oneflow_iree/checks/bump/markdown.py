@@ -8,7 +8,7 @@ import re
 from oneflow_iree.checks.bump.changes import Change
 from oneflow_iree.checks.bump.tables import Table, headline, tables, tally
 from oneflow_iree.checks.bump.verdict import Verdict
-from oneflow_iree.text_tables import as_markdown, markdown_table, one_line
+from oneflow_iree.support.text_tables import as_markdown, markdown_table, one_line
 
 # GitHub refuses a body of over 65,536 characters.
 _MOST_CHARACTERS = 60_000

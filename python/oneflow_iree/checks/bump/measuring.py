@@ -12,10 +12,11 @@ from oneflow_iree.bench.module_timer import module_timer
 from oneflow_iree.bench.timing import Ratio, alternate
 from oneflow_iree.checks.bump.changes import Change
 from oneflow_iree.checks.bump.models import call_folder
-from oneflow_iree.checks.bump.specimens import Specimen
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import Toolchain, process
+from oneflow_iree.checks.bump.specimens import Artifacts
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
+from oneflow_iree.toolchain import Toolchain
 from oneflow_iree.toolchain.inspection import Inspection
 
 _TIMED_ROUNDS = 9
@@ -33,7 +34,7 @@ def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
         change.ir_diff = _diff("FileCheck's input", *texts)
         return None
     optimize = not (change.failure and "optimize=False" in change.failure.detail)
-    linalg = [Specimen(place, optimize).linalg for place in places]
+    linalg = [Artifacts(place, optimize).linalg for place in places]
     device = find_device()
     inspections = [
         # A compiler that hung once is not waited for again.

@@ -8,12 +8,12 @@ from pathlib import Path
 from oneflow_iree.bench.module_timer import save_call
 from oneflow_iree.checks.bump.models import BAD_MODEL, ModelChoice, call_folder
 from oneflow_iree.checks.bump.results import CaseResult, append_result, evidence_folder
-from oneflow_iree.checks.bump.specimens import Specimen
+from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import to_program
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.models.resolve import Model, resolve
+from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.inspection import compile_counting
 
@@ -40,7 +40,7 @@ def main(record: Path, choice: ModelChoice) -> int:
 
 def _keep_specimen(model: Model, folder: Path) -> None:
     toolchain = find_toolchain()
-    options, specimen = Options(toolchain, optimize=True), Specimen(folder)
+    options, specimen = Config(toolchain, optimize=True), Artifacts(folder)
     program = options.for_target(options.portable(to_program(model.program, *model.inputs)))
     lowered = options.lower([program])
     specimen.save_ir(program, lowered)

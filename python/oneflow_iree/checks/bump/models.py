@@ -8,8 +8,8 @@ from pathlib import Path
 
 from oneflow_iree.checks.bump.results import CaseResult, evidence_folder, read_results
 from oneflow_iree.checks.bump.sides import Attempt
-from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
 
 # Localising a mismatch takes many compiles.
 _COMPILES_PER_MODEL = 30

@@ -14,7 +14,7 @@ from oneflow_iree.checks.bump.changes import Change, Status
 from oneflow_iree.checks.bump.markdown import markdown_text
 from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.verdict import Verdict
-from oneflow_iree.files import write_bytes
+from oneflow_iree.support.files import write_bytes
 from oneflow_iree.toolchain import cache
 
 _FORMAT_VERSION = 2

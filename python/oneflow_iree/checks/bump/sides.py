@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, cache_root
-from oneflow_iree.toolchain import Toolchain, find_toolchain, process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName, cache_root
+from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.releases import Release
 from oneflow_iree.toolchain.selection import find_release
 

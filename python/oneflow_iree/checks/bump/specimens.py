@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree.dialect import Program
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered
-from oneflow_iree.tensor_types import Array
 
 _PROGRAM, _LINALG, _OUTPUTS, _DISPATCHES = "oneflow.mlir", "linalg.mlir", "outputs.npz", "count"
 
 
 @dataclass(frozen=True)
-class Specimen:
+class Artifacts:
     """Each part is None if the case did not get that far."""
 
     case_folder: Path
@@ -26,7 +26,7 @@ class Specimen:
     def folder(self) -> Path:
         return self.case_folder / ("tuned" if self.optimize else "plain")
 
-    def save_ir(self, program: Program, lowered: Lowered) -> None:
+    def save_ir(self, program: Graph, lowered: Lowered) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / _PROGRAM).write_text(program.text(), encoding="utf-8")
         (self.folder / _LINALG).write_text(lowered.text(), encoding="utf-8")

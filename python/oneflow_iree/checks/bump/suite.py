@@ -13,8 +13,8 @@ from typing import Any
 
 from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult, read_results
 from oneflow_iree.checks.bump.sides import Attempt
-from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
 
 _LIT = (sys.executable, "-c", "import sys; del sys.path[0]; import lit.main; lit.main.main()")
 _COMPILES_PER_TEST = 30

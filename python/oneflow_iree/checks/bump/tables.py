@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from oneflow_iree.checks.bump.changes import Change, Pair, Status
 from oneflow_iree.checks.bump.verdict import Verdict
-from oneflow_iree.text_tables import aligned
+from oneflow_iree.support.text_tables import aligned
 
 _LONGEST_CAUSE = 160
 _FIGURES = ("drift", "dispatches", "module size", "compile time")

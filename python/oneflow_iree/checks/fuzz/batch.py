@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from oneflow_iree.capture import trace
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.compiling import compile_once
 from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Step, only_together
@@ -15,13 +14,14 @@ from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure
 from oneflow_iree.checks.reduce.failure import attempt, failure_of, wrong_value
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import Listing
-from oneflow_iree.errors import CompilerError, Error, ExecutionError, FailureKind
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.frontend import trace
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing
+from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.runtime.executable import Executable
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.toolchain import Toolchain
 
 
@@ -38,7 +38,7 @@ class Batch:
         self, toolchain: Toolchain, send: Callable[[Step | Outcome | JointFailure], None]
     ) -> None:
         self._toolchain, self._send = toolchain, send
-        self._programs: dict[int, Program] = {}
+        self._programs: dict[int, Graph] = {}
         self._troubles = 0
 
     def run(self, scripts: Sequence[Script]) -> None:
@@ -75,7 +75,7 @@ class Batch:
             self._check_alone(group[0])
 
     def _check_together(self, group: Sequence[_Traced]) -> None:
-        options = Options(self._toolchain, group[0].script.optimize)
+        options = Config(self._toolchain, group[0].script.optimize)
         try:
             lowered = self._lower(group, options)
         except Exception as error:
@@ -95,11 +95,11 @@ class Batch:
             else:
                 self._end(traced, None)
 
-    def _lower(self, group: Sequence[_Traced], options: Options) -> Lowered:
+    def _lower(self, group: Sequence[_Traced], options: Config) -> Lowered:
         for traced in group:
             if (script := traced.script).number not in self._programs:
                 self._send(Step("lowering", script.number))
-                program = options.for_target(options.portable(Program(traced.listing)))
+                program = options.for_target(options.portable(Graph(traced.listing)))
                 self._programs[script.number] = program
         self._send(Step("lowering"))
         programs = [self._programs[traced.script.number] for traced in group]
@@ -136,7 +136,7 @@ class Batch:
         script, listing = traced.script, traced.listing
         self._send(Step("lowering", script.number))
         try:
-            lower([Program(listing)], self._toolchain.capabilities)
+            lower([Graph(listing)], self._toolchain.capabilities)
         except Error as error:
             self._troubles += 1
             self._send(Outcome(script, "refused", error.diagnostics[0].message))

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree import progress
 from oneflow_iree.checks.fuzz.checking import check_numbers, write_script
 from oneflow_iree.checks.fuzz.findings import Finding, merge
 from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Reduce, Reduction
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.summary import Summary
 from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError, supervisors
-from oneflow_iree.errors import Error
-from oneflow_iree.files import write_bytes
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import write_bytes
 from oneflow_iree.toolchain import Toolchain
 
 _PROGRAMS_IN_A_SLICE = 100

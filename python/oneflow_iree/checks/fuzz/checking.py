@@ -8,7 +8,7 @@ from oneflow_iree.checks.fuzz.messages import Check, JointFailure, Outcome, Writ
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
 from oneflow_iree.checks.reduce.failure import Failure, failure_of
-from oneflow_iree.dialect.records import Listing
+from oneflow_iree.ir.records import Listing
 
 _PROGRAMS_IN_A_MODULE = 25
 _WHO = {"capture": "capture", "run": "the runtime"}

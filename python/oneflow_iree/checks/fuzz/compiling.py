@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 
-from oneflow_iree.compiler.options import Options
-from oneflow_iree.errors import CompilerError
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.lowering import Lowered
+from oneflow_iree.support.errors import CompilerError
 from oneflow_iree.toolchain import compiler_flags
 from oneflow_iree.toolchain.invocation import invoke_compiler
 
 
-def compile_once(lowered: Lowered, options: Options) -> bytes:
+def compile_once(lowered: Lowered, options: Config) -> bytes:
     """It skips the cache. The workers fill the cores, so threads would only add their locking."""
     toolchain = options.toolchain
     flags = compiler_flags(toolchain.capabilities, options.target, optimize=options.optimize)

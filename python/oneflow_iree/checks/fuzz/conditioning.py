@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import import_oneflow, to_array, to_tensor
 from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.fuzz.draft import LARGEST_SIZE
 from oneflow_iree.checks.fuzz.script import IMPORTS, execute
-from oneflow_iree.tensor_types import FLOAT16, Array
+from oneflow_iree.frontend import import_oneflow, to_array, to_tensor
+from oneflow_iree.ir.types import FLOAT16, Array
 
 Copies = list[Array]
 """A value, and then its noisy copies."""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 
 T = TypeVar("T")
 Shape = tuple[int, ...]

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from oneflow_iree.capture import EagerProgram
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.frontend import EagerProgram
+from oneflow_iree.ir.types import Array
 
 IMPORTS = """import numpy as np
 import oneflow as flow

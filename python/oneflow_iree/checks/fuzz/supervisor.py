@@ -18,9 +18,10 @@ from pathlib import Path
 
 from oneflow_iree.checks.fuzz.dynamic.messages import CheckDynamic, WriteDynamic
 from oneflow_iree.checks.fuzz.messages import Check, Reduce, Step, Write
-from oneflow_iree.devices import find_device
-from oneflow_iree.errors import Error
-from oneflow_iree.toolchain import Toolchain, process
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
+from oneflow_iree.toolchain import Toolchain
 
 _LEAST_SECONDS_TO_START = 300
 _LONGEST_LINE = 200

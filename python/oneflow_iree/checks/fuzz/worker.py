@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from oneflow_iree.capture import import_oneflow, trace
 from oneflow_iree.checks.compare import OP_TOLERANCE
 from oneflow_iree.checks.fuzz.batch import Batch, rehearse
 from oneflow_iree.checks.fuzz.dynamic.checking import check_dynamic
@@ -19,7 +18,8 @@ from oneflow_iree.checks.fuzz.messages import Check, Reduce, Reduction, Step, Wr
 from oneflow_iree.checks.fuzz.supervisor import Task
 from oneflow_iree.checks.reduce import reduce_program, write_reproducers
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.errors import Error
+from oneflow_iree.frontend import import_oneflow, trace
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import Toolchain
 
 

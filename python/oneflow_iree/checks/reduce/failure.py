@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import Listing
-from oneflow_iree.errors import CompilerError, Error, ExecutionError, FailureKind
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing
+from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import lower
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.toolchain import Toolchain
 
 _LONGEST_DETAIL = 500
@@ -50,7 +50,7 @@ class Failure:
 
 
 def find_failure(
-    program: Program,
+    program: Graph,
     inputs: Sequence[Array],
     toolchain: Toolchain,
     *,
@@ -69,7 +69,7 @@ def find_failure(
     return wrong_value(listing, outcome, Example.of(listing, inputs).expected, tolerance)
 
 
-def check_valid(program: Program, toolchain: Toolchain) -> None:
+def check_valid(program: Graph, toolchain: Toolchain) -> None:
     if not all(each.is_static for each in program.listing().types.values()):
         raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
     program.check_weights()

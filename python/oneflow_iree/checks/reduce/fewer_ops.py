@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from oneflow_iree.checks.example import Example
-from oneflow_iree.dialect.records import OpRecord
+from oneflow_iree.ir.records import OpRecord
 
 _SMALL_WINDOW = 8
 

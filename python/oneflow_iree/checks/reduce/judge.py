@@ -14,19 +14,19 @@ from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.reduce.failure import Failure, attempt, wrong_value
 from oneflow_iree.checks.rounding import is_rounding
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import Listing, OpRecord
-from oneflow_iree.errors import Error
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.lowering import lower
-from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
-from oneflow_iree.toolchain import process
+from oneflow_iree.support import process
+from oneflow_iree.support.errors import Error
 
 TIME_LIMIT_VARIABLE = "ONEFLOW_IREE_TIME_LIMIT"
 _LEAST_LIMIT = 8.0
 _LEAST_MULTIPLE, _MULTIPLE_PER_OP = 8, 0.5
 
 
-class Judge:
+class InterestingnessTest:
     """Without a `time_limit`, a program may take a multiple of the time that the toolchain takes
     for a trivial one. That follows a debug build, and the machine's load."""
 
@@ -57,7 +57,7 @@ class Judge:
     def is_valid(self, example: Example) -> bool:
         try:
             with brief_time_limit():
-                lower([Program(example.listing)], self.trial.toolchain.capabilities)
+                lower([Graph(example.listing)], self.trial.toolchain.capabilities)
         except Error:
             return False
         return True

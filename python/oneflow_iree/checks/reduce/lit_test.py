@@ -13,10 +13,10 @@ from iree.compiler import ir
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE
 from oneflow_iree.checks.reduce.reducer import Reduced
-from oneflow_iree.devices import find_device
-from oneflow_iree.dialect.attributes import from_mlir, to_mlir
-from oneflow_iree.dialect.program import new_context
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.attributes import from_mlir, to_mlir
+from oneflow_iree.ir.program import new_context
+from oneflow_iree.ir.types import Array
+from oneflow_iree.runtime.devices import find_device
 
 _INPUTS, _EXPECTED = "test.inputs", "test.expected"
 # lit obeys these anywhere in a file, even inside the name of a user's layer.

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oneflow_iree import progress
-from oneflow_iree.capture.framework import require_oneflow
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.reduce import fewer_ops, simpler_data
 from oneflow_iree.checks.reduce.failure import Failure, check_valid
-from oneflow_iree.checks.reduce.judge import Judge, brief_time_limit, variable_set
+from oneflow_iree.checks.reduce.judge import InterestingnessTest, brief_time_limit, variable_set
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Error
+from oneflow_iree.frontend.framework import require_oneflow
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array
 from oneflow_iree.models.inputs import random_array
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import Toolchain
 
 _MORE_PATIENCE = 3
@@ -29,7 +29,7 @@ Candidates = Callable[[Example], Iterable[Example]]
 
 @dataclass(frozen=True)
 class Reduced:
-    program: Program
+    program: Graph
     inputs: list[Array]
     expected: list[Array] | None
     """Eager's results. None if eager cannot run the program."""
@@ -47,7 +47,7 @@ class Reduced:
 
 
 def reduce_program(
-    program: Program,
+    program: Graph,
     inputs: Sequence[Array],
     toolchain: Toolchain,
     *,
@@ -69,7 +69,7 @@ def reduce_program(
     # Candidates would litter the user's cache, and a cached module would hide a slow compile.
     scratch = tempfile.TemporaryDirectory(prefix="oneflow-iree-")
     with scratch as cache, variable_set("ONEFLOW_IREE_CACHE", cache):
-        judge = Judge(trial, tolerance, time_limit)
+        judge = InterestingnessTest(trial, tolerance, time_limit)
         while not (search := _Search(judge, example, notes)).run():
             judge.patience *= _MORE_PATIENCE  # It was only slow.
     best = search.best
@@ -81,7 +81,7 @@ def reduce_program(
             "to allow that, pass --keep-values (in Python, keep_values=True)"
         )
     return Reduced(
-        Program(best.listing),
+        Graph(best.listing),
         best.inputs,
         best.expected,
         search.failure,
@@ -93,7 +93,7 @@ def reduce_program(
     )
 
 
-def _example(program: Program, inputs: Sequence[Array]) -> tuple[Example, list[str]]:
+def _example(program: Graph, inputs: Sequence[Array]) -> tuple[Example, list[str]]:
     listing = replace(program.listing(), name="main").without_unused_ops()
     try:
         return Example.of(listing, inputs), []
@@ -108,7 +108,7 @@ def _example(program: Program, inputs: Sequence[Array]) -> tuple[Example, list[s
 
 
 class _Search:
-    def __init__(self, judge: Judge, example: Example, notes: Sequence[str]) -> None:
+    def __init__(self, judge: InterestingnessTest, example: Example, notes: Sequence[str]) -> None:
         with progress.step(f"Trying all {len(example.ops)} ops"):
             failure = judge.failure_of(example)
         if failure is None:

@@ -12,17 +12,17 @@ from pathlib import Path
 from oneflow_iree.checks.reduce.lit_test import lit_test
 from oneflow_iree.checks.reduce.reducer import Reduced
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.devices import find_device
-from oneflow_iree.devices.routes import driver_of
-from oneflow_iree.dialect import Program
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, write_bytes
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.lowering import Lowered
+from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.runtime.devices.routes import driver_of
 from oneflow_iree.runtime.tool_flags import npy_content, write_raw, write_weights
-from oneflow_iree.target import Target
-from oneflow_iree.tensor_types import Array, element_type
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName, write_bytes
 from oneflow_iree.toolchain import compiler_flags
 from oneflow_iree.toolchain.mends import mends_for
+from oneflow_iree.toolchain.target import Target
 
 _TEST, _IREE_FOLDER, _SCRIPT = "test.mlir", "iree", "reproduce.sh"
 _OWN_FILES = re.compile(
@@ -57,12 +57,12 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
     return [test, plain / _SCRIPT]
 
 
-def _without_folders(program: Program) -> Program:
+def _without_folders(program: Graph) -> Graph:
     """The files go to other people, and the folders of this machine mean nothing to them."""
     listing = program.listing()
     sources = (replace(op.source, file=os.path.basename(op.source.file)) for op in listing.ops)
     ops = [replace(op, source=source) for op, source in zip(listing.ops, sources, strict=True)]
-    return Program(replace(listing, ops=ops))
+    return Graph(replace(listing, ops=ops))
 
 
 def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from oneflow_iree.checks.example import Example
-from oneflow_iree.dialect.records import OpRecord
-from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error
 
 _SMALL_SIZES = (1, 2, 4, 8, 16)
 _DRAWS = 3

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.capture import is_tensor
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.errors import Error
+from oneflow_iree.frontend import is_tensor
+from oneflow_iree.support.errors import Error
 
 _MOST_SAMPLES = 32
 

@@ -6,9 +6,9 @@ import bisect
 import math
 from collections.abc import Callable, Mapping
 
-from oneflow_iree import progress
 from oneflow_iree.compiler.quantization.measuring import Gauge
 from oneflow_iree.compiler.quantization.plans import Plan
+from oneflow_iree.support import progress
 
 _SAMPLES_TO_RANK_BY = 3
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.quantization.channels import ChannelObserver
 from oneflow_iree.compiler.quantization.collectors import Collector, MinMax
@@ -15,10 +14,11 @@ from oneflow_iree.compiler.quantization.editing import Editor
 from oneflow_iree.compiler.quantization.layers import Layer, summed_axis
 from oneflow_iree.compiler.quantization.sources import Source, Sources
 from oneflow_iree.compiler.quantization.table import CalibrationTable, Entry, checked_range
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.errors import Error
-from oneflow_iree.passes.rewriter import permuted
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.transforms.rewriter import permuted
 
 
 def calibrate(
@@ -52,7 +52,7 @@ def calibrate(
 
 @dataclass(frozen=True)
 class _Probe:
-    variant: Variant
+    variant: Specialization
     taps: list[tuple[str, int, int]]
     """A layer, which of its activations, and which output holds it with its channels last."""
 

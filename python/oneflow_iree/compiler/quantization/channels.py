@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 
 _DIRECTIONS = 32
 _SKETCH_WIDTH = 96

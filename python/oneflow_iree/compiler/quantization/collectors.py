@@ -10,8 +10,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from oneflow_iree.errors import Error
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error
 
 Method: TypeAlias = "str | Callable[[], Collector]"
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from oneflow_iree.compiler.quantization.layers import unused_name
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import Listing, OpRecord
-from oneflow_iree.errors import Source
-from oneflow_iree.formulas import Extent
-from oneflow_iree.tensor_types import Array, TensorType
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support.errors import Source
 
 
 class Editor:
@@ -59,8 +59,8 @@ class Editor:
         """Make the last op give the old value `name`."""
         self._ops[-1] = replace(self._ops[-1], results=(name,))
 
-    def program(self) -> Program:
+    def program(self) -> Graph:
         parts = (self.inputs, self._ops, self.outputs, self.types, self._weights)
-        program = Program(Listing(self._old.name, *parts).without_unused_ops())
+        program = Graph(Listing(self._old.name, *parts).without_unused_ops())
         program.weights = {name: self._weights[name] for name in program.variables()}
         return program

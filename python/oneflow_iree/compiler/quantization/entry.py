@@ -9,9 +9,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from oneflow_iree import progress
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes
-from oneflow_iree.compiler.options import Options
 from oneflow_iree.compiler.quantization.batches import Batches
 from oneflow_iree.compiler.quantization.calibration import calibrate
 from oneflow_iree.compiler.quantization.collectors import Method, collector_factory
@@ -20,9 +19,10 @@ from oneflow_iree.compiler.quantization.model import QuantizedModel, assemble
 from oneflow_iree.compiler.quantization.plans import has_no_range, plan_for
 from oneflow_iree.compiler.quantization.sources import Sources
 from oneflow_iree.compiler.quantization.table import CalibrationTable, entries_for
-from oneflow_iree.devices import Device
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName
+from oneflow_iree.runtime.devices import Device
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
 
 
 def quantize(
@@ -50,7 +50,7 @@ def quantize(
     and so do as many more as it takes to keep the output's relative error within `error_budget`.
     `refine=False` gives plain quantisation. The other arguments are those of `compile`.
     """
-    options = Options.connected(toolchain, device, disable=disable)
+    options = Config.connected(toolchain, device, disable=disable)
     new_collector, patterns = collector_factory(method, percentile), _patterns(exclude)
     _check_budget(error_budget)
     table = _opened(table, method)

@@ -7,8 +7,8 @@ import numpy as np
 from oneflow_iree.compiler.quantization.editing import Editor
 from oneflow_iree.compiler.quantization.layers import Layer, summed_axis
 from oneflow_iree.compiler.quantization.plans import Plan
-from oneflow_iree.dialect.records import OpRecord
-from oneflow_iree.tensor_types import FLOAT32, INT8, INT32, Array
+from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir.types import FLOAT32, INT8, INT32, Array
 
 _SMALLEST_PEAK = 1e-30
 _MOST_LOST = 0.1

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from oneflow_iree import progress
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.quantization.plans import Plan
 from oneflow_iree.compiler.quantization.rewriting import with_switches
 from oneflow_iree.compiler.quantization.sources import Source, Sources
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support import progress
 
 Run = Callable[[Arguments], Sequence[Array]]
 
@@ -26,7 +26,7 @@ class Gauge:
     ) -> None:
         self.count = len(samples)
         self._sources, self._plans, self._samples = sources, plans, samples
-        self._boards: dict[Source, tuple[Variant, list[str]]] = {}
+        self._boards: dict[Source, tuple[Specialization, list[str]]] = {}
         self._exact: list[list[Array]] = []
         squares = {name: np.zeros(2) for name in plans}
         with progress.step("Measuring each layer's error"):

@@ -14,7 +14,7 @@ from oneflow_iree.compiler.quantization.plans import Plan
 from oneflow_iree.compiler.quantization.report import LayerReport, QuantizationReport
 from oneflow_iree.compiler.quantization.sources import Sources
 from oneflow_iree.compiler.quantization.table import CalibrationTable
-from oneflow_iree.errors import Error, InputError
+from oneflow_iree.support.errors import Error, InputError
 
 
 class QuantizedModel(CompiledModel):

@@ -10,7 +10,7 @@ from oneflow_iree.compiler.quantization.channels import Channels
 from oneflow_iree.compiler.quantization.layers import Layer, Weight
 from oneflow_iree.compiler.quantization.rounding import LARGEST_WEIGHT, rounded_for
 from oneflow_iree.compiler.quantization.table import Entry
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 
 _LOWEST, _HIGHEST = -128, 127
 _SMALLEST_RANGE = 1e-25

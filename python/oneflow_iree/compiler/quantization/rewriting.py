@@ -11,11 +11,11 @@ from oneflow_iree.compiler.quantization.editing import Editor
 from oneflow_iree.compiler.quantization.integer_ops import write_in_int8
 from oneflow_iree.compiler.quantization.layers import MATMULS, Layer
 from oneflow_iree.compiler.quantization.plans import Plan
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.dialect.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
-from oneflow_iree.dialect.records import Listing, OpRecord
-from oneflow_iree.tensor_types import BOOL, FLOAT32, TensorType
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ir.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
+from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
 
 # Short of overflow, these give finite results for finite operands.
 _STAY_FINITE = frozenset(
@@ -28,7 +28,7 @@ _STAY_FINITE = frozenset(
 )
 
 
-def in_int8(listing: Listing, layers: Sequence[Layer], plans: Mapping[str, Plan]) -> Program:
+def in_int8(listing: Listing, layers: Sequence[Layer], plans: Mapping[str, Plan]) -> Graph:
     editor, planned = Editor(listing), _planned(listing, layers, plans)
     finite: set[str] = set()
     for op in listing.ops:
@@ -48,7 +48,7 @@ def in_int8(listing: Listing, layers: Sequence[Layer], plans: Mapping[str, Plan]
 
 def with_switches(
     listing: Listing, layers: Sequence[Layer], plans: Mapping[str, Plan]
-) -> tuple[Program, list[str]]:
+) -> tuple[Graph, list[str]]:
     """Computes each planned layer both ways, and takes a boolean input for each: True for int8.
 
     Each op adds two outputs, the sums of squares of its error and of its float result. The list

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from oneflow_iree.compiler.quantization.channels import Channels
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 
 LARGEST_WEIGHT = 127
 

@@ -7,29 +7,29 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oneflow_iree import progress
-from oneflow_iree.capture import EagerProgram, Trace
 from oneflow_iree.compiler.arguments import Signature, trace_call
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, Tracer
 from oneflow_iree.compiler.entry import is_stored, stored_trace, to_program
 from oneflow_iree.compiler.model import check_count_and_dtypes
-from oneflow_iree.compiler.options import Options
 from oneflow_iree.compiler.quantization.layers import Layer, find_layers
 from oneflow_iree.compiler.quantization.plans import Plan
 from oneflow_iree.compiler.quantization.rewriting import in_int8
-from oneflow_iree.compiler.variant import Variant
-from oneflow_iree.dialect import Program
-from oneflow_iree.dialect.records import Listing
-from oneflow_iree.errors import Error
-from oneflow_iree.nesting import TENSOR, Structure
-from oneflow_iree.passes import CLEANUP_PIPELINE, run_passes
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.frontend import EagerProgram, Trace
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing
 from oneflow_iree.runtime.shared_weights import shared_weights
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import TENSOR, TreeSpec
+from oneflow_iree.transforms import CLEANUP_PIPELINE, run_passes
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     signature: Signature
-    outputs: Structure
+    outputs: TreeSpec
     listing: Listing
     layers: list[Layer]
     notices: Mapping[str, str]
@@ -41,7 +41,7 @@ class Source:
 
 class Sources:
     def __init__(
-        self, program: Any, example: Signature, dynamic: Axes | None, options: Options
+        self, program: Any, example: Signature, dynamic: Axes | None, options: Config
     ) -> None:
         self._options = options
         self._trace: Callable[[Signature], Trace]
@@ -66,19 +66,19 @@ class Sources:
             self._known.append(source)
         return source
 
-    def compile_int8(self, call: Signature, plans: Mapping[str, Plan]) -> Variant:
+    def compile_int8(self, call: Signature, plans: Mapping[str, Plan]) -> Specialization:
         source = self.admitting(call)
         program = in_int8(source.listing, source.layers, plans)
         trace = Trace(
             program, source.outputs, frozenset(), source.notices, source.has_trainable_weights
         )
-        return Variant.of_trace(source.signature, trace, self._options)
+        return Specialization.of_trace(source.signature, trace, self._options)
 
-    def compile_flat(self, program: Program) -> Variant:
+    def compile_flat(self, program: Graph) -> Specialization:
         """For a program of our own, which measures something."""
-        outputs = Structure("tuple", (TENSOR,) * len(program.outputs))
+        outputs = TreeSpec("tuple", (TENSOR,) * len(program.outputs))
         signature = Signature.positional(program.input_types)
-        return Variant.compile(program, signature, outputs, self._options)
+        return Specialization.compile(program, signature, outputs, self._options)
 
     def _traced(self, call: Signature) -> Source:
         call, trace = trace_call(self._trace, call)

@@ -12,8 +12,8 @@ import numpy as np
 
 from oneflow_iree.compiler.quantization.channels import Channels
 from oneflow_iree.compiler.quantization.layers import Layer
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName, check_version, decode_text, read_bytes, write_bytes
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName, check_version, decode_text, read_bytes, write_bytes
 
 _FORMAT_VERSION = 2
 _FORMAT_NAME = "oneflow-iree calibration table"

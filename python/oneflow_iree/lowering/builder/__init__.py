@@ -3,7 +3,7 @@
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.contractions import sum_of_products
 from oneflow_iree.lowering.builder.folds import SUM, Fold, fold
-from oneflow_iree.lowering.builder.loops import Index, Loop, Read, accumulate, loops, tabulate
+from oneflow_iree.lowering.builder.loops import Index, Loop, Read, accumulate, generate, loops
 from oneflow_iree.lowering.builder.maps import (
     along,
     broadcast_read,
@@ -59,6 +59,7 @@ __all__ = [
     "fold",
     "from_indices",
     "full",
+    "generate",
     "loops",
     "lowest_value",
     "materialized",
@@ -75,7 +76,6 @@ __all__ = [
     "static",
     "sum_of_products",
     "sum_over",
-    "tabulate",
     "transpose",
     "update_slice",
     "working_dtype",

@@ -9,9 +9,9 @@ import functools
 import itertools
 import math
 
+from oneflow_iree.ir.types import FLOAT64, INT32, INT64
 from oneflow_iree.lowering.builder.floats import FRACTION_BITS, decomposed, exact
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select
-from oneflow_iree.tensor_types import FLOAT64, INT32, INT64
 
 _PIECE_BITS = 29
 """So many bits times a float32's 24 fit a float64."""

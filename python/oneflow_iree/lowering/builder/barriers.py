@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import BOOL
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.loops import Read, loops, tabulate
+from oneflow_iree.lowering.builder.loops import Read, generate, loops
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
 from oneflow_iree.lowering.builder.tensors import Tensor, split_sizes
-from oneflow_iree.tensor_types import BOOL
 
 
 def materialized(x: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def sized_like(x: Tensor, value: ir.Value) -> Tensor:
     return Tensor(value, x.shape, x.dtype)
 
 
-def snapshot(x: Tensor) -> Tensor:
+def force_copy(x: Tensor) -> Tensor:
     """`x`, computed in full and in memory of its own, to be written into another tensor.
 
     IREE updates a tensor in place even while the same dispatch reads it. A barrier alone does not
@@ -33,4 +33,4 @@ def snapshot(x: Tensor) -> Tensor:
     true = constant(True, BOOL).mlir
     hidden = Scalar(emit("util.optimization_barrier", [true], true.type), BOOL)
     over = loops(*x.shape)
-    return materialized(tabulate(over, [Read(x, *over)], lambda e: select(hidden, e, 0), x.dtype))
+    return materialized(generate(over, [Read(x, *over)], lambda e: select(hidden, e, 0), x.dtype))

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import DType
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Size, as_index, product
-from oneflow_iree.tensor_types import DType
 
 CACHE_LINE = 64
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.folds import SUM, at_position, blocks_of, fold, is_within
-from oneflow_iree.lowering.builder.loops import Loop, Read, folded_loops, loops, tabulate
+from oneflow_iree.lowering.builder.loops import Loop, Read, folded_loops, generate, loops
 from oneflow_iree.lowering.builder.maps import cast, sum_over
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Tensor, as_index, product
+from oneflow_iree.support.errors import Error
 
 LONGEST_PLAIN_PRODUCT = 4608
 """The rounding errors of more terms, taken in one go, can pass an op's tolerance."""
@@ -66,7 +66,7 @@ def _in_batches(over: Sequence[Loop], k: Loop, left: Read, right: Read) -> Tenso
                 with k.standing_at(minimum(position, as_index(k.size) - 1)):
                     return select(position < k.size, read.gather_from(source), 0)
 
-        return Read(materialized(tabulate(nest, [], element, source.dtype)), *nest)
+        return Read(materialized(generate(nest, [], element, source.dtype)), *nest)
 
     operands = in_blocks(left, each, m, place), in_blocks(right, each, place, n)
     parts = materialized(_folded([each, m, n], *operands, longest_plain=None))

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Size, as_index
-from oneflow_iree.tensor_types import INT64
 
 
 @contextmanager
-def counting(start: Size, stop: Size, step: Size = 1) -> Iterator[Scalar]:
+def for_(start: Size, stop: Size, step: Size = 1) -> Iterator[Scalar]:
     """What the `with` block emits runs for each index of the range."""
     loop = create("scf.for", [as_index(bound).mlir for bound in (start, stop, step)], regions=1)
     body = loop.regions[0].blocks.append(ir.IndexType.get())
@@ -23,7 +23,7 @@ def counting(start: Size, stop: Size, step: Size = 1) -> Iterator[Scalar]:
         create("scf.yield")
 
 
-def carrying(
+def fori_loop(
     values: Sequence[Scalar],
     bounds: tuple[Size, Size, Size],
     update: Callable[[Scalar, list[Scalar]], Sequence[Scalar]],

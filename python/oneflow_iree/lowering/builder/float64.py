@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from decimal import Decimal
 
+from oneflow_iree.ir.types import INT32
 from oneflow_iree.lowering.builder.floats import (
     exact,
     scaled,
@@ -14,7 +15,6 @@ from oneflow_iree.lowering.builder.floats import (
 )
 from oneflow_iree.lowering.builder.polynomials import polynomial
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.tensor_types import INT32
 
 _LN2 = math.log(2)
 # The head has so few bits that its product with any exponent is exact.

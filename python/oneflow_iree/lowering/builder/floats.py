@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.control_flow import carrying
+from oneflow_iree.ir.types import FLOAT64, INT32, INT64, DType
+from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.processor import is_for_gpu, is_interpreted
 from oneflow_iree.lowering.builder.scalars import (
@@ -18,7 +18,7 @@ from oneflow_iree.lowering.builder.scalars import (
     select,
     storage_type,
 )
-from oneflow_iree.tensor_types import FLOAT64, INT32, INT64, DType
+from oneflow_iree.support.errors import Error
 
 FRACTION_BITS = 52
 """Of a float64, as are the two below."""
@@ -115,7 +115,7 @@ def _shifted_remainder(dividend: Scalar, shift: Scalar, divisor: Scalar) -> Scal
         return [(rests[0] << minimum(shift - done, _SPARE_BITS)) % divisor]
 
     bounds = index_constant(0), shift.as_index(), index_constant(_SPARE_BITS)
-    return carrying([dividend % divisor], bounds, divide_further)[0]
+    return fori_loop([dividend % divisor], bounds, divide_further)[0]
 
 
 def _reinterpreted(x: Scalar, dtype: DType) -> Scalar:

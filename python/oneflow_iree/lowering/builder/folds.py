@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, DType
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.loops import Loop, Read, accumulate, folded_loops, loops
 from oneflow_iree.lowering.builder.processor import has_float64, may_cut_loops_short
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full, product
-from oneflow_iree.tensor_types import FLOAT32, FLOAT64, DType
 
 LONGEST_PLAIN_SUM = 1024
 _BLOCK = 1024

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 
+from oneflow_iree.ir.types import FLOAT64
 from oneflow_iree.lowering.builder import float64
 from oneflow_iree.lowering.builder.floats import exact, require_float, with_sign_of
 from oneflow_iree.lowering.builder.polynomials import interpolated, polynomial, terms_for
 from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
-from oneflow_iree.tensor_types import FLOAT64
 
 _ERFC_UNDERFLOWS = 26.6
 _ERFC_SCALE = 3.0

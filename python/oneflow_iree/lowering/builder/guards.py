@@ -8,11 +8,11 @@ from contextvars import ContextVar
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import INT32
 from oneflow_iree.lowering.builder.maps import elementwise, reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum
 from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.tensors import Tensor
-from oneflow_iree.tensor_types import INT32
 
 _must_be_zero: ContextVar[list[tuple[Tensor, str, ir.Location]]] = ContextVar("must_be_zero")
 

@@ -6,13 +6,13 @@ import functools
 import operator
 from collections.abc import Sequence
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.support.errors import Error
 
 
 def require_in_range(

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from oneflow_iree.ir.types import BOOL, INT32
 from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.indices import clamped
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
 from oneflow_iree.lowering.builder.tensors import Tensor, size_as
-from oneflow_iree.tensor_types import BOOL, INT32
 
 _CUBIC_SLOPE = -0.75
 

@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.barriers import materialized, sized_like
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.folds import blocks_of, is_within
@@ -15,7 +16,6 @@ from oneflow_iree.lowering.builder.movement import slice_axes, update_slice
 from oneflow_iree.lowering.builder.processor import may_cut_loops_short
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full
-from oneflow_iree.tensor_types import INT64
 
 _STEPS_OF_A_PIECE = 2**14
 

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 
 from iree.compiler import ir
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64, DType
 from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.processor import can_run_kernels
@@ -26,7 +26,7 @@ from oneflow_iree.lowering.builder.tensors import (
     static,
     type_of,
 )
-from oneflow_iree.tensor_types import INT64, DType
+from oneflow_iree.support.errors import Error
 
 PRODUCTS = "oneflow.products"
 """On a dispatch of static sizes: how many products it sums."""

@@ -15,12 +15,12 @@ from typing import TypeAlias
 
 from iree.compiler import ir
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT64, DType
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.origins import isolated_if_constant, isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, differ, empty
-from oneflow_iree.tensor_types import FLOAT16, FLOAT32, INT64, DType
+from oneflow_iree.support.errors import Error
 
 _COUNTING = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
 Body: TypeAlias = Callable[..., "Scalar | Sequence[Scalar]"]
@@ -103,7 +103,7 @@ def loops(*sizes: Size) -> list[Loop]:
     return [Loop(size) for size in sizes]
 
 
-def tabulate(
+def generate(
     over: Sequence[Loop],
     reads: Sequence[Read],
     body: Callable[..., Scalar],

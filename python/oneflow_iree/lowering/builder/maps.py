@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.barriers import snapshot
+from oneflow_iree.ir.types import DType
+from oneflow_iree.lowering.builder.barriers import force_copy
 from oneflow_iree.lowering.builder.folds import SUM, Fold, fold
-from oneflow_iree.lowering.builder.loops import Loop, Read, loops, tabulate
+from oneflow_iree.lowering.builder.loops import Loop, Read, generate, loops
 from oneflow_iree.lowering.builder.movement import regroups_dynamic_axes, reshape
 from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, axis_index, product, size_as
-from oneflow_iree.tensor_types import DType
+from oneflow_iree.support.errors import Error
 
 _MOST_ON_STACK = 1024
 
@@ -41,7 +41,7 @@ def elementwise(body: Callable[..., Scalar], *inputs: Tensor, dtype: DType | Non
     if (regrouped := _before_regrouping(inputs, shape)) is not None:
         return reshape(elementwise(body, *regrouped, dtype=dtype), shape)
     over = loops(*shape)
-    return tabulate(over, [broadcast_read(x, over) for x in inputs], body, dtype)
+    return generate(over, [broadcast_read(x, over) for x in inputs], body, dtype)
 
 
 def _before_regrouping(inputs: Sequence[Tensor], shape: Sequence[Size]) -> list[Tensor] | None:
@@ -64,7 +64,7 @@ def _before_regrouping(inputs: Sequence[Tensor], shape: Sequence[Size]) -> list[
 def from_indices(shape: Sequence[Size], body: Callable[..., Scalar], dtype: DType) -> Tensor:
     """The tensor whose elements are `body(*indices)`. With `Tensor.gather`, any gather."""
     over = loops(*shape)
-    return tabulate(over, [], lambda: body(*(loop.value for loop in over)), dtype)
+    return generate(over, [], lambda: body(*(loop.value for loop in over)), dtype)
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
@@ -73,7 +73,7 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
 
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     over = loops(*shape)
-    return tabulate(over, [broadcast_read(x, over)], lambda element: element)
+    return generate(over, [broadcast_read(x, over)], lambda element: element)
 
 
 def along(vector: Tensor, axis: int, like: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
     if list(permutation) == sorted(permutation):
         return x
     source = loops(*x.shape)
-    return tabulate([source[axis] for axis in permutation], [Read(x, *source)], lambda e: e)
+    return generate([source[axis] for axis in permutation], [Read(x, *source)], lambda e: e)
 
 
 def reduce(
@@ -114,7 +114,7 @@ def fold_axes(
     source = loops(*x.shape)
     over = [loop for axis, loop in enumerate(source) if axis not in reduced]
     if all(loop.size == 1 for loop in over) and _may_fill_the_stack(x):
-        x = snapshot(x)
+        x = force_copy(x)
     totals = fold(how, over, [Read(x, *source)], term, working_dtype(x.dtype))
     kept_shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
     return reshape(cast(totals, x.dtype), kept_shape if keepdims else totals.shape)

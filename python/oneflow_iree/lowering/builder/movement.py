@@ -8,8 +8,7 @@ from operator import mul
 
 from iree.compiler import ir
 
-from oneflow_iree.dialect.attributes import to_mlir
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.attributes import to_mlir
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.origins import isolated_if_picked
 from oneflow_iree.lowering.builder.scalars import Scalar, constant
@@ -25,6 +24,7 @@ from oneflow_iree.lowering.builder.tensors import (
     split_sizes,
     type_of,
 )
+from oneflow_iree.support.errors import Error
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -135,7 +135,7 @@ def update_slice(
 ) -> Tensor:
     """`x` with `update` in place of the elements that `slice_axes` would take.
 
-    If `update` may be computed from `x`, pass a `snapshot` of it.
+    If `update` may be computed from `x`, pass a `force_copy` of it.
     """
     if update.type.is_empty:
         return x

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from oneflow_iree.ir.types import DType
 from oneflow_iree.lowering.builder.maps import elementwise
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Tensor
-from oneflow_iree.tensor_types import DType
 
 
 def rounded_to(number: float, dtype: DType) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT32, INT64
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.folds import Fold, fold
 from oneflow_iree.lowering.builder.iteration import bit_length, is_one_piece, repeat
@@ -13,7 +13,7 @@ from oneflow_iree.lowering.builder.maps import from_indices, reduce
 from oneflow_iree.lowering.builder.movement import reshape, update_slice
 from oneflow_iree.lowering.builder.scalars import Scalar, lowest_value, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, empty, full, size_as
-from oneflow_iree.tensor_types import INT32, INT64
+from oneflow_iree.support.errors import Error
 
 
 def _exceeds(a: Scalar, b: Scalar) -> Scalar:

@@ -20,7 +20,7 @@ def pack_sparse_slices(tensor: ir.Value) -> None:
     """
     for value in slices_behind(tensor):
         if _is_sparse(value.owner.operation):
-            isolate(value)
+            insert_barrier(value)
 
 
 def isolated_if_picked(tensor: ir.Value) -> ir.Value:
@@ -38,7 +38,11 @@ def isolated_if_picked(tensor: ir.Value) -> ir.Value:
 
 
 def slices_behind(tensor: ir.Value) -> list[ir.Value]:
-    return [x for x in lineage(tensor) if (op := producer_of(x)) is not None and op.name == _SLICE]
+    return [
+        x
+        for x in backward_slice(tensor)
+        if (op := producer_of(x)) is not None and op.name == _SLICE
+    ]
 
 
 def weight_name(value: ir.Value) -> str | None:
@@ -47,7 +51,7 @@ def weight_name(value: ir.Value) -> str | None:
     return str(op.attributes["global"]) if op is not None and op.name == _LOAD else None
 
 
-def isolate(result: ir.Value) -> None:
+def insert_barrier(result: ir.Value) -> None:
     """Put a barrier between an op's result and all its uses."""
     with ir.InsertionPoint.after(result.owner.operation):
         barrier = create("util.optimization_barrier", [result], [result.type])
@@ -70,14 +74,14 @@ def may_need_no_input(tensor: ir.Value) -> bool:
 
     Any integers may be, since IREE simplifies the likes of `n * 0`.
     """
-    return not any(map(_is_stored, lineage(tensor, through=_holds_floats)))
+    return not any(map(_is_stored, backward_slice(tensor, through=_holds_floats)))
 
 
 def isolated_if_constant(tensor: ir.Value) -> ir.Value:
     """`tensor`, behind a barrier if IREE may find that its elements are one constant."""
     if _is_stored(tensor) or not may_need_no_input(tensor):
         return tensor
-    if any(map(_gathers_by_position, lineage(tensor, through=_holds_floats))):
+    if any(map(_gathers_by_position, backward_slice(tensor, through=_holds_floats))):
         return tensor
     return create("util.optimization_barrier", [tensor], [tensor.type]).result
 
@@ -94,7 +98,7 @@ def _gathers_by_position(value: ir.Value) -> bool:
     return moves and not all(map(may_need_no_input, sources))
 
 
-def lineage(
+def backward_slice(
     tensor: ir.Value, through: Callable[[ir.Value], bool] = lambda _: True
 ) -> Iterator[ir.Value]:
     """`tensor`, and what it is made from by views and elementwise ops."""

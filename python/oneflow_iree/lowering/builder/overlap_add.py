@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from oneflow_iree.ir.types import BOOL, DType
 from oneflow_iree.lowering.builder.folds import SUM, fold
 from oneflow_iree.lowering.builder.indices import clamped
 from oneflow_iree.lowering.builder.loops import Loop, loops
 from oneflow_iree.lowering.builder.maps import cast
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, static
-from oneflow_iree.lowering.builder.windows import Layout, Slide
-from oneflow_iree.tensor_types import BOOL, DType
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim
 
 PatchElement: TypeAlias = Callable[[Scalar, Scalar, Sequence[Scalar], Sequence[Scalar]], Scalar]
 """Reads the patches, given the batch, the channel, the taps and the steps."""
@@ -23,7 +23,7 @@ def overlap_add(
     batch_size: Size,
     channels: Size,
     layout: Layout,
-    window: Sequence[Slide],
+    window: Sequence[WindowDim],
     dtype: DType,
 ) -> Tensor:
     """The image that `window` slides over. Each pixel gathers from the patches that cover it."""
@@ -46,12 +46,12 @@ def overlap_add(
     return cast(sums, dtype)
 
 
-def _most_overlaps(slide: Slide) -> int:
+def _most_overlaps(slide: WindowDim) -> int:
     taps = static(slide.tap.size)
     return -(-taps // slide.stride) if slide.dilation == 1 else taps
 
 
-def _tap_and_step(slide: Slide, target: Scalar, candidate: Loop) -> tuple[Scalar, Scalar]:
+def _tap_and_step(slide: WindowDim, target: Scalar, candidate: Loop) -> tuple[Scalar, Scalar]:
     """A patch element that may land on `target`. Without dilation, every stride-th tap does."""
     if slide.dilation == 1:
         tap = target % slide.stride + candidate.value * slide.stride

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from oneflow_iree.ir.types import FLOAT64
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.processor import has_fma
 from oneflow_iree.lowering.builder.scalars import Scalar
-from oneflow_iree.tensor_types import FLOAT64
 
 
 def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.folds import SUM, Fold, fold
 from oneflow_iree.lowering.builder.indices import flat_position
-from oneflow_iree.lowering.builder.loops import Loop, Read, tabulate
+from oneflow_iree.lowering.builder.loops import Loop, Read, generate
 from oneflow_iree.lowering.builder.maps import elementwise
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
@@ -18,12 +19,11 @@ from oneflow_iree.lowering.builder.scalars import (
     working_dtype,
 )
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
-from oneflow_iree.lowering.builder.windows import Layout, Slide, window_read
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim, window_read
 
 
 def window_means(
-    x: Tensor, layout: Layout, window: Sequence[Slide], divisor: Callable[[], Size]
+    x: Tensor, layout: Layout, window: Sequence[WindowDim], divisor: Callable[[], Size]
 ) -> Tensor:
     """Each window's sum over `divisor()`, which may use the window's steps."""
     over, pixel = window_read(x, layout, window, 0)
@@ -32,17 +32,17 @@ def window_means(
     def mean(total: Scalar) -> Scalar:
         return total / size_as(divisor(), total.dtype)
 
-    return tabulate(over, [Read(sums, *over)], mean, x.dtype)
+    return generate(over, [Read(sums, *over)], mean, x.dtype)
 
 
-def taps_within(slide: Slide, margin: int) -> Scalar:
+def taps_within(slide: WindowDim, margin: int) -> Scalar:
     """How many taps of the current window are at most `margin` outside the axis."""
     begin = slide.step.value * slide.stride - slide.padding
     return minimum(begin + slide.tap.size, slide.size + margin) - maximum(begin, -margin)
 
 
 def window_maxima(
-    x: Tensor, layout: Layout, window: Sequence[Slide], with_places: bool
+    x: Tensor, layout: Layout, window: Sequence[WindowDim], with_places: bool
 ) -> tuple[Tensor, Tensor | None]:
     lowest = lowest_value(x.dtype)
     over, pixel = window_read(x, layout, window, lowest)

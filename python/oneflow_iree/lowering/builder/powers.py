@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import BOOL, FLOAT64, INT32
 from oneflow_iree.lowering.builder import float64
 from oneflow_iree.lowering.builder.floats import (
     SMALLEST_NORMAL,
@@ -15,7 +15,7 @@ from oneflow_iree.lowering.builder.floats import (
     to_integer,
 )
 from oneflow_iree.lowering.builder.scalars import Scalar, select
-from oneflow_iree.tensor_types import BOOL, FLOAT64, INT32
+from oneflow_iree.support.errors import Error
 
 _MOST_MULTIPLIED = 4
 """The rounding errors of a longer product would add up."""

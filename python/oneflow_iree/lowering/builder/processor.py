@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from oneflow_iree.target import Target
+from oneflow_iree.toolchain.target import Target
 
 _target: ContextVar[Target | None] = ContextVar("target", default=None)
 

@@ -14,13 +14,13 @@ from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.buffers import CACHE_LINE, Buffer
-from oneflow_iree.lowering.builder.control_flow import counting, only_if
+from oneflow_iree.lowering.builder.control_flow import for_, only_if
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.kernels import run_kernel
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, size_as
-from oneflow_iree.tensor_types import INT64
 
 _LANES = (16, 4, 1)
 _ROWS_AHEAD = 4
@@ -74,7 +74,7 @@ def add_rows(
         with _each_index(result.shape[:axis]) as batch:
             share = _Share(workgroup, workgroups, batch, *ends)
             share.start_from(start)
-            with counting(0, target_ids.shape[-1]) as edge:
+            with for_(0, target_ids.shape[-1]) as edge:
                 share.prefetch_after(edge)
                 share.add(edge, list(zip(others, divides, strict=True)))
 
@@ -115,8 +115,8 @@ class _Share:
         result = self.target.rows
         count = as_index(result.shape[len(self.batch)])
         with (
-            counting(self.workgroup * _BLOCK, count, self.workgroups * _BLOCK) as first,
-            counting(first, minimum(first + _BLOCK, count)) as row,
+            for_(self.workgroup * _BLOCK, count, self.workgroups * _BLOCK) as first,
+            for_(first, minimum(first + _BLOCK, count)) as row,
         ):
             for lanes, at in _each_vector(self._row_shape):
                 place = (*self.batch, row, *at)
@@ -145,7 +145,7 @@ class _Share:
         with (
             self._if_ours(later) as (source, target),
             _each_index(self._row_shape[:-1]) as outer,
-            counting(0, self._row_shape[-1], step) as column,
+            for_(0, self._row_shape[-1], step) as column,
         ):
             self.source.rows.prefetch(*source, *outer, column)
             self.target.rows.prefetch(*target, *outer, column)
@@ -164,7 +164,7 @@ class _Share:
 @contextmanager
 def _each_index(shape: Sequence[Size]) -> Iterator[list[Scalar]]:
     with ExitStack() as nest:
-        yield [nest.enter_context(counting(0, size)) for size in shape]
+        yield [nest.enter_context(for_(0, size)) for size in shape]
 
 
 def _each_vector(shape: Sequence[Size]) -> Iterator[tuple[int, list[Scalar]]]:
@@ -174,7 +174,7 @@ def _each_vector(shape: Sequence[Size]) -> Iterator[tuple[int, list[Scalar]]]:
         for lanes in _LANES:
             stop = shape[-1] // lanes * lanes
             if stop != done:
-                with counting(done, stop, lanes) as column:
+                with for_(done, stop, lanes) as column:
                     yield lanes, [*outer, column]
             done = stop
 

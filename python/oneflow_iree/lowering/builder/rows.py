@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.indices import clamped
-from oneflow_iree.lowering.builder.loops import Read, loops, tabulate
+from oneflow_iree.lowering.builder.loops import Read, generate, loops
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.support.errors import Error
 
 
 def is_index_of(index: Scalar, size: Size) -> Scalar:
@@ -23,4 +23,4 @@ def pick_from_rows(x: Tensor, columns: Tensor) -> Tensor:
     def pick(column: Scalar) -> Scalar:
         return x.gather(*(row.value for row in rows), clamped(column, x.shape[-1]))
 
-    return tabulate(rows, [Read(columns, *rows)], pick, x.dtype)
+    return generate(rows, [Read(columns, *rows)], pick, x.dtype)

@@ -8,10 +8,7 @@ from typing import NoReturn, TypeAlias
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.emit import emit, integer_attribute
-from oneflow_iree.lowering.builder.processor import is_for_gpu, is_interpreted
-from oneflow_iree.tensor_types import (
+from oneflow_iree.ir.types import (
     BOOL,
     FLOAT16,
     FLOAT32,
@@ -22,6 +19,9 @@ from oneflow_iree.tensor_types import (
     DType,
     element_type,
 )
+from oneflow_iree.lowering.builder.emit import emit, integer_attribute
+from oneflow_iree.lowering.builder.processor import is_for_gpu, is_interpreted
+from oneflow_iree.support.errors import Error
 
 Operand: TypeAlias = "Scalar | float"
 

@@ -7,18 +7,18 @@ from typing import TypeAlias
 
 from iree.compiler import ir
 
-from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder.barriers import materialized, snapshot
+from oneflow_iree.ir.types import INT64
+from oneflow_iree.lowering.builder.barriers import force_copy, materialized
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.indices import clamped, flat_position, require_in_range
 from oneflow_iree.lowering.builder.iteration import in_pieces, is_one_piece, piece_of
-from oneflow_iree.lowering.builder.loops import loops, tabulate
+from oneflow_iree.lowering.builder.loops import generate, loops
 from oneflow_iree.lowering.builder.maps import broadcast_read, elementwise
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, exceeds, product, type_of
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.support.errors import Error
 
 Combine: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 """Gives an element's new value from its old value and an update."""
@@ -49,7 +49,7 @@ def scatter_along(
         positions[axis] = clamped(target, sizes[axis])
         return flat_position(positions, sizes)
 
-    rows = tabulate(over, [broadcast_read(index, over)], row, INT64)
+    rows = generate(over, [broadcast_read(index, over)], row, INT64)
     return _scatter_rows(x, len(sizes), rows, updates, combine)
 
 
@@ -81,9 +81,9 @@ def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine:
     table = reshape(x, [product(x.shape[:depth]), *row_shape])
     if slices_behind(table.mlir):
         # IREE 3.8 and older would scatter into fresh memory, and lose the slice's elements.
-        table = snapshot(table)
+        table = force_copy(table)
     # IREE would fuse what computes these into the scatter, and hold all of it on the stack.
-    updates = snapshot(reshape(updates, [count, *row_shape]))
+    updates = force_copy(reshape(updates, [count, *row_shape]))
     rows = materialized(reshape(rows, [count, 1]))
     if is_one_piece(product(updates.shape)):
         return reshape(_scatter(table, rows, updates, combine), x.shape)
@@ -92,7 +92,9 @@ def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine:
         some_rows, some_updates = (piece_of(whole, 0, first, size) for whole in (rows, updates))
         return [_scatter(before, some_rows, some_updates, combine)]
 
-    return reshape(in_pieces(count, product(row_shape), scatter_piece, snapshot(table))[0], x.shape)
+    return reshape(
+        in_pieces(count, product(row_shape), scatter_piece, force_copy(table))[0], x.shape
+    )
 
 
 def _scatter(table: Tensor, rows: Tensor, updates: Tensor, combine: Combine) -> Tensor:

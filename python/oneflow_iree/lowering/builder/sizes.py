@@ -14,12 +14,12 @@ from typing import Any, TypeAlias
 
 from iree.compiler import ir
 
-from oneflow_iree.dialect.locations import from_location
-from oneflow_iree.errors import Diagnostic, Error
-from oneflow_iree.formulas import Condition, Extent, Formula, evaluate
+from oneflow_iree.ir.locations import from_location
+from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.scalars import Scalar, index_constant, select
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.support.errors import Diagnostic, Error
 
 Size: TypeAlias = "int | Scalar"
 
@@ -47,7 +47,7 @@ def _on_formulas(function: Callable[[Any, Any], Any]) -> Callable[[KnownSize, An
 class KnownSize(Scalar):
     """Its arithmetic is that of its formula, and `==` tells whether two are always the same."""
 
-    formula: Formula
+    formula: SymExpr
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, KnownSize) and self.formula == other.formula
@@ -69,9 +69,9 @@ class SizeTable:
     """The sizes of one function. Its ops go at the current insertion point, as it is now."""
 
     def __init__(self, names: Mapping[str, Scalar]) -> None:
-        self.conditions: dict[Condition, Diagnostic] = {}
+        self.conditions: dict[ShapeGuard, Diagnostic] = {}
         self._names = names
-        self._sizes: dict[Formula, KnownSize] = {}
+        self._sizes: dict[SymExpr, KnownSize] = {}
         self._start = ir.InsertionPoint(index_constant(0).mlir.owner)
 
     @contextmanager
@@ -82,7 +82,7 @@ class SizeTable:
         finally:
             _current.reset(token)
 
-    def size(self, formula: Formula) -> KnownSize:
+    def size(self, formula: SymExpr) -> KnownSize:
         if formula not in self._sizes:
             if unknown := formula.names - self._names.keys():
                 raise Error(f"uses the size '{min(unknown)}', which no axis of an input has")
@@ -92,7 +92,7 @@ class SizeTable:
             self._sizes[formula] = KnownSize(value.mlir, INT64, formula)
         return self._sizes[formula]
 
-    def require(self, condition: Condition, problem: str) -> None:
+    def require(self, condition: ShapeGuard, problem: str) -> None:
         if condition not in self.conditions and not condition.always_holds:
             self.conditions[condition] = Diagnostic(problem, from_location(ir.Location.current))
             self.check(
@@ -143,7 +143,7 @@ def can_hold(left: Size, relation: str, right: Size, reason: str = "") -> bool:
     first, second = extent_of(left), extent_of(right)
     if first is None or second is None:
         return True
-    condition = Condition(first, relation, second)
+    condition = ShapeGuard(first, relation, second)
     if isinstance(first - second, int):
         return condition.holds({})
     _current.get().require(condition, f"the program needs {condition}{reason and f': {reason}'}")

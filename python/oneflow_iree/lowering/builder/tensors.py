@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 from iree.compiler import ir
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import DYNAMIC, INT64, DType, TensorType
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.origins import pack_sparse_slices
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, index_constant, storage_type
 from oneflow_iree.lowering.builder.sizes import Size as Size
 from oneflow_iree.lowering.builder.sizes import can_hold, extent_of, size_of
-from oneflow_iree.tensor_types import DYNAMIC, INT64, DType, TensorType
+from oneflow_iree.support.errors import Error
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder.loops import Index, Loop, Read, loops
 from oneflow_iree.lowering.builder.movement import pad
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Size, Tensor
+from oneflow_iree.support.errors import Error
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Slide:
+class WindowDim:
     """A window that slides along one axis: `step` picks its place and `tap` an element of it."""
 
     size: Size
@@ -74,25 +74,27 @@ def slides(
     dilations: Sequence[int],
     padding: Sequence[int],
     ceil_mode: bool = False,
-) -> list[Slide]:
+) -> list[WindowDim]:
     if any(len(values) != len(sizes) for values in (kernel, strides, dilations, padding)):
         raise Error(f"needs a kernel size, stride, dilation and padding for {len(sizes)} axes")
     windows = zip(sizes, kernel, strides, dilations, padding, strict=True)
     return [_slide(*window, ceil_mode) for window in windows]
 
 
-def _slide(size: Size, taps: int, stride: int, dilation: int, padding: int, ceil: bool) -> Slide:
+def _slide(
+    size: Size, taps: int, stride: int, dilation: int, padding: int, ceil: bool
+) -> WindowDim:
     extent = (taps - 1) * dilation + 1
     # Rounding up adds a window only if that starts before the padding at the end.
     reach = min(2 * padding - extent + stride - 1, padding - 1) if ceil else 2 * padding - extent
     count = (size + reach + stride) // stride
     if isinstance(count, int) and count <= 0:
         raise Error(f"has a window of {extent}, which is larger than its padded input")
-    return Slide(size, Loop(count), Loop(taps), stride, dilation, padding)
+    return WindowDim(size, Loop(count), Loop(taps), stride, dilation, padding)
 
 
-def padded_for(x: Tensor, layout: Layout, window: Sequence[Slide], fill: float) -> Tensor:
-    """`x` with the padding that `Slide.index` counts on."""
+def padded_for(x: Tensor, layout: Layout, window: Sequence[WindowDim], fill: float) -> Tensor:
+    """`x` with the padding that `WindowDim.index` counts on."""
     none: list[Size] = [0]
     before = layout.join(none, none, [slide.padding for slide in window])
     after = layout.join(none, none, [slide.padding_after for slide in window])
@@ -100,7 +102,7 @@ def padded_for(x: Tensor, layout: Layout, window: Sequence[Slide], fill: float) 
 
 
 def window_read(
-    x: Tensor, layout: Layout, window: Sequence[Slide], fill: float
+    x: Tensor, layout: Layout, window: Sequence[WindowDim], fill: float
 ) -> tuple[list[Loop], Read]:
     """The loops over the windows of each channel, and the read of each window's elements."""
     batch, channel = loops(*layout.split(x.shape)[:2])

@@ -13,16 +13,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.dialect.ops.attention import BATCH_MAJOR
-from oneflow_iree.dialect.ops.kernels import KEYS_AT_A_TIME
+from oneflow_iree.ir.ops.attention import BATCH_MAJOR
+from oneflow_iree.ir.ops.kernels import KEYS_AT_A_TIME
+from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, select, size_as
 from oneflow_iree.lowering.builder.buffers import Buffer
-from oneflow_iree.lowering.builder.control_flow import carrying, counting, only_if
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.folds import is_within
 from oneflow_iree.lowering.builder.functions import normal_exp
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.tiles import add_products, clamped, filled, in_rows, parts
-from oneflow_iree.tensor_types import FLOAT32
 
 _KEYS_OF_A_BLOCK = 32 * KEYS_AT_A_TIME
 """A sum over more keys would drift."""
@@ -109,20 +109,20 @@ class _Workgroup:
             return [*new_peaks, *totals]
 
         zeros = filled(0, kernel.lanes, kernel.vectors)
-        carrying([*peaks, *zeros], (0, keys, _KEYS_OF_A_BLOCK), add_block)
+        fori_loop([*peaks, *zeros], (0, keys, _KEYS_OF_A_BLOCK), add_block)
 
     def _sum_block(
         self, start: Scalar, stop: Scalar, peaks: Sequence[Scalar]
     ) -> list[Sequence[Scalar]]:
         """Sums the context of these keys from zero. Gives the new peaks and the weights' totals."""
         zeros = filled(0, self._kernel.lanes, self._kernel.vectors)
-        with counting(0, self._kernel.head_size) as feature:
+        with for_(0, self._kernel.head_size) as feature:
             self._set_row(self._context, feature, zeros)
 
         def add_chunk(first: Scalar, state: list[Scalar]) -> list[Scalar]:
             return self._add_keys(first, minimum(stop - first, KEYS_AT_A_TIME), *in_rows(state, 2))
 
-        return in_rows(carrying([*peaks, *zeros], (start, stop, KEYS_AT_A_TIME), add_chunk), 2)
+        return in_rows(fori_loop([*peaks, *zeros], (start, stop, KEYS_AT_A_TIME), add_chunk), 2)
 
     def _position(self, x: Buffer, heads: Heads, token: Scalar) -> Scalar:
         is_batch_major = self._kernel.layout == BATCH_MAJOR
@@ -141,9 +141,9 @@ class _Workgroup:
 
     def _load_queries(self) -> None:
         kernel = self._kernel
-        with counting(0, kernel.width) as lane:
+        with for_(0, kernel.width) as lane:
             first = self._position(self._query, kernel.query, self._query_at(lane))
-            with counting(0, kernel.head_size) as feature:
+            with for_(0, kernel.head_size) as feature:
                 element = self._query.flat.element(first + feature) * kernel.query.scale
                 self._queries.store(element, feature, lane)
 
@@ -160,7 +160,7 @@ class _Workgroup:
             self._set_row(self._scores, key, scores)
             return list(map(maximum, scores, highest))
 
-        new_peaks = carrying(peaks, (0, count, 1), score)
+        new_peaks = fori_loop(peaks, (0, count, 1), score)
 
         def weigh(key: Scalar, sums: list[Scalar]) -> list[Scalar]:
             pairs = zip(self._row(self._scores, key), new_peaks, strict=True)
@@ -170,13 +170,13 @@ class _Workgroup:
 
         factors = [normal_exp(old - new) for old, new in zip(peaks, new_peaks, strict=True)]
         scaled = [x * y for x, y in zip(totals, factors, strict=True)]
-        new_totals = carrying(scaled, (0, count, 1), weigh)
+        new_totals = fori_loop(scaled, (0, count, 1), weigh)
         self._add_values(first, count, factors)
         return [*new_peaks, *new_totals]
 
     def _write_products(self, first: Scalar, count: Scalar) -> None:
         kernel = self._kernel
-        with counting(0, count, kernel.rows) as row:
+        with for_(0, count, kernel.rows) as row:
             keys = clamped(row, kernel.rows, count)
             starts = [self._position(self._key, kernel.key, first + key) for key in keys]
             tile = add_products(
@@ -193,14 +193,14 @@ class _Workgroup:
         if operand.shape[2] == 1:
             element = operand.element(self._batch, self._head, 0, key).to(FLOAT32)
             return [element.repeated(self._kernel.lanes)] * self._kernel.vectors
-        with counting(0, self._kernel.width) as lane:
+        with for_(0, self._kernel.width) as lane:
             element = operand.element(self._batch, self._head, self._query_at(lane), key)
             self._lanes.store(element.to(FLOAT32), 0, lane)
         return self._row(self._lanes, as_index(0))
 
     def _add_values(self, first: Scalar, count: Scalar, factors: Sequence[Scalar]) -> None:
         kernel = self._kernel
-        with counting(0, kernel.head_size, kernel.rows) as row:
+        with for_(0, kernel.head_size, kernel.rows) as row:
             features = clamped(row, kernel.rows, kernel.head_size)
             before = (x for feature in features for x in self._row(self._context, feature))
             tile = add_products(
@@ -218,9 +218,9 @@ class _Workgroup:
     def _each_result(self) -> Iterator[tuple[Scalar, Scalar, Scalar]]:
         """The feature and the lane of each element, and its position in the result."""
         size, width = self._kernel.head_size, self._kernel.width
-        with counting(0, minimum(self._query_count - self._first_query, width)) as lane:
+        with for_(0, minimum(self._query_count - self._first_query, width)) as lane:
             first = self._position(self._result, Heads(0, size), self._first_query + lane)
-            with counting(0, size) as feature:
+            with for_(0, size) as feature:
                 yield feature, lane, first + feature
 
     def _add_result_to_context(self, factors: Sequence[Scalar]) -> None:
@@ -230,7 +230,7 @@ class _Workgroup:
             self._context.store(self._context.element(feature, lane) + earlier, feature, lane)
 
     def _write_context(self, factors: Sequence[Scalar]) -> None:
-        with counting(0, self._kernel.head_size) as feature:
+        with for_(0, self._kernel.head_size) as feature:
             pairs = zip(self._row(self._context, feature), factors, strict=True)
             self._set_row(self._context, feature, [x * factor for x, factor in pairs])
         with self._each_result() as (feature, lane, position):

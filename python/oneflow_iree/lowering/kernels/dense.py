@@ -11,10 +11,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32
 from oneflow_iree.lowering.builder import Scalar, Size, minimum, product, static
 from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.contractions import LONGEST_PLAIN_PRODUCT
-from oneflow_iree.lowering.builder.control_flow import carrying, counting
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
 from oneflow_iree.lowering.kernels.tiles import (
@@ -27,7 +28,6 @@ from oneflow_iree.lowering.kernels.tiles import (
     multiply_add,
     parts,
 )
-from oneflow_iree.tensor_types import FLOAT32, FLOAT64, INT32
 
 _CACHED_WEIGHTS = 128 * 1024
 """The bytes of weights that a workgroup goes through for each tile of rows, if a panel is less."""
@@ -41,14 +41,16 @@ _FEWEST_TILES = 16
 
 
 @dataclass(frozen=True)
-class Share:
+class WorkgroupTile:
     """How much of the result one workgroup computes."""
 
     rows: int
     panels: int
 
     @classmethod
-    def of(cls, rows: Size, tile_rows: int, weight_shape: Sequence[int], itemsize: int) -> Share:
+    def of(
+        cls, rows: Size, tile_rows: int, weight_shape: Sequence[int], itemsize: int
+    ) -> WorkgroupTile:
         panels, panel_size = weight_shape[0], math.prod(weight_shape[1:])
         tiles = static(parts(rows, tile_rows)) if isinstance(rows, int) else 2 * _FEWEST_TILES
         wanted = min(_WORKGROUPS, tiles * tile_rows * panels * panel_size // _LEAST_PRODUCTS) or 1
@@ -68,7 +70,7 @@ class Share:
 class Dense:
     tile_rows: int
     lanes: int
-    share: Share
+    share: WorkgroupTile
     epilogue: Epilogue
     groups: int = 1
     kernel: tuple[int, ...] = ()
@@ -85,10 +87,10 @@ class Dense:
         filters = static(result.shape[-1]) // self.groups
         panels, width = static(weight.shape[0]) // self.groups, static(weight.shape[2])
         channels = static(x.shape[-1]) // self.groups
-        with counting(first_row, last_row, self.tile_rows) as row:
+        with for_(first_row, last_row, self.tile_rows) as row:
             pixels = clamped(row, self.tile_rows, rows)
             corners = [self._corner(pixel, x, result) for pixel in pixels]
-            with counting(first_panel, first_panel + self.share.panels) as panel:
+            with for_(first_panel, first_panel + self.share.panels) as panel:
                 group = panel // panels if self.groups > 1 else 0
                 tile = self._sums(x, [at + group * channels for at in corners], weight, panel)
                 starts = (panel % panels * width + i for i in range(0, width, self.lanes))
@@ -141,4 +143,4 @@ class Dense:
 
         count = self.tile_rows * width // self.lanes
         zeros = filled(0, self.lanes, count, INT32 if pair else FLOAT64 if is_long else FLOAT32)
-        return carrying(zeros, (0, math.prod(taps), 1), add_run)
+        return fori_loop(zeros, (0, math.prod(taps), 1), add_run)

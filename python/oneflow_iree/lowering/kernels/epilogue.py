@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS
+from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS
+from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder import Scalar, Size
 from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.registry import SCALAR_RULES
-from oneflow_iree.tensor_types import FLOAT32
 
 
 @dataclass(frozen=True)

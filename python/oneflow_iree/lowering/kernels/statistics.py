@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import FLOAT32, FLOAT64
 from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, select, size_as, static
 from oneflow_iree.lowering.builder.buffers import Buffer
-from oneflow_iree.lowering.builder.control_flow import carrying, counting
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.folds import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.tensors import as_index, product
 from oneflow_iree.lowering.kernels.tiles import filled, parts
-from oneflow_iree.tensor_types import FLOAT32, FLOAT64
 
 _MOST_VECTORS = 8
 _ELEMENTS_PER_WORKGROUP = 2**14
@@ -54,9 +54,9 @@ class ChannelMean:
                 loaded = (x.load(self.lanes, image, line, column, start) for start in starts)
                 return list(map(_add_to, sums, loaded))
 
-            return list(map(_add_to, totals, carrying(of_line, (0, width, 1), add_pixel)))
+            return list(map(_add_to, totals, fori_loop(of_line, (0, width, 1), add_pixel)))
 
-        for start, total in zip(starts, carrying(of_image, (0, height, 1), add_line), strict=True):
+        for start, total in zip(starts, fori_loop(of_image, (0, height, 1), add_line), strict=True):
             mean = total / size_as(height * width, total.dtype)
             result.store(mean.to(FLOAT32), image, 0, 0, start)
 
@@ -77,7 +77,7 @@ class RowNormalization:
     ) -> None:
         x, result, share = x.rows, result.rows, _rows_per_workgroup(x.shape)
         count, first = static(x.shape[1]), workgroup * share
-        with counting(first, minimum(first + share, as_index(x.shape[0]))) as row:
+        with for_(first, minimum(first + share, as_index(x.shape[0]))) as row:
             mean = self._sums(x, row, lambda element: [element], 1)[0] * (1 / count)
 
             def moments(element: Scalar) -> list[Scalar]:
@@ -88,7 +88,7 @@ class RowNormalization:
             rest = total * (1 / count)
             variance = select(squares < math.inf, maximum(squares - rest * rest, 0), squares)
             factor = 1 / sqrt(variance + self.epsilon)
-            with counting(0, count, self.lanes) as column:
+            with for_(0, count, self.lanes) as column:
                 y = (x.load(self.lanes, row, column) - mean - rest) * factor
                 scale, shift = (each.load(self.lanes, column) for each in (gamma, beta))
                 result.store(y * scale + shift, row, column)
@@ -105,7 +105,7 @@ class RowNormalization:
             return [functools.reduce(operator.add, each) for each in by_sum]
 
         bounds = 0, x.shape[1], vectors * self.lanes
-        return list(map(_sum_of_lanes, carrying(filled(0, self.lanes, count), bounds, add)))
+        return list(map(_sum_of_lanes, fori_loop(filled(0, self.lanes, count), bounds, add)))
 
 
 def _add_to(total: Scalar, term: Scalar) -> Scalar:

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.types import FLOAT32, INT32, DType
 from oneflow_iree.lowering.builder import Scalar, Size, constant, minimum
-from oneflow_iree.lowering.builder.control_flow import carrying
+from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.emit import emit, segments
 from oneflow_iree.lowering.builder.scalars import storage_type
 from oneflow_iree.lowering.builder.tensors import as_index
-from oneflow_iree.tensor_types import FLOAT32, INT32, DType
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ def add_products(
             added += [combine(factor, *pair) for pair in zip(vectors, totals, strict=True)]
         return added
 
-    return carrying(tile, (0, terms, 1), add_term)
+    return fori_loop(tile, (0, terms, 1), add_term)
 
 
 def add_products_in_blocks(
@@ -112,4 +112,4 @@ def add_products_in_blocks(
         )
         return [total + part.to(total.dtype) for total, part in zip(totals, sums, strict=True)]
 
-    return carrying(tile, (0, terms, _TERMS_OF_A_BLOCK), add_block)
+    return fori_loop(tile, (0, terms, _TERMS_OF_A_BLOCK), add_block)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, static
 from oneflow_iree.lowering.builder.buffers import Buffer
-from oneflow_iree.lowering.builder.control_flow import carrying, counting
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
 from oneflow_iree.lowering.kernels.tiles import filled, multiply_add, parts
@@ -40,12 +40,12 @@ class Windows:
         batch, height, width, channels = result.shape
         share = _lines_per_workgroup(result.shape)
         first, operands = workgroup * share, [operand.rows for operand in others[1:]]
-        with counting(first, minimum(first + share, as_index(batch * height))) as line:
+        with for_(first, minimum(first + share, as_index(batch * height))) as line:
             image, top = line // height, line % height * self.strides[0] - self.padding[0]
             for starts, taps in self._alike_tiles(static(x.shape[2]), static(width)):
                 with (
-                    counting(starts[0], starts[-1] + 1, len(taps)) as start,
-                    counting(0, channels, self.lanes) as unclamped,
+                    for_(starts[0], starts[-1] + 1, len(taps)) as start,
+                    for_(0, channels, self.lanes) as unclamped,
                 ):
                     channel = minimum(unclamped, static(channels) - self.lanes)
                     corner = image, top, start * self.strides[1] - self.padding[1], channel
@@ -106,7 +106,7 @@ class Windows:
                 start, weight, channel, 0, minimum(first_line, self.kernel[0])
             )
             start = self._add_padding(start, weight, channel, last_line, self.kernel[0])
-        return carrying(start * len(taps), (first_line, last_line, 1), add_line)
+        return fori_loop(start * len(taps), (first_line, last_line, 1), add_line)
 
     def _add_padding(
         self, sums: list[Scalar], weight: Buffer, channel: Scalar, first_line: Size, stop: Size
@@ -115,7 +115,7 @@ class Windows:
             factor = weight.rows.load(self.lanes, tap, channel)
             return [multiply_add(factor.like(0), factor, totals[0])]
 
-        return carrying(sums, (first_line * self.kernel[1], stop * self.kernel[1], 1), add_tap)
+        return fori_loop(sums, (first_line * self.kernel[1], stop * self.kernel[1], 1), add_tap)
 
 
 def _lines_per_workgroup(shape: tuple[Size, ...]) -> int:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oneflow_iree.dialect.ops.pooling import ADAPTIVE_AVERAGE_POOLS, ADAPTIVE_MAX_POOLS
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.pooling import ADAPTIVE_AVERAGE_POOLS, ADAPTIVE_MAX_POOLS
+from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder import (
     SUM,
     Fold,
@@ -15,6 +15,7 @@ from oneflow_iree.lowering.builder import (
     Size,
     Tensor,
     fold,
+    generate,
     loops,
     lowest_value,
     maximum,
@@ -23,14 +24,13 @@ from oneflow_iree.lowering.builder import (
     product,
     select,
     size_as,
-    tabulate,
     working_dtype,
 )
 from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.pools import window_maxima, window_means, with_places_of
-from oneflow_iree.lowering.builder.windows import Layout, Slide
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.tensor_types import FLOAT32
+from oneflow_iree.support.errors import Error
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -84,7 +84,7 @@ def adaptive_average_pool(x: Tensor, *, output_size: tuple[int, ...], data_forma
         return total / size_as(product(bins.length() for bins in axes), total.dtype)
 
     sums = fold(SUM, over, [], term, working_dtype(x.dtype), reducing=taps)
-    return tabulate(over, [Read(sums, *over)], mean, x.dtype)
+    return generate(over, [Read(sums, *over)], mean, x.dtype)
 
 
 @lowers(*ADAPTIVE_MAX_POOLS)
@@ -119,10 +119,10 @@ def _bins_of(
     return layout.join(loops(batch_size), loops(channels), [bins.step for bins in axes]), axes
 
 
-def _as_window(axes: Sequence[_Bins]) -> list[Slide] | None:
+def _as_window(axes: Sequence[_Bins]) -> list[WindowDim] | None:
     """Bins of one length are a plain window, which needs no gather."""
     window = [
-        Slide(bins.size, bins.step, bins.tap, bins.size // bins.count, 1, 0)
+        WindowDim(bins.size, bins.step, bins.tap, bins.size // bins.count, 1, 0)
         for bins in axes
         if isinstance(bins.size, int) and bins.is_even
     ]

@@ -4,8 +4,8 @@ import functools
 import operator
 from collections.abc import Sequence
 
-from oneflow_iree.dialect.ops.arithmetic import scalar_operand
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.arithmetic import scalar_operand
+from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, INT32, UINT8, DType
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import (
     Scalar,
@@ -19,7 +19,7 @@ from oneflow_iree.lowering.builder import (
 from oneflow_iree.lowering.builder.floats import to_integer
 from oneflow_iree.lowering.builder.numbers import with_number
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import BOOL, FLOAT32, INT8, INT32, UINT8, DType
+from oneflow_iree.support.errors import Error
 
 # Eager adds tensors of one shape with oneDNN, which sums these dtypes in float32 and saturates.
 _SATURATION_BOUNDS = {INT8: (-128, 127), UINT8: (0, 255), INT32: (-(2**31), 2**31 - 128)}

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from oneflow_iree.dialect.ops.attention import BATCH_MAJOR
-from oneflow_iree.dialect.ops.kernels import widest_attention
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.attention import BATCH_MAJOR
+from oneflow_iree.ir.ops.kernels import widest_attention
+from oneflow_iree.ir.types import BOOL, FLOAT32
 from oneflow_iree.lowering.builder import (
     Read,
     Tensor,
+    generate,
     loops,
     materialized,
     reshape,
     slice_axes,
     static,
-    tabulate,
     transpose,
 )
 from oneflow_iree.lowering.builder.kernels import run_kernel
@@ -23,7 +23,7 @@ from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.lowering.rules.fused_layers import SoftmaxSteps, require_floats
 from oneflow_iree.lowering.rules.kernels import require_float32
 from oneflow_iree.lowering.rules.matmuls import matmul
-from oneflow_iree.tensor_types import BOOL, FLOAT32
+from oneflow_iree.support.errors import Error
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class _Heads:
         first, second, head, feature = source = loops(*part.shape)
         batch, token = (first, second) if self.layout == BATCH_MAJOR else (second, first)
         over = [batch, head, token, feature]
-        return tabulate(over, [Read(part, *source)], lambda x: x if scale == 1 else x * scale)
+        return generate(over, [Read(part, *source)], lambda x: x if scale == 1 else x * scale)
 
     def merged(self, by_head: Tensor) -> Tensor:
         by_token = transpose(by_head, [0, 2, 1, 3] if self.layout == BATCH_MAJOR else [2, 0, 1, 3])

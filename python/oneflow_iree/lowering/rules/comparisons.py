@@ -4,12 +4,12 @@ import math
 import operator
 from collections.abc import Callable
 
-from oneflow_iree.dialect.ops.arithmetic import scalar_operand
+from oneflow_iree.ir.ops.arithmetic import scalar_operand
+from oneflow_iree.ir.types import BOOL, INT64, DType
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, maximum, minimum
 from oneflow_iree.lowering.builder.floats import is_finite
 from oneflow_iree.lowering.builder.numbers import rounded_to, with_number
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import BOOL, INT64, DType
 
 
 def _register(on_tensors: str, on_number: str, test: Callable[[Scalar, Scalar], Scalar]) -> None:

@@ -3,8 +3,7 @@
 import operator
 from collections.abc import Callable
 
-from oneflow_iree.dialect.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.lowering.builder import (
     Index,
     Loop,
@@ -12,13 +11,14 @@ from oneflow_iree.lowering.builder import (
     Tensor,
     along,
     elementwise,
+    generate,
     loops,
     reshape,
     sum_of_products,
-    tabulate,
 )
 from oneflow_iree.lowering.builder.windows import Layout, padded_for, slides
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
 
 
 @lowers(*CONVOLUTIONS)
@@ -79,4 +79,4 @@ def im2col(
     batch, channel = loops(batch_size, channels)
     pixel = Read(padded_for(x, layout, window, 0), batch, *(s.index for s in window), channel)
     over = [batch, *(s.step for s in window), *(s.tap for s in window), channel]
-    return tabulate(over, [pixel], lambda element: element)
+    return generate(over, [pixel], lambda element: element)

@@ -2,7 +2,7 @@
 
 import math
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64, DType
 from oneflow_iree.lowering.builder import (
     Scalar,
     Size,
@@ -17,7 +17,7 @@ from oneflow_iree.lowering.builder import (
     working_dtype,
 )
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import INT64, DType
+from oneflow_iree.support.errors import Error
 
 
 @lowers("constant")

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
@@ -21,7 +21,7 @@ from oneflow_iree.lowering.builder.indices import clamped, require_in_range
 from oneflow_iree.lowering.builder.iteration import repeat, scan
 from oneflow_iree.lowering.builder.rows import is_index_of
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.support.errors import Error
 
 
 @lowers("ctc_loss")

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from oneflow_iree.dialect.ops.deconvolutions import DECONVOLUTIONS
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.deconvolutions import DECONVOLUTIONS
 from oneflow_iree.lowering.builder import Loop, Scalar, Size, Tensor, product, reshape, transpose
 from oneflow_iree.lowering.builder.overlap_add import overlap_add
-from oneflow_iree.lowering.builder.windows import Layout, Slide
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.lowering.rules.matmuls import matmul
+from oneflow_iree.support.errors import Error
 
 
 @lowers(*DECONVOLUTIONS)
@@ -53,7 +53,7 @@ def deconvolution(
 
 def _reversed_slide(
     steps: Size, taps: int, stride: int, dilation: int, padding: int, extra: int
-) -> Slide:
+) -> WindowDim:
     """The window that takes `steps` steps over an axis of the result."""
     size = (steps - 1) * stride + (taps - 1) * dilation + 1 - 2 * padding + extra
-    return Slide(size, Loop(steps), Loop(taps), stride, dilation, padding)
+    return WindowDim(size, Loop(steps), Loop(taps), stride, dilation, padding)

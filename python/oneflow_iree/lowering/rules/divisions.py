@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from oneflow_iree.dialect.ops.arithmetic import scalar_operand
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.arithmetic import scalar_operand
+from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64, UINT8
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, floats, select
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.numbers import rounded_to, with_number
 from oneflow_iree.lowering.builder.processor import is_for_gpu
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import BOOL, FLOAT32, FLOAT64, INT64, UINT8
+from oneflow_iree.support.errors import Error
 
 Division: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 

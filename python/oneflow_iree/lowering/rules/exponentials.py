@@ -5,11 +5,11 @@ IREE's own hyperbolic functions overflow early and lose all their digits near ze
 
 import math
 
+from oneflow_iree.ir.types import FLOAT64
 from oneflow_iree.lowering.builder import Scalar, select
 from oneflow_iree.lowering.builder.floats import exact, require_float, with_sign_of
 from oneflow_iree.lowering.builder.functions import exp, expm1, log, log1p, log2, sqrt
 from oneflow_iree.lowering.registry import lowers_elementwise
-from oneflow_iree.tensor_types import FLOAT64
 
 _DWARFS_ONE = 2.0**28
 """Beyond this, adding 1 to the square changes no float."""

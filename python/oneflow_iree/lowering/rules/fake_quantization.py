@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import UINT8
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
@@ -23,7 +23,7 @@ from oneflow_iree.lowering.builder.floats import exact, to_integer, with_sign_of
 from oneflow_iree.lowering.builder.functions import log2
 from oneflow_iree.lowering.builder.powers import power
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.tensor_types import UINT8
+from oneflow_iree.support.errors import Error
 
 
 @dataclass(frozen=True)

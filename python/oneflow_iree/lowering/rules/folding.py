@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from oneflow_iree.errors import Error
-from oneflow_iree.lowering.builder import Scalar, Tensor, product, reshape, tabulate
+from oneflow_iree.lowering.builder import Scalar, Tensor, generate, product, reshape
 from oneflow_iree.lowering.builder.overlap_add import overlap_add
 from oneflow_iree.lowering.builder.windows import Layout, slides, window_read
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
 
 
 @lowers("unfold")
@@ -25,7 +25,7 @@ def unfold(
     over, pixel = window_read(x, layout, window, 0)
     batch, channel, steps = layout.split(over)
     taps = [slide.tap for slide in window]
-    patches = tabulate([batch, channel, *taps, *steps], [pixel], lambda element: element)
+    patches = generate([batch, channel, *taps, *steps], [pixel], lambda element: element)
     count = product(step.size for step in steps)
     return reshape(patches, [batch.size, channel.size * math.prod(kernel_size), count])
 

@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from oneflow_iree.dialect.ops.attention import GELUS, LONGEST_NARROW_SUM, OPERANDS_OF_STEP
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.attention import GELUS, LONGEST_NARROW_SUM, OPERANDS_OF_STEP
+from oneflow_iree.ir.types import DType
 from oneflow_iree.lowering.builder import (
     SUM,
     Read,
@@ -21,12 +21,12 @@ from oneflow_iree.lowering.builder import (
     elementwise,
     fold,
     full,
+    generate,
     loops,
     maximum,
     product,
     select,
     size_as,
-    tabulate,
     working_dtype,
 )
 from oneflow_iree.lowering.builder.folds import is_within
@@ -34,7 +34,7 @@ from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import SCALAR_RULES, lowers
 from oneflow_iree.lowering.rules import activations
-from oneflow_iree.tensor_types import DType
+from oneflow_iree.support.errors import Error
 
 _STEPS: dict[str, Callable[..., Scalar]] = {
     "add": operator.add,
@@ -131,7 +131,7 @@ def layer_normalization(
 
     reads += [Read(moment, *rows) for moment in moments]
     reads += [Read(parameter, *source[axis:]) for parameter in parameters]
-    return tabulate(source, reads, normalize, x.dtype)
+    return generate(source, reads, normalize, x.dtype)
 
 
 @lowers("bias_gelu")

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder import (
     Scalar,
     Size,
@@ -11,9 +11,9 @@ from oneflow_iree.lowering.builder import (
     axis_index,
     broadcast_read,
     elementwise,
+    generate,
     loops,
     maximum,
-    tabulate,
 )
 from oneflow_iree.lowering.builder.indices import clamped, require_in_range
 from oneflow_iree.lowering.builder.processor import can_run_kernels
@@ -22,7 +22,7 @@ from oneflow_iree.lowering.builder.scatter import overwrite, scatter_along
 from oneflow_iree.lowering.builder.tensors import differ, type_of
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.lowering.rules.scatters import dim_scatter
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.support.errors import Error
 
 
 @lowers("gather_scatter_add", "scaled_gather_scatter_add")
@@ -75,7 +75,7 @@ def _add_rows_unfused(
         return clamped(target, x.shape[axis], targets.from_end).to(INT64)
 
     reads = [broadcast_read(sources.ids, over[: axis + 1])]
-    messages = tabulate(over, reads + [broadcast_read(s, over) for s in scales], message, x.dtype)
+    messages = generate(over, reads + [broadcast_read(s, over) for s in scales], message, x.dtype)
     rows = elementwise(row, targets.ids, dtype=INT64)
     return scatter_along(x, axis, rows, messages, operator.add)
 

@@ -1,6 +1,6 @@
 """Ops that read at indices that come from data. An index out of range fails the call."""
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64, DType
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
@@ -8,15 +8,15 @@ from oneflow_iree.lowering.builder import (
     Tensor,
     axis_index,
     constant,
+    generate,
     loops,
     reshape,
     select,
-    tabulate,
 )
 from oneflow_iree.lowering.builder.indices import clamped, coordinates_of, require_in_range
 from oneflow_iree.lowering.builder.tensors import exceeds
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import INT64, DType
+from oneflow_iree.support.errors import Error
 
 
 @lowers("gather")
@@ -33,7 +33,7 @@ def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
         outer, inner = [loop.value for loop in before], [loop.value for loop in after]
         return x.gather(*outer, clamped(index, x.shape[axis]), *inner)
 
-    return tabulate([*before, *picks, *after], [Read(indices, *picks)], element, x.dtype)
+    return generate([*before, *picks, *after], [Read(indices, *picks)], element, x.dtype)
 
 
 @lowers("embedding")
@@ -67,7 +67,7 @@ def _gather_along(x: Tensor, axis: int, index: Tensor) -> Tensor:
         positions[axis] = clamped(target, x.shape[axis])
         return x.gather(*positions)
 
-    return tabulate(over, [Read(index, *over[: index.rank])], element, x.dtype)
+    return generate(over, [Read(index, *over[: index.rank])], element, x.dtype)
 
 
 @lowers("gather_nd")
@@ -82,7 +82,7 @@ def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
         return x.gather(*positions, *(loop.value for loop in after))
 
     reads = [Read(coordinate, *picks) for coordinate in coordinates]
-    return tabulate([*picks, *after], reads, element, x.dtype)
+    return generate([*picks, *after], reads, element, x.dtype)
 
 
 @lowers("one_hot")
@@ -104,4 +104,4 @@ def one_hot(
     def element(index: Scalar) -> Scalar:
         return select(index.to(INT64).equals(label.value), constant(on, dtype), off)
 
-    return tabulate([*picks, label], [Read(indices, *picks)], element, dtype)
+    return generate([*picks, label], [Read(indices, *picks)], element, dtype)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from oneflow_iree.dialect.ops.int8 import LONGEST_SUM
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.int8 import LONGEST_SUM
+from oneflow_iree.ir.types import INT8, INT32
 from oneflow_iree.lowering.builder import (
     Loop,
     Read,
@@ -22,7 +22,7 @@ from oneflow_iree.lowering.builder.sizes import can_hold
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.lowering.rules.convolutions import convolution
 from oneflow_iree.lowering.rules.matmuls import matmul
-from oneflow_iree.tensor_types import INT8, INT32
+from oneflow_iree.support.errors import Error
 
 
 @lowers("quantize")

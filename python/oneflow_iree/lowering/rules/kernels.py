@@ -3,20 +3,20 @@
 import math
 from collections.abc import Sequence
 
-from oneflow_iree.dialect.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
+from oneflow_iree.ir.types import FLOAT32, INT8, INT16
 from oneflow_iree.lowering.builder import Size, Tensor, elementwise, product, static
 from oneflow_iree.lowering.builder.kernels import run_kernel
 from oneflow_iree.lowering.builder.tensors import differ, type_of
-from oneflow_iree.lowering.builder.windows import Layout, Slide, padded_for, slides
-from oneflow_iree.lowering.kernels.dense import Dense, Share
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim, padded_for, slides
+from oneflow_iree.lowering.kernels.dense import Dense, WorkgroupTile
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
 from oneflow_iree.lowering.kernels.statistics import ChannelMean, RowNormalization
 from oneflow_iree.lowering.kernels.tiles import SUMS_OF_PAIRS
 from oneflow_iree.lowering.kernels.windows import Windows
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.lowering.rules.int8 import check_sum_length
-from oneflow_iree.tensor_types import FLOAT32, INT8, INT16
+from oneflow_iree.support.errors import Error
 
 _LAYOUT = Layout("channels_last")
 _WINDOW = ("kernel_size", "strides", "dilation_rate", "padding_before")
@@ -52,7 +52,7 @@ def _dense(
     weight: Tensor,
     operands: list[Tensor],
     shape: list[Size],
-    window: Sequence[Slide],
+    window: Sequence[WindowDim],
     groups: int,
     context: Context,
 ) -> Tensor:
@@ -78,7 +78,7 @@ def _dense(
     if any(slide.padding for slide in window):
         x = padded_for(x, _LAYOUT, window, context.attributes["padding_value"])
     pixels = product(shape[:-1])
-    share = Share.of(pixels, rows, weight.type.shape, weight.dtype.itemsize)
+    share = WorkgroupTile.of(pixels, rows, weight.type.shape, weight.dtype.itemsize)
     strides, dilations = tuple(s.stride for s in window), tuple(s.dilation for s in window)
     epilogue = _epilogue(operands, shape, context)
     kernel = Dense(rows, lanes, share, epilogue, groups, taps, strides, dilations)
@@ -146,7 +146,7 @@ def _require_image(x: Tensor, lanes: int) -> None:
         raise Error(f"needs images of {lanes} channels or more, not {x.type}")
 
 
-def _window(x: Tensor, context: Context) -> list[Slide]:
+def _window(x: Tensor, context: Context) -> list[WindowDim]:
     attributes = context.attributes
     if any(amount < 0 for amount in attributes["padding_before"]):
         raise Error("does not take negative padding")

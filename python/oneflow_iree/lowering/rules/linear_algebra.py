@@ -1,6 +1,6 @@
 """Cross products and inverses."""
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import BOOL, FLOAT64
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
@@ -21,7 +21,7 @@ from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.iteration import repeat
 from oneflow_iree.lowering.builder.ordering import index_of_largest
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import BOOL, FLOAT64
+from oneflow_iree.support.errors import Error
 
 
 @lowers("linalg_cross")

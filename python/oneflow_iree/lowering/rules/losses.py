@@ -2,7 +2,7 @@
 
 import operator
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import FLOAT32, INT64
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
@@ -10,6 +10,7 @@ from oneflow_iree.lowering.builder import (
     cast,
     elementwise,
     functions,
+    generate,
     loops,
     materialized,
     maximum,
@@ -18,7 +19,6 @@ from oneflow_iree.lowering.builder import (
     select,
     size_as,
     sum_over,
-    tabulate,
 )
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indices import clamped, require_in_range
@@ -27,7 +27,7 @@ from oneflow_iree.lowering.registry import lowers, lowers_elementwise
 from oneflow_iree.lowering.rules.activations import log_softmax, softmax
 from oneflow_iree.lowering.rules.reductions import reduce_sum
 from oneflow_iree.lowering.rules.trigonometry import acos, cos
-from oneflow_iree.tensor_types import FLOAT32, INT64
+from oneflow_iree.support.errors import Error
 
 _LEAST_PROBABILITY = 1e-20
 _LEAST_BINARY_LOG = -100
@@ -138,7 +138,7 @@ def combined_margin(x: Tensor, label: Tensor, *, m1: float, m2: float, m3: float
     # If it were fused, each sample's cosine would be computed again for each class.
     moved = materialized(elementwise(lambda theta: cos(theta * m1 + m2) - m3, angles))
     reads = [Read(cosines, sample, column), Read(labels, sample), Read(moved, sample)]
-    y = tabulate([sample, column], reads, with_margin)
+    y = generate([sample, column], reads, with_margin)
     return [reshape(y, x.shape), reshape(angles, label.shape)]
 
 

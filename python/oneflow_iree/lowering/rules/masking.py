@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from oneflow_iree.dialect.ops.masking import given_scalar
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.masking import given_scalar
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
@@ -11,11 +10,12 @@ from oneflow_iree.lowering.builder import (
     Tensor,
     constant,
     elementwise,
+    generate,
     loops,
     select,
-    tabulate,
 )
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
+from oneflow_iree.support.errors import Error
 
 
 @lowers_elementwise("where")
@@ -75,7 +75,7 @@ def _keep_diagonals(x: Tensor, is_kept: Callable[[Scalar], Scalar], fill: float)
         raise Error(f"needs matrices, not {x.type}")
     over = loops(*x.shape)
     row, column = over[-2:]
-    return tabulate(
+    return generate(
         over,
         [Read(x, *over)],
         lambda element: select(is_kept(column.value - row.value), element, fill),

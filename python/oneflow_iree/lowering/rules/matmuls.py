@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Loop,
     Read,
@@ -18,6 +17,7 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
 
 
 @lowers("matmul", "batch_matmul", "broadcast_matmul")

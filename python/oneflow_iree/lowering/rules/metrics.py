@@ -2,7 +2,7 @@
 
 import operator
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
@@ -22,7 +22,7 @@ from oneflow_iree.lowering.builder.iteration import scan
 from oneflow_iree.lowering.builder.ordering import index_of_largest, insertion_point, sort
 from oneflow_iree.lowering.builder.rows import pick_from_rows
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import BOOL, FLOAT32, FLOAT64, INT64
+from oneflow_iree.support.errors import Error
 
 
 @lowers("ctc_greedy_decoder")

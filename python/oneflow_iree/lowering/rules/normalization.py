@@ -2,7 +2,6 @@
 
 import operator
 
-from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
@@ -15,6 +14,7 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.support.errors import Error
 
 
 @lowers("normalization")

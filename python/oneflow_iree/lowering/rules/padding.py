@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from oneflow_iree.dialect.ops.padding import REFLECTION_PADS, REPLICATION_PADS
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.ops.padding import REFLECTION_PADS, REPLICATION_PADS
 from oneflow_iree.lowering.builder import Scalar, Size, Tensor, from_indices, maximum, minimum
 from oneflow_iree.lowering.builder.indices import clamped
 from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
 
 _TOO_WIDE = "needs padding that is smaller than the axis it reflects"
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from oneflow_iree.dialect.attributes import Attributes
-from oneflow_iree.dialect.ops.pooling import AVERAGE_POOLS, MAX_POOLS, MAX_UNPOOLS
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.ops.pooling import AVERAGE_POOLS, MAX_POOLS, MAX_UNPOOLS
 from oneflow_iree.lowering.builder import (
     Loop,
     Size,
@@ -20,8 +19,9 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.pools import taps_within, window_maxima, window_means
 from oneflow_iree.lowering.builder.scatter import scatter_along
-from oneflow_iree.lowering.builder.windows import Layout, Slide, slides
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim, slides
 from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.support.errors import Error
 
 
 @lowers(*MAX_POOLS)
@@ -57,7 +57,7 @@ def average_pool(
     dilation = [1] * len(kernel_size)
     window = slides(layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode)
 
-    def counted(slide: Slide) -> Size:
+    def counted(slide: WindowDim) -> Size:
         margin = slide.padding if count_include_pad else 0
         is_always_whole = not ceil_mode and margin == slide.padding
         return slide.tap.size if is_always_whole else taps_within(slide, margin)
@@ -80,7 +80,7 @@ def tf_max_pool(x: Tensor, *, context: Context) -> Tensor:
     return elementwise(lambda element: maximum(element, float(np.finfo(x.dtype).min)), largest)
 
 
-def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[Slide]]:
+def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[WindowDim]]:
     layout = Layout(attributes["data_format"])
     sizes = [static(size) for size in layout.split(x.shape)[2]]
     names = ("pool_size", "strides", "padding_before", "padding_after")
@@ -92,7 +92,7 @@ def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[Slide]]:
 
 def _tf_slide(
     padding: str, ceil_mode: bool, size: int, taps: int, stride: int, before: int, after: int
-) -> Slide:
+) -> WindowDim:
     """Unlike in the other pools, a window may lie wholly in the padding."""
     if padding == "customized":
         count = (size + before + after - taps + (stride - 1 if ceil_mode else 0)) // stride + 1
@@ -102,7 +102,7 @@ def _tf_slide(
         count = -(-size // stride)
         needed = max((count - 1) * stride + taps - size, 0)
         before = needed // 2 if padding == "same_upper" else needed - needed // 2
-    return Slide(size, Loop(count), Loop(taps), stride, 1, before)
+    return WindowDim(size, Loop(count), Loop(taps), stride, 1, before)
 
 
 @lowers(*MAX_UNPOOLS)

@@ -1,12 +1,12 @@
 """Powers and roots."""
 
-from oneflow_iree.dialect.ops.arithmetic import scalar_operand
+from oneflow_iree.ir.ops.arithmetic import scalar_operand
+from oneflow_iree.ir.types import FLOAT64, INT64
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, functions, select
 from oneflow_iree.lowering.builder.floats import to_integer
 from oneflow_iree.lowering.builder.numbers import rounded_to, with_number
 from oneflow_iree.lowering.builder.powers import power
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.tensor_types import FLOAT64, INT64
 
 lowers_elementwise("sqrt")(functions.sqrt)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, DType
 from oneflow_iree.lowering.builder import (
     SUM,
     Fold,
@@ -32,7 +33,6 @@ from oneflow_iree.lowering.builder.folds import PRODUCT
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.maps import fold_axes
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import BOOL, FLOAT64, INT32, DType
 
 Axes = Sequence[int]
 

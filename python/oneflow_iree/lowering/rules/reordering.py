@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder import (
     Scalar,
     Size,
@@ -20,7 +20,7 @@ from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.tensors import as_index, exceeds
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.lowering.rules.shapes import narrow
-from oneflow_iree.tensor_types import INT64
+from oneflow_iree.support.errors import Error
 
 
 @lowers("flip")

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, DType
 from oneflow_iree.lowering.builder import (
     Loop,
     Read,
@@ -21,13 +21,13 @@ from oneflow_iree.lowering.builder import (
     constant,
     elementwise,
     from_indices,
+    generate,
     loops,
     maximum,
     reshape,
     select,
     size_as,
     static,
-    tabulate,
     working_dtype,
 )
 from oneflow_iree.lowering.builder.floats import exact
@@ -36,7 +36,7 @@ from oneflow_iree.lowering.builder.interpolation import CUBIC, LINEAR, Filter
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.tensor_types import FLOAT32, FLOAT64, INT32, DType
+from oneflow_iree.support.errors import Error
 
 _SCALES = ("scale_factor", "depth_scale", "height_scale", "width_scale")
 _LARGEST_NUMERATOR = 2**16
@@ -146,7 +146,7 @@ def _repeat_along(x: Tensor, axis: int, copies: int) -> Tensor:
         return x
     source = loops(*x.shape)
     over = [*source[: axis + 1], Loop(copies), *source[axis + 1 :]]
-    repeated = tabulate(over, [Read(x, *source)], lambda element: element)
+    repeated = generate(over, [Read(x, *source)], lambda element: element)
     return reshape(repeated, [*x.shape[:axis], x.shape[axis] * copies, *x.shape[axis + 1 :]])
 
 
@@ -183,4 +183,4 @@ def _resample(
         return x.gather(*indices)
 
     reads = [Read(table, over[axis]) for table in tables]
-    return tabulate(over, reads, lambda *entries: body(element_at, *entries), x.dtype)
+    return generate(over, reads, lambda *entries: body(element_at, *entries), x.dtype)

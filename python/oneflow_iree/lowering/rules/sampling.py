@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import FLOAT64
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
     Size,
     Tensor,
     from_indices,
+    generate,
     loops,
     maximum,
     minimum,
@@ -18,7 +19,6 @@ from oneflow_iree.lowering.builder import (
     reshape,
     select,
     size_as,
-    tabulate,
     transpose,
 )
 from oneflow_iree.lowering.builder.floats import exact
@@ -27,7 +27,7 @@ from oneflow_iree.lowering.builder.interpolation import CUBIC, LINEAR, element_o
 from oneflow_iree.lowering.builder.windows import Layout, slides
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.lowering.rules.matmuls import matmul
-from oneflow_iree.tensor_types import FLOAT64
+from oneflow_iree.support.errors import Error
 
 _OUTSIDE = -2
 """A position whose neighbours are all outside any axis."""
@@ -83,7 +83,7 @@ def grid_sample(
 
     # The first coordinate runs along the last axis.
     reads = [Read(column, batch, *point) for column in reversed(coordinates_of(grid, x))]
-    return tabulate([batch, channel, *point], reads, sample, x.dtype)
+    return generate([batch, channel, *point], reads, sample, x.dtype)
 
 
 def _in_pixels(coordinate: Scalar, size: Size, align_corners: bool) -> Scalar:
@@ -157,7 +157,7 @@ def deformable_convolution(
         plane = [batch.value, group.value * channel.size + channel.value]
         return interpolate(LINEAR, positions, lambda *at: element_or_zero(x, plane, *at)) * factor
 
-    patches = tabulate([group, channel, *taps, batch, *steps], reads, sample, x.dtype)
+    patches = generate([group, channel, *taps, batch, *steps], reads, sample, x.dtype)
     depth = group_channels * math.prod(kernel)
     patches = reshape(patches, [groups, depth, product([batch_size, *counts])])
     result = matmul(reshape(weight, [groups, filters // groups, depth]), patches)

@@ -2,7 +2,6 @@
 
 import operator
 
-from oneflow_iree.errors import Error
 from oneflow_iree.lowering.builder import (
     Size,
     Tensor,
@@ -16,6 +15,7 @@ from oneflow_iree.lowering.builder.indices import coordinates_of
 from oneflow_iree.lowering.builder.scatter import Combine, overwrite, scatter_along, scatter_at
 from oneflow_iree.lowering.builder.tensors import exceeds
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
 
 
 @lowers("dim_scatter_update")

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oneflow_iree.errors import Error
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
-from oneflow_iree.lowering.builder.barriers import snapshot
+from oneflow_iree.lowering.builder.barriers import force_copy
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.builder.tensors import exceeds, type_of
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
 
 
 @lowers("identity", "amp_white_identity", "amp_black_identity", "to_contiguous")
@@ -90,8 +90,8 @@ def slice_update(
         return update
     if slices_behind(x.mlir):
         # IREE may write to the slice in place, though something else has yet to read it.
-        x = snapshot(x)
-    return builder.update_slice(x, snapshot(update), starts, step)
+        x = force_copy(x)
+    return builder.update_slice(x, force_copy(update), starts, step)
 
 
 def _starts_and_counts(

@@ -1,11 +1,11 @@
 """Ops that only a program with dynamic sizes has."""
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import FLOAT64, INT64, DType
 from oneflow_iree.lowering.builder import Size, Tensor, from_indices, functions, size_as
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.sizes import can_hold
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import FLOAT64, INT64, DType
+from oneflow_iree.support.errors import Error
 
 
 @lowers("size")

@@ -2,7 +2,7 @@
 
 import math
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import INT32, INT64
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
@@ -11,6 +11,7 @@ from oneflow_iree.lowering.builder import (
     cast,
     elementwise,
     full,
+    generate,
     loops,
     minimum,
     product,
@@ -18,7 +19,6 @@ from oneflow_iree.lowering.builder import (
     select,
     slice_axes,
     sum_over,
-    tabulate,
 )
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.ordering import (
@@ -31,7 +31,7 @@ from oneflow_iree.lowering.builder.rows import is_index_of, pick_from_rows
 from oneflow_iree.lowering.builder.sizes import KnownSize, Size
 from oneflow_iree.lowering.builder.tensors import exceeds
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.tensor_types import INT32, INT64
+from oneflow_iree.support.errors import Error
 
 # Past this many results, a sort takes fewer passes than finding them one by one.
 _MOST_SELECTED = 128
@@ -118,7 +118,7 @@ def searchsorted(sequence: Tensor, values: Tensor, *, out_int32: bool, right: bo
         row = [loop.value for loop in over[: sequence.rank - 1]]
         return insertion_point(sequence, row, value, right)
 
-    return tabulate(over, [Read(values, *over)], search, dtype)
+    return generate(over, [Read(values, *over)], search, dtype)
 
 
 @lowers("searchsorted_scalar")

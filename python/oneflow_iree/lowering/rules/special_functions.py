@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from oneflow_iree.ir.types import FLOAT64
 from oneflow_iree.lowering.builder import Scalar, select
 from oneflow_iree.lowering.builder.floats import exact, require_float, with_sign_of
 from oneflow_iree.lowering.builder.functions import erf, erfc, exp, log, log1p, sqrt
 from oneflow_iree.lowering.builder.polynomials import polynomial
 from oneflow_iree.lowering.registry import lowers_elementwise
-from oneflow_iree.tensor_types import FLOAT64
 
 _WINITZKI = 0.147
 """The constant of Winitzki's approximation to erf, which can be inverted."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import oneflow as flow
 from oneflow import nn
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.graphs.segments import (
     Tensor,
     ends_of,
@@ -15,6 +14,7 @@ from oneflow_iree.models.graphs.segments import (
     segment_sum,
     zero_rows,
 )
+from oneflow_iree.support.errors import Error
 
 
 class GCNConv(nn.Module):

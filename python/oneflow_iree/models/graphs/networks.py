@@ -7,10 +7,10 @@ from typing import Any
 
 from oneflow import nn
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.graphs.attention import GATConv
 from oneflow_iree.models.graphs.convolutions import GCNConv, GINConv, SAGEConv
 from oneflow_iree.models.graphs.segments import Tensor
+from oneflow_iree.support.errors import Error
 
 
 class _Stack(nn.Module):

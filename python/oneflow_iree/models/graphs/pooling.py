@@ -5,7 +5,6 @@ A graph without nodes gets zeros. Without `batch`, all the nodes are one graph.
 
 from __future__ import annotations
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.graphs.segments import (
     Tensor,
     check_features,
@@ -15,6 +14,7 @@ from oneflow_iree.models.graphs.segments import (
     segment_sum,
     zero_rows,
 )
+from oneflow_iree.support.errors import Error
 
 
 def global_add_pool(x: Tensor, batch: Tensor | None = None, size: int | None = None) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import oneflow as flow
 
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 
 Tensor: TypeAlias = Any
 

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree import progress
-from oneflow_iree.capture import import_oneflow
-from oneflow_iree.errors import Error
-from oneflow_iree.files import PathName
+from oneflow_iree.frontend import import_oneflow
+from oneflow_iree.ir.types import Array
 from oneflow_iree.models.repositories import Repository
 from oneflow_iree.models.transformers.checkpoints import module_weights
 from oneflow_iree.models.transformers.config import Config, parse_config
 from oneflow_iree.models.transformers.weight_shapes import weight_shapes
 from oneflow_iree.models.weight_files import read_repository
 from oneflow_iree.models.weights import Weights, load_weights
-from oneflow_iree.target import physical_memory
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
+from oneflow_iree.support.process import physical_memory
 
 _BYTES_TO_DRAW_A_WEIGHT = 16
 """The module's own, the one drawn, and the copies that loading makes."""

@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models.transformers.config import Config
 from oneflow_iree.models.transformers.weight_names import VOCABULARY_BIAS, checkpoint_name
 from oneflow_iree.models.transformers.weight_shapes import weight_shapes
 from oneflow_iree.models.weights import Weights, fitted
-from oneflow_iree.tensor_types import FLOAT32, Array, TensorType
+from oneflow_iree.support.errors import Error
 
 _BODY = re.compile(r"(embeddings|embeddings_project|encoder|decoder|transformer)\.")
 _SAVED_BUFFER = re.compile(r".*\.(position_ids|token_type_ids|version)")

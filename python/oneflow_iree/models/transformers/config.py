@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.transformers.families import Head
 from oneflow_iree.models.transformers.settings import Settings
+from oneflow_iree.support.errors import Error
 
 _ACTIVATIONS = {
     "gelu": "gelu",

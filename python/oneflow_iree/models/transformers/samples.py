@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oneflow_iree.errors import Error
+from oneflow_iree.ir.types import Array
 from oneflow_iree.models.array_files import one_for_each_array
 from oneflow_iree.models.input_specs import input_array
 from oneflow_iree.models.names import array_file
 from oneflow_iree.models.transformers.config import Config
 from oneflow_iree.models.transformers.signature import INPUT_NAMES, check_inputs
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.support.errors import Error
 
 _DEFAULT_BATCH, _DEFAULT_LENGTH = 2, 32
 

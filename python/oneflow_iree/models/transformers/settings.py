@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from oneflow_iree.errors import Diagnostic, Error
 from oneflow_iree.models.transformers.families import FAMILIES, Family, Head
+from oneflow_iree.support.errors import Diagnostic, Error
 
 _IN_EVERY_FAMILY = ("hidden_size", "num_attention_heads", "num_hidden_layers")
 """transformers ignores BERT's other names in a family that has its own for them."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from oneflow_iree.errors import Error
 from oneflow_iree.models.transformers.config import Config
+from oneflow_iree.support.errors import Error
 
 INPUT_NAMES = (
     "input_ids",

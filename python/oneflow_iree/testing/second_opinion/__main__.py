@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from oneflow_iree.errors import Error
+from oneflow_iree.support.errors import Error
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.second_opinion.asking import ask_oneflow, ask_pytorch
 from oneflow_iree.testing.second_opinion.disagreements import disagreements

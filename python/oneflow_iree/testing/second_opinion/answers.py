@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from oneflow_iree.environments import REFERENCE
-from oneflow_iree.errors import Error
+from oneflow_iree.support.environments import REFERENCE
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.process import describe_exit
 from oneflow_iree.testing.second_opinion.answers import Answer
-from oneflow_iree.toolchain.process import describe_exit
 
 Question = tuple[Path, str]
 """A file, and the name of one of its cases."""

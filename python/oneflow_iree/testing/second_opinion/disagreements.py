@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oneflow_iree.checks.compare import Tolerance, compare
-from oneflow_iree.tensor_types import Array
+from oneflow_iree.ir.types import Array
 from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, with_values
 from oneflow_iree.testing.second_opinion.answers import Answer

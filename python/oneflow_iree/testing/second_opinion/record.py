@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.errors import Error
-from oneflow_iree.files import read_toml
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import read_toml
 from oneflow_iree.testing.second_opinion.disagreements import KINDS, SIDES, Disagreement
 
 Findings = Mapping[tuple[str, str], Sequence[Disagreement]]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.models.torch_alias import alias_oneflow_to_torch, is_missing_api
-from oneflow_iree.nesting import flatten
+from oneflow_iree.support.trees import flatten
 from oneflow_iree.testing.cases import Case, load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
 from oneflow_iree.testing.second_opinion.answers import Answer

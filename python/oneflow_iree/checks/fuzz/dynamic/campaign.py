@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oneflow_iree import progress
 from oneflow_iree.checks.fuzz.checking import failure_of_death
 from oneflow_iree.checks.fuzz.dynamic.messages import (
     CheckDynamic,
@@ -16,8 +15,9 @@ from oneflow_iree.checks.fuzz.dynamic.messages import (
 )
 from oneflow_iree.checks.fuzz.dynamic.summary import DynamicSummary
 from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError, supervisors
-from oneflow_iree.errors import Error
-from oneflow_iree.files import write_bytes
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import write_bytes
 from oneflow_iree.toolchain import Toolchain
 
 _PROGRAMS_IN_A_STEP = 100

@@ -11,9 +11,6 @@ from typing import Any
 import numpy as np
 
 import oneflow_iree as ofi
-from oneflow_iree.capture import to_array, to_tensor
-from oneflow_iree.capture.framework import import_oneflow
-from oneflow_iree.capture.hooks import replaced
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.dynamic.messages import (
     Answer,
@@ -24,9 +21,18 @@ from oneflow_iree.checks.fuzz.dynamic.messages import (
 from oneflow_iree.checks.fuzz.messages import Step
 from oneflow_iree.checks.fuzz.script import execute
 from oneflow_iree.checks.reduce.failure import Failure, failure_of
-from oneflow_iree.dialect.records import Listing
-from oneflow_iree.errors import CompilerError, DeviceError, Error, ExecutionError, InputError
-from oneflow_iree.tensor_types import FLOAT32, Array
+from oneflow_iree.frontend import to_array, to_tensor
+from oneflow_iree.frontend.framework import import_oneflow
+from oneflow_iree.frontend.hooks import replaced
+from oneflow_iree.ir.records import Listing
+from oneflow_iree.ir.types import FLOAT32, Array
+from oneflow_iree.support.errors import (
+    CompilerError,
+    DeviceError,
+    Error,
+    ExecutionError,
+    InputError,
+)
 from oneflow_iree.toolchain import Toolchain
 
 _Results = list[Array] | Exception

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from oneflow_iree.capture import import_oneflow
 from oneflow_iree.checks.fuzz.dynamic import arithmetic
 from oneflow_iree.checks.fuzz.dynamic.draft import (
     LARGEST_CALL,
@@ -22,6 +21,7 @@ from oneflow_iree.checks.fuzz.dynamic.draft import (
 from oneflow_iree.checks.fuzz.dynamic.messages import DynamicScript
 from oneflow_iree.checks.fuzz.dynamic.steps import STEPS, STEPS_THAT_KEEP_AXES, Writer, created
 from oneflow_iree.checks.fuzz.script import execute
+from oneflow_iree.frontend import import_oneflow
 
 _Shape = tuple[int | str, ...]
 

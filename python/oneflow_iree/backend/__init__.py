@@ -1,0 +1,1 @@
+"""What is particular to one code generator or one kind of processor."""

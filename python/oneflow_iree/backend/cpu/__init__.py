@@ -1,0 +1,1 @@
+"""Our own vector kernels for a CPU."""

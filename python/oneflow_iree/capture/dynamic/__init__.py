@@ -1,5 +1,0 @@
-"""Derives dynamic sizes: the program is traced with a symbol for each."""
-
-from oneflow_iree.capture.dynamic.derivation import trace_dynamic
-
-__all__ = ["trace_dynamic"]

@@ -1,6 +1,0 @@
-"""Exponentials, logarithms and hyperbolic functions."""
-
-from oneflow_iree.dialect.spec import define
-
-define("exp expm1 log log2 log10 log1p", "x -> y", elementwise=True)
-define("sinh cosh asinh acosh atanh", "x -> y", elementwise=True)

@@ -1,8 +1,0 @@
-"""Powers and roots."""
-
-from oneflow_iree.dialect.ops.arithmetic import SCALAR_OPERAND
-from oneflow_iree.dialect.spec import define
-
-define("square sqrt rsqrt", "x -> y", elementwise=True)
-define("pow broadcast_pow", "x y -> z", elementwise=True)
-define("scalar_pow scalar_reverse_pow", "in -> out", elementwise=True, **SCALAR_OPERAND)

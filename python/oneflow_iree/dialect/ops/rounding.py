@@ -1,6 +1,0 @@
-"""Rounding to whole numbers."""
-
-from oneflow_iree.dialect.spec import define
-
-define("ceil floor rint round", "x -> y", elementwise=True)
-define("trunc", "in -> out", elementwise=True)

@@ -1,6 +1,0 @@
-"""Trigonometric functions and their inverses."""
-
-from oneflow_iree.dialect.spec import define
-
-define("sin cos tan asin acos atan", "x -> y", elementwise=True)
-define("atan2", "x y -> z", elementwise=True)

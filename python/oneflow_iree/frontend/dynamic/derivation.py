@@ -1,0 +1,299 @@
+"""Derives a program with dynamic sizes, and the conditions under which it is right.
+
+One trace with symbols is the proof. The others find generic sizes for it, check it, and show which
+of the program's branches make no difference.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from oneflow_iree.frontend.dynamic.calls import Factoring
+from oneflow_iree.frontend.dynamic.domain import Sizes, all_hold, implies, names_in, points
+from oneflow_iree.frontend.dynamic.follower import SizeFollower
+from oneflow_iree.frontend.dynamic.guards import Guard, SizeLog
+from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK
+from oneflow_iree.frontend.eager import EagerProgram
+from oneflow_iree.frontend.rehearsal import examine
+from oneflow_iree.frontend.strides import Guesses
+from oneflow_iree.frontend.traces import Trace, first_difference
+from oneflow_iree.frontend.tracing import trace
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.attributes import attribute_items
+from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.sizes import (
+    ShapeGuard,
+    SymExpr,
+    describe_sizes,
+    product,
+    within_64_bits,
+)
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.support.trees import TreeSpec
+
+# A trace reserves addresses for its inputs, though it does not touch them.
+_MOST_ELEMENTS = 2**28
+_ATTEMPTS = 4
+_OTHER_SIDES = 12
+_FEWEST_VALUES = 4
+_OTHER_EXAMPLE = "if a size of 1 is a special case there, give an example with larger sizes"
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """One trace, or its failure, and what it assumed until then."""
+
+    sizes: Sizes
+    result: Trace | Error
+    guards: list[Guard]
+    coincidences: list[Guard]
+
+
+def trace_dynamic(
+    eager: EagerProgram,
+    inputs: TreeSpec,
+    types: Sequence[TensorType],
+    example: Mapping[str, int],
+) -> Trace:
+    """`types` have named sizes, and `example` gives each a value at which the program works."""
+    derivation = _Derivation(eager, inputs, types, dict(example))
+    with progress.step("Tracing"), progress.reported_to(lambda _: nullcontext()):
+        traced, guards = derivation.run()
+    listing = traced.program.listing()
+    guards = [*_against_overflow(listing, guards), *guards]
+    required = [
+        OpRecord("require_size", (), (), {**vars(x.condition), "reason": x.reason}, x.source)
+        for x in guards
+    ]
+    ops = [*required, *(op for op in listing.ops if op.name != "require_size")]
+    return replace(traced, program=Graph(replace(listing, ops=ops)))
+
+
+class _Derivation:
+    def __init__(
+        self, eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType], example: Sizes
+    ) -> None:
+        self._eager, self._inputs, self._types, self._example = eager, inputs, types, example
+        self._at_least_two: dict[SymExpr, None] = {}
+        self._factorings: dict[Factoring, None] = {}
+        self._sides_left = _OTHER_SIDES
+        self._notices: Mapping[str, str] | None = None
+        self._preferred: set[ShapeGuard] = set()
+
+    def run(self) -> tuple[Trace, list[Guard]]:
+        main = self._sample(self._example)
+        self._check_room(
+            [x for x in main.guards if not (x.is_branch or x.is_tentative)], main.sizes
+        )
+        if isinstance(main.result, Error):
+            raise main.result
+        self._notices = main.result.notices
+        self._preferred = {guard.condition for guard in main.guards}
+        other = self._elsewhere(main)
+        covers = other and all_hold([x.condition for x in other.coincidences], self._example)
+        is_checked = other is not None and not _difference(main, other)
+        if other and covers and (main.coincidences or not is_checked):
+            main, other = other, None if is_checked else self._elsewhere(other)
+        assert isinstance(main.result, Trace)
+        if other and not (is_checked or main.coincidences or other.coincidences):
+            _check_agreement(main, other)
+        guards = [*self._without_idle_branches(main, []), *main.coincidences]
+        for guard in guards:
+            if not all_hold([guard.condition], self._example):
+                raise Error(
+                    f"the program needs {guard.condition}, but the example has "
+                    f"{describe_sizes(self._example)}{_because(guard)}; {_OTHER_EXAMPLE}",
+                    guard.source,
+                )
+        self._check_room(guards, main.sizes)
+        return main.result, _pruned(guards)
+
+    def _sample(self, sizes: Sizes) -> _Sample:
+        followers: list[SizeFollower] = []
+
+        def new_follower(guesses: Guesses) -> SizeFollower:
+            followers.append(SizeFollower(self._types, SizeLog(sizes, self._preferred), guesses))
+            return followers[-1]
+
+        types = [tensor_type.at(sizes) for tensor_type in self._types]
+        try:
+            result: Trace | Error = trace(
+                self._eager, self._inputs, types, new_follower, self._notices
+            )
+        except Error as error:
+            found = error.diagnostics
+            result = Error(Diagnostic(x.message.replace(TEXT_MARK, ""), x.source) for x in found)
+            result.__cause__ = error.__cause__
+        guards = [guard for follower in followers for guard in follower.log.guards.values()]
+        for op in result.program.listing().ops if isinstance(result, Trace) else ():
+            if op.name == "require_size":
+                condition = ShapeGuard(*(op.attributes[x] for x in ("left", "relation", "right")))
+                guards.append(Guard(condition, op.attributes["reason"], op.source))
+        for follower in followers:
+            self._at_least_two.update(follower.calls.at_least_two)
+            self._factorings.update(follower.calls.factorings)
+        coincidences = [x for follower in followers for x in follower.calls.coincidences.values()]
+        return _Sample(sizes, result, guards, coincidences)
+
+    def _point(self, conditions: Sequence[ShapeGuard], unlike: Sizes) -> Sizes | None:
+        """The most generic of the first few."""
+
+        def faults(sizes: Sizes) -> tuple[int, int]:
+            ones = sum(not all_hold([ShapeGuard(x, ">", 1)], sizes) for x in self._at_least_two)
+            shared = ones or sum(not x.is_unique(sizes) for x in self._factorings)
+            return ones + shared, sum(sizes[name] == unlike[name] for name in sizes)
+
+        best = None
+        for sizes in islice(points(conditions, self._example), 200):
+            if all(x.at(sizes).size <= _MOST_ELEMENTS for x in self._types) and sizes != unlike:
+                best = min(best or sizes, sizes, key=faults)
+                if faults(best) == (0, 0):
+                    break
+        return best and {name: best[name] for name in self._example}
+
+    def _elsewhere(self, sample: _Sample) -> _Sample | None:
+        """A trace at other sizes, generic if possible, that takes the example's branches."""
+        sure = (x.condition for x in sample.guards if not x.is_tentative)
+        known = [condition for condition in sure if all_hold([condition], self._example)]
+        best = None
+        for _ in range(_ATTEMPTS):
+            wishes = len(self._at_least_two), len(self._factorings)
+            if not (sizes := self._point(known, unlike=sample.sizes)):
+                break
+            found = self._sample(sizes)
+            # The first sample may have taken a short cut past a condition that this one meets.
+            astray = [x for x in found.guards if not all_hold([x.condition], self._example)]
+            if isinstance(found.result, Trace):
+                best = found
+                is_news = wishes != (len(self._at_least_two), len(self._factorings))
+                if not (found.coincidences and is_news) and not any(x.is_branch for x in astray):
+                    break
+            elif not astray:
+                known.append(_other_than(sizes))
+            known += [guard.condition.negated() for guard in astray[:1]]
+        return best
+
+    def _without_idle_branches(self, sample: _Sample, outer: list[ShapeGuard]) -> list[Guard]:
+        """Its guards, but for each branch whose other side gives the same program.
+
+        That side must need nothing more than this one. `outer` is what led to this sample.
+        """
+        guards = [x for x in sample.guards if not implies(outer, x.condition)]
+        for index in reversed(range(len(guards))):
+            guard, before = guards[index], [*outer, *(x.condition for x in guards[:index])]
+            if not guard.is_branch or self._sides_left <= 0 or implies(before, guard.condition):
+                continue
+            path = [*before, guard.condition.negated()]
+            later = [x.condition for x in guards[index + 1 :] if not x.is_branch]
+            sizes = self._point([*path, *later], sample.sizes) or self._point(path, sample.sizes)
+            if sizes is None:
+                continue
+            self._sides_left -= 1
+            other = self._sample(sizes)
+            if isinstance(other.result, Error):
+                cause = other.result.diagnostics[0].message.partition(" failed: ")
+                reason = f"at {describe_sizes(sizes)} it fails with {cause[2] or cause[0]}"
+            elif _difference(sample, other):
+                reason = "otherwise it runs other ops; compile it for those sizes too"
+            else:
+                own = self._without_idle_branches(other, path)
+                own += [x for x in other.coincidences if not implies(path, x.condition)]
+                rest = [*before, *(x.condition for x in guards[index + 1 :])]
+                if all(implies(rest, x.condition) for x in own) and self._is_stateless(sizes):
+                    del guards[index]
+                    continue
+                reason = guard.reason
+            guards[index] = replace(guard, reason=reason)
+        return guards
+
+    def _is_stateless(self, sizes: Sizes) -> bool:
+        """The caller has looked for state on the example's side only."""
+        try:
+            if self._eager.rehearsed is not None:
+                examine(self._eager, self._inputs, [x.at(sizes) for x in self._types])
+        except Error:
+            return False
+        return True
+
+    def _check_room(self, guards: Sequence[Guard], sizes: Sizes) -> None:
+        """Refuse a program in which a size that was to be dynamic can hardly change."""
+        fixing = [guard for guard in guards if guard.condition.relation == "=="]
+        for name, size in sizes.items():
+            change = SymExpr.named(name) - size
+            guard = _first_against(ShapeGuard(change, "!=", 0), guards, sizes) or _first_against(
+                ShapeGuard(change * change, ">", _FEWEST_VALUES**2), fixing, sizes
+            )
+            if guard:
+                names = names_in(guard.condition)
+                advice = f"; {_OTHER_EXAMPLE}" * any(sizes[x] == 1 for x in names)
+                raise Error(
+                    f"the size '{name if name in names else min(names)}' cannot be dynamic, since "
+                    f"the program needs {guard.condition}{_because(guard)}{advice}",
+                    guard.source,
+                )
+
+
+def _first_against(wish: ShapeGuard, guards: Sequence[Guard], near: Sizes) -> Guard | None:
+    """The guard from which on no sizes meet the wish."""
+
+    def is_lost(count: int) -> bool:
+        conditions = [wish, *(guard.condition for guard in guards[:count])]
+        return next(points(conditions, near), None) is None
+
+    if not guards or not is_lost(len(guards)):
+        return None
+    return guards[bisect.bisect(range(1, len(guards)), False, key=is_lost)]
+
+
+def _because(guard: Guard) -> str:
+    return guard.reason and f": {guard.reason}"
+
+
+def _against_overflow(listing: Listing, guards: Sequence[Guard]) -> Iterable[Guard]:
+    """Python's integers do not overflow, and the module's do."""
+    counts = [product(x.sizes) for x in set(listing.types.values()) if not x.is_static]
+    computed = {x: op.source for op in listing.ops for x in attribute_items(op.attributes)}
+    computed |= {x: y.source for y in guards for x in (y.condition.left, y.condition.right)}
+    found = {
+        condition: Guard(condition, f"otherwise {formula} is too large for 64 bits", source)
+        for formula, source in computed.items()
+        if isinstance(formula, SymExpr)
+        for condition in within_64_bits(formula, counts)
+    }
+    return found.values()
+
+
+def _other_than(sizes: Sizes) -> ShapeGuard:
+    total = sum(SymExpr.named(name) * (index + 1) for index, name in enumerate(sizes))
+    return ShapeGuard(total, "!=", sum(size * (i + 1) for i, size in enumerate(sizes.values())))
+
+
+def _difference(first: _Sample, second: _Sample) -> Diagnostic | None:
+    assert isinstance(first.result, Trace)
+    assert isinstance(second.result, Trace)
+    return first_difference(first.result, second.result)
+
+
+def _check_agreement(main: _Sample, other: _Sample) -> None:
+    if difference := _difference(main, other):
+        at = " and at ".join(describe_sizes(sample.sizes) for sample in (main, other))
+        raise Error(
+            f"{difference.message} at {at}, in a way that cannot be followed; keep its axes static",
+            difference.source,
+        )
+
+
+def _pruned(guards: Iterable[Guard]) -> list[Guard]:
+    """Without those that follow from the others. Of two alike, the earlier is the cause."""
+    kept = list(guards)
+    for index in reversed(range(len(kept))):
+        others = [guard.condition for guard in (*kept[:index], *kept[index + 1 :])]
+        if implies(others, kept[index].condition):
+            del kept[index]
+    return kept

@@ -1,0 +1,88 @@
+"""Anything that a user may compile, as one Python callable over plain modules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from oneflow_iree.frontend.framework import import_oneflow, is_tensor, to_array, to_tensor
+from oneflow_iree.frontend.sources import as_user_error
+from oneflow_iree.frontend.undoing import Writes
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error, Source
+from oneflow_iree.support.trees import TreeSpec, flatten
+
+
+@dataclass(frozen=True)
+class EagerProgram:
+    function: Callable[..., Any]
+    modules: dict[str, Any]
+    """The modules known to belong to it, by the prefix of their layers' names."""
+
+    values: Mapping[int, Array] = field(default_factory=dict, compare=False)
+    """Copies of some of its tensors, by their ids. Its traces share these."""
+
+    rehearsed: dict[object, Writes | None] | None = field(default=None, compare=False)
+    """The calls that a child has survived, and what they write. None if no child is to try."""
+
+    around_call: Callable[..., AbstractContextManager[object]] = field(
+        default=lambda *_: nullcontext(), compare=False
+    )
+    """It gets the positional arguments and the keywords."""
+
+    @classmethod
+    def of(cls, program: Any) -> EagerProgram:
+        """From an nn.Module, an nn.Graph (class or instance) or a function."""
+        nn = import_oneflow().nn
+        if isinstance(program, type) and issubclass(program, nn.Graph):
+            with as_user_error(f"creating {program.__name__}"):
+                program = program()
+        if isinstance(program, nn.Graph):
+            return cls._of_graph(program)
+        if isinstance(program, type) or not callable(program):
+            is_class = isinstance(program, type)
+            described = (
+                f"the class {program.__name__}"
+                if is_class
+                else f"a value of type {type(program).__name__}"
+            )
+            raise Error(
+                f"cannot compile {described}; pass an instance "
+                "of nn.Module, an nn.Graph, a function, or the path of a saved graph or .mlir file"
+            )
+        owner = getattr(program, "__self__", program)
+        return cls(program, {"": owner} if isinstance(owner, nn.Module) else {})
+
+    @classmethod
+    def _of_graph(cls, graph: Any) -> EagerProgram:
+        if graph.training:
+            raise Error("the graph has an optimizer; only inference graphs can be compiled")
+        # A graph wraps its modules in proxies, which run only lazily and skip hooks. A twin that
+        # holds the modules themselves can run `build` eagerly, and leaves the graph uncompiled.
+        modules = {name: x.to(import_oneflow().nn.Module) for name, x in graph._blocks.items()}
+        twin = object.__new__(type(graph))
+        vars(twin).update(vars(graph), _blocks=modules, _c_nn_graph=None)
+        return cls(twin.build, modules)
+
+    def source(self) -> Source:
+        """Where it begins."""
+        code = getattr(getattr(self.function, "forward", self.function), "__code__", None)
+        return Source(code.co_filename, code.co_firstlineno) if code else Source()
+
+    def roots(self, inputs: TreeSpec | None = None) -> list[tuple[str, Any]]:
+        """The objects from which it can reach its state, each with a name."""
+        arguments = [("argument", x) for x in inputs.constants()] if inputs else []
+        return [*self.modules.items(), ("", self.function), *arguments]
+
+    def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
+        args, kwargs = inputs.fill(tensors)
+        with import_oneflow().no_grad(), self.around_call(args, kwargs):
+            return flatten(self.function(*args, **kwargs), is_tensor)
+
+    def run(self, inputs: TreeSpec, arrays: Sequence[Array]) -> tuple[list[Array], TreeSpec]:
+        """Run eagerly, on copies of the arrays."""
+        with as_user_error("eager execution"):
+            results, structure = self.call(inputs, [to_tensor(array) for array in arrays])
+            return [to_array(result).copy() for result in results], structure

@@ -1,0 +1,77 @@
+"""Imports OneFlow on demand, and converts its tensors."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.ir.types import Array, element_type
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error, MissingFrameworkError
+
+
+def import_oneflow() -> Any:
+    if flow := sys.modules.get("oneflow"):
+        return flow
+    try:
+        with progress.step("Importing OneFlow"):
+            return importlib.import_module("oneflow")
+    except ImportError as error:
+        raise _missing_oneflow(str(error)) from error
+
+
+def require_oneflow() -> None:
+    """For a process that leaves importing it to its workers."""
+    if not has_oneflow():
+        raise _missing_oneflow("it is not installed")
+
+
+def has_oneflow() -> bool:
+    return find_spec("oneflow") is not None
+
+
+def _missing_oneflow(cause: str) -> MissingFrameworkError:
+    return MissingFrameworkError(
+        f"OneFlow cannot be imported ({cause}); capture and eager execution need OneFlow 0.9.0, "
+        "which runs on Python 3.10 on x86-64 Linux. The `oneflow-iree` command sets that up by "
+        "itself, and bundles, saved graphs and .mlir files compile and run without it"
+    )
+
+
+def is_tracing() -> bool:
+    """Whether OneFlow's ops are lazy. That holds for one thread, so hooks spare the others."""
+    return bool(sys.modules["oneflow"]._oneflow_internal.lazy_mode.is_enabled())
+
+
+def is_oneflow_tensor(value: object) -> bool:
+    flow = sys.modules.get("oneflow")
+    return flow is not None and isinstance(value, flow.Tensor)
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is a OneFlow tensor or a NumPy array."""
+    return isinstance(value, np.ndarray) or is_oneflow_tensor(value)
+
+
+def to_array(tensor: Any) -> Array:
+    """A tensor or an array as a NumPy array in the machine's byte order. It may share memory."""
+    if not isinstance(tensor, np.ndarray):
+        if tensor.dtype == sys.modules["oneflow"].bfloat16:
+            element_type("bfloat16")
+        tensor = tensor.numpy()
+    elif type(tensor) is not np.ndarray and np.ma.is_masked(tensor):  # type: ignore[no-untyped-call]
+        raise Error(
+            "a masked array has elements without a value, which a tensor cannot have; "
+            "pass array.filled(value), and the mask as another input if the program needs it"
+        )
+    return np.asarray(tensor, element_type(tensor.dtype.newbyteorder("=")).dtype)
+
+
+def to_tensor(array: Array) -> Any:
+    """A copy of an array as a OneFlow tensor."""
+    flow = import_oneflow()
+    return flow.tensor(np.array(array, order="C"), dtype=getattr(flow, array.dtype.name))

@@ -1,0 +1,208 @@
+"""Keeps a program as it was at its first trace, so that every later trace sees the same model."""
+
+from __future__ import annotations
+
+import collections
+import io
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.frontend.eager import EagerProgram
+from oneflow_iree.frontend.forking import in_child
+from oneflow_iree.frontend.framework import to_array, to_tensor
+from oneflow_iree.frontend.holders import Change, Gauge
+from oneflow_iree.frontend.libraries import Watch
+from oneflow_iree.frontend.own_tensors import check_own_tensors, is_special
+from oneflow_iree.frontend.reach import Reach
+from oneflow_iree.frontend.recording import tracing_alone, tracing_on
+from oneflow_iree.frontend.rehearsal import Preparation, examine, fingerprint_of, unforkable
+from oneflow_iree.frontend.state import WHOLE, Place
+from oneflow_iree.frontend.traces import Trace
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import TreeSpec, is_plain
+
+Tracing = Callable[[EagerProgram], Trace]
+
+_MOST_REMEMBERED = 256
+
+
+@dataclass(frozen=True)
+class _First:
+    inputs: TreeSpec
+    types: Sequence[TensorType]
+    fingerprint: bytes | None
+    lasting: frozenset[int]
+
+
+class Snapshot:
+    """If the program has changed, a forked child puts it back as it was, and traces it there."""
+
+    def __init__(self, eager: EagerProgram) -> None:
+        self._values: dict[int, Array] = {}
+        self._tensors: list[Any] = []
+        self._eager = replace(eager, values=self._values)
+        self._records: set[Place] = set()
+        self._first: _First | None = None
+        self._harmless: collections.deque[object] = collections.deque(maxlen=_MOST_REMEMBERED)
+
+    def trace(self, inputs: TreeSpec, types: Sequence[TensorType], tracing: Tracing) -> Trace:
+        with tracing_alone():
+            if self._first is None:
+                return self._trace_first(inputs, types, tracing)
+            restore = self._restoration(inputs)
+            self._check_unchanged(self._first, restore)
+            findings = examine(self._eager, inputs, types, restore)
+            self._records |= findings.records
+            if restore:
+                with progress.step("Tracing"):
+                    found = self._trace_in_child(restore, tracing, tracing_on(types))
+            else:
+                found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
+        return replace(found, notices={**found.notices, **findings.carried})
+
+    def check_own_tensors(
+        self, inputs: TreeSpec, types: Sequence[TensorType], tensors: Sequence[Any]
+    ) -> None:
+        """For each call after the first trace. It is quick unless one of them is the program's."""
+        objects = [("", x) for x in inputs.constants() if not is_plain(x)]
+        passed = Reach(objects).seen if objects else {}
+        ids = enumerate(map(id, tensors))
+        own = [(index, x) for index, x in ids if x in self._values or x in passed]
+        special = [(i, type(x), x.requires_grad) for i, x in enumerate(tensors) if is_special(x)]
+        call = own, special, own and types, inputs
+        if (own or special) and call not in self._harmless.copy():
+            with tracing_alone():
+                check_own_tensors(self._eager, inputs, types, tensors, self._restoration(inputs))
+            self._harmless.append(call)
+
+    def _trace_first(
+        self, inputs: TreeSpec, types: Sequence[TensorType], tracing: Tracing
+    ) -> Trace:
+        tensors = Reach(self._eager.roots()).tensors
+        findings = examine(self._eager, inputs, types)
+        self._copy(tensors)
+        found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
+        # After the trace, since a cache outside the modules may now hold what it has drawn.
+        self._reach = Reach(self._eager.roots())
+        # A program that no child can run cannot have its libraries put back, and they may only log.
+        self._libraries = Watch(
+            Reach([]) if findings.writes is None else self._reach, only_settings=True
+        )
+        self._copy([*self._reach.tensors, *self._libraries.tensors()])
+        self._records = findings.records
+        # An object among the arguments may change, and so may what the program makes of it.
+        fingerprint = findings.fingerprint if all(map(is_plain, inputs.constants())) else None
+        self._first = _First(inputs, types, fingerprint, frozenset(map(id, tensors)))
+        return replace(found, notices={**found.notices, **findings.carried})
+
+    def _copy(self, tensors: Sequence[Any]) -> None:
+        for tensor in tensors:
+            if id(tensor) not in self._values:
+                with suppress(Error, RuntimeError):  # A trace that uses it is refused.
+                    self._values[id(tensor)] = to_array(tensor).copy()
+                    self._tensors.append(tensor)
+
+    def _restoration(self, inputs: TreeSpec) -> Preparation | None:
+        """What puts the program back as it was. None if it still is."""
+        changes = [change for change in self._reach.changes() if self._matters(change)]
+        changes += self._libraries.changes()
+        tensors = [x for x in self._tensors if not _has_value(x, self._values[id(x)])]
+        if not changes and not tensors:
+            return None
+        passed = Reach(("", x) for x in inputs.constants() if not callable(x)).seen
+        for change in changes:
+            if not change.holder.is_writable or id(change.holder.target) in passed:
+                raise _changed(f"'{change.name}' has changed")
+        if any(id(tensor) in passed for tensor in tensors):
+            raise _changed("a tensor that it shares with an argument has changed")
+
+        def restore() -> None:
+            for change in changes:
+                change.holder.restore(change.before)
+            for tensor in tensors:
+                tensor.data = to_tensor(self._values[id(tensor)])
+
+        return restore
+
+    def _matters(self, change: Change) -> bool:
+        identity = change.holder.identity
+        if isinstance(change.holder, Gauge) or (identity, WHOLE) in self._records:
+            return False
+        return not self._records.issuperset((identity, key) for key in change.keys)
+
+    def _check_unchanged(self, first: _First, restore: Preparation | None) -> None:
+        """For what cannot be put back, such as a file: the first call must trace as it did."""
+        if first.fingerprint is None:
+            return
+        now = fingerprint_of(self._eager, first.inputs, first.types, first.lasting, restore)
+        if now not in (None, first.fingerprint):
+            raise _changed(
+                "a file, a library's setting or something else that it reads has changed"
+            )
+
+    def _trace_in_child(self, restore: Preparation, tracing: Tracing, activity: str) -> Trace:
+        values = self._values
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, value: Any) -> object:
+                if isinstance(value, type) and issubclass(value, tuple) and value is not tuple:
+                    return id(value), value.__name__, ",".join(getattr(value, "_fields", ()))
+                return shared.get(id(value))
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, key: Any) -> object:
+                return values[key] if isinstance(key, int) else _named_tuple(*key)
+
+        def work() -> bytes:
+            restore()
+            result: object
+            try:
+                found = tracing(self._eager)
+                result = found.program.listing(), replace(found, program=None)  # type: ignore[arg-type]
+            except Error as error:
+                result = error
+            Pickler(file := io.BytesIO()).dump(result)
+            return file.getvalue()
+
+        shared = {id(array): key for key, array in values.items()}
+        if (answer := in_child(work, activity)) is None:
+            raise unforkable()
+        result = Unpickler(io.BytesIO(answer)).load()
+        if isinstance(result, Error):
+            raise result
+        found: Trace = replace(result[1], program=Graph(result[0]))
+        return found
+
+
+def _has_value(tensor: Any, value: Array) -> bool:
+    now = to_array(tensor)
+    bits = f"u{value.itemsize}"
+    return now.dtype == value.dtype and np.array_equal(now.view(bits), value.view(bits))
+
+
+def _named_tuple(address: int, name: str, fields: str) -> type:
+    """The caller's own class, which may have no importable name, if it has one at that address."""
+
+    def subclasses(kind: type) -> Iterator[type]:
+        subclass: type
+        for subclass in type.__subclasses__(kind):
+            yield subclass
+            yield from subclasses(subclass)
+
+    known = (x for x in subclasses(tuple) if id(x) == address and x.__name__ == name)
+    return next(known, None) or collections.namedtuple(name, fields, rename=True)
+
+
+def _changed(what: str) -> Error:
+    return Error(
+        f"these inputs need another trace of the program, but since it was compiled {what}, and "
+        "that cannot be put back; compile it again, or use dynamic= so that one trace is enough"
+    )

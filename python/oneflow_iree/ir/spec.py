@@ -1,0 +1,127 @@
+"""What the op table says about one op, and how an op is checked against it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from oneflow_iree.ir.attributes import AttributeKind, Attributes, declared_kind
+from oneflow_iree.support.errors import Error
+
+T = TypeVar("T")
+Check: TypeAlias = Callable[[Attributes, Collection[str]], "str | None"]
+
+SEGMENTS = "operand_segment_sizes"
+"""The attribute that counts each operand's tensors, where their number alone does not."""
+
+_BOOKKEEPING = frozenset(
+    {
+        *("op_name", "op_type_name", "output_lbns", "scope_symbol_id", "result_segment_sizes"),
+        *("device_name", "device_tag", "hierarchy", "nd_sbp", "parallel", "pin_memory"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Port:
+    """An operand or result. `name?` is optional, `name*` a list, and `name*?` may be empty."""
+
+    name: str
+    is_optional: bool
+    is_list: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Port:
+        return cls(text.rstrip("?*"), "?" in text, "*" in text)
+
+    def admits(self, count: int) -> bool:
+        return count == 1 or (self.is_optional and count == 0) or (self.is_list and count > 0)
+
+
+@dataclass(frozen=True)
+class OpSpec:
+    name: str
+    signature: str
+    operands: tuple[Port, ...]
+    results: tuple[Port, ...]
+    attributes: Mapping[str, AttributeKind]
+    ignored: frozenset[str]
+    is_elementwise: bool
+    is_predicate: bool
+    check: Check | None
+    is_ours: bool
+
+    def default_segments(self, count: int) -> tuple[int, ...]:
+        """Share `count` operands out: spare ones go to the first ports that can take them."""
+        spare = max(count - sum(not port.is_optional for port in self.operands), 0)
+        segments = []
+        for port in self.operands:
+            extra = spare if port.is_list else min(spare, int(port.is_optional))
+            segments.append(int(not port.is_optional) + extra)
+            spare -= extra
+        return tuple(segments)
+
+    def group(self, operands: Sequence[T], segments: Sequence[int] | None) -> dict[str, list[T]]:
+        """Give each port its operands."""
+        segments = segments or self.default_segments(len(operands))
+        segments = [*segments, *[0] * len(self.operands)][: len(self.operands)]
+        if sum(segments) != len(operands) or not all(map(Port.admits, self.operands, segments)):
+            raise Error(f"has {len(operands)} operands, but its signature is ({self.signature})")
+        remaining = iter(operands)
+        return {
+            port.name: [next(remaining) for _ in range(count)]
+            for port, count in zip(self.operands, segments, strict=True)
+        }
+
+    def check_result_count(self, count: int) -> None:
+        required = sum(not port.is_optional for port in self.results)
+        unbounded = any(port.is_list for port in self.results)
+        if count < required or (count > len(self.results) and not unbounded):
+            raise Error(f"has {count} results, but its signature is ({self.signature})")
+
+    def complete(self, given: Mapping[str, Any]) -> Attributes:
+        """Check attributes, fill in the defaults, and drop what only OneFlow's runtime needs."""
+        if unknown := given.keys() - self.attributes.keys() - self.ignored - _BOOKKEEPING:
+            known = ", ".join(self.attributes) or "none"
+            raise Error(f"has no attribute '{min(unknown)}' (it takes: {known})")
+        return {name: kind.read(name, given) for name, kind in self.attributes.items()}
+
+
+OPS: dict[str, OpSpec] = {}
+REFUSED: dict[str, str] = {}
+"""Why an op is out of scope, by its name."""
+
+
+def define(
+    names: str,
+    signature: str,
+    /,
+    *,
+    ignored: str = "",
+    elementwise: bool = False,
+    predicate: bool = False,
+    ours: bool = False,
+    check: Check | None = None,
+    **attributes: object,
+) -> None:
+    """Add ops to the table, with OneFlow's own names and in its order of operands.
+
+    An attribute is declared by its default value, or by its kind if it has none. `ignored` lists
+    attributes that do not change the result. An `elementwise` op broadcasts its operands and maps
+    their elements, so passes may move a transpose across it. A `predicate` gives booleans.
+    `check` sees the attributes and the names of the operands given, and returns why to refuse them.
+    An op that is `ours` is not OneFlow's: only a pass, or a trace with dynamic sizes, makes it.
+    """
+    operands, results = (tuple(map(Port.parse, side.split())) for side in signature.split("->"))
+    kinds = {name: declared_kind(declaration) for name, declaration in attributes.items()}
+    skipped = frozenset(ignored.split())
+    for name in names.split():
+        assert name not in OPS, f"{name} is defined twice"
+        OPS[name] = OpSpec(
+            name, signature, operands, results, kinds, skipped, elementwise, predicate, check, ours
+        )
+
+
+def refuse(names: str, reason: str) -> None:
+    REFUSED.update(dict.fromkeys(names.split(), reason))

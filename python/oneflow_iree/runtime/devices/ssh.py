@@ -1,0 +1,126 @@
+"""A machine behind the user's own `ssh`. It keeps modules and weights by their SHA-256."""
+
+from __future__ import annotations
+
+import functools
+import random
+import re
+import shlex
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from oneflow_iree.runtime.devices.exchange import Exchange, exchange
+from oneflow_iree.runtime.devices.runtimes import shell_path
+from oneflow_iree.runtime.devices.ssh_settings import SshSettings
+from oneflow_iree.runtime.jobs import Job, SharedFile
+from oneflow_iree.support import process, progress
+from oneflow_iree.support.errors import DeviceError
+
+DAYS_KEPT = 7
+_SSH_FAILED, _FILES_MISSING = 255, 75
+_USUAL_FOLDER = '"${XDG_CACHE_HOME:-$HOME/.cache}"/oneflow-iree'
+# sshd drops new connections while too many others are logging in (its MaxStartups).
+_DROPPED = re.compile(
+    r"exchange_identification|^Connection (closed|reset) by \S+ port", re.MULTILINE
+)
+# A jump host's failures end in the same words, and would only happen again.
+_LASTING = re.compile("denied|verification failed|open failed|Connection refused|resolve|timed out")
+_SECONDS_TO_GET_IN = 30
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4
+_dice = random.SystemRandom()
+"""Callers that were forked, or seeded alike, must not all come back at once."""
+
+_CHECK = """
+for file in {files}; do
+    name=${{file%:*}}
+    if [ -f "$store/$name" ] && [ $(wc -c <"$store/$name") = "${{file#*:}}" ]; then
+        touch -c "$store/$name"
+    else
+        printf '\\nmissing %s\\n' "$name"
+        missing=1
+    fi
+done
+[ -z "$missing" ] || exit {status}
+"""
+_RECEIVE = """
+umask 077
+mkdir -p "$store" || exit
+find "$store" -type f -mtime +{days} -exec rm -f {{}} + 2>/dev/null
+partial=$(mktemp "$store/.partial-XXXXXX") || exit
+trap 'rm -f "$partial"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
+head -c {size} >"$partial" && [ $(wc -c <"$partial") = {size} ] && mv "$partial" "$store/{name}"
+"""
+
+
+@dataclass(frozen=True)
+class SshMachine:
+    host: str
+    options: Sequence[str] = ()
+    folder: str = ""
+    is_remote = True
+
+    def run(
+        self,
+        script: str,
+        chunks: Iterable[bytes],
+        seconds: float,
+        is_cancelled: Callable[[], bool] = bool,
+    ) -> Exchange:
+        return self._run(script, list(chunks).__iter__, seconds, is_cancelled)
+
+    @functools.cached_property
+    def _settings(self) -> SshSettings:
+        return SshSettings.of(self.host, self.options)
+
+    def _run(
+        self,
+        script: str,
+        chunks: Callable[[], Iterable[bytes]],
+        seconds: float,
+        is_cancelled: Callable[[], bool],
+    ) -> Exchange:
+        """A connection that is dropped before the login has run nothing, and is made again."""
+        ssh = ["ssh", *self._settings.options, "--", self.host]
+        folder = shell_path(self.folder) if self.folder else _USUAL_FOLDER
+        store = f"store={folder}/device-files\ncase $store in /*) ;; *) store=$PWD/$store; esac\n"
+        command = [*ssh, f"exec sh -c {shlex.quote(store + script)}"]
+        to_connect, pause = self._settings.seconds_to_connect, _FIRST_PAUSE
+        deadline = time.monotonic() + max(_SECONDS_TO_GET_IN, to_connect)
+        while True:
+            done = exchange(command, chunks(), seconds + to_connect, is_cancelled)
+            if done.status != _SSH_FAILED:
+                return done
+            is_dropped = _DROPPED.search(done.stderr) and not _LASTING.search(done.stderr)
+            if not is_dropped or time.monotonic() > deadline:
+                cause = done.stderr or "the connection was lost"
+                raise DeviceError(f"ssh {self.host} failed: {cause}")
+            time.sleep(_dice.uniform(pause / 2, pause))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def place_of(self, file: SharedFile) -> str:
+        return f'"$store"/{file.digest}'
+
+    def run_with_files(
+        self, script: str, chunks: Sequence[bytes], job: Job, is_cancelled: Callable[[], bool]
+    ) -> Exchange:
+        files = {file.digest: file for file in job.shared.values()}
+        listed = " ".join(f"{digest}:{file.size}" for digest, file in files.items())
+        script = "missing=" + _CHECK.format(files=listed, status=_FILES_MISSING) + script
+        done = self.run(script, chunks, job.seconds, is_cancelled)
+        if done.status != _FILES_MISSING:
+            return done
+        for digest in re.findall(
+            r"^missing (\w+)$", done.stdout.decode(errors="replace"), re.MULTILINE
+        ):
+            self._send(files[digest], is_cancelled)
+        return self.run(script, chunks, job.seconds, is_cancelled)
+
+    def _send(self, file: SharedFile, is_cancelled: Callable[[], bool]) -> None:
+        script = _RECEIVE.format(days=DAYS_KEPT, size=file.size, name=file.digest)
+        with progress.step(f"Sending {file.path.name} ({file.size / 1e6:.1f} MB) to {self.host}"):
+            done = self._run(script, file.chunks, process.time_limit(), is_cancelled)
+        if done.status != 0:
+            ending = "timed out" if done.status is None else process.describe_exit(done.status)
+            raise DeviceError(f"sending {file.path.name} to {self.host} {ending}: {done.stderr}")

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of programs: errors, files, processes and progress."""

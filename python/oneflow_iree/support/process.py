@@ -1,0 +1,98 @@
+"""Runs a program with a time limit, and says in words how it ended."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
+
+_DEFAULT_TIME_LIMIT = 900.0
+
+
+@dataclass(frozen=True)
+class Finished:
+    stdout: str
+    stderr: str
+    failure: str | None
+    """None on success, and otherwise a phrase such as "crashed (SIGSEGV)"."""
+    abnormal_end: Literal["crash", "time-out"] | None = None
+
+    @classmethod
+    def of(cls, status: int, stdout: str, stderr: str) -> Finished:
+        # A wrapper script passes a signal on as 128 plus its number.
+        has_crashed = status < 0 or 128 < status < 128 + signal.NSIG
+        failure = describe_exit(status) if status else None
+        return cls(stdout, stderr, failure, "crash" if has_crashed else None)
+
+
+def time_limit() -> float:
+    """The seconds that a toolchain's program may take: `$ONEFLOW_IREE_TIME_LIMIT`, or 900."""
+    text = os.environ.get("ONEFLOW_IREE_TIME_LIMIT")
+    with suppress(ValueError):
+        seconds = float(text or _DEFAULT_TIME_LIMIT)
+        if 0 < seconds < float("inf"):
+            return seconds
+    raise Error(f"ONEFLOW_IREE_TIME_LIMIT must be a positive number of seconds, not '{text}'")
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"failed (exit status {status})"
+    names = {known.value: known.name for known in signal.Signals}
+    return f"crashed ({names.get(-status, f'signal {-status}')})"
+
+
+def kill_tree(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
+    """End a process and whatever it started, such as the compiler under a wrapper script."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+def run(
+    command: Sequence[PathName],
+    stdin: str = "",
+    cwd: PathName | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Finished:
+    limit = time_limit()
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=cwd,
+            env={**os.environ, **variables} if variables else None,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise Error(f"cannot run {command[0]}: {error.strerror}") from error
+    with process:
+        try:
+            stdout, stderr = process.communicate(stdin, timeout=limit)
+        except subprocess.TimeoutExpired:
+            return Finished("", "", f"timed out after {limit:g} s", "time-out")
+        finally:
+            if process.poll() is None:
+                kill_tree(process)
+    return Finished.of(process.returncode, stdout, stderr)
+
+
+def physical_memory() -> int:
+    """This machine's, in bytes."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,0 +1,148 @@
+"""Recovers layer normalisation from its pieces."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir.ops.shapes import RESHAPES
+from oneflow_iree.transforms.attention.matching import (
+    addends,
+    factor_of,
+    is_fusible,
+    is_private,
+    number_of,
+    orders,
+    spans,
+    unexpanded,
+)
+from oneflow_iree.transforms.rewriter import Rewriter
+
+_EXPONENTS = {"sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0, "square": 2.0}
+_MOST_POWERS = 3
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A tensor, with statistics over its axes from `axis` on."""
+
+    x: Value
+    axis: int
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.x.type.shape[self.axis :]
+
+    def fit(self, statistic: Value) -> bool:
+        """Whether each row meets its own element of `statistic`."""
+        wanted = (*self.x.type.sizes[: self.axis], *[1] * len(self.sizes))
+        own = unexpanded(statistic).type.sizes
+        return (*[1] * (len(wanted) - len(own)), *own) == wanted
+
+
+def fuse_layer_norm(program: Graph) -> None:
+    """Replace the mean, variance, scale and shift of a layer norm by one op."""
+    for op in program.ops():
+        if op.name in ("broadcast_mul", "broadcast_div") and op.is_used and is_fusible(op.result):
+            for rows, epsilon, gamma in _normalizations(op):
+                if op.result.type == rows.x.type and is_private(op.result, [rows.x, *gamma]):
+                    _fuse(program, op, rows, epsilon, gamma)
+                    break
+
+
+def _fuse(program: Graph, last: Op, rows: _Rows, epsilon: float, affine: list[Value]) -> None:
+    while len(affine) < 2 and (user := last.result.only_user) and user.result.type == rows.x.type:
+        pairs = addends(user) if affine else orders(user, "broadcast_mul")
+        if not (found := [p for y, p in pairs if y == last.result and spans(p, rows.sizes)]):
+            break
+        last, affine = user, [*affine, *found]
+    rewriter = Rewriter(program, last)
+    operands = [rows.x, *(rewriter.reshape(parameter, rows.sizes) for parameter in affine)]
+    last.result.replace_with(
+        rewriter.add("layer_normalization", operands, rows.x.type, axis=rows.axis, epsilon=epsilon)
+    )
+
+
+def _normalizations(op: Op) -> Iterator[tuple[_Rows, float, list[Value]]]:
+    """Each way to read `op` as deviations, perhaps times gamma, over a standard deviation."""
+    is_product = op.name == "broadcast_mul"
+    for numerator, spread in orders(op, op.name)[: 2 if is_product else 1]:
+        variance, exponent = _power(unexpanded(spread))
+        epsilon = 0.0
+        if padding := variance.produced_by("scalar_add"):
+            variance, epsilon = padding.operands[0], number_of(padding)
+        if exponent != (-0.5 if is_product else 0.5) or not epsilon >= 0:
+            continue
+        scaled = [(x, [gamma]) for x, gamma in orders(numerator.producer, "broadcast_mul")]
+        for deviations, gamma in [(numerator, []), *scaled]:
+            rows = _centered(deviations)
+            is_whole = rows and rows.fit(spread) and _variance_of(variance) == rows
+            if rows and is_whole and all(spans(x, rows.sizes) for x in gamma):
+                yield rows, epsilon, gamma
+
+
+def _centered(value: Value) -> _Rows | None:
+    """The rows from which `value` has taken their means."""
+    if not (difference := value.produced_by("broadcast_sub")):
+        return None
+    x, mean = difference.operands
+    rows = _mean_of(unexpanded(mean))
+    return rows if rows and rows.x == x and rows.fit(mean) else None
+
+
+def _variance_of(value: Value) -> _Rows | None:
+    if op := _unreshaped(value).produced_by("var"):
+        rows = None if op.attributes["unbiased"] else _trailing(op, op.attributes["dim"])
+        centered = rows and _centered(rows.x)
+        return centered if rows and centered and centered.axis == rows.axis else rows
+    if not (squares := _mean_of(value)):
+        return None
+    op = squares.x.producer
+    rows = _centered(op.operands[0]) if op and _exponent_of(op) == 2 else None
+    return rows if rows and rows.axis == squares.axis else None
+
+
+def _mean_of(value: Value) -> _Rows | None:
+    scaling = _unreshaped(value).producer
+    if not scaling or (factor := factor_of(scaling)) is None:
+        return None
+    total = _unreshaped(scaling.operands[0]).produced_by("reduce_sum")
+    rows = _trailing(total, total.attributes["axis"]) if total else None
+    return rows if rows and math.isclose(factor * math.prod(rows.sizes), 1, rel_tol=1e-14) else None
+
+
+def _trailing(reduction: Op, axes: Sequence[int]) -> _Rows | None:
+    x, rank = reduction.operands[0], reduction.operands[0].type.rank
+    if not rank or not axes:
+        return None
+    rows = _Rows(x, rank - len(axes))
+    are_last = sorted(axis % rank for axis in axes) == list(range(rows.axis, rank))
+    return rows if are_last and min(rows.sizes) > 0 else None
+
+
+def _power(value: Value) -> tuple[Value, float]:
+    """`value` as a base and an exponent."""
+    total = 1.0
+    for _ in range(_MOST_POWERS):
+        op = value.producer
+        if op is None or (exponent := _exponent_of(op)) is None:
+            break
+        value, total = op.operands[0], total * exponent
+    return value, total
+
+
+def _exponent_of(op: Op) -> float | None:
+    if op.name == "scalar_pow":
+        exponent = number_of(op)
+        return exponent if exponent in _EXPONENTS.values() else None
+    if op.name == "broadcast_mul" and len(set(op.operands)) == 1:
+        return 2
+    return 1 if factor_of(op) == 1 else _EXPONENTS.get(op.name)
+
+
+def _unreshaped(value: Value) -> Value:
+    while op := value.produced_by(*RESHAPES):
+        value = op.operands[0]
+    return value

@@ -1,0 +1,67 @@
+"""Turns convolutions into matmuls, which IREE tiles and vectorises far better."""
+
+from __future__ import annotations
+
+import math
+
+from oneflow_iree.ir import Graph, Value
+from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS, WINDOW
+from oneflow_iree.ir.sizes import product
+from oneflow_iree.ir.types import DYNAMIC
+from oneflow_iree.transforms.rewriter import Rewriter
+
+# Without groups, and with them.
+_MATMULS_FOR = {
+    **dict.fromkeys(CONVOLUTIONS, ("matmul", "batch_matmul")),
+    "integer_conv": ("integer_matmul", "integer_matmul"),
+}
+
+
+def convolve_by_matmul(program: Graph) -> None:
+    """Rewrite channels-last convolutions, except depthwise ones, as im2col and a matmul."""
+    for op in program.ops():
+        if op.name not in _MATMULS_FOR or op.attributes["data_format"] != "channels_last":
+            continue
+        x, weight = (operand.type for operand in op.operands[:2])
+        is_depthwise = op.attributes["groups"] > 1 and weight.shape[-1] == 1
+        # A reshape can infer only one size that has no formula.
+        can_reshape = op.result.type.has_known_sizes or x.shape.count(DYNAMIC) <= 1
+        if not is_depthwise and can_reshape and not x.is_empty:
+            _rewrite(Rewriter(program, op))
+
+
+def _rewrite(rewriter: Rewriter) -> None:
+    op = rewriter.op
+    x, weight, *bias = op.operands
+    result, groups = op.result.type, op.attributes["groups"]
+    filters, *kernel, group_channels = weight.type.shape
+    pixels = product(result.sizes[:-1]) if result.has_known_sizes else DYNAMIC
+    taps, group_filters = math.prod(kernel), filters // groups
+
+    matmul, batch_matmul = _MATMULS_FOR[op.name]
+    patches = _patches(rewriter, x)
+    if groups == 1:
+        rows = rewriter.reshape(patches, [pixels, taps * group_channels])
+        columns = rewriter.reshape(weight, [filters, taps * group_channels])
+        sums_type = result.with_shape(pixels, filters)
+        sums = rewriter.add(matmul, [rows, columns], sums_type, transpose_b=True)
+    else:
+        by_pixel = rewriter.reshape(patches, [pixels, taps, groups, group_channels])
+        by_group = rewriter.transpose(by_pixel, [2, 0, 1, 3])
+        rows = rewriter.reshape(by_group, [groups, pixels, taps * group_channels])
+        columns = rewriter.reshape(weight, [groups, group_filters, taps * group_channels])
+        sums_type = result.with_shape(groups, pixels, group_filters)
+        sums = rewriter.add(batch_matmul, [rows, columns], sums_type, transpose_b=True)
+        sums = rewriter.transpose(sums, [1, 0, 2])
+    output = rewriter.reshape(sums, result.sizes)
+    if bias:
+        output = rewriter.add("bias_add", [output, *bias], result, axis=result.rank - 1)
+    rewriter.replace(output)
+
+
+def _patches(rewriter: Rewriter, x: Value) -> Value:
+    window = {name: rewriter.op.attributes[name] for name in WINDOW}
+    if {*window["kernel_size"], *window["strides"]} == {1} and not any(window["padding_before"]):
+        return x
+    shape = (*rewriter.op.result.type.sizes[:-1], *window["kernel_size"], x.type.shape[-1])
+    return rewriter.add("im2col", [x], x.type.with_shape(*shape), **window)

@@ -1,0 +1,128 @@
+"""Computes ops on weights once, with NumPy.
+
+Whether an op is folded never depends on a weight's value, so new weights give the same IR.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir.attributes import attribute_items
+from oneflow_iree.ir.ops.arithmetic import scalar_operand
+from oneflow_iree.ir.ops.shapes import RESHAPES
+from oneflow_iree.ir.sizes import SymExpr
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array
+from oneflow_iree.transforms.rewriter import Rewriter
+
+Fold = Callable[..., Array]
+
+
+def _sum(_: Op, *terms: Array) -> Array:
+    return functools.reduce(operator.add, terms)
+
+
+def _reshape(op: Op, x: Array) -> Array:
+    return x.reshape(op.result.type.shape)
+
+
+def _slice(op: Op, x: Array) -> Array:
+    bounds = (op.attributes[name] for name in ("start", "stop", "step"))
+    return x[tuple(map(slice, *bounds))]
+
+
+def _narrow(op: Op, x: Array) -> Array:
+    start, length = op.attributes["start"], op.attributes["length"]
+    axis = op.attributes["dim"]
+    return x.swapaxes(0, axis)[start : start + length].swapaxes(0, axis)
+
+
+def _concat(op: Op, *parts: Array) -> Array:
+    return np.concatenate(parts, op.attributes["axis"])
+
+
+def _with_scalar(function: Fold) -> Fold:
+    def fold(op: Op, x: Array) -> Array:
+        return function(x, x.dtype.type(scalar_operand(op.attributes)))
+
+    return fold
+
+
+_MOVES: dict[str, Fold] = {
+    **dict.fromkeys(("identity", *RESHAPES), _reshape),
+    "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
+    "slice": _slice,
+    "narrow": _narrow,
+    "concat": _concat,
+}
+
+# Only for float32 and float64 results, where NumPy rounds as OneFlow does.
+_ARITHMETIC: dict[str, Fold] = {
+    "add_n": _sum,
+    "broadcast_add": lambda _, x, y: x + y,
+    "broadcast_sub": lambda _, x, y: x - y,
+    "broadcast_mul": lambda _, x, y: x * y,
+    "broadcast_div": lambda _, x, y: x / y,
+    "scalar_add": _with_scalar(np.add),
+    "scalar_mul": _with_scalar(np.multiply),
+    "scalar_div": _with_scalar(np.divide),
+    "rsqrt": lambda _, x: np.reciprocal(np.sqrt(x)),
+    "cast": lambda op, x: x.astype(op.result.type.dtype),
+}
+
+
+def fold_constants(program: Graph) -> None:
+    """Replace ops whose operands are all weights or constants by new weights."""
+    taken = set(program.variables())
+    for op in program.ops():
+        if not (fold := _fold_for(op)):
+            continue
+        operands = [_value_of(program, operand) for operand in op.operands]
+        arrays = [array for array in operands if array is not None]
+        # A broadcast can be far larger than the weights that it is made from.
+        if len(arrays) < len(operands) or op.result.type.size > sum(x.size for x in arrays):
+            continue
+        with np.errstate(all="ignore"):
+            folded = np.asarray(fold(op, *arrays))
+        name = _fresh_name(op, taken)
+        program.weights[name] = folded
+        rewriter = Rewriter(program, op)
+        rewriter.replace(rewriter.add("variable", [], op.result.type, op_name=name))
+
+
+def _fold_for(op: Op) -> Fold | None:
+    if any(isinstance(x, SymExpr) for x in attribute_items(op.attributes)):
+        return None
+    if not all(value.type.is_static for value in (*op.operands, *op.results)):
+        return None
+    if op.name in _ARITHMETIC and op.result.type.dtype in (FLOAT32, FLOAT64):
+        return _ARITHMETIC[op.name]
+    return _MOVES.get(op.name)
+
+
+def _value_of(program: Graph, value: Value) -> Array | None:
+    if variable := value.produced_by("variable"):
+        return program.weights.get(variable.attributes["op_name"])
+    if constant := value.produced_by("constant"):
+        kind = "floating" if constant.attributes["is_floating_value"] else "integer"
+        element = np.array(constant.attributes[f"{kind}_value"]).astype(value.type.dtype)
+        return np.broadcast_to(element, value.type.shape)
+    return None
+
+
+def _fresh_name(op: Op, taken: set[str]) -> str:
+    """Name the result after the first weight that it was made from: `conv.weight#1`."""
+    variables = filter(None, (operand.produced_by("variable") for operand in op.operands))
+    origin = next((variable.attributes["op_name"] for variable in variables), "constant")
+    stem, _, count = origin.rpartition("#")
+    stem, number = (stem, int(count) + 1) if stem and count.isdecimal() else (origin, 1)
+    if f"{stem}#{number}" in taken:
+        number = len(taken)
+    while f"{stem}#{number}" in taken:
+        number += 1
+    taken.add(f"{stem}#{number}")
+    return f"{stem}#{number}"
