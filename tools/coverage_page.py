@@ -15,14 +15,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.ir import OPS
+from oneflow_iree.ir import OPS, Trait
 from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.testing.cases import Case, load_cases
 from oneflow_iree.testing.duplicates import duplicates
 
 ROOT = Path(__file__).parents[1]
 ONEFLOW_OP_COUNT = 661
-OUR_OPS = frozenset(name for name, spec in OPS.items() if spec.is_ours)
+OUR_OPS = frozenset(name for name, spec in OPS.items() if Trait.OURS in spec.traits)
 """A pass makes the first, and the second stands for a weight. They need only a FileCheck case."""
 
 _PAGE = """\
@@ -81,7 +81,11 @@ class Family:
     @property
     def is_elementwise(self) -> bool:
         named = [case.ops.split() for case in self.cases if case.ops]
-        maps = [ops for ops in named if all(op in OPS and OPS[op].is_elementwise for op in ops)]
+        maps = [
+            ops
+            for ops in named
+            if all(op in OPS and Trait.ELEMENTWISE in OPS[op].traits for op in ops)
+        ]
         return 2 * len(maps) >= len(named) > 0
 
 

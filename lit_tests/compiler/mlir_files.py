@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 
 DIVIDE = Path(__file__).parent / "Inputs" / "divide.mlir"
 LOWEST = np.iinfo(np.int64).min
@@ -34,14 +34,14 @@ def test_it_cannot_be_compiled_again_for_other_shapes():
 
 def test_dynamic_sizes_without_formulas_are_refused():
     with pytest.raises(ofi.Error, match="each dynamic size needs a formula"):
-        ofi.compile(read_program(DIVIDE.read_text().replace("3x", "?x"), "dynamic.mlir"))
+        ofi.compile(parse_graph(DIVIDE.read_text().replace("3x", "?x"), "dynamic.mlir"))
 
 
 def test_a_weight_of_the_wrong_type_is_refused():
     text = (
         'func.func @f() { %0 = "oneflow.variable"() {op_name = "w"} : () -> tensor<2xf32> return }'
     )
-    program = read_program(text, "weight.mlir")
+    program = parse_graph(text, "weight.mlir")
     program.weights["w"] = np.zeros(3, np.float32)
     with pytest.raises(ofi.Error, match="'w' is 2xf32, but its value is 3xf32"):
         ofi.compile(program)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 
 
 def negation(rank=1, attributes="", location=""):
@@ -37,12 +37,12 @@ def aliases(first, step, count, sign="#"):
 )
 def test_past_a_limit(text, message):
     with pytest.raises(ofi.Error, match=message):
-        read_program(text, "f.mlir")
+        parse_graph(text, "f.mlir")
 
 
 def test_aliases_within_the_limits_are_read():
     text = aliases('loc("net.py":7:0)', 'loc("layer"(@))', 40) + negation(location="loc(#a40)")
-    assert read_program(text, "f.mlir").ops()[0].source.line == 7
+    assert parse_graph(text, "f.mlir").ops()[0].source.line == 7
 
 
 def test_the_highest_rank_runs(tmp_path):

@@ -94,7 +94,7 @@ def rename_bias(folder):
         (lambda folder: (folder / "m.head.bias/out").unlink(), "cannot read .*m.head.bias"),
         (lambda folder: (folder / "model.mlir").unlink(), "has no model.mlir"),
         (lambda folder: (folder / "model.mlir").write_bytes(b"\xff"), "is not UTF-8"),
-        (lambda folder: (folder / "model.mlir").write_text(""), "holds 0 functions"),
+        (lambda folder: (folder / "model.mlir").write_text(""), "holds no function"),
         (rename_bias, "points outside"),
         (link_weights_outside, "is a link that leaves"),
     ],

@@ -11,7 +11,8 @@ import oneflow as flow
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.compiler import driver
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support import progress
 
@@ -90,10 +91,10 @@ def test_a_static_axis_stays_fixed(loaded):
 
 def test_the_module_checks_its_sizes_by_itself(model):
     """As it must for a caller that has only IREE's runtime."""
-    program, options = read_program(model.mlir("optimized"), "-"), model._first.options
+    program, options = parse_graph(model.mlir("optimized"), "-"), model._first.config
     program.weights = dict.fromkeys(program.variables(), POSITIONS)
     module = model._first.binary.module
-    executable = options.connection.load(module, options.lower([program]).parameters)
+    executable = options.connection.load(module, driver.lower([program], options).parameters)
     for arrays, message in [
         (inputs(1, 21), "seq <= 20"),
         ((inputs(2, 5)[0], inputs(3, 5)[1]), "the axes of size batch differ"),

@@ -8,10 +8,10 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oneflow_iree.compiler import to_program
+from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import to_tensor
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.toolchain import find_toolchain
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -49,11 +49,11 @@ def test_random_programs():
         programs.append(steps)
 
     draw()
-    listings = [to_program(run, steps, X).listing() for steps in programs]
-    functions = [Graph(replace(x, name=f"f{i}")) for i, x in enumerate(listings)]
+    listings = [listing_of(to_program(run, steps, X)) for steps in programs]
+    functions = [graph_of(replace(x, name=f"f{i}")) for i, x in enumerate(listings)]
     options = Config(find_toolchain(), True)
-    lowered = options.lower(functions)
-    executable = options.connection.load(options.compile(lowered), lowered.parameters)
+    lowered = driver.lower(functions, options)
+    executable = options.connection.load(driver.compile(lowered, options), lowered.parameters)
     for steps, function in zip(programs, functions, strict=True):
         actual = executable.call(function.name, [X], function.output_types)
         assert [x.tolist() for x in actual] == [x.tolist() for x in run(steps, to_tensor(X))], steps

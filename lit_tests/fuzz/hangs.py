@@ -45,8 +45,8 @@ def test_a_module_that_hangs_only_as_a_whole_is_a_finding(tmp_path):
 def test_a_pass_that_never_ends_stops_neither_the_check_nor_the_reducer(tmp_path):
     (script,) = scripts_of(
         [
-            "import time, oneflow_iree.checks.trial as trial",
-            "trial.run_passes = lambda *_: time.sleep(3600)",
+            "import time, oneflow_iree.compiler.driver as driver",
+            "driver.run_passes = lambda *_: time.sleep(3600)",
             "return x * 2",
         ]
     )

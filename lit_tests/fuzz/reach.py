@@ -4,11 +4,11 @@
 
 from oneflow_iree.checks.fuzz.generator import Generator
 from oneflow_iree.frontend import trace
-from oneflow_iree.ir import OPS
+from oneflow_iree.ir import OPS, Trait
 
 
 def test_every_op_is_reached():
-    unreached = {name for name, spec in OPS.items() if not spec.is_ours}
+    unreached = {name for name, spec in OPS.items() if Trait.OURS not in spec.traits}
     for number in range(5000):
         eager, arguments = Generator(1, number).write().load()
         traced = trace(eager, arguments.signature.structure, arguments.signature.types)

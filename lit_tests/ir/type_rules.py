@@ -3,8 +3,7 @@
 import pytest
 
 from oneflow_iree import Error
-from oneflow_iree.ir import OPS
-from oneflow_iree.ir.records import Listing, OpRecord, check_types, checked, inferred
+from oneflow_iree.ir import OPS, Builder, Graph, Region, Trait
 from oneflow_iree.ir.type_rules import TYPE_RULES
 from oneflow_iree.ir.types import TensorType
 
@@ -12,15 +11,16 @@ WINDOW = {"kernel_size": (3,), "strides": (2,), "dilation_rate": (1,), "padding_
 
 
 def infer(name, operands, **attributes):
-    types = {text: TensorType.parse(text) for text in operands.split()}
-    (op,) = checked([OpRecord(name, tuple(operands.split()), ("y",), attributes)])
-    found = inferred(op, types)
+    region = Region(map(TensorType.parse, operands.split()))
+    found = Builder(region).op(name, region.inputs, **attributes).infer()
     return str(found.types[0]), list(map(str, found.conditions))
 
 
 def test_every_op_has_a_rule():
-    without = {name for name, spec in OPS.items() if not spec.is_elementwise} - TYPE_RULES.keys()
-    assert without == {"variable"}  # Its type is declared.
+    without = {
+        name for name, spec in OPS.items() if Trait.ELEMENTWISE not in spec.traits
+    } - TYPE_RULES.keys()
+    assert without == {"variable", "parameter", "state"}  # Their types are declared.
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_sizes_that_never_fit():
 
 
 def test_a_wrong_type_is_found():
-    types = {"x": TensorType.parse("2x3xf32"), "y": TensorType.parse("2x3xf32")}
-    op = OpRecord("transpose", ("x",), ("y",), {"perm": (1, 0)})
-    with pytest.raises(Error, match="gives 2x3xf32, but its type rule says 3x2xf32"):
-        check_types(Listing("main", ["x"], [op], ["y"], types))
+    region = Region([TensorType.parse("2x3xf32")])
+    Builder(region).add("transpose", region.inputs, region.inputs[0].type, perm=(1, 0))
+    with pytest.raises(Error, match="gives 3x2xf32, but its result is declared as 2x3xf32"):
+        Graph({"main": region}).verify()

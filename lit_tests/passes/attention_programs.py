@@ -8,7 +8,7 @@ import pytest
 from attention_cases import CASES, Layers, bert
 
 import oneflow_iree as ofi
-from oneflow_iree.compiler import to_program
+from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
@@ -44,7 +44,7 @@ INPUTS = [np.random.default_rng(0).standard_normal(x, np.float32) for x in [(2, 
 @pytest.mark.parametrize("disabled", [[], *([name] for name in MARKS), list(MARKS)], ids=str)
 def test_each_option_turns_off_its_own_pass(disabled):
     options = Config(find_toolchain(None), optimize=True, disable=disabled)
-    text = options.portable(to_program(BLOCK, *INPUTS)).text()
+    text = driver.optimize(to_program(BLOCK, *INPUTS), options).text()
     assert [name for name, mark in MARKS.items() if mark not in text] == disabled
 
 

@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.transforms.attention import FUSIONS
 from oneflow_iree.transforms.attention.views import View
 
@@ -80,7 +80,7 @@ func.func @f(%x: !t, %y0: !s, %bias: tensor<4xf32>) -> !s {
 
 def calls_of(fusion, blocks):
     body = "".join(BLOCK.replace("#", str(i + 1)).replace("@", str(i)) for i in range(blocks))
-    program = read_program(f"{START}{body}return %y{blocks} : !s\n}}", "blocks.mlir")
+    program = parse_graph(f"{START}{body}return %y{blocks} : !s\n}}", "blocks.mlir")
     before = program.text()
     with cProfile.Profile() as profile:
         fusion(program)

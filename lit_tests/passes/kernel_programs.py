@@ -12,12 +12,12 @@ from kernel_cases import CASES
 
 import oneflow_iree as ofi
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
-from oneflow_iree.compiler import to_program
+from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import EagerProgram
-from oneflow_iree.ir import Graph
 from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
+from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.lowering import lower
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
@@ -74,12 +74,12 @@ def test_results(unit):
     """LLVM splits or widens vectors to suit the host, so any unit's tiles run here."""
     toolchain = find_toolchain()
     programs = [
-        Graph(replace(optimized(name, unit).listing(), name=f"case{index}"))
+        graph_of(replace(listing_of(optimized(name, unit)), name=f"case{index}"))
         for index, name in enumerate(ON_EACH_UNIT)
     ]
     lowered = lower(programs, toolchain.capabilities)
     options = Config(toolchain, optimize=True)
-    executable = options.connection.load(options.compile(lowered), lowered.parameters)
+    executable = options.connection.load(driver.compile(lowered, options), lowered.parameters)
     problems = {}
     for index, name in enumerate(ON_EACH_UNIT):
         inputs, sizes = last_call(name)

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.records import Listing, OpRecord, graph_of
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32, TensorType
 from oneflow_iree.toolchain.target import VectorUnit, host_target
 from oneflow_iree.transforms import CPU_PIPELINE, run_passes
@@ -72,7 +71,7 @@ def layers(cases):
             op, given = "integer_matmul", {"transpose_b": True}
         sums = add(op, (x, weight), results[-1].shape, INT32, **given)
         listing.outputs.append(add("cast", (sums,), results[-1].shape, FLOAT32, dtype=FLOAT32))
-    return Graph(listing), inputs, results
+    return graph_of(listing), inputs, results
 
 
 def kernels_in(program):

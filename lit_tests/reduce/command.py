@@ -9,7 +9,7 @@ import pytest
 from oneflow_iree.checks.reduce.failure import failure_of
 from oneflow_iree.checks.reduce.lit_test import data_of_test
 from oneflow_iree.cli.main import main
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.ir.records import Listing
 
 # The name of the layer would be a command to lit, were it not escaped.
@@ -105,7 +105,7 @@ def test_the_files_hold_none_of_the_users_values(reduce, faulty, tmp_path, comma
     options = ["--input", "x.npy", "--toolchain", faulty("crash", "util.global"), "--no-optimize"]
     subprocess.run([*command, "reduce", "f.mlir", *options], check=True)
     test = (tmp_path / "reduced/test.mlir").read_text()
-    (weight,) = read_program(test, "test.mlir").weights.values()
+    (weight,) = parse_graph(test, "test.mlir").weights.values()
     (given,), _ = data_of_test(test)
     assert 2.5 not in weight
     assert 1.5 not in given

@@ -8,12 +8,13 @@ from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import EagerProgram, trace
 from oneflow_iree.frontend.interpreter import interpret
-from oneflow_iree.ir import OPS
+from oneflow_iree.ir import OPS, Trait
+from oneflow_iree.ir.records import listing_of
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
 
 # Eager leaves the first unwritten, and does not have the others.
-WITHOUT_EAGER_RESULT = {"empty", *(name for name, spec in OPS.items() if spec.is_ours)}
+WITHOUT_EAGER_RESULT = {"empty", *(name for name, spec in OPS.items() if Trait.OURS in spec.traits)}
 
 seen, problems = set(), []
 for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
@@ -24,7 +25,7 @@ for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
         given = with_values((case.inputs, case.kwargs), generator_for(case.name), case.sizes[-1])
         arguments = Arguments.of(*given)
         signature = arguments.signature
-        listing = trace(eager, signature.structure, signature.types).program.listing()
+        listing = listing_of(trace(eager, signature.structure, signature.types).program)
         expected, _ = eager.run(signature.structure, arguments.arrays)
         values = interpret(listing, arguments.arrays)
         seen.update(op.name for op in listing.ops)

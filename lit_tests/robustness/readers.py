@@ -19,7 +19,7 @@ import oneflow_iree as ofi
 from oneflow_iree.bench.comparison.baseline import changes_since
 from oneflow_iree.bench.comparison.results import read_results
 from oneflow_iree.compiler.arguments import Signature
-from oneflow_iree.ir.reader import read_programs
+from oneflow_iree.ir.parser import parse_graphs
 from oneflow_iree.ir.sizes import parse_extent
 from oneflow_iree.ir.stored import read_stored
 from oneflow_iree.models.input_specs import input_array
@@ -122,8 +122,8 @@ def content_of(path):
 @given(st.data())
 def test_mlir(data):
     with suppress(ofi.Error):
-        for program in read_programs(with_other_tokens(data, MLIR), "f.mlir"):
-            assert read_programs(program.text(), "again.mlir")[0].text() == program.text()
+        for program in parse_graphs(with_other_tokens(data, MLIR), "f.mlir"):
+            assert parse_graphs(program.text(), "again.mlir")[0].text() == program.text()
 
 
 @pytest.mark.parametrize("sample", JSON_READERS)
@@ -189,11 +189,11 @@ def test_an_index_of_shards(tmp_path):
 @pytest.mark.parametrize("name", ['"w"', '"oneflow.broadcast_add"', "op_name", "main"])
 def test_a_name_that_is_not_utf8(name):
     with pytest.raises(ofi.Error, match=r"f\.mlir:\d: a string's escapes are not UTF-8"):
-        read_programs(ADD_WEIGHT.replace(name, r'"caf\E9"'), "f.mlir")
+        parse_graphs(ADD_WEIGHT.replace(name, r'"caf\E9"'), "f.mlir")
 
 
 def test_escapes_that_are_utf8():
-    (program,) = read_programs(ADD_WEIGHT.replace('"w"', r'"\C3\A9\\E9"'), "f.mlir")
+    (program,) = parse_graphs(ADD_WEIGHT.replace('"w"', r'"\C3\A9\\E9"'), "f.mlir")
     assert list(program.weights) == ["é\\E9"]
 
 
@@ -249,10 +249,10 @@ def test_json_as_an_editor_on_windows_saves_it_and_json_without_end(file, sample
 @pytest.mark.parametrize("opening", ["[", "{a = ", "tuple<"])
 def test_mlir_that_would_overflow_the_parsers_stack(opening):
     with pytest.raises(ofi.Error, match=r"f\.mlir:2: brackets are nested more than 100 deep"):
-        read_programs("// [[[\n#x = " + opening * 100_000, "f.mlir")
+        parse_graphs("// [[[\n#x = " + opening * 100_000, "f.mlir")
 
 
 def test_a_value_that_no_memory_holds():
     text = re.sub(r"dense<.*?> : tensor<3x3", "dense<1.0> : tensor<9999999x9999999", MLIR)
     with pytest.raises(ofi.Error, match="too large for this machine's memory"):
-        read_programs(text, "f.mlir")
+        parse_graphs(text, "f.mlir")

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.toolchain import find_toolchain
 
 PROGRAM = """
@@ -55,7 +55,7 @@ def wrap(folder, on_compile=":", on_run=":"):
 
 def compile_with(folder, weight="3.0", **options):
     return ofi.compile(
-        read_program(PROGRAM.replace("WEIGHT", weight), "f.mlir"), toolchain=folder, **options
+        parse_graph(PROGRAM.replace("WEIGHT", weight), "f.mlir"), toolchain=folder, **options
     )
 
 

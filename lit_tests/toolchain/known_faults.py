@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.toolchain import faults, find_toolchain
 
 OLD = (
@@ -94,7 +94,7 @@ def test_a_trial_that_cannot_be_made_counts_as_the_fault(tmp_path):
 @pytest.mark.parametrize(("on_trial", "barriers"), [("echo 1xi32=7; exit", 0), ("exit 1", 2)])
 def test_only_a_toolchain_with_the_fault_gets_the_workaround(tmp_path, on_trial, barriers):
     wrap(tmp_path, on_trial)
-    model = ofi.compile(read_program(IGNORES_AN_INPUT, "f.mlir"), toolchain=tmp_path)
+    model = ofi.compile(parse_graph(IGNORES_AN_INPUT, "f.mlir"), toolchain=tmp_path)
     assert model.mlir("linalg").count("util.optimization_barrier") == barriers
     if barriers:
         assert model(np.float32([5, 6]), np.float32([-1, 2])).tolist() == [0, 2]

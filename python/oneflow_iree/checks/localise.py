@@ -16,7 +16,7 @@ from oneflow_iree.checks.localisation import Cause, Localisation, PlacedOp, Trig
 from oneflow_iree.checks.rounding import is_rounding
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir.records import OpRecord, listing_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import DeviceError, Error
@@ -57,7 +57,7 @@ def find_culprit(
     """
     try:
         with progress.step("Looking for the wrong op"):
-            whole = Example.of(program.listing(), inputs)
+            whole = Example.of(listing_of(program), inputs)
             differs = _Wrong(whole, list(actual), MODEL_TOLERANCE).comparisons()
             return _search(whole, trial) if differs else if_ops_agree
     except Error as error:

@@ -6,15 +6,14 @@ from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from oneflow_iree.compiler.config import Config, portable_passes
-from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.ir.records import Listing, graph_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.toolchain import Toolchain
-from oneflow_iree.transforms import pipeline_for, run_passes
 
 
 @dataclass(frozen=True)
@@ -34,17 +33,20 @@ class Trial:
         device: Device | None = None,
     ) -> Trial:
         """What `compile` does."""
-        device = find_device(device)
-        passes = portable_passes(disable) + pipeline_for(device.compiler_target)
-        return cls(toolchain, passes if optimize else (), optimize, device)
+        config = Config(toolchain, optimize, disable, device=find_device(device))
+        return cls(
+            toolchain, config.portable_passes + config.target_passes, optimize, config.device
+        )
 
     @property
     def _options(self) -> Config:
-        return Config(self.toolchain, self.toolchain_optimizes, device=self.device)
+        return Config(
+            self.toolchain, self.toolchain_optimizes, device=self.device, passes=self.passes
+        )
 
     def lower(self, listing: Listing) -> Lowered:
         options = self._options
-        return options.lower([run_passes(Graph(listing), self.passes, options.target)])
+        return driver.lower([driver.optimize(graph_of(listing), options)], options)
 
     def run(self, listing: Listing, inputs: Sequence[Array]) -> list[Array]:
         return self.run_lowered(self.lower(listing), listing, inputs)
@@ -54,6 +56,6 @@ class Trial:
     ) -> list[Array]:
         options, types = self._options, [listing.types[x] for x in listing.outputs]
         with progress.reported_to(nullcontext):  # A search is one step, however many compiles.
-            module = options.compile(lowered)
+            module = driver.compile(lowered, options)
             executable = options.connection.load(module, lowered.parameters, isolated=True)
             return executable.call(listing.name, inputs, types)

@@ -27,6 +27,7 @@ from oneflow_iree.frontend import EagerProgram, to_array
 from oneflow_iree.frontend.interpreter import interpret
 from oneflow_iree.frontend.rehearsal import rehearse_eagerly
 from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import listing_of
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress
@@ -160,7 +161,7 @@ def _stored(source: Any, arguments: Arguments, options: Config) -> _Subject:
     )
 
     def run_eager(values: Results) -> list[Array]:
-        listing = static_program(program, values).listing().without_unused_ops()
+        listing = listing_of(static_program(program, values)).without_unused_ops()
         results = interpret(listing, values)
         return [results[name] for name in listing.outputs]
 

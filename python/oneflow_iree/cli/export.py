@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_model
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.compiler import CompiledModel, to_program
+from oneflow_iree.compiler import CompiledModel, driver, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.call_sizes import SizeRules
-from oneflow_iree.compiler.config import Config, compile_program
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.entry import stored_trace
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Role
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.models.resolve import Model
 from oneflow_iree.runtime.bundle import Bundle
@@ -34,13 +34,15 @@ def execute(arguments: Namespace) -> Result:
     with default_device("cpu"):  # Opening a bundle loads it.
         model = open_model(arguments)
         portable, options = _portable(model, arguments, options)
+    if portable.variables(Role.STATE):
+        raise Error("export does not take a program with state; save it as a bundle")
     with progress.step("Lowering to linalg"):
-        program = options.for_target(portable)
-        lowered = options.lower([program])
-    rules = SizeRules(portable, lowered.conditions)
+        program = driver.tune(portable, options)
+        lowered = driver.lower([program], options)
+    rules = SizeRules(portable.body, lowered.guards[portable.name])
     if rules.empties_a_tensor(rules.sizes_of([TensorType.of(array) for array in model.inputs])):
         raise Error("these inputs leave a dynamic tensor without elements, which IREE cannot run")
-    module = compile_program(program, lowered, options)
+    module = driver.compile(lowered, options)
     inputs, outputs = (
         [str(x) for x in types] for types in (program.input_types, program.output_types)
     )
@@ -76,4 +78,4 @@ def _portable(model: Model, arguments: Namespace, options: Config) -> tuple[Grap
     if not model.runs_eagerly:
         program = stored_trace(program, options, call).program
     with progress.step("Optimizing"):
-        return options.portable(program), options
+        return driver.optimize(program, options), options

@@ -6,18 +6,22 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from oneflow_iree.cli.expected_diagnostics import mismatches
 from oneflow_iree.cli.output_files import file_or_stdout, refuse_to_replace
 from oneflow_iree.cli.reporting import CHECK_FAILED, PASSED, exit_status, print_diagnostics
 from oneflow_iree.cli.streams import prepare_streams
-from oneflow_iree.ir import Graph, read_programs
-from oneflow_iree.lowering import lower
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.parser import parse_graphs
+from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.support.files import decode_text, read_bytes, write_bytes
-from oneflow_iree.toolchain import Capabilities, find_toolchain
-from oneflow_iree.toolchain.target import TARGET_NAMES, Target, find_target
-from oneflow_iree.transforms import PASSES, PORTABLE_PIPELINE, pipeline_for, run_pass
+from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import TARGET_NAMES, find_target
+from oneflow_iree.transforms import PASSES
 
 _SPLIT_MARKER = "// -----"
 _OPTIMIZE = "optimize"
@@ -71,14 +75,13 @@ def _run(arguments: Namespace) -> int:
     text = decode_text(
         sys.stdin.buffer.read() if arguments.input == "-" else read_bytes(file), file
     )
-    capabilities = find_toolchain(arguments.toolchain).capabilities
-    target = find_target(arguments.target)
+    config = _config(arguments)
     outputs: list[str] = []
     errors: list[Diagnostic] = []
     for part in _parts(text) if arguments.split_input_file else [text]:
         found: Sequence[Diagnostic] = ()
         try:
-            outputs.append(_transform(read_programs(part, file), arguments, capabilities, target))
+            outputs.append(_transform(parse_graphs(part, file), arguments, config))
         except Error as error:
             found = error.diagnostics
         errors += mismatches(part, file, found) if arguments.verify_diagnostics else found
@@ -95,6 +98,15 @@ def _run(arguments: Namespace) -> int:
     return PASSED
 
 
+def _config(arguments: Namespace) -> Config:
+    find_target(arguments.target)
+    device = Device(arguments.target, target=arguments.target)
+    default = Config(find_toolchain(arguments.toolchain), device=device)
+    pipelines = {_OPTIMIZE: default.portable_passes + default.target_passes}
+    names = (name for flag in arguments.passes for name in pipelines.get(flag, [flag]))
+    return replace(default, passes=tuple(names))
+
+
 def _parts(text: str) -> Iterator[str]:
     """Each part, after enough empty lines to keep its line numbers."""
     lines_before = 0
@@ -103,28 +115,22 @@ def _parts(text: str) -> Iterator[str]:
         lines_before += part.count("\n")
 
 
-def _transform(
-    programs: list[Graph], arguments: Namespace, capabilities: Capabilities, target: Target
-) -> str:
-    def printed() -> str:
-        return "".join(x.text(arguments.print_locations, arguments.print_weights) for x in programs)
+def _transform(graphs: list[Graph], arguments: Namespace, config: Config) -> str:
+    def printed(graph: Graph) -> str:
+        return graph.text(arguments.print_locations, arguments.print_weights)
 
     def dump(name: str, text: str) -> None:
-        print(f"// -----// IR Dump After {name} //----- //\n{text}", file=sys.stderr)
-
-    # Passes trust the types that they read. Lowering checks them.
-    lower(programs, capabilities)
-    pipelines = {_OPTIMIZE: (*PORTABLE_PIPELINE, *pipeline_for(target))}
-    for name in (name for flag in arguments.passes for name in pipelines.get(flag, [flag])):
-        for program in programs:
-            run_pass(program, name, target)
         if arguments.print_ir_after_all:
-            dump(name, printed())
+            print(f"// -----// IR Dump After {name} //----- //\n{text}", file=sys.stderr)
+
+    def dump_graph(name: str, graph: Graph) -> None:
+        dump(name, printed(graph))
+
+    driver.verify(graphs, config)
+    after_pass = dump_graph if arguments.print_ir_after_all else None
+    graphs = [driver.optimize(graph, config, after_pass) for graph in graphs]
     if not arguments.lower_to_linalg:
-        return printed()
-    linalg = (
-        lower(programs, capabilities, target).text(arguments.print_locations).rstrip("\n") + "\n"
-    )
-    if arguments.print_ir_after_all:
-        dump("lower-to-linalg", linalg)
+        return "".join(map(printed, graphs))
+    linalg = driver.lower(graphs, config).text(arguments.print_locations).rstrip("\n") + "\n"
+    dump("lower-to-linalg", linalg)
     return linalg

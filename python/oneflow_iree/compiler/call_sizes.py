@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Region
+from oneflow_iree.ir.graph import formulas_of
 from oneflow_iree.ir.sizes import ShapeGuard, SymExpr, describe_sizes, evaluate
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support.errors import Diagnostic, Error, SizeError
@@ -32,9 +33,9 @@ def named_sizes(declared: Sequence[TensorType], given: Sequence[TensorType]) -> 
 
 
 class SizeRules:
-    def __init__(self, program: Graph, conditions: Mapping[ShapeGuard, Diagnostic]) -> None:
-        self._inputs = program.input_types
-        self._formulas = program.formulas()
+    def __init__(self, entry: Region, conditions: Mapping[ShapeGuard, Diagnostic]) -> None:
+        self._inputs = entry.input_types
+        self._formulas = formulas_of(entry.values())
         self._conditions = dict(conditions)
         for size in self._formulas:
             refusal = Diagnostic(f"the inputs are too small: a tensor would have the size {size}")

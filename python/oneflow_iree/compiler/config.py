@@ -1,37 +1,35 @@
-"""The choices that a program is compiled with, and the steps that they decide."""
+"""The choices that a program is compiled with."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from numbers import Integral
 
-from oneflow_iree.ir import Graph
-from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.runtime.devices import Connection, Device, find_device
-from oneflow_iree.support import progress
-from oneflow_iree.support.errors import CompilerError, Error
+from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
-from oneflow_iree.toolchain import Toolchain, compile_module, find_toolchain
+from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.target import Target
-from oneflow_iree.transforms import FUSIONS, PORTABLE_PIPELINE, pipeline_for, run_passes
+from oneflow_iree.transforms import FUSIONS, PORTABLE_PIPELINE, pipeline_for
 
 MOST_THREADS = 64
 """IREE's limit for one pool."""
 
 
-def portable_passes(disable: Collection[str]) -> tuple[str, ...]:
-    return tuple(name for name in PORTABLE_PIPELINE if name not in disable)
-
-
 @dataclass(frozen=True)
 class Config:
+    """Each stage of the driver is a function of its input and of this."""
+
     toolchain: Toolchain
-    optimize: bool
+    optimize: bool = True
+    """Whether IREE optimises, and whether our default passes run."""
     disable: Collection[str] = ()
     """The fusions that are turned off."""
     threads: int | None = None
     device: Device = field(default_factory=find_device)
+    passes: tuple[str, ...] | None = None
+    """Run these in place of the default passes."""
 
     def __post_init__(self) -> None:
         threads = 1 if self.threads is None else self.threads
@@ -47,16 +45,16 @@ class Config:
     @classmethod
     def connected(
         cls,
-        toolchain: PathName | None,
+        toolchain: PathName | Toolchain | None,
         device: str | Device | None,
         optimize: bool = True,
         disable: Collection[str] = (),
         threads: int | None = None,
     ) -> Config:
         """A device that is not available is refused here, before the long steps."""
-        options = cls(find_toolchain(toolchain), optimize, disable, threads, find_device(device))
-        options.device.connection(options.toolchain)
-        return options
+        config = cls(find_toolchain(toolchain), optimize, disable, threads, find_device(device))
+        config.device.connection(config.toolchain)
+        return config
 
     @property
     def target(self) -> Target:
@@ -66,28 +64,12 @@ class Config:
     def connection(self) -> Connection:
         return self.device.connection(self.toolchain)
 
-    def portable(self, program: Graph) -> Graph:
-        return run_passes(program, portable_passes(self.disable)) if self.optimize else program
+    @property
+    def portable_passes(self) -> tuple[str, ...]:
+        if self.passes is not None or not self.optimize:
+            return self.passes or ()
+        return tuple(name for name in PORTABLE_PIPELINE if name not in self.disable)
 
-    def for_target(self, portable: Graph) -> Graph:
-        names = pipeline_for(self.target)
-        return run_passes(portable, names, self.target) if self.optimize else portable
-
-    def lower(self, programs: Sequence[Graph], *, fused: bool = True) -> Lowered:
-        return lower(programs, self.toolchain.capabilities, self.target, fused=fused)
-
-    def compile(self, lowered: Lowered) -> bytes:
-        linalg = lowered.text(locations=True)
-        return compile_module(linalg, self.toolchain, self.target, optimize=self.optimize)
-
-
-def compile_program(program: Graph, lowered: Lowered, options: Config) -> bytes:
-    try:
-        return options.compile(lowered)
-    except CompilerError as error:
-        # Some of IREE's fusions need static sizes, as to keep a whole axis on the stack.
-        if error.kind != "compile" or not program.formulas():
-            raise
-    with progress.step("Lowering again, with IREE's fusion off"):
-        unfused = options.lower([program], fused=False)
-    return options.compile(unfused)
+    @property
+    def target_passes(self) -> tuple[str, ...]:
+        return pipeline_for(self.target) if self.optimize and self.passes is None else ()

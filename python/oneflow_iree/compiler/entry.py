@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
-from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.compiler.specialization import Specialization, flat_outputs
 from oneflow_iree.frontend import EagerProgram, Trace
 from oneflow_iree.ir import Graph
+from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.stored import read_stored
-from oneflow_iree.lowering import lower
 from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.runtime.memory import release_free_memory
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
-from oneflow_iree.support.trees import TENSOR, TreeSpec
+
+_ENTRY_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
 def compile(
@@ -49,19 +51,19 @@ def compile(
     A call uses `threads` threads; by default one for each physical core. `device` is where
     it runs, such as "vulkan" or "qemu-aarch64".
     """
-    options = Config.connected(toolchain, device, optimize, disable, threads)
+    config = Config.connected(toolchain, device, optimize, disable, threads)
     signature = (arguments := Arguments.of(inputs, kwargs)).signature
     if is_stored(program):
         refuse_dynamic(dynamic)
-        stored = stored_trace(to_program(program), options, signature)
+        stored = stored_trace(to_program(program), config, signature)
         signature = Signature.positional(stored.program.input_types)
         return CompiledModel(
-            [Specialization.compile(stored.program, signature, stored.outputs, options)]
+            [Specialization.compile(stored.program, signature, stored.outputs, config)]
         )
     tracer = Tracer(EagerProgram.of(program), dynamic)
 
     def specialize(call: Signature) -> Specialization:
-        return Specialization.of_trace(*trace_call(tracer, call), options)
+        return Specialization.of_trace(*trace_call(tracer, call), config)
 
     first = specialize(signature)
     arguments.check_against(tracer.snapshot)
@@ -76,11 +78,11 @@ def load(
     device: str | Device | None = None,
 ) -> CompiledModel:
     """Open a bundle. Where its module does not fit this runtime or device, it is compiled again."""
-    options = Config.connected(toolchain, device, threads=threads)
+    config = Config.connected(toolchain, device, threads=threads)
     with progress.step("Reading the bundle"):
         bundle = Bundle(path)
         stored = bundle.variants()
-    variants = [Specialization.load(variant, options) for variant in stored]
+    variants = [Specialization.load(variant, config) for variant in stored]
     for index, variant in enumerate(variants):
         variant.drop_stored_weights(partial(bundle.program_again, index))
     del stored
@@ -108,17 +110,20 @@ def is_stored(program: object) -> bool:
     return isinstance(program, Graph | str | os.PathLike)
 
 
-def stored_trace(program: Graph, options: Config, call: Signature) -> Trace:
+def stored_trace(program: Graph, config: Config, call: Signature) -> Trace:
     """A stored program, checked as a trace would have been. A call without tensors always fits."""
-    if not all(x.has_known_sizes for x in program.listing().types.values()):
+    if not all(x.type.has_known_sizes for x in program.values()):
         raise Error('each dynamic size needs a formula to be compiled, as in tensor<?xf32, ["n"]>')
     signature = Signature.positional(program.input_types)
     if call.types and not signature.admits(call.keeping(())):
         check_count_and_dtypes(call.types, signature.types)
         raise Error(f"the program takes {signature}, not {call}")
     program.check_weights()
-    # Passes trust the types that they read. Lowering checks them.
-    lower([program], options.toolchain.capabilities)
-    count = len(program.outputs)
-    outputs = TENSOR if count == 1 else TreeSpec("tuple", (TENSOR,) * count)
-    return Trace(Graph(replace(program.listing(), name="main")), outputs, frozenset(), {}, False)
+    driver.verify([program], config)
+    if len(program.entries) == 1:
+        program = program.copy(MAIN)
+    elif odd := [name for name in program.entries if not _ENTRY_NAME.fullmatch(name)]:
+        raise Error(
+            f"{odd[0]!r} cannot name an entry point: use letters, digits and _, a letter first"
+        )
+    return Trace(program.copy(), flat_outputs(len(program.outputs)), frozenset(), {}, False)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -64,6 +65,15 @@ class CompiledModel:
     def input_types(self) -> tuple[TensorType, ...]:
         """The types of the example inputs, flattened, and with their dynamic sizes named."""
         return self._first.signature.types
+
+    @functools.cached_property
+    def entry_points(self) -> Mapping[str, Callable[..., Any]]:
+        """Each function of a model from a `.mlir` file. They share its weights and its state."""
+        first = self._first
+        return {
+            name: self if name == first.name else CompiledModel([first.at_entry(name)]).__call__
+            for name in first.entries
+        }
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         layouts = None if kwargs else _layouts(args)

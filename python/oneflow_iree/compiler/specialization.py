@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import copy
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
+from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.call_sizes import SizeRules
-from oneflow_iree.compiler.config import Config, compile_program
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.residents import copied_bytes
 from oneflow_iree.frontend import Trace
 from oneflow_iree.frontend.carrying import CARRIED
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Role
+from oneflow_iree.ir.graph import state_of
+from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import Binary, StoredSpecialization
+from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.shared_weights import shared_weights
 from oneflow_iree.support import progress
-from oneflow_iree.support.errors import Error
-from oneflow_iree.support.trees import TreeSpec
+from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.support.trees import TENSOR, TreeSpec
 from oneflow_iree.toolchain.compilation import source_digest
 
 _STAGES = ("oneflow", "optimized", "linalg")
@@ -42,6 +48,33 @@ def watching_calls(watcher: CallWatcher) -> Iterator[None]:
         _call_watcher.reset(token)
 
 
+class _State:
+    """The current value of each state, which all entry points share. Their calls take turns."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.values = {name: graph.weights[name] for name in graph.variables(Role.STATE)}
+        self.lock = threading.Lock()
+        renew_in_forks(self)
+
+    def renew_after_fork(self) -> None:
+        self.lock = threading.Lock()
+
+
+class _EntryPoint:
+    def __init__(self, graph: Graph, name: str, guards: Mapping[ShapeGuard, Diagnostic]) -> None:
+        region = graph.entries[name]
+        self.name, self.input_types, self.output_types = (
+            name,
+            region.input_types,
+            region.output_types,
+        )
+        reads, updates = state_of(region)
+        self.reads = [op.attributes["op_name"] for op in reads]
+        self.updates = {op.attributes["op_name"]: op.operands[0].type for op in updates}
+        is_dynamic = not all(x.is_static for x in region.input_types)
+        self.rules = SizeRules(region, guards) if is_dynamic else None
+
+
 class Specialization:
     """A model for one signature, ready to call."""
 
@@ -50,63 +83,59 @@ class Specialization:
         portable: Graph,
         signature: Signature,
         outputs: TreeSpec,
-        options: Config,
+        config: Config,
         original_text: str,
         binary: Binary | None = None,
     ) -> None:
         self.notices: Mapping[str, str] = {}
         self.has_trainable_weights = False
         self.signature = Signature(signature.structure, portable.input_types)
-        self.options = options
+        self.config = config
         self.outputs = outputs
-        self._output_types = portable.output_types
         with progress.step("Lowering to linalg"):
-            program = options.for_target(portable)
-            lowered = options.lower([program])
-        self._texts = dict(
-            zip(_STAGES, (original_text, program.text(), lowered.text()), strict=True)
-        )
-        digest, toolchain = source_digest(self._texts["linalg"], options.target), options.toolchain
+            tuned = driver.tune(portable, config)
+            lowered = driver.lower([tuned], config)
+        self._texts = dict(zip(_STAGES, (original_text, tuned.text(), lowered.text()), strict=True))
+        digest, toolchain = source_digest(self._texts["linalg"], config.target), config.toolchain
         is_stored = binary is not None
-        if binary is None or not _fits(binary, digest, options):
-            module = compile_program(program, lowered, options)
+        if binary is None or not _fits(binary, digest, config):
+            module = driver.compile(lowered, config)
             binary = Binary(
-                module, options.target, toolchain.version, toolchain.llvm_version, digest
+                module, config.target, toolchain.version, toolchain.llvm_version, digest
             )
         self.name, self.binary = portable.name, binary
         portable.weights = shared_weights({x: portable.weights[x] for x in portable.variables()})
         self._portable: Callable[[], Graph] = lambda: portable
-        self.threads = options.threads or (1 if _is_tiny(program) else None)
-        self.copied_bytes = copied_bytes(program, options.connection)
+        self.threads = config.threads or (1 if _is_tiny(tuned) else None)
+        self.copied_bytes = copied_bytes(tuned, config.connection)
         with progress.step("Loading the module and its weights"):
-            # A bundle's model decides which of its variants to keep loaded.
-            self.executable = options.connection.load(
-                binary.module, lowered.parameters, self.threads, lazily=is_stored
-            )
-        is_dynamic = not all(tensor_type.is_static for tensor_type in portable.input_types)
-        self._rules = SizeRules(portable, lowered.conditions) if is_dynamic else None
+            # A bundle's model decides which of its specializations to keep loaded.
+            threaded = replace(config, threads=self.threads)
+            self.executable = driver.load(binary.module, lowered, threaded, lazily=is_stored)
+        self.entries = {x: _EntryPoint(portable, x, lowered.guards[x]) for x in portable.entries}
+        self._state = _State(portable)
         self._static: Specialization | None = None
 
     @classmethod
     def compile(
-        cls, program: Graph, signature: Signature, outputs: TreeSpec, options: Config
+        cls, program: Graph, signature: Signature, outputs: TreeSpec, config: Config
     ) -> Specialization:
         program.check_weights()
         with progress.step("Optimizing"):
-            portable = options.portable(program)
-        return cls(portable, signature, outputs, options, program.text())
+            portable = driver.optimize(program, config)
+        return cls(portable, signature, outputs, config, program.text())
 
     @classmethod
-    def of_trace(cls, signature: Signature, trace: Trace, options: Config) -> Specialization:
-        variant = cls.compile(trace.program, signature, trace.outputs, options)
+    def of_trace(cls, signature: Signature, trace: Trace, config: Config) -> Specialization:
+        variant = cls.compile(trace.program, signature, trace.outputs, config)
         variant.notices, variant.has_trainable_weights = trace.notices, trace.has_trainable_weights
         return variant
 
     @classmethod
-    def load(cls, stored: StoredSpecialization, options: Config) -> Specialization:
-        program, options = stored.program, replace(options, optimize=stored.optimize)
+    def load(cls, stored: StoredSpecialization, config: Config) -> Specialization:
+        program, config = stored.program, replace(config, optimize=stored.optimize)
         signature = Signature(stored.inputs, program.input_types)
-        variant = cls(program, signature, stored.outputs, options, program.text(), stored.binary)
+        variant = cls(program, signature, stored.outputs, config, program.text(), stored.binary)
         variant.notices = stored.notices
         return variant
 
@@ -125,31 +154,58 @@ class Specialization:
         self._portable = read_again
 
     def stored(self) -> StoredSpecialization:
-        inputs, optimize = self.signature.structure, self.options.optimize
+        """With the state as it is now."""
+        graph = self.portable
+        graph = Graph(graph.entries, graph.weights | self._state.values)
+        inputs, optimize = self.signature.structure, self.config.optimize
         return StoredSpecialization(
-            self.portable, inputs, self.outputs, optimize, self.binary, self.notices
+            graph, inputs, self.outputs, optimize, self.binary, self.notices
         )
 
+    def at_entry(self, name: str) -> Specialization:
+        """The same module and state, called through another entry point."""
+        other, entry = copy.copy(self), self.entries[name]
+        other.name, other.signature = name, Signature.positional(entry.input_types)
+        other.outputs, other._static = flat_outputs(len(entry.output_types)), None
+        return other
+
     def call(self, arrays: Sequence[Array]) -> list[Array]:
-        output_types: Sequence[TensorType] = self._output_types
-        if self._rules:
-            sizes = self._rules.sizes_of([TensorType.of(array) for array in arrays])
-            if self._rules.empties_a_tensor(sizes):
-                return self._static_variant(sizes).call(arrays)
+        entry = self.entries[self.name]
+        output_types: Sequence[TensorType] = entry.output_types
+        if entry.rules:
+            sizes = entry.rules.sizes_of([TensorType.of(array) for array in arrays])
+            if entry.rules.empties_a_tensor(sizes):
+                return self._at_static_sizes(sizes).call(arrays)
             output_types = [tensor_type.at(sizes) for tensor_type in output_types]
-        results = self.executable.call(self.name, arrays, output_types)
+        if entry.reads or entry.updates:
+            results = self._call_with_state(entry, arrays, output_types)
+        else:
+            results = self.executable.call(self.name, arrays, output_types)
         if watcher := _call_watcher.get():
             watcher(self, arrays)
         return results
 
-    def _static_variant(self, sizes: Mapping[str, int]) -> Specialization:
-        """IREE has no tensors without elements. A static program leaves those out."""
-        variant, types = self._static, tuple(x.at(sizes) for x in self.signature.types)
-        if variant is None or variant.signature.types != types:
-            program = self.portable.at(sizes)
-            variant = Specialization(program, self.signature, self.outputs, self.options, "")
-            self._static = variant
-        return variant
+    def _call_with_state(
+        self, entry: _EntryPoint, arrays: Sequence[Array], output_types: Sequence[TensorType]
+    ) -> list[Array]:
+        """A call that fails leaves the state as it was."""
+        state, count = self._state, len(output_types)
+        with state.lock:
+            inputs = [*arrays, *(state.values[name] for name in entry.reads)]
+            types = [*output_types, *entry.updates.values()]
+            results = self.executable.call(self.name, inputs, types)
+            state.values = state.values | dict(zip(entry.updates, results[count:], strict=True))
+        return results[:count]
+
+    def _at_static_sizes(self, sizes: Mapping[str, int]) -> Specialization:
+        """IREE has no tensors without elements. A static graph leaves those out."""
+        static, types = self._static, tuple(x.at(sizes) for x in self.signature.types)
+        if static is None or static.signature.types != types:
+            whole = self.portable
+            graph = Graph({self.name: whole.entries[self.name]}, whole.weights).at(sizes)
+            static = Specialization(graph, self.signature, self.outputs, self.config, "")
+            static._state, self._static = self._state, static
+        return static
 
     def mlir(self, stage: str) -> str:
         if stage not in _STAGES:
@@ -157,15 +213,20 @@ class Specialization:
         return self._texts[stage]
 
 
+def flat_outputs(count: int) -> TreeSpec:
+    """How the results of a function from a file are nested."""
+    return TENSOR if count == 1 else TreeSpec("tuple", (TENSOR,) * count)
+
+
 def _is_tiny(program: Graph) -> bool:
-    types = [*program.input_types, *(x.type for op in program.ops() for x in op.results)]
+    types = [value.type for value in program.values()]
     return all(x.is_static for x in types) and sum(x.size for x in types) <= _ELEMENTS_OF_A_THREAD
 
 
-def _fits(binary: Binary, linalg_digest: str, options: Config) -> bool:
+def _fits(binary: Binary, linalg_digest: str, config: Config) -> bool:
     """Whether a stored module runs here, and takes its weights laid out as this release does."""
     return (
         binary.linalg_digest == linalg_digest
-        and binary.iree_version == options.toolchain.version != "unknown"
-        and options.target.runs_code_for(binary.target)
+        and binary.iree_version == config.toolchain.version != "unknown"
+        and config.target.runs_code_for(binary.target)
     )

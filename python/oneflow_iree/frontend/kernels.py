@@ -12,7 +12,7 @@ import numpy as np
 
 from oneflow_iree.frontend.framework import import_oneflow, to_array, to_tensor
 from oneflow_iree.frontend.kernel_attributes import kernel_attributes
-from oneflow_iree.ir import OPS
+from oneflow_iree.ir import OPS, Trait
 from oneflow_iree.ir.records import OpRecord
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.support.errors import Error
@@ -26,7 +26,7 @@ _attribute_types: dict[tuple[str, str], str] = {}
 
 def run_kernel(op: OpRecord, operands: Sequence[Array]) -> list[Array]:
     """OneFlow aborts the process on some operands: `interpret` calls this in one of its own."""
-    if OPS[op.name].is_ours:
+    if Trait.OURS in OPS[op.name].traits:
         raise Error("it is this compiler's own op, and has no eager kernel")
     if op.name == "empty":
         return [np.zeros(op.attributes["shape"], op.attributes["dtype"])]

@@ -23,7 +23,7 @@ from oneflow_iree.frontend.recording import tracing_alone, tracing_on
 from oneflow_iree.frontend.rehearsal import Preparation, examine, fingerprint_of, unforkable
 from oneflow_iree.frontend.state import WHOLE, Place
 from oneflow_iree.frontend.traces import Trace
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
@@ -166,7 +166,7 @@ class Snapshot:
             result: object
             try:
                 found = tracing(self._eager)
-                result = found.program.listing(), replace(found, program=None)  # type: ignore[arg-type]
+                result = listing_of(found.program), replace(found, program=None)  # type: ignore[arg-type]
             except Error as error:
                 result = error
             Pickler(file := io.BytesIO()).dump(result)
@@ -178,7 +178,7 @@ class Snapshot:
         result = Unpickler(io.BytesIO(answer)).load()
         if isinstance(result, Error):
             raise result
-        found: Trace = replace(result[1], program=Graph(result[0]))
+        found: Trace = replace(result[1], program=graph_of(result[0]))
         return found
 
 

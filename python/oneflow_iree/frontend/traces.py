@@ -10,7 +10,7 @@ from itertools import zip_longest
 import numpy as np
 
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.records import Listing, OpRecord, listing_of
 from oneflow_iree.support.errors import Diagnostic
 from oneflow_iree.support.trees import TreeSpec
 
@@ -37,7 +37,7 @@ class Trace:
 
 def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
     """What they require of dynamic sizes is left out."""
-    ours, theirs = first.program.listing(), second.program.listing()
+    ours, theirs = listing_of(first.program), listing_of(second.program)
     for own, other in zip_longest(_steps(ours), _steps(theirs)):
         op = (own or other)[0]
         name = op.attributes["op_name"] if op.name == "variable" else ""
@@ -51,7 +51,7 @@ def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
 
 def summary(trace: Trace) -> object:
     """It is equal for two traces of one program, in any process."""
-    listing = trace.program.listing()
+    listing = listing_of(trace.program)
     made = [x.tobytes() for name, x in listing.weights.items() if name not in trace.module_weights]
     return [step for _, step in _steps(listing)], [hashlib.sha256(x).digest() for x in made]
 

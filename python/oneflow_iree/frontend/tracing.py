@@ -15,7 +15,7 @@ from oneflow_iree.frontend.rehearsal import rehearse_call, try_in_child
 from oneflow_iree.frontend.strides import Guesses, for_any_strides
 from oneflow_iree.frontend.traces import Trace, first_difference, summary
 from oneflow_iree.frontend.undoing import undone
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import graph_of
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
@@ -74,7 +74,7 @@ def _trace(
             outputs = recorder.call()
         contested += shared
         listing, tensors = recorder.listing()
-        program = Graph(listing)
+        program = graph_of(listing)
         names = program.variables()
         named = frozenset(name for name in names if recorder.watcher.name_of(tensors[name]))
         for name in names:

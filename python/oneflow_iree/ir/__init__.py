@@ -1,8 +1,8 @@
-"""The `oneflow` dialect: the table of its ops, and reading, editing and printing programs."""
+"""The `oneflow` dialect: graphs, their types and sizes, and their text."""
 
-from oneflow_iree.ir.graph import Op, Value
+from oneflow_iree.ir.graph import Graph, Role
+from oneflow_iree.ir.operations import Builder, Op, Region, Value
 from oneflow_iree.ir.ops import OPS
-from oneflow_iree.ir.program import Graph
-from oneflow_iree.ir.reader import read_programs
+from oneflow_iree.ir.spec import Trait
 
-__all__ = ["OPS", "Graph", "Op", "Value", "read_programs"]
+__all__ = ["OPS", "Builder", "Graph", "Op", "Region", "Role", "Trait", "Value"]

@@ -1,110 +1,221 @@
-"""Typed handles on the ops and values of a program. The MLIR behind them is the only state."""
+"""A whole program of the oneflow dialect: its entry points, and the tensors that outlive a call."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from enum import Enum
 
-from iree.compiler import ir
+import numpy as np
 
-from oneflow_iree.ir.attributes import Attributes, from_mlir, from_mlir_type
-from oneflow_iree.ir.locations import from_location
-from oneflow_iree.ir.ops import OPS
-from oneflow_iree.ir.spec import SEGMENTS, OpSpec
-from oneflow_iree.ir.types import TensorType
-from oneflow_iree.support.errors import Source
+from oneflow_iree.ir.attributes import map_attributes
+from oneflow_iree.ir.operations import Op, Region, Value
+from oneflow_iree.ir.printer import print_functions
+from oneflow_iree.ir.sizes import SymExpr, evaluate
+from oneflow_iree.ir.spec import Trait
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support.errors import Diagnostic, Error
 
-PREFIX = "oneflow."
+MAIN = "main"
+PARAMETER_SCOPE = "model"
+"""Under this name IREE's runtime gives a module its weights."""
 
 
-@dataclass(frozen=True)
-class Value:
-    mlir: ir.Value
+class Role(Enum):
+    """What may happen to a tensor that outlives a call. The value is the op that reads it."""
 
-    @cached_property
-    def type(self) -> TensorType:
-        return from_mlir_type(self.mlir.type)
+    CONSTANT = "variable"
+    """Passes may fold it and lay it out anew."""
+    PARAMETER = "parameter"
+    """Passes leave it alone, so the compiled module holds for any value."""
+    STATE = "state"
+    """A call reads it as it was at the start, and `update_state` sets it for the next call."""
 
-    @property
-    def producer(self) -> Op | None:
-        """None for an input of the program."""
-        owner = self.mlir.owner
-        return None if isinstance(owner, ir.Block) else Op(owner.operation)
 
-    def produced_by(self, *names: str) -> Op | None:
-        producer = self.producer
-        return producer if producer and producer.name in names else None
+class Graph:
+    """`weights` has the value of each constant and parameter, and the first value of each state."""
 
-    @property
-    def is_used(self) -> bool:
-        return any(True for _ in self.mlir.uses)
-
-    @property
-    def has_one_use(self) -> bool:
-        uses = iter(self.mlir.uses)
-        return next(uses, None) is not None and next(uses, None) is None
+    def __init__(
+        self, entries: Mapping[str, Region], weights: Mapping[str, Array] | None = None
+    ) -> None:
+        self.entries, self.weights = dict(entries), dict(weights or {})
 
     @property
-    def users(self) -> list[Op | None]:
-        """The op behind each use. None stands for the function's return."""
-        owners = (use.owner.operation for use in self.mlir.uses)
-        return [Op(owner) if owner.name.startswith(PREFIX) else None for owner in owners]
-
-    @property
-    def only_user(self) -> Op | None:
-        return self.users[0] if self.has_one_use else None
-
-    def replace_with(self, other: Value) -> None:
-        assert self.type == other.type, f"cannot replace {self.type} with {other.type}"
-        self.mlir.replace_all_uses_with(other.mlir)
-
-
-@dataclass(frozen=True)
-class Op:
-    mlir: ir.Operation
-
-    @cached_property
     def name(self) -> str:
-        return str(self.mlir.name).removeprefix(PREFIX)
+        """That of the entry point which a plain call runs: `main`, or else the first."""
+        return MAIN if MAIN in self.entries else next(iter(self.entries))
 
     @property
-    def spec(self) -> OpSpec:
-        return OPS[self.name]
-
-    @cached_property
-    def attributes(self) -> Attributes:
-        """Every attribute that the table declares."""
-        stored = self.mlir.attributes
-        values = {name: from_mlir(stored[name]) for name in self.spec.attributes}
-        sized = ((name, kind) for name, kind in self.spec.attributes.items() if kind.takes_formulas)
-        return values | {name: kind.convert(values[name]) for name, kind in sized}
+    def body(self) -> Region:
+        return self.entries[self.name]
 
     @property
-    def source(self) -> Source:
-        return from_location(self.mlir.location)
+    def inputs(self) -> list[Value]:
+        return self.body.inputs
 
     @property
-    def operands(self) -> list[Value]:
-        return [Value(operand) for operand in self.mlir.operands]
+    def outputs(self) -> list[Value]:
+        return self.body.outputs
 
     @property
-    def named_operands(self) -> dict[str, list[Value]]:
-        stored = self.mlir.attributes
-        segments = from_mlir(stored[SEGMENTS]) if SEGMENTS in stored else None
-        return self.spec.group(self.operands, segments)
+    def input_types(self) -> tuple[TensorType, ...]:
+        return self.body.input_types
 
     @property
-    def results(self) -> list[Value]:
-        return [Value(result) for result in self.mlir.results]
+    def output_types(self) -> tuple[TensorType, ...]:
+        return self.body.output_types
 
-    @property
-    def result(self) -> Value:
-        """The first result."""
-        return Value(self.mlir.results[0])
+    def ops(self) -> list[Op]:
+        """Those of every entry point in order, with those in their regions."""
+        return [op for entry in self.entries.values() for op in entry.walk()]
 
-    @property
-    def is_used(self) -> bool:
-        return any(result.is_used for result in self.results)
+    def values(self) -> list[Value]:
+        return [value for entry in self.entries.values() for value in entry.values()]
 
-    def erase(self) -> None:
-        self.mlir.erase()
+    def variables(self, *roles: Role) -> dict[str, TensorType]:
+        """The tensors that it names. Without `roles`, all of them."""
+        readers = {role.value for role in roles or Role}
+        return {op.attributes["op_name"]: op.result.type for op in self.ops() if op.name in readers}
+
+    def formulas(self) -> list[SymExpr]:
+        """Each dynamic size that one of its tensors has."""
+        return formulas_of(self.values())
+
+    def copy(self, name: str | None = None) -> Graph:
+        """`name` renames the entry point which a plain call runs. The arrays are shared."""
+        names = {self.name: name} if name else {}
+        entries = {names.get(key, key): entry.copy() for key, entry in self.entries.items()}
+        return Graph(entries, self.weights)
+
+    def at(self, sizes: Mapping[str, int]) -> Graph:
+        """The static graph, for a value of each name. The sizes must meet its shape guards."""
+        static = self.copy()
+        for value in static.values():
+            value.type = value.type.at(sizes)
+        for op in static.ops():
+            op.attributes = map_attributes(
+                lambda x: evaluate(x, sizes) if isinstance(x, SymExpr) else x, op.attributes
+            )
+            if op.name == "require_size":
+                op.erase()
+                continue
+            if op.name == "size":
+                _make_constant(op)
+            op.complete()
+        return static
+
+    def remove_dead_code(self) -> None:
+        """Remove the ops whose results are unused, and the weights that only they used."""
+        for op in reversed(self.ops()):
+            if op.is_dead:
+                op.erase()
+        used = self.variables()
+        self.weights = {name: value for name, value in self.weights.items() if name in used}
+
+    def check(self) -> None:
+        """Hold each op to its declaration, and complete its attributes. One error lists all."""
+        problems: dict[str, Diagnostic] = {}
+        for op in self.ops():
+            try:
+                op.complete()
+                op.spec.check_result_count(len(op.results))
+            except Error as error:
+                # A model repeats its layers: the first line for each cause is enough.
+                message = f"'oneflow.{op.name}' {error}"
+                problems.setdefault(message, Diagnostic(message, op.source))
+        if problems:
+            raise Error(problems.values())
+        self._check_variables()
+
+    def verify(self) -> None:
+        """Hold the type of each result to its op's type rule."""
+        for op in self.ops():
+            verify_op(op)
+
+    def check_weights(self) -> None:
+        variables = self.variables()
+        if missing := [name for name in variables if name not in self.weights]:
+            listed = ", ".join(missing[:5]) + (", ..." if len(missing) > 5 else "")
+            raise Error(f"{len(missing)} of the program's variables have no value: {listed}")
+        for name, expected in variables.items():
+            if (found := TensorType.of(self.weights[name])) != expected:
+                raise Error(f"the variable '{name}' is {expected}, but its value is {found}")
+
+    def require_straight_line(self, tool: str) -> None:
+        """Refuse what `tool` cannot handle: several entry points, control flow and state."""
+        if len(self.entries) > 1:
+            raise Error(f"{tool} takes a program with one function, not {len(self.entries)}")
+        for op in self.ops():
+            if op.regions or op.name in (Role.STATE.value, "update_state"):
+                raise Error(f"{tool} does not take a program with 'oneflow.{op.name}'", op.source)
+
+    def text(self, locations: bool = False, weights: bool = False) -> str:
+        """Print it as MLIR. With `weights`, each variable shows its value as an attribute."""
+        return print_functions(self.entries, self.weights if weights else {}, locations)
+
+    def _check_variables(self) -> None:
+        first: dict[str, Op] = {}
+        for op in (op for op in self.ops() if op.has(Trait.VARIABLE)):
+            name = op.attributes["op_name"]
+            known = first.setdefault(name, op)
+            if not op.result.type.is_static:
+                raise Error(f"the variable '{name}' must have a static shape", op.source)
+            if known.result.type != op.result.type:
+                raise Error(f"the variable '{name}' was declared as {known.result.type}", op.source)
+            if known.name != op.name:
+                raise Error(f"'{name}' was declared with 'oneflow.{known.name}'", op.source)
+        state, updated = self.variables(Role.STATE), set()
+        for op in self.ops():
+            if op.regions:
+                verify_op(op)
+            if op.name not in (Role.STATE.value, "update_state"):
+                continue
+            name = op.attributes["op_name"]
+            if op.parent not in self.entries.values():
+                advice = "pass the state in as an operand, and out as a result"
+                raise Error(f"'oneflow.{op.name}' cannot be in a region: {advice}", op.source)
+            if op.name == "update_state":
+                if name not in state:
+                    raise Error(f"no 'oneflow.state' declares the state '{name}'", op.source)
+                if (given := op.operands[0].type) != state[name]:
+                    raise Error(f"the state '{name}' is {state[name]}, not {given}", op.source)
+                if (op.parent, name) in updated:
+                    raise Error(f"a function can update the state '{name}' only once", op.source)
+                updated.add((op.parent, name))
+
+
+def verify_op(op: Op) -> None:
+    if op.has(Trait.VARIABLE):
+        return
+    found, declared = op.infer().types, [result.type for result in op.results]
+    if len(found) < len(declared) or (op.regions and len(found) > len(declared)):
+        raise Error(
+            f"'oneflow.{op.name}' gives {len(found)} results, not {len(declared)}", op.source
+        )
+    for by_rule, own in zip(found, declared, strict=False):
+        if by_rule != own:
+            problem = f"gives {by_rule}, but its result is declared as {own}"
+            raise Error(f"'oneflow.{op.name}' {problem}", op.source)
+
+
+def formulas_of(values: Iterable[Value]) -> list[SymExpr]:
+    return list(dict.fromkeys(size for value in values for size in value.type.formulas))
+
+
+def state_of(entry: Region) -> tuple[list[Op], list[Op]]:
+    """Its `state` and its `update_state` ops.
+
+    In this order, they follow the inputs and the outputs of the function that it is lowered to.
+    """
+    ops = entry.ops()
+    return [x for x in ops if x.name == "state"], [x for x in ops if x.name == "update_state"]
+
+
+def _make_constant(size: Op) -> None:
+    of, scale, power, dtype = (size.attributes[x] for x in ("of", "scale", "power", "dtype"))
+    if scale == power == 1 and dtype.kind != "f":
+        value = {"integer_value": of}
+    else:
+        with np.errstate(all="ignore"):
+            number = float(scale * np.float64(of) ** power)
+        value = {"is_floating_value": True, "floating_value": number}
+    size.name, size.attributes = "constant", {"shape": (), "dtype": dtype, **value}

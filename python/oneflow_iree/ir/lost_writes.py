@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.operations import Op, Region, Value
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
 
@@ -37,10 +37,10 @@ class _Tensor:
     """If not, it is some part of `last_writes`."""
 
 
-def refuse_lost_writes(listing: Listing) -> None:
-    if not any(op.name in _WRITES for op in listing.ops):
+def refuse_lost_writes(function: Region) -> None:
+    if not any(op.name in _WRITES for op in function.ops()):
         return
-    replay = _Replay(listing)
+    replay = _Replay(function)
     try:
         for _ in range(2):  # A write to a variable shows in the next call.
             replay.call()
@@ -49,64 +49,64 @@ def refuse_lost_writes(listing: Listing) -> None:
 
 
 class _Replay:
-    def __init__(self, listing: Listing) -> None:
-        self._listing, self._ops = listing, _in_the_programs_order(listing.ops)
-        self._tensors: dict[str, _Tensor] = {}
+    def __init__(self, function: Region) -> None:
+        self._function, self._ops = function, _in_the_programs_order(function.ops())
+        self._tensors: dict[Value, _Tensor] = {}
         self._last_use = {x: number for number, op in enumerate(self._ops, 1) for x in op.operands}
-        self._last_use |= dict.fromkeys(listing.outputs, len(self._ops) + 1)
-        self._needed = set(listing.outputs)
+        self._last_use |= dict.fromkeys(function.outputs, len(self._ops) + 1)
+        self._needed = set(function.outputs)
         for op in reversed(self._ops):
             if self._needed.intersection(op.results):
                 self._needed.update(op.operands)
 
     def call(self) -> None:
-        self._tensors.update((name, self._new(name)) for name in self._listing.inputs)
+        self._tensors.update((x, self._new(x)) for x in self._function.inputs)
         for number, op in enumerate(self._ops, 1):
             if op.name == "variable" and self._tensors.keys() >= set(op.results):
                 continue
             has_base = bool(op.operands) and len(op.results) == 1
             if has_base and op.name in _WRITES:
                 self._read(op.operands[1:])
-                self._tensors[op.results[0]] = self._write(op, number)
+                self._tensors[op.result] = self._write(op, number)
             elif has_base and op.name in _VIEWS and (view := self._view(op)):
-                self._tensors[op.results[0]] = view
+                self._tensors[op.result] = view
             else:
                 self._read(op.operands)
-                self._tensors.update((name, self._new(name)) for name in op.results)
-        self._read(self._listing.outputs)
+                self._tensors.update((x, self._new(x)) for x in op.results)
+        self._read(self._function.outputs)
 
-    def _new(self, name: str) -> _Tensor:
+    def _new(self, value: Value) -> _Tensor:
         try:
-            return _Tensor(np.zeros(self._listing.types[name].shape, np.int32), set())
+            return _Tensor(np.zeros(value.type.shape, np.int32), set())
         except ValueError:  # Its size is dynamic, or absurd.
             return _Tensor(np.zeros(1, np.int32), set(), is_exact=False)
 
-    def _view(self, op: OpRecord) -> _Tensor | None:
+    def _view(self, op: Op) -> _Tensor | None:
         """None where eager makes a copy."""
         base = self._tensors[op.operands[0]]
-        part = _part(op, base, self._listing.types[op.results[0]].shape)
+        part = _part(op, base, op.result.type.shape)
         if part is None:
             return replace(base, is_exact=False)
         is_view = np.may_share_memory(part, base.last_writes)
         return replace(base, last_writes=part) if is_view else None
 
-    def _write(self, op: OpRecord, number: int) -> _Tensor:
+    def _write(self, op: Op, number: int) -> _Tensor:
         target = self._tensors[op.operands[0]]
-        if op.results[0] not in self._needed:
+        if op.result not in self._needed:
             # It was meant for another tensor, which an op in place may since have renamed.
             raise _refusal(op.source)
         if self._last_use[op.operands[0]] > number:
             # The tensor is used both with the write and without it, so the write was to a clone.
             self._read(op.operands[:1])
-            return self._new(op.results[0])
+            return self._new(op.result)
         part = _part(op, target, ())
         with suppress(ValueError):  # Eager cannot write to what expand() repeats.
             (target.last_writes if part is None else part)[...] = number
         target.writes.add(number)
         return replace(target, seen=target.seen | {number})
 
-    def _read(self, names: Sequence[str]) -> None:
-        for tensor in map(self._tensors.__getitem__, names):
+    def _read(self, values: Sequence[Value]) -> None:
+        for tensor in map(self._tensors.__getitem__, values):
             for number in sorted(tensor.writes - tensor.seen):
                 if (tensor.last_writes == number).any():
                     raise _refusal(self._ops[number - 1].source)
@@ -121,9 +121,9 @@ def _refusal(source: Source) -> Error:
     )
 
 
-def _in_the_programs_order(ops: list[OpRecord]) -> list[OpRecord]:
+def _in_the_programs_order(ops: list[Op]) -> list[Op]:
     """The file has them in the order of their dependences, but OneFlow counts them in its names."""
-    made_at: dict[str, int] = {}
+    made_at: dict[Value, int] = {}
     times = []
     for op in ops:
         counter = (
@@ -135,7 +135,7 @@ def _in_the_programs_order(ops: list[OpRecord]) -> list[OpRecord]:
     return [ops[index] for index in sorted(range(len(ops)), key=times.__getitem__)]
 
 
-def _part(op: OpRecord, tensor: _Tensor, shape: tuple[int, ...]) -> Array | None:
+def _part(op: Op, tensor: _Tensor, shape: tuple[int, ...]) -> Array | None:
     """What the op views or writes. None if that is unknown, or for faulty attributes."""
     whole, attributes = tensor.last_writes, op.attributes
     with suppress(LookupError, OverflowError, TypeError, ValueError):

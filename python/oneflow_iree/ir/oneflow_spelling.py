@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from oneflow_iree.ir.lost_writes import refuse_lost_writes
-from oneflow_iree.ir.ops import OPS
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.operations import Op, Region, Value
+from oneflow_iree.ir.spec import OPS, Trait
 from oneflow_iree.ir.types import BOOL, INT8, element_type
 from oneflow_iree.support.errors import Error
 
@@ -34,60 +33,58 @@ def as_functions(text: str) -> str:
     return _STRING_OR_KEYWORD.sub(lambda match: keywords.get(match[1], match[0]), text)
 
 
-def normalize(listing: Listing) -> None:
-    listing.ops = [replace(op, name=_name_in_eager(op)) for op in listing.ops]
-    if any(op.name in ("input", "output") for op in listing.ops):
-        _recover_booleans(listing)
-        _remove_boundary_ops(listing)
-        refuse_lost_writes(listing)
+def normalize(function: Region) -> None:
+    for op in function.ops():
+        op.name = _name_in_eager(op)
+    if any(op.name in ("input", "output") for op in function.ops()):
+        _recover_booleans(function)
+        _remove_boundary_ops(function)
+        refuse_lost_writes(function)
 
 
-def _name_in_eager(op: OpRecord) -> str:
+def _name_in_eager(op: Op) -> str:
     """Saving a graph renames some ops, such as a product with a tensor of one element."""
     if op.name == "scalar_mul_by_tensor" and "broadcast_mul" in str(op.attributes.get("op_name")):
         return "broadcast_mul"
     return _RENAMED.get(op.name, op.name)
 
 
-def _recover_booleans(listing: Listing) -> None:
+def _recover_booleans(function: Region) -> None:
     """OneFlow writes both int8 and bool as si8."""
-    as_written = dict(listing.types)
-    for op in listing.ops:
+    bytes_ = {value for value in function.values() if value.type.dtype == INT8}
+    for op in function.ops():
         deciding = op.operands[_DTYPE_OPERANDS.get(op.name, slice(None))]
-        operands = [name for name in deciding if as_written[name].dtype == INT8]
+        operands = [value for value in deciding if value in bytes_]
         declared = op.attributes.get("data_type", op.attributes.get("dtype"))
         if declared is not None:
             is_bool = declared == _BOOL_CODE
-        elif op.name in _BOOLEAN_REDUCTIONS or (op.name in OPS and OPS[op.name].is_predicate):
+        elif op.name in _BOOLEAN_REDUCTIONS or op.has(Trait.PREDICATE):
             is_bool = True
         else:
-            is_bool = bool(operands) and all(listing.types[x].dtype == BOOL for x in operands)
+            is_bool = bool(operands) and all(x.type.dtype == BOOL for x in operands)
         booleans = [*op.results, *(op.operands if op.name == "input" else ())] if is_bool else []
-        ports = OPS[op.name].results if op.name in OPS else ()
+        ports = op.spec.results if op.name in OPS else ()
         booleans += [x for port, x in zip(ports, op.results, strict=False) if port.name == "mask"]
-        for name in booleans:
-            if as_written[name].dtype == INT8:
-                listing.types[name] = as_written[name].with_dtype(BOOL)
+        for value in bytes_.intersection(booleans):
+            value.type = value.type.with_dtype(BOOL)
 
 
-def _remove_boundary_ops(listing: Listing) -> None:
+def _remove_boundary_ops(function: Region) -> None:
     """Remove the input and output ops, whose names alone hold the order that the user gave."""
-    forwarded: dict[str, str] = {}
-    position: dict[str, list[int]] = {}
-    kept: list[OpRecord] = []
-    for op in listing.ops:
-        operands = tuple(forwarded.get(name, name) for name in op.operands)
-        if op.name not in ("input", "output"):
-            kept.append(replace(op, operands=operands))
-            continue
-        if len(operands) != 1 or len(op.results) != 1:
+    boundary = [op for op in function.ops() if op.name in ("input", "output")]
+    position: dict[Value, list[int]] = {}
+    for op in boundary:
+        if len(op.operands) != 1 or len(op.results) != 1:
             raise Error(f"'oneflow.{op.name}' needs one operand and one result", op.source)
-        forwarded[op.results[0]] = operands[0]
         if match := _BOUNDARY_POSITION.match(str(op.attributes.get("op_name"))):
             path = [int(index) for index in match[1][1:].split(".")]
-            position[operands[0] if op.name == "input" else op.results[0]] = path
-    for names in (listing.inputs, listing.outputs):
-        if all(name in position for name in names):
-            names.sort(key=position.__getitem__)
-    listing.ops = kept
-    listing.outputs = [forwarded.get(name, name) for name in listing.outputs]
+            position[op.operands[0] if op.name == "input" else op.result] = path
+
+    def in_order(values: list[Value]) -> list[Value]:
+        return sorted(values, key=position.__getitem__) if position.keys() >= {*values} else values
+
+    function.inputs, function.outputs = in_order(function.inputs), in_order(function.outputs)
+    for op in boundary:
+        op.result.type = op.operands[0].type
+        op.result.replace_with(op.operands[0])
+        op.erase()

@@ -1,4 +1,4 @@
-"""A program as plain data: what every importer produces, checked before it becomes MLIR."""
+"""A graph as plain data, for the importers that do not use the builder yet."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.ops import OPS
-from oneflow_iree.ir.spec import REFUSED, SEGMENTS, OpSpec
-from oneflow_iree.ir.type_rules import Inferred, infer
-from oneflow_iree.ir.types import Array, TensorType
-from oneflow_iree.support.errors import Diagnostic, Error, Source
+from oneflow_iree.ir.graph import Graph
+from oneflow_iree.ir.operations import Builder, Region
+from oneflow_iree.ir.spec import SEGMENTS
+from oneflow_iree.ir.type_rules import Inferred
+from oneflow_iree.ir.types import FLOAT32, Array, TensorType
+from oneflow_iree.support.errors import Source
 
 
 @dataclass(frozen=True)
 class OpRecord:
-    """An op that names its operands and results. `segments` counts the tensors of each port."""
-
     name: str
     operands: tuple[str, ...]
     results: tuple[str, ...]
@@ -27,8 +26,6 @@ class OpRecord:
 
 @dataclass
 class Listing:
-    """One function: its ops in order, the type of each named value, and its variables' values."""
-
     name: str
     inputs: list[str] = field(default_factory=list)
     ops: list[OpRecord] = field(default_factory=list)
@@ -39,65 +36,65 @@ class Listing:
     def without_unused_ops(self) -> Listing:
         needed, kept = set(self.outputs), []
         for op in reversed(self.ops):
-            # An op without results is there for its side effect.
             if not op.results or needed.intersection(op.results):
                 needed.update(op.operands)
                 kept.append(op)
         return replace(self, ops=kept[::-1])
 
 
+def graph_of(listing: Listing) -> Graph:
+    region = Region(listing.types[name] for name in listing.inputs)
+    values = dict(zip(listing.inputs, region.inputs, strict=True))
+    for op in listing.ops:
+        operands, types = [values[x] for x in op.operands], [listing.types[x] for x in op.results]
+        made = Builder(region).unchecked(
+            op.name, operands, types, op.attributes, op.segments, (), op.source
+        )
+        values.update(zip(op.results, made.results, strict=True))
+    region.outputs = [values[name] for name in listing.outputs]
+    graph = Graph({listing.name: region}, listing.weights)
+    graph.check()
+    return graph
+
+
+def listing_of(graph: Graph) -> Listing:
+    graph.require_straight_line("this")
+    names = {value: str(index) for index, value in enumerate(graph.values())}
+    ops = [
+        OpRecord(
+            op.name,
+            tuple(names[x] for x in op.operands),
+            tuple(names[x] for x in op.results),
+            op.attributes,
+            op.source,
+            tuple(map(len, op.named_operands.values())),
+        )
+        for op in graph.ops()
+    ]
+    inputs, outputs = ([names[x] for x in side] for side in (graph.inputs, graph.outputs))
+    types = {name: value.type for value, name in names.items()}
+    return Listing(graph.name, inputs, ops, outputs, types, dict(graph.weights))
+
+
 def checked(ops: list[OpRecord]) -> list[OpRecord]:
-    """Check ops against the table and complete their attributes. Reports all faults at once."""
-    complete: list[OpRecord] = []
-    problems: dict[str, Diagnostic] = {}
+    region, any_type = Region(), TensorType((), FLOAT32)
     for op in ops:
-        try:
-            complete.append(_checked(op, _spec_of(op.name)))
-        except Error as error:
-            # A model repeats its layers: the first line for each cause is enough.
-            message = f"'oneflow.{op.name}' {error}"
-            problems.setdefault(message, Diagnostic(message, op.source))
-    if problems:
-        raise Error(problems.values())
-    return complete
-
-
-def _spec_of(name: str) -> OpSpec:
-    if name in OPS:
-        return OPS[name]
-    advice = "write it with other ops, or run it outside the compiled model"
-    raise Error(f"is not supported: {REFUSED.get(name, advice)}")
-
-
-def _checked(op: OpRecord, spec: OpSpec) -> OpRecord:
-    attributes = spec.complete(op.attributes)
-    ports = spec.group(op.operands, op.segments)
-    given = [name for name, operands in ports.items() if operands]
-    if spec.check and (problem := spec.check(attributes, given)):
-        raise Error(problem)
-    segments = tuple(map(len, ports.values()))
-    if segments != spec.default_segments(len(op.operands)):
-        attributes[SEGMENTS] = segments
-    spec.check_result_count(len(op.results))
-    return replace(op, attributes=attributes)
+        operands, types = Region([any_type] * len(op.operands)).inputs, [any_type] * len(op.results)
+        Builder(region).unchecked(
+            op.name, operands, types, op.attributes, op.segments, (), op.source
+        )
+    Graph({"main": region}).check()
+    return [
+        replace(op, attributes=x.attributes | ({SEGMENTS: x.segments} if x.segments else {}))
+        for op, x in zip(ops, region.ops(), strict=True)
+    ]
 
 
 def inferred(op: OpRecord, types: Mapping[str, TensorType]) -> Inferred:
-    """What the op's type rule gives. The op is `checked`, and `types` has its operands."""
-    operands = [types[name] for name in op.operands]
-    try:
-        found = infer(OPS[op.name], operands, op.attributes, op.attributes.get(SEGMENTS))
-    except Error as error:
-        given = ", ".join(map(str, operands))
-        raise Error(f"'oneflow.{op.name}' of ({given}) {error}", op.source) from None
+    region = Region(types[name] for name in op.operands)
+    segments = op.attributes.get(SEGMENTS)
+    made = Builder(region).unchecked(
+        op.name, region.inputs, (), op.attributes, segments, (), op.source
+    )
+    found = made.infer()
     return replace(found, types=found.types[: len(op.results)])
-
-
-def check_types(listing: Listing) -> None:
-    """Hold the types in a static listing to the type rules."""
-    for op in checked([op for op in listing.ops if op.name != "variable"]):
-        found, declared = inferred(op, listing.types).types, map(listing.types.get, op.results)
-        for by_rule, own in zip(found, declared, strict=True):
-            if by_rule != own:
-                problem = f"gives {own}, but its type rule says {by_rule}"
-                raise Error(f"'oneflow.{op.name}' {problem}", op.source)

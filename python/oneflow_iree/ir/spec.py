@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import Any, TypeAlias, TypeVar
 
 from oneflow_iree.ir.attributes import AttributeKind, Attributes, declared_kind
@@ -21,6 +22,20 @@ _BOOKKEEPING = frozenset(
         *("device_name", "device_tag", "hierarchy", "nd_sbp", "parallel", "pin_memory"),
     }
 )
+
+
+class Trait(Flag):
+    """What holds for an op whatever its operands. Passes ask for these instead of for names."""
+
+    NONE = 0
+    ELEMENTWISE = auto()
+    """It broadcasts its operands and maps their elements, so a transpose can move across it."""
+    PREDICATE = auto()
+    """It gives booleans."""
+    VARIABLE = auto()
+    """It reads a tensor that outlives the call, by the name in `op_name`."""
+    OURS = auto()
+    """It is not OneFlow's: a pass, a trace with dynamic sizes or a `.mlir` file has it."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +62,9 @@ class OpSpec:
     results: tuple[Port, ...]
     attributes: Mapping[str, AttributeKind]
     ignored: frozenset[str]
-    is_elementwise: bool
-    is_predicate: bool
+    traits: Trait
     check: Check | None
-    is_ours: bool
+    regions: tuple[str, ...]
 
     def default_segments(self, count: int) -> tuple[int, ...]:
         """Share `count` operands out: spare ones go to the first ports that can take them."""
@@ -96,31 +110,36 @@ REFUSED: dict[str, str] = {}
 def define(
     names: str,
     signature: str,
+    traits: Trait = Trait.NONE,
     /,
     *,
     ignored: str = "",
-    elementwise: bool = False,
-    predicate: bool = False,
-    ours: bool = False,
+    regions: str = "",
     check: Check | None = None,
     **attributes: object,
 ) -> None:
     """Add ops to the table, with OneFlow's own names and in its order of operands.
 
     An attribute is declared by its default value, or by its kind if it has none. `ignored` lists
-    attributes that do not change the result. An `elementwise` op broadcasts its operands and maps
-    their elements, so passes may move a transpose across it. A `predicate` gives booleans.
-    `check` sees the attributes and the names of the operands given, and returns why to refuse them.
-    An op that is `ours` is not OneFlow's: only a pass, or a trace with dynamic sizes, makes it.
+    attributes that do not change the result. `check` sees the attributes and the names of the
+    operands given, and returns why to refuse them. `regions` names the op's regions.
     """
     operands, results = (tuple(map(Port.parse, side.split())) for side in signature.split("->"))
     kinds = {name: declared_kind(declaration) for name, declaration in attributes.items()}
-    skipped = frozenset(ignored.split())
+    skipped, bodies = frozenset(ignored.split()), tuple(regions.split())
     for name in names.split():
         assert name not in OPS, f"{name} is defined twice"
         OPS[name] = OpSpec(
-            name, signature, operands, results, kinds, skipped, elementwise, predicate, check, ours
+            name, signature, operands, results, kinds, skipped, traits, check, bodies
         )
+
+
+def spec_of(name: str) -> OpSpec:
+    assert OPS, "import oneflow_iree.ops first, which declares the ops"
+    if name not in OPS:
+        advice = "write it with other ops, or run it outside the compiled model"
+        raise Error(f"is not supported: {REFUSED.get(name, advice)}")
+    return OPS[name]
 
 
 def refuse(names: str, reason: str) -> None:

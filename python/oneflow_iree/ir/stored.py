@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree.ir.program import Graph
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.graph import Graph
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import decode_text, read_bytes
@@ -18,7 +18,7 @@ _GRAPH_FILE = "model.mlir"
 
 def read_stored(path: Path) -> Graph:
     if not path.is_dir():
-        return read_program(decode_text(read_bytes(path), path), str(path))
+        return parse_graph(decode_text(read_bytes(path), path), str(path))
     if not (path / _GRAPH_FILE).is_file():
         raise Error(f"{path} has no {_GRAPH_FILE}; write it with flow.save(graph, folder)")
     program = read_stored(inside(path, _GRAPH_FILE))

@@ -1,7 +1,8 @@
 """Type rules: the types of an op's results over symbolic sizes, and what those sizes must meet.
 
 A rule takes the type of each operand (None if it is absent, a list for a list), then by keyword the
-attributes that it names. An elementwise op needs none.
+attributes that it names. A region comes by keyword too, as the types of its inputs and outputs.
+An elementwise op needs no rule.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import TypeAlias, TypeVar
 
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.sizes import Extent, ShapeGuard
-from oneflow_iree.ir.spec import OpSpec
+from oneflow_iree.ir.spec import OpSpec, Trait
 from oneflow_iree.ir.types import BOOL, TensorType
 from oneflow_iree.support.errors import Error
 
@@ -66,7 +67,7 @@ def _apply(
     segments: Sequence[int] | None,
 ) -> TensorType | Sequence[TensorType]:
     if spec.name not in TYPE_RULES:
-        dtype = BOOL if spec.is_predicate else operands[0].dtype
+        dtype = BOOL if Trait.PREDICATE in spec.traits else operands[0].dtype
         return TensorType.sized(broadcast(*(x.sizes for x in operands)), dtype)
     rule, groups = TYPE_RULES[spec.name], spec.group(operands, segments).values()
     given = [

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 from iree.compiler import ir
 
-from oneflow_iree.ir import Graph, Value
+from oneflow_iree.ir import Region, Value
 from oneflow_iree.ir.attributes import Attributes, map_attributes
+from oneflow_iree.ir.graph import formulas_of
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import Scalar, Tensor
@@ -23,7 +24,7 @@ _TIE = "flow.tensor.tie_shape"
 
 
 @contextmanager
-def sizes_of_function(program: Graph, arguments: Mapping[Value, ir.Value]) -> Iterator[SizeTable]:
+def sizes_of_function(region: Region, arguments: Mapping[Value, ir.Value]) -> Iterator[SizeTable]:
     """Read the named sizes from the arguments. The module itself checks them, for any caller."""
     axes = [
         (size, dimension(argument, axis))
@@ -37,7 +38,7 @@ def sizes_of_function(program: Graph, arguments: Mapping[Value, ir.Value]) -> It
         for size, found in axes:
             if found is not names.get(str(size)):
                 table.check(found, "==", table.size(size), f"the axes of size {size} differ")
-        for size in program.formulas():
+        for size in formulas_of(region.values()):
             table.check(table.size(size), ">", 0, f"the size {size} must be positive")
         yield table
 

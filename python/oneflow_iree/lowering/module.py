@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Graph, Op, Region, Role, Value
+from oneflow_iree.ir.graph import state_of
 from oneflow_iree.ir.locations import diagnostics_of, to_location
-from oneflow_iree.ir.program import new_context
+from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import DYNAMIC, Array, TensorType
 from oneflow_iree.lowering.builder import Tensor
@@ -34,6 +35,7 @@ from oneflow_iree.lowering.dynamic_sizes import (
 from oneflow_iree.lowering.fusion_barriers import isolate_fusions
 from oneflow_iree.lowering.gpu_barriers import isolate_for_gpu
 from oneflow_iree.lowering.product_barriers import isolate_products
+from oneflow_iree.lowering.regions import lower_with_regions
 from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
 from oneflow_iree.lowering.shared_results import apart_from_updates
@@ -55,15 +57,17 @@ _GENERIC_ALLOCA = (
 
 @dataclass(frozen=True)
 class Lowered:
-    """A module with a function for each program, and the IREE parameters that it names.
+    """A module with a function for each entry point, and the IREE parameters that it names.
 
-    Its functions neither take nor return tensors without elements, which IREE cannot pass.
+    Its functions neither take nor return tensors without elements, which IREE cannot pass. The
+    state that one reads follows its inputs, and the state that it updates follows its outputs.
     """
 
+    graphs: Sequence[Graph]
     module: ir.Module
     parameters: dict[str, Array]
-    conditions: dict[ShapeGuard, Diagnostic] = field(default_factory=dict)
-    """What the dynamic sizes of a call must satisfy, and the error if they do not."""
+    guards: dict[str, dict[ShapeGuard, Diagnostic]] = field(default_factory=dict)
+    """For each entry point, what a call's dynamic sizes must satisfy, and the error otherwise."""
 
     def text(self, locations: bool = False) -> str:
         text = self.module.operation.get_asm(enable_debug_info=locations, use_local_scope=True)
@@ -71,7 +75,7 @@ class Lowered:
 
 
 def lower(
-    programs: Sequence[Graph],
+    graphs: Sequence[Graph],
     capabilities: Capabilities,
     target: Target | None = None,
     *,
@@ -79,16 +83,17 @@ def lower(
 ) -> Lowered:
     """Unless `fused`, IREE computes each loop nest on its own. The default target is any CPU."""
     with new_context(), ir.Location.unknown():
-        lowered = Lowered(ir.Module.create(), {})
+        lowered = Lowered(graphs, ir.Module.create(), {})
         with lowering_for(target), defining_kernels_in(lowered.module):
-            blocks = [_FunctionLowering(program, lowered).run() for program in programs]
+            functions = [x for graph in graphs for x in _lower_graph(graph, lowered)]
         is_interpreted = target is not None and target.is_interpreted
-        for program, block in zip(programs, blocks, strict=True):
+        for function in functions:
+            block = function.block
             _erase_unused_results(block)
             if target and target.may_cut_loops_short:
                 check_loops(block)
             if target and target.may_flush_denormals:
-                check_denormals(program, block, target)
+                check_denormals(function.graph, block, target)
             if is_interpreted:
                 hide_zeros(block)
             # Within a dispatch, the interpreter's compiler takes `(x + y) - x` for `y`.
@@ -110,66 +115,101 @@ def lower(
     return lowered
 
 
-class _FunctionLowering:
-    def __init__(self, program: Graph, lowered: Lowered) -> None:
-        self._program = program
-        self._lowered = lowered
-        self._tensors: dict[Value, Tensor] = {}
-        inputs, outputs = (
-            [mlir_type(tensor_type) for tensor_type in types if not tensor_type.is_empty]
-            for types in (program.input_types, program.output_types)
+def _lower_graph(graph: Graph, lowered: Lowered) -> Iterator[_Function]:
+    weights = Weights(graph, lowered.parameters)
+    for name, entry in graph.entries.items():
+        yield from _Function(name, entry, graph, weights, lowered).lower(
+            lowered.guards.setdefault(name, {})
         )
+
+
+class _Function:
+    """That of an entry point, or of a region inside one."""
+
+    def __init__(
+        self, name: str, region: Region, graph: Graph, weights: Weights, lowered: Lowered
+    ) -> None:
+        self._name, self._region, self.graph = name, region, graph
+        self._weights, self._lowered = weights, lowered
+        self._tensors: dict[Value, Tensor] = {}
+        self._inner: list[_Function] = []
+        reads, updates = state_of(region)
+        self._inputs = [*region.inputs, *(op.result for op in reads)]
+        self._outputs = [*region.outputs, *(op.operands[0] for op in updates)]
+        inputs, outputs = (
+            [mlir_type(value.type) for value in values if not value.type.is_empty]
+            for values in (self._inputs, self._outputs)
+        )
+        is_entry = region in graph.entries.values()
         with ir.InsertionPoint(lowered.module.body):
             self._function = create(
                 "func.func",
-                regions=1,
-                sym_name=ir.StringAttr.get(program.name),
+                (),
+                (),
+                1,
+                sym_name=ir.StringAttr.get(name),
                 function_type=ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs)),
+                **({} if is_entry else {"sym_visibility": ir.StringAttr.get("private")}),
             )
-        self._block = self._function.regions[0].blocks.append(*inputs)
-        self._weights = Weights(program, self._function, lowered.parameters)
+        self.block = self._function.regions[0].blocks.append(*inputs)
 
-    def run(self) -> ir.Block:
+    def lower(self, guards: dict[ShapeGuard, Diagnostic]) -> list[_Function]:
+        """Returns it with the functions of its regions."""
+        self._guards = guards
         problems: dict[str, Diagnostic] = {}
-        with ir.InsertionPoint(self._block), self._taking_inputs(), checking_at_end():
-            for op in self._program.ops():
+        with ir.InsertionPoint(self.block), self._taking_inputs(), checking_at_end():
+            for op in self._region.ops():
                 with to_location(op.source):
                     try:
                         self._lower(op)
                     except Error as error:
                         # Carry on, so that one error lists every op that is refused.
-                        message = f"'oneflow.{op.name}' {error}"
-                        problems.setdefault(message, Diagnostic(message, op.source))
+                        own = Diagnostic(f"'oneflow.{op.name}' {error}", op.source)
+                        for found in error.diagnostics if op.regions else [own]:
+                            problems.setdefault(found.message, found)
                         self._tensors.update((x, _placeholder(x.type)) for x in op.results)
-            outputs = [self._tensors[x] for x in self._program.outputs if not x.type.is_empty]
-            outputs = apart_from_updates(outputs, self._block)
-        with ir.InsertionPoint(self._block):
+            outputs = [self._tensors[x] for x in self._outputs if not x.type.is_empty]
+            outputs = apart_from_updates(outputs, self.block)
+        with ir.InsertionPoint(self.block):
             create("func.return", [x.mlir for x in outputs])
         if problems:
             raise Error(problems.values())
-        return self._block
+        return [self, *self._inner]
+
+    def _outline(self, region: Region) -> str:
+        name = f"{self._name}.region{len(self._inner)}"
+        function = _Function(name, region, self.graph, self._weights, self._lowered)
+        self._inner += function.lower(self._guards)
+        return name
 
     @contextmanager
     def _taking_inputs(self) -> Iterator[None]:
-        passed = [value for value in self._program.inputs if not value.type.is_empty]
-        arguments = dict(zip(passed, self._block.arguments, strict=True))
-        with sizes_of_function(self._program, arguments) as table:
-            for value in self._program.inputs:
+        passed = [value for value in self._inputs if not value.type.is_empty]
+        arguments = dict(zip(passed, self.block.arguments, strict=True))
+        with sizes_of_function(self._region, arguments) as table:
+            for value in self._inputs:
                 self._tensors[value] = (
                     input_tensor(arguments[value], value.type)
                     if value in arguments
                     else _placeholder(value.type)
                 )
             yield
-        self._lowered.conditions.update(table.conditions)
+        self._guards.update(table.conditions)
 
     def _lower(self, op: Op) -> None:
         results = op.results
         if results and all(result.type.is_empty for result in results):
             self._tensors.update((result, _placeholder(result.type)) for result in results)
-        elif op.name == "variable":
-            self._tensors[op.result] = self._weights.load(op.attributes["op_name"], op.result.type)
-        else:
+        elif op.name in (Role.CONSTANT.value, Role.PARAMETER.value):
+            name = op.attributes["op_name"]
+            self._tensors[op.result] = self._weights.load(name, op.result.type, self._function)
+        elif op.regions:
+            found = iter(
+                lower_with_regions(op, [self._tensors[x] for x in op.operands], self._outline)
+            )
+            for x in results:
+                self._tensors[x] = _placeholder(x.type) if x.type.is_empty else next(found)
+        elif op.name not in (Role.STATE.value, "update_state"):
             types = tuple(result.type for result in results)
             is_used = tuple(result.is_used for result in results)
             context = Context(with_sizes(op.attributes), types, is_used)

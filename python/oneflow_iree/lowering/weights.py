@@ -12,13 +12,13 @@ import numpy as np
 from iree.compiler import ir
 
 from oneflow_iree.ir import Graph, Value
+from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, DType, TensorType
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import mlir_type
 
-PARAMETER_SCOPE = "model"
 _MOST_PARAMETERS = 1000
 _MOST_POOLED_BYTES = 1 << 20
 _ALIGNMENT = 64
@@ -33,16 +33,15 @@ _READERS = (
 class _Pool:
     offsets: dict[str, int] = field(default_factory=dict)
     size: int = 0
-    loaded: ir.Value | None = None
+    loaded: dict[ir.Operation, ir.Value] = field(default_factory=dict)
+    """By the function that reads it."""
 
 
 class Weights:
-    """It declares parameters in front of `function`, and puts their values in `parameters`."""
+    """It declares each in front of its first reader, and puts its value in `parameters`."""
 
-    def __init__(
-        self, program: Graph, function: ir.Operation, parameters: dict[str, Array]
-    ) -> None:
-        self._program, self._function, self._parameters = program, function, parameters
+    def __init__(self, program: Graph, parameters: dict[str, Array]) -> None:
+        self._program, self._parameters = program, parameters
         self._keys: dict[object, str] = {}
         self._pools: dict[DType, _Pool] = {}
         for name, tensor_type in _to_pool(program).items():
@@ -51,7 +50,8 @@ class Weights:
             pool.offsets[name] = pool.size
             pool.size += size + -size % (_ALIGNMENT // dtype.itemsize)
 
-    def load(self, name: str, tensor_type: TensorType) -> Tensor:
+    def load(self, name: str, tensor_type: TensorType, function: ir.Operation) -> Tensor:
+        self._function = function
         pool = self._pools.get(tensor_type.dtype)
         if pool is None or name not in pool.offsets:
             value = self._program.weights.get(name)
@@ -72,15 +72,15 @@ class Weights:
         return Tensor.of(shaped, tensor_type)
 
     def _loaded(self, pool: _Pool, dtype: DType) -> ir.Value:
-        if pool.loaded is None:
+        if self._function not in pool.loaded:
             content = np.zeros(pool.size, dtype)
             for name, offset in pool.offsets.items():
                 weight = self._program.weights[name]
                 content[offset : offset + weight.size] = weight.reshape(-1)
             whole = self._parameter(("pool", dtype), TensorType.of(content), content)
             # Otherwise IREE would make each slice a global of its own again.
-            pool.loaded = emit("util.optimization_barrier", [whole], whole.type)
-        return pool.loaded
+            pool.loaded[self._function] = emit("util.optimization_barrier", [whole], whole.type)
+        return pool.loaded[self._function]
 
     def _parameter(self, name: object, tensor_type: TensorType, value: Array | None) -> ir.Value:
         parameter_type = mlir_type(tensor_type)

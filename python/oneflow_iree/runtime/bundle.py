@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.field_types import typed
 from oneflow_iree.support.files import FileWithOwnPosition, PathName, atomic_write, check_version
@@ -143,7 +143,7 @@ class _Reader:
         return self._archive.read(name)
 
     def variant(self, described: dict[str, Any]) -> StoredSpecialization:
-        program = read_program(self._checked(described["program"]).decode(), described["program"])
+        program = parse_graph(self._checked(described["program"]).decode(), described["program"])
         for name, tensor_type in program.variables().items():
             content = self._checked(described["weights"][name])
             value = np.frombuffer(content, tensor_type.dtype)

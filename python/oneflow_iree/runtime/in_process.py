@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from iree import runtime
 
+from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, TensorType, element_type
-from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.parameters import parameter_index
 from oneflow_iree.runtime.recovery import DEVICE_LOST

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, element_type
-from oneflow_iree.lowering import PARAMETER_SCOPE
 from oneflow_iree.runtime.parameters import parameter_index
 from oneflow_iree.support.errors import Error
 

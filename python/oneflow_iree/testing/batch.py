@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from oneflow_iree.checks.bump.results import evidence_folder
 from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.checks.compare import compare
 from oneflow_iree.checks.verify import verify
+from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import check_types
 from oneflow_iree.ir.sizes import describe_sizes
 from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.executable import Executable
@@ -110,16 +110,16 @@ class Batch:
             return None
         with self._stage(case, "compile"):
             tuned = Config(self._toolchain, optimize=True)
-            prepared.programs[True] = tuned.for_target(tuned.portable(trace.program))
+            prepared.programs[True] = driver.tune(driver.optimize(trace.program, tuned), tuned)
             if prepared.programs[True].text() != trace.program.text():
                 prepared.programs[False] = trace.program
             for optimize, program in prepared.programs.items():
                 if case.raises is None:
-                    check_types(program.at(case.sizes[0]).listing())
+                    program.at(case.sizes[0]).verify()
                 if specimen := self._specimen(case, optimize):
-                    specimen.save_ir(program, tuned.lower([program]))
+                    specimen.save_ir(program, driver.lower([program], tuned))
                 elif optimize:
-                    tuned.lower([program])
+                    driver.lower([program], tuned)
             return prepared
         return None
 
@@ -142,15 +142,14 @@ class Batch:
                 self._check_all(group, optimize, executable)
 
     def _load(self, group: Sequence[_Prepared], optimize: bool) -> Executable:
-        listings = [prepared.programs[optimize].listing() for prepared in group]
-        programs = [Graph(replace(x, name=f"case{i}")) for i, x in enumerate(listings)]
+        programs = [x.programs[optimize].copy(f"case{i}") for i, x in enumerate(group)]
         options = Config(self._toolchain, optimize)
-        lowered = options.lower(programs)
+        lowered = driver.lower(programs, options)
         if self._record and optimize:
             linalg = lowered.text(locations=True)
             module, self._dispatches = compile_counting(linalg, self._toolchain, options.target)
         else:
-            module, self._dispatches = options.compile(lowered), {}
+            module, self._dispatches = driver.compile(lowered, options), {}
         return options.connection.load(module, lowered.parameters)
 
     def _check_all(

@@ -12,7 +12,8 @@ from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wr
 from oneflow_iree.checks.reduce.judge import TIME_LIMIT_VARIABLE
 from oneflow_iree.checks.reduce.lit_test import data_of_test
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
+from oneflow_iree.ir.records import listing_of
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import decode_text, read_bytes
@@ -42,14 +43,14 @@ def main() -> int:
 
 def _replay(file: Path, trial: Trial, tolerance: Tolerance) -> Failure | None:
     text = decode_text(read_bytes(file), file)
-    program = read_program(text, str(file))
+    program = parse_graph(text, str(file))
     check_valid(program, trial.toolchain)
     inputs, expected = data_of_test(text)
     if inputs is None or tuple(map(TensorType.of, inputs)) != program.input_types:
         raise Error(f"{file} needs 'test.inputs', with a value for each input of its function")
     if expected is not None and tuple(map(TensorType.of, expected)) != program.output_types:
         raise Error(f"the 'test.expected' of {file} do not fit the results of its function")
-    listing = program.listing()
+    listing = listing_of(program)
     outcome = attempt(trial, listing, inputs)
     if isinstance(outcome, Failure):
         return outcome

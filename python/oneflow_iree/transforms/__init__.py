@@ -69,9 +69,16 @@ def run_pass(program: Graph, name: str, target: Target | None = None) -> None:
         use_kernels(program, target.vector_unit)
 
 
-def run_passes(program: Graph, names: Iterable[str], target: Target | None = None) -> Graph:
+def run_passes(
+    program: Graph,
+    names: Iterable[str],
+    target: Target | None = None,
+    after_pass: Callable[[str, Graph], None] | None = None,
+) -> Graph:
     """A copy of `program` after the named passes. The target is by default this machine."""
     program = program.copy()
     for name in names:
         run_pass(program, name, target)
+        if after_pass:
+            after_pass(name, program)
     return program

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Graph, Op, Trait, Value
 from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ir.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
 from oneflow_iree.transforms.rewriter import Rewriter, permuted
@@ -50,7 +50,7 @@ def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None
         return {"axis": tuple(sorted(order.index(axis % rank) for axis in attributes["axis"]))}
     # An operand of lower rank is reshaped, which needs its sizes.
     fits = all(x.type.rank == rank or x.type.has_known_sizes for x in op.operands)
-    return {} if op.spec.is_elementwise and fits else None
+    return {} if op.has(Trait.ELEMENTWISE) and fits else None
 
 
 def _convert(
@@ -64,7 +64,7 @@ def _convert(
     def convert(x: Value) -> Value:
         if x.type.rank == rank:
             return channels_last.get(x) or rewriter.transpose(x, order)
-        if not op.spec.is_elementwise or x.type.rank == 0:
+        if not op.has(Trait.ELEMENTWISE) or x.type.rank == 0:
             return x  # a bias, a batch norm's statistics or a scalar
         full_shape = (1,) * (rank - x.type.rank) + x.type.sizes
         return rewriter.transpose(rewriter.reshape(x, full_shape), order)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Builder, Graph, Op, Value
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import TensorType
 
@@ -21,14 +21,14 @@ class Rewriter:
     def add(
         self, name: str, operands: Sequence[Value], result: TensorType, /, **attributes: Any
     ) -> Value:
-        return self.program.insert(self.op, name, operands, [result], **attributes).result
+        return Builder.in_front_of(self.op).add(name, operands, result, **attributes)
 
     def clone(
         self, op: Op, operands: Sequence[Value], results: Sequence[TensorType], /, **changes: Any
     ) -> Op:
         """Add `op` again, with its own source, on other operands and with attributes changed."""
         attributes = op.attributes | changes
-        return self.program.insert(self.op, op.name, operands, results, op.source, **attributes)
+        return Builder.in_front_of(self.op, op.source).op(op.name, operands, results, **attributes)
 
     def filled(self, result: TensorType, number: float) -> Value:
         value = {"is_floating_value": True, "floating_value": float(number)}

@@ -12,6 +12,7 @@ from oneflow_iree.bench.arithmetic import flops_by_source
 from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.engines.on_oneflow import open_model
 from oneflow_iree.bench.module_timer import module_timer, save_call
+from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.specialization import Specialization, watching_calls
 from oneflow_iree.ir.types import Array
@@ -43,7 +44,7 @@ def build(job: Job) -> dict[str, float | None]:
     variant = _variant_for(compiled, model.inputs)
     # Before the passes for a target, so that the count is the model's and not our algorithm's.
     program = static_program(variant.portable, model.inputs)
-    flops = sum(flops_by_source(program, variant.options.toolchain).values())
+    flops = sum(flops_by_source(program, variant.config.toolchain).values())
     return {"compile_seconds": seconds, "flops": flops}
 
 
@@ -55,8 +56,8 @@ def load(job: Job) -> Loaded:
     if connection.driver_in_process:
         return Loaded(partial(model.call_flat, inputs), version)
     variant, folder = _variant_for(model, inputs), job.file("call")
-    program = variant.options.for_target(variant.portable)
-    save_call(folder, program.name, variant.options.lower([program]).parameters, inputs)
+    program = driver.tune(variant.portable, variant.config)
+    save_call(folder, program.name, driver.lower([program], variant.config).parameters, inputs)
     timer = module_timer(variant.binary.module, folder, connection.launcher, job.our_threads)
     return Loaded(partial(model.call_flat, inputs), version, timer=timer)
 

@@ -17,6 +17,7 @@ from oneflow_iree.bench.profile.events import (
 )
 from oneflow_iree.bench.profile.sites import Site, sites_of
 from oneflow_iree.bench.timing import seconds_of
+from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
@@ -56,13 +57,13 @@ class CallProfile:
 
 
 def profile_call(variant: Specialization, inputs: Sequence[Array], repeats: int) -> CallProfile:
-    options = variant.options
+    options = variant.config
     if not options.device.is_host_cpu:
         raise Error(f"only the device 'cpu' can be profiled, and not '{options.device.name}'")
     profiler_of(options.toolchain)
-    program = options.for_target(variant.portable)
+    program = driver.tune(variant.portable, options)
     with progress.step("Timing the dispatches"):
-        parameters = options.lower([program]).parameters
+        parameters = driver.lower([program], options).parameters
         calls, plain = list[list[Event]](), list[float]()
         with recorder(variant, parameters, inputs) as record:
             # In turns, so that a change in the machine's speed meets both kinds of call.

@@ -48,7 +48,7 @@ def recorder(
     variant: Specialization, parameters: Mapping[str, Array], inputs: Sequence[Array]
 ) -> Iterator[Callable[[int], list[list[Event]]]]:
     """A function that makes some calls, and gives the dispatches of each in the program's order."""
-    toolchain = variant.options.toolchain
+    toolchain = variant.config.toolchain
     export: list[PathName] = [profiler_of(toolchain), "export", "--format=ireeperf-jsonl", _BUNDLE]
     with scratch_folder() as folder:
         save_call(folder, variant.name, parameters, inputs)

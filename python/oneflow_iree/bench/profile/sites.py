@@ -15,8 +15,8 @@ from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.ops.kernels import PRODUCT_KERNELS
-from oneflow_iree.ir.program import new_context
-from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir.printer import new_context
+from oneflow_iree.ir.records import OpRecord, graph_of, listing_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import lower
 from oneflow_iree.support.errors import Error, Source
@@ -55,9 +55,9 @@ def sites_of(
     program: Graph, inputs: Sequence[Array], options: Config, *, fused: bool
 ) -> list[Site]:
     """In the order of the compiled function. Locations do not change what IREE generates."""
-    listing = program.listing()
+    listing = listing_of(program)
     ops = [replace(op, source=Source(module_path=f"op{i}")) for i, op in enumerate(listing.ops)]
-    tagged = Graph(replace(listing, ops=ops))
+    tagged = graph_of(replace(listing, ops=ops))
     flops = flops_by_source(static_program(tagged, inputs), options.toolchain)
     found = _bodies_in_order(*_phases(tagged, options, fused))
     # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree import compiler
-from oneflow_iree.ir.reader import read_program
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.lowering import lower
 from oneflow_iree.toolchain import find_toolchain
 
@@ -28,7 +28,7 @@ func.func @main(%x: tensor<1x1x2x3xf32>) -> tensor<1x1x1x2xf32> {
 
 def main(request: Path) -> str | None:
     """The first problem, with a count of the programs that have one."""
-    model = compiler.compile(read_program(_LAYER, "layer.mlir"), device="cpu")
+    model = compiler.compile(parse_graph(_LAYER, "layer.mlir"), device="cpu")
     found = model(np.array([[[[1, 2, 3], [4, 1, 9]]]], np.float32)).ravel().tolist()
     if found != [13, 0]:
         return f"a convolution and a ReLU give {found}, but should give [13, 0]"
@@ -36,7 +36,7 @@ def main(request: Path) -> str | None:
     programs = json.loads(request.read_text())
     for name, text in programs.items():
         try:
-            lower([read_program(text, name)], capabilities)
+            lower([parse_graph(text, name)], capabilities)
         except Exception as error:  # Changed bindings can raise anything.
             problems.append(f"{name}: {type(error).__name__}: {error}")
     if problems:

@@ -10,7 +10,7 @@ from oneflow_iree.checks.bump.models import BAD_MODEL, ModelChoice, call_folder
 from oneflow_iree.checks.bump.results import CaseResult, append_result, evidence_folder
 from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.checks.verify import verify
-from oneflow_iree.compiler import to_program
+from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
@@ -41,8 +41,10 @@ def main(record: Path, choice: ModelChoice) -> int:
 def _keep_specimen(model: Model, folder: Path) -> None:
     toolchain = find_toolchain()
     options, specimen = Config(toolchain, optimize=True), Artifacts(folder)
-    program = options.for_target(options.portable(to_program(model.program, *model.inputs)))
-    lowered = options.lower([program])
+    program = driver.tune(
+        driver.optimize(to_program(model.program, *model.inputs), options), options
+    )
+    lowered = driver.lower([program], options)
     specimen.save_ir(program, lowered)
     module, counts = compile_counting(lowered.text(locations=True), toolchain, options.target)
     executable = options.connection.load(module, lowered.parameters)

@@ -14,10 +14,11 @@ from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure
 from oneflow_iree.checks.reduce.failure import attempt, failure_of, wrong_value
 from oneflow_iree.checks.trial import Trial
+from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import trace
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing
+from oneflow_iree.ir.records import Listing, graph_of, listing_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.runtime.executable import Executable
@@ -65,7 +66,7 @@ class Batch:
         except Error as error:
             self._send(Outcome(script, "refused", error.diagnostics[0].message))
             return None
-        listing = replace(program.listing(), name=script.name)
+        listing = replace(listing_of(program), name=script.name)
         return _Traced(script, listing, arguments.arrays, expected)
 
     def _check(self, group: Sequence[_Traced]) -> None:
@@ -99,11 +100,11 @@ class Batch:
         for traced in group:
             if (script := traced.script).number not in self._programs:
                 self._send(Step("lowering", script.number))
-                program = options.for_target(options.portable(Graph(traced.listing)))
+                program = driver.tune(driver.optimize(graph_of(traced.listing), options), options)
                 self._programs[script.number] = program
         self._send(Step("lowering"))
         programs = [self._programs[traced.script.number] for traced in group]
-        return options.lower(programs)
+        return driver.lower(programs, options)
 
     def _blame(self, group: Sequence[_Traced], kind: FailureKind, message: str) -> None:
         """Split the group until the programs at fault stand alone."""
@@ -136,7 +137,7 @@ class Batch:
         script, listing = traced.script, traced.listing
         self._send(Step("lowering", script.number))
         try:
-            lower([Graph(listing)], self._toolchain.capabilities)
+            lower([graph_of(listing)], self._toolchain.capabilities)
         except Error as error:
             self._troubles += 1
             self._send(Outcome(script, "refused", error.diagnostics[0].message))

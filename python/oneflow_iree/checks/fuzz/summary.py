@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from oneflow_iree.checks.fuzz.findings import Finding
 from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Reduction
+from oneflow_iree.ir import Trait
 from oneflow_iree.ir.ops import OPS
 from oneflow_iree.toolchain import Toolchain
 
@@ -58,7 +59,9 @@ class Summary:
 
     @property
     def unreached_ops(self) -> list[str]:
-        return sorted({name for name, spec in OPS.items() if not spec.is_ours} - self.reached_ops)
+        return sorted(
+            {name for name, spec in OPS.items() if Trait.OURS not in spec.traits} - self.reached_ops
+        )
 
     def __str__(self) -> str:
         toolchain, reached = self.toolchain, len(self.reached_ops)

@@ -19,6 +19,7 @@ from oneflow_iree.checks.fuzz.supervisor import Task
 from oneflow_iree.checks.reduce import reduce_program, write_reproducers
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.frontend import import_oneflow, trace
+from oneflow_iree.ir.records import listing_of
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import Toolchain
 
@@ -59,7 +60,7 @@ def _reduce(task: Reduce, toolchain: Toolchain, send: Callable[[object], None]) 
     eager, arguments = task.script.load()
     try:
         program = trace(eager, arguments.signature.structure, arguments.signature.types).program
-        rehearse(Trial.of(toolchain, optimize=task.script.optimize), program.listing())
+        rehearse(Trial.of(toolchain, optimize=task.script.optimize), listing_of(program))
         send(Step("toolchain", task.script.number))
         reduced = reduce_program(
             program,

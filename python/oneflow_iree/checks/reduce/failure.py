@@ -10,7 +10,7 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing
+from oneflow_iree.ir.records import Listing, listing_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import lower
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
@@ -62,7 +62,7 @@ def find_failure(
     A program that we refuse, or that eager cannot run, raises `Error`.
     """
     check_valid(program, toolchain)
-    listing = replace(program.listing(), name="main")
+    listing = replace(listing_of(program), name="main")
     outcome = attempt(Trial.of(toolchain, optimize=optimize), listing, inputs)
     if isinstance(outcome, Failure):
         return outcome
@@ -70,7 +70,7 @@ def find_failure(
 
 
 def check_valid(program: Graph, toolchain: Toolchain) -> None:
-    if not all(each.is_static for each in program.listing().types.values()):
+    if not all(each.is_static for each in listing_of(program).types.values()):
         raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
     program.check_weights()
     lower([program], toolchain.capabilities)

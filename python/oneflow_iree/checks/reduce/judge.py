@@ -14,8 +14,7 @@ from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.reduce.failure import Failure, attempt, wrong_value
 from oneflow_iree.checks.rounding import is_rounding
 from oneflow_iree.checks.trial import Trial
-from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.records import Listing, OpRecord, graph_of
 from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.lowering import lower
 from oneflow_iree.support import process
@@ -57,7 +56,7 @@ class InterestingnessTest:
     def is_valid(self, example: Example) -> bool:
         try:
             with brief_time_limit():
-                lower([Graph(example.listing)], self.trial.toolchain.capabilities)
+                lower([graph_of(example.listing)], self.trial.toolchain.capabilities)
         except Error:
             return False
         return True

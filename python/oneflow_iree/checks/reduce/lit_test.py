@@ -14,7 +14,7 @@ from iree.compiler import ir
 from oneflow_iree.checks.compare import MODEL_TOLERANCE
 from oneflow_iree.checks.reduce.reducer import Reduced
 from oneflow_iree.ir.attributes import from_mlir, to_mlir
-from oneflow_iree.ir.program import new_context
+from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.devices import find_device
 

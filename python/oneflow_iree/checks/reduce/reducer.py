@@ -16,6 +16,7 @@ from oneflow_iree.checks.reduce.judge import InterestingnessTest, brief_time_lim
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.frontend.framework import require_oneflow
 from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models.inputs import random_array
 from oneflow_iree.support import progress
@@ -81,7 +82,7 @@ def reduce_program(
             "to allow that, pass --keep-values (in Python, keep_values=True)"
         )
     return Reduced(
-        Graph(best.listing),
+        graph_of(best.listing),
         best.inputs,
         best.expected,
         search.failure,
@@ -94,7 +95,7 @@ def reduce_program(
 
 
 def _example(program: Graph, inputs: Sequence[Array]) -> tuple[Example, list[str]]:
-    listing = replace(program.listing(), name="main").without_unused_ops()
+    listing = replace(listing_of(program), name="main").without_unused_ops()
     try:
         return Example.of(listing, inputs), []
     except Error as error:

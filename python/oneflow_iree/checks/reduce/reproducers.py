@@ -13,6 +13,7 @@ from oneflow_iree.checks.reduce.lit_test import lit_test
 from oneflow_iree.checks.reduce.reducer import Reduced
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.devices import find_device
@@ -38,7 +39,7 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
     test, plain = Path(folder, _TEST), Path(folder, _IREE_FOLDER)
     try:
         lowered = Trial.of(reduced.toolchain, optimize=reduced.optimize).lower(
-            reduced.program.listing()
+            listing_of(reduced.program)
         )
     except Exception:
         if reduced.failure.kind != "crash":
@@ -59,10 +60,10 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
 
 def _without_folders(program: Graph) -> Graph:
     """The files go to other people, and the folders of this machine mean nothing to them."""
-    listing = program.listing()
+    listing = listing_of(program)
     sources = (replace(op.source, file=os.path.basename(op.source.file)) for op in listing.ops)
     ops = [replace(op, source=source) for op, source in zip(listing.ops, sources, strict=True)]
-    return Graph(replace(listing, ops=ops))
+    return graph_of(replace(listing, ops=ops))
 
 
 def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:

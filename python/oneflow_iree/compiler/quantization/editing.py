@@ -8,7 +8,7 @@ from typing import Any
 
 from oneflow_iree.compiler.quantization.layers import unused_name
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.records import Listing, OpRecord, graph_of
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support.errors import Source
@@ -61,6 +61,6 @@ class Editor:
 
     def program(self) -> Graph:
         parts = (self.inputs, self._ops, self.outputs, self.types, self._weights)
-        program = Graph(Listing(self._old.name, *parts).without_unused_ops())
+        program = graph_of(Listing(self._old.name, *parts).without_unused_ops())
         program.weights = {name: self._weights[name] for name in program.variables()}
         return program

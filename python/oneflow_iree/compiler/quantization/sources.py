@@ -18,7 +18,7 @@ from oneflow_iree.compiler.quantization.rewriting import in_int8
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.frontend import EagerProgram, Trace
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing
+from oneflow_iree.ir.records import Listing, listing_of
 from oneflow_iree.runtime.shared_weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
@@ -84,7 +84,7 @@ class Sources:
         call, trace = trace_call(self._trace, call)
         trace.program.check_weights()
         with progress.step("Finding the layers"):
-            listing = run_passes(trace.program, CLEANUP_PIPELINE).listing()
+            listing = listing_of(run_passes(trace.program, CLEANUP_PIPELINE))
             listing.weights = shared_weights(listing.weights)
             signature = replace(call, types=trace.program.input_types)
             return Source(

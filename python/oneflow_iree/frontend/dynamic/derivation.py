@@ -22,9 +22,8 @@ from oneflow_iree.frontend.rehearsal import examine
 from oneflow_iree.frontend.strides import Guesses
 from oneflow_iree.frontend.traces import Trace, first_difference
 from oneflow_iree.frontend.tracing import trace
-from oneflow_iree.ir import Graph
 from oneflow_iree.ir.attributes import attribute_items
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.records import Listing, OpRecord, graph_of, listing_of
 from oneflow_iree.ir.sizes import (
     ShapeGuard,
     SymExpr,
@@ -65,14 +64,14 @@ def trace_dynamic(
     derivation = _Derivation(eager, inputs, types, dict(example))
     with progress.step("Tracing"), progress.reported_to(lambda _: nullcontext()):
         traced, guards = derivation.run()
-    listing = traced.program.listing()
+    listing = listing_of(traced.program)
     guards = [*_against_overflow(listing, guards), *guards]
     required = [
         OpRecord("require_size", (), (), {**vars(x.condition), "reason": x.reason}, x.source)
         for x in guards
     ]
     ops = [*required, *(op for op in listing.ops if op.name != "require_size")]
-    return replace(traced, program=Graph(replace(listing, ops=ops)))
+    return replace(traced, program=graph_of(replace(listing, ops=ops)))
 
 
 class _Derivation:
@@ -131,7 +130,7 @@ class _Derivation:
             result = Error(Diagnostic(x.message.replace(TEXT_MARK, ""), x.source) for x in found)
             result.__cause__ = error.__cause__
         guards = [guard for follower in followers for guard in follower.log.guards.values()]
-        for op in result.program.listing().ops if isinstance(result, Trace) else ():
+        for op in listing_of(result.program).ops if isinstance(result, Trace) else ():
             if op.name == "require_size":
                 condition = ShapeGuard(*(op.attributes[x] for x in ("left", "relation", "right")))
                 guards.append(Guard(condition, op.attributes["reason"], op.source))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import same, type_rule, with_size
 from oneflow_iree.ir.types import DType, TensorType
 
@@ -23,17 +23,17 @@ SCALAR_OPERAND: dict[str, Any] = {
 _LOWER_BOUND: dict[str, Any] = {"floating_min": 0.0, "integral_min": 0}
 _UPPER_BOUND: dict[str, Any] = {"floating_max": 0.0, "integral_max": 0}
 
-define("add_n", "in* -> out", elementwise=True)
-define("broadcast_add broadcast_sub broadcast_mul", "x y -> z", elementwise=True)
-define("scalar_add scalar_mul", "in -> out", elementwise=True, **SCALAR_OPERAND)
-define("negative abs sign", "x -> y", elementwise=True)
-define("elementwise_maximum elementwise_minimum", "x y -> z", elementwise=True)
-define("broadcast_maximum broadcast_minimum", "x y -> z", elementwise=True)
-define("clip_by_scalar", "x -> y", elementwise=True, **_LOWER_BOUND, **_UPPER_BOUND)
-define("clip_by_scalar_min", "x -> y", elementwise=True, **_LOWER_BOUND)
-define("clip_by_scalar_max", "x -> y", elementwise=True, **_UPPER_BOUND)
-define("fused_weighted_sum", "in* -> out", elementwise=True, weights=FLOATS, alpha=1.0)
-define("cast", "in -> out", elementwise=True, dtype=DTYPE)
+define("add_n", "in* -> out", Trait.ELEMENTWISE)
+define("broadcast_add broadcast_sub broadcast_mul", "x y -> z", Trait.ELEMENTWISE)
+define("scalar_add scalar_mul", "in -> out", Trait.ELEMENTWISE, **SCALAR_OPERAND)
+define("negative abs sign", "x -> y", Trait.ELEMENTWISE)
+define("elementwise_maximum elementwise_minimum", "x y -> z", Trait.ELEMENTWISE)
+define("broadcast_maximum broadcast_minimum", "x y -> z", Trait.ELEMENTWISE)
+define("clip_by_scalar", "x -> y", Trait.ELEMENTWISE, **_LOWER_BOUND, **_UPPER_BOUND)
+define("clip_by_scalar_min", "x -> y", Trait.ELEMENTWISE, **_LOWER_BOUND)
+define("clip_by_scalar_max", "x -> y", Trait.ELEMENTWISE, **_UPPER_BOUND)
+define("fused_weighted_sum", "in* -> out", Trait.ELEMENTWISE, weights=FLOATS, alpha=1.0)
+define("cast", "in -> out", Trait.ELEMENTWISE, dtype=DTYPE)
 define("bias_add", "a b -> out", axis=0)
 
 

@@ -14,7 +14,7 @@ from oneflow_iree.ir.attributes import (
     one_of,
 )
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import broadcast, same, type_rule, unchanged
 from oneflow_iree.ir.types import TensorType
 
@@ -64,18 +64,18 @@ SCORES: dict[str, Any] = {
 CONTEXT: dict[str, Any] = {**_HEADS, "value_offset": 0, "value_stride": POSITIVE_INT}
 SOFTMAX_STEPS = AttributeKind("a list of steps (" + ", ".join(OPERANDS_OF_STEP) + ")", _steps)
 
-define("attention_scores", "query key -> scores", ours=True, **SCORES)
-define("attention_context", "weights value -> context", ours=True, **CONTEXT)
-define("masked_softmax", "x operands* -> y", ours=True, steps=SOFTMAX_STEPS)
+define("attention_scores", "query key -> scores", Trait.OURS, **SCORES)
+define("attention_context", "weights value -> context", Trait.OURS, **CONTEXT)
+define("masked_softmax", "x operands* -> y", Trait.OURS, steps=SOFTMAX_STEPS)
 define(
     "layer_normalization",
     "x gamma? beta? -> y",
-    ours=True,
+    Trait.OURS,
     axis=INT,
     epsilon=FLOAT,
     check=_are_in_range,
 )
-define("bias_gelu", "x bias -> y", ours=True, approximation=one_of(*GELUS))
+define("bias_gelu", "x bias -> y", Trait.OURS, approximation=one_of(*GELUS))
 
 
 def _batch_and_length(x: TensorType, layout: str) -> tuple[Extent, Extent]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INT, POSITIVE_INTS
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import require, same, type_rule
 from oneflow_iree.ir.types import TensorType
 
@@ -31,7 +31,7 @@ define(
 )
 
 # Ours, not OneFlow's: [batch, *size, channels] -> [batch, *output size, *kernel_size, channels].
-define("im2col", "in -> out", ours=True, **WINDOW)
+define("im2col", "in -> out", Trait.OURS, **WINDOW)
 
 
 def image_sizes(x: TensorType, data_format: str) -> tuple[Extent, tuple[Extent, ...]]:

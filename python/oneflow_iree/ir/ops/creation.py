@@ -6,16 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES, STRING
+from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES
 from oneflow_iree.ir.sizes import Extent, SymExpr
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import ceil_div, require, type_rule, unchanged
 from oneflow_iree.ir.types import DType, TensorType
 from oneflow_iree.support.errors import Error
 
-define(
-    "variable", "-> out", ours=True, op_name=STRING, ignored="data_type shape trainable model_name"
-)
 define(
     "constant",
     "-> out",

@@ -1,13 +1,13 @@
 """Quotients and remainders."""
 
 from oneflow_iree.ir.ops.arithmetic import SCALAR_OPERAND
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 
-define("broadcast_div broadcast_fmod floordiv truncdiv xdivy", "x y -> z", elementwise=True)
+define("broadcast_div broadcast_fmod floordiv truncdiv xdivy", "x y -> z", Trait.ELEMENTWISE)
 define(
     "scalar_div scalar_fmod scalar_floordiv scalar_truncdiv",
     "in -> out",
-    elementwise=True,
+    Trait.ELEMENTWISE,
     **SCALAR_OPERAND,
 )
-define("reciprocal reciprocal_no_nan", "x -> y", elementwise=True)
+define("reciprocal reciprocal_no_nan", "x -> y", Trait.ELEMENTWISE)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from oneflow_iree.ir.attributes import DATA_FORMAT, POSITIVE_INT
 from oneflow_iree.ir.ops.convolutions import WINDOW, convolution_type
 from oneflow_iree.ir.ops.matmuls import matmul_type
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import broadcast, type_rule
 from oneflow_iree.ir.types import INT8, INT32, TensorType
 
@@ -18,15 +18,19 @@ LONGEST_SUM = 2**31 // 128**2 - 1
 # round(x * multiplier) + zero_point, saturated to int8. That cannot carry a NaN or an infinity,
 # so `check_finite` fails the call on one.
 define(
-    "quantize", "x multiplier -> y", elementwise=True, ours=True, zero_point=0, check_finite=False
+    "quantize",
+    "x multiplier -> y",
+    Trait.ELEMENTWISE | Trait.OURS,
+    zero_point=0,
+    check_finite=False,
 )
 
 # These take int8 and give int32. They know of no zero point, so their padding is a plain 0.
-define("integer_matmul", "a b -> out", ours=True, transpose_a=False, transpose_b=False)
+define("integer_matmul", "a b -> out", Trait.OURS, transpose_a=False, transpose_b=False)
 define(
     "integer_conv",
     "in weight -> out",
-    ours=True,
+    Trait.OURS,
     **WINDOW,
     groups=POSITIVE_INT.defaulting_to(1),
     data_format=DATA_FORMAT,

@@ -11,7 +11,7 @@ from typing import Any
 from oneflow_iree.ir.attributes import FLOAT, FLOATS, POSITIVE_INT, AttributeKind
 from oneflow_iree.ir.ops.attention import CONTEXT, SCORES, SOFTMAX_STEPS
 from oneflow_iree.ir.ops.convolutions import WINDOW, image_type, window_counts
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule, unchanged, with_size
 from oneflow_iree.ir.types import FLOAT32, TensorType
 
@@ -62,7 +62,7 @@ _TILE: dict[str, Any] = {"rows": POSITIVE_INT, "lanes": POSITIVE_INT}
 define(
     "packed_matmul",
     "in weight operands*? -> out",
-    ours=True,
+    Trait.OURS,
     filters=POSITIVE_INT,
     **_TILE,
     **_EPILOGUE,
@@ -70,7 +70,7 @@ define(
 define(
     "packed_conv",
     "in weight operands*? -> out",
-    ours=True,
+    Trait.OURS,
     filters=POSITIVE_INT,
     groups=POSITIVE_INT.defaulting_to(1),
     padding_value=0,
@@ -83,22 +83,22 @@ define(
 define(
     "depthwise_conv",
     "in weight operands*? -> out",
-    ours=True,
+    Trait.OURS,
     **WINDOW,
     lanes=POSITIVE_INT,
     **_EPILOGUE,
 )
-define("window_maximum", "in -> out", ours=True, **WINDOW, ceil_mode=False, lanes=POSITIVE_INT)
-define("channel_mean", "in -> out", ours=True, lanes=POSITIVE_INT)
+define("window_maximum", "in -> out", Trait.OURS, **WINDOW, ceil_mode=False, lanes=POSITIVE_INT)
+define("channel_mean", "in -> out", Trait.OURS, lanes=POSITIVE_INT)
 
 # `layer_normalization` over the last axis.
-define("row_normalization", "x gamma beta -> y", ours=True, epsilon=FLOAT, lanes=POSITIVE_INT)
+define("row_normalization", "x gamma beta -> y", Trait.OURS, epsilon=FLOAT, lanes=POSITIVE_INT)
 
 # `attention_scores`, `masked_softmax` and `attention_context` in one, with no tensor of scores.
 define(
     "attention",
     "query key value operands*? -> context",
-    ours=True,
+    Trait.OURS,
     **SCORES | CONTEXT,
     steps=SOFTMAX_STEPS,
     vectors=POSITIVE_INT,

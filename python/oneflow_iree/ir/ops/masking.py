@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oneflow_iree.ir.attributes import SIZE, Attributes
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import broadcast, type_rule, unchanged
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT64, TensorType
 
@@ -21,17 +21,17 @@ def given_scalar(attributes: Attributes, prefix: str = "") -> float | None:
     return next((attributes[name] for name in names if attributes[f"has_{name}"]), None)
 
 
-define("where", "condition x y -> out", elementwise=True)
-define("where_scalar_x", "condition y -> out", elementwise=True, **_scalar_attributes())
-define("where_scalar_y", "condition x -> out", elementwise=True, **_scalar_attributes())
+define("where", "condition x y -> out", Trait.ELEMENTWISE)
+define("where_scalar_x", "condition y -> out", Trait.ELEMENTWISE, **_scalar_attributes())
+define("where_scalar_y", "condition x -> out", Trait.ELEMENTWISE, **_scalar_attributes())
 define(
     "where_scalar_xy",
     "condition -> out",
-    elementwise=True,
+    Trait.ELEMENTWISE,
     **_scalar_attributes("x_"),
     **_scalar_attributes("y_"),
 )
-define("masked_fill", "x mask -> out", elementwise=True, **_scalar_attributes())
+define("masked_fill", "x mask -> out", Trait.ELEMENTWISE, **_scalar_attributes())
 define(
     "tril",
     "in -> out",

@@ -1,6 +1,6 @@
 """Rounding to whole numbers."""
 
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 
-define("ceil floor rint round", "x -> y", elementwise=True)
-define("trunc", "in -> out", elementwise=True)
+define("ceil floor rint round", "x -> y", Trait.ELEMENTWISE)
+define("trunc", "in -> out", Trait.ELEMENTWISE)

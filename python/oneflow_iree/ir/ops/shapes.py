@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from oneflow_iree.ir.attributes import INT, INTS, SIZE, SIZES
 from oneflow_iree.ir.sizes import Extent, equal_products, product
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
     broadcast,
     ceil_div,
@@ -21,7 +21,7 @@ from oneflow_iree.ir.types import TensorType
 RESHAPES = ("reshape", "expand_dims", "squeeze")
 
 define(
-    "identity amp_white_identity amp_black_identity to_contiguous", "in -> out", elementwise=True
+    "identity amp_white_identity amp_black_identity to_contiguous", "in -> out", Trait.ELEMENTWISE
 )
 define("reshape", "in -> out", shape=SIZES)
 define("reshape_like", "in like -> out")

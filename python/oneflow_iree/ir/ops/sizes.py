@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from oneflow_iree.ir.attributes import DTYPE, SIZE, one_of
 from oneflow_iree.ir.sizes import RELATIONS, Extent
-from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import require, type_rule
 from oneflow_iree.ir.types import DType, TensorType
 
 # The 0-d tensor `scale * of ** power`, such as the 1/n of a mean.
-define("size", "-> out", ours=True, of=SIZE, scale=1.0, power=1.0, dtype=DTYPE)
+define("size", "-> out", Trait.OURS, of=SIZE, scale=1.0, power=1.0, dtype=DTYPE)
 # It refuses a call whose sizes the program itself would not take.
 define(
-    "require_size", "->", ours=True, left=SIZE, relation=one_of(*RELATIONS), right=SIZE, reason=""
+    "require_size", "->", Trait.OURS, left=SIZE, relation=one_of(*RELATIONS), right=SIZE, reason=""
 )
 
 

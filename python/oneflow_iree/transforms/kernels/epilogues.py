@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Builder, Graph, Op, Value
 from oneflow_iree.ir.ops.attention import GELUS
 from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS
 from oneflow_iree.ir.types import FLOAT32
@@ -69,7 +69,7 @@ class Chain:
         attributes |= {"steps": self.steps, "step_values": self.values}
         source = self.ops[0].source
         last.replace(
-            program.insert(last.op, name, [*inputs, *others], [result], source, **attributes).result
+            Builder.in_front_of(last.op, source).add(name, [*inputs, *others], result, **attributes)
         )
         for op in reversed(self.ops[:-1]):
             op.erase()

@@ -1,0 +1,80 @@
+"""The one pipeline, from a graph to its results. `run` shows all of it.
+
+`compile`, the lit cases, the fuzzer, the reducer and the bump all go through these stages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from oneflow_iree import lowering
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array
+from oneflow_iree.lowering import Lowered
+from oneflow_iree.runtime.executable import Executable
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import CompilerError
+from oneflow_iree.toolchain import compile_module
+from oneflow_iree.transforms import run_passes
+
+AfterPass = Callable[[str, Graph], None]
+
+
+def run(graph: Graph, inputs: Sequence[Array], config: Config) -> list[Array]:
+    """Compile a static graph and call it once, in a process of its own since it may crash."""
+    portable = optimize(graph, config)
+    lowered = lower([tune(portable, config)], config)
+    module = compile(lowered, config)
+    executable = load(module, lowered, config, isolated=True)
+    return executable.call(graph.name, inputs, graph.output_types)
+
+
+def verify(graphs: Sequence[Graph], config: Config) -> None:
+    """Refuse graphs from a file whose types are wrong. The passes trust them."""
+    lowering.lower(graphs, config.toolchain.capabilities)
+
+
+def optimize(graph: Graph, config: Config, after_pass: AfterPass | None = None) -> Graph:
+    """A copy after the passes that suit any target. A bundle stores this one."""
+    return run_passes(graph, config.portable_passes, config.target, after_pass)
+
+
+def tune(portable: Graph, config: Config) -> Graph:
+    """A copy with the layouts and kernels that suit the target."""
+    return run_passes(portable, config.target_passes, config.target)
+
+
+def lower(graphs: Sequence[Graph], config: Config, *, fused: bool = True) -> Lowered:
+    """One linalg module. Several graphs can share it, since starting IREE has a cost."""
+    return lowering.lower(graphs, config.toolchain.capabilities, config.target, fused=fused)
+
+
+def compile(lowered: Lowered, config: Config, phases: Path | None = None) -> bytes:
+    """The folder `phases` gets IREE's IR after each of its phases, unless the module is cached."""
+
+    def with_iree(module: Lowered) -> bytes:
+        linalg, toolchain = module.text(locations=True), config.toolchain
+        return compile_module(
+            linalg, toolchain, config.target, optimize=config.optimize, phases=phases
+        )
+
+    try:
+        return with_iree(lowered)
+    except CompilerError as error:
+        # Some of IREE's fusions need static sizes, as to keep a whole axis on the stack. A module
+        # of several graphs is not tried again, since the others must keep their fusions.
+        if error.kind != "compile" or len(lowered.graphs) > 1 or not lowered.graphs[0].formulas():
+            raise
+    with progress.step("Lowering again, with IREE's fusion off"):
+        unfused = lower(lowered.graphs, config, fused=False)
+    return with_iree(unfused)
+
+
+def load(
+    module: bytes, lowered: Lowered, config: Config, *, isolated: bool = False, lazily: bool = False
+) -> Executable:
+    return config.connection.load(
+        module, lowered.parameters, config.threads, isolated=isolated, lazily=lazily
+    )

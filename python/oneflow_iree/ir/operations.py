@@ -1,0 +1,291 @@
+"""Values, ops and regions, and the builder that makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.spec import OPS, OpSpec, Trait, spec_of
+from oneflow_iree.ir.type_rules import Inferred, infer
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support.errors import Error, Source
+
+Operands: TypeAlias = "Sequence[Value] | Mapping[str, Sequence[Value]]"
+"""In order, or by the names in the op's signature where that leaves an optional one out."""
+
+
+class Value:
+    """A result of an op, or an input of a region."""
+
+    def __init__(self, tensor_type: TensorType, producer: Op | None = None) -> None:
+        self.type, self.producer = tensor_type, producer
+        self._uses: dict[tuple[Op | Region, int], None] = {}
+
+    def produced_by(self, *names: str) -> Op | None:
+        return self.producer if self.producer and self.producer.name in names else None
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._uses)
+
+    @property
+    def has_one_use(self) -> bool:
+        return len(self._uses) == 1
+
+    @property
+    def users(self) -> list[Op | None]:
+        """The op behind each use, the latest first. None stands for an output of the region."""
+        return [user if isinstance(user, Op) else None for user, _ in reversed(self._uses)]
+
+    @property
+    def only_user(self) -> Op | None:
+        return self.users[0] if self.has_one_use else None
+
+    def replace_with(self, other: Value) -> None:
+        assert self.type == other.type, f"cannot replace {self.type} with {other.type}"
+        for user, index in reversed(list(self._uses)):
+            del self._uses[user, index]
+            other._uses[user, index] = None
+            user._used[index] = other
+
+
+def _set_uses(user: Op | Region, values: Iterable[Value]) -> None:
+    old, user._used = user._used, list(values)
+    for index, value in enumerate(old):
+        del value._uses[user, index]
+    for index, value in enumerate(user._used):
+        value._uses[user, index] = None
+
+
+class Op:
+    """`segments` counts the operands of each port, where their number alone does not."""
+
+    def __init__(self, name: str, attributes: Attributes, source: Source) -> None:
+        self.name, self.attributes, self.source = name, attributes, source
+        self.segments: tuple[int, ...] | None = None
+        self.results: list[Value] = []
+        self.regions: tuple[Region, ...] = ()
+        self.parent: Region | None = None
+        """None once it is erased."""
+        self._used: list[Value] = []
+        self._previous = self._next = self
+
+    @property
+    def spec(self) -> OpSpec:
+        return OPS[self.name]
+
+    def has(self, trait: Trait) -> bool:
+        return self.name in OPS and trait in self.spec.traits
+
+    @property
+    def operands(self) -> list[Value]:
+        return list(self._used)
+
+    @operands.setter
+    def operands(self, values: Iterable[Value]) -> None:
+        _set_uses(self, values)
+
+    @property
+    def named_operands(self) -> dict[str, list[Value]]:
+        return self.spec.group(self._used, self.segments)
+
+    @property
+    def result(self) -> Value:
+        """The first result."""
+        return self.results[0]
+
+    @property
+    def is_used(self) -> bool:
+        return any(result.is_used for result in self.results)
+
+    @property
+    def is_dead(self) -> bool:
+        """An op without results is there for its effect."""
+        return bool(self.results) and not self.is_used
+
+    def complete(self) -> None:
+        """Check the op against its declaration, and fill in its attributes' defaults."""
+        spec = spec_of(self.name)
+        attributes, ports = spec.complete(self.attributes), self.named_operands
+        given = [name for name, operands in ports.items() if operands]
+        if spec.check and (problem := spec.check(attributes, given)):
+            raise Error(problem)
+        if len(self.regions) != len(spec.regions):
+            raise Error(f"takes {len(spec.regions)} regions, not {len(self.regions)}")
+        segments = tuple(map(len, ports.values()))
+        self.segments = None if segments == spec.default_segments(len(self._used)) else segments
+        self.attributes = attributes
+
+    def infer(self) -> Inferred:
+        """What the op's type rule gives. The op must be complete."""
+        operands = [x.type for x in self._used]
+        bodies = zip(self.spec.regions, self.regions, strict=True)
+        keywords = self.attributes | {name: (x.input_types, x.output_types) for name, x in bodies}
+        try:
+            return infer(self.spec, operands, keywords, self.segments)
+        except Error as error:
+            given = ", ".join(map(str, operands))
+            raise Error(f"'oneflow.{self.name}' of ({given}) {error}", self.source) from None
+
+    def erase(self) -> None:
+        assert not self.is_used, f"'oneflow.{self.name}' is still used"
+        self.operands = ()
+        self._previous._next, self._next._previous = self._next, self._previous
+        self.parent = None
+
+
+class Region:
+    """Ops in order, from inputs to outputs: an entry point, a branch or the body of a loop.
+
+    A region uses no value from outside itself. What it needs comes in through its inputs.
+    """
+
+    def __init__(self, input_types: Iterable[TensorType] = ()) -> None:
+        self.inputs = [Value(tensor_type) for tensor_type in input_types]
+        self._used: list[Value] = []
+        self._end = Op("", {}, Source())  # It closes the ring of ops.
+
+    @property
+    def outputs(self) -> list[Value]:
+        return list(self._used)
+
+    @outputs.setter
+    def outputs(self, values: Iterable[Value]) -> None:
+        _set_uses(self, values)
+
+    @property
+    def input_types(self) -> tuple[TensorType, ...]:
+        return tuple(value.type for value in self.inputs)
+
+    @property
+    def output_types(self) -> tuple[TensorType, ...]:
+        return tuple(value.type for value in self._used)
+
+    def ops(self) -> list[Op]:
+        """Without those in the regions of its ops."""
+        ops, op = [], self._end._next
+        while op is not self._end:
+            ops.append(op)
+            op = op._next
+        return ops
+
+    def walk(self) -> Iterator[Op]:
+        """Each op, and after it those in its regions."""
+        for op in self.ops():
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
+    def values(self) -> Iterator[Value]:
+        yield from self.inputs
+        for op in self.walk():
+            yield from op.results
+            yield from (value for region in op.regions for value in region.inputs)
+
+    def copy(self) -> Region:
+        copy = Region(self.input_types)
+        copy.outputs = Builder(copy).inline(self, copy.inputs)
+        return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Values go by number, since pickle would recurse along each chain of ops."""
+        ops = self.ops()
+        values = (*self.inputs, *(result for op in ops for result in op.results))
+        number = {value: index for index, value in enumerate(values)}.__getitem__
+        rows = [
+            (op.name, [*map(number, op._used)], [x.type for x in op.results], op.attributes)
+            for op in ops
+        ]
+        extras = [(op.segments, op.regions, op.source) for op in ops]
+        return _unpickled, (self.input_types, rows, extras, [*map(number, self._used)])
+
+
+def _unpickled(inputs: Any, rows: Any, extras: Any, outputs: list[int]) -> Region:
+    region = Region(inputs)
+    builder, values = Builder(region), list(region.inputs)
+    for (name, operands, types, attributes), extra in zip(rows, extras, strict=True):
+        used = [values[index] for index in operands]
+        values += builder.unchecked(name, used, types, attributes, *extra).results
+    region.outputs = [values[index] for index in outputs]
+    return region
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Adds ops to a region: in front of the op `before`, or else at its end."""
+
+    region: Region
+    before: Op | None = None
+    source: Source = field(default_factory=Source)
+
+    @classmethod
+    def in_front_of(cls, op: Op, source: Source | None = None) -> Builder:
+        assert op.parent is not None, f"'oneflow.{op.name}' was erased"
+        return cls(op.parent, op, source or op.source)
+
+    def add(
+        self, name: str, operands: Operands, result: TensorType | None = None, /, **attributes: Any
+    ) -> Value:
+        """Add an op with one result. Without `result`, the op's type rule gives its type."""
+        return self.op(name, operands, [result] if result else None, **attributes).result
+
+    def op(
+        self,
+        name: str,
+        operands: Operands,
+        types: Sequence[TensorType] | None = None,
+        regions: Sequence[Region] = (),
+        /,
+        **attributes: Any,
+    ) -> Op:
+        """Add an op. Without `types`, it gets each result that its type rule gives."""
+        segments = None
+        if isinstance(operands, Mapping):
+            groups = [operands.get(port.name, ()) for port in OPS[name].operands]
+            operands, segments = [x for group in groups for x in group], tuple(map(len, groups))
+        op = self.unchecked(name, operands, types or (), attributes, segments, regions)
+        try:
+            op.complete()
+        except Error as error:
+            raise Error(f"'oneflow.{name}' {error}", self.source) from None
+        if types is None:
+            op.results = [Value(tensor_type, op) for tensor_type in op.infer().types]
+        return op
+
+    def unchecked(
+        self,
+        name: str,
+        operands: Iterable[Value],
+        types: Iterable[TensorType],
+        attributes: Attributes,
+        segments: tuple[int, ...] | None = None,
+        regions: Sequence[Region] = (),
+        source: Source | None = None,
+    ) -> Op:
+        """Add any op, known or not. An importer ends with `Graph.check`, which reports them all."""
+        op = Op(name, dict(attributes), source or self.source)
+        op.operands, op.results = operands, [Value(tensor_type, op) for tensor_type in types]
+        op.segments, op.regions, op.parent = segments, tuple(regions), self.region
+        op._next = self.before or self.region._end
+        op._previous = op._next._previous
+        op._previous._next = op._next._previous = op
+        return op
+
+    def clone(self, op: Op, mapping: dict[Value, Value]) -> Op:
+        """Add a copy of `op` that reads the values in `mapping`, and put its results there."""
+        operands = [mapping.get(value, value) for value in op.operands]
+        types, regions = [x.type for x in op.results], [x.copy() for x in op.regions]
+        copy = self.unchecked(
+            op.name, operands, types, op.attributes, op.segments, regions, op.source
+        )
+        mapping.update(zip(op.results, copy.results, strict=True))
+        return copy
+
+    def inline(self, region: Region, inputs: Sequence[Value]) -> list[Value]:
+        """Add a copy of each op of `region`, and return the copies of its outputs."""
+        mapping = dict(zip(region.inputs, inputs, strict=True))
+        for op in region.ops():
+            self.clone(op, mapping)
+        return [mapping[value] for value in region.outputs]
