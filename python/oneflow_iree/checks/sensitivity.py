@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
-from oneflow_iree.compiler.call_sizes import named_sizes
+from oneflow_iree.compiler.dynamic import named_sizes
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.models.inputs import random_array

@@ -18,9 +18,8 @@ from oneflow_iree.checks.sensitivity import other_inputs, resized_inputs, unmove
 from oneflow_iree.checks.trial import Trial
 from oneflow_iree.compiler import CompiledModel, compile, to_program
 from oneflow_iree.compiler.arguments import Arguments, trace_call
-from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.config import Config
-from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, traced
+from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, static_program, traced
 from oneflow_iree.compiler.entry import is_stored
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.frontend import EagerProgram, to_array

@@ -10,8 +10,8 @@ from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_mode
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import CompiledModel, driver, to_program
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.compiler.config import Config
+from oneflow_iree.compiler.dynamic import SizeRules
 from oneflow_iree.compiler.entry import stored_trace
 from oneflow_iree.ir import Graph, Role
 from oneflow_iree.ir.types import TensorType

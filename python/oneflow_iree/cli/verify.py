@@ -14,7 +14,7 @@ from oneflow_iree.checks.verify import verify, verify_against
 from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_model
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.compiler import CompiledModel, to_program
-from oneflow_iree.compiler.call_sizes import static_program
+from oneflow_iree.compiler.dynamic import static_program
 from oneflow_iree.frontend.framework import has_oneflow, require_oneflow
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models.array_files import one_for_each_array, read_array

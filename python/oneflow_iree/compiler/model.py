@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from oneflow_iree.compiler.arguments import Arguments, Signature
-from oneflow_iree.compiler.gradients import as_tensors
 from oneflow_iree.compiler.residents import Residents
 from oneflow_iree.compiler.specialization import Specialization
-from oneflow_iree.frontend import Snapshot, is_tensor
+from oneflow_iree.frontend import Snapshot, is_tensor, to_tensor
 from oneflow_iree.frontend.carrying import Carriers
+from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import write_bundle
 from oneflow_iree.runtime.forks import renew_in_forks
@@ -40,20 +40,20 @@ class CompiledModel:
 
     def __init__(
         self,
-        variants: Sequence[Specialization],
+        specializations: Sequence[Specialization],
         specialize: Callable[[Signature], Specialization] | None = None,
         snapshot: Snapshot | None = None,
     ) -> None:
-        self._first = variants[0]
-        self._variants = {variant.signature: variant for variant in variants}
+        self._first = specializations[0]
+        self._specializations = {compiled.signature: compiled for compiled in specializations}
         self._by_layouts: dict[object, Specialization] = {}
-        """Static variants by their arrays: taking arguments apart can cost more than a call."""
+        """The static ones by their arrays: taking arguments apart can cost more than a call."""
         self._by_flat_layouts: dict[object, Specialization] = {}
         self._specialize, self._snapshot = specialize, snapshot
         self._lock = threading.Lock()
         self._residents = Residents()
-        for variant in reversed(variants):  # The last to come stays longest.
-            self._residents.admit(variant.executable, variant.copied_bytes)
+        for compiled in reversed(specializations):  # The last to come stays longest.
+            self._residents.admit(compiled.executable, compiled.copied_bytes)
         self._carriers = Carriers()
         renew_in_forks(self)
         renew_in_forks(self._carriers)
@@ -77,26 +77,26 @@ class CompiledModel:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         layouts = None if kwargs else _layouts(args)
-        if variant := _known(self._by_layouts, layouts, args):
-            return variant.outputs.fill(variant.call(args))
+        if compiled := _known(self._by_layouts, layouts, args):
+            return compiled.outputs.fill(compiled.call(args))
         arguments = Arguments.of(args, kwargs)
-        variant = self._variant_for(arguments.signature)
+        compiled = self._specialization_for(arguments.signature)
         if self._snapshot and not arguments.are_numpy:
             arguments.check_against(self._snapshot)
-        _remember(self._by_layouts, layouts, variant, arguments)
-        results = variant.call(arguments.arrays)
-        if variant.carries_state:
+        _remember(self._by_layouts, layouts, compiled, arguments)
+        results = compiled.call(arguments.arrays)
+        if compiled.carries_state:
             containers = arguments.signature.structure.containers(args, kwargs)
-            self._carriers.admit(variant.notices, containers)
+            self._carriers.admit(compiled.notices, containers)
         if arguments.are_numpy:
-            return variant.outputs.fill(results)
-        need_gradient = arguments.need_gradient or variant.has_trainable_weights
-        return variant.outputs.fill(as_tensors(results, need_gradient=need_gradient))
+            return compiled.outputs.fill(results)
+        need_gradient = arguments.need_gradient or compiled.has_trainable_weights
+        return compiled.outputs.fill(as_tensors(results, need_gradient=need_gradient))
 
     def call_flat(self, arrays: Sequence[Array]) -> list[Array]:
         """Call with the tensors alone, in order. The other arguments are the example's."""
-        if variant := _known(self._by_flat_layouts, layouts := _layouts(arrays), arrays):
-            return variant.call(arrays)
+        if compiled := _known(self._by_flat_layouts, layouts := _layouts(arrays), arrays):
+            return compiled.call(arrays)
         example = self._first.signature
         if len(arrays) != len(example.types) or not all(map(is_tensor, arrays)):
             flat = Arguments.of(arrays)
@@ -106,57 +106,63 @@ class CompiledModel:
         call = arguments.signature
         if self._specialize is None and (classes := example.structure.classes):
             call = replace(call, structure=replace(call.structure, classes=classes))
-        variant = self._variant_for(call)
+        compiled = self._specialization_for(call)
         if self._snapshot and not arguments.are_numpy:
             arguments.check_against(self._snapshot)
-        _remember(self._by_flat_layouts, layouts, variant, arguments)
-        return variant.call(arguments.arrays)
+        _remember(self._by_flat_layouts, layouts, compiled, arguments)
+        return compiled.call(arguments.arrays)
 
     def mlir(self, stage: str = "oneflow") -> str:
         """The IR for the example inputs: "oneflow" as captured, "optimized" or "linalg"."""
         return self._first.mlir(stage)
 
     def save(self, path: PathName) -> None:
-        """Write a bundle that holds every variant compiled so far."""
+        """Write a bundle that holds every specialization compiled so far."""
         with progress.step("Saving the bundle"):
-            write_bundle(path, [variant.stored() for variant in list(self._variants.values())])
+            write_bundle(
+                path, [compiled.stored() for compiled in list(self._specializations.values())]
+            )
 
-    def _variant_for(self, call: Signature) -> Specialization:
-        if variant := self._compiled_for(call):
-            return variant
+    def _specialization_for(self, call: Signature) -> Specialization:
+        if compiled := self._compiled_for(call):
+            return compiled
         check_count_and_dtypes(call.types, self.input_types)
         if self._specialize is None:
             call = Signature(call.structure.without_classes(), call.types)
             return self._compiled_for(call) or self._refuse(call)
         with self._lock:
-            if not (variant := self._compiled_for(call)):
-                variant = self._specialize(call)
-                self._keep(variant, call)
-        return variant
+            if not (compiled := self._compiled_for(call)):
+                compiled = self._specialize(call)
+                self._keep(compiled, call)
+        return compiled
 
     def _compiled_for(self, call: Signature) -> Specialization | None:
-        if variant := self._variants.get(call):
-            return variant
-        likely = self._variants.get(call.keeping(()))
-        candidates = [likely, *self._variants.values()] if likely else [*self._variants.values()]
+        if compiled := self._specializations.get(call):
+            return compiled
+        likely = self._specializations.get(call.keeping(()))
+        candidates = (
+            [likely, *self._specializations.values()]
+            if likely
+            else [*self._specializations.values()]
+        )
         return next((x for x in candidates if x.signature.admits(call.keeping(x.notices))), None)
 
-    def _keep(self, variant: Specialization, call: Signature) -> None:
-        self._residents.admit(variant.executable, variant.copied_bytes)
-        self._variants[variant.signature] = variant
+    def _keep(self, compiled: Specialization, call: Signature) -> None:
+        self._residents.admit(compiled.executable, compiled.copied_bytes)
+        self._specializations[compiled.signature] = compiled
         if call.has_objects:
-            self._variants[call] = variant  # The trace may have changed one.
+            self._specializations[call] = compiled  # The trace may have changed one.
             # An object can be new, or changed, at every call.
-            for old in [x for x in self._variants if x.has_objects][:-_MOST_WITH_OBJECTS]:
-                del self._variants[old]
+            for old in [x for x in self._specializations if x.has_objects][:-_MOST_WITH_OBJECTS]:
+                del self._specializations[old]
         release_free_memory()
 
     def _refuse(self, call: Signature) -> NoReturn:
-        known = " or ".join(map(str, self._variants))
-        for variant in self._variants.values():
-            for manner, place in variant.notices.items():
-                others = variant.notices.keys() - {manner, OVERRIDES}
-                fits = variant.signature.keeping(others).admits(call.keeping(others))
+        known = " or ".join(map(str, self._specializations))
+        for compiled in self._specializations.values():
+            for manner, place in compiled.notices.items():
+                others = compiled.notices.keys() - {manner, OVERRIDES}
+                fits = compiled.signature.keeping(others).admits(call.keeping(others))
                 if fits and manner in _MANNERS:
                     raise Error(
                         f"this model takes {known}, not {call}; {place} may depend on "
@@ -178,22 +184,22 @@ def _layouts(args: Sequence[Any]) -> object:
 def _known(
     table: dict[object, Specialization], layouts: object, args: Sequence[Any]
 ) -> Specialization | None:
-    variant = table.get(layouts)
-    if variant and variant.notices and len(set(map(id, args))) < len(args):
+    compiled = table.get(layouts)
+    if compiled and compiled.notices and len(set(map(id, args))) < len(args):
         return None
-    return variant
+    return compiled
 
 
 def _remember(
     table: dict[object, Specialization],
     layouts: object,
-    variant: Specialization,
+    compiled: Specialization,
     arguments: Arguments,
 ) -> None:
-    signature = variant.signature
+    signature = compiled.signature
     is_static = layouts is not None and signature.types == arguments.signature.types
     if is_static and not signature.structure.repeats and not signature.has_objects:
-        table[layouts] = variant
+        table[layouts] = compiled
 
 
 def check_count_and_dtypes(given: Sequence[TensorType], expected: Sequence[TensorType]) -> None:
@@ -205,3 +211,33 @@ def check_count_and_dtypes(given: Sequence[TensorType], expected: Sequence[Tenso
             raise Error(
                 f"input {index} is {found.dtype}, but the model takes {wanted.dtype}; cast it first"
             )
+
+
+def as_tensors(results: Sequence[Array], *, need_gradient: bool) -> list[Any]:
+    """A compiled model has no backward pass. `backward()` must say so, and not skip the model."""
+    if not (need_gradient and import_oneflow().is_grad_enabled()):
+        return list(map(to_tensor, results))
+    refuse = _refusal()
+    return [refuse(x) if x.dtype.kind == "f" else to_tensor(x) for x in results]
+
+
+@functools.cache
+def _refusal() -> Any:
+    flow = import_oneflow()
+
+    class CompiledModel(flow.autograd.Function):  # type: ignore[name-defined,misc]
+        @staticmethod
+        def forward(_: Any, _anchor: Any, result: Any) -> Any:
+            return result
+
+        @staticmethod
+        def backward(_: Any, *_gradients: Any) -> Any:
+            raise Error(
+                "backward() has reached a result of a compiled model, which has no backward pass; "
+                "train the module itself, or call the model under flow.no_grad() or detach() its "
+                "result to treat that as a constant"
+            )
+
+    # The anchor stands for the inputs and the weights, which the result need not keep alive.
+    anchor = flow.zeros(1, requires_grad=True)
+    return lambda array: CompiledModel.apply(anchor, to_tensor(array))

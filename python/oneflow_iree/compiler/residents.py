@@ -1,6 +1,6 @@
-"""Which of a model's variants stay loaded.
+"""Which of a model's specializations stay loaded.
 
-Variants share the weights that we hand to IREE. But IREE packs some of them again for each module,
+They share the weights that we hand to IREE. But IREE packs some of them again for each module,
 and any device but this process's CPU gets a copy of all. Only those copies need a limit.
 """
 

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Signature
-from oneflow_iree.compiler.call_sizes import SizeRules
 from oneflow_iree.compiler.config import Config
+from oneflow_iree.compiler.dynamic import SizeRules
 from oneflow_iree.compiler.residents import copied_bytes
 from oneflow_iree.frontend import Trace
 from oneflow_iree.frontend.carrying import CARRIED
@@ -127,17 +127,20 @@ class Specialization:
 
     @classmethod
     def of_trace(cls, signature: Signature, trace: Trace, config: Config) -> Specialization:
-        variant = cls.compile(trace.program, signature, trace.outputs, config)
-        variant.notices, variant.has_trainable_weights = trace.notices, trace.has_trainable_weights
-        return variant
+        compiled = cls.compile(trace.program, signature, trace.outputs, config)
+        compiled.notices, compiled.has_trainable_weights = (
+            trace.notices,
+            trace.has_trainable_weights,
+        )
+        return compiled
 
     @classmethod
     def load(cls, stored: StoredSpecialization, config: Config) -> Specialization:
         program, config = stored.program, replace(config, optimize=stored.optimize)
         signature = Signature(stored.inputs, program.input_types)
-        variant = cls(program, signature, stored.outputs, config, program.text(), stored.binary)
-        variant.notices = stored.notices
-        return variant
+        compiled = cls(program, signature, stored.outputs, config, program.text(), stored.binary)
+        compiled.notices = stored.notices
+        return compiled
 
     @property
     def carries_state(self) -> bool:

@@ -13,7 +13,7 @@ from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.engines.on_oneflow import open_model
 from oneflow_iree.bench.module_timer import module_timer, save_call
 from oneflow_iree.compiler import driver
-from oneflow_iree.compiler.call_sizes import static_program
+from oneflow_iree.compiler.dynamic import static_program
 from oneflow_iree.compiler.specialization import Specialization, watching_calls
 from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.devices import find_device

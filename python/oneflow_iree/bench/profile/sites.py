@@ -11,8 +11,8 @@ from pathlib import Path
 from iree.compiler import ir
 
 from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_products
-from oneflow_iree.compiler.call_sizes import static_program
 from oneflow_iree.compiler.config import Config
+from oneflow_iree.compiler.dynamic import static_program
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.ir.printer import new_context

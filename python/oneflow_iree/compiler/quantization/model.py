@@ -47,7 +47,9 @@ class QuantizedModel(CompiledModel):
         return self._report
 
     def _error(self, gauge: Gauge) -> float:
-        return gauge.error(gauge.squares(lambda x: self._variant_for(x.signature).call(x.arrays)))
+        return gauge.error(
+            gauge.squares(lambda x: self._specialization_for(x.signature).call(x.arrays))
+        )
 
     def _record(
         self, gauge: Gauge, error: float, output_errors: Mapping[str, float]
