@@ -1,23 +1,77 @@
-"""`oneflow-iree toolchain bump`: says whether a toolchain is safe to move to, and moves the pin."""
+"""`oneflow-iree toolchain bump` and `bisect`: is a toolchain safe, and which one broke a case?"""
 
 from __future__ import annotations
 
-from argparse import Namespace
+import os
+import re
+import textwrap
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oneflow_iree.checks.bump.applying import CHECKOUT, apply_pin, check_checkout
-from oneflow_iree.checks.bump.bindings import BINDINGS
-from oneflow_iree.checks.bump.models import DEFAULT_MODELS, ModelChoice
-from oneflow_iree.checks.bump.report_files import as_json, remove_reports, write_reports
-from oneflow_iree.checks.bump.run import Plan, bump
-from oneflow_iree.checks.bump.tables import terminal_text
-from oneflow_iree.checks.bump.verdict import Verdict
+from oneflow_iree.cli.option_types import seconds, whole_number
+from oneflow_iree.cli.options import add_device_option
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.cli.suite_choice import chosen_suite, set_time_limit
 from oneflow_iree.support.errors import Error
-from oneflow_iree.toolchain.selection import find_release
+
+if TYPE_CHECKING:
+    from oneflow_iree.checks.bump.bisection import Bisection
+    from oneflow_iree.checks.bump.verdict import Verdict
+
+_TOOLCHAIN = "a version, 'default', 'latest', 'llvm-22' or a folder"
+_IREE = "https://github.com/iree-org/iree"
+_SUITE = "lit_tests"
+_SECONDS = "120"
 
 
-def execute(arguments: Namespace) -> Result:
+def add_bump_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("candidate", metavar="CANDIDATE", help=_TOOLCHAIN)
+    add("--base", default="default", metavar="TOOLCHAIN", help="by default, the default pin")
+    add("--filter", type=_pattern, metavar="REGEX", help="keep only matching tests and models")
+    add(
+        "--model",
+        dest="models",
+        action="append",
+        nargs="+",
+        metavar=("MODEL", "INPUT"),
+        help="a model and its inputs, in place of ResNet-50, MobileNetV2 and ViT-small; repeatable",
+    )
+    add("--apply", action="store_true", help="if it is safe, make the candidate the default pin")
+    add(
+        "-o",
+        dest="output",
+        type=Path,
+        default=Path("build", "bump"),
+        metavar="FOLDER",
+        help="where the reports go (default: build/bump)",
+    )
+    add(
+        "--reruns",
+        type=whole_number,
+        default=2,
+        metavar="N",
+        help="times to try a new failure again (default: 2)",
+    )
+    add(
+        "--max-slowdown",
+        type=_slowdown,
+        default=1.25,
+        metavar="RATIO",
+        help="a model that is slower by more than this is unsafe (default: 1.25)",
+    )
+    _add_suite_options(parser)
+
+
+def execute_bump(arguments: Namespace) -> Result:
+    from oneflow_iree.checks.bump.applying import CHECKOUT, check_checkout
+    from oneflow_iree.checks.bump.models import DEFAULT_MODELS, ModelChoice
+    from oneflow_iree.checks.bump.report_files import as_json, remove_reports, write_reports
+    from oneflow_iree.checks.bump.run import Plan, bump
+    from oneflow_iree.checks.bump.tables import terminal_text
+
     set_time_limit(arguments)
     suite, output = chosen_suite(arguments), arguments.output
     if not [*suite.glob("lit.cfg*"), *suite.glob("lit.site.cfg*")]:
@@ -43,6 +97,10 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _apply(verdict: Verdict, lines: list[str]) -> list[str]:
+    from oneflow_iree.checks.bump.applying import CHECKOUT, apply_pin
+    from oneflow_iree.checks.bump.bindings import BINDINGS
+    from oneflow_iree.toolchain.selection import find_release
+
     release = find_release(verdict.candidate.name)
     bindings = next((x.candidate for x in verdict.changes if x.name == BINDINGS), None)
     if release and bindings and bindings.works:
@@ -50,3 +108,105 @@ def _apply(verdict: Verdict, lines: list[str]) -> list[str]:
     print(*lines, sep="\n")
     cause = "its Python bindings do not work" if release else "only a release can be pinned"
     raise Error(f"{verdict.candidate.name} is safe, but cannot be the default: {cause}")
+
+
+def add_bisect_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("case", metavar="CASE", help="a lit test, TEST::NAME for one case in it, or a MODEL")
+    add(
+        "toolchains",
+        nargs="+",
+        metavar="TOOLCHAIN",
+        help="a good release and a bad one, to search those between; or a list of toolchains",
+    )
+    add("--input", dest="inputs", action="append", default=[], help="an input of the MODEL")
+    _add_suite_options(parser)
+
+
+def _add_suite_options(parser: ArgumentParser) -> None:
+    add_device_option(parser)
+    parser.add_argument(
+        "--suite",
+        type=Path,
+        metavar="FOLDER",
+        help="the lit suite; by default ./lit_tests, else the one in this package's checkout",
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=seconds,
+        metavar="SECONDS",
+        help="for one compile or run (default: $ONEFLOW_IREE_TIME_LIMIT, else 120)",
+    )
+
+
+def execute_bisect(arguments: Namespace) -> Result:
+    from oneflow_iree.checks.bump.bisection import Subject, bisect, toolchains_to_search
+
+    set_time_limit(arguments)
+    subject = Subject.of(arguments.case, arguments.inputs, chosen_suite(arguments))
+    found = bisect(subject, toolchains_to_search(arguments.toolchains))
+    tried = {
+        index: {**asdict(identity), "failure": result.kind, "detail": result.detail}
+        for index, (identity, result) in sorted(found.tried.items())
+    }
+    fields = {
+        "last_good": None if found.last_good is None else tried[found.last_good],
+        "first_bad": None if found.first_bad is None else tried[found.first_bad],
+        "tried": list(tried.values()),
+        "skipped": found.skipped,
+        "flaky": found.flaky and asdict(found.flaky),
+    }
+    lines = [f"{x['failure'] or 'passes':<12} {x['name']}" for x in tried.values()]
+    is_found = found.last_good is not None and found.first_bad is not None
+    return Result("\n".join([*lines, "", *_conclusion(found)]), fields, ok=is_found)
+
+
+def _conclusion(found: Bisection) -> list[str]:
+    if found.flaky:
+        return [f"The case both passes and fails on {found.flaky.name}, so it cannot be bisected."]
+    if found.first_bad is None:
+        return ["The case passes on the last toolchain, so there is nothing to find."]
+    bad, failure = found.tried[found.first_bad]
+    detail = textwrap.indent(failure.detail, "    ")
+    if found.last_good is None:
+        return [detail, "The case already fails on the first toolchain; start from an older one."]
+    good = found.tried[found.last_good][0]
+    lines = [detail, "", f"last good  {good}", f"first bad  {bad}"]
+    if len({good.iree_commit, bad.iree_commit} - {"unknown"}) == 2:
+        lines.append(f"between    {_IREE}/compare/{good.iree_commit}...{bad.iree_commit}")
+    last, sought = found.tried[max(found.tried)]
+    if sought.kind != failure.kind:
+        lines.append(
+            f"note: {last.name} fails in another way ({sought.kind}), which may have begun later"
+        )
+    return lines + [f"not tried  {name}: {reason}" for name, reason in found.skipped.items()]
+
+
+def chosen_suite(arguments: Namespace) -> Path:
+    from oneflow_iree.checks.bump.applying import CHECKOUT
+
+    nearby = Path(_SUITE) if Path(_SUITE).is_dir() else CHECKOUT / _SUITE
+    return Path(arguments.suite or nearby).absolute()
+
+
+def set_time_limit(arguments: Namespace) -> None:
+    """A variable, since every process below this one must keep to it."""
+    from oneflow_iree.support import process
+
+    chosen = arguments.time_limit or os.environ.get("ONEFLOW_IREE_TIME_LIMIT") or _SECONDS
+    os.environ["ONEFLOW_IREE_TIME_LIMIT"] = str(chosen)
+    process.time_limit()
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
+
+
+def _slowdown(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) >= 1:
+            return float(text)
+    raise ArgumentTypeError(f"'{text}' is not a ratio from 1 up")

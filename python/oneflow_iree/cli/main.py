@@ -15,7 +15,7 @@ from oneflow_iree.cli import (
     int8_options,
     options,
     reduce_options,
-    toolchain_options,
+    toolchain,
 )
 from oneflow_iree.cli.option_types import count
 from oneflow_iree.cli.output_files import file_or_stdout, output_file, spare_inputs
@@ -70,7 +70,7 @@ def _parser() -> ArgumentParser:
         ("profile", _add_profile_options, "show where a compiled model's time goes"),
         ("reduce", reduce_options.add_options, "shrink a failing program to a ready test"),
         ("fuzz", fuzz_options.add_options, "compare random programs with eager"),
-        ("toolchain", toolchain_options.add_options, "list, install, bump or bisect toolchains"),
+        ("toolchain", toolchain.add_options, "list, install, bump or bisect toolchains"),
         ("devices", options.add_toolchain_option, "list the devices, and which are available"),
         ("tracker", device_options.add_tracker_options, "share devices among many clients"),
         ("worker", device_options.add_worker_options, "offer a device to a tracker"),

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
-from importlib import import_module
-from typing import Any
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
 
+from oneflow_iree.cli import bump
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.toolchain import find_toolchain
-from oneflow_iree.toolchain.discovery import installed_folder
-from oneflow_iree.toolchain.pins import Pin, read_pins
-from oneflow_iree.toolchain.releases import Release
-from oneflow_iree.toolchain.selection import is_imported
+
+if TYPE_CHECKING:
+    from oneflow_iree.toolchain.pins import Pin
+
+
+def add_options(parser: ArgumentParser) -> None:
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
+
+    def add(name: str, summary: str) -> ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument(
+            "--json", action="store_true", default=SUPPRESS, help="print the result as JSON"
+        )
+        return command
+
+    add("list", "show the pinned toolchains")
+    _add_install_options(add("install", "install toolchains, checking the hashes of pinned ones"))
+    bump.add_bump_options(add("bump", "say whether moving to another toolchain is safe"))
+    bump.add_bisect_options(add("bisect", "find the first toolchain at which a case fails"))
 
 
 def execute(arguments: Namespace) -> Result:
-    if arguments.subcommand == "list":
-        return _list()
-    if arguments.subcommand == "install":
-        return _install(arguments.names or [pin.version for pin in read_pins().toolchains])
-    result: Result = import_module(f"oneflow_iree.cli.{arguments.subcommand}").execute(arguments)
-    return result
+    subcommands = {
+        "list": _list,
+        "install": _install,
+        "bump": bump.execute_bump,
+        "bisect": bump.execute_bisect,
+    }
+    return subcommands[arguments.subcommand](arguments)
 
 
-def _list() -> Result:
+def _list(arguments: Namespace) -> Result:
+    from oneflow_iree.toolchain.pins import read_pins
+
     pins = read_pins()
     entries = [_entry(pin, is_default=pin == pins.default) for pin in pins.toolchains]
     lines = [f"  {'version':<15}{'name':<9}{'LLVM':<12}{'IREE commit':<13}installed in"]
@@ -36,6 +53,10 @@ def _list() -> Result:
 
 
 def _entry(pin: Pin, *, is_default: bool) -> dict[str, Any]:
+    from oneflow_iree.toolchain.discovery import installed_folder
+    from oneflow_iree.toolchain.releases import Release
+    from oneflow_iree.toolchain.selection import is_imported
+
     release = Release(pin.version, pin)
     folder = installed_folder() if is_imported(release) else release.folder
     return {
@@ -48,7 +69,17 @@ def _entry(pin: Pin, *, is_default: bool) -> dict[str, Any]:
     }
 
 
-def _install(names: list[str]) -> Result:
+def _add_install_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "names", nargs="*", metavar="TOOLCHAIN", help="a version or a name; by default every pin"
+    )
+
+
+def _install(arguments: Namespace) -> Result:
+    from oneflow_iree.toolchain import find_toolchain
+    from oneflow_iree.toolchain.pins import read_pins
+
+    names = arguments.names or [pin.version for pin in read_pins().toolchains]
     entries = [
         {"version": x.version, "llvm_version": x.llvm_version, "folder": str(x.folder)}
         for x in map(find_toolchain, names)
