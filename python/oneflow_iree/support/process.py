@@ -10,10 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-import psutil
-
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import PathName
 
 _DEFAULT_TIME_LIMIT = 900.0
 
@@ -53,6 +50,8 @@ def describe_exit(status: int) -> str:
 
 def kill_tree(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
     """End a process and whatever it started, such as the compiler under a wrapper script."""
+    import psutil  # Workers import this module in environments that lack it.
+
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(process.pid)
         for member in [parent, *parent.children(recursive=True)]:
@@ -62,9 +61,9 @@ def kill_tree(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
 
 
 def run(
-    command: Sequence[PathName],
+    command: Sequence[str | os.PathLike[str]],
     stdin: str = "",
-    cwd: PathName | None = None,
+    cwd: str | os.PathLike[str] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Finished:
     limit = time_limit()
