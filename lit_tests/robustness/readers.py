@@ -19,6 +19,7 @@ import oneflow_iree as ofi
 from oneflow_iree.bench.comparison.baseline import changes_since
 from oneflow_iree.bench.comparison.results import read_results
 from oneflow_iree.compiler.arguments import Signature
+from oneflow_iree.compiler.specialization import stored_graph
 from oneflow_iree.ir.parser import parse_graphs
 from oneflow_iree.ir.sizes import parse_extent
 from oneflow_iree.ir.stored import read_stored
@@ -106,15 +107,15 @@ def bundle_with_manifest(change):
 
 
 def content_of(path):
-    variants = Bundle(path).variants()
+    bundle = Bundle(path)
     return [
         (
-            str(Signature(x.inputs, x.program.input_types)),
-            x.outputs.fill([0] * len(x.program.outputs)),
-            x.program.text(weights=True),
+            str(Signature(x.inputs, (graph := stored_graph(bundle, x)).input_types)),
+            x.outputs.fill([0] * len(graph.outputs)),
+            graph.text(weights=True),
             x.binary,
         )
-        for x in variants
+        for x in bundle.specializations()
     ]
 
 

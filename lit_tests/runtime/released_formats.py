@@ -30,7 +30,7 @@ def test_format_1_with_formulas_fused_ops_and_int8():
 def test_a_bundle_that_the_oldest_pin_built():
     # relu(x @ first.T) @ second.T, of quantization/Inputs/two_layers.mlir.
     path = Path(__file__).parent / "Inputs" / "format_1_oldest_pin.ofi"
-    assert Bundle(path).variants()[0].binary.iree_version == "20241104.1068"
+    assert Bundle(path).specializations()[0].binary.iree_version == "20241104.1068"
     result = ofi.load(path)(np.float32([[1, 0, 0], [0, 0, 2]]))
     np.testing.assert_allclose(result, [[-0.25, 1.4], [1.04, -1.96]], rtol=1e-5)
 
@@ -43,3 +43,19 @@ def test_format_2():
     assert model(x, y, b=b, a=a)[0].tolist() == [7]
     with pytest.raises(ofi.Error, match=r"sample\.py:1 may depend on the order of the keywords"):
         model(x, y, a=a, b=b)
+
+
+class Batch(list):
+    pass
+
+
+def test_format_2_with_the_class_of_an_argument():
+    # `items[0] * items.scale if isinstance(items, Batch) else items[0] + 1`, with a scale of 3.
+    model = ofi.load(Path(__file__).parent / "Inputs" / "format_2_classes.ofi")
+    batch = Batch([np.float32([2])])
+    batch.scale = 3
+    assert model(batch).tolist() == [6]
+    assert model(list(batch)).tolist() == [3]
+    batch.scale = 4
+    with pytest.raises(ofi.Error, match=r"sample\.py:5 may depend on the classes and attributes"):
+        model(batch)

@@ -13,6 +13,7 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import SizeRules
 from oneflow_iree.compiler.entry import stored_trace
+from oneflow_iree.compiler.specialization import stored_graph
 from oneflow_iree.ir import Graph, Role
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.models.resolve import Model
@@ -71,8 +72,8 @@ def _portable(model: Model, arguments: Namespace, options: Config) -> tuple[Grap
     call = Arguments.of(model.inputs).signature
     if isinstance(model.program, CompiledModel):
         compile_model(model, arguments)  # For its refusal of the options that come too late.
-        first = Bundle(arguments.model).variants()[0]
-        return first.program, replace(options, optimize=first.optimize)
+        first = (bundle := Bundle(arguments.model)).specializations()[0]
+        return stored_graph(bundle, first), replace(options, optimize=first.optimize)
     dynamic = compiler_keywords(model, arguments)["dynamic"]
     program = to_program(model.program, *model.inputs, dynamic=dynamic)
     if not model.runs_eagerly:

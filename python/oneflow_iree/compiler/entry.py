@@ -14,7 +14,7 @@ from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
-from oneflow_iree.compiler.specialization import Specialization, flat_outputs
+from oneflow_iree.compiler.specialization import Specialization, flat_outputs, stored_graph
 from oneflow_iree.frontend import EagerProgram, Trace
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.graph import MAIN
@@ -81,13 +81,17 @@ def load(
     config = Config.connected(toolchain, device, threads=threads)
     with progress.step("Reading the bundle"):
         bundle = Bundle(path)
-        stored = bundle.variants()
-    variants = [Specialization.load(variant, config) for variant in stored]
-    for index, variant in enumerate(variants):
-        variant.drop_stored_weights(partial(bundle.program_again, index))
+        stored = bundle.specializations()
+
+    def read_again(index: int) -> Graph:
+        return stored_graph(bundle, bundle.read_again(index))
+
+    loaded = [Specialization.load(bundle, each, config) for each in stored]
+    for index, specialization in enumerate(loaded):
+        specialization.drop_stored_weights(partial(read_again, index))
     del stored
     release_free_memory()
-    return CompiledModel(variants)
+    return CompiledModel(loaded)
 
 
 def to_program(

@@ -18,9 +18,10 @@ from oneflow_iree.frontend import Trace
 from oneflow_iree.frontend.carrying import CARRIED
 from oneflow_iree.ir import Graph, Role
 from oneflow_iree.ir.graph import state_of
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import Array, TensorType
-from oneflow_iree.runtime.bundle import Binary, StoredSpecialization
+from oneflow_iree.runtime.bundle import Binary, Bundle, StoredSpecialization
 from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.shared_weights import shared_weights
 from oneflow_iree.support import progress
@@ -135,8 +136,8 @@ class Specialization:
         return compiled
 
     @classmethod
-    def load(cls, stored: StoredSpecialization, config: Config) -> Specialization:
-        program, config = stored.program, replace(config, optimize=stored.optimize)
+    def load(cls, bundle: Bundle, stored: StoredSpecialization, config: Config) -> Specialization:
+        program, config = stored_graph(bundle, stored), replace(config, optimize=stored.optimize)
         signature = Signature(stored.inputs, program.input_types)
         compiled = cls(program, signature, stored.outputs, config, program.text(), stored.binary)
         compiled.notices = stored.notices
@@ -159,10 +160,17 @@ class Specialization:
     def stored(self) -> StoredSpecialization:
         """With the state as it is now."""
         graph = self.portable
-        graph = Graph(graph.entries, graph.weights | self._state.values)
-        inputs, optimize = self.signature.structure, self.config.optimize
+        values = graph.weights | self._state.values
         return StoredSpecialization(
-            graph, inputs, self.outputs, optimize, self.binary, self.notices
+            graph.text(locations=True),
+            {name: values[name] for name in graph.variables()},
+            [str(x) for x in graph.input_types],
+            [str(x) for x in graph.output_types],
+            self.signature.structure,
+            self.outputs,
+            self.config.optimize,
+            self.binary,
+            self.notices,
         )
 
     def at_entry(self, name: str) -> Specialization:
@@ -214,6 +222,18 @@ class Specialization:
         if stage not in _STAGES:
             raise Error(f"there is no stage '{stage}'; choose among {', '.join(_STAGES)}")
         return self._texts[stage]
+
+
+def stored_graph(bundle: Bundle, stored: StoredSpecialization) -> Graph:
+    """The program of one of the bundle's specializations, with its weights."""
+    with bundle.reading():
+        graph = parse_graph(stored.program, stored.program_file)
+        for name, declared in graph.variables().items():
+            graph.weights[name] = stored.weights[name].view(declared.dtype).reshape(declared.shape)
+        counts = [len(structure.paths("")) for structure in (stored.inputs, stored.outputs)]
+        if counts != [len(graph.inputs), len(graph.outputs)]:
+            raise ValueError("its signature does not fit its program")
+    return graph
 
 
 def flat_outputs(count: int) -> TreeSpec:

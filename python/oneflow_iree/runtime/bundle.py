@@ -1,6 +1,6 @@
 """The `.ofi` file: a zip archive of a manifest and of the files that it names by their SHA-256.
 
-`docs/python-api.md` describes the format.
+A program is only text here; the compiler parses it. `docs/python-api.md` describes the format.
 """
 
 from __future__ import annotations
@@ -11,22 +11,23 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from oneflow_iree.ir import Graph
-from oneflow_iree.ir.parser import parse_graph
+from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.field_types import typed
 from oneflow_iree.support.files import FileWithOwnPosition, PathName, atomic_write, check_version
-from oneflow_iree.support.trees import TreeSpec
+from oneflow_iree.support.subclasses import Subclass
+from oneflow_iree.support.trees import Kind, TreeSpec, is_plain
 from oneflow_iree.toolchain.target import Target
 
 FORMAT_VERSION = 2
 _FORMAT_NAME = "oneflow-iree bundle"
 _MANIFEST = "manifest.json"
+_DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -44,21 +45,30 @@ class Binary:
 class StoredSpecialization:
     """The model for one set of input shapes and non-tensor arguments."""
 
-    program: Graph
+    program: str
+    """The oneflow dialect, after the passes that suit any target."""
+    weights: Mapping[str, Array]
+    """They are read back as flat bytes, since only the program has their types."""
+    input_types: Sequence[str]
+    output_types: Sequence[str]
     inputs: TreeSpec
     outputs: TreeSpec
     optimize: bool
     binary: Binary
-    notices: Mapping[str, str] = field(default_factory=dict)
-    """Which of `nesting.MANNERS` its program may depend on, and where."""
+    notices: Mapping[str, str]
+    """Which of `trees.MANNERS` its program may depend on, and where."""
+
+    @property
+    def program_file(self) -> str:
+        return _member_name("programs", self.program.encode())
 
 
-def write_bundle(path: PathName, variants: Sequence[StoredSpecialization]) -> None:
+def write_bundle(path: PathName, specializations: Sequence[StoredSpecialization]) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         writer = _Writer(archive)
-        described = [writer.describe(variant) for variant in variants]
-        manifest = {"format": _FORMAT_NAME, "version": FORMAT_VERSION, "variants": described}
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+        manifest = _Manifest(_FORMAT_NAME, FORMAT_VERSION, list(map(writer.add, specializations)))
+        text = json.dumps(msgspec.to_builtins(manifest), indent=1)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
 
 
 class Bundle:
@@ -66,38 +76,78 @@ class Bundle:
 
     def __init__(self, path: PathName) -> None:
         self._path = path
-        with self._reading():
+        with self.reading():
             self._archive = zipfile.ZipFile(io.BufferedReader(FileWithOwnPosition(path)))
-            manifest = json.loads(_Reader(self._archive).member(_MANIFEST))
-            if manifest["format"] != _FORMAT_NAME or not manifest["variants"]:
+            # Python's own parser, since a constant may be NaN, which msgspec's does not take.
+            content = json.loads(_Reader(self._archive).member(_MANIFEST))
+            header = msgspec.convert(content, _Header)
+            if header.format != _FORMAT_NAME or not content.get("variants"):
                 raise ValueError("its manifest is not a bundle's")
-            check_version(path, manifest["version"], FORMAT_VERSION)
-            self._described = list(manifest["variants"])
+            check_version(path, header.version, FORMAT_VERSION)
+            self._entries = msgspec.convert(content, _Manifest).variants
 
-    def variants(self) -> list[StoredSpecialization]:
-        with self._reading():
-            return list(map(_Reader(self._archive).variant, self._described))
+    def specializations(self) -> list[StoredSpecialization]:
+        with self.reading():
+            return list(map(_Reader(self._archive).specialization, self._entries))
 
-    def program_again(self, index: int) -> Graph:
-        with self._reading("has changed since it was loaded; load it again"):
-            return _Reader(self._archive).variant(self._described[index]).program
+    def read_again(self, index: int) -> StoredSpecialization:
+        with self.reading("has changed since it was loaded; load it again"):
+            return _Reader(self._archive).specialization(self._entries[index])
 
     @contextmanager
-    def _reading(self, problem: str = "is not a bundle, or is damaged") -> Iterator[None]:
+    def reading(self, problem: str = "is not a bundle, or is damaged") -> Iterator[None]:
+        """What the block finds wrong with the content becomes an error that names the file."""
         try:
             yield
         except OSError as error:
             raise Error(f"cannot read {self._path}: {error.strerror or error}") from error
-        except (
-            zipfile.BadZipFile,
-            AttributeError,
-            EOFError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except _DAMAGE as error:
             raise Error(f"{self._path} {problem}: {error}") from error
+
+
+class _Tree(msgspec.Struct, omit_defaults=True):
+    """A `TreeSpec`. Only the root of a call has the last three."""
+
+    kind: Kind
+    children: tuple[_Tree, ...]
+    keys: tuple[Any, ...]
+    value: Any
+    repeats: tuple[tuple[int, int], ...] = ()
+    order: tuple[str, ...] = ()
+    classes: tuple[tuple[int, str, bool, str], ...] = ()
+
+
+class _Toolchain(msgspec.Struct):
+    iree: str
+    llvm: str
+
+
+class _Entry(msgspec.Struct, kw_only=True):
+    """A specialization. `program`, `module` and the values of `weights` name members."""
+
+    inputs: _Tree
+    outputs: _Tree
+    input_types: tuple[str, ...] = ()
+    output_types: tuple[str, ...] = ()
+    notices: dict[str, str] = {}
+    optimize: bool
+    program: str
+    weights: dict[str, str]
+    module: str
+    target: Target
+    toolchain: _Toolchain
+    linalg_digest: str
+
+
+class _Header(msgspec.Struct):
+    """What every version has. It is checked first, since a later one may change the rest."""
+
+    format: str
+    version: Any
+
+
+class _Manifest(_Header):
+    variants: list[_Entry]
 
 
 class _Writer:
@@ -105,26 +155,25 @@ class _Writer:
         self._archive = archive
         self._written: set[str] = set()
 
-    def describe(self, variant: StoredSpecialization) -> dict[str, Any]:
-        program, binary = variant.program, variant.binary
-        weights = {name: program.weights[name] for name in program.variables()}
-        return {
-            "inputs": variant.inputs.to_json(),
-            "outputs": variant.outputs.to_json(),
-            "input_types": list(map(str, program.input_types)),
-            "output_types": list(map(str, program.output_types)),
-            "notices": dict(variant.notices),
-            "optimize": variant.optimize,
-            "program": self._store("programs", program.text(locations=True).encode()),
-            "weights": {name: self._store("weights", x.tobytes()) for name, x in weights.items()},
-            "module": self._store("modules", binary.module),
-            "target": asdict(binary.target),
-            "toolchain": {"iree": binary.iree_version, "llvm": binary.llvm_version},
-            "linalg_digest": binary.linalg_digest,
-        }
+    def add(self, stored: StoredSpecialization) -> _Entry:
+        binary, weights = stored.binary, stored.weights
+        return _Entry(
+            inputs=_stored_tree(stored.inputs),
+            outputs=_stored_tree(stored.outputs),
+            input_types=tuple(stored.input_types),
+            output_types=tuple(stored.output_types),
+            notices=dict(stored.notices),
+            optimize=bool(stored.optimize),
+            program=self._store("programs", stored.program.encode()),
+            weights={name: self._store("weights", x.tobytes()) for name, x in weights.items()},
+            module=self._store("modules", binary.module),
+            target=binary.target,
+            toolchain=_Toolchain(binary.iree_version, binary.llvm_version),
+            linalg_digest=binary.linalg_digest,
+        )
 
     def _store(self, folder: str, content: bytes) -> str:
-        name = f"{folder}/{hashlib.sha256(content).hexdigest()}"
+        name = _member_name(folder, content)
         if name not in self._written:
             self._written.add(name)
             self._archive.writestr(zipfile.ZipInfo(name), content)
@@ -142,33 +191,54 @@ class _Reader:
             raise ValueError(f"{name} is compressed")
         return self._archive.read(name)
 
-    def variant(self, described: dict[str, Any]) -> StoredSpecialization:
-        program = parse_graph(self._checked(described["program"]).decode(), described["program"])
-        for name, tensor_type in program.variables().items():
-            content = self._checked(described["weights"][name])
-            value = np.frombuffer(content, tensor_type.dtype)
-            program.weights[name] = value.reshape(tensor_type.shape)
-        inputs, outputs = (TreeSpec.from_json(described[side]) for side in ("inputs", "outputs"))
+    def specialization(self, entry: _Entry) -> StoredSpecialization:
+        inputs, toolchain = _tree_spec(entry.inputs), entry.toolchain
         if inputs.kind != "tuple" or [x.kind for x in inputs.children] != ["tuple", "dict"]:
             raise ValueError("its inputs are not those of a call")
-        counts = [len(structure.paths("")) for structure in (inputs, outputs)]
-        if counts != [len(program.inputs), len(program.outputs)]:
-            raise ValueError("its signature does not fit its program")
-        target, toolchain = described["target"], described["toolchain"]
-        flags = tuple(target.get("flags", ()))
-        binary = Binary(
-            self._checked(described["module"]),
-            Target(target["triple"], target["cpu"], tuple(target["features"]), flags),
-            toolchain["iree"],
-            toolchain["llvm"],
-            described["linalg_digest"],
+        module = self._checked(entry.module)
+        return StoredSpecialization(
+            self._checked(entry.program).decode(),
+            {name: np.frombuffer(self._checked(x), np.uint8) for name, x in entry.weights.items()},
+            entry.input_types,
+            entry.output_types,
+            inputs,
+            _tree_spec(entry.outputs),
+            entry.optimize,
+            Binary(module, entry.target, toolchain.iree, toolchain.llvm, entry.linalg_digest),
+            entry.notices,
         )
-        optimize, notices = bool(described["optimize"]), dict(described.get("notices", {}))
-        return StoredSpecialization(program, inputs, outputs, optimize, typed(binary), notices)
 
     def _checked(self, name: str) -> bytes:
         if name not in self._read:
             self._read[name] = self.member(name)
-            if hashlib.sha256(self._read[name]).hexdigest() != name.partition("/")[2]:
+            if _member_name(name.partition("/")[0], self._read[name]) != name:
                 raise ValueError(f"{name} does not match its checksum")
         return self._read[name]
+
+
+def _member_name(folder: str, content: bytes) -> str:
+    return f"{folder}/{hashlib.sha256(content).hexdigest()}"
+
+
+def _stored_tree(spec: TreeSpec) -> _Tree:
+    value = spec.value.__name__ if spec.kind == "namedtuple" else spec.value
+    for stored in (value, *spec.keys):
+        if not is_plain(stored):
+            raise Error(f"a bundle cannot store {stored!r}: only numbers, strings and None")
+    children = tuple(map(_stored_tree, spec.children))
+    classes = tuple((place, x.name, x.overrides, x.digest()) for place, x in spec.classes)
+    return _Tree(spec.kind, children, spec.keys, value, spec.repeats, spec.order, classes)
+
+
+def _tree_spec(tree: _Tree) -> TreeSpec:
+    kind, keys, children = tree.kind, tree.keys, tuple(map(_tree_spec, tree.children))
+    has_keys = kind in ("namedtuple", "dict", "ordered_dict")
+    if len(set(keys)) != len(keys) or len(keys) != (len(children) if has_keys else 0):
+        raise ValueError(f"a {kind} has {len(children)} items and the keys {keys}")
+    spec = TreeSpec.rebuilt(kind, children, keys, tree.value)
+    if not all(0 <= first < place < len(spec.nodes()) for place, first in tree.repeats) or (
+        tree.order and tuple(sorted(tree.order)) != children[1].keys
+    ):
+        raise ValueError("a call's repeats or keywords do not fit its arguments")
+    classes = tuple((x[0], Subclass(*x[1:])) for x in tree.classes)
+    return replace(spec, repeats=tree.repeats, order=tree.order, classes=classes)

@@ -55,13 +55,13 @@ class Subclass:
             return self
         return Subclass(self.name, self.overrides, hashlib.sha256(file.getvalue()).hexdigest())
 
-    def to_json(self) -> list[Any]:
+    def digest(self) -> str:
         if (stored := self.stored()).recipe:
             raise Error(
                 f"a bundle cannot store the attributes of a {self.name}, since they cannot be "
                 "pickled; pass a plain tuple, list or dict"
             )
-        return [stored.name, stored.overrides, stored.state]
+        return str(stored.state)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import collections
 import functools
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.subclasses import BASES, Subclass, base_of, has_attributes, items_of
@@ -18,6 +18,7 @@ REPEATS, ORDER, CLASSES, OVERRIDES = MANNERS = ("repeats", "order", "classes", "
 """How a call passed its arguments. Few programs notice, but any can notice `OVERRIDES`: those of
 the `CLASSES` that change what their base's methods do."""
 
+Kind = Literal["tensor", "constant", "tuple", "list", "namedtuple", "dict", "ordered_dict"]
 StateOf = Callable[[Any], Hashable]
 
 _NESTED = (tuple, list, dict)
@@ -32,12 +33,9 @@ _CONTAINERS: dict[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class TreeSpec:
-    """A nested value without its tensors. Equal structures trace to the same program.
+    """A nested value without its tensors. Equal structures trace to the same program."""
 
-    `kind` is "tensor", "constant", "namedtuple" or a key of `_CONTAINERS`.
-    """
-
-    kind: str
+    kind: Kind
     children: tuple[TreeSpec, ...] = ()
     keys: tuple[Any, ...] = ()
     value: Any = field(default=None, compare=False)
@@ -55,6 +53,17 @@ class TreeSpec:
     def positional(cls, count: int) -> TreeSpec:
         """Of a call with so many tensors, and nothing else."""
         return cls("tuple", (cls("tuple", (TENSOR,) * count), cls("dict")))
+
+    @classmethod
+    def rebuilt(
+        cls, kind: Kind, children: tuple[TreeSpec, ...], keys: tuple[Any, ...], value: Any
+    ) -> TreeSpec:
+        """From what a file can hold of it. The `value` of a named tuple is its class's name."""
+        if kind == "constant":
+            return _constant(value)
+        if kind == "namedtuple":
+            return cls(kind, children, keys, _named_tuple(value, keys))
+        return _mapping(kind, children, keys, None)
 
     def fill(self, tensors: Sequence[Any]) -> Any:
         if not (self.repeats or self.order or self.classes):
@@ -146,49 +155,6 @@ class TreeSpec:
         classes = tuple((place, x.stored()) for place, x in self.classes)
         return replace(self, children=children, identity=identity, classes=classes)
 
-    def to_json(self) -> dict[str, Any]:
-        value = self.value.__name__ if self.kind == "namedtuple" else self.value
-        for stored in (value, *self.keys):
-            if not is_plain(stored):
-                raise Error(f"a bundle cannot store {stored!r}: only numbers, strings and None")
-        children = [child.to_json() for child in self.children]
-        classes = [[place, *x.to_json()] for place, x in self.classes]
-        manners = {REPEATS: self.repeats, ORDER: self.order, CLASSES: classes}
-        return {
-            "kind": self.kind,
-            "children": children,
-            "keys": self.keys,
-            "value": value,
-        } | {name: x for name, x in manners.items() if x}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> TreeSpec:
-        kind, keys = stored["kind"], tuple(stored["keys"])
-        children = tuple(map(cls.from_json, stored["children"]))
-        has_keys = kind in ("namedtuple", "dict", "ordered_dict")
-        if len(set(keys)) != len(keys) or len(keys) != (len(children) if has_keys else 0):
-            raise ValueError(f"a {kind} has {len(children)} items and the keys {keys}")
-        if kind == "constant":
-            return _constant(stored["value"])
-        if kind == "namedtuple":
-            return cls(kind, children, keys, _named_tuple(stored["value"], keys))
-        if kind != "tensor" and kind not in _CONTAINERS:
-            raise ValueError(f"unknown kind of container {kind!r}")
-        if has_keys:
-            return _mapping(kind, children, keys, None)
-        repeats = tuple((place, first) for place, first in stored.get(REPEATS, ()))
-        classes = tuple(
-            (int(place), Subclass(str(name), bool(overrides), str(digest)))
-            for place, name, overrides, digest in stored.get(CLASSES, ())
-        )
-        order = tuple(stored.get(ORDER, ()))
-        found = cls(kind, children, repeats=repeats, order=order, classes=classes)
-        if not all(0 <= first < place < len(found.nodes()) for place, first in repeats) or (
-            found.order and tuple(sorted(found.order)) != children[1].keys
-        ):
-            raise ValueError("a call's repeats or keywords do not fit its arguments")
-        return found
-
 
 TENSOR = TreeSpec("tensor")
 
@@ -269,7 +235,7 @@ class _Walk:
     def _container(self, value: Any, children: tuple[TreeSpec, ...]) -> TreeSpec:
         kind = type(value)
         if isinstance(value, dict):
-            name = "ordered_dict" if isinstance(value, collections.OrderedDict) else "dict"
+            name: Kind = "ordered_dict" if isinstance(value, collections.OrderedDict) else "dict"
             keys = base_of(value).keys(value) if self._state_of and kind is not dict else value
             return _mapping(name, children, tuple(keys), self._state_of)
         if hasattr(kind, "n_fields"):  # such as what max() returns
@@ -286,7 +252,7 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
 
 
 def _mapping(
-    kind: str, children: tuple[TreeSpec, ...], keys: tuple[Any, ...], state_of: StateOf | None
+    kind: Kind, children: tuple[TreeSpec, ...], keys: tuple[Any, ...], state_of: StateOf | None
 ) -> TreeSpec:
     others = tuple(_constant(key, state_of).identity for key in keys if type(key) is not str)
     return TreeSpec(kind, children, keys, identity=others or None)
