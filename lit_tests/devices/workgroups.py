@@ -10,13 +10,14 @@ import oneflow as flow
 import pytest
 
 import oneflow_iree as ofi
+from oneflow_iree.backend.iree.compilation import compiler_flags, invoke_compiler
+from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.checks.reduce.reproducers import _compile_commands
-from oneflow_iree.toolchain import compiler_flags, find_toolchain
-from oneflow_iree.toolchain.invocation import invoke_compiler
+from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import find_target
 
 TOOLCHAIN, VULKAN = find_toolchain(None), find_target("vulkan")
-FLAGS = compiler_flags(TOOLCHAIN.capabilities, VULKAN, optimize=True)
+OPTIONS = Options(TOOLCHAIN, VULKAN)
 DUMP = "--iree-hal-dump-executable-intermediates-to=."
 
 
@@ -48,13 +49,13 @@ def assert_each_axis_has_work(folder):
 
 
 def test_a_compile(linalg):
-    with invoke_compiler(linalg, TOOLCHAIN, VULKAN, [*FLAGS, DUMP]) as run:
+    with invoke_compiler(linalg, OPTIONS, DUMP) as run:
         assert_each_axis_has_work(run.output.parent)
 
 
 def test_the_commands_of_a_reproducer(linalg, tmp_path):
     (tmp_path / "input.mlir").write_text(linalg)
-    for name, *arguments in _compile_commands(VULKAN, [*FLAGS, DUMP]):
+    for name, *arguments in _compile_commands(VULKAN, [*compiler_flags(OPTIONS), DUMP]):
         program = TOOLCHAIN.program(name) if name == "iree-compile" else name
         subprocess.run([program, *arguments], cwd=tmp_path, check=True)
     assert_each_axis_has_work(tmp_path)

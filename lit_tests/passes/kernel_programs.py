@@ -18,7 +18,6 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
 from oneflow_iree.ir.records import graph_of, listing_of
-from oneflow_iree.lowering import lower
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import VectorUnit
@@ -77,8 +76,8 @@ def test_results(unit):
         graph_of(replace(listing_of(optimized(name, unit)), name=f"case{index}"))
         for index, name in enumerate(ON_EACH_UNIT)
     ]
-    lowered = lower(programs, toolchain.capabilities)
     options = Config(toolchain, optimize=True)
+    lowered = driver.lower(programs, options)
     executable = options.connection.load(driver.compile(lowered, options), lowered.parameters)
     problems = {}
     for index, name in enumerate(ON_EACH_UNIT):

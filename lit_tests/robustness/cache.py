@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.support.files import disk_usage
-from oneflow_iree.toolchain import cache, cache_limit
+from oneflow_iree.backend.iree import cache
+from oneflow_iree.support.files import cache_root, digest, disk_usage
 
 
 def store(name, size=100_000):
     """Whether it had to be made."""
     made = []
-    cache.cached("modules", cache.digest(name), lambda: made.append(name) or bytes(size))
+    cache.cached(cache_root(), "modules", digest(name), lambda: made.append(name) or bytes(size))
     return bool(made)
 
 
@@ -51,7 +51,7 @@ def test_a_lower_limit_holds_from_the_next_write_and_spares_it(shell, monkeypatc
         store(name)
     monkeypatch.setenv("ONEFLOW_IREE_CACHE_LIMIT", "10KiB")
     store("large")
-    assert [x.name for x in cache_limit.entries() if not x.suffix] == [cache.digest("large")]
+    assert [x.name for x in cache.entries(shell.cache) if not x.suffix] == [digest("large")]
 
 
 @pytest.mark.parametrize("text", ["2", "-1GB", "lots", "1,5GB"])

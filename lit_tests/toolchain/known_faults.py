@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
+from oneflow_iree.backend.iree import faults
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.toolchain import faults, find_toolchain
+from oneflow_iree.toolchain import find_toolchain
 
 OLD = (
     "MASKED_EXTREMES",
@@ -55,15 +56,15 @@ def wrap(folder, on_trial=":"):
 
 
 def has_fault(folder):
-    return find_toolchain(folder).capabilities.has_fault(faults.UNUSED_ARGUMENT)
+    return faults.is_present(faults.UNUSED_ARGUMENT, find_toolchain(folder))
 
 
 @pytest.mark.parametrize("name", ALL)
 def test_each_trial_has_the_result_that_is_known_of_this_release(name, tmp_path):
     wrap(tmp_path)
     real = find_toolchain()
-    found = real.capabilities.has_fault(getattr(faults, name))
-    assert find_toolchain(tmp_path).capabilities.has_fault(getattr(faults, name)) == found
+    found = faults.is_present(getattr(faults, name), real)
+    assert faults.is_present(getattr(faults, name), find_toolchain(tmp_path)) == found
     if real.version in FAULTS_OF:
         assert found == (name in FAULTS_OF[real.version])
 

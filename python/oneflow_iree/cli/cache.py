@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from oneflow_iree.backend.iree import cache
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.support import installations
 from oneflow_iree.support.files import cache_root, disk_usage
-from oneflow_iree.toolchain import cache_limit
 
 
 def execute(arguments: Namespace) -> Result:
     if arguments.subcommand == "clear":
-        cache_limit.clear()
+        cache.clear(cache_root())
         for folder in installations.installed_folders() if arguments.all else ():
             installations.uninstall(folder)
-    used, limit = sum(map(disk_usage, cache_limit.entries())), cache_limit.limit()
+    used, limit = sum(map(disk_usage, cache.entries(cache_root()))), cache.limit()
     installed = {str(folder): disk_usage(folder) for folder in installations.installed_folders()}
     lines = [f"{_megabytes(used)}  compiled modules and the like, in {cache_root()}"]
     lines += [f"{_megabytes(limit)}  is their limit"]

@@ -15,13 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
+from oneflow_iree.backend.iree import cache
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import process, progress
 from oneflow_iree.support.environments import capture_environment
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
-from oneflow_iree.toolchain import cache_limit, find_toolchain
+from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import host_target
 
 _VECTOR_FEATURES = ("avx2", "fma", "avx512f", "avx512_vnni", "asimd", "sve")
@@ -152,7 +153,7 @@ def _cache() -> str:
             file.write(b"\0")
     except OSError as error:
         raise Error(f"cannot write to {folder}: {error.strerror}") from error
-    return f"{folder}, with a limit of {cache_limit.limit() / 1e6:,.0f} MB"
+    return f"{folder}, with a limit of {cache.limit() / 1e6:,.0f} MB"
 
 
 def _compile_and_run(name: str | None) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from oneflow_iree.backend.iree import cache
 from oneflow_iree.bench.profile import profile
 from oneflow_iree.bench.profile.events import profiler_of
 from oneflow_iree.cli.loading import compile_model, open_model
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.toolchain import cache, find_toolchain
+from oneflow_iree.toolchain import find_toolchain
 
 
 def execute(arguments: Namespace) -> Result:

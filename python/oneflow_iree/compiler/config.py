@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from numbers import Integral
 
+from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.runtime.devices import Connection, Device, find_device
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
@@ -59,6 +60,10 @@ class Config:
     @property
     def target(self) -> Target:
         return self.device.compiler_target
+
+    @property
+    def iree(self) -> Options:
+        return Options(self.toolchain, self.target, self.optimize)
 
     @property
     def connection(self) -> Connection:

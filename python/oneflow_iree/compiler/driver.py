@@ -6,9 +6,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from oneflow_iree import lowering
+from oneflow_iree.backend.iree.compilation import compile_module
+from oneflow_iree.backend.iree.inspection import count_dispatches
+from oneflow_iree.backend.iree.workarounds import avoid_faults
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
@@ -16,7 +20,7 @@ from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError
-from oneflow_iree.toolchain import compile_module
+from oneflow_iree.support.files import scratch_folder
 from oneflow_iree.transforms import run_passes
 
 AfterPass = Callable[[str, Graph], None]
@@ -33,7 +37,7 @@ def run(graph: Graph, inputs: Sequence[Array], config: Config) -> list[Array]:
 
 def verify(graphs: Sequence[Graph], config: Config) -> None:
     """Refuse graphs from a file whose types are wrong. The passes trust them."""
-    lowering.lower(graphs, config.toolchain.capabilities)
+    lowering.lower(graphs)
 
 
 def optimize(graph: Graph, config: Config, after_pass: AfterPass | None = None) -> Graph:
@@ -48,17 +52,15 @@ def tune(portable: Graph, config: Config) -> Graph:
 
 def lower(graphs: Sequence[Graph], config: Config, *, fused: bool = True) -> Lowered:
     """One linalg module. Several graphs can share it, since starting IREE has a cost."""
-    return lowering.lower(graphs, config.toolchain.capabilities, config.target, fused=fused)
+    finish = partial(avoid_faults, options=config.iree)
+    return lowering.lower(graphs, config.target, fused=fused, finish=finish)
 
 
 def compile(lowered: Lowered, config: Config, phases: Path | None = None) -> bytes:
-    """The folder `phases` gets IREE's IR after each of its phases, unless the module is cached."""
+    """The folder `phases` gets IREE's IR after each of its phases, at least up to "stream"."""
 
     def with_iree(module: Lowered) -> bytes:
-        linalg, toolchain = module.text(locations=True), config.toolchain
-        return compile_module(
-            linalg, toolchain, config.target, optimize=config.optimize, phases=phases
-        )
+        return compile_module(module.text(locations=True), config.iree, phases)
 
     try:
         return with_iree(lowered)
@@ -70,6 +72,12 @@ def compile(lowered: Lowered, config: Config, phases: Path | None = None) -> byt
     with progress.step("Lowering again, with IREE's fusion off"):
         unfused = lower(lowered.graphs, config, fused=False)
     return with_iree(unfused)
+
+
+def compile_counting(lowered: Lowered, config: Config) -> tuple[bytes, dict[str, int]]:
+    """The module, and for each function the dispatches of one call."""
+    with scratch_folder() as phases:
+        return compile(lowered, config, phases), count_dispatches(phases)
 
 
 def load(

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
+from oneflow_iree.backend.iree.compilation import source_digest
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.config import Config
@@ -27,7 +28,6 @@ from oneflow_iree.runtime.shared_weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.support.trees import TENSOR, TreeSpec
-from oneflow_iree.toolchain.compilation import source_digest
 
 _STAGES = ("oneflow", "optimized", "linalg")
 
@@ -97,7 +97,7 @@ class Specialization:
             tuned = driver.tune(portable, config)
             lowered = driver.lower([tuned], config)
         self._texts = dict(zip(_STAGES, (original_text, tuned.text(), lowered.text()), strict=True))
-        digest, toolchain = source_digest(self._texts["linalg"], config.target), config.toolchain
+        digest, toolchain = source_digest(self._texts["linalg"], config.iree), config.toolchain
         is_stored = binary is not None
         if binary is None or not _fits(binary, digest, config):
             module = driver.compile(lowered, config)

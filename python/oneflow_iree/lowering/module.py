@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -40,9 +40,7 @@ from oneflow_iree.lowering.registry import Context, Operand
 from oneflow_iree.lowering.rules import RULES
 from oneflow_iree.lowering.shared_results import apart_from_updates
 from oneflow_iree.lowering.weights import Weights
-from oneflow_iree.lowering.workarounds import avoid_faults, hide_zeros
 from oneflow_iree.support.errors import Diagnostic, Error
-from oneflow_iree.toolchain import Capabilities
 from oneflow_iree.toolchain.target import Target
 
 # Releases spell an alignment in two ways, and each reads only its own or the generic form.
@@ -76,12 +74,15 @@ class Lowered:
 
 def lower(
     graphs: Sequence[Graph],
-    capabilities: Capabilities,
     target: Target | None = None,
     *,
     fused: bool = True,
+    finish: Callable[[ir.Block], None] | None = None,
 ) -> Lowered:
-    """Unless `fused`, IREE computes each loop nest on its own. The default target is any CPU."""
+    """Unless `fused`, IREE computes each loop nest on its own. The default target is any CPU.
+
+    `finish` may change the body of each function, before its dynamic sizes are tied.
+    """
     with new_context(), ir.Location.unknown():
         lowered = Lowered(graphs, ir.Module.create(), {})
         with lowering_for(target), defining_kernels_in(lowered.module):
@@ -94,8 +95,6 @@ def lower(
                 check_loops(block)
             if target and target.may_flush_denormals:
                 check_denormals(function.graph, block, target)
-            if is_interpreted:
-                hide_zeros(block)
             # Within a dispatch, the interpreter's compiler takes `(x + y) - x` for `y`.
             if not fused or is_interpreted:
                 _isolate_nests(block)
@@ -103,7 +102,8 @@ def lower(
             isolate_fusions(block)
             if target and target.is_gpu:
                 isolate_for_gpu(block, target)
-            avoid_faults(block, capabilities)
+            if finish:
+                finish(block)
             tie_sizes(block)
         try:
             lowered.module.operation.verify()

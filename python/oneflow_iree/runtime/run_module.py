@@ -10,6 +10,7 @@ import numpy as np
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.jobs import Job, Launcher, shared_files
 from oneflow_iree.runtime.tool_flags import raw_name, thread_flag, write_module, write_weights
+from oneflow_iree.support import process
 from oneflow_iree.support.errors import ExecutionError
 
 
@@ -20,8 +21,9 @@ class RunModuleRuntime:
         parameters: Mapping[str, Array],
         launcher: Launcher,
         threads: int | None = None,
+        time_limit: float | None = None,
     ) -> None:
-        self._launcher = launcher
+        self._launcher, self._seconds = launcher, time_limit or process.time_limit()
         self._flags = [thread_flag(threads)] if threads else []
 
         def fill(folder: Path) -> None:
@@ -38,7 +40,8 @@ class RunModuleRuntime:
         flags += [f"--input={raw_name(array, name)}" for name, array in arrays.items()]
         flags += [f"--output=@{name}" for name in results]
         contents = {name: array.tobytes() for name, array in arrays.items()}
-        reply = self._launcher.run(Job("iree-run-module", flags, self._files, contents, [*results]))
+        job = Job("iree-run-module", flags, self._files, contents, [*results], self._seconds)
+        reply = self._launcher.run(job)
         if (finished := reply.finished).failure:
             cause = finished.stderr.strip() or finished.stdout.strip()  # qemu uses the latter.
             error = ExecutionError(f"iree-run-module {finished.failure}: {cause}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import errno
+import hashlib
 import io
+import json
 import os
 import shutil
 import sys
@@ -39,6 +41,11 @@ def cache_root() -> Path:
         if chosen
         else platformdirs.user_cache_path("oneflow-iree")
     )
+
+
+def digest(*parts: object) -> str:
+    """A name for what depends on these, such as an entry of the cache."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 @contextmanager

@@ -65,8 +65,9 @@ def run(
     stdin: str = "",
     cwd: str | os.PathLike[str] | None = None,
     variables: Mapping[str, str] | None = None,
+    seconds: float | None = None,
 ) -> Finished:
-    limit = time_limit()
+    limit = seconds or time_limit()
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(

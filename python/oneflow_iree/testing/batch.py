@@ -26,7 +26,6 @@ from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.testing.outcomes import Outcome
 from oneflow_iree.toolchain import Toolchain
-from oneflow_iree.toolchain.inspection import compile_counting
 
 
 @dataclass
@@ -146,8 +145,7 @@ class Batch:
         options = Config(self._toolchain, optimize)
         lowered = driver.lower(programs, options)
         if self._record and optimize:
-            linalg = lowered.text(locations=True)
-            module, self._dispatches = compile_counting(linalg, self._toolchain, options.target)
+            module, self._dispatches = driver.compile_counting(lowered, options)
         else:
             module, self._dispatches = driver.compile(lowered, options), {}
         return options.connection.load(module, lowered.parameters)

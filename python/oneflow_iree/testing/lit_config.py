@@ -31,12 +31,14 @@ from typing import Any
 
 import lit.util
 
+from oneflow_iree.backend.iree.compilation import compiler_flags
+from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.runtime.devices import DEVICE_VARIABLE, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.testing.features import features_of
 from oneflow_iree.testing.lit_format import DeviceAwareTest
-from oneflow_iree.toolchain import Toolchain, compiler_flags, find_toolchain
+from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.target import Target
 
 _TIMEOUT_SECONDS = 10 * 60
@@ -147,7 +149,7 @@ def _substitutions(
     if params.get("record"):
         differential += " --record %t.cases"
         programs["FileCheck"] = f"""sh -c 'tee -a "$0" | "$@"' %t.checked {programs["FileCheck"]}"""
-    tuned_flags = compiler_flags(toolchain.capabilities, _AVX2, optimize=True)
+    tuned_flags = compiler_flags(Options(toolchain, _AVX2))
     substitutions = [
         ("%python", python),
         ("%pytest", f"{python} -m pytest -q -p no:cacheprovider --basetemp=%t.pytest"),

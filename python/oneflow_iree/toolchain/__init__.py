@@ -1,8 +1,6 @@
-"""A toolchain is a folder of IREE programs. This layer finds one, and compiles with it."""
+"""A toolchain is a folder of IREE programs. This layer pins, installs and finds one."""
 
-from oneflow_iree.toolchain.capabilities import Capabilities
-from oneflow_iree.toolchain.compilation import compile_module, compiler_flags
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.selection import find_toolchain
 
-__all__ = ["Capabilities", "Toolchain", "compile_module", "compiler_flags", "find_toolchain"]
+__all__ = ["Toolchain", "find_toolchain"]

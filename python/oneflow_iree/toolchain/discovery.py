@@ -8,12 +8,13 @@ import os
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
-from oneflow_iree.toolchain.capabilities import Capabilities, probe
+from oneflow_iree.support.files import cache_root
 
 _LINKER = "IREE_LLVM_EMBEDDED_LINKER_PATH"
 # A wheel's own binaries come first: its `bin/` holds stubs that import whichever IREE is installed.
@@ -32,9 +33,18 @@ _PROGRAM_FOLDERS = (
 
 @dataclass(frozen=True)
 class Toolchain:
-    """A folder of IREE programs: installed wheels, an environment, or a build of IREE."""
+    """A folder of IREE programs: installed wheels, an environment, or a build of IREE.
+
+    `dataclasses.replace` gives the same toolchain with another time limit or cache.
+    """
 
     folder: Path
+    time_limit: float = field(default_factory=process.time_limit, compare=False)
+    """The seconds that one run of one of its programs may take."""
+    cache: Path = field(default_factory=cache_root, compare=False)
+    """The folder for compiled modules, reproducers, and what is known about the toolchain."""
+    answers: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What its programs have been asked so far. Copies share it."""
 
     def program(self, name: str) -> Path:
         for subfolder in _PROGRAM_FOLDERS:
@@ -45,6 +55,12 @@ class Toolchain:
             f"the toolchain {self.folder} has no {name}; name a build folder of IREE, or one "
             "that holds the packages iree-base-compiler and iree-base-runtime"
         )
+
+    def run(
+        self, name: str, *arguments: str, stdin: str = "", cwd: Path | None = None
+    ) -> process.Finished:
+        variables = self.compiler_variables if name == "iree-compile" else None
+        return process.run([self.program(name), *arguments], stdin, cwd, variables, self.time_limit)
 
     @property
     def compiler_variables(self) -> dict[str, str]:
@@ -83,17 +99,22 @@ class Toolchain:
         found = (re.match(r"iree-\d+\.\d+|llvm-\d+", name) for name in names)
         return {match[0] for match in found if match}
 
-    @functools.cached_property
-    def capabilities(self) -> Capabilities:
-        return probe(self)
+    def has_flag(self, flag: str) -> bool:
+        """Whether `iree-compile` knows it. A build from source has no version to go by."""
+        if "--help" not in self.answers:
+            usage = self.run("iree-compile", "--help").stdout
+            self.answers["--help"] = frozenset(re.findall(r"^\s*(--[\w-]+)", usage, re.MULTILINE))
+        return flag in self.answers["--help"]
 
-    @functools.cached_property
+    @property
     def version_text(self) -> str:
-        compiler = self.program("iree-compile")
-        finished = process.run([compiler, "--version"])
-        if finished.failure:
-            raise Error(f"`{compiler} --version` {finished.failure}\n{finished.stderr}".strip())
-        return finished.stdout
+        if "--version" not in self.answers:
+            finished = self.run("iree-compile", "--version")
+            if finished.failure:
+                command = f"{self.program('iree-compile')} --version"
+                raise Error(f"`{command}` {finished.failure}\n{finished.stderr}".strip())
+            self.answers["--version"] = finished.stdout
+        return str(self.answers["--version"])
 
     def _reported(self, pattern: str) -> str:
         match = re.search(pattern, self.version_text)

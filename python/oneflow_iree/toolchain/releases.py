@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import cache_root
+from oneflow_iree.support.files import cache_root, digest
 from oneflow_iree.support.installations import install_once, is_whole
 from oneflow_iree.support.packages import run_uv
-from oneflow_iree.toolchain import cache
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.pins import Package, Pin, is_dated, release_order
 
@@ -35,7 +34,7 @@ class Release:
     @property
     def folder(self) -> Path:
         # The wheels hold bindings for one version of Python.
-        key = cache.digest(repr(self), sys.version_info[:2], sysconfig.get_platform())
+        key = digest(repr(self), sys.version_info[:2], sysconfig.get_platform())
         return cache_root() / "toolchains" / f"{self.version}-{key[:12]}"
 
     @property

@@ -24,7 +24,9 @@ def find_toolchain(name: PathName | Toolchain | None = None) -> Toolchain:
         return name
     chosen = name or os.environ.get("ONEFLOW_IREE_TOOLCHAIN") or "default"
     if release := find_release(chosen):
-        return _imported(release) if is_imported(release) else release.install()
+        if not is_imported(release):
+            return release.install()
+        return Toolchain(installed_folder(), answers=_imported(release).answers)
     folder = Path(chosen).expanduser().resolve()
     if not folder.is_dir():
         raise Error(

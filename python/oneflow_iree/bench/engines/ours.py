@@ -8,6 +8,7 @@ from functools import partial
 from importlib import metadata
 
 from oneflow_iree import compiler
+from oneflow_iree.backend.iree import cache
 from oneflow_iree.bench.arithmetic import flops_by_source
 from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.engines.on_oneflow import open_model
@@ -18,7 +19,7 @@ from oneflow_iree.compiler.specialization import Specialization, watching_calls
 from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support.errors import Error
-from oneflow_iree.toolchain import cache, find_toolchain
+from oneflow_iree.toolchain import find_toolchain
 
 _BUNDLE = "model.ofi"
 
@@ -44,7 +45,7 @@ def build(job: Job) -> dict[str, float | None]:
     variant = _variant_for(compiled, model.inputs)
     # Before the passes for a target, so that the count is the model's and not our algorithm's.
     program = static_program(variant.portable, model.inputs)
-    flops = sum(flops_by_source(program, variant.config.toolchain).values())
+    flops = sum(flops_by_source(program).values())
     return {"compile_seconds": seconds, "flops": flops}
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from iree.compiler import ir
 
+from oneflow_iree.backend.iree.compilation import invoke_compiler
 from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_products
+from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import static_program
 from oneflow_iree.ir import Graph
@@ -18,11 +20,7 @@ from oneflow_iree.ir.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.records import OpRecord, graph_of, listing_of
 from oneflow_iree.ir.types import Array
-from oneflow_iree.lowering import lower
 from oneflow_iree.support.errors import Error, Source
-from oneflow_iree.toolchain import compiler_flags
-from oneflow_iree.toolchain.invocation import invoke_compiler
-from oneflow_iree.toolchain.target import host_target
 
 _OP_TAG = re.compile(r'"op(\d+)"')
 _NEST_TAG = re.compile(r'"nest(\d+)"')
@@ -58,7 +56,7 @@ def sites_of(
     listing = listing_of(program)
     ops = [replace(op, source=Source(module_path=f"op{i}")) for i, op in enumerate(listing.ops)]
     tagged = graph_of(replace(listing, ops=ops))
-    flops = flops_by_source(static_program(tagged, inputs), options.toolchain)
+    flops = flops_by_source(static_program(tagged, inputs))
     found = _bodies_in_order(*_phases(tagged, options, fused))
     # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.
     own = {i for i, op in enumerate(ops) if op.name in PRODUCT_KERNELS}
@@ -90,15 +88,13 @@ def _names(op: OpRecord, is_product: bool) -> tuple[str, ...]:
 
 def _phases(tagged: Graph, options: Config, fused: bool) -> tuple[str, str]:
     """IREE's IR with its dispatches formed, and with equal ones merged and all in order."""
-    toolchain = options.toolchain
-    lowered = lower([tagged], toolchain.capabilities, fused=fused)
+    lowered = driver.lower([tagged], options, fused=fused)
     with lowered.module.context:
         # One op may become several dispatches, which their leading nests then tell apart.
         for index, op in enumerate(nested_ops(lowered.module.operation)):
             op.location = ir.Location.name(f"nest{index}", op.location)
-    flags = compiler_flags(toolchain.capabilities, host_target(), optimize=options.optimize)
     linalg = lowered.text(locations=True)
-    with invoke_compiler(linalg, toolchain, host_target(), [*flags, *_DUMPS]) as run:
+    with invoke_compiler(linalg, options.iree, *_DUMPS) as run:
         formed: Path | None = run.output and next(run.output.parent.glob("*.dispatch-c*"), None)
         if not (run.output and formed):
             raise Error(f"cannot follow the ops through IREE: {run.failure}\n{run.finished.stderr}")

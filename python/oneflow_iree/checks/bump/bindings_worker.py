@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree import compiler
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.lowering import lower
 from oneflow_iree.toolchain import find_toolchain
 
 _LAYER = """
@@ -32,11 +33,11 @@ def main(request: Path) -> str | None:
     found = model(np.array([[[[1, 2, 3], [4, 1, 9]]]], np.float32)).ravel().tolist()
     if found != [13, 0]:
         return f"a convolution and a ReLU give {found}, but should give [13, 0]"
-    capabilities, problems = find_toolchain().capabilities, []
+    config, problems = Config(find_toolchain()), []
     programs = json.loads(request.read_text())
     for name, text in programs.items():
         try:
-            lower([parse_graph(text, name)], capabilities)
+            driver.lower([parse_graph(text, name)], config)
         except Exception as error:  # Changed bindings can raise anything.
             problems.append(f"{name}: {type(error).__name__}: {error}")
     if problems:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from oneflow_iree.backend.iree.cache import make_room_for
 from oneflow_iree.checks.bump.models import ModelChoice, run_model
 from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult, read_results
 from oneflow_iree.checks.bump.sides import Attempt, Identity, Side
@@ -17,7 +18,6 @@ from oneflow_iree.checks.bump.suite import run_tests
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
-from oneflow_iree.toolchain.cache_limit import make_room_for
 from oneflow_iree.toolchain.pins import release_order
 from oneflow_iree.toolchain.releases import versions_between
 from oneflow_iree.toolchain.selection import find_release, find_toolchain

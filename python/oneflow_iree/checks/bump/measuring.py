@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from oneflow_iree.backend.iree.inspection import Inspection
+from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.bench.module_timer import module_timer
 from oneflow_iree.bench.timing import Ratio, alternate
 from oneflow_iree.checks.bump.changes import Change
@@ -17,7 +19,6 @@ from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import Toolchain
-from oneflow_iree.toolchain.inspection import Inspection
 
 _TIMED_ROUNDS = 9
 _NUMBERED_NAME = re.compile(r"(?<=[%!#])\d+\b")
@@ -38,7 +39,7 @@ def measure(change: Change, toolchains: Sequence[Toolchain]) -> str | None:
     device = find_device()
     inspections = [
         # A compiler that hung once is not waited for again.
-        Inspection(text, toolchain, device.compiler_target, optimize)
+        Inspection(text, Options(toolchain, device.compiler_target, optimize))
         if text and x and x.kind != "time-out"
         else None
         for text, toolchain, x in zip(linalg, toolchains, results, strict=True)

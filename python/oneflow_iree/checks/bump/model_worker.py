@@ -15,7 +15,6 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.toolchain import find_toolchain
-from oneflow_iree.toolchain.inspection import compile_counting
 
 
 def main(record: Path, choice: ModelChoice) -> int:
@@ -46,7 +45,7 @@ def _keep_specimen(model: Model, folder: Path) -> None:
     )
     lowered = driver.lower([program], options)
     specimen.save_ir(program, lowered)
-    module, counts = compile_counting(lowered.text(locations=True), toolchain, options.target)
+    module, counts = driver.compile_counting(lowered, options)
     executable = options.connection.load(module, lowered.parameters)
     outputs = executable.call(program.name, model.inputs, program.output_types)
     specimen.save_run(outputs, counts.get(program.name))

@@ -14,8 +14,7 @@ from oneflow_iree.checks.bump.changes import Change, Status
 from oneflow_iree.checks.bump.markdown import markdown_text
 from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.verdict import Verdict
-from oneflow_iree.support.files import write_bytes
-from oneflow_iree.toolchain import cache
+from oneflow_iree.support.files import digest, write_bytes
 
 _FORMAT_VERSION = 2
 _REPORTS = ("report.md", "report.json", "report.xml")
@@ -74,7 +73,7 @@ def _result_json(result: CaseResult | None) -> dict[str, Any] | None:
 
 def _diff_file(change: Change) -> str:
     readable = re.sub(r"[^A-Za-z0-9]+", "-", change.name)[:80].strip("-")
-    return f"diffs/{readable}-{cache.digest(change.name)[:6]}.ir.diff"
+    return f"diffs/{readable}-{digest(change.name)[:6]}.ir.diff"
 
 
 def _junit(verdict: Verdict) -> str:

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from oneflow_iree.toolchain import cache
+from oneflow_iree.support.files import digest
 
 CASE_SEPARATOR = "::"
 _JOURNAL = "results.jsonl"
@@ -34,7 +34,7 @@ class CaseResult:
 
 def evidence_folder(record: Path, name: str) -> Path:
     # A case's name can be any text.
-    return record / cache.digest(name)[:20]
+    return record / digest(name)[:20]
 
 
 def append_result(record: Path, result: CaseResult) -> None:

@@ -137,7 +137,7 @@ class Batch:
         script, listing = traced.script, traced.listing
         self._send(Step("lowering", script.number))
         try:
-            lower([graph_of(listing)], self._toolchain.capabilities)
+            lower([graph_of(listing)])
         except Error as error:
             self._troubles += 1
             self._send(Outcome(script, "refused", error.diagnostics[0].message))

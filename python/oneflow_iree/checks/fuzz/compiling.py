@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import re
 
+from oneflow_iree.backend.iree.compilation import invoke_compiler
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.support.errors import CompilerError
-from oneflow_iree.toolchain import compiler_flags
-from oneflow_iree.toolchain.invocation import invoke_compiler
 
 
 def compile_once(lowered: Lowered, options: Config) -> bytes:
     """It skips the cache. The workers fill the cores, so threads would only add their locking."""
-    toolchain = options.toolchain
-    flags = compiler_flags(toolchain.capabilities, options.target, optimize=options.optimize)
     linalg = lowered.text(locations=True)
-    flags.append("--mlir-disable-threading")
-    with invoke_compiler(linalg, toolchain, options.target, flags) as run:
+    with invoke_compiler(linalg, options.iree, "--mlir-disable-threading") as run:
         if run.output:
             return run.output.read_bytes()
     cause = "".join(re.findall(r".*error: .*", run.finished.stderr)[:1])

@@ -73,7 +73,7 @@ def check_valid(program: Graph, toolchain: Toolchain) -> None:
     if not all(each.is_static for each in listing_of(program).types.values()):
         raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
     program.check_weights()
-    lower([program], toolchain.capabilities)
+    lower([program])
 
 
 def attempt(trial: Trial, listing: Listing, inputs: Sequence[Array]) -> Failure | list[Array]:

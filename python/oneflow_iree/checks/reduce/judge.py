@@ -55,8 +55,7 @@ class InterestingnessTest:
 
     def is_valid(self, example: Example) -> bool:
         try:
-            with brief_time_limit():
-                lower([graph_of(example.listing)], self.trial.toolchain.capabilities)
+            lower([graph_of(example.listing)])
         except Error:
             return False
         return True

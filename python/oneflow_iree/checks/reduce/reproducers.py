@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from oneflow_iree.backend.iree.compilation import compiler_flags
+from oneflow_iree.backend.iree.mends import mends_for
+from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.checks.reduce.lit_test import lit_test
 from oneflow_iree.checks.reduce.reducer import Reduced
 from oneflow_iree.checks.trial import Trial
@@ -21,8 +24,6 @@ from oneflow_iree.runtime.devices.routes import driver_of
 from oneflow_iree.runtime.tool_flags import npy_content, write_raw, write_weights
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName, write_bytes
-from oneflow_iree.toolchain import compiler_flags
-from oneflow_iree.toolchain.mends import mends_for
 from oneflow_iree.toolchain.target import Target
 
 _TEST, _IREE_FOLDER, _SCRIPT = "test.mlir", "iree", "reproduce.sh"
@@ -85,7 +86,7 @@ def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
 
 def _script(reduced: Reduced, run: Sequence[str]) -> str:
     toolchain, target = reduced.toolchain, find_device().compiler_target
-    flags = compiler_flags(toolchain.capabilities, target, optimize=reduced.optimize)
+    flags = compiler_flags(Options(toolchain, target, reduced.optimize))
     limit = f"timeout {reduced.time_limit:g} " if reduced.failure.kind == "time-out" else ""
     vector_features = [x for x in target.features if re.match("avx|fma|f16c|amx|sve|asimd", x)]
     remarks = [

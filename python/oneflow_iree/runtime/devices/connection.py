@@ -21,6 +21,8 @@ class Connection:
     driver_in_process: str | None = None
     """Set if the runtime that this Python imports can drive the device."""
     is_vulkan: bool = False
+    time_limit: float | None = None
+    """The seconds that a call in another process may take."""
 
     def load(
         self,
@@ -44,7 +46,7 @@ class Connection:
         def load() -> Runtime:
             if self.driver_in_process and not isolated and can_drive(self.driver_in_process):
                 return InProcessRuntime(module, parameters, self.driver_in_process, threads)
-            return RunModuleRuntime(module, parameters, self.launcher, threads)
+            return RunModuleRuntime(module, parameters, self.launcher, threads, self.time_limit)
 
         executable = Executable((lambda: RecoveringRuntime(load)) if self.is_vulkan else load)
         if not lazily:

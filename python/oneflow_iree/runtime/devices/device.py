@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 
 from oneflow_iree.runtime.devices import routes
 from oneflow_iree.runtime.devices.connection import Connection
@@ -74,7 +74,7 @@ class Device:
         return find_target(self.target or "host", self.flags)
 
     def connection(self, toolchain: Toolchain) -> Connection:
-        return _connected(self, toolchain)
+        return replace(_connected(self, toolchain), time_limit=toolchain.time_limit)
 
     def _check_types(self) -> None:
         for name, value in ((x.name, getattr(self, x.name)) for x in fields(self)):

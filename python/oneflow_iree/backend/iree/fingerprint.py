@@ -6,14 +6,12 @@ import hashlib
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from oneflow_iree.backend.iree import cache
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
-from oneflow_iree.toolchain import cache
-
-if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.
-    from oneflow_iree.toolchain.discovery import Toolchain
+from oneflow_iree.support.files import digest
+from oneflow_iree.toolchain import Toolchain
 
 _PARTS = ("libIREECompiler*", "iree-lld")
 _LINKED_LLVM = re.compile(r"(?i)^\s*lib(?:iree|llvm|mlir|lld)\S* => (/.*) \(0x", re.MULTILINE)
@@ -25,8 +23,8 @@ def fingerprint(toolchain: Toolchain) -> str:
     folders = (compiler.parent, compiler.parent.parent / "lib")
     parts = {path for folder in folders for name in _PARTS for path in folder.glob(name)}
     parts = {path.resolve() for path in parts | _linked_libraries(compiler) if path.is_file()}
-    hashes = sorted(map(content_hash, parts - {compiler}))
-    return cache.digest(toolchain.version_text, content_hash(compiler), hashes)
+    hashes = sorted(content_hash(path, toolchain.cache) for path in parts - {compiler})
+    return digest(toolchain.version_text, content_hash(compiler, toolchain.cache), hashes)
 
 
 def _linked_libraries(program: Path) -> set[Path]:
@@ -37,7 +35,7 @@ def _linked_libraries(program: Path) -> set[Path]:
     return set()
 
 
-def content_hash(path: Path) -> str:
+def content_hash(path: Path, cache_folder: Path) -> str:
     def read_and_hash() -> bytes:
         checksum = hashlib.sha256()
         with path.open("rb") as file:
@@ -47,5 +45,5 @@ def content_hash(path: Path) -> str:
 
     # Any write changes the ctime, so the hash of a large library is computed once.
     status = path.stat()
-    key = cache.digest(str(path), status.st_ino, status.st_size, status.st_ctime_ns)
-    return cache.cached("fingerprints", key, read_and_hash).hex()
+    key = digest(str(path), status.st_ino, status.st_size, status.st_ctime_ns)
+    return cache.cached(cache_folder, "fingerprints", key, read_and_hash).hex()

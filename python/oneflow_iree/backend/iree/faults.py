@@ -9,19 +9,15 @@ import errno
 import os
 import re
 import tempfile
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from oneflow_iree.support import process
+from oneflow_iree.backend.iree import cache
+from oneflow_iree.backend.iree.fingerprint import content_hash, fingerprint
+from oneflow_iree.backend.iree.flags import local_backend_flags
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import PathName
-from oneflow_iree.toolchain import cache
-from oneflow_iree.toolchain.fingerprint import content_hash, fingerprint
-
-if TYPE_CHECKING:  # A toolchain imports this module, to find its capabilities.
-    from oneflow_iree.toolchain.discovery import Toolchain
+from oneflow_iree.support.files import digest
+from oneflow_iree.toolchain import Toolchain
 
 
 @dataclass(frozen=True)
@@ -145,25 +141,32 @@ SLICE_OF_PARAMETER = Fault(
 )
 
 
-def is_present(fault: Fault, toolchain: Toolchain, backend_flags: Sequence[str]) -> bool:
+def is_present(fault: Fault, toolchain: Toolchain) -> bool:
+    """The first time, this compiles a module. So ask only where the answer matters."""
+    if fault.module not in toolchain.answers:
+        toolchain.answers[fault.module] = _tried(fault, toolchain)
+    return bool(toolchain.answers[fault.module])
+
+
+def _tried(fault: Fault, toolchain: Toolchain) -> bool:
     def trial() -> bytes:
-        printed = _output_of(fault, toolchain, backend_flags)
-        return b"absent" if re.search(fault.sound, printed) else b"present"
+        return b"absent" if re.search(fault.sound, _output_of(fault, toolchain)) else b"present"
 
     try:
-        runtime = content_hash(toolchain.program("iree-run-module")) if fault.inputs else None
-        key = cache.digest(astuple(fault), fingerprint(toolchain), runtime)
-        return cache.cached("faults", key, trial) == b"present"
+        program = toolchain.program("iree-run-module") if fault.inputs else None
+        runtime = program and content_hash(program, toolchain.cache)
+        key = digest(astuple(fault), fingerprint(toolchain), runtime)
+        return cache.cached(toolchain.cache, "faults", key, trial) == b"present"
     except (Error, OSError):
         return True
 
 
-def _output_of(fault: Fault, toolchain: Toolchain, backend_flags: Sequence[str]) -> str:
-    compiler = toolchain.program("iree-compile")
-    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as scratch:
-        flags = [*backend_flags, "--iree-llvmcpu-target-cpu=host", *fault.flags]
-        command: list[PathName] = [compiler, "-", *flags, "-o", "module"]
-        compiled = process.run(command, fault.module, scratch, toolchain.compiler_variables)
+def _output_of(fault: Fault, toolchain: Toolchain) -> str:
+    with tempfile.TemporaryDirectory(prefix="oneflow-iree-") as folder:
+        scratch = Path(folder)
+        flags = [*local_backend_flags(toolchain, "llvm-cpu"), "--iree-llvmcpu-target-cpu=host"]
+        flags += [*fault.flags, "-o", "module"]
+        compiled = toolchain.run("iree-compile", "-", *flags, stdin=fault.module, cwd=scratch)
         if compiled.abnormal_end or os.strerror(errno.ENOSPC) in compiled.stderr:
             raise Error(f"iree-compile {compiled.failure}")
         if compiled.failure:
@@ -171,8 +174,7 @@ def _output_of(fault: Fault, toolchain: Toolchain, backend_flags: Sequence[str])
         if not fault.inputs:
             return Path(scratch, "module").read_text(encoding="utf-8", errors="replace")
         call = ["--module=module", "--function=f", *(f"--input={x}" for x in fault.inputs)]
-        runtime = toolchain.program("iree-run-module")
-        ran = process.run([runtime, "--device=local-sync", *call], cwd=scratch)
+        ran = toolchain.run("iree-run-module", "--device=local-sync", *call, cwd=scratch)
         if ran.abnormal_end == "time-out":
             raise Error(f"iree-run-module {ran.failure}")
         return ran.stdout

@@ -6,11 +6,11 @@ import os
 import re
 from dataclasses import replace
 
+from oneflow_iree.backend.iree.flags import target_flags
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.target import Target
-from oneflow_iree.toolchain.target_flags import target_flags
 
 _MODULE = """func.func @f(%x: tensor<4xi32>) -> tensor<4xi32> {
   %y = arith.addi %x, %x : tensor<4xi32>
@@ -53,6 +53,5 @@ def _knows(toolchain: Toolchain, target: Target, processor: str) -> bool:
 
 
 def _trial(toolchain: Toolchain, target: Target, processor: str) -> process.Finished:
-    flags = target_flags(toolchain.capabilities, replace(target, cpu=processor))
-    command = [str(toolchain.program("iree-compile")), "-", *flags, "-o", os.devnull]
-    return process.run(command, _MODULE, variables=toolchain.compiler_variables)
+    flags = target_flags(toolchain, replace(target, cpu=processor))
+    return toolchain.run("iree-compile", "-", *flags, "-o", os.devnull, stdin=_MODULE)

@@ -9,32 +9,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.support.files import scratch_folder
-from oneflow_iree.toolchain.compilation import compile_module, compiler_flags
-from oneflow_iree.toolchain.discovery import Toolchain
-from oneflow_iree.toolchain.invocation import invoke_compiler
-from oneflow_iree.toolchain.target import Target
+from oneflow_iree.backend.iree.compilation import invoke_compiler
+from oneflow_iree.backend.iree.options import Options
 
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 
 
-def compile_counting(
-    linalg: str, toolchain: Toolchain, target: Target
-) -> tuple[bytes, dict[str, int]]:
-    """The optimised module, and for each function the dispatches of one call.
+def count_dispatches(phases: Path) -> dict[str, int]:
+    """For each function the dispatches of one call, from the folder that a compile has filled.
 
     Packing weights at load is not counted.
     """
-    with scratch_folder() as phases:
-        module = compile_module(linalg, toolchain, target, optimize=True, phases=phases)
-        dumps = [x.read_text(errors="replace") for x in phases.glob("*.stream.mlir")]
-    stream = (
-        dumps[0]
-        if dumps
-        else Inspection(linalg, toolchain, target, optimize=True).ir_after("stream")
-    )
-    functions = _FUNCTION.finditer(stream or "")
-    return module, {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
+    stream = "".join(x.read_text(errors="replace") for x in phases.glob("*.stream.mlir"))
+    functions = _FUNCTION.finditer(stream)
+    return {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
 
 
 @dataclass(frozen=True)
@@ -42,9 +30,7 @@ class Inspection:
     """No method uses the cache. Each gives None where the compiler fails."""
 
     linalg: str
-    toolchain: Toolchain
-    target: Target
-    optimize: bool
+    options: Options
 
     def timed_module(self) -> tuple[bytes, float] | None:
         """The compiled module, and the seconds that it took."""
@@ -63,7 +49,6 @@ class Inspection:
             return "".join(file.read_text(errors="replace") for file in files) if files else None
 
     @contextmanager
-    def _compiled(self, *options: str) -> Iterator[Path | None]:
-        flags = compiler_flags(self.toolchain.capabilities, self.target, optimize=self.optimize)
-        with invoke_compiler(self.linalg, self.toolchain, self.target, [*flags, *options]) as run:
+    def _compiled(self, *flags: str) -> Iterator[Path | None]:
+        with invoke_compiler(self.linalg, self.options, *flags) as run:
             yield run.output

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
+from oneflow_iree.backend.iree import faults
+from oneflow_iree.backend.iree.flattened_operands import flattened_before_packing
+from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import (
@@ -16,38 +19,39 @@ from oneflow_iree.lowering.builder.origins import (
     weight_name,
 )
 from oneflow_iree.lowering.builder.scalars import constant
-from oneflow_iree.lowering.flattened_operands import flattened_before_packing
-from oneflow_iree.toolchain import Capabilities, faults
 
 _EXTREMES = ("arith.maximumf", "arith.minimumf")
 
 
-def avoid_faults(block: ir.Block, capabilities: Capabilities) -> None:
+def avoid_faults(block: ir.Block, options: Options) -> None:
+    toolchain = options.toolchain
+    if options.target.is_interpreted:
+        _hide_zeros(block)
     slices = dict.fromkeys(x for source in _gathered(block) for x in slices_behind(source))
-    if slices and capabilities.has_fault(faults.GATHER_FROM_SLICE):
+    if slices and faults.is_present(faults.GATHER_FROM_SLICE, toolchain):
         for value in slices:
             insert_barrier(value)
     weights = dict.fromkeys(_sliced_weights(block))
-    if weights and capabilities.has_fault(faults.SLICE_OF_PARAMETER):
+    if weights and faults.is_present(faults.SLICE_OF_PARAMETER, toolchain):
         for value in weights:
             insert_barrier(value)
     flattened = flattened_before_packing(block)
-    if flattened and capabilities.has_fault(faults.PACKING_OF_MERGED_BATCHES):
+    if flattened and faults.is_present(faults.PACKING_OF_MERGED_BATCHES, toolchain):
         for value in flattened:
             insert_barrier(value)
     extremes = list(_reducing_extremes(block))
-    if extremes and capabilities.has_fault(faults.MASKED_EXTREMES):
+    if extremes and faults.is_present(faults.MASKED_EXTREMES, toolchain):
         for op in extremes:
             _disguise(op)
     # IREE may simplify away any other use of an argument, as in `n * 0`.
     not_returned = [x for x in block.arguments if not _is_returned(x)]
-    if not_returned and capabilities.has_fault(faults.UNUSED_ARGUMENT):
+    if not_returned and faults.is_present(faults.UNUSED_ARGUMENT, toolchain):
         with ir.InsertionPoint.at_block_begin(block):
             for argument in not_returned:
                 create("util.optimization_barrier", [argument], [argument.type])
 
 
-def hide_zeros(block: ir.Block) -> None:
+def _hide_zeros(block: ir.Block) -> None:
     """For IREE's interpreter, whose compiler takes `x * 0` and `0 / x` for 0."""
     constants = (op for op in _nested_ops(block) if op.name == "arith.constant")
     floats = (op for op in constants if isinstance(op.result.type, ir.F32Type))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oneflow_iree.toolchain.capabilities import Capabilities
+from oneflow_iree.toolchain import Toolchain
 from oneflow_iree.toolchain.target import Target
 
 # IREE's default profile would narrow 64-bit numbers to 32 bits without a word, and its others each
@@ -26,16 +26,16 @@ _CUDA_LIMITS = (
 _RISCV = ("--iree-llvmcpu-target-cpu-features=+m,+a,+f,+d,+c", "--iree-llvmcpu-target-abi=lp64d")
 
 
-def target_flags(capabilities: Capabilities, target: Target) -> list[str]:
+def target_flags(toolchain: Toolchain, target: Target) -> list[str]:
     if target.is_native_cpu:
         return [
-            *capabilities.local_backend_flags("llvm-cpu"),
+            *local_backend_flags(toolchain, "llvm-cpu"),
             f"--iree-llvmcpu-target-triple={target.triple}",
             f"--iree-llvmcpu-target-cpu={target.cpu}",
             *(_RISCV if target.architecture == "riscv64" else ()),
         ]
     if not target.is_gpu:
-        return capabilities.local_backend_flags("vmvx")
+        return local_backend_flags(toolchain, "vmvx")
     if target.triple == "vulkan" and not target.cpu:
         return [_device_flag("vulkan", "vulkan-spirv", "vulkan-spirv-fb", _VULKAN_PROFILE)]
     if target.triple == "cuda" and target.cpu in _PTX_VERSIONS:
@@ -44,6 +44,13 @@ def target_flags(capabilities: Capabilities, target: Target) -> list[str]:
         return [_device_flag("cuda", "cuda", "cuda-nvptx-fb", profile)]
     processor = [f"--iree-{target.triple}-target={target.cpu}"] if target.cpu else []
     return [f"--iree-hal-target-device={target.triple}", *processor]
+
+
+def local_backend_flags(toolchain: Toolchain, backend: str) -> list[str]:
+    """The flags that choose a backend which runs on a CPU."""
+    if not toolchain.has_flag("--iree-hal-local-target-device-backends"):
+        return [f"--iree-hal-target-backends={backend}"]
+    return ["--iree-hal-target-device=local", f"--iree-hal-local-target-device-backends={backend}"]
 
 
 def _device_flag(device: str, backend: str, file_format: str, profile: str) -> str:

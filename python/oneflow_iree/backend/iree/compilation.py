@@ -1,0 +1,195 @@
+"""Turns linalg into a compiled module, through the cache."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneflow_iree.backend.iree import cache, faults
+from oneflow_iree.backend.iree.fingerprint import fingerprint
+from oneflow_iree.backend.iree.flags import target_flags
+from oneflow_iree.backend.iree.mends import mends_for
+from oneflow_iree.backend.iree.options import Options
+from oneflow_iree.backend.iree.processors import require_known_processor
+from oneflow_iree.support import process, progress
+from oneflow_iree.support.errors import CompilerError, Error, FailureKind, Source
+from oneflow_iree.support.files import digest, scratch_folder
+from oneflow_iree.toolchain import Toolchain
+
+_INPUT, _MENDED, _OUTPUT = "input.mlir", "mended.mlir", "module.vmfb"
+_DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
+_LONGEST_CAUSE = 300
+
+# IREE compares an update's range of memory only with that of the next op. So after two updates of
+# adjacent parts, a slice of the first part races with its update. This setting does no more than
+# run commands in order.
+_IN_ORDER = "--iree-stream-partitioning-favor=debug"
+
+
+def compiler_flags(options: Options) -> list[str]:
+    toolchain, target, optimize = options.toolchain, options.target, options.optimize
+    # Data tiling and the aggressive fusion of O2 are made for a CPU.
+    is_tuned = optimize and target.is_native_cpu
+    flags = [
+        *target_flags(toolchain, target),
+        "--iree-input-demote-f64-to-f32=false",
+        # O2 would strip the assertions, and with them our checks of indices and divisors.
+        "--iree-opt-strip-assertions=false",
+        # Constants are folded before lowering; IREE's folding would compile a second module.
+        "--iree-opt-const-eval=false",
+        _IN_ORDER,
+        f"--iree-opt-data-tiling={str(is_tuned).lower()}",
+    ]
+    is_o2 = is_tuned and toolchain.has_flag("--iree-opt-level")
+    if is_o2:
+        flags.append("--iree-opt-level=O2")
+    if optimize and toolchain.has_flag("--iree-dispatch-creation-fuse-multi-use"):
+        # IREE cannot compile a softmax whose dispatch also gives the softmax's input as a result.
+        flags.append("--iree-dispatch-creation-fuse-multi-use=false")
+    if is_o2 and faults.is_present(faults.MULTI_USE_FUSION, toolchain):
+        flags += _turned_off("--iree-dispatch-creation-enable-aggressive-fusion", toolchain)
+    if faults.is_present(faults.TRANSPOSE_PAST_SLICE, toolchain):
+        flags += _turned_off("--iree-global-opt-propagate-transposes", toolchain)
+    return [*flags, *target.flags]
+
+
+def _turned_off(flag: str, toolchain: Toolchain) -> list[str]:
+    return [f"{flag}=false"] if toolchain.has_flag(flag) else []
+
+
+def source_digest(linalg: str, options: Options) -> str:
+    """Stands for the IR, and for what keeps IREE from making wrong code of it."""
+    return digest(linalg, _IN_ORDER, [mend.sed_script for mend in mends_for(options.target)])
+
+
+def compile_module(linalg: str, options: Options, phases: Path | None = None) -> bytes:
+    """The folder `phases` gets the IR after each phase; up to "stream" if the module is cached."""
+    toolchain, flags = options.toolchain, compiler_flags(options)
+    source = source_digest(linalg, options)
+    key = digest(source, flags, options.target.features, fingerprint(toolchain))
+    dump = [f"--dump-compilation-phases-to={phases}"] if phases else []
+    is_cached = True
+
+    def produce() -> bytes:
+        nonlocal is_cached
+        is_cached = False
+        return _run_compiler(linalg, options, dump, key)
+
+    module = cache.cached(toolchain.cache, "modules", key, produce)
+    if phases and is_cached:
+        with invoke_compiler(linalg, options, *dump, "--compile-to=stream"):
+            pass
+    return module
+
+
+@dataclass(frozen=True)
+class Invocation:
+    input: str
+    input_name: str
+    command: list[str]
+    finished: process.Finished
+    output: Path | None
+    """None if the compiler failed, or wrote nothing."""
+
+    @property
+    def failure(self) -> str:
+        return f"iree-compile {self.finished.failure or 'wrote no module'}"
+
+
+@contextmanager
+def invoke_compiler(linalg: str, options: Options, *more_flags: str) -> Iterator[Invocation]:
+    """The output, and whatever the flags dump beside it, last as long as the `with` block.
+
+    A whole compile takes a further run for each mend. This gives the one that failed, or the last.
+    """
+    toolchain, flags = options.toolchain, [*compiler_flags(options), *more_flags]
+    is_whole = not any(flag.startswith("--compile-to=") for flag in flags)
+    text, name, resume = linalg, _INPUT, list[str]()
+    for mend in mends_for(options.target) if is_whole else []:
+        with _invoked(text, name, toolchain, [*flags, *resume, *mend.stop_flags]) as run:
+            if not run.output:
+                yield run
+                return
+            text = mend.apply(run.output.read_text(encoding="utf-8", errors="replace"))
+        name, resume = _MENDED, [mend.resume_flag]
+    with _invoked(text, name, toolchain, [*flags, *resume]) as run:
+        yield run
+
+
+@contextmanager
+def _invoked(
+    text: str, name: str, toolchain: Toolchain, flags: Sequence[str]
+) -> Iterator[Invocation]:
+    command = [str(toolchain.program("iree-compile")), name, *flags, "-o", _OUTPUT]
+    with scratch_folder() as scratch:
+        Path(scratch, name).write_text(text, encoding="utf-8")
+        finished = toolchain.run("iree-compile", *command[1:], cwd=scratch)
+        output = Path(scratch, _OUTPUT)
+        is_written = not finished.failure and output.is_file() and output.stat().st_size > 0
+        yield Invocation(text, name, command, finished, output if is_written else None)
+
+
+def _run_compiler(linalg: str, options: Options, dump: list[str], key: str) -> bytes:
+    toolchain = options.toolchain
+    require_known_processor(toolchain, options.target)
+    step = f"Compiling with IREE {toolchain.version} (LLVM {toolchain.llvm_version})"
+    with progress.step(step), invoke_compiler(linalg, options, *dump) as run:
+        if run.output:
+            return run.output.read_bytes()
+        finished = run.finished
+        cause, source = _first_cause(finished.stderr)
+        settings = (f"{name}={value}" for name, value in toolchain.compiler_variables.items())
+        command = ["env", *settings, *(word for word in run.command if word not in dump)]
+        reproducer = _write_reproducer(toolchain.cache / "reproducers" / key[:16], run, command)
+        error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
+        error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
+        raise error
+
+
+def _kind_of_rejection(linalg: str, toolchain: Toolchain) -> FailureKind:
+    with suppress(Error):  # A toolchain without `iree-opt` cannot tell.
+        if toolchain.run("iree-opt", "-o", os.devnull, stdin=linalg).failure:
+            return "parse"
+    return "compile"
+
+
+def _first_cause(log: str) -> tuple[str, Source | None]:
+    """The compiler's first complaint. Our IR's locations make it point at the user's line."""
+    if (full := os.strerror(errno.ENOSPC)) in log:
+        return f": {full}, in {tempfile.gettempdir()}", None
+    if match := _DIAGNOSTIC.search(log):
+        is_users = match[1] not in (_INPUT, _MENDED, "<unknown>")
+        source = Source(match[1], int(match[2])) if is_users else None
+        return f": {match[3][:_LONGEST_CAUSE]}", source
+    first_line = log.strip().partition("\n")[0]
+    return f": {first_line[:_LONGEST_CAUSE]}" if first_line else "", None
+
+
+def _write_reproducer(folder: Path, run: Invocation, command: list[str]) -> Path:
+    files = {
+        run.input_name: run.input,
+        "compiler.log": run.finished.stderr,
+        "reproduce.sh": f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n',
+    }
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        is_in_cache = True
+    except OSError:
+        is_in_cache = False
+        folder = Path(tempfile.mkdtemp(prefix="oneflow-iree-reproducer-"))
+    try:
+        for name, content in files.items():
+            (folder / name).write_text(content, encoding="utf-8")
+        (folder / "reproduce.sh").chmod(0o755)
+    except OSError as error:
+        raise Error(f"iree-compile failed, and so did writing a reproducer: {error}") from error
+    if is_in_cache:
+        cache.make_room_for(folder)
+    return folder / "reproduce.sh"
