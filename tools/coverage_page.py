@@ -15,8 +15,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.ir import OPS, Trait
+from oneflow_iree.ir import Trait
 from oneflow_iree.ir.spec import REFUSED
+from oneflow_iree.ops import OPS
 from oneflow_iree.testing.cases import Case, load_cases
 from oneflow_iree.testing.duplicates import duplicates
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
+import oneflow_iree.ops
 from oneflow_iree.ir.parser import parse_graph
 
 DIVIDE = Path(__file__).parent / "Inputs" / "divide.mlir"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import registry
 
-from oneflow_iree.ir import OPS
-from oneflow_iree.ir.ops.out_of_scope import CUDA_ONLY
 from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.lowering.registry import RULES
+from oneflow_iree.ops import OPS
+from oneflow_iree.ops.out_of_scope import CUDA_ONLY
 
 PAGE = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "coverage_page.py"))
 SUPPORTED = OPS.keys() - PAGE["OUR_OPS"]

@@ -4,7 +4,8 @@
 
 from oneflow_iree.checks.fuzz.generator import Generator
 from oneflow_iree.frontend import trace
-from oneflow_iree.ir import OPS, Trait
+from oneflow_iree.ir import Trait
+from oneflow_iree.ops import OPS
 
 
 def test_every_op_is_reached():

@@ -3,9 +3,10 @@
 import pytest
 
 from oneflow_iree import Error
-from oneflow_iree.ir import OPS, Builder, Graph, Region, Trait
+from oneflow_iree.ir import Builder, Graph, Region, Trait
 from oneflow_iree.ir.type_rules import TYPE_RULES
 from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ops import OPS
 
 WINDOW = {"kernel_size": (3,), "strides": (2,), "dilation_rate": (1,), "padding_before": (0,)}
 

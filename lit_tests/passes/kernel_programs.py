@@ -16,8 +16,9 @@ from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import EagerProgram
-from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS, BINARY_STEPS
 from oneflow_iree.ir.records import graph_of, listing_of
+from oneflow_iree.lowering.kernels.epilogue import ACTIVATION_STEPS
+from oneflow_iree.ops.kernels import BINARY_STEPS
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import VectorUnit

@@ -8,8 +8,9 @@ from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import EagerProgram, trace
 from oneflow_iree.frontend.interpreter import interpret
-from oneflow_iree.ir import OPS, Trait
+from oneflow_iree.ir import Trait
 from oneflow_iree.ir.records import listing_of
+from oneflow_iree.ops import OPS
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
 

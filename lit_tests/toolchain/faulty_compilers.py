@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 import oneflow_iree as ofi
+import oneflow_iree.ops
 from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.toolchain import find_toolchain
 

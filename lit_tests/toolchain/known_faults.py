@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
+import oneflow_iree.ops
 from oneflow_iree.backend.iree import faults
 from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.toolchain import find_toolchain

@@ -10,11 +10,11 @@ from typing import Any
 from oneflow_iree.frontend.job import Recording
 from oneflow_iree.frontend.marks import SHARING, Mark, kind_of_mark
 from oneflow_iree.frontend.sources import Frame, parse_stack, source_of
-from oneflow_iree.ir import OPS
 from oneflow_iree.ir.records import Listing, OpRecord
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.spec import Port
 from oneflow_iree.ir.types import TensorType, element_type
+from oneflow_iree.ops import OPS
 from oneflow_iree.support.errors import Error, Source
 
 

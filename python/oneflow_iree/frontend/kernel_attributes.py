@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from oneflow_iree.ir import OPS
 from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.ir.ops.deconvolutions import DECONVOLUTIONS
 from oneflow_iree.ir.records import OpRecord
 from oneflow_iree.ir.types import Array
+from oneflow_iree.ops import OPS
+from oneflow_iree.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ops.deconvolutions import DECONVOLUTIONS
 
 _OWN_DATA_FORMAT = ("adaptive_", "reflection_pad", "replication_pad")
 

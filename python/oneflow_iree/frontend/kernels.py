@@ -12,9 +12,10 @@ import numpy as np
 
 from oneflow_iree.frontend.framework import import_oneflow, to_array, to_tensor
 from oneflow_iree.frontend.kernel_attributes import kernel_attributes
-from oneflow_iree.ir import OPS, Trait
+from oneflow_iree.ir import Trait
 from oneflow_iree.ir.records import OpRecord
 from oneflow_iree.ir.types import Array, element_type
+from oneflow_iree.ops import OPS
 from oneflow_iree.support.errors import Error
 
 _WANTED_TYPE = re.compile(r"attr_name: (\w+) has different attr type.*?kAt(\w+)", re.DOTALL)

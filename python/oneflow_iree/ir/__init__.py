@@ -2,7 +2,6 @@
 
 from oneflow_iree.ir.graph import Graph, Role
 from oneflow_iree.ir.operations import Builder, Op, Region, Value
-from oneflow_iree.ir.ops import OPS
 from oneflow_iree.ir.spec import Trait
 
-__all__ = ["OPS", "Builder", "Graph", "Op", "Region", "Role", "Trait", "Value"]
+__all__ = ["Builder", "Graph", "Op", "Region", "Role", "Trait", "Value"]

@@ -23,8 +23,11 @@ class Value:
         self.type, self.producer = tensor_type, producer
         self._uses: dict[tuple[Op | Region, int], None] = {}
 
-    def produced_by(self, *names: str) -> Op | None:
-        return self.producer if self.producer and self.producer.name in names else None
+    def produced_by(self, *kinds: str | Trait) -> Op | None:
+        """Its producer, if that has one of these names or traits."""
+        op = self.producer
+        fits = op and any(op.name == x if isinstance(x, str) else op.has(x) for x in kinds)
+        return op if fits else None
 
     @property
     def is_used(self) -> bool:

@@ -32,6 +32,18 @@ class Trait(Flag):
     """It broadcasts its operands and maps their elements, so a transpose can move across it."""
     PREDICATE = auto()
     """It gives booleans."""
+    COMMUTATIVE = auto()
+    """Its two operands may change places."""
+    RESHAPE = auto()
+    """It gives the elements of its one operand in the same order, under another shape."""
+    SLICE = auto()
+    """Each result is a part of its first operand, with the same axes."""
+    VIEW = auto()
+    """In eager, its result may share the memory of its first operand."""
+    IN_PLACE = auto()
+    """In eager, it writes to the memory of its first operand."""
+    CONTRACTION = auto()
+    """It sums products of its first two operands, as a matmul or a convolution does."""
     VARIABLE = auto()
     """It reads a tensor that outlives the call, by the name in `op_name`."""
     OURS = auto()

@@ -125,7 +125,7 @@ def ceil_div(dividend: Extent, divisor: int) -> Extent:
     return (dividend + divisor - 1) // divisor
 
 
-def static(size: Extent) -> int:
+def require_static(size: Extent) -> int:
     if not isinstance(size, int):
         raise Error(f"needs a static size where it has {size}; keep that axis static")
     return size

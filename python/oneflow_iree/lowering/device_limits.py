@@ -14,7 +14,6 @@ from iree.compiler import ir
 from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.locations import to_location
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, Array, DType
 from oneflow_iree.lowering.builder import Scalar, Size, elementwise, full, materialized, product
 from oneflow_iree.lowering.builder.control_flow import fori_loop
@@ -36,7 +35,10 @@ _FLUSHED = (
     "use a number of at least {:.2g}, or the device cpu"
 )
 # Trained weights often hold denormal numbers, which are lost among the other terms of a sum.
-_LAYERS = (*CONVOLUTIONS, "matmul", "broadcast_matmul", "batch_matmul", "normalization", "bias_add")
+_LAYERS = (
+    *("conv1d", "conv2d", "conv3d", "matmul", "broadcast_matmul", "batch_matmul"),
+    *("normalization", "bias_add"),
+)
 
 
 def check_loops(block: ir.Block) -> None:

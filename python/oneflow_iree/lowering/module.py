@@ -36,8 +36,7 @@ from oneflow_iree.lowering.fusion_barriers import isolate_fusions
 from oneflow_iree.lowering.gpu_barriers import isolate_for_gpu
 from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.regions import lower_with_regions
-from oneflow_iree.lowering.registry import Context, Operand
-from oneflow_iree.lowering.rules import RULES
+from oneflow_iree.lowering.registry import RULES, Context, Operand
 from oneflow_iree.lowering.shared_results import apart_from_updates
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error

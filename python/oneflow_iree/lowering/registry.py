@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from oneflow_iree.ir import OPS
 from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.spec import OPS
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise
 

@@ -1,6 +1,5 @@
 """Configures a lit suite, ours or another project's. A whole `lit.cfg.py` is:
 
-    from oneflow_iree.testing.lit_config import configure
 
     configure(config, lit_config)
 

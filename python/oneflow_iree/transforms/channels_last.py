@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from oneflow_iree.ir import Graph, Op, Trait, Value
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.ir.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
+from oneflow_iree.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
 from oneflow_iree.transforms.rewriter import Rewriter, permuted
 
 _CONVOLUTIONS = (*CONVOLUTIONS, "integer_conv")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from oneflow_iree.ir import Graph, Value
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS, WINDOW
 from oneflow_iree.ir.sizes import product
 from oneflow_iree.ir.types import DYNAMIC
+from oneflow_iree.ops.convolutions import CONVOLUTIONS, WINDOW
 from oneflow_iree.transforms.rewriter import Rewriter
 
 # Without groups, and with them.

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ir.types import FLOAT32, FLOAT64
+from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.transforms.rewriter import Rewriter, is_constant
 
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from oneflow_iree.ir import Graph, Op, Value
 from oneflow_iree.ir.attributes import attribute_items
-from oneflow_iree.ir.ops.arithmetic import scalar_operand
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array
+from oneflow_iree.ops.arithmetic import scalar_operand
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.rewriter import Rewriter
 
 Fold = Callable[..., Array]

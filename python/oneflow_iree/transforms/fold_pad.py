@@ -1,7 +1,7 @@
 """Folds zero padding into the convolution that reads it."""
 
 from oneflow_iree.ir import Graph, Op
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.transforms.rewriter import Rewriter
 
 

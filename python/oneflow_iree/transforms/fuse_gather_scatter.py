@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.ir.ops.arithmetic import scalar_operand
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.sizes import Extent, product
 from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ops.arithmetic import scalar_operand
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.rewriter import Rewriter
 from oneflow_iree.transforms.row_indexing import Rows, added_rows, gathered_rows, unstretched
 from oneflow_iree.transforms.scatter_largest import skip_sort_before_scatter

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.sizes import Extent, product
+from oneflow_iree.ops.shapes import RESHAPES
 
 
 @dataclass(frozen=True)

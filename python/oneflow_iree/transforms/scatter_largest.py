@@ -7,8 +7,8 @@ can sort the updates first. The sort is then most of the work, and none of it is
 from __future__ import annotations
 
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.types import INT64
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.rewriter import Rewriter
 
 

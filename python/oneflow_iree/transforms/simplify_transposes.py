@@ -1,7 +1,7 @@
 """Merges chains of transposes and of reshapes."""
 
 from oneflow_iree.ir import Graph, Value
-from oneflow_iree.ir.ops.shapes import RESHAPES
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.rewriter import Rewriter
 
 

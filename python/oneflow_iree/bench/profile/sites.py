@@ -16,10 +16,10 @@ from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import static_program
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.records import OpRecord, graph_of, listing_of
 from oneflow_iree.ir.types import Array
+from oneflow_iree.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.support.errors import Error, Source
 
 _OP_TAG = re.compile(r'"op(\d+)"')

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from oneflow_iree.checks.fuzz.findings import Finding
 from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Reduction
 from oneflow_iree.ir import Trait
-from oneflow_iree.ir.ops import OPS
+from oneflow_iree.ops import OPS
 from oneflow_iree.toolchain import Toolchain
 
 _STATUSES = ("matched", "failed", "refused", "discarded")

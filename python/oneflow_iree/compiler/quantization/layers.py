@@ -13,11 +13,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.ir.ops.int8 import LONGEST_SUM
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.records import Listing, OpRecord
 from oneflow_iree.ir.types import FLOAT32, Array
+from oneflow_iree.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ops.int8 import LONGEST_SUM
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.support.errors import Error
 
 Pattern: TypeAlias = "str | re.Pattern[str]"

@@ -12,10 +12,10 @@ from oneflow_iree.compiler.quantization.integer_ops import write_in_int8
 from oneflow_iree.compiler.quantization.layers import MATMULS, Layer
 from oneflow_iree.compiler.quantization.plans import Plan
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.ir.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
 from oneflow_iree.ir.records import Listing, OpRecord
 from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
+from oneflow_iree.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
 
 # Short of overflow, these give finite results for finite operands.
 _STAY_FINITE = frozenset(

@@ -35,11 +35,11 @@ from oneflow_iree.frontend.inference import Inference
 from oneflow_iree.frontend.marks import Mark, mark
 from oneflow_iree.frontend.sources import here
 from oneflow_iree.frontend.traces import OF_EQUAL_SHAPES
-from oneflow_iree.ir import OPS
 from oneflow_iree.ir.attributes import Attributes, attribute_items, map_attributes
 from oneflow_iree.ir.records import OpRecord, checked, inferred
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, describe_sizes, evaluate, factors_of
 from oneflow_iree.ir.types import FLOAT32, TensorType
+from oneflow_iree.ops import OPS
 from oneflow_iree.support.errors import Error, Source
 
 _SMALL_PRIMES = 2 * 3

@@ -16,9 +16,9 @@ from oneflow_iree.frontend.dynamic.python_calls import found_in, is_symbol
 from oneflow_iree.frontend.dynamic.shaping import OverloadError, axis_of, extents
 from oneflow_iree.frontend.dynamic.symbols import SymbolicFloat, extent_of, hint_of, symbol
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.ir import OPS
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.sizes import Extent, SymExpr, product
+from oneflow_iree.ops import OPS
 
 Function = Callable[..., Any]
 _FILLING = ("constant", "tensor_constant", "empty")

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping
 
 from oneflow_iree.frontend.dynamic.symbols import Number, Symbol, SymbolicFloat, SymbolicInt
 from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.ops.comparisons import RELATION_NAMES
 from oneflow_iree.ir.records import OpRecord
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import BOOL, FLOAT64, DType, TensorType
+from oneflow_iree.ops.comparisons import RELATION_NAMES
 
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")

@@ -1,10 +1,11 @@
 """Builds linalg at MLIR's current insertion point. Lowering rules are written in these terms."""
 
 from oneflow_iree.lowering.builder.barriers import materialized
-from oneflow_iree.lowering.builder.contractions import sum_of_products
-from oneflow_iree.lowering.builder.folds import SUM, Fold, fold
-from oneflow_iree.lowering.builder.loops import Index, Loop, Read, accumulate, generate, loops
-from oneflow_iree.lowering.builder.maps import (
+from oneflow_iree.lowering.builder.generic import (
+    Index,
+    Loop,
+    Read,
+    accumulate,
     along,
     broadcast_read,
     broadcast_shape,
@@ -12,12 +13,20 @@ from oneflow_iree.lowering.builder.maps import (
     cast,
     elementwise,
     from_indices,
-    mean_over,
-    reduce,
-    sum_over,
+    generate,
+    loops,
     transpose,
 )
 from oneflow_iree.lowering.builder.movement import concat, pad, reshape, slice_axes, update_slice
+from oneflow_iree.lowering.builder.reductions import (
+    SUM,
+    Fold,
+    fold,
+    mean_over,
+    reduce,
+    sum_of_products,
+    sum_over,
+)
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     constant,

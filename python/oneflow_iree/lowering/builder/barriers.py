@@ -6,7 +6,7 @@ from iree.compiler import ir
 
 from oneflow_iree.ir.types import BOOL
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.loops import Read, generate, loops
+from oneflow_iree.lowering.builder.generic import Read, generate, loops
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
 from oneflow_iree.lowering.builder.tensors import Tensor, split_sizes
 

@@ -1,17 +1,28 @@
-"""Mathematical functions of one element, accurate over the whole range of float32 and float64."""
+"""Mathematical functions of one element, accurate over the whole range of float32 and float64.
+
+IREE has no code of its own for the exponentials and logarithms of a float64.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from oneflow_iree.ir.types import FLOAT64
-from oneflow_iree.lowering.builder import float64
-from oneflow_iree.lowering.builder.floats import exact, require_float, with_sign_of
-from oneflow_iree.lowering.builder.polynomials import interpolated, polynomial, terms_for
-from oneflow_iree.lowering.builder.processor import is_for_gpu
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
+import numpy as np
+
+from oneflow_iree.ir.types import FLOAT64, INT32
+from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.floats import (
+    exact,
+    require_float,
+    scaled,
+    split_exponent,
+    to_integer,
+    with_sign_of,
+)
+from oneflow_iree.lowering.builder.processor import has_fma, is_for_gpu
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 
 _ERFC_UNDERFLOWS = 26.6
 _ERFC_SCALE = 3.0
@@ -21,6 +32,12 @@ _SMALLEST_NORMAL = 2.0**-126
 _LOWEST_EXPONENT = -87
 _LIFT = 32
 
+_LN2 = math.log(2)
+# The head has so few bits that its product with any exponent is exact.
+_LN2_HEAD = math.floor(_LN2 * 2**32) / 2**32
+_LN2_TAIL = float(Decimal(2).ln() - Decimal(_LN2_HEAD))
+_BEYOND_ANY_EXPONENT = 1100
+
 
 def sqrt(x: Scalar) -> Scalar:
     return exact("sqrt", x)
@@ -29,7 +46,7 @@ def sqrt(x: Scalar) -> Scalar:
 def exp(x: Scalar) -> Scalar:
     require_float(x)
     if x.dtype == FLOAT64:
-        return float64.exp(x)
+        return _float64_exp(x)
     is_small = x < _LOWEST_EXPONENT
     result = normal_exp(select(is_small, x + _LIFT, x))
     return select(is_small, result * math.exp(-_LIFT), result)
@@ -37,19 +54,19 @@ def exp(x: Scalar) -> Scalar:
 
 def normal_exp(x: Scalar) -> Scalar:
     """Quicker than `exp`, where a denormal result may as well be 0."""
-    return _by_width(x, "exp", float64.exp)
+    return _by_width(x, "exp", _float64_exp)
 
 
 def expm1(x: Scalar) -> Scalar:
-    return _by_width(x, "expm1", float64.expm1)
+    return _by_width(x, "expm1", _float64_expm1)
 
 
 def log(x: Scalar) -> Scalar:
-    return float64.log(x) if x.dtype == FLOAT64 else _logarithm(x, "log", math.log)
+    return _float64_log(x) if x.dtype == FLOAT64 else _logarithm(x, "log", math.log)
 
 
 def log2(x: Scalar) -> Scalar:
-    return float64.log2(x) if x.dtype == FLOAT64 else _logarithm(x, "log2", math.log2)
+    return _float64_log2(x) if x.dtype == FLOAT64 else _logarithm(x, "log2", math.log2)
 
 
 def log1p(x: Scalar) -> Scalar:
@@ -58,11 +75,11 @@ def log1p(x: Scalar) -> Scalar:
         ratio = x / (2 + x)
         series = [2 / (2 * n + 1) for n in range(terms_for(x, 11))]
         return select(abs(x) < 0.25, ratio * polynomial(ratio * ratio, series), log(1 + x))
-    return _by_width(x, "log1p", float64.log1p)
+    return _by_width(x, "log1p", _float64_log1p)
 
 
 def tanh(x: Scalar) -> Scalar:
-    result = _by_width(x, "tanh", float64.tanh)
+    result = _by_width(x, "tanh", _float64_tanh)
     if is_for_gpu() and x.dtype != FLOAT64:
         # IREE's polynomial reaches 1 only if its FMAs are fused, which a driver need not do.
         return select(abs(x) > _TANH_IS_ONE, with_sign_of(x, x.like(1)), result)
@@ -105,3 +122,99 @@ def _erf_slope(square: float) -> float:
 def _erfc_slope(t: float) -> float:
     x = _ERFC_SCALE / t - _ERFC_SCALE
     return float(Decimal(math.erfc(x)) * (Decimal(x) ** 2).exp()) / t
+
+
+def _float64_exp(x: Scalar) -> Scalar:
+    x = _clamped(x, _BEYOND_ANY_EXPONENT * _LN2)
+    exponent = exact("floor", x * (1 / _LN2) + 0.5)
+    rest = x - exponent * _LN2_HEAD - exponent * _LN2_TAIL
+    return scaled(1 + _expm1_near_zero(rest), to_integer(exponent, INT32))
+
+
+def float64_exp2(x: Scalar) -> Scalar:
+    x = _clamped(x, _BEYOND_ANY_EXPONENT)
+    exponent = exact("floor", x + 0.5)
+    return scaled(1 + _expm1_near_zero((x - exponent) * _LN2), to_integer(exponent, INT32))
+
+
+def _float64_expm1(x: Scalar) -> Scalar:
+    return select(abs(x) < _LN2 / 2, _expm1_near_zero(x), _float64_exp(x) - 1)
+
+
+def _float64_tanh(x: Scalar) -> Scalar:
+    decay = _float64_expm1(-2 * abs(x))
+    return with_sign_of(x, decay / (decay + 2))
+
+
+def _float64_log(x: Scalar) -> Scalar:
+    exponent, rest = _log_parts(x)
+    return _with_log_limits(x, exponent * _LN2 + rest)
+
+
+def _float64_log2(x: Scalar) -> Scalar:
+    exponent, rest = _log_parts(x)
+    return _with_log_limits(x, exponent + rest * (1 / _LN2))
+
+
+def _float64_log1p(x: Scalar) -> Scalar:
+    rounded = 1 + x
+    # The quotient undoes the rounding of the sum.
+    corrected = _float64_log(rounded) * (x / (rounded - 1))
+    return select(rounded.equals(1) | x.equals(math.inf), x, corrected)
+
+
+def _clamped(x: Scalar, bound: float) -> Scalar:
+    return minimum(maximum(x, -bound), bound)
+
+
+def _expm1_near_zero(x: Scalar) -> Scalar:
+    """Taylor's series, which is enough for `abs(x) <= log(2) / 2`."""
+    return x * polynomial(x, [1 / math.factorial(n) for n in range(1, 14)])
+
+
+def _log_parts(x: Scalar) -> tuple[Scalar, Scalar]:
+    """A whole `exponent` and a small `rest` for which `log(x) = exponent * log(2) + rest`."""
+    fraction, exponent = split_exponent(x)
+    is_high = fraction > math.sqrt(2)
+    fraction = select(is_high, fraction * 0.5, fraction)
+    ratio = (fraction - 1) / (fraction + 1)
+    twice_atanh = ratio * polynomial(ratio * ratio, [2 / n for n in range(1, 23, 2)])
+    return select(is_high, exponent + 1, exponent), twice_atanh
+
+
+def _with_log_limits(x: Scalar, logarithm: Scalar) -> Scalar:
+    logarithm = select(x.equals(0), -math.inf, select(x < math.inf, logarithm, x))
+    return select(x < 0, math.nan, logarithm)
+
+
+def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
+    """The coefficients start with the constant term."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = _multiply_add(total, x, x.like(coefficient))
+    return total
+
+
+def _multiply_add(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    if not has_fma():
+        return x * y + z
+    return Scalar(emit("math.fma", [x.mlir, y.mlir, z.mlir], x.mlir.type), x.dtype)
+
+
+def terms_for(x: Scalar, float64_terms: int) -> int:
+    """A float32 has under half the digits, so it needs about half the terms of a series."""
+    return float64_terms if x.dtype == FLOAT64 else float64_terms // 2 + 1
+
+
+def interpolated(
+    function: Callable[[float], float], x: Scalar, low: float, high: float, float64_terms: int
+) -> Scalar:
+    """A smooth `function` of an `x` between `low` and `high`, as a Chebyshev interpolant."""
+    middle, radius = (high + low) / 2, (high - low) / 2
+    count = terms_for(x, float64_terms)
+    angles = (np.arange(count) + 0.5) * np.pi / count
+    values = np.array([function(middle + radius * node) for node in np.cos(angles)])
+    series = [2 * np.mean(values * np.cos(degree * angles)) for degree in range(count)]
+    series[0] /= 2
+    coefficients = np.polynomial.chebyshev.cheb2poly(series)  # type: ignore[no-untyped-call]
+    return polynomial((x - middle) * (1 / radius), coefficients.tolist())

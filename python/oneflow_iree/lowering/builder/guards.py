@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from iree.compiler import ir
 
 from oneflow_iree.ir.types import INT32
-from oneflow_iree.lowering.builder.maps import elementwise, reduce, sum_over
+from oneflow_iree.lowering.builder.generic import elementwise
+from oneflow_iree.lowering.builder.reductions import reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum
 from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.tensors import Tensor

@@ -13,17 +13,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.ir.ops.attention import BATCH_MAJOR
-from oneflow_iree.ir.ops.kernels import KEYS_AT_A_TIME
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, select, size_as
-from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
-from oneflow_iree.lowering.builder.folds import is_within
 from oneflow_iree.lowering.builder.functions import normal_exp
+from oneflow_iree.lowering.builder.kernels import Buffer
+from oneflow_iree.lowering.builder.reductions import is_within
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.tiles import add_products, clamped, filled, in_rows, parts
 
+KEYS_AT_A_TIME = 48
 _KEYS_OF_A_BLOCK = 32 * KEYS_AT_A_TIME
 """A sum over more keys would drift."""
 
@@ -58,7 +57,7 @@ class Attention:
         return self.vectors * self.lanes
 
     def batch_and_tokens(self, shape: Sequence[Size]) -> tuple[Size, Size]:
-        return (shape[0], shape[1]) if self.layout == BATCH_MAJOR else (shape[1], shape[0])
+        return (shape[0], shape[1]) if self.layout == "batch_major" else (shape[1], shape[0])
 
     def workgroups(self, shape: Sequence[Size]) -> Size:
         batch, queries = self.batch_and_tokens(shape)
@@ -125,7 +124,7 @@ class _Workgroup:
         return in_rows(fori_loop([*peaks, *zeros], (start, stop, KEYS_AT_A_TIME), add_chunk), 2)
 
     def _position(self, x: Buffer, heads: Heads, token: Scalar) -> Scalar:
-        is_batch_major = self._kernel.layout == BATCH_MAJOR
+        is_batch_major = self._kernel.layout == "batch_major"
         rows = (self._batch, token) if is_batch_major else (token, self._batch)
         return x.position(*rows, self._head * heads.stride + heads.offset)
 

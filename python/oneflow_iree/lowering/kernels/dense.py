@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32
 from oneflow_iree.lowering.builder import Scalar, Size, minimum, product, static
-from oneflow_iree.lowering.builder.buffers import Buffer
-from oneflow_iree.lowering.builder.contractions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
+from oneflow_iree.lowering.builder.kernels import Buffer
+from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
 from oneflow_iree.lowering.kernels.tiles import (

@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder import Scalar, Size
-from oneflow_iree.lowering.builder.buffers import Buffer
+from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.registry import SCALAR_RULES
+
+ACTIVATION_STEPS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("relu", "sigmoid", "silu", "tanh", "hardsigmoid", "hardswish", "mish"), ()),
+    **dict.fromkeys(("gelu", "fast_gelu", "quick_gelu"), ()),
+    "leaky_relu": ("alpha",),
+    "hardtanh": ("min_val", "max_val"),
+}
+"""Each is the op of its name, and takes these attributes from `step_values`."""
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from iree.compiler import ir
 
 from oneflow_iree.ir.types import FLOAT32, FLOAT64
 from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, select, size_as, static
-from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.folds import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.builder.kernels import Buffer
+from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.builder.tensors import as_index, product
 from oneflow_iree.lowering.kernels.tiles import filled, parts
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, static
-from oneflow_iree.lowering.builder.buffers import Buffer
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
+from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.kernels.epilogue import Epilogue
 from oneflow_iree.lowering.kernels.tiles import filled, multiply_add, parts

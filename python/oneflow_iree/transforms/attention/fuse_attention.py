@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 from oneflow_iree.ir import Graph, Op, Value
 from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.ops.attention import BATCH_MAJOR
 from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ops.attention import BATCH_MAJOR
 from oneflow_iree.transforms.attention.heads import LONGEST_CHAIN, Heads, find_heads
 from oneflow_iree.transforms.attention.matching import is_fusible
 from oneflow_iree.transforms.attention.views import REARRANGEMENTS, SLICES, View

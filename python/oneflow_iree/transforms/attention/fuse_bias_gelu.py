@@ -9,8 +9,8 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.ir.ops.attention import GELUS
 from oneflow_iree.ir.types import FLOAT32
+from oneflow_iree.ops.attention import GELUS
 from oneflow_iree.transforms.attention.matching import (
     addends,
     factor_of,

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.ir.ops.shapes import RESHAPES
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.attention.matching import (
     addends,
     factor_of,

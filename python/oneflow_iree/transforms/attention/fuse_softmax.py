@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.ir.ops.masking import given_scalar
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ops.masking import given_scalar
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.attention.matching import (
     addends,
     is_fusible,

@@ -8,8 +8,8 @@ from itertools import accumulate
 from operator import mul
 
 from oneflow_iree.ir import Value
-from oneflow_iree.ir.ops.attention import BATCH_MAJOR, LAYOUTS
 from oneflow_iree.ir.sizes import Extent, exact_quotient, product
+from oneflow_iree.ops.attention import BATCH_MAJOR, LAYOUTS
 from oneflow_iree.transforms.attention.matching import factor_of
 from oneflow_iree.transforms.attention.views import REARRANGEMENTS, SLICES, View
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.ops.arithmetic import scalar_operand
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import FLOAT32, FLOAT64
+from oneflow_iree.ops.arithmetic import scalar_operand
 
 # Beyond this, a divisor's reciprocal may not be a normal float32.
 _LARGEST_FACTOR = 2.0**100

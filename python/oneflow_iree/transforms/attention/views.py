@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.sizes import Extent, exact_quotient, product
+from oneflow_iree.ops.shapes import RESHAPES
 
 REARRANGEMENTS = (*RESHAPES, "transpose")
 SLICES = ("slice", "narrow", "split_like")

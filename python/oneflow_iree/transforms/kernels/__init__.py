@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from oneflow_iree.ir import Graph, Op
-from oneflow_iree.ir.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32
+from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.toolchain.target import VectorUnit, host_target
 from oneflow_iree.transforms.kernels import attention, dense, images
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.ir.ops.attention import LONGEST_NARROW_SUM
-from oneflow_iree.ir.ops.kernels import widest_attention
-from oneflow_iree.ir.ops.shapes import RESHAPES
 from oneflow_iree.ir.types import BOOL, FLOAT32
+from oneflow_iree.ops.attention import LONGEST_NARROW_SUM
+from oneflow_iree.ops.kernels import widest_attention
+from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.kernels.tiling import best_tile
 from oneflow_iree.transforms.rewriter import Rewriter

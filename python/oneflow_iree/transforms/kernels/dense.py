@@ -9,10 +9,10 @@ import math
 from typing import Any
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.ir.ops.convolutions import WINDOW
-from oneflow_iree.ir.ops.kernels import vector_starts
 from oneflow_iree.ir.sizes import product
 from oneflow_iree.ir.types import FLOAT32, INT8
+from oneflow_iree.ops.convolutions import WINDOW
+from oneflow_iree.ops.kernels import vector_starts
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.kernels import images
 from oneflow_iree.transforms.kernels.epilogues import Chain

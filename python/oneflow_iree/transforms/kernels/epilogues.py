@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oneflow_iree.ir import Builder, Graph, Op, Value
-from oneflow_iree.ir.ops.attention import GELUS
-from oneflow_iree.ir.ops.kernels import ACTIVATION_STEPS
 from oneflow_iree.ir.types import FLOAT32
+from oneflow_iree.lowering.kernels.epilogue import ACTIVATION_STEPS
+from oneflow_iree.ops.attention import GELUS
 from oneflow_iree.transforms.rewriter import Rewriter
 
 _BINARY = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from oneflow_iree.ir import Graph, Op
-from oneflow_iree.ir.ops.convolutions import WINDOW
+from oneflow_iree.ops.convolutions import WINDOW
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.kernels.epilogues import Chain
 from oneflow_iree.transforms.kernels.tiling import lanes_for

@@ -1,0 +1,188 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+import operator
+
+from oneflow_iree.ir.attributes import FLOAT
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import type_rule, unchanged
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Tensor,
+    along,
+    cast,
+    elementwise,
+    functions,
+    maximum,
+    minimum,
+    product,
+    reduce,
+    reshape,
+    select,
+    sum_over,
+    working_dtype,
+)
+from oneflow_iree.lowering.registry import lowers, lowers_elementwise
+
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
+_FAST_GELU_CUBIC = 0.044714998453855515  # 0.044715 as a float32, which eager uses at any width
+_TANH_IS_ONE = 20
+
+define("relu sigmoid log_sigmoid tanh quick_gelu", "x -> y", Trait.ELEMENTWISE)
+define(
+    "gelu fast_gelu silu mish selu softsign hardsigmoid hardswish", "in -> out", Trait.ELEMENTWISE
+)
+define("leaky_relu", "x -> y", Trait.ELEMENTWISE, alpha=FLOAT)
+define("hardtanh", "in -> out", Trait.ELEMENTWISE, min_val=FLOAT, max_val=FLOAT)
+define("elu celu softshrink", "in -> out", Trait.ELEMENTWISE, alpha=FLOAT)
+define("hardshrink", "in -> out", Trait.ELEMENTWISE, lambd=FLOAT)
+define("threshold", "in -> out", Trait.ELEMENTWISE, threshold_val=FLOAT, value=FLOAT)
+define("softplus", "in -> out", Trait.ELEMENTWISE, beta=1.0, threshold=20.0)
+
+
+@lowers_elementwise("relu")
+def relu(x: Scalar) -> Scalar:
+    return select(x <= 0, 0, x)
+
+
+@lowers_elementwise("leaky_relu")
+def leaky_relu(x: Scalar, *, alpha: Scalar | float) -> Scalar:
+    return select(x > 0, x, x * alpha)
+
+
+define("prelu", "x alpha -> y")
+type_rule("prelu softmax log_softmax")(unchanged)
+
+
+@lowers("prelu")
+def prelu(x: Tensor, alpha: Tensor) -> Tensor:
+    slopes = reshape(alpha, []) if product(alpha.shape) == 1 else along(alpha, 1, x)
+    return elementwise(lambda element, slope: leaky_relu(element, alpha=slope), x, slopes)
+
+
+@lowers_elementwise("threshold")
+def threshold(x: Scalar, *, threshold_val: float, value: float) -> Scalar:
+    return select(x <= threshold_val, value, x)
+
+
+@lowers_elementwise("hardshrink")
+def hardshrink(x: Scalar, *, lambd: float) -> Scalar:
+    return select(abs(x) <= lambd, 0, x)
+
+
+@lowers_elementwise("softshrink")
+def softshrink(x: Scalar, *, alpha: float) -> Scalar:
+    return select(abs(x) <= alpha, 0, select(x > alpha, x - alpha, x + alpha))
+
+
+@lowers_elementwise("hardsigmoid")
+def hardsigmoid(x: Scalar) -> Scalar:
+    return select(x <= -3, 0, select(x >= 3, 1, x / 6 + 0.5))
+
+
+@lowers_elementwise("hardswish")
+def hardswish(x: Scalar) -> Scalar:
+    return select(x <= -3, 0, select(x >= 3, x, x * (x + 3) / 6))
+
+
+@lowers_elementwise("hardtanh")
+def hardtanh(x: Scalar, *, min_val: float, max_val: float) -> Scalar:
+    return select(x <= min_val, min_val, select(x >= max_val, max_val, x))
+
+
+@lowers_elementwise("sigmoid")
+def sigmoid(x: Scalar) -> Scalar:
+    return 1 / (1 + functions.normal_exp(-x))
+
+
+@lowers_elementwise("silu")
+def silu(x: Scalar) -> Scalar:
+    return x / (1 + functions.normal_exp(-x))
+
+
+@lowers_elementwise("tanh")
+def tanh(x: Scalar) -> Scalar:
+    return functions.tanh(x)
+
+
+@lowers_elementwise("gelu")
+def gelu(x: Scalar) -> Scalar:
+    return 0.5 * x * (1 + functions.erf(x * math.sqrt(0.5)))
+
+
+@lowers_elementwise("fast_gelu")
+def fast_gelu(x: Scalar) -> Scalar:
+    cubic = x + _FAST_GELU_CUBIC * x * x * x
+    return 0.5 * x * (1 + functions.tanh(cubic * math.sqrt(2 / math.pi)))
+
+
+@lowers_elementwise("quick_gelu")
+def quick_gelu(x: Scalar) -> Scalar:
+    return x * sigmoid(x * 1.702)
+
+
+@lowers_elementwise("elu")
+def elu(x: Scalar, *, alpha: float) -> Scalar:
+    return select(x > 0, x, alpha * functions.expm1(x))
+
+
+@lowers_elementwise("celu")
+def celu(x: Scalar, *, alpha: float) -> Scalar:
+    return select(x > 0, x, alpha * functions.expm1(x / alpha))
+
+
+@lowers_elementwise("selu")
+def selu(x: Scalar) -> Scalar:
+    return _SELU_SCALE * elu(x, alpha=_SELU_ALPHA)
+
+
+@lowers_elementwise("softsign")
+def softsign(x: Scalar) -> Scalar:
+    return x / (1 + abs(x))
+
+
+@lowers_elementwise("log_sigmoid")
+def log_sigmoid(x: Scalar) -> Scalar:
+    return minimum(x, 0) - functions.log1p(functions.exp(-abs(x)))
+
+
+@lowers_elementwise("softplus")
+def softplus(x: Scalar, *, beta: float, threshold: float) -> Scalar:
+    scaled = x * beta
+    return select(scaled > threshold, x, -log_sigmoid(-scaled) / beta)
+
+
+@lowers_elementwise("mish")
+def mish(x: Scalar) -> Scalar:
+    """`x * tanh(log(1 + exp(x)))`, with the logarithm cancelled against the tanh."""
+    growth = functions.normal_exp(minimum(x, _TANH_IS_ONE))
+    numerator = growth * (growth + 2)
+    return x * (numerator / (numerator + 2))
+
+
+define("softmax", "in -> out")
+
+
+@lowers("softmax")
+def softmax(x: Tensor) -> Tensor:
+    weights = elementwise(functions.normal_exp, _below_row_maximum(x))
+    totals = sum_over(weights, [-1], keepdims=True)
+    return elementwise(operator.truediv, weights, totals, dtype=x.dtype)
+
+
+define("log_softmax", "in -> prob")
+
+
+@lowers("log_softmax")
+def log_softmax(x: Tensor) -> Tensor:
+    shifted = _below_row_maximum(x)
+    totals = sum_over(elementwise(functions.normal_exp, shifted), [-1], keepdims=True)
+    return elementwise(operator.sub, shifted, elementwise(functions.log, totals), dtype=x.dtype)
+
+
+def _below_row_maximum(x: Tensor) -> Tensor:
+    x = cast(x, working_dtype(x.dtype))
+    return elementwise(operator.sub, x, reduce(x, [-1], -math.inf, maximum, keepdims=True))

@@ -1,0 +1,204 @@
+"""Arithmetic on elements, rounding, and casts."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import same, type_rule, with_size
+from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, INT32, UINT8, DType, TensorType
+from oneflow_iree.lowering import builder
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Tensor,
+    along,
+    elementwise,
+    maximum,
+    minimum,
+    select,
+)
+from oneflow_iree.lowering.builder.floats import exact, to_integer
+from oneflow_iree.lowering.builder.generic import with_number
+from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
+from oneflow_iree.support.errors import Error
+
+SCALAR_OPERAND: dict[str, Any] = {
+    "has_int_operand": False,
+    "int_operand": 0,
+    "has_float_operand": False,
+    "float_operand": 0.0,
+    "check": lambda attributes, _: (
+        None
+        if attributes["has_int_operand"] or attributes["has_float_operand"]
+        else "needs has_int_operand or has_float_operand to be true"
+    ),
+}
+_LOWER_BOUND: dict[str, Any] = {"floating_min": 0.0, "integral_min": 0}
+_UPPER_BOUND: dict[str, Any] = {"floating_max": 0.0, "integral_max": 0}
+
+# Eager adds tensors of one shape with oneDNN, which sums these dtypes in float32 and saturates.
+_SATURATION_BOUNDS = {INT8: (-128, 127), UINT8: (0, 255), INT32: (-(2**31), 2**31 - 128)}
+
+
+def scalar_operand(attributes: Attributes) -> float:
+    """The number in the attributes of a `scalar_*` op."""
+    number: float = attributes["int_operand" if attributes["has_int_operand"] else "float_operand"]
+    return number
+
+
+define("add_n", "in* -> out", Trait.ELEMENTWISE)
+define("broadcast_add broadcast_mul", "x y -> z", Trait.ELEMENTWISE | Trait.COMMUTATIVE)
+define("broadcast_sub", "x y -> z", Trait.ELEMENTWISE)
+define("scalar_add scalar_mul", "in -> out", Trait.ELEMENTWISE, **SCALAR_OPERAND)
+define("negative abs sign", "x -> y", Trait.ELEMENTWISE)
+define("elementwise_maximum elementwise_minimum", "x y -> z", Trait.ELEMENTWISE | Trait.COMMUTATIVE)
+define("broadcast_maximum broadcast_minimum", "x y -> z", Trait.ELEMENTWISE | Trait.COMMUTATIVE)
+define("clip_by_scalar", "x -> y", Trait.ELEMENTWISE, **_LOWER_BOUND, **_UPPER_BOUND)
+define("clip_by_scalar_min", "x -> y", Trait.ELEMENTWISE, **_LOWER_BOUND)
+define("clip_by_scalar_max", "x -> y", Trait.ELEMENTWISE, **_UPPER_BOUND)
+define("fused_weighted_sum", "in* -> out", Trait.ELEMENTWISE, weights=FLOATS, alpha=1.0)
+
+
+@lowers("add_n")
+def add_n(inputs: list[Tensor]) -> Tensor:
+    dtype = inputs[0].dtype
+    if dtype not in _SATURATION_BOUNDS:
+        return elementwise(lambda *terms: functools.reduce(operator.add, terms), *inputs)
+
+    def saturated_sum(*terms: Scalar) -> Scalar:
+        lowest, highest = _SATURATION_BOUNDS[dtype]
+        total = functools.reduce(operator.add, (term.to(FLOAT32) for term in terms))
+        return minimum(maximum(total, lowest), highest)
+
+    return elementwise(saturated_sum, *inputs, dtype=dtype)
+
+
+define("bias_add", "a b -> out", axis=0)
+
+
+@type_rule("bias_add")
+def _bias_add(x: TensorType, bias: TensorType, *, axis: int) -> TensorType:
+    return with_size(x, axis, same(x.sizes[axis], *bias.sizes))
+
+
+@lowers("bias_add")
+def bias_add(x: Tensor, bias: Tensor, *, axis: int) -> Tensor:
+    return elementwise(operator.add, x, along(bias, axis, x))
+
+
+@lowers_elementwise("broadcast_add")
+def add(x: Scalar, y: Scalar) -> Scalar:
+    return x + y
+
+
+@lowers_elementwise("broadcast_sub")
+def subtract(x: Scalar, y: Scalar) -> Scalar:
+    # oneDNN saturates, so False - True is False.
+    return x & ~y if x.dtype == BOOL else x - y
+
+
+@lowers_elementwise("broadcast_mul")
+def multiply(x: Scalar, y: Scalar) -> Scalar:
+    return x * y
+
+
+@lowers("scalar_add")
+def scalar_add(x: Tensor, *, context: Context) -> Tensor:
+    return with_number(add, x, scalar_operand(context.attributes))
+
+
+@lowers("scalar_mul")
+def scalar_multiply(x: Tensor, *, context: Context) -> Tensor:
+    return with_number(multiply, x, scalar_operand(context.attributes))
+
+
+@lowers("fused_weighted_sum")
+def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float) -> Tensor:
+    if len(weights) != len(inputs):
+        raise Error(f"needs a weight for each of its {len(inputs)} operands, not {len(weights)}")
+
+    def total(*elements: Scalar) -> Scalar:
+        terms = [element * weight for element, weight in zip(elements, weights, strict=True)]
+        return functools.reduce(add, terms) * alpha
+
+    return elementwise(total, *inputs)
+
+
+@lowers_elementwise("negative")
+def negative(x: Scalar) -> Scalar:
+    return -x
+
+
+@lowers_elementwise("abs")
+def absolute(x: Scalar) -> Scalar:
+    return abs(x)
+
+
+@lowers_elementwise("sign")
+def sign(x: Scalar) -> Scalar:
+    return select(x > 0, 1, select(x < 0, -1, x.like(0)))
+
+
+lowers_elementwise("elementwise_maximum", "broadcast_maximum")(maximum)
+lowers_elementwise("elementwise_minimum", "broadcast_minimum")(minimum)
+
+
+@lowers_elementwise("clip_by_scalar_min")
+def clip_below(x: Scalar, *, floating_min: float, integral_min: int) -> Scalar:
+    return maximum(x, floating_min if x.is_float else integral_min)
+
+
+@lowers_elementwise("clip_by_scalar_max")
+def clip_above(x: Scalar, *, floating_max: float, integral_max: int) -> Scalar:
+    return minimum(x, floating_max if x.is_float else integral_max)
+
+
+@lowers_elementwise("clip_by_scalar")
+def clip(
+    x: Scalar, *, floating_min: float, integral_min: int, floating_max: float, integral_max: int
+) -> Scalar:
+    raised = clip_below(x, floating_min=floating_min, integral_min=integral_min)
+    return clip_above(raised, floating_max=floating_max, integral_max=integral_max)
+
+
+define("cast", "in -> out", Trait.ELEMENTWISE, dtype=DTYPE)
+
+
+@type_rule("cast")
+def _cast(x: TensorType, *, dtype: DType) -> TensorType:
+    return x.with_dtype(dtype)
+
+
+@lowers("cast")
+def cast(x: Tensor, *, dtype: DType) -> Tensor:
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        return elementwise(lambda element: to_integer(element, dtype), x)
+    return builder.cast(x, dtype)
+
+
+define("ceil floor rint round", "x -> y", Trait.ELEMENTWISE)
+define("trunc", "in -> out", Trait.ELEMENTWISE)
+
+
+@lowers_elementwise("ceil")
+def round_up(x: Scalar) -> Scalar:
+    return exact("ceil", x)
+
+
+@lowers_elementwise("floor")
+def round_down(x: Scalar) -> Scalar:
+    return exact("floor", x)
+
+
+@lowers_elementwise("trunc")
+def round_toward_zero(x: Scalar) -> Scalar:
+    return exact("trunc", x)
+
+
+@lowers_elementwise("round", "rint")
+def round_half_to_even(x: Scalar) -> Scalar:
+    return exact("roundeven", x)

@@ -1,0 +1,345 @@
+"""Our own ops for transformers, which the attention passes make.
+
+The two products of attention take their heads straight from packed tensors. Softmax, layer
+normalisation and GELU each hold the elementwise ops that were fused into them.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oneflow_iree.ir.attributes import (
+    FLOAT,
+    INT,
+    POSITIVE_INT,
+    AttributeKind,
+    Attributes,
+    one_of,
+)
+from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import broadcast, same, type_rule, unchanged
+from oneflow_iree.ir.types import DType, TensorType
+from oneflow_iree.lowering.builder import (
+    SUM,
+    Read,
+    Scalar,
+    Size,
+    Tensor,
+    accumulate,
+    along,
+    axis_index,
+    broadcast_shape,
+    elementwise,
+    fold,
+    full,
+    generate,
+    loops,
+    materialized,
+    maximum,
+    product,
+    reshape,
+    select,
+    size_as,
+    slice_axes,
+    static,
+    transpose,
+    working_dtype,
+)
+from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.builder.reductions import is_within
+from oneflow_iree.lowering.builder.tensors import differ, type_of
+from oneflow_iree.lowering.registry import SCALAR_RULES, lowers
+from oneflow_iree.ops import activations
+from oneflow_iree.ops.matmuls import matmul
+from oneflow_iree.support.errors import Error
+
+BATCH_MAJOR = "batch_major"
+LAYOUTS = (BATCH_MAJOR, "time_major")
+
+OPERANDS_OF_STEP = {"add": 1, "subtract": 1, "multiply": 1, "divide": 1, "fill": 2, "keep": 2}
+"""What `masked_softmax` can do before its softmax. The last two take a mask and a value."""
+
+GELUS = {"none": "gelu", "tanh": "fast_gelu", "sigmoid": "quick_gelu"}
+"""The op that each `approximation` of `bias_gelu` stands for."""
+
+LONGEST_NARROW_SUM = 4096
+"""Rounding errors grow with the length of a sum, so a layer norm takes longer ones in float64."""
+
+
+def _are_in_range(attributes: Attributes, _: Collection[str]) -> str | None:
+    for name, value in attributes.items():
+        if name.endswith(("_offset", "epsilon")) and not value >= 0:
+            return f"needs 0 or more for '{name}', not {value}"
+        if name.endswith("_stride") and value < attributes["head_size"]:
+            return f"needs at least the head size for '{name}', not {value}"
+    return None
+
+
+_HEADS: dict[str, Any] = {
+    "heads": POSITIVE_INT,
+    "head_size": POSITIVE_INT,
+    "layout": one_of(*LAYOUTS),
+    "check": _are_in_range,
+}
+SCORES: dict[str, Any] = {
+    **_HEADS,
+    "query_offset": 0,
+    "query_stride": POSITIVE_INT,
+    "query_scale": 1.0,
+    "key_offset": 0,
+    "key_stride": POSITIVE_INT,
+    "key_scale": 1.0,
+}
+CONTEXT: dict[str, Any] = {**_HEADS, "value_offset": 0, "value_stride": POSITIVE_INT}
+
+_STEPS: dict[str, Callable[..., Scalar]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "fill": lambda x, mask, value: select(mask, value, x),
+    "keep": lambda x, mask, value: select(mask, x, value),
+}
+
+
+def _steps(value: Any) -> tuple[str, ...] | None:
+    is_list = isinstance(value, tuple | list)
+    are_known = is_list and all(isinstance(x, str) and x in OPERANDS_OF_STEP for x in value)
+    return tuple(value) if are_known else None
+
+
+SOFTMAX_STEPS = AttributeKind("a list of steps (" + ", ".join(OPERANDS_OF_STEP) + ")", _steps)
+
+
+def _batch_and_length(x: TensorType, layout: str) -> tuple[Extent, Extent]:
+    first, second = x.sizes[:2]
+    return (first, second) if layout == BATCH_MAJOR else (second, first)
+
+
+@dataclass(frozen=True)
+class PackedHeads:
+    count: int
+    size: int
+    layout: str
+
+    def check(self, packed: Tensor, offset: int, stride: int) -> None:
+        if packed.rank != 3:
+            raise Error(f"needs a packed tensor of rank 3, not {packed.type}")
+        width = self.count * stride
+        if max(width, offset + width - stride + self.size) > static(packed.shape[2]):
+            raise Error(
+                f"cannot find {self.count} heads of {self.size} features, {stride} apart and from"
+                f" {offset} on, in {packed.type}"
+            )
+
+    def of(self, packed: Tensor, offset: int, stride: int, scale: float = 1) -> Tensor:
+        """The heads as [batch, head, token, feature]."""
+        self.check(packed, offset, stride)
+        *rows, features = packed.shape
+        width = self.count * stride
+        start = min(offset, static(features) - width)
+        part = reshape(
+            slice_axes(packed, [0, 0, start], [*rows, width]), [*rows, self.count, stride]
+        )
+        if width == features == self.count * self.size:
+            # IREE would move the split into the projection, which then runs several times slower.
+            part = reshape(materialized(packed), part.shape)
+        part = slice_axes(part, [0, 0, 0, offset - start], [*rows, self.count, self.size])
+        first, second, head, feature = source = loops(*part.shape)
+        batch, token = (first, second) if self.layout == BATCH_MAJOR else (second, first)
+        over = [batch, head, token, feature]
+        return generate(over, [Read(part, *source)], lambda x: x if scale == 1 else x * scale)
+
+    def merged(self, by_head: Tensor) -> Tensor:
+        by_token = transpose(by_head, [0, 2, 1, 3] if self.layout == BATCH_MAJOR else [2, 0, 1, 3])
+        return reshape(by_token, [*by_token.shape[:2], self.count * self.size])
+
+
+define("attention_scores", "query key -> scores", Trait.OURS, **SCORES)
+
+
+@type_rule("attention_scores")
+def _scores(query: TensorType, key: TensorType, *, heads: int, layout: str) -> TensorType:
+    (batch, queries), (others, keys) = (_batch_and_length(x, layout) for x in (query, key))
+    return query.with_shape(same(batch, others), heads, queries, keys)
+
+
+@lowers("attention_scores")
+def attention_scores(
+    query: Tensor,
+    key: Tensor,
+    *,
+    heads: int,
+    head_size: int,
+    layout: str,
+    query_offset: int,
+    query_stride: int,
+    query_scale: float,
+    key_offset: int,
+    key_stride: int,
+    key_scale: float,
+) -> Tensor:
+    require_floats(query, key)
+    split = PackedHeads(heads, head_size, layout)
+    queries = split.of(query, query_offset, query_stride, query_scale)
+    keys = split.of(key, key_offset, key_stride, key_scale)
+    if differ(queries.shape[0], keys.shape[0]):
+        raise Error(f"needs one batch size in {query.type} and {key.type}")
+    return matmul(queries, keys, transpose_b=True)
+
+
+define("attention_context", "weights value -> context", Trait.OURS, **CONTEXT)
+
+
+@type_rule("attention_context")
+def _context(
+    weights: TensorType, value: TensorType, *, heads: int, head_size: int, layout: str
+) -> TensorType:
+    batch, keys = _batch_and_length(value, layout)
+    same(keys, weights.sizes[3])
+    rows = [same(batch, weights.sizes[0]), weights.sizes[2]]
+    return value.with_shape(*(rows if layout == BATCH_MAJOR else rows[::-1]), heads * head_size)
+
+
+@lowers("attention_context")
+def attention_context(
+    weights: Tensor,
+    value: Tensor,
+    *,
+    heads: int,
+    head_size: int,
+    layout: str,
+    value_offset: int,
+    value_stride: int,
+) -> Tensor:
+    require_floats(weights, value)
+    split = PackedHeads(heads, head_size, layout)
+    values = split.of(value, value_offset, value_stride)
+    batch, _, tokens, _ = values.shape
+    given = (*weights.shape[:2], *weights.shape[3:])
+    if weights.rank != 4 or any(map(differ, given, (batch, heads, tokens))):
+        raise Error(f"cannot apply the weights {weights.type} to {heads} heads of {value.type}")
+    return split.merged(matmul(weights, values))
+
+
+def require_floats(*tensors: Tensor) -> None:
+    _require_one_float(*(x.dtype for x in tensors))
+
+
+def _require_one_float(first: DType, *others: DType) -> None:
+    if first.kind != "f" or any(x != first for x in others):
+        dtypes = " and ".join(dict.fromkeys(map(str, (first, *others))))
+        raise Error(f"needs floats of one dtype, not {dtypes}")
+
+
+@dataclass(frozen=True)
+class SoftmaxSteps:
+    names: tuple[str, ...]
+
+    def check(self, operands: Sequence[Tensor], shape: Sequence[Size], dtype: DType) -> None:
+        """The scores have this shape and dtype."""
+        ends = list(itertools.accumulate(OPERANDS_OF_STEP[step] for step in self.names))
+        if (needed := max(ends, default=0)) != len(operands):
+            raise Error(f"needs {needed} operands for its steps, not {len(operands)}")
+        _require_one_float(dtype, *(operands[end - 1].dtype for end in ends))  # not of a mask
+        scores = type_of(shape, dtype)
+        for operand in operands:
+            if type_of(broadcast_shape(shape, operand.shape), dtype).shape != scores.shape:
+                raise Error(f"cannot broadcast {operand.type} to {scores}")
+
+    def __call__(self, score: Scalar, *elements: Scalar) -> Scalar:
+        remaining = iter(elements)
+        for step in self.names:
+            score = _STEPS[step](score, *itertools.islice(remaining, OPERANDS_OF_STEP[step]))
+        return score
+
+
+define("masked_softmax", "x operands* -> y", Trait.OURS, steps=SOFTMAX_STEPS)
+
+
+@type_rule("masked_softmax")
+def _masked_softmax(x: TensorType, operands: Sequence[TensorType]) -> TensorType:
+    return x.with_shape(*broadcast(x.sizes, *(operand.sizes for operand in operands)))
+
+
+@lowers("masked_softmax")
+def masked_softmax(x: Tensor, operands: list[Tensor], *, steps: tuple[str, ...]) -> Tensor:
+    apply_steps = SoftmaxSteps(steps)
+    apply_steps.check(operands, x.shape, x.dtype)
+    return activations.softmax(elementwise(apply_steps, x, *operands, dtype=x.dtype))
+
+
+define(
+    "layer_normalization",
+    "x gamma? beta? -> y",
+    Trait.OURS,
+    axis=INT,
+    epsilon=FLOAT,
+    check=_are_in_range,
+)
+type_rule("layer_normalization bias_gelu")(unchanged)
+
+
+@lowers("layer_normalization")
+def layer_normalization(
+    x: Tensor, gamma: Tensor | None, beta: Tensor | None, *, axis: int, epsilon: float
+) -> Tensor:
+    """A second mean takes up what the first lost to rounding, so a large one costs no accuracy."""
+    parameters = [parameter for parameter in (gamma, beta) if parameter is not None]
+    require_floats(x, *parameters)
+    source = loops(*x.shape)
+    axis = axis_index(axis, x.rank)
+    rows, count = source[:axis], product(x.shape[axis:])
+    dtype = working_dtype(x.dtype)
+
+    def share(element: Scalar) -> Scalar:
+        return element.to(dtype) * (1 / size_as(count, dtype))
+
+    def deviation(element: Scalar, total: Scalar) -> Scalar:
+        return element - share(total)
+
+    def square(element: Scalar, total: Scalar) -> Scalar:
+        # Divided first, the squares overflow only if the variance does.
+        distance = deviation(element, total)
+        return share(distance) * distance
+
+    def add_moments(element: Scalar, total: Scalar, first: Scalar, second: Scalar) -> list[Scalar]:
+        return [first + deviation(element, total), second + square(element, total)]
+
+    reads = [Read(x, *source)]
+    totals = fold(SUM, rows, reads, lambda e: e, dtype, longest_plain=LONGEST_NARROW_SUM)
+    reads.append(Read(totals, *rows))
+    if is_within(count, LONGEST_NARROW_SUM):
+        zeros = full(x.shape[:axis], 0, dtype)
+        moments = accumulate(rows, reads, add_moments, zeros, zeros)
+    else:
+        moments = [fold(SUM, rows, reads, term, dtype) for term in (deviation, square)]
+
+    def normalize(
+        element: Scalar, total: Scalar, first: Scalar, second: Scalar, *affine: Scalar
+    ) -> Scalar:
+        remainder, squares = share(first), second.to(dtype)
+        variance = select(squares < math.inf, maximum(squares - remainder * remainder, 0), squares)
+        y = (element - share(total) - remainder) * (1 / sqrt(variance + epsilon))
+        y = y if gamma is None else y * affine[0]
+        return y if beta is None else y + affine[-1]
+
+    reads += [Read(moment, *rows) for moment in moments]
+    reads += [Read(parameter, *source[axis:]) for parameter in parameters]
+    return generate(source, reads, normalize, x.dtype)
+
+
+define("bias_gelu", "x bias -> y", Trait.OURS, approximation=one_of(*GELUS))
+
+
+@lowers("bias_gelu")
+def bias_gelu(x: Tensor, bias: Tensor, *, approximation: str) -> Tensor:
+    require_floats(x, bias)
+    gelu = SCALAR_RULES[GELUS[approximation]]
+    return elementwise(lambda element, b: gelu(element + b), x, along(bias, -1, x))

@@ -1,0 +1,182 @@
+"""Convolutions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INT, POSITIVE_INTS
+from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import require, same, type_rule
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.lowering.builder import (
+    Index,
+    Loop,
+    Read,
+    Tensor,
+    along,
+    elementwise,
+    generate,
+    loops,
+    reshape,
+    sum_of_products,
+)
+from oneflow_iree.lowering.builder.windows import Layout, padded_for, slides
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
+
+CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
+
+# Despite its name, `padding_before` pads both ends of each axis.
+WINDOW: dict[str, Any] = {
+    "kernel_size": POSITIVE_INTS,
+    "strides": POSITIVE_INTS,
+    "dilation_rate": POSITIVE_INTS,
+    "padding_before": INTS,
+}
+
+
+def image_sizes(x: TensorType, data_format: str) -> tuple[Extent, tuple[Extent, ...]]:
+    """The channels, and the spatial sizes."""
+    is_first = data_format == "channels_first"
+    return (x.sizes[1], x.sizes[2:]) if is_first else (x.sizes[-1], x.sizes[1:-1])
+
+
+def image_type(
+    x: TensorType, data_format: str, sizes: Sequence[Extent], channels: Extent | None = None
+) -> TensorType:
+    """The type of an image like `x`, with other spatial sizes."""
+    channels = image_sizes(x, data_format)[0] if channels is None else channels
+    rest = (channels, *sizes) if data_format == "channels_first" else (*sizes, channels)
+    return x.with_shape(x.sizes[0], *rest)
+
+
+def window_counts(
+    sizes: Sequence[Extent],
+    kernel_size: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    padding: Sequence[int],
+    ceil_mode: bool = False,
+) -> list[Extent]:
+    counts = []
+    for size, taps, stride, dilation, pad in zip(
+        sizes, kernel_size, strides, dilations, padding, strict=False
+    ):
+        reach = 2 * pad - (taps - 1) * dilation - 1
+        if ceil_mode:  # The last window must start before the padding that follows the image.
+            reach = min(reach + stride - 1, pad - 1)
+        require(size, ">=", -reach, "the input is too small for its window")
+        counts.append((size + reach) // stride + 1)
+    return counts
+
+
+define(
+    " ".join(CONVOLUTIONS),
+    "in weight bias? -> out",
+    Trait.CONTRACTION,
+    **WINDOW,
+    groups=POSITIVE_INT.defaulting_to(1),
+    data_format=DATA_FORMAT,
+    ignored="filters",
+)
+
+
+@type_rule(*CONVOLUTIONS)
+def convolution_type(
+    x: TensorType,
+    weight: TensorType,
+    _: object = None,
+    *,
+    kernel_size: Sequence[int],
+    strides: Sequence[int],
+    dilation_rate: Sequence[int],
+    padding_before: Sequence[int],
+    groups: int,
+    data_format: str,
+) -> TensorType:
+    (channels, sizes), (of_group, taps) = (image_sizes(y, data_format) for y in (x, weight))
+    for pair in ((channels, of_group * groups), *zip(taps, kernel_size, strict=False)):
+        same(*pair)
+    counts = window_counts(sizes, kernel_size, strides, dilation_rate, padding_before)
+    return image_type(x, data_format, counts, weight.sizes[0])
+
+
+@lowers(*CONVOLUTIONS)
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    kernel_size: tuple[int, ...],
+    strides: tuple[int, ...],
+    dilation_rate: tuple[int, ...],
+    padding_before: tuple[int, ...],
+    groups: int,
+    data_format: str,
+    contract: Callable[..., Tensor] = sum_of_products,
+) -> Tensor:
+    layout = Layout(data_format)
+    batch_size, channels, sizes = layout.split(x.shape)
+    filters, group_channels, kernel = layout.split(weight.type.shape)
+    if channels != groups * group_channels or filters % groups or tuple(kernel) != kernel_size:
+        raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
+    window = slides(sizes, kernel_size, strides, dilation_rate, padding_before)
+    steps, taps = [slide.step for slide in window], [slide.tap for slide in window]
+    batch = Loop(batch_size)
+    # Leaving out loops of one step gives the plain and depthwise forms that IREE vectorises.
+    group = loops(groups) if groups > 1 else []
+    is_depthwise = groups > 1 and group_channels == 1
+    inward = [] if is_depthwise else loops(group_channels)
+    outward = [] if is_depthwise and filters == groups else loops(filters // groups)
+
+    padded = padded_for(x, layout, window, 0)
+    group_sizes = [loop.size for loop in (*group, *inward)]
+    padded = reshape(padded, layout.join([batch_size], group_sizes, layout.split(padded.shape)[2]))
+    positions: list[Index] = [slide.index for slide in window]
+    pixel = Read(padded, *layout.join([batch], [*group, *inward], positions))
+    weight_loops = layout.join([*group, *outward], inward, taps)
+    weight = reshape(weight, [loop.size for loop in weight_loops])
+    over = layout.join([batch], [*group, *outward], steps)
+    result = contract(over, pixel, Read(weight, *weight_loops))
+
+    result = reshape(result, layout.join([batch_size], [filters], [step.size for step in steps]))
+    channel_axis = -1 if layout.is_channels_last else 1
+    return elementwise(operator.add, result, along(bias, channel_axis, result)) if bias else result
+
+
+# Ours, not OneFlow's: [batch, *size, channels] -> [batch, *output size, *kernel_size, channels].
+define("im2col", "in -> out", Trait.OURS, **WINDOW)
+
+
+@type_rule("im2col")
+def _im2col(
+    x: TensorType,
+    *,
+    kernel_size: Sequence[int],
+    strides: Sequence[int],
+    dilation_rate: Sequence[int],
+    padding_before: Sequence[int],
+) -> TensorType:
+    counts = window_counts(x.sizes[1:-1], kernel_size, strides, dilation_rate, padding_before)
+    return image_type(x, "channels_last", (*counts, *kernel_size))
+
+
+@lowers("im2col")
+def im2col(
+    x: Tensor,
+    *,
+    kernel_size: tuple[int, ...],
+    strides: tuple[int, ...],
+    dilation_rate: tuple[int, ...],
+    padding_before: tuple[int, ...],
+) -> Tensor:
+    layout = Layout("channels_last")
+    batch_size, channels, sizes = layout.split(x.shape)
+    window = slides(sizes, kernel_size, strides, dilation_rate, padding_before)
+    batch, channel = loops(batch_size, channels)
+    pixel = Read(padded_for(x, layout, window, 0), batch, *(s.index for s in window), channel)
+    over = [batch, *(s.step for s in window), *(s.tap for s in window), channel]
+    return generate(over, [pixel], lambda element: element)

@@ -1,0 +1,245 @@
+"""Transposed convolutions, and `unfold` and `fold`: images as patches, and patches as images.
+
+A transposed convolution is a matmul that makes a patch of each pixel, and a sum of the patches.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, one_of
+from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.type_rules import require, same, type_rule
+from oneflow_iree.ir.types import BOOL, DType, TensorType
+from oneflow_iree.lowering.builder import (
+    SUM,
+    Loop,
+    Scalar,
+    Size,
+    Tensor,
+    cast,
+    constant,
+    fold,
+    generate,
+    loops,
+    product,
+    reshape,
+    select,
+    static,
+    transpose,
+    working_dtype,
+)
+from oneflow_iree.lowering.builder.indexing import clamped
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim, slides, window_read
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.ops.convolutions import WINDOW, window_counts
+from oneflow_iree.ops.matmuls import matmul
+from oneflow_iree.support.errors import Error
+
+DECONVOLUTIONS = ("deconv1d", "deconv2d", "deconv3d")
+
+_WINDOW: dict[str, Any] = {
+    "kernel_size": POSITIVE_INTS,
+    "strides": POSITIVE_INTS,
+    "dilation_rate": POSITIVE_INTS,
+    "padding": INTS,
+    # OneFlow's kernels read a channels-last tensor as if it were channels-first.
+    "data_format": one_of("channels_first"),
+}
+
+PatchElement: TypeAlias = Callable[[Scalar, Scalar, Sequence[Scalar], Sequence[Scalar]], Scalar]
+"""Reads the patches, given the batch, the channel, the taps and the steps."""
+
+# For channels-last, OneFlow takes the number of filters from the wrong axis of the weight.
+define(
+    " ".join(DECONVOLUTIONS),
+    "in weight -> out",
+    **WINDOW,
+    output_padding=INTS,
+    groups=POSITIVE_INT.defaulting_to(1),
+    data_format=one_of("channels_first"),
+    ignored="filters",
+)
+
+
+@type_rule(*DECONVOLUTIONS)
+def _deconvolution(
+    x: TensorType,
+    weight: TensorType,
+    *,
+    kernel_size: Sequence[int],
+    strides: Sequence[int],
+    dilation_rate: Sequence[int],
+    padding_before: Sequence[int],
+    output_padding: Sequence[int],
+    groups: int,
+) -> TensorType:
+    pairs = zip(weight.sizes[2:], kernel_size, strict=False)
+    for pair in ((x.sizes[1], weight.sizes[0]), *pairs):
+        same(*pair)
+    axes = (x.sizes[2:], kernel_size, strides, dilation_rate, padding_before, output_padding)
+    sizes = [
+        (size - 1) * stride + (taps - 1) * dilation + 1 - 2 * pad + extra
+        for size, taps, stride, dilation, pad, extra in zip(*axes, strict=False)
+    ]
+    for size in sizes:
+        require(size, ">", 0, "the input is too small for its padding")
+    return x.with_shape(x.sizes[0], weight.sizes[1] * groups, *sizes)
+
+
+@lowers(*DECONVOLUTIONS)
+def deconvolution(
+    x: Tensor,
+    weight: Tensor,
+    *,
+    kernel_size: tuple[int, ...],
+    strides: tuple[int, ...],
+    dilation_rate: tuple[int, ...],
+    padding_before: tuple[int, ...],
+    output_padding: tuple[int, ...],
+    groups: int,
+    data_format: str,
+) -> Tensor:
+    layout = Layout(data_format)
+    batch_size, channels, sizes = layout.split(x.shape)
+    inputs, group_filters, kernel = layout.split(weight.type.shape)
+    if channels != inputs or inputs % groups or tuple(kernel) != kernel_size:
+        raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
+    settings = (kernel_size, strides, dilation_rate, padding_before, output_padding)
+    if any(len(values) != len(sizes) for values in settings) or x.type.is_empty:
+        raise Error(f"needs elements, and a window for each spatial axis, of {x.type}")
+    window = [_reversed_slide(*axis) for axis in zip(sizes, *settings, strict=True)]
+
+    group = [groups] if groups > 1 else []
+    pixels = transpose(x, [1, 0, *range(2, x.rank)])
+    pixels = reshape(pixels, [*group, inputs // groups, product([batch_size, *sizes])])
+    weight = reshape(weight, [*group, inputs // groups, group_filters * math.prod(kernel)])
+    filters = groups * group_filters
+    patches = matmul(weight, pixels, transpose_a=True)
+    patches = reshape(patches, [filters, *kernel, batch_size, *sizes])
+
+    def element(
+        batch: Scalar, channel: Scalar, taps: Sequence[Scalar], steps: Sequence[Scalar]
+    ) -> Scalar:
+        return patches.gather(channel, *taps, batch, *steps)
+
+    return overlap_add(element, batch_size, filters, layout, window, x.dtype)
+
+
+def _reversed_slide(
+    steps: Size, taps: int, stride: int, dilation: int, padding: int, extra: int
+) -> WindowDim:
+    """The window that takes `steps` steps over an axis of the result."""
+    size = (steps - 1) * stride + (taps - 1) * dilation + 1 - 2 * padding + extra
+    return WindowDim(size, Loop(steps), Loop(taps), stride, dilation, padding)
+
+
+define("unfold", "x -> y", **_WINDOW)
+define("fold", "x -> y", **_WINDOW, output_size=POSITIVE_INTS)
+
+
+@type_rule("unfold fold")
+def _patches(
+    x: TensorType,
+    *,
+    kernel_size: Sequence[int],
+    strides: Sequence[int],
+    dilation_rate: Sequence[int],
+    padding: Sequence[int],
+    output_size: Sequence[int] = (),
+) -> TensorType:
+    (batch, channels, *sizes), taps = x.sizes, math.prod(kernel_size)
+    counts = window_counts(output_size or sizes, kernel_size, strides, dilation_rate, padding)
+    if not output_size:
+        return x.with_shape(batch, channels * taps, math.prod(counts))
+    same(*sizes, math.prod(counts))
+    same(channels % taps, 0)
+    return x.with_shape(batch, channels // taps, *output_size)
+
+
+@lowers("unfold")
+def unfold(
+    x: Tensor,
+    *,
+    kernel_size: tuple[int, ...],
+    strides: tuple[int, ...],
+    dilation_rate: tuple[int, ...],
+    padding: tuple[int, ...],
+    data_format: str,
+) -> Tensor:
+    layout = Layout(data_format)
+    window = slides(layout.split(x.shape)[2], kernel_size, strides, dilation_rate, padding)
+    over, pixel = window_read(x, layout, window, 0)
+    batch, channel, steps = layout.split(over)
+    taps = [slide.tap for slide in window]
+    patches = generate([batch, channel, *taps, *steps], [pixel], lambda element: element)
+    count = product(step.size for step in steps)
+    return reshape(patches, [batch.size, channel.size * math.prod(kernel_size), count])
+
+
+@lowers("fold")
+def fold_patches(
+    x: Tensor,
+    *,
+    output_size: tuple[int, ...],
+    kernel_size: tuple[int, ...],
+    strides: tuple[int, ...],
+    dilation_rate: tuple[int, ...],
+    padding: tuple[int, ...],
+    data_format: str,
+) -> Tensor:
+    window = slides(output_size, kernel_size, strides, dilation_rate, padding)
+    if x.rank != 3:
+        raise Error(f"needs a tensor of rank 3, not {x.type}")
+    batch_size, channels = x.shape[0], x.shape[1] // math.prod(kernel_size)
+    patches = reshape(x, [batch_size, channels, *kernel_size, *(s.step.size for s in window)])
+
+    def element(
+        batch: Scalar, channel: Scalar, taps: Sequence[Scalar], steps: Sequence[Scalar]
+    ) -> Scalar:
+        return patches.gather(batch, channel, *taps, *steps)
+
+    return overlap_add(element, batch_size, channels, Layout(data_format), window, x.dtype)
+
+
+def overlap_add(
+    element: PatchElement,
+    batch_size: Size,
+    channels: Size,
+    layout: Layout,
+    window: Sequence[WindowDim],
+    dtype: DType,
+) -> Tensor:
+    """The image that `window` slides over. Each pixel gathers from the patches that cover it."""
+    batch, channel, *pixel = loops(batch_size, channels, *(slide.size for slide in window))
+    candidates = loops(*map(_most_overlaps, window))
+
+    def term() -> Scalar:
+        taps, steps, covers = [], [], constant(True, BOOL)
+        for slide, place, candidate in zip(window, pixel, candidates, strict=True):
+            target = place.value + slide.padding
+            tap, step = _tap_and_step(slide, target, candidate)
+            taps.append(clamped(tap, slide.tap.size))
+            steps.append(clamped(step, slide.step.size))
+            lands = (steps[-1] * slide.stride + taps[-1] * slide.dilation).equals(target)
+            covers &= lands & taps[-1].equals(tap)
+        return select(covers, element(batch.value, channel.value, taps, steps), 0)
+
+    over = layout.join([batch], [channel], pixel)
+    sums = fold(SUM, over, [], term, working_dtype(dtype), reducing=candidates)
+    return cast(sums, dtype)
+
+
+def _most_overlaps(slide: WindowDim) -> int:
+    taps = static(slide.tap.size)
+    return -(-taps // slide.stride) if slide.dilation == 1 else taps
+
+
+def _tap_and_step(slide: WindowDim, target: Scalar, candidate: Loop) -> tuple[Scalar, Scalar]:
+    """A patch element that may land on `target`. Without dilation, every stride-th tap does."""
+    if slide.dilation == 1:
+        tap = target % slide.stride + candidate.value * slide.stride
+        return tap, target // slide.stride - candidate.value
+    return candidate.value, (target - candidate.value * slide.dilation) // slide.stride

@@ -1,0 +1,168 @@
+"""Our own ops for int8: what `quantize` makes of matmuls and convolutions, and their checks."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from oneflow_iree.ir.attributes import DATA_FORMAT, FLOAT, POSITIVE_INT
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import broadcast, type_rule
+from oneflow_iree.ir.types import INT8, INT32, TensorType
+from oneflow_iree.lowering.builder import (
+    Loop,
+    Read,
+    Scalar,
+    Size,
+    Tensor,
+    accumulate,
+    elementwise,
+    full,
+    guards,
+    product,
+    select,
+    sum_over,
+)
+from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.sizes import can_hold
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.ops.convolutions import WINDOW, convolution, convolution_type
+from oneflow_iree.ops.matmuls import matmul, matmul_type
+from oneflow_iree.support.errors import Error
+
+LONGEST_SUM = 2**31 // 128**2 - 1
+"""How many products of int8s an int32 can always hold."""
+
+_LARGEST_STEPS = 1e12
+"""Its square can be summed without overflow."""
+
+# round(x * multiplier) + zero_point, saturated to int8. That cannot carry a NaN or an infinity,
+# so `check_finite` fails the call on one.
+define(
+    "quantize",
+    "x multiplier -> y",
+    Trait.ELEMENTWISE | Trait.OURS,
+    zero_point=0,
+    check_finite=False,
+)
+
+
+@type_rule("quantize")
+def _quantize(x: TensorType, multiplier: TensorType) -> TensorType:
+    return TensorType.sized(broadcast(x.sizes, multiplier.sizes), INT8)
+
+
+@lowers("quantize")
+def quantize(x: Tensor, multiplier: Tensor, *, zero_point: int, check_finite: bool) -> Tensor:
+    def nearest(element: Scalar, factor: Scalar) -> Scalar:
+        level = exact("roundeven", element * factor) + zero_point
+        # Unlike a maximum, this drops a NaN, whose conversion is undefined.
+        level = select(level > -128, level, -128)
+        return select(level < 127, level, 127)
+
+    if check_finite:
+        problem = "an int8 layer was given a NaN or an infinity, which it cannot represent"
+        guards.require_finite(x, problem)
+    return elementwise(nearest, x, multiplier, dtype=INT8)
+
+
+# These take int8 and give int32. They know of no zero point, so their padding is a plain 0.
+define(
+    "integer_matmul",
+    "a b -> out",
+    Trait.OURS | Trait.CONTRACTION,
+    transpose_a=False,
+    transpose_b=False,
+)
+
+
+def _in_int32(rule: Callable[..., TensorType]) -> Callable[..., TensorType]:
+    @functools.wraps(rule)
+    def widened(*operands: TensorType, **attributes: object) -> TensorType:
+        return rule(*operands, **attributes).with_dtype(INT32)
+
+    return widened
+
+
+type_rule("integer_matmul")(_in_int32(matmul_type))
+
+
+@lowers("integer_matmul")
+def integer_matmul(a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bool) -> Tensor:
+    result = matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b, contract=_wide_sums)
+    check_sum_length(a.shape[-2 if transpose_a else -1])
+    return result
+
+
+define(
+    "integer_conv",
+    "in weight -> out",
+    Trait.OURS | Trait.CONTRACTION,
+    **WINDOW,
+    groups=POSITIVE_INT.defaulting_to(1),
+    data_format=DATA_FORMAT,
+)
+type_rule("integer_conv")(_in_int32(convolution_type))
+
+
+@lowers("integer_conv")
+def integer_conv(x: Tensor, weight: Tensor, *, context: Context) -> Tensor:
+    check_sum_length(product(weight.shape[1:]))
+    return convolution(x, weight, None, **context.attributes, contract=_wide_sums)
+
+
+def _wide_sums(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
+    """IREE data-tiles this form, in which the operands are widened inside the nest."""
+    if not left.tensor.dtype == right.tensor.dtype == INT8:
+        raise Error(f"needs int8 operands, not {left.tensor.dtype} and {right.tensor.dtype}")
+    zeros = full([loop.size for loop in over], 0, INT32)
+    return accumulate(
+        over, [left, right], lambda a, b, total: total + a.to(INT32) * b.to(INT32), zeros
+    )[0]
+
+
+def check_sum_length(length: Size) -> None:
+    if not can_hold(length, "<=", LONGEST_SUM, "a longer sum in int8 could overflow"):
+        raise Error(f"could overflow int32: it sums {length} products, and {LONGEST_SUM} is safe")
+
+
+# Gives x. The call fails if, for an index of the first axis, what `x * multiplier` has below `low`
+# and above `high` is over `share` of its norm; with `check_finite`, also on a NaN or an infinity.
+define(
+    "check_range",
+    "x multiplier -> y",
+    Trait.ELEMENTWISE | Trait.OURS,
+    low=FLOAT,
+    high=FLOAT,
+    share=FLOAT,
+    check_finite=False,
+)
+
+
+@lowers("check_range")
+def check_range(
+    x: Tensor, multiplier: Tensor, *, low: float, high: float, share: float, check_finite: bool
+) -> Tensor:
+    def overdraft(element: Scalar, factor: Scalar) -> Scalar:
+        steps = _clamped(element * factor, -_LARGEST_STEPS, _LARGEST_STEPS)
+        beyond = steps - _clamped(steps, low, high)
+        squares = beyond * beyond - steps * steps * share**2
+        return squares + (element - element) if check_finite else squares
+
+    totals = sum_over(elementwise(overdraft, x, multiplier), range(min(x.rank - 1, 1), x.rank))
+    if check_finite:
+        problem = "an int8 layer was given a NaN or an infinity, which it cannot represent"
+        guards.require_finite(totals, problem)
+    guards.require_finite(
+        elementwise(lambda total: select(total > 0, total.like(math.inf), 0), totals),
+        "an int8 layer was given values far outside the range that it was calibrated for; scale "
+        "the input as the calibration data was, calibrate on such inputs, or exclude the layer",
+    )
+    return x
+
+
+def _clamped(x: Scalar, low: float, high: float) -> Scalar:
+    """Cheaper than a maximum and a minimum, which have to keep a NaN."""
+    x = select(x > low, x, low)
+    return select(x < high, x, high)

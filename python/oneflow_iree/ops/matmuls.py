@@ -1,0 +1,121 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import broadcast, same, type_rule
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.lowering.builder import (
+    Loop,
+    Read,
+    Size,
+    Tensor,
+    broadcast_shape,
+    broadcast_to,
+    elementwise,
+    loops,
+    product,
+    reshape,
+    sum_of_products,
+)
+from oneflow_iree.lowering.builder.tensors import type_of
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
+
+define(
+    "matmul batch_matmul broadcast_matmul",
+    "a b -> out",
+    Trait.CONTRACTION,
+    transpose_a=False,
+    transpose_b=False,
+    alpha=1.0,
+)
+
+
+@type_rule("matmul batch_matmul broadcast_matmul")
+def matmul_type(
+    a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b: bool
+) -> TensorType:
+    rows, terms = a.sizes[-2:][:: -1 if transpose_a else 1]
+    others, columns = b.sizes[-2:][:: -1 if transpose_b else 1]
+    same(terms, others)
+    return a.with_shape(*broadcast(a.sizes[:-2], b.sizes[:-2]), rows, columns)
+
+
+@lowers("matmul", "batch_matmul", "broadcast_matmul")
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: float = 1,
+    contract: Callable[..., Tensor] = sum_of_products,
+) -> Tensor:
+    if min(a.rank, b.rank) < 2:
+        raise Error(f"needs operands of rank 2 or more, not {a.type} and {b.type}")
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    rows = a.shape[-1 if transpose_a else -2]
+    # IREE tiles only plain matmuls, with at most one batch axis.
+    if b.rank == 2 and not transpose_a:
+        a = reshape(a, [product(a.shape[:-1]), a.shape[-1]]) if batch else a
+    elif batch:
+        a, b = (_with_one_batch_axis(x, batch) for x in (a, b))
+    result = contract(*_loops_and_reads(a, b, transpose_a, transpose_b))
+    if alpha != 1:
+        result = elementwise(lambda element: element * alpha, result)
+    return reshape(result, [*batch, rows, result.shape[-1]])
+
+
+define("dot", "x y -> out")
+define("matrix_vector_product vector_matrix_product", "a b -> out")
+
+
+@type_rule("dot matrix_vector_product vector_matrix_product")
+def _with_vector(a: TensorType, b: TensorType) -> TensorType:
+    same(a.sizes[-1], b.sizes[0])
+    return a.with_shape(*a.sizes[:-1], *b.sizes[1:])
+
+
+@lowers("dot")
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    k = Loop(product(x.shape))
+    return sum_of_products([], Read(x, k), Read(y, k))
+
+
+@lowers("matrix_vector_product")
+def matrix_vector_product(matrix: Tensor, vector: Tensor) -> Tensor:
+    m, k = _loops_of_matrix(matrix)
+    return sum_of_products([m], Read(matrix, m, k), Read(vector, k))
+
+
+@lowers("vector_matrix_product")
+def vector_matrix_product(vector: Tensor, matrix: Tensor) -> Tensor:
+    k, n = _loops_of_matrix(matrix)
+    return sum_of_products([n], Read(vector, k), Read(matrix, k, n))
+
+
+def _loops_of_matrix(matrix: Tensor) -> list[Loop]:
+    if matrix.rank != 2:
+        raise Error(f"needs a matrix, not {matrix.type}")
+    return loops(*matrix.shape)
+
+
+def _with_one_batch_axis(x: Tensor, batch: list[Size]) -> Tensor:
+    shape = (*batch, *x.shape[-2:])
+    stretched = x if type_of(shape, x.dtype) == x.type else broadcast_to(x, shape)
+    return reshape(stretched, [product(batch), *x.shape[-2:]])
+
+
+def _loops_and_reads(
+    a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool
+) -> tuple[list[Loop], Read, Read]:
+    *batch, m, k = loops(*a.shape)
+    if transpose_a:
+        m, k = k, m
+    (n,) = loops(b.shape[-2 if transpose_b else -1])
+    left = Read(a, *batch, *((k, m) if transpose_a else (m, k)))
+    right = Read(b, *batch, *((n, k) if transpose_b else (k, n)))
+    return [*batch, m, n], left, right

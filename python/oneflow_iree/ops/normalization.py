@@ -1,0 +1,140 @@
+"""Normalisation."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Collection
+
+from oneflow_iree.ir.attributes import FLOAT, INT, Attributes
+from oneflow_iree.ir.spec import define, refuse
+from oneflow_iree.ir.type_rules import ceil_div, same, same_sizes, type_rule, with_size
+from oneflow_iree.ir.types import INT32, TensorType
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Tensor,
+    along,
+    axis_index,
+    elementwise,
+    maximum,
+    mean_over,
+    sum_over,
+)
+from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.support.errors import Error
+
+
+def _updates_no_statistics(attributes: Attributes, operands: Collection[str]) -> str | None:
+    statistics = sum(name in operands for name in ("moving_mean", "moving_variance"))
+    if attributes["training"] and statistics:
+        return "is batch norm in training mode; call .eval() on the module first"
+    if not attributes["training"] and statistics != 2:
+        return "needs moving_mean and moving_variance unless it is training"
+    return None
+
+
+refuse(
+    "dropout random_mask_like",
+    "dropout in training mode is random; call .eval() on the module first",
+)
+
+define(
+    "normalization",
+    "x moving_mean? moving_variance? gamma beta -> y mean? inv_variance?",
+    axis=INT,
+    epsilon=FLOAT,
+    training=False,
+    ignored="momentum",
+    check=_updates_no_statistics,
+)
+
+
+@type_rule("normalization")
+def _batch_norm(x: TensorType, *parameters: TensorType | None, axis: int) -> list[TensorType]:
+    given = [parameter for parameter in parameters if parameter]
+    channels = same(x.sizes[axis], *(parameter.sizes[0] for parameter in given))
+    return [with_size(x, axis, channels), *[given[-1].with_shape(channels)] * 2]
+
+
+@lowers("normalization")
+def batch_norm(
+    x: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    *,
+    axis: int,
+    epsilon: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    if mean is None or variance is None:
+        others = [other for other in range(x.rank) if other != axis_index(axis, x.rank)]
+        mean = mean_over(x, others)
+        squares = elementwise(lambda e, m: (e - m) * (e - m), x, along(mean, axis, x))
+        variance = mean_over(squares, others)
+    inverse_deviation = elementwise(lambda element: 1 / sqrt(element + epsilon), variance)
+
+    def normalize(element: Scalar, m: Scalar, inverse: Scalar, g: Scalar, b: Scalar) -> Scalar:
+        return (element - m) * (inverse * g) + b
+
+    vectors = [along(vector, axis, x) for vector in (mean, inverse_deviation, gamma, beta)]
+    return elementwise(normalize, x, *vectors), mean, inverse_deviation
+
+
+define(
+    "normalization_add_relu",
+    "x addend? moving_mean? moving_variance? gamma beta -> y reserve_space mean? inv_variance?",
+    axis=INT,
+    epsilon=FLOAT,
+    training=False,
+    ignored="momentum",
+    check=_updates_no_statistics,
+)
+
+
+@type_rule("normalization_add_relu")
+def _batch_norm_add_relu(
+    x: TensorType, addend: TensorType | None, *parameters: TensorType | None, axis: int
+) -> list[TensorType]:
+    same_sizes(x.sizes, (addend or x).sizes)
+    y, *statistics = _batch_norm(x, *parameters, axis=axis)
+    bits = TensorType.sized([ceil_div(math.prod(x.sizes), 32)], INT32)
+    return [y, bits, *statistics]
+
+
+@lowers("normalization_add_relu")
+def batch_norm_add_relu(
+    x: Tensor,
+    addend: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    *,
+    axis: int,
+    epsilon: float,
+    context: Context,
+) -> list[Tensor | None]:
+    if context.is_used[1]:
+        raise Error("does not give reserve_space, which only the gradient needs")
+    y, *statistics = batch_norm(x, mean, variance, gamma, beta, axis=axis, epsilon=epsilon)
+    if addend is not None:
+        y = elementwise(operator.add, y, addend)
+    return [elementwise(lambda element: maximum(element, 0), y), None, *statistics]
+
+
+define("l2_normalize", "x -> y square_x_sum", axis=INT, epsilon=FLOAT)
+
+
+@type_rule("l2_normalize")
+def _l2_normalize(x: TensorType, *, axis: int) -> list[TensorType]:
+    return [x, with_size(x, axis, 1)]
+
+
+@lowers("l2_normalize")
+def l2_normalize(x: Tensor, *, axis: int, epsilon: float) -> list[Tensor]:
+    """Unlike PyTorch's, this `epsilon` is a floor under the square of the norm."""
+    squares = sum_over(elementwise(lambda element: element * element, x), [axis], keepdims=True)
+    norms = elementwise(lambda square: sqrt(maximum(square, epsilon)), squares)
+    return [elementwise(operator.truediv, x, norms), squares]

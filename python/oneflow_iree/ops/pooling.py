@@ -1,0 +1,383 @@
+"""Pooling over sliding windows or to a given size, and unpooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INTS, Attributes, one_of
+from oneflow_iree.ir.spec import define
+from oneflow_iree.ir.type_rules import ceil_div, require, same_sizes, type_rule
+from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
+from oneflow_iree.lowering.builder import (
+    SUM,
+    Fold,
+    Loop,
+    Read,
+    Scalar,
+    Size,
+    Tensor,
+    elementwise,
+    fold,
+    full,
+    generate,
+    loops,
+    lowest_value,
+    maximum,
+    mean_over,
+    minimum,
+    product,
+    reshape,
+    select,
+    size_as,
+    static,
+    working_dtype,
+)
+from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.indexing import scatter_along
+from oneflow_iree.lowering.builder.windows import (
+    Layout,
+    WindowDim,
+    slides,
+    taps_within,
+    window_maxima,
+    window_means,
+    with_places_of,
+)
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.ops.convolutions import image_sizes, image_type, window_counts
+from oneflow_iree.support.errors import Error
+
+MAX_POOLS = ("max_pool_1d", "max_pool_2d", "max_pool_3d")
+AVERAGE_POOLS = ("avg_pool_1d", "avg_pool_2d", "avg_pool_3d")
+ADAPTIVE_AVERAGE_POOLS = ("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d")
+ADAPTIVE_MAX_POOLS = ("adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d")
+MAX_UNPOOLS = ("max_unpool_1d", "max_unpool_2d", "max_unpool_3d")
+
+_WINDOW: dict[str, Any] = {
+    "kernel_size": POSITIVE_INTS,
+    "stride": POSITIVE_INTS,
+    "padding": INTS,
+    "ceil_mode": False,
+    "data_format": DATA_FORMAT,
+}
+
+_EXACT_IN_FLOAT32 = 2**24
+
+define(
+    " ".join(MAX_POOLS),
+    "x -> y indice",
+    **_WINDOW,
+    dilation=POSITIVE_INTS,
+    ignored="return_indices",
+)
+define(" ".join(AVERAGE_POOLS), "x -> y", **_WINDOW, count_include_pad=False, divisor_override=0)
+
+
+@type_rule(*MAX_POOLS, *AVERAGE_POOLS)
+def _pool(
+    x: TensorType,
+    *,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    ceil_mode: bool,
+    data_format: str,
+    dilation: Sequence[int] = (1, 1, 1),
+) -> list[TensorType]:
+    sizes = image_sizes(x, data_format)[1]
+    counts = window_counts(sizes, kernel_size, stride, dilation, padding, ceil_mode)
+    pooled = image_type(x, data_format, counts)
+    return [pooled, pooled.with_dtype(INT64)]
+
+
+@lowers(*MAX_POOLS)
+def max_pool(
+    x: Tensor,
+    *,
+    kernel_size: tuple[int, ...],
+    stride: tuple[int, ...],
+    dilation: tuple[int, ...],
+    padding: tuple[int, ...],
+    ceil_mode: bool,
+    data_format: str,
+    context: Context,
+) -> tuple[Tensor, Tensor | None]:
+    layout = Layout(data_format)
+    window = slides(layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode)
+    return window_maxima(x, layout, window, with_places=context.is_used[1])
+
+
+@lowers(*AVERAGE_POOLS)
+def average_pool(
+    x: Tensor,
+    *,
+    kernel_size: tuple[int, ...],
+    stride: tuple[int, ...],
+    padding: tuple[int, ...],
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+    divisor_override: int = 0,
+    data_format: str,
+) -> Tensor:
+    layout = Layout(data_format)
+    dilation = [1] * len(kernel_size)
+    window = slides(layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode)
+
+    def counted(slide: WindowDim) -> Size:
+        margin = slide.padding if count_include_pad else 0
+        is_always_whole = not ceil_mode and margin == slide.padding
+        return slide.tap.size if is_always_whole else taps_within(slide, margin)
+
+    return window_means(
+        x, layout, window, lambda: divisor_override or product(map(counted, window))
+    )
+
+
+define(
+    "tf_avg_pool_2d tf_max_pool_2d",
+    "x -> y",
+    pool_size=POSITIVE_INTS,
+    strides=POSITIVE_INTS,
+    padding=one_of("customized", "valid", "same_upper", "same_lower"),
+    padding_before=(0, 0),
+    padding_after=(0, 0),
+    ceil_mode=False,
+    data_format=DATA_FORMAT,
+)
+
+
+@type_rule("tf_avg_pool_2d tf_max_pool_2d")
+def _tensorflow_pool(
+    x: TensorType,
+    *,
+    pool_size: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    padding_before: Sequence[int],
+    padding_after: Sequence[int],
+    ceil_mode: bool,
+    data_format: str,
+) -> TensorType:
+    counts = []
+    axes = (image_sizes(x, data_format)[1], pool_size, strides, padding_before, padding_after)
+    for size, taps, stride, before, after in zip(*axes, strict=True):
+        if padding.startswith("same"):
+            counts.append(ceil_div(size, stride))
+            continue
+        spare = size - taps + (before + after + (stride - 1) * ceil_mode) * (padding != "valid")
+        require(spare, ">=", 0, "the input is too small for its window")
+        counts.append(spare // stride + 1)
+    return image_type(x, data_format, counts)
+
+
+@lowers("tf_avg_pool_2d")
+def tf_average_pool(x: Tensor, *, context: Context) -> Tensor:
+    layout, window = _tf_window(x, context.attributes)
+    return window_means(x, layout, window, lambda: product(taps_within(s, 0) for s in window))
+
+
+@lowers("tf_max_pool_2d")
+def tf_max_pool(x: Tensor, *, context: Context) -> Tensor:
+    largest, _ = window_maxima(x, *_tf_window(x, context.attributes), with_places=False)
+    # OneFlow starts from the lowest finite number.
+    return elementwise(lambda element: maximum(element, float(np.finfo(x.dtype).min)), largest)
+
+
+def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[WindowDim]]:
+    layout = Layout(attributes["data_format"])
+    sizes = [static(size) for size in layout.split(x.shape)[2]]
+    names = ("pool_size", "strides", "padding_before", "padding_after")
+    if x.dtype.kind != "f" or any(len(attributes[name]) != len(sizes) for name in names):
+        raise Error(f"needs floats, and a window for each spatial axis, but has {x.type}")
+    axes = zip(sizes, *(attributes[name] for name in names), strict=True)
+    return layout, [_tf_slide(attributes["padding"], attributes["ceil_mode"], *a) for a in axes]
+
+
+def _tf_slide(
+    padding: str, ceil_mode: bool, size: int, taps: int, stride: int, before: int, after: int
+) -> WindowDim:
+    """Unlike in the other pools, a window may lie wholly in the padding."""
+    if padding == "customized":
+        count = (size + before + after - taps + (stride - 1 if ceil_mode else 0)) // stride + 1
+    elif padding == "valid":
+        count, before = (size - taps) // stride + 1, 0
+    else:
+        count = -(-size // stride)
+        needed = max((count - 1) * stride + taps - size, 0)
+        before = needed // 2 if padding == "same_upper" else needed - needed // 2
+    return WindowDim(size, Loop(count), Loop(taps), stride, 1, before)
+
+
+define(
+    " ".join(MAX_UNPOOLS),
+    "x indices -> y",
+    kernel_size=POSITIVE_INTS,
+    stride=POSITIVE_INTS,
+    padding=INTS,
+    has_output_size=False,
+    output_size=(),
+)
+
+
+@type_rule(*MAX_UNPOOLS)
+def _unpool(
+    x: TensorType,
+    indices: TensorType,
+    *,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    has_output_size: bool,
+    output_size: Sequence[int],
+) -> TensorType:
+    same_sizes(x.sizes, indices.sizes)
+    if has_output_size:
+        return x.with_shape(*x.sizes[: x.rank - len(output_size)], *output_size)
+    axes = zip(x.sizes[2:], kernel_size, stride, padding, strict=False)
+    sizes = [(size - 1) * step - 2 * pad + taps for size, taps, step, pad in axes]
+    return x.with_shape(*x.sizes[:2], *sizes)
+
+
+@lowers(*MAX_UNPOOLS)
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    *,
+    kernel_size: tuple[int, ...],
+    stride: tuple[int, ...],
+    padding: tuple[int, ...],
+    has_output_size: bool,
+    output_size: tuple[int, ...],
+) -> Tensor:
+    batch_size, channels, counts = Layout("channels_first").split(x.shape)
+    ranks = {len(values) for values in (counts, kernel_size, stride, padding)}
+    if len(ranks) > 1 or indices.type.shape != x.type.shape:
+        raise Error(f"needs a window for each spatial axis of {x.type}, and indices of its shape")
+    if has_output_size and (len(output_size) != x.rank or output_size[1] != channels):
+        raise Error(f"needs an output size that starts with the batch and channels of {x.type}")
+    axes = zip(counts, kernel_size, stride, padding, strict=True)
+    inferred = [(count - 1) * step + taps - 2 * margin for count, taps, step, margin in axes]
+    sizes = output_size[2:] if has_output_size else inferred
+
+    planes = full([batch_size, channels, product(sizes)], 0, x.dtype)
+    flat_shape = [batch_size, channels, product(counts)]
+    planes = scatter_along(planes, 2, reshape(indices, flat_shape), reshape(x, flat_shape))
+    return reshape(planes, [batch_size, channels, *sizes])
+
+
+class _Bins:
+    """An axis of `size` cut into `count` bins: `step` picks a bin and `tap` an element of it."""
+
+    def __init__(self, size: Size, count: int) -> None:
+        self.size, self.count = size, count
+        self.is_exact = isinstance(size, int) and size * count <= _EXACT_IN_FLOAT32
+        self.is_even = self.is_exact and size % count == 0
+        overhang = 0 if self.is_even else 2 if self.is_exact else 3
+        self.step, self.tap = loops(count, size // count + overhang)
+
+    def bounds(self) -> tuple[Scalar, Scalar]:
+        first, last = self.step.value * self.size, (self.step.value + 1) * self.size
+        if self.is_exact:
+            return first // self.count, (last + (self.count - 1)) // self.count
+        # OneFlow divides in float32, which moves some bounds of a long axis.
+        begin = exact("floor", first.to(FLOAT32) / self.count).as_index()
+        end = exact("ceil", last.to(FLOAT32) / self.count).as_index()
+        return begin, minimum(end, self.size)
+
+    def length(self) -> Scalar:
+        begin, end = self.bounds()
+        return end - begin
+
+    def position(self) -> Scalar:
+        """Taps past the end of a bin repeat its last element."""
+        begin, end = self.bounds()
+        return minimum(begin + self.tap.value, end - 1)
+
+
+# `data_format` is ours: OneFlow's adaptive pools are always channels-first.
+define(" ".join(ADAPTIVE_AVERAGE_POOLS), "x -> y", output_size=INTS, data_format=DATA_FORMAT)
+define(" ".join(ADAPTIVE_MAX_POOLS), "x -> y index", output_size=INTS, data_format=DATA_FORMAT)
+
+
+@type_rule(*ADAPTIVE_AVERAGE_POOLS, *ADAPTIVE_MAX_POOLS)
+def _adaptive(x: TensorType, *, output_size: Sequence[int], data_format: str) -> list[TensorType]:
+    # The first size serves for the axes that have none.
+    sizes = [*output_size, *[output_size[0]] * x.rank][: x.rank - 2]
+    pooled = image_type(x, data_format, sizes)
+    return [pooled, pooled.with_dtype(INT64)]
+
+
+@lowers(*ADAPTIVE_AVERAGE_POOLS)
+def adaptive_average_pool(x: Tensor, *, output_size: tuple[int, ...], data_format: str) -> Tensor:
+    layout = Layout(data_format)
+    over, axes = _bins_of(x, layout, output_size)
+    taps = [bins.tap for bins in axes]
+    if set(output_size) == {1}:
+        return mean_over(x, layout.split(range(x.rank))[2], keepdims=True)
+    if window := _as_window(axes):
+        return window_means(x, layout, window, lambda: product(tap.size for tap in taps))
+
+    def term() -> Scalar:
+        element, _ = _current_element(x, layout, over, axes)
+        for bins in axes:
+            element = select(bins.tap.value < bins.length(), element, 0)
+        return element
+
+    def mean(total: Scalar) -> Scalar:
+        return total / size_as(product(bins.length() for bins in axes), total.dtype)
+
+    sums = fold(SUM, over, [], term, working_dtype(x.dtype), reducing=taps)
+    return generate(over, [Read(sums, *over)], mean, x.dtype)
+
+
+@lowers(*ADAPTIVE_MAX_POOLS)
+def adaptive_max_pool(
+    x: Tensor, *, output_size: tuple[int, ...], data_format: str, context: Context
+) -> tuple[Tensor, Tensor | None]:
+    layout = Layout(data_format)
+    over, axes = _bins_of(x, layout, output_size)
+    if window := _as_window(axes):
+        return window_maxima(x, layout, window, with_places=context.is_used[1])
+
+    def candidate() -> tuple[Scalar, list[Scalar]]:
+        return _current_element(x, layout, over, axes)
+
+    taps = [bins.tap for bins in axes]
+    highest = Fold(lowest_value(x.dtype), maximum)
+    largest = fold(highest, over, [], lambda: candidate()[0], x.dtype, reducing=taps)
+    if not context.is_used[1]:
+        return largest, None
+    return with_places_of(largest, x, layout, over, [], candidate, taps)
+
+
+def _bins_of(
+    x: Tensor, layout: Layout, output_size: tuple[int, ...]
+) -> tuple[list[Loop], list[_Bins]]:
+    """The loops over the result, and the bins of each spatial axis."""
+    batch_size, channels, sizes = layout.split(x.shape)
+    counts = output_size * len(sizes) if len(output_size) == 1 else output_size
+    if len(counts) != len(sizes) or min(counts) < 1 or 0 in sizes:
+        raise Error(f"needs elements and a positive output size for each spatial axis of {x.type}")
+    axes = [_Bins(size, count) for size, count in zip(sizes, counts, strict=True)]
+    return layout.join(loops(batch_size), loops(channels), [bins.step for bins in axes]), axes
+
+
+def _as_window(axes: Sequence[_Bins]) -> list[WindowDim] | None:
+    """Bins of one length are a plain window, which needs no gather."""
+    window = [
+        WindowDim(bins.size, bins.step, bins.tap, bins.size // bins.count, 1, 0)
+        for bins in axes
+        if isinstance(bins.size, int) and bins.is_even
+    ]
+    return window if len(window) == len(axes) else None
+
+
+def _current_element(
+    x: Tensor, layout: Layout, over: Sequence[Loop], axes: Sequence[_Bins]
+) -> tuple[Scalar, list[Scalar]]:
+    batch, channel, _ = layout.split(over)
+    positions = [bins.position() for bins in axes]
+    return x.gather(*layout.join([batch.value], [channel.value], positions)), positions

@@ -1,0 +1,302 @@
+"""Ops that read each element at a position computed from its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from oneflow_iree.ir.attributes import DATA_FORMAT, INT, INTS, POSITIVE_INT
+from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import require, require_static, type_rule, unchanged, with_size
+from oneflow_iree.ir.types import INT64, TensorType
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Size,
+    Tensor,
+    axis_index,
+    from_indices,
+    full,
+    maximum,
+    minimum,
+    product,
+    reshape,
+    select,
+    static,
+)
+from oneflow_iree.lowering.builder.guards import require_all
+from oneflow_iree.lowering.builder.indexing import clamped
+from oneflow_iree.lowering.builder.sizes import require as require_at_run_time
+from oneflow_iree.lowering.builder.tensors import as_index, exceeds
+from oneflow_iree.lowering.builder.windows import Layout
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.ops.convolutions import image_sizes, image_type
+from oneflow_iree.ops.shapes import narrow
+from oneflow_iree.support.errors import Error
+
+REFLECTION_PADS = ("reflection_pad1d", "reflection_pad2d")
+REPLICATION_PADS = ("replication_pad1d", "replication_pad2d")
+
+_TOO_WIDE = "needs padding that is smaller than the axis it reflects"
+
+define("flip", "x -> y", dims=INTS)
+type_rule("flip roll")(unchanged)
+
+
+@lowers("flip")
+def flip(x: Tensor, *, dims: tuple[int, ...]) -> Tensor:
+    if x.rank == 0 or not dims:
+        return x
+    flipped = {axis_index(dim, x.rank) for dim in dims}
+
+    def element(*positions: Scalar) -> Scalar:
+        sources = list(positions)
+        for axis in sorted(flipped):
+            sources[axis] = as_index(x.shape[axis] - 1) - positions[axis]
+        return x.gather(*sources)
+
+    return from_indices(x.shape, element, x.dtype)
+
+
+define("roll", "in -> out", shifts=INTS, dims=INTS)
+
+
+@lowers("roll")
+def roll(x: Tensor, *, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Tensor:
+    """As in eager, -1 as the first axis means the flattened tensor.
+
+    Any other axis that is negative, out of range or repeated is passed over.
+    """
+    if not dims or len(shifts) != len(dims):
+        raise Error("needs one shift for each axis, and at least one")
+    if dims[0] == -1:
+        return reshape(_rotate(reshape(x, [product(x.shape)]), {0: shifts[0]}), x.shape)
+    return _rotate(x, {axis: shifts[dims.index(axis)] for axis in range(x.rank) if axis in dims})
+
+
+def _rotate(x: Tensor, shifts: Mapping[int, int]) -> Tensor:
+    def element(*positions: Scalar) -> Scalar:
+        sources = list(positions)
+        for axis, shift in shifts.items():
+            size = x.shape[axis]
+            ahead = positions[axis] + _modulo(-shift, size)
+            sources[axis] = select(ahead < size, ahead, ahead - size)
+        return x.gather(*sources)
+
+    return from_indices(x.shape, element, x.dtype)
+
+
+def _modulo(number: int, size: Size) -> Size:
+    return number % size if isinstance(size, int) else (as_index(number) % size + size) % size
+
+
+define("diagonal", "in -> out", Trait.VIEW, offset=0)
+
+
+@type_rule("diagonal")
+def _diagonal(x: TensorType, *, offset: int) -> TensorType:
+    return x.with_shape(*x.sizes[2:], _diagonal_length(x.sizes[0], x.sizes[1], offset))
+
+
+@lowers("diagonal")
+def take_diagonal(x: Tensor, *, offset: int) -> Tensor:
+    """The diagonal of the first two axes becomes the last axis."""
+    if x.rank < 2:
+        raise Error(f"needs at least two axes, not {x.type}")
+    first_row, first_column = max(-offset, 0), max(offset, 0)
+    length = min(static(x.shape[0]) - first_row, static(x.shape[1]) - first_column)
+
+    def element(*positions: Scalar) -> Scalar:
+        *others, step = positions
+        return x.gather(step + first_row, step + first_column, *others)
+
+    return from_indices([*x.shape[2:], max(length, 0)], element, x.dtype)
+
+
+define("diag", "in -> out", diagonal=0)
+
+
+def _diagonal_length(rows: Extent, columns: Extent, offset: int) -> Extent:
+    rows, columns = rows + min(offset, 0), columns - max(offset, 0)
+    if isinstance(excess := rows - columns, int):
+        length = columns if excess > 0 else rows
+    else:
+        length = min(require_static(rows), require_static(columns))
+    if isinstance(length, int):
+        return max(length, 0)
+    require(length, ">=", 0)
+    return length
+
+
+@type_rule("diag")
+def _diag(x: TensorType, *, diagonal: int) -> TensorType:
+    if x.rank == 1:
+        return x.with_shape(*[x.sizes[0] + abs(diagonal)] * 2)
+    return _diagonal(x, offset=diagonal)
+
+
+@lowers("diag")
+def diag(x: Tensor, *, diagonal: int) -> Tensor:
+    """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
+    if x.rank != 1:
+        return take_diagonal(x, offset=diagonal)
+    side = x.shape[0] + abs(diagonal)
+    if x.type.is_empty:
+        return full([side, side], 0, x.dtype)
+
+    def element(row: Scalar, column: Scalar) -> Scalar:
+        step = minimum(row if diagonal >= 0 else column, x.shape[0] - 1)
+        return select((column - row).equals(diagonal), x.gather(step), 0)
+
+    return from_indices([side, side], element, x.dtype)
+
+
+define("as_strided", "input -> output", Trait.VIEW, size=INTS, stride=INTS, storage_offset=0)
+
+
+@type_rule("as_strided")
+def _as_strided(x: TensorType, *, size: Sequence[int]) -> TensorType:
+    return x.with_shape(*size)
+
+
+@lowers("as_strided")
+def as_strided(
+    x: Tensor, *, size: tuple[int, ...], stride: tuple[int, ...], storage_offset: int
+) -> Tensor:
+    if len(size) != len(stride) or min((storage_offset, *stride)) < 0:
+        raise Error("needs a stride for each size, and no negative stride or offset")
+    count = static(product(x.shape))
+    last = storage_offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
+    if last >= count:
+        raise Error(f"would read element {last} of {x.type}, which is out of range")
+    flat = reshape(x, [count])
+
+    def element(*positions: Scalar) -> Scalar:
+        distances = (position * step for position, step in zip(positions, stride, strict=True))
+        return flat.gather(sum(distances, as_index(storage_offset)))
+
+    return from_indices(size, element, x.dtype)
+
+
+define("unfold_tensor", "x -> y", Trait.VIEW, dimension=INT, size=POSITIVE_INT, step=POSITIVE_INT)
+
+
+@type_rule("unfold_tensor")
+def _windows(x: TensorType, *, dimension: int, size: int, step: int) -> TensorType:
+    if not x.rank:
+        return x.with_shape(size)
+    require(x.sizes[dimension], ">=", size, "the input is too small for its window")
+    starts = with_size(x, dimension, (x.sizes[dimension] - size) // step + 1)
+    return x.with_shape(*starts.sizes, size)
+
+
+@lowers("unfold_tensor")
+def unfold_tensor(x: Tensor, *, dimension: int, size: int, step: int) -> Tensor:
+    """Windows along one axis. A new last axis runs through each window."""
+    if x.rank == 0:
+        return reshape(x, [size])
+    axis = axis_index(dimension, x.rank)
+    if exceeds(size, x.shape[axis]):
+        raise Error(f"cannot fit a window of {size} in axis {axis} of {x.type}")
+    shape = [*x.shape, size]
+    shape[axis] = (x.shape[axis] - size) // step + 1
+
+    def element(*positions: Scalar) -> Scalar:
+        *sources, tap = positions
+        sources[axis] = sources[axis] * step + tap
+        return x.gather(*sources)
+
+    return from_indices(shape, element, x.dtype)
+
+
+define("repeat_interleave", "in cumsum -> out", repeat_num=INT)
+
+
+@type_rule("repeat_interleave")
+def _repeat_interleave(x: TensorType, _: TensorType, *, repeat_num: int) -> TensorType:
+    return x.with_shape(repeat_num)
+
+
+@lowers("repeat_interleave")
+def repeat_interleave(repeats: Tensor, ends: Tensor, *, repeat_num: int) -> Tensor:
+    """Each index `i`, `repeats[i]` times. `ends` holds the running totals of `repeats`."""
+    count = static(product(ends.shape))
+    total = narrow(ends, dim=0, start=count - 1, length=1)
+    require_all(
+        lambda repeat, end: (repeat >= 0) & end.equals(repeat_num),
+        repeats,
+        total,
+        problem=f"the repeats must not be negative, and must add up to {repeat_num}",
+    )
+
+    def run_that_holds(position: Scalar) -> Scalar:
+        """A binary search for the number of runs that end at or before `position`."""
+        run = as_index(0)
+        for bit in reversed(range((count - 1).bit_length())):
+            later = minimum(run + (1 << bit), count - 1)
+            run = select(ends.gather(later - 1).to(INT64) <= position, later, run)
+        return run
+
+    return from_indices([repeat_num], run_that_holds, repeats.dtype)
+
+
+# `padding` has both ends of each spatial axis, from the last axis back. `data_format` is ours.
+define(
+    " ".join(REFLECTION_PADS + REPLICATION_PADS), "x -> y", padding=INTS, data_format=DATA_FORMAT
+)
+
+
+@type_rule(*REPLICATION_PADS)
+def _replication(x: TensorType, *, padding: Sequence[int], data_format: str) -> TensorType:
+    ends = zip(image_sizes(x, data_format)[1], padding[-2::-2], padding[::-2], strict=True)
+    return image_type(x, data_format, [before + size + after for size, before, after in ends])
+
+
+@type_rule(*REFLECTION_PADS)
+def _reflection(x: TensorType, *, padding: Sequence[int], data_format: str) -> TensorType:
+    for index, size in enumerate(image_sizes(x, data_format)[1][::-1]):
+        require(size, ">", max(padding[2 * index : 2 * index + 2]), "it reflects that many")
+    return _replication(x, padding=padding, data_format=data_format)
+
+
+@lowers(*REFLECTION_PADS)
+def reflection_pad(x: Tensor, *, padding: tuple[int, ...], data_format: str) -> Tensor:
+    amounts = _amounts_by_axis(x, padding, data_format)
+    for axis, ends in amounts.items():
+        size = x.shape[axis]
+        if isinstance(size, Scalar):
+            require_at_run_time(size > max(ends), f"a reflection {_TOO_WIDE}")
+        elif size <= max(ends):
+            raise Error(_TOO_WIDE)
+
+    def reflected(index: Scalar, size: Size) -> Scalar:
+        distance = maximum(index, -index)
+        return clamped(minimum(distance, -distance + (size - 1) * 2), size)
+
+    return _extend(x, amounts, reflected)
+
+
+@lowers(*REPLICATION_PADS)
+def replication_pad(x: Tensor, *, padding: tuple[int, ...], data_format: str) -> Tensor:
+    return _extend(x, _amounts_by_axis(x, padding, data_format), clamped)
+
+
+def _amounts_by_axis(
+    x: Tensor, padding: Sequence[int], data_format: str
+) -> dict[int, Sequence[int]]:
+    axes = Layout(data_format).split(range(x.rank))[2]
+    if len(padding) != 2 * len(axes) or x.type.is_empty:
+        raise Error(f"needs elements, and two amounts for each spatial axis, of {x.type}")
+    return {axis: padding[2 * i : 2 * i + 2] for i, axis in enumerate(reversed(axes))}
+
+
+def _extend(
+    x: Tensor, amounts: dict[int, Sequence[int]], bring_inside: Callable[[Scalar, Size], Scalar]
+) -> Tensor:
+    def element(*indices: Scalar) -> Scalar:
+        source = list(indices)
+        for axis, (before, _) in amounts.items():
+            source[axis] = bring_inside(indices[axis] - before, x.shape[axis])
+        return x.gather(*source)
+
+    shape = [size + sum(amounts[i]) if i in amounts else size for i, size in enumerate(x.shape)]
+    return from_indices(shape, element, x.dtype)

@@ -1,0 +1,344 @@
+"""Ops that move elements without changing them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from oneflow_iree.ir.attributes import INT, INTS, SIZE, SIZES
+from oneflow_iree.ir.sizes import Extent, equal_products
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import (
+    broadcast,
+    ceil_div,
+    require,
+    same,
+    same_sizes,
+    type_rule,
+    with_size,
+)
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.lowering import builder
+from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
+from oneflow_iree.lowering.builder.barriers import force_copy
+from oneflow_iree.lowering.builder.origins import slices_behind
+from oneflow_iree.lowering.builder.sizes import extent_of
+from oneflow_iree.lowering.builder.tensors import exceeds, type_of
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.support.errors import Error
+
+RESHAPES = ("reshape", "expand_dims", "squeeze")
+
+define(
+    "identity amp_white_identity amp_black_identity to_contiguous", "in -> out", Trait.ELEMENTWISE
+)
+
+
+@lowers("identity", "amp_white_identity", "amp_black_identity", "to_contiguous")
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
+define("reshape", "in -> out", Trait.RESHAPE | Trait.VIEW, shape=SIZES)
+
+
+@type_rule("reshape")
+def _reshape(x: TensorType, *, shape: Sequence[Extent]) -> TensorType:
+    count, others = math.prod(x.sizes), math.prod(size for size in shape if size != -1)
+    sizes = [(count // others if others != 0 else 0) if size == -1 else size for size in shape]
+    for size in sizes:
+        require(size, ">=", 0)
+    require(**vars(equal_products(count, sizes)))
+    return x.with_shape(*sizes)
+
+
+@lowers("reshape")
+def reshape(x: Tensor, *, shape: tuple[Size, ...]) -> Tensor:
+    if -1 not in shape:
+        return builder.reshape(x, shape)
+    if shape.count(-1) > 1 or 0 in shape:
+        raise Error(f"cannot infer the size of -1 in {list(shape)}")
+    rest = product(x.shape) // product(size for size in shape if size != -1)
+    return builder.reshape(x, [rest if size == -1 else size for size in shape])
+
+
+define("reshape_like", "in like -> out", Trait.VIEW)
+
+
+@type_rule("reshape_like")
+def _reshape_like(x: TensorType, like: TensorType) -> TensorType:
+    return _reshape(x, shape=like.sizes)
+
+
+@lowers("reshape_like")
+def reshape_like(x: Tensor, like: Tensor) -> Tensor:
+    return builder.reshape(x, like.shape)
+
+
+define("expand", "in -> out", Trait.VIEW, expand_shape=SIZES)
+
+
+@type_rule("expand")
+def _expand(x: TensorType, *, expand_shape: Sequence[Extent]) -> TensorType:
+    given = (*[1] * (len(expand_shape) - x.rank), *x.sizes)
+    sizes = [old if new == -1 else new for old, new in zip(given, expand_shape, strict=True)]
+    for size in sizes:
+        require(size, ">=", 0)
+    same_sizes(broadcast(given, sizes), sizes)
+    return x.with_shape(*sizes)
+
+
+@lowers("expand")
+def expand(x: Tensor, *, expand_shape: Sequence[Size]) -> Tensor:
+    if tuple(expand_shape) == x.shape:
+        return x
+    stretched = builder.broadcast_to(x, expand_shape)
+    source = builder.reshape(x, [*[1] * (stretched.rank - x.rank), *x.shape])
+    return replace(stretched, stretched_from=source)
+
+
+define("broadcast_like", "x like -> y", broadcast_axes=INTS)
+
+
+@type_rule("broadcast_like")
+def _broadcast_like(x: TensorType, like: TensorType) -> TensorType:
+    if x.rank == like.rank:
+        same_sizes(broadcast(x.sizes, like.sizes), like.sizes)
+    return like.with_dtype(x.dtype)
+
+
+@lowers("broadcast_like")
+def broadcast_like(x: Tensor, like: Tensor, *, broadcast_axes: tuple[int, ...]) -> Tensor:
+    stretched = {axis_index(axis, like.rank) for axis in broadcast_axes}
+    aligned = [1 if axis in stretched else size for axis, size in enumerate(like.shape)]
+    return expand(builder.reshape(x, aligned), expand_shape=like.shape)
+
+
+define("expand_dims", "in -> out", Trait.RESHAPE | Trait.VIEW, axis=INT)
+
+
+@type_rule("expand_dims")
+def _expand_dims(x: TensorType, *, axis: int) -> TensorType:
+    axis %= x.rank + 1
+    return x.with_shape(*x.sizes[:axis], 1, *x.sizes[axis:])
+
+
+@lowers("expand_dims")
+def expand_dims(x: Tensor, *, axis: int) -> Tensor:
+    axis = axis_index(axis, x.rank + 1)
+    return builder.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])
+
+
+define("squeeze", "in -> out", Trait.RESHAPE | Trait.VIEW, axes=INTS)
+
+
+@type_rule("squeeze")
+def _squeeze(x: TensorType, *, axes: Sequence[int]) -> TensorType:
+    dropped = {axis % x.rank for axis in axes}
+    same(1, *(x.sizes[axis] for axis in dropped))
+    return x.with_shape(*(size for axis, size in enumerate(x.sizes) if axis not in dropped))
+
+
+@lowers("squeeze")
+def squeeze(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
+    dropped = {axis_index(axis, x.rank) for axis in axes}
+    return builder.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
+
+
+define("transpose", "input -> output", Trait.VIEW, perm=INTS)
+
+
+@type_rule("transpose")
+def _transpose(x: TensorType, *, perm: Sequence[int]) -> TensorType:
+    return x.with_shape(*(x.sizes[axis] for axis in perm))
+
+
+@lowers("transpose")
+def transpose(x: Tensor, *, perm: tuple[int, ...]) -> Tensor:
+    return builder.transpose(x, perm)
+
+
+define("slice", "x -> y", Trait.SLICE | Trait.VIEW, start=SIZES, stop=SIZES, step=INTS)
+
+
+@type_rule("slice")
+def _slice(
+    x: TensorType, *, start: Sequence[Extent], stop: Sequence[Extent], step: Sequence[int]
+) -> TensorType:
+    sizes: list[Extent] = []
+    for size, first, last, stride in zip(x.sizes, start, stop, step, strict=False):
+        if isinstance(size, int) and isinstance(first, int) and isinstance(last, int):
+            sizes.append(len(range(size)[first:last:stride]))
+            continue
+        for low, high in ((0, first), (first, last), (last, size)):
+            require(low, "<=", high)
+        sizes.append(ceil_div(last - first, stride))
+    return x.with_shape(*sizes)
+
+
+@lowers("slice")
+def strided_slice(
+    x: Tensor, *, start: tuple[Size, ...], stop: tuple[Size, ...], step: tuple[int, ...]
+) -> Tensor:
+    return slice_axes(x, *_starts_and_counts(x, start, stop, step), step)
+
+
+define("slice_update", "ref value -> y", Trait.IN_PLACE, start=SIZES, stop=SIZES, step=INTS)
+
+
+@type_rule("slice_update")
+def _slice_update(
+    x: TensorType,
+    value: TensorType,
+    *,
+    start: Sequence[Extent],
+    stop: Sequence[Extent],
+    step: Sequence[int],
+) -> TensorType:
+    same_sizes(_slice(x, start=start, stop=stop, step=step).sizes, value.sizes)
+    return x
+
+
+@lowers("slice_update")
+def slice_update(
+    x: Tensor,
+    update: Tensor,
+    *,
+    start: tuple[Size, ...],
+    stop: tuple[Size, ...],
+    step: tuple[int, ...],
+) -> Tensor:
+    starts, counts = _starts_and_counts(x, start, stop, step)
+    needed = type_of(counts, x.dtype)
+    if update.type != needed:
+        raise Error(f"needs a value of the type {needed}, not {update.type}")
+    if update.shape == x.shape:
+        return update
+    if slices_behind(x.mlir):
+        # IREE may write to the slice in place, though something else has yet to read it.
+        x = force_copy(x)
+    return builder.update_slice(x, force_copy(update), starts, step)
+
+
+def _starts_and_counts(
+    x: Tensor, start: Sequence[Size], stop: Sequence[Size], step: Sequence[int]
+) -> tuple[list[Size], list[Size]]:
+    if not len(start) == len(stop) == len(step) == x.rank or min(step, default=1) < 1:
+        raise Error(f"needs a start, a stop and a positive step for each axis of {x.type}")
+    taken = list(map(_start_and_count, x.shape, start, stop, step))
+    return [begin for begin, _ in taken], [count for _, count in taken]
+
+
+def _start_and_count(size: Size, start: Size, stop: Size, step: int) -> tuple[Size, Size]:
+    if isinstance(size, int) and isinstance(start, int) and isinstance(stop, int):
+        indices = range(size)[start:stop:step]
+        return indices.start, len(indices)
+    if extent_of(size) is None:
+        static(size)
+    # A dynamic bound is not clamped as a static one is, so it must be inside the axis.
+    start, stop = (size + x if isinstance(x, int) and x < 0 else x for x in (start, stop))
+    if exceeds(0, start) or exceeds(start, stop) or exceeds(stop, size):
+        raise Error(f"cannot take the elements from {start} to {stop} of {size}")
+    return start, (stop - start + step - 1) // step
+
+
+define("narrow", "in -> out", Trait.SLICE | Trait.VIEW, dim=INT, start=SIZE, length=SIZE)
+
+
+@type_rule("narrow")
+def _narrow(x: TensorType, *, dim: int, start: Extent, length: Extent) -> TensorType:
+    for low, high in ((0, start), (0, length), (start + length, x.sizes[dim])):
+        require(low, "<=", high)
+    return with_size(x, dim, length)
+
+
+@lowers("narrow")
+def narrow(x: Tensor, *, dim: int, start: Size, length: Size) -> Tensor:
+    dim = axis_index(dim, x.rank)
+    if exceeds(0, start) or exceeds(start + length, x.shape[dim]):
+        raise Error(f"cannot take {length} elements from {start} on axis {dim} of {x.type}")
+    starts = [start if axis == dim else 0 for axis in range(x.rank)]
+    return slice_axes(x, starts, [*x.shape[:dim], length, *x.shape[dim + 1 :]])
+
+
+define("split_like", "in like* -> out*", Trait.SLICE, axis=INT)
+
+
+@type_rule("split_like")
+def _split_like(x: TensorType, likes: Sequence[TensorType], *, axis: int) -> list[TensorType]:
+    same(x.sizes[axis], sum(like.sizes[axis] for like in likes))
+    return [with_size(x, axis, like.sizes[axis]) for like in likes]
+
+
+@lowers("split_like")
+def split_like(x: Tensor, likes: list[Tensor], *, axis: int) -> list[Tensor]:
+    axis = axis_index(axis, min(like.rank for like in likes))
+    start: Size = 0
+    parts = []
+    for like in likes:
+        parts.append(narrow(x, dim=axis, start=start, length=like.shape[axis]))
+        start += like.shape[axis]
+    return parts
+
+
+define("concat stack", "in* -> out", axis=INT, ignored="max_dim_size")
+
+
+@type_rule("concat")
+def _concat(parts: Sequence[TensorType], *, axis: int) -> TensorType:
+    # OneFlow leaves out a part of the shape (0,), whatever the rank of the others.
+    parts = [part for part in parts if part.shape != (0,)] or parts
+    total = sum(part.sizes[axis] for part in parts)
+    return parts[0].with_shape(*same_sizes(*(with_size(x, axis, total).sizes for x in parts)))
+
+
+@type_rule("stack")
+def _stack(parts: Sequence[TensorType], *, axis: int) -> TensorType:
+    part = parts[0].with_shape(*same_sizes(*(x.sizes for x in parts)))
+    return with_size(_expand_dims(part, axis=axis), axis, len(parts))
+
+
+@lowers("stack")
+def stack(inputs: list[Tensor], *, axis: int) -> Tensor:
+    return concat([expand_dims(x, axis=axis) for x in inputs], axis=axis)
+
+
+@lowers("concat")
+def concat(inputs: list[Tensor], *, axis: int) -> Tensor:
+    return builder.concat(inputs, axis_index(axis, inputs[0].rank))
+
+
+define(
+    "pad",
+    "x -> y",
+    padding_before=SIZES,
+    padding_after=SIZES,
+    floating_constant_value=0.0,
+    integral_constant_value=0,
+    ignored="padding",
+)
+
+
+@type_rule("pad")
+def _pad(
+    x: TensorType, *, padding_before: Sequence[Extent], padding_after: Sequence[Extent]
+) -> TensorType:
+    ends = zip(padding_before, x.sizes, padding_after, strict=True)
+    sizes = [before + size + after for before, size, after in ends]
+    for size in (*sizes, *(x for x in (*padding_before, *padding_after) if not isinstance(x, int))):
+        require(size, ">=", 0)
+    return x.with_shape(*sizes)
+
+
+@lowers("pad")
+def pad(
+    x: Tensor,
+    *,
+    padding_before: tuple[Size, ...],
+    padding_after: tuple[Size, ...],
+    floating_constant_value: float,
+    integral_constant_value: int,
+) -> Tensor:
+    fill = floating_constant_value if x.dtype.kind == "f" else integral_constant_value
+    return builder.pad(x, padding_before, padding_after, fill)
