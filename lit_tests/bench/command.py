@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from oneflow_iree.bench.comparison.cases import inputs_at_sizes
-from oneflow_iree.bench.comparison.results import read_results
+from oneflow_iree.bench.measuring import inputs_at_sizes
+from oneflow_iree.bench.results import read_results
 
 NETS = Path(__file__).parent / "Inputs" / "nets.py"
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.bench.profile.events import Event, self_seconds
+from oneflow_iree.bench.dispatches import Event, self_seconds
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from oneflow_iree.bench.comparison.baseline import changes_since
-from oneflow_iree.bench.comparison.chart import chart_svg
-from oneflow_iree.bench.comparison.reports import Report
-from oneflow_iree.bench.comparison.results import Case, Measurement, Results, read_results
+from oneflow_iree.bench.reports import Report, chart_svg
+from oneflow_iree.bench.results import Case, Measurement, Results, changes_since, read_results
 from oneflow_iree.support.errors import Error
 
 FORMAT_1 = Path(__file__).parent / "Inputs" / "results_format_1.json"

@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 import oneflow_iree as ofi
-from oneflow_iree.bench.comparison.baseline import changes_since
-from oneflow_iree.bench.comparison.results import read_results
+from oneflow_iree.bench.results import changes_since, read_results
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.specialization import stored_graph
 from oneflow_iree.ir.parser import parse_graphs

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.bench.comparison.results import read_results
+from oneflow_iree.bench.results import read_results
 from oneflow_iree.support.files import read_toml
 from oneflow_iree.toolchain.pins import read_pins
 

@@ -8,14 +8,10 @@ import numpy as np
 import pytest
 
 from oneflow_iree.bench.timing import Ratio, alternate
-from oneflow_iree.checks.bump.changes import changes_between
-from oneflow_iree.checks.bump.markdown import markdown_text
-from oneflow_iree.checks.bump.report_files import write_reports
-from oneflow_iree.checks.bump.results import CaseResult
+from oneflow_iree.checks.bump.reports import headline, markdown_text, write_reports
+from oneflow_iree.checks.bump.results import Artifacts, CaseResult
 from oneflow_iree.checks.bump.sides import Identity
-from oneflow_iree.checks.bump.specimens import Artifacts
-from oneflow_iree.checks.bump.tables import headline
-from oneflow_iree.checks.bump.verdict import Verdict
+from oneflow_iree.checks.bump.verdict import Verdict, changes_between
 
 RESULTS = {
     "passes": [CaseResult("t::c")],

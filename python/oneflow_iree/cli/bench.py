@@ -3,32 +3,115 @@
 from __future__ import annotations
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oneflow_iree.bench.comparison.baseline import changes_since, check_comparable
-from oneflow_iree.bench.comparison.cases import inputs_at_sizes
-from oneflow_iree.bench.comparison.chart import chart_svg
-from oneflow_iree.bench.comparison.environment import environment_of, usual_threads
-from oneflow_iree.bench.comparison.measuring import Method, measure
-from oneflow_iree.bench.comparison.reports import Report
-from oneflow_iree.bench.comparison.results import Results, read_results
-from oneflow_iree.bench.engines.job import Job
-from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
-from oneflow_iree.cli.bench_options import PEERS
+from oneflow_iree.bench.engines import ENGINES, OURS
+from oneflow_iree.cli import options
+from oneflow_iree.cli.options import count, seconds, whole_number
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.compiler.config import Config
-from oneflow_iree.models.resolve import is_transformer, require_frameworks
-from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import check_writable_folder, write_bytes
+
+if TYPE_CHECKING:
+    from oneflow_iree.bench.engines.job import Job
+    from oneflow_iree.bench.reports import Report
+
+_PEERS = [name for name in ENGINES if name != OURS]
 
 _USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
 _RESULTS = "results.json"
 
 
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help="as for verify (default: flowvision:resnet50, at batch 1, 2, 4, 8 and 16)",
+    )
+    options.add_input_options(parser)
+    parser.add_argument(
+        "--batch", type=_counts, default=[], metavar="N,N", help="time each MODEL at these batches"
+    )
+    parser.add_argument(
+        "--sequence",
+        type=_counts,
+        default=[],
+        metavar="N,N",
+        help="time each transformer at these lengths (default: 128)",
+    )
+    parser.add_argument(
+        "--case",
+        dest="cases",
+        action="append",
+        nargs="+",
+        default=[],
+        metavar=("MODEL", "INPUT"),
+        help="one more model, with exactly these inputs; repeatable",
+    )
+    parser.add_argument(
+        "--peers",
+        type=_peers,
+        metavar="NAME,NAME",
+        help=f"the engines to compare with: none, or some of {', '.join(_PEERS)} "
+        "(default: all, or none with a --device)",
+    )
+    options.add_compiler_options(parser)
+    parser.add_argument(
+        "--dynamic", action="store_true", help="compile for any batch and sequence length"
+    )
+    options.add_disable_option(parser)
+    options.add_threads_option(parser)
+    parser.add_argument(
+        "--rounds", type=_rounds, default=9, metavar="N", help="each engine's turns (default: 9)"
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=seconds,
+        default=1800.0,
+        metavar="SECONDS",
+        help="for an engine to compile, or to take a turn (default: 1800)",
+    )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="an earlier results.json: fail if a case is slower than there, beyond the noise",
+    )
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        metavar="FOLDER",
+        help="write results.json, results.csv, chart.svg and comment.md here",
+    )
+
+
+def _counts(text: str) -> list[int]:
+    return list(dict.fromkeys(count(part.strip()) for part in text.split(",")))
+
+
+def _rounds(text: str) -> int:
+    return whole_number(text, least=3)
+
+
+def _peers(text: str) -> list[str]:
+    names = [] if text == "none" else [part.strip() for part in text.split(",")]
+    if unknown := [name for name in names if name not in _PEERS]:
+        raise ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(_PEERS)}")
+    return [name for name in _PEERS if name in names]
+
+
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.bench.measuring import Method, environment_of, measure
+    from oneflow_iree.bench.reports import Report
+    from oneflow_iree.bench.results import Results, changes_since, check_comparable, read_results
+    from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
+    from oneflow_iree.runtime.devices import find_device
+
     jobs = _jobs(arguments)
     results = Results(environment_of(jobs[0]), [])
     if baseline := arguments.baseline and read_results(arguments.baseline):
@@ -38,7 +121,7 @@ def execute(arguments: Namespace) -> Result:
         if baseline and arguments.baseline.resolve() == (arguments.output / _RESULTS).resolve():
             raise Error("-o would replace the baseline with this run, even if it is slower")
     # The peers run on this machine's CPU.
-    usual_peers = PEERS if find_device().is_host_cpu else []
+    usual_peers = _PEERS if find_device().is_host_cpu else []
     method = Method(
         usual_peers if arguments.peers is None else arguments.peers,
         arguments.rounds,
@@ -63,6 +146,12 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _jobs(arguments: Namespace) -> list[Job]:
+    from oneflow_iree.bench.engines.job import Job
+    from oneflow_iree.bench.measuring import inputs_at_sizes, usual_threads
+    from oneflow_iree.compiler.config import Config
+    from oneflow_iree.models.resolve import is_transformer, require_frameworks
+    from oneflow_iree.runtime.devices import find_device
+
     models, batches = arguments.models, arguments.batch
     if not models and not arguments.cases:
         models, batches = [_USUAL_MODEL], batches or ([] if arguments.inputs else _USUAL_BATCHES)
@@ -91,6 +180,8 @@ def _jobs(arguments: Namespace) -> list[Job]:
 
 
 def _write(report: Report, folder: Path) -> None:
+    from oneflow_iree.bench.reports import chart_svg
+
     files = {
         _RESULTS: json.dumps(report.results.to_json(), indent=2) + "\n",
         "results.csv": report.csv(),

@@ -11,8 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oneflow_iree.cli.option_types import seconds, whole_number
-from oneflow_iree.cli.options import add_device_option
+from oneflow_iree.cli.options import add_device_option, seconds, whole_number
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.support.errors import Error
 
@@ -68,9 +67,13 @@ def add_bump_options(parser: ArgumentParser) -> None:
 def execute_bump(arguments: Namespace) -> Result:
     from oneflow_iree.checks.bump.applying import CHECKOUT, check_checkout
     from oneflow_iree.checks.bump.models import DEFAULT_MODELS, ModelChoice
-    from oneflow_iree.checks.bump.report_files import as_json, remove_reports, write_reports
+    from oneflow_iree.checks.bump.reports import (
+        as_json,
+        remove_reports,
+        terminal_text,
+        write_reports,
+    )
     from oneflow_iree.checks.bump.run import Plan, bump
-    from oneflow_iree.checks.bump.tables import terminal_text
 
     set_time_limit(arguments)
     suite, output = chosen_suite(arguments), arguments.output
@@ -98,7 +101,7 @@ def execute_bump(arguments: Namespace) -> Result:
 
 def _apply(verdict: Verdict, lines: list[str]) -> list[str]:
     from oneflow_iree.checks.bump.applying import CHECKOUT, apply_pin
-    from oneflow_iree.checks.bump.bindings import BINDINGS
+    from oneflow_iree.checks.bump.results import BINDINGS
     from oneflow_iree.toolchain.selection import find_release
 
     release = find_release(verdict.candidate.name)

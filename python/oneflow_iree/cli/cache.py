@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from oneflow_iree.backend.iree import cache
+from oneflow_iree.cli import options
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.support import installations
 from oneflow_iree.support.files import cache_root, disk_usage
+
+
+def add_options(parser: ArgumentParser) -> None:
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+    clear = commands.add_parser("clear", help="remove the compiled modules and reproducers")
+    clear.add_argument(
+        "--all", action="store_true", help="remove the installed toolchains and environments too"
+    )
+    options.add_json_option(clear)
 
 
 def execute(arguments: Namespace) -> Result:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from oneflow_iree.cli import options
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.runtime.devices.selection import device_names, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.text_tables import aligned
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 
 
+def add_options(parser: ArgumentParser) -> None:
+    options.add_toolchain_option(parser)
+
+
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.runtime.devices.selection import device_names
+
     toolchain = find_toolchain(arguments.toolchain)
     entries = [_entry(name, toolchain) for name in device_names()]
     rows = [(str(x["name"]), "yes" if x["available"] else "no", str(x["detail"])) for x in entries]
@@ -20,6 +26,8 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _entry(name: str, toolchain: Toolchain) -> dict[str, object]:
+    from oneflow_iree.runtime.devices.selection import find_device
+
     try:
         with progress.step(f"Asking {name}"):
             device = find_device(name)

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import platform
 import sys
 import tempfile
-from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
-from pathlib import Path
-
-import numpy as np
 
 from oneflow_iree.backend.iree import cache
+from oneflow_iree.cli import options
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import process, progress
-from oneflow_iree.support.environments import capture_environment
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
 from oneflow_iree.toolchain import find_toolchain
@@ -46,6 +40,11 @@ class _Finding:
         return (line if self.ok else f"{line}\nfix: {self.fix}").replace("\n", "\n" + " " * 21)
 
 
+def add_options(parser: ArgumentParser) -> None:
+    options.add_toolchain_option(parser)
+    options.add_device_option(parser)
+
+
 def execute(arguments: Namespace) -> Result:
     findings = [
         _Finding("Python", ok=True, detail=f"{platform.python_version()} at {sys.executable}"),
@@ -68,7 +67,7 @@ def execute(arguments: Namespace) -> Result:
         _check("CPU", _cpu, "use an x86-64 or AArch64 machine"),
         _check(
             "device",
-            lambda: _device(arguments.toolchain),
+            lambda: _device(arguments.device, arguments.toolchain),
             "correct --device or ONEFLOW_IREE_DEVICE; `oneflow-iree devices` lists them",
         ),
         _check(
@@ -78,7 +77,7 @@ def execute(arguments: Namespace) -> Result:
         ),
         _check(
             "compiling",
-            lambda: _compile_and_run(arguments.toolchain),
+            lambda: _compile_and_run(arguments.device, arguments.toolchain),
             "mend the toolchain first; if it is sound, report this as a bug",
         ),
     ]
@@ -98,6 +97,8 @@ def _check(name: str, probe: Callable[[], str], fix: str) -> _Finding:
 
 
 def _framework(package: str, wanted: str) -> str:
+    from oneflow_iree.support.environments import capture_environment
+
     if find_spec(package):
         return _installed_version(package, wanted)
     if (environment := capture_environment()) is None:
@@ -138,8 +139,10 @@ def _cpu() -> str:
     return f"{architecture} with {', '.join(features) or 'no wide vector instructions'}"
 
 
-def _device(toolchain: str | None) -> str:
-    device = find_device()
+def _device(name: str | None, toolchain: str | None) -> str:
+    from oneflow_iree.runtime.devices import find_device
+
+    device = find_device(name)
     if not device.is_host_cpu and (reason := device.why_unavailable(toolchain)):
         raise Error(reason)
     return f"{device.name}, for {device.compiler_target}"
@@ -156,29 +159,17 @@ def _cache() -> str:
     return f"{folder}, with a limit of {cache.limit() / 1e6:,.0f} MB"
 
 
-def _compile_and_run(name: str | None) -> str:
-    # Imported here so that a broken IREE is a finding.
-    from oneflow_iree import compiler
+def _compile_and_run(device: str | None, toolchain: str | None) -> str:
+    import numpy as np
 
-    # Either may install programs, which belong in the user's cache.
-    toolchain = find_toolchain(name)
-    find_device().connection(toolchain)
-    with tempfile.TemporaryDirectory() as folder, _cache_in(folder):
-        path = Path(folder, "relu.mlir")
-        path.write_text(_TINY_PROGRAM)
-        model = compiler.compile(path, toolchain=toolchain.folder)
+    from oneflow_iree import compiler  # Here, so that a broken IREE is a finding.
+    from oneflow_iree.ir.parser import parse_graph
+
+    # A module from the cache would not show that the compiler still works.
+    with cache.bypassed("modules"):
+        graph = parse_graph(_TINY_PROGRAM, "relu.mlir")
+        model = compiler.compile(graph, toolchain=toolchain, device=device)
     (result,) = model.call_flat([np.array([-1, 0, 1, 2], np.float32)])
     if result.tolist() != [0, 0, 1, 2]:
         raise Error(f"the relu of [-1, 0, 1, 2] came out as {result.tolist()}")
     return "a small program compiles and gives the right result"
-
-
-@contextmanager
-def _cache_in(folder: str) -> Iterator[None]:
-    """A module from the user's cache would not show that the compiler still works."""
-    users_cache = cache_root()
-    os.environ["ONEFLOW_IREE_CACHE"] = folder
-    try:
-        yield
-    finally:
-        os.environ["ONEFLOW_IREE_CACHE"] = str(users_cache)

@@ -3,52 +3,76 @@
 from __future__ import annotations
 
 import shlex
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_model
+from oneflow_iree.cli import options
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.compiler import CompiledModel, driver, to_program
-from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.compiler.config import Config
-from oneflow_iree.compiler.dynamic import SizeRules
-from oneflow_iree.compiler.entry import stored_trace
-from oneflow_iree.compiler.specialization import stored_graph
-from oneflow_iree.ir import Graph, Role
-from oneflow_iree.ir.types import TensorType
-from oneflow_iree.models.resolve import Model
-from oneflow_iree.runtime.bundle import Bundle
-from oneflow_iree.runtime.devices import Device, find_device
-from oneflow_iree.runtime.devices.routes import driver_of
-from oneflow_iree.runtime.devices.selection import default_device
-from oneflow_iree.runtime.plain_files import SCRIPT, PlainModel, check_folder
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
-from oneflow_iree.toolchain.target import find_target
+from oneflow_iree.toolchain.target import TARGET_NAMES, find_target
+
+if TYPE_CHECKING:
+    from oneflow_iree.compiler.config import Config
+    from oneflow_iree.ir import Graph
+    from oneflow_iree.models.resolve import Model
+    from oneflow_iree.runtime.devices import Device
+
+
+def add_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_toolchain_option(parser)
+    options.add_optimize_option(parser)
+    options.add_specialization_options(parser)
+    choice = parser.add_mutually_exclusive_group().add_argument
+    choice(
+        "--target",
+        help=f"one of {', '.join(TARGET_NAMES)}; it may name a processor, as in cuda:sm_90",
+    )
+    choice(
+        "--device",
+        dest="target_device",
+        metavar="DEVICE",
+        help="take the target and the flags of this device, which need not be there",
+    )
+    parser.add_argument(
+        "-o", dest="output", type=Path, required=True, metavar="FOLDER", help="write the files here"
+    )
+    parser.set_defaults(device="cpu")  # Opening a bundle loads it, and the target may be absent.
 
 
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.cli.loading import open_model
+    from oneflow_iree.compiler import driver
+    from oneflow_iree.compiler.config import Config
+    from oneflow_iree.compiler.dynamic import SizeRules
+    from oneflow_iree.ir import Role
+    from oneflow_iree.ir.types import TensorType
+    from oneflow_iree.runtime.devices.routes import driver_of
+    from oneflow_iree.runtime.plain_files import SCRIPT, PlainModel, check_folder
+
     check_folder(folder := arguments.output)
     toolchain, device = find_toolchain(arguments.toolchain), _device(arguments)
-    options = Config(toolchain, arguments.optimize, arguments.disable, device=device)
-    with default_device("cpu"):  # Opening a bundle loads it.
-        model = open_model(arguments)
-        portable, options = _portable(model, arguments, options)
+    config = Config(toolchain, arguments.optimize, arguments.disable, device=device)
+    model = open_model(arguments)
+    portable, config = _portable(model, arguments, config)
     if portable.variables(Role.STATE):
         raise Error("export does not take a program with state; save it as a bundle")
     with progress.step("Lowering to linalg"):
-        program = driver.tune(portable, options)
-        lowered = driver.lower([program], options)
+        program = driver.tune(portable, config)
+        lowered = driver.lower([program], config)
     rules = SizeRules(portable.body, lowered.guards[portable.name])
     if rules.empties_a_tensor(rules.sizes_of([TensorType.of(array) for array in model.inputs])):
         raise Error("these inputs leave a dynamic tensor without elements, which IREE cannot run")
-    module = driver.compile(lowered, options)
+    module = driver.compile(lowered, config)
     inputs, outputs = (
         [str(x) for x in types] for types in (program.input_types, program.output_types)
     )
     remarks = [
-        f"Compiled for {options.target}. It needs the runtime of IREE {toolchain.version}.",
+        f"Compiled for {config.target}. It needs the runtime of IREE {toolchain.version}.",
         f"It takes ({', '.join(inputs)}) and gives ({', '.join(outputs)}).",
     ]
     plain = PlainModel(
@@ -57,26 +81,35 @@ def execute(arguments: Namespace) -> Result:
     command = plain.write(folder, model.inputs, remarks)
     lines = [*remarks, f"{folder / SCRIPT} runs this in {folder}:", f"  {shlex.join(command)}"]
     fields = {"model": arguments.model, "notes": model.notes, "folder": str(folder)}
-    fields |= {"target": str(options.target), "iree": toolchain.version, "command": command}
+    fields |= {"target": str(config.target), "iree": toolchain.version, "command": command}
     return Result("\n".join(lines), {**fields, "inputs": inputs, "outputs": outputs})
 
 
 def _device(arguments: Namespace) -> Device:
+    from oneflow_iree.runtime.devices import Device, find_device
+
     if arguments.target is None:
         return find_device(arguments.target_device)
     find_target(arguments.target)
     return Device(arguments.target, target=arguments.target)
 
 
-def _portable(model: Model, arguments: Namespace, options: Config) -> tuple[Graph, Config]:
+def _portable(model: Model, arguments: Namespace, config: Config) -> tuple[Graph, Config]:
+    from oneflow_iree.cli.loading import compile_model, compiler_keywords
+    from oneflow_iree.compiler import CompiledModel, driver, to_program
+    from oneflow_iree.compiler.arguments import Arguments
+    from oneflow_iree.compiler.entry import stored_trace
+    from oneflow_iree.compiler.specialization import stored_graph
+    from oneflow_iree.runtime.bundle import Bundle
+
     call = Arguments.of(model.inputs).signature
     if isinstance(model.program, CompiledModel):
         compile_model(model, arguments)  # For its refusal of the options that come too late.
         first = (bundle := Bundle(arguments.model)).specializations()[0]
-        return stored_graph(bundle, first), replace(options, optimize=first.optimize)
+        return stored_graph(bundle, first), replace(config, optimize=first.optimize)
     dynamic = compiler_keywords(model, arguments)["dynamic"]
     program = to_program(model.program, *model.inputs, dynamic=dynamic)
     if not model.runs_eagerly:
-        program = stored_trace(program, options, call).program
+        program = stored_trace(program, config, call).program
     with progress.step("Optimizing"):
-        return driver.optimize(program, options), options
+        return driver.optimize(program, config), config

@@ -2,19 +2,87 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from oneflow_iree.checks.fuzz.campaign import Campaign
-from oneflow_iree.checks.fuzz.dynamic.campaign import DynamicCampaign
-from oneflow_iree.checks.fuzz.script import Script
+from oneflow_iree.cli import options
+from oneflow_iree.cli.options import count, seconds, whole_number
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.frontend.framework import require_oneflow
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import check_writable_folder
 from oneflow_iree.toolchain import find_toolchain
 
 
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--dynamic",
+        action="store_true",
+        help="check programs that compute with their sizes, at sizes from 0 to a million",
+    )
+    parser.add_argument(
+        "--seed",
+        type=whole_number,
+        default=0,
+        metavar="S",
+        help="the series of programs (default: 0)",
+    )
+    parser.add_argument(
+        "--first",
+        type=whole_number,
+        metavar="K",
+        help="start at program K of the series (default: 0)",
+    )
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--count", type=count, default=100, metavar="N", help="check N programs (default: 100)"
+    )
+    which.add_argument("--only", type=_numbers, metavar="K,K", help="check just these programs")
+    which.add_argument(
+        "--print",
+        type=whole_number,
+        metavar="K",
+        help="print program K as Python, and check nothing",
+    )
+    options.add_toolchain_option(parser)
+    options.add_device_option(parser)
+    parser.add_argument(
+        "--jobs",
+        type=count,
+        default=min(os.cpu_count() or 1, 8),
+        metavar="N",
+        help="the number of worker processes (default: one for each core, up to 8)",
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=seconds,
+        default=120.0,
+        metavar="SECONDS",
+        help="when a compile or a call counts as a hang (default: 120)",
+    )
+    parser.add_argument(
+        "--no-reduce", dest="reduces", action="store_false", help="leave the findings as they are"
+    )
+    parser.add_argument(
+        "-o",
+        dest="folder",
+        type=Path,
+        default=Path("fuzz-findings"),
+        metavar="FOLDER",
+        help="write failing programs and their reproducers here (default: fuzz-findings)",
+    )
+
+
+def _numbers(text: str) -> list[int]:
+    return sorted({whole_number(part.strip()) for part in text.split(",")})
+
+
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.checks.fuzz.campaign import Campaign
+    from oneflow_iree.checks.fuzz.dynamic.campaign import DynamicCampaign
+    from oneflow_iree.checks.fuzz.script import Script
+    from oneflow_iree.frontend.framework import require_oneflow
+
     if arguments.first is not None and (arguments.only or arguments.print is not None):
         raise Error("--first goes with --count, not with --only or --print")
     require_oneflow()

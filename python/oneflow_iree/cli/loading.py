@@ -16,7 +16,7 @@ from oneflow_iree.toolchain import find_toolchain
 def open_model(arguments: Namespace, threads: int | None = None) -> Model:
     require_frameworks(arguments.model)
     # This refuses a wrong toolchain or an absent device before the long steps.
-    find_device().connection(find_toolchain(arguments.toolchain))
+    find_device(arguments.device).connection(find_toolchain(arguments.toolchain))
     model = resolve(
         arguments.model,
         arguments.inputs,
@@ -24,6 +24,7 @@ def open_model(arguments: Namespace, threads: int | None = None) -> Model:
         seed=arguments.seed,
         time_major=arguments.time_major,
         toolchain=arguments.toolchain,
+        device=arguments.device,
         threads=threads,
     )
     for note in model.notes:
@@ -54,7 +55,7 @@ def compiler_keywords(model: Model, arguments: Namespace) -> dict[str, Any]:
         for index, axis, name in axes or _usual_axes(model):
             if dynamic.setdefault(index, {}).setdefault(axis, name) != name:
                 raise Error(f"--dynamic gives two names to axis {axis} of input {index}")
-    shared = ("optimize", "disable", "toolchain")
+    shared = ("optimize", "disable", "toolchain", "device")
     return {"dynamic": dynamic, **{name: getattr(arguments, name) for name in shared}}
 
 

@@ -9,9 +9,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from oneflow_iree.cli.expected_diagnostics import mismatches
-from oneflow_iree.cli.output_files import file_or_stdout, refuse_to_replace
-from oneflow_iree.cli.reporting import CHECK_FAILED, PASSED, exit_status, print_diagnostics
-from oneflow_iree.cli.streams import prepare_streams
+from oneflow_iree.cli.options import file_or_stdout, refuse_to_replace
+from oneflow_iree.cli.reporting import (
+    CHECK_FAILED,
+    PASSED,
+    exit_status,
+    prepare_streams,
+    print_diagnostics,
+)
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph

@@ -1,12 +1,20 @@
-"""The options that several commands share. It imports nothing slow, so that --help is instant."""
+"""The options that several commands share, and the types that check their values."""
 
 from __future__ import annotations
 
+import math
+import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
-from oneflow_iree.cli.option_types import count, whole_number
-from oneflow_iree.models.names import trimmed
+from oneflow_iree.models.names import BUNDLE_SUFFIX, array_file, has_suffix, trimmed
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
+
+_STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1")
 
 
 def add_model_options(parser: ArgumentParser) -> None:
@@ -104,8 +112,75 @@ def add_device_option(parser: ArgumentParser) -> None:
     )
 
 
+def add_json_option(parser: ArgumentParser, default: object = SUPPRESS) -> None:
+    """A nested command has no default, which would undo a `--json` that came before its name."""
+    parser.add_argument(
+        "--json", action="store_true", default=default, help="print the result as JSON"
+    )
+
+
 def _axes(text: str) -> list[tuple[int, int, str]]:
     matches = [re.fullmatch(r"([0-9]+):(-?[0-9]+)=(\w+)", part.strip()) for part in text.split(",")]
     if None in matches:
         raise ArgumentTypeError(f"'{text}' is not INPUT:AXIS=NAME, such as 0:0=batch,0:1=seq")
     return [(int(match[1]), int(match[2]), match[3]) for match in matches if match]
+
+
+def whole_number(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise ArgumentTypeError(f"'{text}' is not a whole number from {least} up")
+    return int(text)
+
+
+def count(text: str) -> int:
+    return whole_number(text, least=1)
+
+
+def seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"'{text}' is not a positive number of seconds")
+
+
+def output_file(text: str) -> Path:
+    """The type of an option that names a file to write."""
+    text = trimmed(text)
+    path = Path(text)
+    if text in _STDOUT_NAMES:
+        raise ArgumentTypeError("standard output is for the result; name a file")
+    try:
+        if path.is_dir():
+            raise ArgumentTypeError(f"'{text}' is a folder")
+        if not path.parent.is_dir():
+            raise ArgumentTypeError(f"there is no folder '{path.parent}'")
+    except OSError as error:
+        raise ArgumentTypeError(error.strerror) from error
+    return path
+
+
+def file_or_stdout(text: str) -> Path | None:
+    return None if trimmed(text) in _STDOUT_NAMES else output_file(text)
+
+
+def refuse_to_replace(output: PathName | None, inputs: Iterable[PathName | None]) -> None:
+    for given in filter(None, inputs):
+        with suppress(OSError):
+            if output and os.path.isfile(output) and os.path.samefile(output, given):
+                raise Error(f"cannot write '{output}': it would replace the input '{given}'")
+
+
+def spare_inputs(arguments: Namespace) -> None:
+    """Refuse an output that is a file of the model or its data."""
+    options = vars(arguments)
+    if not isinstance(model := options.get("model"), str):
+        return
+    arrays = [*options.get("inputs", ()), *(options.get("calibration") or ())]
+    data = [options.get("weights"), *((array_file(x) or [x])[0] for x in arrays)]
+    sources = [model.rpartition(":")[0], Path(model, "model.mlir"), *data]
+    # A bundle or a table that is saved again loses nothing.
+    is_resaved = has_suffix(model, BUNDLE_SUFFIX) and not options.get("emit")
+    table = options.get("table")
+    refuse_to_replace(options.get("output"), [*sources, table, None if is_resaved else model])
+    for name in ("trace", "save_table"):
+        refuse_to_replace(options.get(name), [*sources, model])

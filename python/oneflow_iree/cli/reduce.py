@@ -2,19 +2,49 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from oneflow_iree.checks.reduce import reduce_program, write_reproducers
-from oneflow_iree.cli.loading import open_model
+from oneflow_iree.cli import options
+from oneflow_iree.cli.options import seconds
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.compiler import to_program
 from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import check_writable_folder
 from oneflow_iree.toolchain import find_toolchain
 
 
+def add_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_compiler_options(parser)
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        default="reduced",
+        metavar="FOLDER",
+        help="write the lit test and the IREE reproducer here (default: reduced)",
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=seconds,
+        metavar="SECONDS",
+        help="count a compile or a run that takes longer as a hang "
+        "(default: scaled to the toolchain's speed and the number of ops)",
+    )
+    parser.add_argument(
+        "--keep-values",
+        action="store_true",
+        help="let the files hold values from the model's own weights and inputs, "
+        "if random ones do not show the failure",
+    )
+
+
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.checks.reduce import reduce_program, write_reproducers
+    from oneflow_iree.cli.loading import open_model
+    from oneflow_iree.compiler import to_program
+
     if has_suffix(arguments.model, BUNDLE_SUFFIX):
         raise Error("a bundle is already compiled: reduce the model that it came from")
     check_writable_folder(arguments.output, "the reduced test")

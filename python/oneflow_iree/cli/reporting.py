@@ -1,21 +1,23 @@
-"""How a command ends: its result on stdout, its errors on stderr, and its exit status."""
+"""What a command prints: its result on stdout, its steps and errors on stderr; and its status."""
 
 from __future__ import annotations
 
 import ctypes
+import io
 import json
 import math
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from oneflow_iree.cli.step_display import shown_step
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.files import is_library_code
@@ -30,6 +32,14 @@ STOP_WORDS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "ter
 
 _STDOUT, _STDERR = 1, 2
 _SECONDS_OF_ONE_SIGNAL = 2
+
+_TICK_SECONDS = 0.2
+_CLEAR_LINE = "\r\x1b[K"
+
+# Steps nest, and only the innermost one ticks.
+_clocks: list[threading.Event] = []
+
+_STREAMS = ("stdin", "stdout", "stderr")
 
 
 @dataclass(frozen=True)
@@ -161,3 +171,75 @@ def _discard(*descriptors: int) -> None:
     for descriptor in descriptors:
         os.dup2(nowhere, descriptor)
     os.close(nowhere)
+
+
+@contextmanager
+def shown_step(description: str) -> Iterator[None]:
+    """A running clock on a terminal, then a line for the step unless it failed."""
+    start = time.monotonic()
+    can_redraw = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    with _ticking(description, start) if can_redraw else nullcontext():
+        yield
+    print(_line(description, start), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _ticking(description: str, start: float) -> Iterator[None]:
+    # Our own descriptor, since stderr is diverted while OneFlow starts up.
+    terminal = os.dup(sys.stderr.fileno())
+    stopped = threading.Event()
+
+    def draw() -> None:
+        # A line that wrapped could not be cleared.
+        width = os.get_terminal_size(terminal).columns or 80
+        os.write(terminal, (_CLEAR_LINE + _line(description, start)[: width - 1]).encode())
+
+    def tick() -> None:
+        while not stopped.wait(_TICK_SECONDS):
+            if _clocks[-1] is stopped:
+                draw()
+
+    clock = threading.Thread(target=tick, daemon=True)
+    draw()
+    _clocks.append(stopped)
+    clock.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        clock.join()
+        _clocks.pop()
+        os.write(terminal, _CLEAR_LINE.encode())
+        os.close(terminal)
+
+
+def _line(description: str, start: float) -> str:
+    return f"{description} ... {time.monotonic() - start:.1f} s"
+
+
+class _Log(io.FileIO):
+    """A full disk under the log must cost neither the result nor the exit status."""
+
+    def write(self, content: Any, /) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            raise
+        except OSError:
+            return len(content)
+
+
+def prepare_streams() -> None:
+    """Make the standard streams safe to print to, whatever a command was started with."""
+    for descriptor, name in enumerate(_STREAMS):
+        if getattr(sys, name) is None:
+            # The next file to be opened would take the place of a closed stream.
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            os.set_inheritable(descriptor, True)
+            file = io.FileIO(descriptor, "r+", closefd=False)
+            setattr(sys, name, io.TextIOWrapper(file, "utf-8", "backslashreplace"))
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # A path may be in another encoding.
+    if (usual := sys.__stderr__) is not None and sys.stderr is usual:
+        log = _Log(usual.fileno(), "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(log, usual.encoding, usual.errors, write_through=True)

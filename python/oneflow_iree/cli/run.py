@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from oneflow_iree.cli.loading import compile_model, open_model
+from oneflow_iree.cli import options
 from oneflow_iree.cli.reporting import Result, announce
-from oneflow_iree.ir.types import Array, TensorType
-from oneflow_iree.runtime.tool_flags import npy_content
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import atomic_write
 
+if TYPE_CHECKING:
+    from oneflow_iree.ir.types import Array
+
 _VALUES_SHOWN = 8
 
 
+def add_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_compiler_options(parser)
+    options.add_specialization_options(parser)
+    options.add_threads_option(parser)
+    parser.add_argument(
+        "--save-outputs",
+        type=Path,
+        metavar="FOLDER",
+        help="write the outputs here, as output0.npy, output1.npy and so on",
+    )
+
+
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.cli.loading import compile_model, open_model
+
     model = open_model(arguments, arguments.threads)
     compiled = compile_model(model, arguments, arguments.threads)
     with progress.step("Running"):
@@ -35,6 +49,10 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _summary(output: Array) -> dict[str, Any]:
+    import numpy as np
+
+    from oneflow_iree.ir.types import TensorType
+
     finite = output[np.isfinite(output)]
     summary = {
         "type": str(TensorType.of(output)),
@@ -67,6 +85,8 @@ def _number(value: float) -> str:
 
 
 def _save(outputs: Sequence[Array], folder: Path) -> list[Path]:
+    from oneflow_iree.runtime.tool_flags import npy_content
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

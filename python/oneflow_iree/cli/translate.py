@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from oneflow_iree.cli import options
-from oneflow_iree.cli.output_files import file_or_stdout, spare_inputs
+from oneflow_iree.cli.options import file_or_stdout, spare_inputs
 from oneflow_iree.cli.reporting import Result, exit_status, report
 from oneflow_iree.support.errors import Error
 
@@ -31,7 +31,7 @@ def parse(argv: Sequence[str] | None = None) -> Namespace:
     parser.add_argument(
         "--print-weights", action="store_true", help="put the weights' values in the IR"
     )
-    parser.set_defaults(toolchain=None)
+    parser.set_defaults(toolchain=None, device=None)
     return parser.parse_args(argv)
 
 

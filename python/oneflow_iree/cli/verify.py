@@ -2,32 +2,53 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oneflow_iree.checks.localisation import Localisation
-from oneflow_iree.checks.localise import find_culprit
-from oneflow_iree.checks.report import Report
-from oneflow_iree.checks.trial import Trial
-from oneflow_iree.checks.verify import verify, verify_against
-from oneflow_iree.cli.loading import compile_model, compiler_keywords, open_model
+from oneflow_iree.cli import options
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.compiler import CompiledModel, to_program
-from oneflow_iree.compiler.dynamic import static_program
-from oneflow_iree.frontend.framework import has_oneflow, require_oneflow
-from oneflow_iree.ir.types import Array
-from oneflow_iree.models.array_files import one_for_each_array, read_array
-from oneflow_iree.models.resolve import Model
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
 
-_EXPECTATION = Localisation(
-    "expectation", "the compiled results are eager's, and it is --expect that differs from both"
-)
+if TYPE_CHECKING:
+    from oneflow_iree.checks.report import Report
+    from oneflow_iree.ir.types import Array
+    from oneflow_iree.models.resolve import Model
+
+_WRONG_EXPECTATION = "the compiled results are eager's, and it is --expect that differs from both"
+
+
+def add_options(parser: ArgumentParser) -> None:
+    options.add_model_options(parser)
+    options.add_compiler_options(parser)
+    options.add_specialization_options(parser)
+    parser.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.npy",
+        help="compare with this array instead of with eager; one for each output",
+    )
+    parser.add_argument(
+        "--repeats",
+        type=int,
+        default=5,
+        metavar="N",
+        help="time the median of N calls (default 5), or of fewer if they take over 15 s",
+    )
 
 
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.checks.verify import verify
+    from oneflow_iree.cli.loading import compiler_keywords, open_model
+    from oneflow_iree.compiler import CompiledModel
+    from oneflow_iree.frontend.framework import has_oneflow, require_oneflow
+    from oneflow_iree.models.array_files import one_for_each_array, read_array
+
     expected = [read_array(spec) for spec in one_for_each_array(arguments.expect)]
     model = open_model(arguments)
     has_eager_form = not isinstance(model.program, CompiledModel)
@@ -49,6 +70,15 @@ def execute(arguments: Namespace) -> Result:
 def _against(
     expected: Sequence[Array], model: Model, arguments: Namespace, *, localise: bool
 ) -> Report:
+    from oneflow_iree.checks.localisation import Localisation
+    from oneflow_iree.checks.localise import find_culprit
+    from oneflow_iree.checks.trial import Trial
+    from oneflow_iree.checks.verify import verify_against
+    from oneflow_iree.cli.loading import compile_model
+    from oneflow_iree.compiler import to_program
+    from oneflow_iree.compiler.dynamic import static_program
+    from oneflow_iree.runtime.devices import find_device
+
     compiled = compile_model(model, arguments)
     source = f"the arrays in {', '.join(map(str, arguments.expect))}"
     report = verify_against(compiled, model.inputs, expected, arguments.repeats, source)
@@ -57,7 +87,11 @@ def _against(
     program = static_program(to_program(model.program, *model.inputs), model.inputs)
     actual = compiled.call_flat(model.inputs)
     trial = Trial.of(
-        find_toolchain(arguments.toolchain), optimize=arguments.optimize, disable=arguments.disable
+        find_toolchain(arguments.toolchain),
+        optimize=arguments.optimize,
+        disable=arguments.disable,
+        device=find_device(arguments.device),
     )
-    found = find_culprit(program, model.inputs, actual, trial, if_ops_agree=_EXPECTATION)
+    if_ops_agree = Localisation("expectation", _WRONG_EXPECTATION)
+    found = find_culprit(program, model.inputs, actual, trial, if_ops_agree=if_ops_agree)
     return replace(report, localisation=found)

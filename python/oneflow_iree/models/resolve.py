@@ -57,10 +57,11 @@ def resolve(
     weights: str | None = None,
     seed: int = 0,
     toolchain: str | None = None,
+    device: str | None = None,
     threads: int | None = None,
     time_major: bool = False,
 ) -> Model:
-    """Open the MODEL `name`. Only a bundle uses `toolchain` and `threads`, to load."""
+    """Open the MODEL `name`. Only a bundle uses `toolchain`, `device` and `threads`, to load."""
     # Separate streams, so that the choice of inputs does not change the weights.
     input_rng, weight_rng = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
     file, _, attribute = name.rpartition(":")
@@ -89,7 +90,7 @@ def resolve(
         )
         notes = (note,) if values is None else ()
         return Model(module, inputs, runs_eagerly=True, notes=notes, axes={0: {0: "batch"}})
-    program = _stored_program(name, values, toolchain, threads)
+    program = _stored_program(name, values, toolchain, device, threads)
     return Model(
         program, _inputs_of_types(program.input_types, inputs, input_rng), runs_eagerly=False
     )
@@ -148,7 +149,11 @@ def _users_program(
 
 
 def _stored_program(
-    name: str, weights: Weights | None, toolchain: str | None, threads: int | None
+    name: str,
+    weights: Weights | None,
+    toolchain: str | None,
+    device: str | None,
+    threads: int | None,
 ) -> Any:
     path = Path(name)
     if has_suffix(path, ".py"):
@@ -163,7 +168,7 @@ def _stored_program(
     if has_suffix(path, BUNDLE_SUFFIX):
         if weights is not None:
             raise Error("a bundle's weights are fixed: give --weights when you compile it")
-        return load(path, toolchain=toolchain, threads=threads)
+        return load(path, toolchain=toolchain, device=device, threads=threads)
     program = to_program(path)
     if weights is not None:
         program.weights = fitted(weights, program.variables())

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from oneflow_iree.checks.bump.results import evidence_folder
-from oneflow_iree.checks.bump.specimens import Artifacts
+from oneflow_iree.checks.bump.results import Artifacts, evidence_folder
 from oneflow_iree.checks.compare import compare
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import driver

@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 import copy
+import importlib
+import inspect
+import runpy
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 from torch._inductor import config as inductor_config
 
 from oneflow_iree.bench.engines.job import Job, Loaded
-from oneflow_iree.bench.engines.pytorch_models import in_pytorch
 from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.ir.types import Array
+from oneflow_iree.models.torch_alias import alias_oneflow_to_torch
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import flatten
 
 _TRIAL_ROUNDS = 4
 _CHANNELS_LAST = "channels-last"
+
+_TRANSFORMER_INPUTS = (
+    *("input_ids", "attention_mask", "token_type_ids"),
+    *("decoder_input_ids", "decoder_attention_mask"),
+)
+_TRANSFORMER_OUTPUTS = ("start_logits", "end_logits", "logits", "last_hidden_state")
 
 
 def choose_layout(job: Job) -> dict[str, float]:
@@ -59,7 +74,7 @@ def export(job: Job) -> dict[str, float]:
 
 def _opened(job: Job) -> tuple[Any, list[Array]]:
     torch.set_num_threads(job.threads)
-    return in_pytorch(job), job.arrays("inputs")
+    return _in_pytorch(job), job.arrays("inputs")
 
 
 def _channels_last(module: Any, inputs: Sequence[Array]) -> Callable[[], list[Array]]:
@@ -79,3 +94,83 @@ def _on_arrays(
             return [result.numpy() for result in module(*map(tensor, inputs))]
 
     return call
+
+
+class _Flat(torch.nn.Module):
+    """Gives a tuple of tensors, as ONNX does."""
+
+    def __init__(self, program: Any) -> None:
+        super().__init__()
+        self.program = program
+
+    def forward(self, *inputs: Any) -> tuple[Any, ...]:
+        results = self.program(*inputs)
+        if torch.is_tensor(results):
+            return (results,)
+        return tuple(flatten(results, torch.is_tensor)[0])
+
+
+class _Transformer(_Flat):
+    def forward(self, *inputs: Any) -> tuple[Any, ...]:
+        results = self.program(**dict(zip(_TRANSFORMER_INPUTS, inputs, strict=False)))
+        return tuple(results[name] for name in _TRANSFORMER_OUTPUTS if name in results)
+
+
+def _in_pytorch(job: Job) -> Any:
+    """A transformer is the one that `transformers` builds. Any other model is its own OneFlow
+    source, run with `import oneflow` giving PyTorch, and has OneFlow's weights."""
+    if job.file("repository").exists():
+        if job.weights:
+            raise Error("transformers builds the model with its repository's weights only")
+        return _Transformer(_transformer(job.file("repository").read_text())).eval()
+    alias_oneflow_to_torch()
+    _find_flowvision(job.file("flowvision"))
+    file, _, name = job.model.rpartition(":")
+    program = _flowvision_model(name) if file == "flowvision" else _users_program(Path(file), name)
+    if isinstance(program, torch.nn.Module):
+        missing = program.load_state_dict(load_file(job.file("weights")), strict=False).missing_keys
+        if missing := [key for key in missing if not key.endswith("num_batches_tracked")]:
+            raise Error(f"in PyTorch the model has a weight that OneFlow's lacks: {missing[0]}")
+    return _Flat(program).eval()
+
+
+def _transformer(repository: str) -> Any:
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(repository)
+    architecture = (config.architectures or ["AutoModel"])[0]
+    model = getattr(transformers, architecture).from_pretrained(repository, dtype=torch.float32)
+    model.config.use_cache = False
+    has_head = architecture.endswith(("Classification", "QuestionAnswering"))
+    return model if has_head else model.base_model
+
+
+def _find_flowvision(folder: Path) -> None:
+    """Without its `__init__`, which imports data loaders that need more of OneFlow."""
+    if folder.exists():
+        package = sys.modules["flowvision"] = ModuleType("flowvision")
+        package.__path__ = [str(folder.resolve())]
+
+
+def _flowvision_model(name: str) -> Any:
+    factories = importlib.import_module("flowvision.models").ModelCreator._model_entrypoints
+    has_backbone = "pretrained_backbone" in inspect.signature(factories[name]).parameters
+    return factories[name](
+        pretrained=False, **{"pretrained_backbone": False} if has_backbone else {}
+    )
+
+
+def _users_program(path: Path, name: str) -> Any:
+    sys.path.insert(0, str(path.absolute().parent))
+    sys.argv = [str(path)]
+    program = runpy.run_path(str(path), run_name=path.stem)[name]
+    while _is_factory(program):
+        program = program()
+    return program
+
+
+def _is_factory(program: Any) -> bool:
+    if not isinstance(program, FunctionType | partial):
+        return inspect.isclass(program)
+    parameters = inspect.signature(program).parameters.values()
+    return all(x.default is not x.empty or x.kind is x.VAR_KEYWORD for x in parameters)

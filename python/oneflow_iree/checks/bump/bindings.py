@@ -12,12 +12,10 @@ from collections.abc import Iterable
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from oneflow_iree.checks.bump.results import CaseResult
+from oneflow_iree.checks.bump.results import BINDINGS, Artifacts, CaseResult
 from oneflow_iree.checks.bump.sides import Attempt
-from oneflow_iree.checks.bump.specimens import Artifacts
 from oneflow_iree.toolchain import Toolchain
 
-BINDINGS = "Python bindings"
 _SECONDS = 30 * 60
 
 

@@ -12,9 +12,9 @@ from oneflow_iree.backend.iree.inspection import Inspection
 from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.bench.module_timer import module_timer
 from oneflow_iree.bench.timing import Ratio, alternate
-from oneflow_iree.checks.bump.changes import Change
 from oneflow_iree.checks.bump.models import call_folder
-from oneflow_iree.checks.bump.specimens import Artifacts
+from oneflow_iree.checks.bump.results import Artifacts
+from oneflow_iree.checks.bump.verdict import Change
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error

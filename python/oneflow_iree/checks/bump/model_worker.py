@@ -7,8 +7,7 @@ from pathlib import Path
 
 from oneflow_iree.bench.module_timer import save_call
 from oneflow_iree.checks.bump.models import BAD_MODEL, ModelChoice, call_folder
-from oneflow_iree.checks.bump.results import CaseResult, append_result, evidence_folder
-from oneflow_iree.checks.bump.specimens import Artifacts
+from oneflow_iree.checks.bump.results import Artifacts, CaseResult, append_result, evidence_folder
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config

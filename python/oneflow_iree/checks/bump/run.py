@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from oneflow_iree.checks.bump.bindings import BINDINGS, try_bindings
-from oneflow_iree.checks.bump.changes import Change, Status, changes_between
+from oneflow_iree.checks.bump.bindings import try_bindings
 from oneflow_iree.checks.bump.measuring import measure
 from oneflow_iree.checks.bump.models import ModelChoice, run_model
-from oneflow_iree.checks.bump.results import CaseResult
+from oneflow_iree.checks.bump.results import BINDINGS, CaseResult
 from oneflow_iree.checks.bump.sides import Attempt, Identity, Side, side_by_side
 from oneflow_iree.checks.bump.suite import list_tests, run_tests
-from oneflow_iree.checks.bump.verdict import Verdict
+from oneflow_iree.checks.bump.verdict import Change, Status, Verdict, changes_between
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error

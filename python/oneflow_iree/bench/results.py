@@ -1,10 +1,11 @@
-"""What a benchmark measured, and the file that keeps it."""
+"""What a benchmark measured, the file that keeps it, and the comparison with an earlier one."""
 
 from __future__ import annotations
 
 import json
 import math
 import statistics
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from oneflow_iree.support.field_types import typed
 from oneflow_iree.support.files import check_version, decode_text, read_bytes
 
 _FORMAT, _VERSION = "oneflow-iree benchmark", 1
+
+# Rounds of one run share a process and its memory layout, so their quartiles understate the noise.
+_MARGIN = 1.1
 
 
 @dataclass
@@ -114,3 +118,38 @@ def _case(stored: dict[str, Any]) -> Case:
         if samples and not (len(samples) == rounds > 1 and all(0 < x < math.inf for x in samples)):
             raise ValueError(f"{case.name} lacks a positive time for each of two or more rounds")
     return case
+
+
+@dataclass(frozen=True)
+class Change:
+    case: str
+    slowdown: float | None
+    """None if one of the runs has no time for the case."""
+    is_regression: bool = False
+
+
+def check_comparable(environment: Mapping[str, Any], baseline: Results) -> None:
+    # NumPy's matmul scales the times, and one timer leaves out the copies of a call.
+    of_this_machine = () if environment.get("is_remote") else ("cpu", "numpy")
+    for key in ("device", "device_model", "threads", *of_this_machine, "timer", "options"):
+        if (earlier := baseline.environment.get(key)) != (now := environment.get(key)):
+            raise Error(
+                f"the baseline has {key} {earlier!r}, and this run {now!r}, so their "
+                "times cannot be compared; make a new baseline"
+            )
+
+
+def changes_since(baseline: Results, results: Results) -> list[Change]:
+    """A machine's speed wanders, so each time is first scaled by the matmul of its round."""
+    earlier = {case.name: case for case in baseline.cases if case.engines[OURS].seconds}
+    changes = []
+    for case in results.cases:
+        if case.name not in earlier or not case.engines[OURS].seconds:
+            changes.append(Change(case.name, None))
+            continue
+        (_, before, before_high), (after_low, after, _) = (
+            statistics.quantiles(x.matmul_equivalents(OURS), n=4, method="inclusive")
+            for x in (earlier[case.name], case)
+        )
+        changes.append(Change(case.name, after / before, after_low > before_high * _MARGIN))
+    return changes

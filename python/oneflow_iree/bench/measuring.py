@@ -2,25 +2,42 @@
 
 from __future__ import annotations
 
+import datetime
+import platform
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
-from oneflow_iree.bench.comparison.results import Case, Measurement
+import numpy as np
+import psutil
+
 from oneflow_iree.bench.engines import ENGINES, OURS, yardstick
 from oneflow_iree.bench.engines.job import Job
 from oneflow_iree.bench.engines.serving import PEAK, TURN
 from oneflow_iree.bench.engines.worker import Worker, started
+from oneflow_iree.bench.results import Case, Measurement
 from oneflow_iree.bench.timing import alternate
+from oneflow_iree.compiler.config import MOST_THREADS
 from oneflow_iree.ir.types import Array
+from oneflow_iree.models import flowvision_models
+from oneflow_iree.models.input_specs import parse_shape
+from oneflow_iree.models.names import array_file
+from oneflow_iree.models.resolve import is_transformer
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
+from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import host_target
 
 _TRUTH = "eager"
 _WARM_UP_ROUNDS = 1
+
+_USUAL_SEQUENCE = 128
 
 
 @dataclass(frozen=True)
@@ -131,3 +148,63 @@ class _Race:
         except Error as error:
             self.workers.pop(name, None)
             self.case.engines[name].problem = f"{label}: {error}"
+
+
+def usual_threads() -> int:
+    """One for each physical core, but no more than this process may use."""
+    process = psutil.Process()
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else MOST_THREADS
+    return int(min(psutil.cpu_count(logical=False) or 1, allowed, MOST_THREADS))
+
+
+def environment_of(job: Job) -> dict[str, Any]:
+    toolchain, cpuinfo = find_toolchain(job.toolchain), Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    device = find_device()
+    connection = device.connection(toolchain)
+    return {
+        "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
+        "cpu": name[1] if name else platform.machine(),
+        "cpu_features": " ".join(host_target().features),
+        "device": None if device.is_host_cpu else f"{device.name}, for {device.compiler_target}",
+        "device_model": connection.description or None,
+        "is_remote": connection.launcher.is_remote or None,
+        "threads": job.our_threads,
+        "memory_bytes": psutil.virtual_memory().total,
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "timer": "in process" if connection.driver_in_process else "iree-benchmark-module",
+        "iree": toolchain.version,
+        "llvm": toolchain.llvm_version,
+        "options": {
+            name: getattr(job, name) for name in ("optimize", "disable", "dynamic", "seed")
+        },
+    }
+
+
+def inputs_at_sizes(
+    model: str, specs: Sequence[str], batches: Sequence[int], sequences: Sequence[int]
+) -> list[tuple[str, ...]]:
+    """For each size, the model's `--input`s. A batch replaces the first size of every one."""
+    if is_transformer(model):
+        if not specs:
+            lengths = sequences or [_USUAL_SEQUENCE]
+            return [(f"{batch}x{length}",) for batch in batches or [1] for length in lengths]
+        if sequences:
+            raise Error("--input already gives the sequence length; leave out it or --sequence")
+    source, _, name = model.rpartition(":")
+    if source == "flowvision" and not specs:
+        specs = ["x".join(map(str, flowvision_models.input_shape(name)))]
+    if batches and not specs:
+        raise Error(f"--batch needs the inputs of '{model}', such as --input 1x3x224x224")
+    return [tuple(_with_batch(spec, batch) for spec in specs) for batch in batches] or [
+        tuple(specs)
+    ]
+
+
+def _with_batch(spec: str, batch: int) -> str:
+    if array_file(spec):
+        raise Error(f"--batch cannot change the array in '{spec}'; give a shape in its place")
+    shape, _ = parse_shape(spec)
+    return re.sub("[0-9]+", str(batch), spec, count=1) if shape else spec

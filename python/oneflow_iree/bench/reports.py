@@ -1,14 +1,14 @@
-"""A benchmark's results as a terminal table, a comment for a pull request, and CSV."""
+"""A benchmark's results as a terminal table, a comment for a pull request, CSV and a chart."""
 
 from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement, tostring
 
-from oneflow_iree.bench.comparison.baseline import Change
-from oneflow_iree.bench.comparison.results import Case, Results
 from oneflow_iree.bench.engines import ENGINES, OURS
+from oneflow_iree.bench.results import Case, Change, Results
 from oneflow_iree.support.text_tables import aligned, as_markdown, csv_text, markdown_table
 
 _HEADER = (
@@ -22,6 +22,10 @@ _CSV_HEADER = (
 )
 _LONGEST_PROBLEM = 200
 _PASS, _FAIL = "✔️", "❌"
+
+_WIDTH, _LINE, _MARGIN = 760, 20, 12
+_BARS_START, _LONGEST_BAR = 150, 500
+_OUR_COLOUR, _PEER_COLOUR = "#1f6feb", "#9aa4b0"
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ def _rows(case: Case) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [_HEADER]
     for name, row in case.engines.items():
         if row.seconds:
-            low, median, high = (milliseconds(seconds) for seconds in row.quartiles)
+            low, median, high = (_milliseconds(seconds) for seconds in row.quartiles)
             share = case.share_of_matmul_rate(name)
             rows.append(
                 (
@@ -118,7 +122,7 @@ def _rows(case: Case) -> list[tuple[str, ...]]:
     return rows
 
 
-def milliseconds(seconds: float) -> str:
+def _milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:#.3g}".rstrip(".")
 
 
@@ -140,3 +144,38 @@ def _csv_row(case: Case, name: str) -> tuple[str | float | None, ...]:
         *(median and case.batch / median, speed.median if speed else None),
         *(case.share_of_matmul_rate(name), row.peak_bytes, row.compile_seconds, row.problem),
     )
+
+
+def chart_svg(results: Results) -> str:
+    """For each case, a bar of each engine's speed."""
+    lines = 1 + sum(len(case.engines) + 1.5 for case in results.cases)
+    size = {"width": str(_WIDTH), "height": f"{lines * _LINE + _MARGIN:g}"}
+    font = {"font-family": "sans-serif", "font-size": "13"}
+    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", **size, **font})
+    SubElement(svg, "rect", {**size, "fill": "white"})
+    _text(svg, _MARGIN, _LINE, "Speed, as a share of the fastest engine's. Longer is better.")
+    baseline = float(_LINE)
+    for case in results.cases:
+        _draw(svg, case, baseline + 1.5 * _LINE)
+        baseline += (len(case.engines) + 1.5) * _LINE
+    return tostring(svg, encoding="unicode") + "\n"
+
+
+def _draw(svg: Element, case: Case, top: float) -> None:
+    _text(svg, _MARGIN, top, case.name).set("font-weight", "bold")
+    fastest = min((row.median for row in case.engines.values() if row.seconds), default=0)
+    for line, (name, row) in enumerate(case.engines.items(), 1):
+        baseline = top + line * _LINE
+        length = _LONGEST_BAR * fastest / row.median if row.seconds else 0
+        _text(svg, _MARGIN, baseline, ENGINES[name].title)
+        place = {"x": str(_BARS_START), "y": f"{baseline - 12:g}", "height": "15"}
+        colour = _OUR_COLOUR if name == OURS else _PEER_COLOUR
+        SubElement(svg, "rect", {**place, "width": f"{length:.1f}", "fill": colour})
+        label = f"{_milliseconds(row.median)} ms" if row.seconds else row.problem.partition(":")[0]
+        _text(svg, _BARS_START + length + 6, baseline, label)
+
+
+def _text(svg: Element, x: float, y: float, text: str) -> Element:
+    element = SubElement(svg, "text", x=f"{x:.1f}", y=f"{y:g}")
+    element.text = "".join(character for character in text if character.isprintable())
+    return element

@@ -1,1 +1,0 @@
-"""`bench`: times models on each engine, and reports and stores the results."""
