@@ -21,7 +21,13 @@ from oneflow_iree.bench.timing import Ratio, alternate, seconds_of
 from oneflow_iree.models import transformers
 from oneflow_iree.support.trees import flatten
 from oneflow_iree.testing import seeded
-from oneflow_iree.transforms.attention import FUSIONS
+from oneflow_iree.transforms import Stage, optional_passes, pipeline
+
+FUSIONS = [
+    name
+    for name in pipeline(Stage.FUSION)
+    if name in optional_passes() and name != "fuse-gather-scatter"
+]
 
 TOLERANCE = 1e-4
 

@@ -6,14 +6,14 @@ from spellings import FUSED, KEPT
 
 from oneflow_iree.compiler import to_program
 from oneflow_iree.testing.inputs import with_values
-from oneflow_iree.transforms import PORTABLE_PIPELINE, run_passes
+from oneflow_iree.transforms import Stage, pipeline, run_passes
 
 OURS = {"gather_scatter_add", "scaled_gather_scatter_add", "dim_scatter_largest"}
 
 
 def optimized(program, *inputs):
     captured = to_program(program, *with_values(inputs, np.random.default_rng(0)))
-    return run_passes(captured, PORTABLE_PIPELINE).ops()
+    return run_passes(captured, pipeline(Stage.CLEANUP, Stage.FUSION)).ops()
 
 
 @pytest.mark.parametrize("name", FUSED)

@@ -7,7 +7,7 @@ from flowvision.models.vision_transformer import VisionTransformer
 
 from oneflow_iree.compiler import to_program
 from oneflow_iree.models.transformers import from_config
-from oneflow_iree.transforms import PORTABLE_PIPELINE, run_passes
+from oneflow_iree.transforms import Stage, pipeline, run_passes
 
 WATCHED = ("matmul", "softmax", "attention", "gelu", "norm", "var", "narrow", "slice")
 
@@ -15,7 +15,9 @@ WATCHED = ("matmul", "softmax", "attention", "gelu", "norm", "var", "narrow", "s
 def show(label, model, *inputs, **options):
     """Print the fused ops, and any op that should have become part of one."""
     print(label)
-    text = run_passes(to_program(model.eval(), *inputs, **options), PORTABLE_PIPELINE).text()
+    text = run_passes(
+        to_program(model.eval(), *inputs, **options), pipeline(Stage.CLEANUP, Stage.FUSION)
+    ).text()
     for line in text.splitlines():
         name = line.partition('"oneflow.')[2].partition('"')[0]
         if name != "variable" and any(word in name for word in WATCHED):

@@ -12,7 +12,7 @@ from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
-from oneflow_iree.transforms import PORTABLE_PIPELINE, run_passes
+from oneflow_iree.transforms import Stage, pipeline, run_passes
 
 FUSED_OPS = {name for case in CASES for name in case[1]}
 MARKS = {
@@ -29,7 +29,9 @@ def test_fused_ops(case):
     name, fused, program, inputs, options = case
     arrays = with_values(inputs, generator_for(name), options.get("sizes", [{}])[-1])
     dynamic = {index: axes for index, axes in named_axes(inputs, None).items() if axes}
-    optimized = run_passes(to_program(program, *arrays, dynamic=dynamic), PORTABLE_PIPELINE)
+    optimized = run_passes(
+        to_program(program, *arrays, dynamic=dynamic), pipeline(Stage.CLEANUP, Stage.FUSION)
+    )
     assert sorted(op.name for op in optimized.ops() if op.name in FUSED_OPS) == sorted(fused)
 
 

@@ -9,8 +9,14 @@ import numpy as np
 import pytest
 
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.transforms.attention import FUSIONS
-from oneflow_iree.transforms.attention.views import View
+from oneflow_iree.transforms import PASSES, Stage, optional_passes, pipeline
+from oneflow_iree.transforms.views import View
+
+FUSIONS = [
+    name
+    for name in pipeline(Stage.FUSION)
+    if name in optional_passes() and name != "fuse-gather-scatter"
+]
 
 
 def positions(view):
@@ -90,4 +96,4 @@ def calls_of(fusion, blocks):
 
 @pytest.mark.parametrize("name", FUSIONS)
 def test_work_is_linear(name):
-    assert calls_of(FUSIONS[name], 24) < 4.5 * calls_of(FUSIONS[name], 6)
+    assert calls_of(PASSES[name].run, 24) < 4.5 * calls_of(PASSES[name].run, 6)

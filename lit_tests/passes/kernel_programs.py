@@ -22,7 +22,7 @@ from oneflow_iree.ops.kernels import BINARY_STEPS
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import VectorUnit
-from oneflow_iree.transforms import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
+from oneflow_iree.transforms import Stage, pipeline, run_passes
 from oneflow_iree.transforms.kernels import use_kernels
 
 UNITS = {"avx512": VectorUnit(16, 32), "avx2": VectorUnit(8, 16), "neon": VectorUnit(4, 32)}
@@ -43,14 +43,17 @@ def last_call(name):
 def portable(name):
     _, program, inputs, _ = CASES[name]
     dynamic = {index: axes for index, axes in named_axes(inputs, None).items() if axes}
-    return run_passes(to_program(program, *last_call(name)[0], dynamic=dynamic), PORTABLE_PIPELINE)
+    return run_passes(
+        to_program(program, *last_call(name)[0], dynamic=dynamic),
+        pipeline(Stage.CLEANUP, Stage.FUSION),
+    )
 
 
 def optimized(name, unit):
-    place = CPU_PIPELINE.index("use-kernels")
-    program = run_passes(portable(name), CPU_PIPELINE[:place])
+    place = pipeline(Stage.CPU).index("use-kernels")
+    program = run_passes(portable(name), pipeline(Stage.CPU)[:place])
     use_kernels(program, UNITS[unit])
-    return run_passes(program, CPU_PIPELINE[place + 1 :])
+    return run_passes(program, pipeline(Stage.CPU)[place + 1 :])
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -11,7 +11,7 @@ import oneflow_iree as ofi
 from oneflow_iree.ir.records import Listing, OpRecord, graph_of
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32, TensorType
 from oneflow_iree.toolchain.target import VectorUnit, host_target
-from oneflow_iree.transforms import CPU_PIPELINE, run_passes
+from oneflow_iree.transforms import Stage, pipeline, run_passes
 from oneflow_iree.transforms.kernels import use_kernels
 
 # The input, the weight, then the stride, the padding and the groups of a convolution.
@@ -81,7 +81,7 @@ def kernels_in(program):
 def test_the_sums_are_exact():
     program, inputs, expected = layers(PACKED | LEFT_TO_IREE)
     has_kernels = host_target().vector_unit is not None
-    assert len(kernels_in(run_passes(program, CPU_PIPELINE))) == len(PACKED) * has_kernels
+    assert len(kernels_in(run_passes(program, pipeline(Stage.CPU)))) == len(PACKED) * has_kernels
     for found, sums in zip(ofi.compile(program)(*inputs), expected, strict=True):
         np.testing.assert_array_equal(found, sums.astype(FLOAT32), strict=True)
 

@@ -67,7 +67,7 @@ def _parser() -> ArgumentParser:
     add("--target", default="host", help=f"one of {', '.join(TARGET_NAMES)}")
 
     add = parser.add_argument_group("passes").add_argument
-    summaries = {name: run.__doc__ for name, run in PASSES.items()}
+    summaries = {name: declared.effect for name, declared in PASSES.items()}
     for name, summary in {**summaries, _OPTIMIZE: "Run the target's default pipeline."}.items():
         add(f"--{name}", dest="passes", action="append_const", const=name, default=[], help=summary)
     add("--lower-to-linalg", action="store_true", help="Lower to linalg, after all other passes.")

@@ -12,7 +12,7 @@ from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.target import Target
-from oneflow_iree.transforms import FUSIONS, PORTABLE_PIPELINE, pipeline_for
+from oneflow_iree.transforms import Stage, optional_passes, pipeline
 
 MOST_THREADS = 64
 """IREE's limit for one pool."""
@@ -40,8 +40,9 @@ class Config:
             raise Error(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
         if isinstance(self.disable, str) or not isinstance(self.disable, Collection):
             raise Error(f"disable takes a list of names, not {self.disable!r}")
-        if unknown := [name for name in self.disable if name not in FUSIONS]:
-            raise Error(f"there is no fusion {unknown[0]!r}; choose among {', '.join(FUSIONS)}")
+        fusions = optional_passes()
+        if unknown := [name for name in self.disable if name not in fusions]:
+            raise Error(f"there is no fusion {unknown[0]!r}; choose among {', '.join(fusions)}")
 
     @classmethod
     def connected(
@@ -73,8 +74,12 @@ class Config:
     def portable_passes(self) -> tuple[str, ...]:
         if self.passes is not None or not self.optimize:
             return self.passes or ()
-        return tuple(name for name in PORTABLE_PIPELINE if name not in self.disable)
+        return self._enabled(Stage.CLEANUP, Stage.FUSION)
 
     @property
     def target_passes(self) -> tuple[str, ...]:
-        return pipeline_for(self.target) if self.optimize and self.passes is None else ()
+        is_default = self.optimize and self.passes is None
+        return self._enabled(Stage.CPU) if is_default and self.target.is_native_cpu else ()
+
+    def _enabled(self, *stages: Stage) -> tuple[str, ...]:
+        return tuple(name for name in pipeline(*stages) if name not in self.disable)

@@ -19,9 +19,9 @@ def print_ir(
 ) -> None:
     """Print `// label`, and then the oneflow dialect as captured or after every pass."""
     from oneflow_iree.compiler import to_program
-    from oneflow_iree.transforms import CPU_PIPELINE, PORTABLE_PIPELINE, run_passes
+    from oneflow_iree.transforms import pipeline, run_passes
 
     args, keywords = with_values((inputs, kwargs), generator_for(label))
     captured = to_program(program, *args, kwargs=keywords)
-    shown = run_passes(captured, PORTABLE_PIPELINE + CPU_PIPELINE) if optimized else captured
+    shown = run_passes(captured, pipeline()) if optimized else captured
     print(f"// {label}\n{shown.text(locations=locations)}")

@@ -7,10 +7,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from oneflow_iree.ir import Graph, Op, Trait, Value
+from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
-from oneflow_iree.transforms.rewriter import Rewriter, permuted
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter, permuted
+
+PASS = Pass(
+    "channels-last",
+    "Run convolutions, and the ops that follow them, with the channels as the last axis.",
+    (Stage.CPU, 10),
+)
 
 _CONVOLUTIONS = (*CONVOLUTIONS, "integer_conv")
 _WINDOWED = (*_CONVOLUTIONS, *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS)
@@ -21,16 +28,15 @@ _WITH_A_VALUE_PER_AXIS = {
 }
 
 
-def use_channels_last(program: Graph) -> None:
-    """Run convolutions, and the ops that follow them, with the channels as the last axis."""
-    channels_last: dict[Value, Value] = {}
-    for op in program.ops():
-        converted = [x for x in op.operands if x in channels_last]
-        if op.name in _CONVOLUTIONS or converted:
-            rank = (converted or op.operands)[0].type.rank
-            order = (0, *range(2, rank), 1)
-            if (changes := _changed_attributes(op, order)) is not None:
-                _convert(Rewriter(program, op), order, changes, channels_last)
+@PASS.rule()
+def use_channels_last(rewriter: Rewriter) -> None:
+    op, channels_last = rewriter.op, rewriter.memo
+    converted = [x for x in op.operands if x in channels_last]
+    if op.name in _CONVOLUTIONS or converted:
+        rank = (converted or op.operands)[0].type.rank
+        order = (0, *range(2, rank), 1)
+        if (changes := _changed_attributes(op, order)) is not None:
+            _convert(rewriter, order, changes, channels_last)
 
 
 def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None:

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import math
 
-from oneflow_iree.ir import Graph, Value
+from oneflow_iree.ir import Value
 from oneflow_iree.ir.sizes import product
 from oneflow_iree.ir.types import DYNAMIC
 from oneflow_iree.ops.convolutions import CONVOLUTIONS, WINDOW
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter
+
+PASS = Pass(
+    "conv-to-matmul",
+    "Rewrite channels-last convolutions, except depthwise ones, as im2col and a matmul.",
+    (Stage.CPU, 30),
+)
 
 # Without groups, and with them.
 _MATMULS_FOR = {
@@ -17,17 +24,17 @@ _MATMULS_FOR = {
 }
 
 
-def convolve_by_matmul(program: Graph) -> None:
-    """Rewrite channels-last convolutions, except depthwise ones, as im2col and a matmul."""
-    for op in program.ops():
-        if op.name not in _MATMULS_FOR or op.attributes["data_format"] != "channels_last":
-            continue
-        x, weight = (operand.type for operand in op.operands[:2])
-        is_depthwise = op.attributes["groups"] > 1 and weight.shape[-1] == 1
-        # A reshape can infer only one size that has no formula.
-        can_reshape = op.result.type.has_known_sizes or x.shape.count(DYNAMIC) <= 1
-        if not is_depthwise and can_reshape and not x.is_empty:
-            _rewrite(Rewriter(program, op))
+@PASS.rule(*_MATMULS_FOR)
+def convolve_by_matmul(rewriter: Rewriter) -> None:
+    op = rewriter.op
+    if op.attributes["data_format"] != "channels_last":
+        return
+    x, weight = (operand.type for operand in op.operands[:2])
+    is_depthwise = op.attributes["groups"] > 1 and weight.shape[-1] == 1
+    # A reshape can infer only one size that has no formula.
+    can_reshape = op.result.type.has_known_sizes or x.shape.count(DYNAMIC) <= 1
+    if not is_depthwise and can_reshape and not x.is_empty:
+        _rewrite(rewriter)
 
 
 def _rewrite(rewriter: Rewriter) -> None:

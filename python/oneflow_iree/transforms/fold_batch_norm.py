@@ -7,10 +7,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.types import FLOAT32, FLOAT64
 from oneflow_iree.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.transforms.rewriter import Rewriter, is_constant
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter, is_constant
+
+PASS = Pass(
+    "fold-batch-norm",
+    "Fold batch norms into the weights and biases of convolutions and linear layers.",
+    (Stage.CLEANUP, 60),
+)
 
 
 @dataclass(frozen=True)
@@ -22,18 +29,17 @@ class _Layer:
     biases: list[Value]
 
 
-def fold_batch_norm(program: Graph) -> None:
-    """Fold batch norms into the weights and biases of convolutions and linear layers."""
-    for op in program.ops():
-        if op.name != "normalization" or op.attributes["training"] or len(op.results) > 1:
-            continue
-        x, *statistics = op.operands
-        # In float16, the scaled weights could overflow or lose too many digits.
-        if x.type.dtype not in (FLOAT32, FLOAT64) or not all(map(is_constant, statistics)):
-            continue
+@PASS.rule("normalization")
+def fold_batch_norm(rewriter: Rewriter) -> None:
+    op = rewriter.op
+    if op.attributes["training"] or len(op.results) > 1:
+        return
+    x, *statistics = op.operands
+    # In float16, the scaled weights could overflow or lose too many digits.
+    if x.type.dtype in (FLOAT32, FLOAT64) and all(map(is_constant, statistics)):
         axis = op.attributes["axis"] % x.type.rank
         if layer := _layer_producing(x, axis):
-            _fold(Rewriter(program, op), layer, axis)
+            _fold(rewriter, layer, axis)
 
 
 def _layer_producing(x: Value, axis: int) -> _Layer | None:

@@ -17,7 +17,15 @@ from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array
 from oneflow_iree.ops.arithmetic import scalar_operand
 from oneflow_iree.ops.shapes import RESHAPES
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter, is_constant
+
+PASS = Pass(
+    "fold-constants",
+    "Replace ops whose operands are all weights or constants by new weights.",
+    (Stage.CLEANUP, 40),
+    *((stage, 90) for stage in Stage),
+)
 
 Fold = Callable[..., Array]
 
@@ -75,23 +83,24 @@ _ARITHMETIC: dict[str, Fold] = {
 }
 
 
-def fold_constants(program: Graph) -> None:
-    """Replace ops whose operands are all weights or constants by new weights."""
-    taken = set(program.variables())
-    for op in program.ops():
-        if not (fold := _fold_for(op)):
-            continue
-        operands = [_value_of(program, operand) for operand in op.operands]
-        arrays = [array for array in operands if array is not None]
-        # A broadcast can be far larger than the weights that it is made from.
-        if len(arrays) < len(operands) or op.result.type.size > sum(x.size for x in arrays):
-            continue
-        with np.errstate(all="ignore"):
-            folded = np.asarray(fold(op, *arrays))
-        name = _fresh_name(op, taken)
-        program.weights[name] = folded
-        rewriter = Rewriter(program, op)
-        rewriter.replace(rewriter.add("variable", [], op.result.type, op_name=name))
+@PASS.rule(*_MOVES, *_ARITHMETIC)
+def fold_constants(rewriter: Rewriter) -> None:
+    op, graph = rewriter.op, rewriter.graph
+    if not all(map(is_constant, op.operands)) or not (fold := _fold_for(op)):
+        return
+    operands = [_value_of(graph, operand) for operand in op.operands]
+    arrays = [array for array in operands if array is not None]
+    # A broadcast can be far larger than the weights that it is made from.
+    if len(arrays) < len(operands) or op.result.type.size > sum(x.size for x in arrays):
+        return
+    name = _fresh_name(op, rewriter.once(_variable_names))
+    with np.errstate(all="ignore"):
+        graph.weights[name] = np.asarray(fold(op, *arrays))
+    rewriter.replace(rewriter.add("variable", [], op.result.type, op_name=name))
+
+
+def _variable_names(graph: Graph) -> set[str]:
+    return set(graph.variables())
 
 
 def _fold_for(op: Op) -> Fold | None:

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.sizes import Extent, product
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.ops.arithmetic import scalar_operand
 from oneflow_iree.ops.shapes import RESHAPES
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter
 from oneflow_iree.transforms.row_indexing import Rows, added_rows, gathered_rows, unstretched
 from oneflow_iree.transforms.scatter_largest import skip_sort_before_scatter
+
+PASS = Pass(
+    "fuse-gather-scatter",
+    "Merge a gather of rows, their scaling and a scatter-add; drop a sort before a scatter.",
+    (Stage.FUSION, 60),
+    optional=True,
+)
 
 _PRODUCTS = ("broadcast_mul", "scalar_mul")
 _QUOTIENTS = ("broadcast_div", "scalar_div")
@@ -39,16 +47,17 @@ class _Messages:
     scales: list[_Scale] = field(default_factory=list)
 
 
-def fuse_gather_scatter(program: Graph) -> None:
-    """Merge a gather of rows, their scaling and a scatter-add; drop a sort before a scatter."""
-    for op in program.ops():
-        if op.name == "dim_scatter_update":
-            skip_sort_before_scatter(Rewriter(program, op))
-        elif (added := added_rows(op)) and _is_fusible(op.result.type):
-            targets, updates = added
-            leading = (*op.result.type.sizes[: targets.axis], targets.ids_shape[-1])
-            if messages := _messages_in(updates, leading):
-                _fuse(Rewriter(program, op), messages, targets)
+PASS.rule("dim_scatter_update")(skip_sort_before_scatter)
+
+
+@PASS.rule()
+def fuse_gather_scatter(rewriter: Rewriter) -> None:
+    op = rewriter.op
+    if (added := added_rows(op)) and _is_fusible(op.result.type):
+        targets, updates = added
+        leading = (*op.result.type.sizes[: targets.axis], targets.ids_shape[-1])
+        if messages := _messages_in(updates, leading):
+            _fuse(rewriter, messages, targets)
 
 
 def _is_fusible(tensor_type: TensorType) -> bool:

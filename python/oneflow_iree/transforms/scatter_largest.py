@@ -9,7 +9,7 @@ from __future__ import annotations
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.types import INT64
 from oneflow_iree.ops.shapes import RESHAPES
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.rewrite import Rewriter
 
 
 def skip_sort_before_scatter(rewriter: Rewriter) -> None:

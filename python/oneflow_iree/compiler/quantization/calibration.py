@@ -18,7 +18,7 @@ from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
-from oneflow_iree.transforms.rewriter import permuted
+from oneflow_iree.transforms.rewrite import permuted
 
 
 def calibrate(

@@ -23,7 +23,7 @@ from oneflow_iree.runtime.shared_weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import TENSOR, TreeSpec
-from oneflow_iree.transforms import CLEANUP_PIPELINE, run_passes
+from oneflow_iree.transforms import Stage, pipeline, run_passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class Sources:
         call, trace = trace_call(self._trace, call)
         trace.program.check_weights()
         with progress.step("Finding the layers"):
-            listing = listing_of(run_passes(trace.program, CLEANUP_PIPELINE))
+            listing = listing_of(run_passes(trace.program, pipeline(Stage.CLEANUP)))
             listing.weights = shared_weights(listing.weights)
             signature = replace(call, types=trace.program.input_types)
             return Source(

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import math
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.types import BOOL, FLOAT32
 from oneflow_iree.ops.attention import LONGEST_NARROW_SUM
 from oneflow_iree.ops.kernels import widest_attention
 from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.kernels.tiling import best_tile
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.rewrite import Rewriter
 
 
-def layer_normalization(program: Graph, op: Op, unit: VectorUnit) -> None:
+def layer_normalization(rewriter: Rewriter, op: Op, unit: VectorUnit) -> None:
     x = op.operands[0].type
     count, is_last = x.sizes[-1], op.attributes["axis"] % x.rank == x.rank - 1
     is_short = isinstance(count, int) and count <= LONGEST_NARROW_SUM
     is_affine = [each.type.sizes for each in op.operands[1:]] == [(count,)] * 2
     if is_last and is_short and is_affine:
         given = {"epsilon": op.attributes["epsilon"], "lanes": math.gcd(x.shape[-1], unit.lanes)}
-        rewriter = Rewriter(program, op)
         rewriter.replace(rewriter.add("row_normalization", op.operands, x, **given))
 
 
-def whole_attention(program: Graph, context: Op, unit: VectorUnit) -> None:
+def whole_attention(rewriter: Rewriter, context: Op, unit: VectorUnit) -> None:
     weights, value = context.operands
     from_softmax = _sole_producers(weights, "masked_softmax", "softmax")
     if not from_softmax:
@@ -51,10 +50,8 @@ def whole_attention(program: Graph, context: Op, unit: VectorUnit) -> None:
     tile = best_tile(attributes["head_size"], queries, unit.lanes, unit.registers, most_vectors)
     attributes |= {"rows": tile.rows, "vectors": tile.vectors, "lanes": tile.lanes}
     attributes["steps"] = softmax.attributes.get("steps", ())
-    rewriter, inputs = Rewriter(program, context), [*scores.operands, value, *operands]
+    inputs = [*scores.operands, value, *operands]
     rewriter.replace(rewriter.add("attention", inputs, context.result.type, **attributes))
-    for op in (*from_softmax, *from_scores):
-        op.erase()
 
 
 def _sole_producers(value: Value, *names: str) -> list[Op]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.sizes import product
 from oneflow_iree.ir.types import FLOAT32, INT8
 from oneflow_iree.ops.convolutions import WINDOW
@@ -17,22 +17,21 @@ from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.kernels import images
 from oneflow_iree.transforms.kernels.epilogues import Chain
 from oneflow_iree.transforms.kernels.tiling import Tile, best_tile, lanes_for
-from oneflow_iree.transforms.rewriter import Rewriter, is_constant
+from oneflow_iree.transforms.rewrite import Rewriter, is_constant
 
 _FEWEST_INT8_LANES = 4
 
 
-def pack_matmul(program: Graph, op: Op, unit: VectorUnit) -> None:
+def pack_matmul(rewriter: Rewriter, op: Op, unit: VectorUnit) -> None:
     weight, attributes = op.operands[1], op.attributes
     is_plain = not attributes["transpose_a"] and attributes.get("alpha", 1) == 1
     is_packable = is_plain and weight.type.rank == 2 and _is_weight(op)
     if is_packable and _fits_in_pairs(op, op.operands[0].type.shape[-1], unit):
-        rewriter = Rewriter(program, op)
         by_filter = weight if attributes["transpose_b"] else rewriter.transpose(weight, [1, 0])
         _pack(rewriter, "packed_matmul", op.operands[0], by_filter, unit)
 
 
-def pack_convolution(program: Graph, op: Op, unit: VectorUnit) -> None:
+def pack_convolution(rewriter: Rewriter, op: Op, unit: VectorUnit) -> None:
     attributes, weight = op.attributes, op.operands[1]
     if attributes["data_format"] != "channels_last" or not _is_weight(op):
         return
@@ -40,11 +39,11 @@ def pack_convolution(program: Graph, op: Op, unit: VectorUnit) -> None:
         return
     if attributes["groups"] > 1 and weight.type.shape[-1] == 1:
         if weight.type.dtype == FLOAT32:
-            images.depthwise(program, op, unit)
+            images.depthwise(rewriter, op, unit)
     elif _fits_in_pairs(op, weight.type.shape[-1], unit):
         given = {name: attributes[name] for name in (*WINDOW, "groups")}
         x, padding = _unpadded(op)
-        _pack(Rewriter(program, op), "packed_conv", x, weight, unit, **given | padding)
+        _pack(rewriter, "packed_conv", x, weight, unit, **given | padding)
 
 
 def _unpadded(op: Op) -> tuple[Value, dict[str, Any]]:
@@ -91,7 +90,7 @@ def _pack(
     terms = math.prod(weight.type.shape[1:])
     panels = _panels(rewriter, rewriter.reshape(weight, [groups, filters // groups, terms]), tile)
     given |= {"filters": filters, "rows": tile.rows, "lanes": lanes}
-    Chain.after(op).replace(rewriter.program, name, [x, panels], **given)
+    Chain.after(op).replace(rewriter, name, [x, panels], **given)
 
 
 def _panels(rewriter: Rewriter, weight: Value, tile: Tile) -> Value:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from oneflow_iree.ir import Builder, Graph, Op, Value
+from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.kernels.epilogue import ACTIVATION_STEPS
 from oneflow_iree.ops.attention import GELUS
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.rewrite import Rewriter
 
 _BINARY = {
     **dict.fromkeys(("add_n", "broadcast_add", "bias_add", "bias_gelu"), "add"),
@@ -58,10 +58,10 @@ class Chain:
         return True
 
     def replace(
-        self, program: Graph, name: str, inputs: Sequence[Value], /, **attributes: Any
+        self, rewriter: Rewriter, name: str, inputs: Sequence[Value], /, **attributes: Any
     ) -> None:
         """The new op stands where the last one did, but has the layer's source."""
-        last = Rewriter(program, self.ops[-1])
+        last = rewriter.at(self.ops[-1])
         result = last.op.result.type
         others = [
             x if x.type == result else last.reshape(x, result.sizes[-1:]) for x in self.operands
@@ -71,8 +71,6 @@ class Chain:
         last.replace(
             Builder.in_front_of(last.op, source).add(name, [*inputs, *others], result, **attributes)
         )
-        for op in reversed(self.ops[:-1]):
-            op.erase()
 
 
 def _other_operand(op: Op, x: Value) -> Value | None:

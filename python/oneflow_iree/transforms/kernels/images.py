@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from oneflow_iree.ir import Graph, Op
+from oneflow_iree.ir import Op
 from oneflow_iree.ops.convolutions import WINDOW
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.kernels.epilogues import Chain
 from oneflow_iree.transforms.kernels.tiling import lanes_for
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.rewrite import Rewriter
 
 _WIDEST_WINDOW = 13
 """A line of the window is written out."""
@@ -17,20 +17,19 @@ _MOST_TAPS = 1024
 """The kernel adds them one after another."""
 
 
-def depthwise(program: Graph, op: Op, unit: VectorUnit) -> None:
+def depthwise(rewriter: Rewriter, op: Op, unit: VectorUnit) -> None:
     x, weight = op.operands[:2]
     channels, *taps, _ = weight.type.shape
     if _has_short_windows(op) and channels == x.type.shape[-1] and math.prod(taps) <= _MOST_TAPS:
-        rewriter = Rewriter(program, op)
         by_tap = rewriter.transpose(rewriter.reshape(weight, [channels, *taps]), [1, 2, 0])
         window = {name: op.attributes[name] for name in WINDOW}
         lanes = lanes_for(channels, unit)
-        Chain.after(op).replace(program, "depthwise_conv", [x, by_tap], **window, lanes=lanes)
+        Chain.after(op).replace(rewriter, "depthwise_conv", [x, by_tap], **window, lanes=lanes)
 
 
-def max_pool(program: Graph, op: Op, unit: VectorUnit) -> None:
+def max_pool(rewriter: Rewriter, op: Op, unit: VectorUnit) -> None:
     if _has_short_windows(op) and not any(places.is_used for places in op.results[1:]):
-        attributes, rewriter = op.attributes, Rewriter(program, op)
+        attributes = op.attributes
         maxima = rewriter.add(
             "window_maximum",
             op.operands,
@@ -45,9 +44,9 @@ def max_pool(program: Graph, op: Op, unit: VectorUnit) -> None:
         rewriter.replace(maxima)
 
 
-def global_average(program: Graph, op: Op, unit: VectorUnit) -> None:
+def global_average(rewriter: Rewriter, op: Op, unit: VectorUnit) -> None:
     if _takes_images(op) and op.result.type.shape[1:3] == (1, 1):
-        rewriter, lanes = Rewriter(program, op), lanes_for(op.result.type.shape[3], unit)
+        lanes = lanes_for(op.result.type.shape[3], unit)
         rewriter.replace(rewriter.add("channel_mean", op.operands, op.result.type, lanes=lanes))
 
 

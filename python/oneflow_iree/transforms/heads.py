@@ -10,8 +10,8 @@ from operator import mul
 from oneflow_iree.ir import Value
 from oneflow_iree.ir.sizes import Extent, exact_quotient, product
 from oneflow_iree.ops.attention import BATCH_MAJOR, LAYOUTS
-from oneflow_iree.transforms.attention.matching import factor_of
-from oneflow_iree.transforms.attention.views import REARRANGEMENTS, SLICES, View
+from oneflow_iree.transforms.matching import factor_of
+from oneflow_iree.transforms.views import REARRANGEMENTS, SLICES, View
 
 LONGEST_CHAIN = 12
 """Of ops that only move elements. With a bound, each matmul takes constant time."""

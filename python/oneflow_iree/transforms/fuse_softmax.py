@@ -6,18 +6,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ops.masking import given_scalar
 from oneflow_iree.ops.shapes import RESHAPES
-from oneflow_iree.transforms.attention.matching import (
+from oneflow_iree.transforms.matching import (
     addends,
     is_fusible,
     number_of,
     orders,
     unexpanded,
 )
-from oneflow_iree.transforms.rewriter import Rewriter, is_constant
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter, is_constant
+
+PASS = Pass(
+    "fuse-softmax",
+    "Fuse scales, biases and masks into the softmax after them.",
+    (Stage.FUSION, 30),
+    optional=True,
+)
 
 _Operand: TypeAlias = "Value | float | None"
 _Sizes: TypeAlias = "tuple[Extent, ...]"
@@ -38,14 +46,10 @@ class _Step:
     operands: Sequence[_Operand]
 
 
-def fuse_softmax(program: Graph) -> None:
-    """Fuse scales, biases and masks into the softmax after them."""
-    for op in program.ops():
-        if op.name == "softmax" and is_fusible(op.result) and op.result.type.rank:
-            _fuse(Rewriter(program, op))
-
-
-def _fuse(rewriter: Rewriter) -> None:
+@PASS.rule("softmax")
+def fuse_softmax(rewriter: Rewriter) -> None:
+    if not is_fusible(rewriter.op.result) or not rewriter.op.result.type.rank:
+        return
     steps, sizes = _steps_before(rewriter.op.operands[0])
     if not steps:
         return

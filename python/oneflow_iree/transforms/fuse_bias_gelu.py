@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.ops.attention import GELUS
-from oneflow_iree.transforms.attention.matching import (
+from oneflow_iree.transforms.matching import (
     addends,
     factor_of,
     is_fusible,
@@ -20,7 +20,15 @@ from oneflow_iree.transforms.attention.matching import (
     orders,
     spans,
 )
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter
+
+PASS = Pass(
+    "fuse-bias-gelu",
+    "Fuse each GELU with a bias that is added just before it.",
+    (Stage.FUSION, 50),
+    optional=True,
+)
 
 _APPROXIMATIONS = {name: approximation for approximation, name in GELUS.items()}
 _DEEPEST_FORMULA = 6
@@ -45,14 +53,17 @@ _FORMULA_OF_FUNCTION = {
 }
 
 
-def fuse_bias_gelu(program: Graph) -> None:
-    """Fuse each GELU with a bias that is added just before it."""
-    for op in program.ops():
-        if op.name in _APPROXIMATIONS:
-            _fuse(Rewriter(program, op), op.operands[0], _APPROXIMATIONS[op.name])
-        elif (formula := _FORMULA_OF_FUNCTION.get(op.name)) and (found := _written(op, formula)):
-            last, x = found
-            _fuse(Rewriter(program, last), x, formula.approximation)
+@PASS.rule(*_APPROXIMATIONS)
+def fuse_gelu_op(rewriter: Rewriter) -> None:
+    _fuse(rewriter, rewriter.op.operands[0], _APPROXIMATIONS[rewriter.op.name])
+
+
+@PASS.rule(*_FORMULA_OF_FUNCTION)
+def fuse_gelu_formula(rewriter: Rewriter) -> None:
+    formula = _FORMULA_OF_FUNCTION[rewriter.op.name]
+    if found := _written(rewriter.op, formula):
+        last, x = found
+        _fuse(rewriter.at(last), x, formula.approximation)
 
 
 def _fuse(rewriter: Rewriter, biased: Value, approximation: str) -> None:
@@ -63,7 +74,7 @@ def _fuse(rewriter: Rewriter, biased: Value, approximation: str) -> None:
     for x, bias in addends(biased.producer):
         if spans(bias, width) and is_private(result, [x, bias]):
             operands = [x, rewriter.reshape(bias, width)]
-            result.replace_with(
+            rewriter.replace(
                 rewriter.add("bias_gelu", operands, result.type, approximation=approximation)
             )
             return

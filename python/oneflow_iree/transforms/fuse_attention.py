@@ -6,21 +6,28 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ops.attention import BATCH_MAJOR
-from oneflow_iree.transforms.attention.heads import LONGEST_CHAIN, Heads, find_heads
-from oneflow_iree.transforms.attention.matching import is_fusible
-from oneflow_iree.transforms.attention.views import REARRANGEMENTS, SLICES, View
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.heads import LONGEST_CHAIN, Heads, find_heads
+from oneflow_iree.transforms.matching import is_fusible
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter
+from oneflow_iree.transforms.views import REARRANGEMENTS, SLICES, View
+
+PASS = Pass(
+    "fuse-attention",
+    "Make the products of attention read their heads in place, from the packed tensors.",
+    (Stage.FUSION, 20),
+    optional=True,
+)
 
 
-def fuse_attention(program: Graph) -> None:
-    """Make the products of attention read their heads in place, from the packed tensors."""
-    may_bypass = functools.cache(_serves_one_reader)
-    for op in filter(_is_batched_product, program.ops()):
-        rewriter = Rewriter(program, op)
+@PASS.rule("batch_matmul", "broadcast_matmul")
+def fuse_attention(rewriter: Rewriter) -> None:
+    if _is_batched_product(rewriter.op):
+        may_bypass = rewriter.memo.setdefault("may_bypass", functools.cache(_serves_one_reader))
         if not _fuse_scores(rewriter, may_bypass):
             _fuse_context(rewriter, may_bypass)
 
@@ -31,8 +38,6 @@ def _serves_one_reader(value: Value) -> bool:
 
 
 def _is_batched_product(op: Op) -> bool:
-    if op.name not in ("batch_matmul", "broadcast_matmul"):
-        return False
     left, right = (operand.type.sizes[:-2] for operand in op.operands)
     return bool(left) and left == right and all(map(is_fusible, [*op.operands, op.result]))
 
@@ -62,7 +67,7 @@ def _fuse_scores(rewriter: Rewriter, may_bypass: Callable[[Value], bool]) -> boo
     if (alpha := op.attributes["alpha"]) != 1:
         factor = {"has_float_operand": True, "float_operand": alpha}
         scores = rewriter.add("scalar_mul", [scores], scores.type, **factor)
-    op.result.replace_with(rewriter.reshape(scores, op.result.type.sizes))
+    rewriter.replace(rewriter.reshape(scores, op.result.type.sizes))
     return True
 
 
@@ -93,7 +98,8 @@ def _fuse_context(rewriter: Rewriter, may_bypass: Callable[[Value], bool]) -> No
         value_offset=value.offset,
         value_stride=value.stride,
     )
-    merged.replace_with(rewriter.reshape(context, merged.type.sizes))
+    assert merged.producer
+    rewriter.at(merged.producer).replace(rewriter.reshape(context, merged.type.sizes))
 
 
 def _rearranged(value: Value, sizes: Sequence[Extent], order: Sequence[int]) -> Value | None:

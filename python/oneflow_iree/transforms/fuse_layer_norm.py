@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ops.shapes import RESHAPES
-from oneflow_iree.transforms.attention.matching import (
+from oneflow_iree.transforms.matching import (
     addends,
     factor_of,
     is_fusible,
@@ -18,7 +18,15 @@ from oneflow_iree.transforms.attention.matching import (
     spans,
     unexpanded,
 )
-from oneflow_iree.transforms.rewriter import Rewriter
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter
+
+PASS = Pass(
+    "fuse-layer-norm",
+    "Replace the mean, variance, scale and shift of a layer norm by one op.",
+    (Stage.FUSION, 40),
+    optional=True,
+)
 
 _EXPONENTS = {"sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0, "square": 2.0}
 _MOST_POWERS = 3
@@ -42,25 +50,25 @@ class _Rows:
         return (*[1] * (len(wanted) - len(own)), *own) == wanted
 
 
-def fuse_layer_norm(program: Graph) -> None:
-    """Replace the mean, variance, scale and shift of a layer norm by one op."""
-    for op in program.ops():
-        if op.name in ("broadcast_mul", "broadcast_div") and op.is_used and is_fusible(op.result):
-            for rows, epsilon, gamma in _normalizations(op):
-                if op.result.type == rows.x.type and is_private(op.result, [rows.x, *gamma]):
-                    _fuse(program, op, rows, epsilon, gamma)
-                    break
+@PASS.rule("broadcast_mul", "broadcast_div")
+def fuse_layer_norm(rewriter: Rewriter) -> None:
+    op = rewriter.op
+    for rows, epsilon, gamma in _normalizations(op) if is_fusible(op.result) else ():
+        if op.result.type == rows.x.type and is_private(op.result, [rows.x, *gamma]):
+            _fuse(rewriter, rows, epsilon, gamma)
+            return
 
 
-def _fuse(program: Graph, last: Op, rows: _Rows, epsilon: float, affine: list[Value]) -> None:
+def _fuse(rewriter: Rewriter, rows: _Rows, epsilon: float, affine: list[Value]) -> None:
+    last = rewriter.op
     while len(affine) < 2 and (user := last.result.only_user) and user.result.type == rows.x.type:
         pairs = addends(user) if affine else orders(user, "broadcast_mul")
         if not (found := [p for y, p in pairs if y == last.result and spans(p, rows.sizes)]):
             break
         last, affine = user, [*affine, *found]
-    rewriter = Rewriter(program, last)
+    rewriter = rewriter.at(last)
     operands = [rows.x, *(rewriter.reshape(parameter, rows.sizes) for parameter in affine)]
-    last.result.replace_with(
+    rewriter.replace(
         rewriter.add("layer_normalization", operands, rows.x.type, axis=rows.axis, epsilon=epsilon)
     )
 

@@ -9,8 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.ir import Graph, Op, Value
-from oneflow_iree.transforms.attention.matching import addends, is_fusible, spans
-from oneflow_iree.transforms.rewriter import Rewriter, is_constant
+from oneflow_iree.transforms.matching import addends, is_fusible, spans
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter, is_constant
+
+PASS = Pass(
+    "pack-qkv",
+    "Merge matmuls by weights that share an input, with their biases, into one projection.",
+    (Stage.FUSION, 10),
+    optional=True,
+)
 
 
 @dataclass(frozen=True)
@@ -28,17 +36,20 @@ class _Layer:
         return self.product.result.type.shape[-1]
 
 
-def pack_projections(program: Graph) -> None:
-    """Merge matmuls by weights that share an input, with their biases, into one projection."""
+@PASS.rule("matmul", "broadcast_matmul")
+def pack_projections(rewriter: Rewriter) -> None:
+    if layers := rewriter.once(_groups).get(rewriter.op):
+        # Blocks that share their weights, as ALBERT's do, share the packed ones too.
+        _pack(rewriter, layers, joined=rewriter.memo)
+
+
+def _groups(graph: Graph) -> dict[Op, list[_Layer]]:
+    """The layers that can be packed together, by the matmul of the first."""
     groups: dict[object, list[_Layer]] = {}
-    for op in filter(_is_linear, program.ops()):
+    for op in filter(_is_linear, graph.ops()):
         key = (op.operands[0], op.attributes["transpose_b"], op.attributes["alpha"])
         groups.setdefault(key, []).append(_with_bias(op))
-    # Blocks that share their weights, as ALBERT's do, share the packed ones too.
-    joined: dict[object, Value] = {}
-    for layers in groups.values():
-        if len(layers) > 1:
-            _pack(Rewriter(program, layers[0].product), layers, joined)
+    return {layers[0].product: layers for layers in groups.values() if len(layers) > 1}
 
 
 def _is_linear(op: Op) -> bool:
@@ -71,11 +82,9 @@ def _pack(rewriter: Rewriter, layers: Sequence[_Layer], joined: dict[object, Val
         packed = rewriter.add("broadcast_add", [packed, joined["bias", key]], packed_type)
     start = 0
     for layer in layers:
-        result, bounds = layer.last.result, {"start": start, "length": layer.width}
-        part = Rewriter(rewriter.program, layer.last).add(
-            "narrow", [packed], result.type, dim=packed_type.rank - 1, **bounds
-        )
-        result.replace_with(part)
+        last, bounds = rewriter.at(layer.last), {"start": start, "length": layer.width}
+        result = layer.last.result.type
+        last.replace(last.add("narrow", [packed], result, dim=result.rank - 1, **bounds))
         start += layer.width
 
 
