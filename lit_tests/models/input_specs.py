@@ -4,8 +4,7 @@
 import numpy as np
 import pytest
 
-from oneflow_iree.models.array_files import one_for_each_array
-from oneflow_iree.models.input_specs import input_array
+from oneflow_iree.models.inputs import input_array, one_for_each_array
 from oneflow_iree.support.errors import Error
 
 

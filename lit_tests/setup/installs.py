@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from oneflow_iree.support.packages import run_uv
+from oneflow_iree.support.installations import run_uv
 
 ROOT = Path(__file__).parents[2]
 WITHOUT_CAPTURE = """

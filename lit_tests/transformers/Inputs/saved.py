@@ -6,7 +6,7 @@ from safetensors.numpy import save_file
 from tiny import config
 
 from oneflow_iree.models.transformers import from_config
-from oneflow_iree.models.transformers.weight_names import checkpoint_name
+from oneflow_iree.models.transformers.building import checkpoint_name
 
 
 def checkpoint_of(module):

@@ -25,7 +25,7 @@ from oneflow_iree.bench.timing import alternate
 from oneflow_iree.compiler.config import MOST_THREADS
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models import flowvision_models
-from oneflow_iree.models.input_specs import parse_shape
+from oneflow_iree.models.inputs import parse_shape
 from oneflow_iree.models.names import array_file
 from oneflow_iree.models.resolve import is_transformer
 from oneflow_iree.runtime.devices import find_device

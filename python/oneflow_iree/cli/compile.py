@@ -130,7 +130,7 @@ def _open_and_quantize(arguments: Namespace) -> tuple[Model, CompiledModel, Resu
     from oneflow_iree.compiler.arguments import Arguments
     from oneflow_iree.compiler.dynamic import dynamic_types
     from oneflow_iree.compiler.quantization import quantize
-    from oneflow_iree.models.array_files import one_for_each_array
+    from oneflow_iree.models.inputs import one_for_each_array
 
     _check_int8_options(arguments)
     model = open_model(arguments)
@@ -200,7 +200,7 @@ def _cut(file: str, example: Array, wanted: TensorType, axis: int) -> list[Array
     import numpy as np
 
     from oneflow_iree.ir.types import TensorType
-    from oneflow_iree.models.array_files import read_array
+    from oneflow_iree.models.inputs import read_array
 
     array = read_array(file)
     if not array.size:

@@ -47,7 +47,7 @@ def execute(arguments: Namespace) -> Result:
     from oneflow_iree.cli.loading import compiler_keywords, open_model
     from oneflow_iree.compiler import CompiledModel
     from oneflow_iree.frontend.framework import has_oneflow, require_oneflow
-    from oneflow_iree.models.array_files import one_for_each_array, read_array
+    from oneflow_iree.models.inputs import one_for_each_array, read_array
 
     expected = [read_array(spec) for spec in one_for_each_array(arguments.expect)]
     model = open_model(arguments)

@@ -14,16 +14,14 @@ from oneflow_iree.compiler import load, to_program
 from oneflow_iree.frontend.framework import require_oneflow
 from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models import flowvision_models
-from oneflow_iree.models.array_files import one_for_each_array
 from oneflow_iree.models.conditioning import conditioned
-from oneflow_iree.models.input_specs import input_array
-from oneflow_iree.models.inputs import random_array
+from oneflow_iree.models.inputs import input_array, one_for_each_array, random_array
 from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 from oneflow_iree.models.python_files import parameter_names, program_in_file
 from oneflow_iree.models.repositories import CONFIG_FILE, HUB_PREFIX, Repository
 from oneflow_iree.models.transformers.building import with_checkpoint
 from oneflow_iree.models.transformers.config import parse_config
-from oneflow_iree.models.transformers.samples import dynamic_axes, sample_inputs
+from oneflow_iree.models.transformers.inputs import dynamic_axes, sample_inputs
 from oneflow_iree.models.weight_files import read_repository, read_weights
 from oneflow_iree.models.weights import Weights, fitted, load_weights
 from oneflow_iree.support import progress

@@ -17,8 +17,7 @@ from packaging.requirements import Requirement
 
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
-from oneflow_iree.support.installations import install_once, is_whole
-from oneflow_iree.support.packages import run_uv
+from oneflow_iree.support.installations import install_once, is_whole, run_uv
 
 _DISTRIBUTION = "oneflow-iree"
 _OUR_PACKAGES = ("oneflow_iree", "_oneflow_iree_autoload")

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root, digest
-from oneflow_iree.support.installations import install_once, is_whole
-from oneflow_iree.support.packages import run_uv
+from oneflow_iree.support.installations import install_once, is_whole, run_uv
 from oneflow_iree.toolchain.discovery import Toolchain
 from oneflow_iree.toolchain.pins import Package, Pin, is_dated, release_order
 

@@ -1,4 +1,4 @@
-"""Sums and maxima over the rows that share an id, and the checks of those ids."""
+"""Sums and maxima over the rows that share an id: a node's edges, or a graph's nodes."""
 
 from __future__ import annotations
 
@@ -12,21 +12,52 @@ from oneflow_iree.support.errors import Error
 Tensor: TypeAlias = Any
 
 
+def global_add_pool(x: Tensor, batch: Tensor | None = None, size: int | None = None) -> Tensor:
+    """One row for each graph. `batch` gives each node's graph, and `size` counts the graphs.
+
+    A graph without nodes gets zeros. Without `batch`, all the nodes are one graph.
+    """
+    count = _graph_count(x, batch, size)
+    return x.sum(0, keepdim=True) if batch is None else segment_sum(x, batch, count)
+
+
+def global_mean_pool(x: Tensor, batch: Tensor | None = None, size: int | None = None) -> Tensor:
+    count = _graph_count(x, batch, size)
+    return x.mean(0, keepdim=True) if batch is None else segment_mean(x, batch, count)
+
+
+def global_max_pool(x: Tensor, batch: Tensor | None = None, size: int | None = None) -> Tensor:
+    count = _graph_count(x, batch, size)
+    return x.amax(0, keepdim=True) if batch is None else segment_max(x, batch, zero_rows(count, x))
+
+
+def _graph_count(x: Tensor, batch: Tensor | None, size: int | None) -> int:
+    _check_features(x)
+    if batch is None:
+        return 1
+    if tuple(batch.shape) != (x.shape[0],):
+        raise Error(f"batch must have the shape ({x.shape[0]},), not {tuple(batch.shape)}")
+    if size is None:
+        raise Error("pooling needs size, the number of graphs, since no shape may depend on data")
+    _check_ids(batch, size, "batch")
+    return size
+
+
 def ends_of(edge_index: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     """The source and the target of each edge, between the nodes whose features are `x`."""
-    check_features(x)
+    _check_features(x)
     if edge_index.ndim != 2 or edge_index.shape[0] != 2:
         raise Error(f"edge_index must have the shape (2, edges), not {tuple(edge_index.shape)}")
-    check_ids(edge_index, x.shape[0], "edge_index")
+    _check_ids(edge_index, x.shape[0], "edge_index")
     return edge_index[0], edge_index[1]
 
 
-def check_features(x: Tensor) -> None:
+def _check_features(x: Tensor) -> None:
     if x.ndim != 2:
         raise Error(f"x must have the shape (nodes, features), not {tuple(x.shape)}")
 
 
-def check_ids(ids: Tensor, count: int, name: str) -> None:
+def _check_ids(ids: Tensor, count: int, name: str) -> None:
     """Eager's kernels abort on a bad id, or write through it. A compiled model checks its own."""
     if ids.dtype not in (flow.int32, flow.int64):
         raise Error(f"{name} must hold int32 or int64 ids, not {ids.dtype}")

@@ -1,15 +1,16 @@
-"""One description for all the architectures, made from a config.json."""
+"""One description for all the architectures, and how each of them spells its config.json."""
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from oneflow_iree.models.transformers.families import Head
-from oneflow_iree.models.transformers.settings import Settings
-from oneflow_iree.support.errors import Error
+from oneflow_iree.support.errors import Diagnostic, Error
+
+Head = Literal["none", "sequence", "token", "span", "vocabulary"]
 
 _ACTIVATIONS = {
     "gelu": "gelu",
@@ -23,6 +24,128 @@ _ACTIVATIONS = {
 }
 _BART_POSITION_OFFSET = 2
 _MOST_LAYERS = 1000
+
+_IN_EVERY_FAMILY = ("hidden_size", "num_attention_heads", "num_hidden_layers")
+"""transformers ignores BERT's other names in a family that has its own for them."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """What an architecture calls its settings, and what one that is left out means."""
+
+    class_prefix: str
+    heads: Mapping[str, Head]
+    """By the rest of a class's name. Those of pretraining are left out, and so are "none"."""
+    defaults: Mapping[str, Any]
+    """Of the settings that it has, under BERT's names for them."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that it does not read from the file."""
+    only: Mapping[str, Any] = field(default_factory=dict)
+    """Options that change the results, and the one value of each that is implemented."""
+    classifier_activation: str = "tanh"
+
+
+_HEADS: dict[str, Head] = {
+    "Model": "none",
+    "ForSequenceClassification": "sequence",
+    "ForQuestionAnswering": "span",
+}
+_ENCODER_HEADS: dict[str, Head] = _HEADS | {
+    "ForTokenClassification": "token",
+    "ForMaskedLM": "none",
+}
+_BERT_HEADS: dict[str, Head] = _ENCODER_HEADS | {"ForPreTraining": "none"}
+_PLAIN = {
+    "is_decoder": False,
+    "pruned_heads": {},
+    "quantization_config": None,
+    "auto_map": {},
+    "per_layer_config": {},
+}
+_PLAIN_ENCODER = _PLAIN | {
+    "position_embedding_type": "absolute",
+    "add_cross_attention": False,
+    "is_causal": False,
+}
+_BERT = {
+    "vocab_size": 30522,
+    "hidden_size": 768,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "intermediate_size": 3072,
+    "hidden_act": "gelu",
+    "max_position_embeddings": 512,
+    "type_vocab_size": 2,
+    "layer_norm_eps": 1e-12,
+    "num_labels": 2,
+    "pad_token_id": 0,
+    # [CLS] and [SEP] in Google's vocabularies. Only sample inputs use them.
+    "bos_token_id": 101,
+    "eos_token_id": 102,
+}
+_ROBERTA = _BERT | {"vocab_size": 50265, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
+
+
+def _sizes(hidden: int, heads: int) -> dict[str, int]:
+    return {"hidden_size": hidden, "num_attention_heads": heads, "intermediate_size": 4 * hidden}
+
+
+FAMILIES = {
+    "albert": Family(
+        "Albert",
+        _BERT_HEADS,
+        _BERT
+        | _sizes(4096, 64)
+        | {"vocab_size": 30000, "embedding_size": 128, "hidden_act": "gelu_new"}
+        | {"num_hidden_groups": 1, "inner_group_num": 1, "bos_token_id": 2, "eos_token_id": 3},
+        only=_PLAIN_ENCODER,
+    ),
+    "bart": Family(
+        "Bart",
+        _HEADS | {"ForConditionalGeneration": "vocabulary"},
+        _ROBERTA
+        | _sizes(1024, 16)
+        | {"decoder_layers": 12, "decoder_attention_heads": 16, "decoder_ffn_dim": 4096}
+        | {"max_position_embeddings": 1024, "decoder_start_token_id": 2, "num_labels": 3},
+        spellings={
+            "hidden_size": "d_model",
+            "num_hidden_layers": "encoder_layers",
+            "num_attention_heads": "encoder_attention_heads",
+            "intermediate_size": "encoder_ffn_dim",
+            "hidden_act": "activation_function",
+        },
+        constants={"type_vocab_size": 0, "layer_norm_eps": 1e-5},
+        only=_PLAIN
+        | {"is_encoder_decoder": True, "is_causal": None, "tie_word_embeddings": True}
+        | {"normalize_before": False, "add_final_layer_norm": False, "normalize_embedding": True}
+        | {"static_position_embeddings": False, "extra_pos_embeddings": 2},
+    ),
+    "bert": Family("Bert", _BERT_HEADS, _BERT, only=_PLAIN_ENCODER),
+    "distilbert": Family(
+        "DistilBert",
+        _ENCODER_HEADS,
+        _BERT | {"num_hidden_layers": 6},
+        spellings={
+            "hidden_size": "dim",
+            "num_hidden_layers": "n_layers",
+            "num_attention_heads": "n_heads",
+            "intermediate_size": "hidden_dim",
+            "hidden_act": "activation",
+        },
+        constants={"type_vocab_size": 0, "layer_norm_eps": 1e-12},
+        only=_PLAIN_ENCODER,
+        classifier_activation="relu",
+    ),
+    "electra": Family(
+        "Electra",
+        _BERT_HEADS,
+        _BERT | _sizes(256, 4) | {"embedding_size": 128},
+        only=_PLAIN_ENCODER,
+        classifier_activation="gelu",
+    ),
+    "roberta": Family("Roberta", _ENCODER_HEADS, _ROBERTA, only=_PLAIN_ENCODER),
+}
 
 
 @dataclass(frozen=True)
@@ -63,7 +186,7 @@ class Config:
 
 
 def parse_config(values: Mapping[str, Any]) -> Config:
-    settings = Settings.of(values)
+    settings = _Settings.of(values)
     model_type, (architecture, head) = values["model_type"], settings.architecture()
     is_bart, is_roberta = model_type == "bart", model_type == "roberta"
     hidden_size = settings.count("hidden_size")
@@ -101,14 +224,14 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     )
 
 
-def _stack(settings: Settings, layers_key: str, heads_key: str, inner_key: str) -> StackConfig:
+def _stack(settings: _Settings, layers_key: str, heads_key: str, inner_key: str) -> StackConfig:
     layers, heads = settings.count(layers_key, most=_MOST_LAYERS), settings.count(heads_key)
     if (hidden_size := settings.count("hidden_size")) % heads:
         raise settings.refusal(heads_key, f"a divisor of the hidden size, {hidden_size}")
     return StackConfig(layers, heads, settings.count(inner_key), tuple(range(layers)))
 
 
-def _in_groups(stack: StackConfig, settings: Settings) -> StackConfig:
+def _in_groups(stack: StackConfig, settings: _Settings) -> StackConfig:
     """ALBERT: each step runs one group of layers, and neighbouring steps share theirs."""
     keys = ("num_hidden_groups", "inner_group_num")
     groups, size = (settings.count(key, most=_MOST_LAYERS) for key in keys)
@@ -121,3 +244,97 @@ def _in_groups(stack: StackConfig, settings: Settings) -> StackConfig:
     group_of_step = [int(step / (stack.layers / groups)) for step in range(stack.layers)]
     schedule = tuple(group * size + index for group in group_of_step for index in range(size))
     return replace(stack, layers=groups * size, schedule=schedule, group_size=size)
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """Reads single values, and refuses a wrong one by its key.
+
+    Names are BERT's, whatever the family calls them.
+    """
+
+    values: Mapping[str, Any]
+    family: Family
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> _Settings:
+        model_type = values.get("model_type")
+        if not isinstance(model_type, str) or model_type not in FAMILIES:
+            classes = values.get("architectures")
+            raise Error(
+                f"unknown architecture: the config has model_type {_shown(model_type)}"
+                f"{f' and architectures {_shown(classes)}' if classes else ''}, "
+                f"and the known types are {', '.join(FAMILIES)}"
+            )
+        family = FAMILIES[model_type]
+        unimplemented = [
+            Diagnostic(f"the config's {key}: {_shown(values[key])} is not implemented")
+            for key, implemented in family.only.items()
+            if values.get(key) not in (None, implemented)
+        ]
+        if unimplemented:
+            raise Error(unimplemented)
+        return cls(values, family)
+
+    def architecture(self) -> tuple[str, Head]:
+        """The name of the class in transformers, and its head."""
+        known = {self.family.class_prefix + rest: x for rest, x in self.family.heads.items()}
+        names = self.values.get("architectures") or [f"{self.family.class_prefix}Model"]
+        for name, head in known.items():
+            if names == [name]:
+                return name, head
+        raise Error(f"unknown architecture {_shown(names)}: the known ones are {', '.join(known)}")
+
+    def has(self, name: str) -> bool:
+        return name in self.family.defaults
+
+    def key(self, name: str) -> str:
+        own = self.family.spellings.get(name, name)
+        if name not in _IN_EVERY_FAMILY or name not in self.values:
+            return own
+        if own != name and self.values.get(own, self.values[name]) != self.values[name]:
+            raise Error(
+                f"the config's {own} is {_shown(self.values[own])} but its {name} is "
+                f"{_shown(self.values[name])}, and they name one setting; remove the wrong one"
+            )
+        return own if own in self.values else name
+
+    def get(self, name: str) -> Any:
+        if name in self.family.constants:
+            return self.family.constants[name]
+        return self.values.get(self.key(name), self.family.defaults.get(name))
+
+    def count(self, name: str, least: int = 1, most: int = 2**31 - 1) -> int:
+        value = self.get(name)
+        if type(value) is not int or value < least:
+            raise self.refusal(name, f"a whole number from {least} up")
+        if value > most:
+            raise self.refusal(name, f"at most {most:,}")
+        return value
+
+    def token(self, name: str, *, is_needed: bool) -> int | None:
+        value, limit = self.get(name), self.count("vocab_size")
+        if type(value) is int and 0 <= value < limit:
+            return value
+        if is_needed:
+            raise self.refusal(name, f"a token id below {limit}")
+        return None
+
+    def epsilon(self, name: str) -> float:
+        value = self.get(name)
+        if type(value) not in (int, float) or not 0 <= value < math.inf:
+            raise self.refusal(name, "a number from 0 up")
+        return float(value)
+
+    def choice(self, name: str, choices: Collection[str]) -> str:
+        value = self.get(name)
+        if not isinstance(value, str) or value not in choices:
+            raise self.refusal(name, f"one of {', '.join(choices)}")
+        return value
+
+    def refusal(self, name: str, wanted: str) -> Error:
+        return Error(f"the config's {self.key(name)} is {_shown(self.get(name))}, not {wanted}")
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, default=repr)
