@@ -2,13 +2,11 @@
 # REQUIRES: x86_64
 # RUN: %pytest %s
 
-import itertools
-
 import numpy as np
 import pytest
 
 import oneflow_iree as ofi
-from oneflow_iree.ir.records import Listing, OpRecord, graph_of
+from oneflow_iree.ir import Builder, Graph, Region
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32, TensorType
 from oneflow_iree.toolchain.target import VectorUnit, host_target
 from oneflow_iree.transforms import Stage, pipeline, run_passes
@@ -39,22 +37,19 @@ def convolved(x, weight, stride, groups):
 
 def layers(cases):
     """One program for all the cases, with its inputs and its results."""
-    rng, listing, inputs, results = np.random.default_rng(0), Listing("main"), [], []
-    names = map(str, itertools.count())
+    body = Region(TensorType(shape, INT8) for shape, *_ in cases.values())
+    rng, weights, inputs, results = np.random.default_rng(0), {}, [], []
 
     def add(op, operands, shape, dtype, /, **attributes):
-        listing.types[name := next(names)] = TensorType(shape, dtype)
-        if op:
-            listing.ops.append(OpRecord(op, operands, (name,), attributes))
-        return name
+        return Builder(body).add(op, operands, TensorType(shape, dtype), **attributes)
 
-    for case, (shape, weight_shape, *window) in cases.items():
+    for index, (case, (shape, weight_shape, *window)) in enumerate(cases.items()):
         values = [rng.integers(-128, 128, each) for each in (shape, weight_shape)]
         for array in values:
             array.flat[:2] = -128  # the one pair whose sum overflows int16
         inputs.append(values[0].astype(INT8))
-        listing.weights[case] = values[1].astype(INT8)
-        listing.inputs.append(x := add(None, (), shape, INT8))
+        weights[case] = values[1].astype(INT8)
+        x = body.inputs[index]
         weight = add("variable", (), weight_shape, INT8, op_name=case)
         if window:
             stride, padding, groups = window
@@ -70,8 +65,8 @@ def layers(cases):
             results.append(values[0] @ values[1].T)
             op, given = "integer_matmul", {"transpose_b": True}
         sums = add(op, (x, weight), results[-1].shape, INT32, **given)
-        listing.outputs.append(add("cast", (sums,), results[-1].shape, FLOAT32, dtype=FLOAT32))
-    return graph_of(listing), inputs, results
+        body.outputs += [add("cast", (sums,), results[-1].shape, FLOAT32, dtype=FLOAT32)]
+    return Graph({"main": body}, weights), inputs, results
 
 
 def kernels_in(program):

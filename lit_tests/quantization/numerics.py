@@ -3,15 +3,18 @@
 import numpy as np
 import pytest
 
-from oneflow_iree.compiler.quantization.batches import Batches
-from oneflow_iree.compiler.quantization.budget import _fewest
-from oneflow_iree.compiler.quantization.channels import ChannelObserver
-from oneflow_iree.compiler.quantization.collectors import Entropy, MinMax, Percentile
-from oneflow_iree.compiler.quantization.layers import Layer, Weight
-from oneflow_iree.compiler.quantization.measuring import _relative, _squares
-from oneflow_iree.compiler.quantization.plans import plan_for
-from oneflow_iree.compiler.quantization.table import Entry
-from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.compiler.quantization.calibration import Batches
+from oneflow_iree.compiler.quantization.collectors import (
+    ChannelObserver,
+    Entropy,
+    MinMax,
+    Percentile,
+)
+from oneflow_iree.compiler.quantization.report import _fewest, _relative, _squares
+from oneflow_iree.ir import Op
+from oneflow_iree.support.errors import Source
+from oneflow_iree.transforms.quantization.layers import Layer, Weight
+from oneflow_iree.transforms.quantization.plans import Calibration, plan_for
 
 
 @pytest.fixture
@@ -61,8 +64,8 @@ def test_the_directions_give_a_covariance_of_low_rank(rng):
 
 
 def layer_error(rows, weight, refine, quantize_inputs=True):
-    layer = Layer("layer", Weight(1, np.float32(weight), 1, False), [OpRecord("matmul", (), ())])
-    plan = plan_for(layer, Entry(((rows.min(), rows.max()),), "", channels_of(rows)), refine)
+    layer = Layer("layer", Weight(1, np.float32(weight), 1, False), [Op("matmul", {}, Source())])
+    plan = plan_for(layer, Calibration(((rows.min(), rows.max()),), "", channels_of(rows)), refine)
     (grid,) = plan.grids
     levels = rows / grid.steps + grid.zero_point
     levels = np.rint(levels).clip(-128, 127) if quantize_inputs else levels

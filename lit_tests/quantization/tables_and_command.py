@@ -9,6 +9,7 @@ import pytest
 
 import oneflow_iree as ofi
 from oneflow_iree.cli.main import main
+from oneflow_iree.compiler import to_program
 
 INPUTS = Path(__file__).parent / "Inputs"
 SAMPLE = (INPUTS / "table_format_1.json").read_text()
@@ -45,6 +46,13 @@ def test_a_saved_table_gives_the_same_model():
     for table in ("t.json", ofi.CalibrationTable.load("t.json")):
         again = ofi.quantize("m.mlir", [(ROWS[:2] * 0,)], table=table)
         np.testing.assert_equal(outputs(again), outputs(model))
+
+
+def test_a_layer_without_a_weight_is_saved_as_it_was_read():
+    stored = json.loads(SAMPLE) | {"layers": {"matmul": {"ranges": [[0, 1], [-1, 1]]}}}
+    Path("t.json").write_text(json.dumps(stored))
+    ofi.CalibrationTable.load("t.json").save("t.json")
+    assert json.loads(Path("t.json").read_text()) == stored
 
 
 def test_the_sample_as_an_editor_on_windows_saves_it():
@@ -84,6 +92,21 @@ def test_a_table_of_other_weights():
     Path("m.mlir").write_text(Path("m.mlir").read_text().replace("-1.2", "-1.3"))
     with pytest.raises(ofi.Error, match="the layer 'second' has other weights"):
         ofi.quantize("m.mlir", BATCHES, table="sample.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("conditional", "quantize does not take a program with 'oneflow.cond'"),
+        ("loop", "quantize does not take a program with 'oneflow.while'"),
+        ("entry_points", "quantize takes a program with one function"),
+    ],
+)
+def test_control_flow_and_state_are_refused(name, message):
+    graph = to_program(INPUTS.parents[1] / "compiler" / "Inputs" / f"{name}.mlir")
+    batch = tuple(np.ones(x.at({"n": 2}).shape, x.dtype) for x in graph.input_types)
+    with pytest.raises(ofi.Error, match=message):
+        ofi.quantize(graph, [batch])
 
 
 def test_the_command_reports_and_saves(command):

@@ -1,42 +1,110 @@
-"""Runs the float model, compiled so that it returns each layer's inputs, over the batches."""
+"""Reads the calibration data, and runs the float model over it to watch each layer's inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+import functools
+import random
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.compiler.quantization.channels import ChannelObserver
-from oneflow_iree.compiler.quantization.collectors import Collector, MinMax
-from oneflow_iree.compiler.quantization.editing import Editor
-from oneflow_iree.compiler.quantization.layers import Layer, summed_axis
-from oneflow_iree.compiler.quantization.sources import Source, Sources
-from oneflow_iree.compiler.quantization.table import CalibrationTable, Entry, checked_range
+from oneflow_iree.compiler.quantization.collectors import ChannelObserver, Collector, MinMax
+from oneflow_iree.compiler.quantization.float_model import FloatGraph, FloatModel
+from oneflow_iree.compiler.quantization.table import CalibrationTable, checked_range
 from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.frontend import is_tensor
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
-from oneflow_iree.transforms.rewrite import permuted
+from oneflow_iree.transforms.quantization.layers import Layer
+from oneflow_iree.transforms.quantization.plans import Calibration
+from oneflow_iree.transforms.quantization.rewriting import with_probes
+
+_MOST_SAMPLES = 32
+
+
+class Batches:
+    """Reads the data once, checks it, and keeps a few batches to measure errors on."""
+
+    def __init__(self, given: Iterable[Any], kwargs: Mapping[str, Any] | None) -> None:
+        if is_tensor(given) or isinstance(given, str | Mapping) or not _is_iterable(given):
+            raise Error(
+                "the batches are an iterable of input tuples, such as [(x,), (y,)], "
+                f"not a value of type {type(given).__name__}"
+            )
+        self.samples: list[Arguments] = []
+        """Drawn evenly from the batches that were read."""
+        self._given = enumerate(given)
+        self._kwargs = dict(kwargs or {})
+        self._random = random.Random(0)
+        first = self._read()
+        if first is None:
+            raise Error("the calibration data is empty: give at least one batch of inputs")
+        self.first = first
+
+    def __iter__(self) -> Iterator[Arguments]:
+        yield self.first
+        while batch := self._read():
+            yield batch
+
+    def _read(self) -> Arguments | None:
+        for index, item in self._given:
+            batch = self._as_arguments(item)
+            _check(batch, index)
+            # A loader may fill the same arrays again.
+            batch = replace(batch, arrays=[array.copy() for array in batch.arrays])
+            if index < _MOST_SAMPLES:
+                self.samples.append(batch)
+            elif (place := self._random.randrange(index + 1)) < _MOST_SAMPLES:
+                self.samples[place] = batch
+            return batch
+        return None
+
+    def _as_arguments(self, item: Any) -> Arguments:
+        if isinstance(item, Mapping):
+            return Arguments.of((), {**self._kwargs, **item})
+        return Arguments.of(item if isinstance(item, tuple | list) else (item,), self._kwargs)
+
+
+def _is_iterable(given: object) -> bool:
+    return isinstance(given, Iterable) or hasattr(given, "__getitem__")
+
+
+def _check(batch: Arguments, index: int) -> None:
+    if not any(array.size for array in batch.arrays):
+        raise Error(f"calibration batch {index} is empty: it is {batch.signature}")
+    for position, array in enumerate(batch.arrays):
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise Error(
+                f"input {position} of calibration batch {index} has a NaN or an infinity; "
+                "calibration data must be finite"
+            )
 
 
 def calibrate(
-    sources: Sources,
+    float_model: FloatModel,
     batches: Iterable[Arguments],
     new_collector: Callable[[], Collector],
     excluded: Collection[str],
 ) -> CalibrationTable:
     """Excluded layers are calibrated too where they can be, so that the table suits any choice."""
-    layers = [layer for layer in sources.first.layers if not layer.obstacle]
+    layers = [layer for layer in float_model.first.layers if not layer.obstacle]
     watchers = {layer.name: _Watcher(layer, new_collector) for layer in layers}
-    probes = {sources.first: _Probe.of(sources, sources.first)}
+
+    @functools.cache
+    def probed(source: FloatGraph) -> tuple[Specialization, list[tuple[str, int, int]]]:
+        graph, probes = with_probes(source.graph, source.layers)
+        return float_model.compile_flat(graph), probes
+
+    probed(float_model.first)  # Compiling has progress steps of its own.
     with progress.step("Calibrating"):
         for number, batch in enumerate(batches):
-            source = sources.admitting(batch.signature)
-            probe = probes[source] = probes.get(source) or _Probe.of(sources, source)
-            results = probe.variant.call(batch.arrays)
-            for name, activation, position in probe.taps:
+            compiled, probes = probed(float_model.admitting(batch.signature))
+            results = compiled.call(batch.arrays)
+            for name, activation, position in probes:
                 if name not in watchers or watchers[name].observe(activation, results[position]):
                     continue
                 if name not in excluded:
@@ -48,34 +116,6 @@ def calibrate(
         if unseen := [name for name, x in watchers.items() if not (x.is_used or name in excluded)]:
             raise Error(f"the calibration data is empty for the layer '{unseen[0]}'")
         return CalibrationTable({name: x.entry() for name, x in watchers.items() if x.is_used})
-
-
-@dataclass(frozen=True)
-class _Probe:
-    variant: Specialization
-    taps: list[tuple[str, int, int]]
-    """A layer, which of its activations, and which output holds it with its channels last."""
-
-    @classmethod
-    def of(cls, sources: Sources, source: Source) -> _Probe:
-        editor = Editor(source.listing)
-        for op in source.listing.ops:
-            editor.keep(op)
-        positions: dict[tuple[str, int], int] = {}
-        taps = []
-        for layer in (layer for layer in source.layers if not layer.obstacle):
-            for activation, operand in enumerate(layer.activations):
-                for op in layer.ops:
-                    key = (op.operands[operand], summed_axis(op, operand) if layer.weight else -1)
-                    taps.append((layer.name, activation, positions.setdefault(key, len(positions))))
-        editor.outputs = [_with_axis_last(editor, *key) for key in positions]
-        return cls(sources.compile_flat(editor.program()), taps)
-
-
-def _with_axis_last(editor: Editor, x: str, axis: int) -> str:
-    order = list(range(editor.types[x].rank))
-    order.append(order.pop(axis))
-    return editor.add("transpose", [x], permuted(editor.types[x], order), perm=tuple(order))
 
 
 class _Watcher:
@@ -105,7 +145,7 @@ class _Watcher:
                 self._extremes[activation].observe(values)
         return True
 
-    def entry(self) -> Entry:
+    def entry(self) -> Calibration:
         given = [collector.range() for collector in self._collectors]
         try:
             ranges = tuple(map(checked_range, given))
@@ -115,4 +155,6 @@ class _Watcher:
             ) from None
         channels = self._channels.result() if self._channels else None
         seen = ranges if channels else tuple(x.range() for x in self._extremes)
-        return Entry(ranges, self._layer.weight_digest, channels, () if seen == ranges else seen)
+        return Calibration(
+            ranges, self._layer.weight_digest, channels, () if seen == ranges else seen
+        )

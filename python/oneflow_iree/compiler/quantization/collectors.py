@@ -1,4 +1,7 @@
-"""The ways to choose the range of an activation from its values. None keeps the values."""
+"""What watches an activation: for its range, and for the statistics of its channels.
+
+None keeps the values, so memory does not grow with the data.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ import numpy as np
 
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
+from oneflow_iree.transforms.quantization.plans import Channels
 
 Method: TypeAlias = "str | Callable[[], Collector]"
 
@@ -21,6 +25,10 @@ _DROPPED_BITS = 15
 _BINS_OF_ONE_SIGN = 1 << (31 - _DROPPED_BITS)
 _FINITE_BINS = 0x7F800000 >> _DROPPED_BITS
 _ENTROPY_BINS = 2048
+
+_DIRECTIONS = 32
+_SKETCH_WIDTH = 96
+_ROWS_OF_A_BATCH = 512
 
 
 class Collector(Protocol):
@@ -124,3 +132,38 @@ def _divergence(counts: Array, cut: int, levels: int) -> float:
     # Both are shares of all values, so that what is cut off counts as lost.
     wanted, coarse = clipped[is_used], np.maximum(spread[level][is_used], 1e-4)
     return float(wanted @ np.log(wanted / coarse))
+
+
+class ChannelObserver:
+    """The covariance is never formed: its product with a fixed random matrix stands for it."""
+
+    def __init__(self, count: int) -> None:
+        self._rng = np.random.default_rng(0)
+        width = min(count, _SKETCH_WIDTH)
+        self._test = np.linalg.qr(self._rng.standard_normal((count, width)))[0]
+        self._sketch = np.zeros((count, width))
+        self._low, self._high = np.full(count, np.inf), np.full(count, -np.inf)
+        self._sum, self._squares = np.zeros(count), np.zeros(count)
+        self._rows = 0
+
+    def observe(self, rows: Array) -> None:
+        self._low = np.minimum(self._low, rows.min(0))
+        self._high = np.maximum(self._high, rows.max(0))
+        self._rows += len(rows)
+        picked = self._rng.choice(len(rows), min(len(rows), _ROWS_OF_A_BATCH), replace=False)
+        sample, weight = rows[picked].astype(float), len(rows) / len(picked)
+        self._sum += weight * sample.sum(0)
+        self._squares += weight * np.square(sample).sum(0)
+        self._sketch += weight * (sample.T @ (sample @ self._test))
+
+    def result(self) -> Channels:
+        mean = self._sum / self._rows
+        variance = np.maximum(self._squares / self._rows - mean**2, 0)
+        sketch = self._sketch / self._rows - np.outer(mean, mean @ self._test)
+        # Nyström's approximation of the covariance is `root @ root.T`.
+        values, vectors = np.linalg.eigh(self._test.T @ sketch)
+        kept = values > 1e-12 * self._squares.max() / self._rows
+        root = sketch @ (vectors[:, kept] / np.sqrt(values[kept]))
+        strongest = np.linalg.eigh(root.T @ root)[1][:, ::-1][:, :_DIRECTIONS]
+        arrays = (self._low, self._high, mean, np.sqrt(variance), root @ strongest)
+        return Channels(self._rows, *(np.ascontiguousarray(x, np.float32) for x in arrays))

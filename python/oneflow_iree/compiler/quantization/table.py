@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
-from oneflow_iree.compiler.quantization.channels import Channels
-from oneflow_iree.compiler.quantization.layers import Layer
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName, check_version, decode_text, read_bytes, write_bytes
+from oneflow_iree.transforms.quantization.layers import Layer
+from oneflow_iree.transforms.quantization.plans import Calibration, Channels
 
 _FORMAT_VERSION = 2
 _FORMAT_NAME = "oneflow-iree calibration table"
@@ -21,14 +20,33 @@ _ARRAYS = ("low", "high", "mean", "deviation", "directions")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True)
-class Entry:
-    ranges: tuple[tuple[float, float], ...]
-    """One for each of the layer's activations."""
-    weight_digest: str
-    channels: Channels | None
-    extremes: tuple[tuple[float, float], ...] = ()
-    """What calibration saw, if that passes `ranges` and there are no `channels` to tell."""
+class _StoredChannels(msgspec.Struct):
+    """Each array is little-endian float32."""
+
+    rows: Annotated[int, msgspec.Meta(gt=0)]
+    low: bytes
+    high: bytes
+    mean: bytes
+    deviation: bytes
+    directions: bytes
+
+
+class _StoredLayer(msgspec.Struct, omit_defaults=True):
+    """Users may edit the ranges, so `checked_range` says what is wrong with one."""
+
+    ranges: tuple[Any, ...]
+    extremes: list[Any] = msgspec.field(default_factory=list)
+    weight: str = ""
+    channels: _StoredChannels | None = None
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: Any
+
+
+class _StoredTable(_Header):
+    layers: dict[str, _StoredLayer]
 
 
 def checked_range(given: Any) -> tuple[float, float]:
@@ -44,7 +62,7 @@ def checked_range(given: Any) -> tuple[float, float]:
 class CalibrationTable:
     """The ranges and statistics of each layer's inputs."""
 
-    def __init__(self, entries: Mapping[str, Entry]) -> None:
+    def __init__(self, entries: Mapping[str, Calibration]) -> None:
         self._entries = dict(entries)
 
     @property
@@ -53,28 +71,30 @@ class CalibrationTable:
         return {name: entry.ranges for name, entry in self._entries.items()}
 
     def save(self, path: PathName) -> None:
-        layers = {name: _to_json(entry) for name, entry in self._entries.items()}
+        layers = {name: _to_stored(entry) for name, entry in self._entries.items()}
         version = _FORMAT_VERSION if any(x.extremes for x in self._entries.values()) else 1
-        stored = {"format": _FORMAT_NAME, "version": version, "layers": layers}
+        stored = msgspec.to_builtins(_StoredTable(_FORMAT_NAME, version, layers))
         write_bytes(path, json.dumps(stored, indent=1).encode() + b"\n")
 
     @classmethod
     def load(cls, path: PathName) -> CalibrationTable:
         text = decode_text(read_bytes(path), path)
         try:
-            stored = json.loads(text, object_pairs_hook=_without_repeats)
-            if stored["format"] != _FORMAT_NAME:
-                raise ValueError(f"its format is {stored['format']!r}")
-            check_version(path, stored["version"], _FORMAT_VERSION)
-            return cls({name: _from_json(entry) for name, entry in stored["layers"].items()})
-        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise Error(f"{path} is not a calibration table, or is damaged: {cause}") from error
+            # msgspec's own parser would take the last of two layers with one name.
+            content = json.loads(text, object_pairs_hook=_without_repeats)
+            header = msgspec.convert(content, _Header)
+            if header.format != _FORMAT_NAME:
+                raise ValueError(f"its format is {header.format!r}")
+            check_version(path, header.version, _FORMAT_VERSION)
+            layers = msgspec.convert(content, _StoredTable).layers
+            return cls({name: _from_stored(layer) for name, layer in layers.items()})
+        except (msgspec.ValidationError, RecursionError, ValueError) as error:
+            raise Error(f"{path} is not a calibration table, or is damaged: {error}") from error
 
 
 def entries_for(
     table: CalibrationTable, layers: Sequence[Layer], excluded: Collection[str]
-) -> dict[str, Entry]:
+) -> dict[str, Calibration]:
     """The entry of each layer that may be quantised. A table of another model is refused."""
     entries = table._entries
     wanted = [layer for layer in layers if not layer.obstacle and layer.name not in excluded]
@@ -94,7 +114,7 @@ def entries_for(
     return {layer.name: entries[layer.name] for layer in wanted}
 
 
-def _fits(entry: Entry, layer: Layer) -> bool:
+def _fits(entry: Calibration, layer: Layer) -> bool:
     channels = layer.weight.channels if layer.weight else 0
     return (
         entry.weight_digest == layer.weight_digest
@@ -104,32 +124,23 @@ def _fits(entry: Entry, layer: Layer) -> bool:
     )
 
 
-def _to_json(entry: Entry) -> dict[str, Any]:
-    stored: dict[str, Any] = {"ranges": entry.ranges}
-    if entry.extremes:
-        stored["extremes"] = entry.extremes
-    if entry.channels:
-        arrays = {name: getattr(entry.channels, name).astype("<f4").tobytes() for name in _ARRAYS}
-        texts = {name: base64.b64encode(content).decode() for name, content in arrays.items()}
-        stored |= {
-            "weight": entry.weight_digest,
-            "channels": {"rows": entry.channels.rows, **texts},
-        }
-    return stored
+def _to_stored(entry: Calibration) -> _StoredLayer:
+    if not entry.channels:
+        return _StoredLayer(entry.ranges, list(entry.extremes))
+    arrays = (getattr(entry.channels, name).astype("<f4").tobytes() for name in _ARRAYS)
+    channels = _StoredChannels(entry.channels.rows, *arrays)
+    return _StoredLayer(entry.ranges, weight=entry.weight_digest, channels=channels)
 
 
-def _from_json(stored: dict[str, Any]) -> Entry:
-    ranges = tuple(map(checked_range, stored["ranges"]))
-    if "channels" not in stored:
-        return Entry(ranges, "", None, tuple(map(checked_range, stored.get("extremes", ()))))
-    rows = stored["channels"]["rows"]
-    contents = (base64.b64decode(stored["channels"][name], validate=True) for name in _ARRAYS)
-    low, high, mean, deviation, directions = (np.frombuffer(x, "<f4") for x in contents)
-    arrays = (low, high, mean, deviation, directions.reshape(len(low), -1))
-    is_whole = all(len(x) == len(low) and np.isfinite(x).all() for x in arrays)
-    if not (is_whole and isinstance(rows, int) and rows > 0 and (low <= high).all()):
+def _from_stored(stored: _StoredLayer) -> Calibration:
+    ranges = tuple(map(checked_range, stored.ranges))
+    if not stored.channels:
+        return Calibration(ranges, "", None, tuple(map(checked_range, stored.extremes)))
+    low, high, *rest = (np.frombuffer(getattr(stored.channels, x), "<f4") for x in _ARRAYS)
+    arrays = (low, high, *rest[:-1], rest[-1].reshape(len(low), -1))
+    if not all(len(x) == len(low) and np.isfinite(x).all() for x in arrays) or (low > high).any():
         raise ValueError("the statistics of a layer's channels are not valid")
-    return Entry(ranges, stored["weight"], Channels(rows, *arrays))
+    return Calibration(ranges, stored.weight, Channels(stored.channels.rows, *arrays))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,18 +6,48 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.compiler.quantization.channels import Channels
-from oneflow_iree.compiler.quantization.layers import Layer, Weight
-from oneflow_iree.compiler.quantization.rounding import LARGEST_WEIGHT, rounded_for
-from oneflow_iree.compiler.quantization.table import Entry
 from oneflow_iree.ir.types import Array
+from oneflow_iree.transforms.quantization.layers import Layer, Weight
 
 _LOWEST, _HIGHEST = -128, 127
+_LARGEST_WEIGHT = 127
 _SMALLEST_RANGE = 1e-25
 # New inputs pass the extremes of a few calibration batches all the time, but not by this much.
 _MARGIN = 0.5
 # With this few values of each channel, their own ranges say nothing.
 _ROWS_WITHOUT_EVIDENCE = 32
+# Independent noise averages out in later layers, and noise that channels share does not.
+_COST_OF_INDEPENDENT_NOISE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Channels:
+    """Statistics of each channel of an activation."""
+
+    rows: int
+    """How many values of each channel were seen."""
+    low: Array
+    high: Array
+    mean: Array
+    deviation: Array
+    directions: Array
+    """[channels, n]: the main ways in which the channels vary together, each at its deviation."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What calibration found for one layer."""
+
+    ranges: tuple[tuple[float, float], ...]
+    """One for each of the layer's activations."""
+    weight_digest: str
+    channels: Channels | None
+    extremes: tuple[tuple[float, float], ...] = ()
+    """What calibration saw, if that passes `ranges` and there are no `channels` to tell."""
+
+    @property
+    def has_no_range(self) -> bool:
+        return any(max(-low, high) < _SMALLEST_RANGE for low, high in self.ranges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +77,7 @@ class Plan:
     offset: Array | None = None
 
 
-def has_no_range(entry: Entry) -> bool:
-    return any(max(-low, high) < _SMALLEST_RANGE for low, high in entry.ranges)
-
-
-def plan_for(layer: Layer, entry: Entry, refine: bool) -> Plan:
+def plan_for(layer: Layer, entry: Calibration, refine: bool) -> Plan:
     alpha = layer.ops[0].attributes.get("alpha", 1.0)
     if layer.weight is None or entry.channels is None:
         # A zero point costs a sum over the other side, so only probabilities and the like get one.
@@ -69,9 +95,9 @@ def plan_for(layer: Layer, entry: Entry, refine: bool) -> Plan:
 
     steps = np.broadcast_to(grid.steps, channels.mean.shape)
     folded = weight.blocks * steps.reshape(weight.groups, 1, 1, -1)
-    scale = np.abs(folded).max((2, 3)) / LARGEST_WEIGHT
+    scale = np.abs(folded).max((2, 3)) / _LARGEST_WEIGHT
     exact = folded / np.where(scale > 0, scale, 1)[..., None, None]
-    whole = rounded_for(exact, channels, steps) if refine else np.rint(exact)
+    whole = _round_with_feedback(exact, channels, steps) if refine else np.rint(exact)
     offset = -grid.zero_point * whole.sum((2, 3), dtype=float)
     if refine:  # Take back what rounding adds to the mean of each output.
         mean = (channels.mean / steps).reshape(weight.groups, 1, -1)
@@ -113,3 +139,54 @@ def _shares(extremes: Array, limit: float) -> Array:
         return np.full_like(extremes, limit)
     shares: Array = np.minimum(extremes * max(limit / extremes.max(), 1), limit)
     return shares
+
+
+def _round_with_feedback(weights: Array, channels: Channels, steps: Array) -> Array:
+    """Round weights so that their errors cancel on the inputs that the layer really gets.
+
+    The channels are rounded in turn, and those still to come make up for the error so far along the
+    main directions of the input. With a covariance of the form `diagonal + U @ U.T`, the best
+    correction has a closed form whose size is the number of directions.
+
+    `weights` is [groups, outputs, taps, channels], for inputs that are divided by `steps`.
+    """
+    groups, outputs, taps, count = weights.shape
+    directions = (channels.directions / steps[:, None]).reshape(groups, count, -1)
+    variance = np.square(channels.deviation / steps).reshape(groups, count)
+    shared = np.square(directions).sum(-1)
+    # The floors keep a channel that happened to be quiet from taking all the error.
+    own = np.maximum(variance - shared, 0) + 0.1 * variance
+    own = (own + 0.05 * own.mean() + 1e-2) * _COST_OF_INDEPENDENT_NOISE
+
+    order = np.argsort(-shared.sum(0), kind="stable")
+    directions, own = directions[:, order], own[:, order]
+    gains = _gains(directions, own, taps)
+    by_channel = np.ascontiguousarray(weights.transpose(3, 0, 1, 2), np.float32)
+    directions, gains = directions.astype(np.float32), gains.astype(np.float32)
+    drift = np.zeros((groups, directions.shape[-1], outputs), np.float32)
+    for turn, channel in enumerate(order):
+        correction = (gains[:, turn, None] @ drift).transpose(0, 2, 1)
+        whole = _keeping_sums(by_channel[channel] - correction)
+        np.clip(whole, -_LARGEST_WEIGHT, _LARGEST_WEIGHT, out=whole)
+        drift += directions[:, turn, :, None] * (whole - by_channel[channel]).sum(-1)[:, None]
+        by_channel[channel] = whole
+    return by_channel.transpose(1, 2, 3, 0)
+
+
+def _gains(directions: Array, own: Array, taps: int) -> Array:
+    """For each channel, how much of the drift along each direction it should take back."""
+    scaled = directions / own[..., None]
+    outer = taps * directions[..., :, None] * scaled[..., None, :]
+    still_to_come = outer[:, ::-1].cumsum(1)[:, ::-1] + np.eye(directions.shape[-1])
+    return np.linalg.solve(still_to_come, scaled[..., None])[..., 0]
+
+
+def _keeping_sums(kernels: Array) -> Array:
+    """Round, and keep each kernel's sum too, since neighbouring pixels are alike."""
+    whole: Array = np.rint(kernels)
+    if kernels.shape[-1] > 1:
+        lost = kernels - whole
+        missing = np.rint(lost.sum(-1, keepdims=True))
+        rank = np.argsort(-lost * np.sign(missing), -1).argsort(-1)
+        whole += np.sign(missing) * (rank < np.abs(missing))
+    return whole

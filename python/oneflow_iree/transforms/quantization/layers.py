@@ -1,4 +1,4 @@
-"""Finds the matmuls and convolutions of a program, and names them."""
+"""Finds the matmuls and convolutions of a graph, and names them. Saved tables use the names."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir import Graph, Op, Value
 from oneflow_iree.ir.types import FLOAT32, Array
 from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ops.int8 import LONGEST_SUM
@@ -25,7 +25,7 @@ Pattern: TypeAlias = "str | re.Pattern[str]"
 MATMULS = ("matmul", "batch_matmul", "broadcast_matmul")
 
 
-def summed_axis(op: OpRecord, operand: int) -> int:
+def summed_axis(op: Op, operand: int) -> int:
     """The axis of an operand that the op sums over: its channels."""
     if op.name in CONVOLUTIONS:
         return -1 if op.attributes["data_format"] == "channels_last" else 1
@@ -54,11 +54,11 @@ class Weight:
 
 @dataclass
 class Layer:
-    """A product of two activations, or all the ops that apply one weight."""
+    """A matmul of two activations, or all the ops that apply one weight."""
 
     name: str
     weight: Weight | None
-    ops: list[OpRecord] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
     obstacle: str = ""
     """Why it has to stay in float, if it does."""
     has_probabilities: bool = False
@@ -85,32 +85,24 @@ class Layer:
         return any(map(pattern.fullmatch, names))
 
 
-def find_layers(listing: Listing) -> list[Layer]:
-    variables = {
-        op.results[0]: op.attributes["op_name"] for op in listing.ops if op.name == "variable"
-    }
+def find_layers(graph: Graph) -> list[Layer]:
     layers: dict[object, Layer] = {}
     taken: set[str] = set()
-    probabilities: set[str] = set()
-    for op in listing.ops:
+    probabilities: set[Value] = set()
+    for op in graph.ops():
         is_moved = op.name in (*RESHAPES, "transpose", "expand", "cast")
         if op.name == "softmax" or (is_moved and op.operands[0] in probabilities):
             probabilities.update(op.results)
         if op.name not in (*MATMULS, *CONVOLUTIONS):
             continue
-        candidates = (1,) if op.name in CONVOLUTIONS else (1, 0)
-        operand = next((i for i in candidates if op.operands[i] in variables), None)
-        key: object = op.results[0]
-        variable, weight = None, None
-        if operand is not None:
-            variable, axis = variables[op.operands[operand]], summed_axis(op, operand)
-            groups = op.attributes.get("groups", 1)
-            array = np.moveaxis(listing.weights[variable], axis, -1)
-            weight = Weight(operand, array, groups, op.name in CONVOLUTIONS)
-            key = (variable, operand, axis, groups, weight.is_kernel, op.attributes.get("alpha"))
+        variable, weight = _weight_of(graph, op)
+        key: object = op
+        if weight:
+            axis, alpha = summed_axis(op, weight.operand), op.attributes.get("alpha")
+            key = (variable, weight.operand, axis, weight.groups, weight.is_kernel, alpha)
         if key not in layers:
             name = unused_name(_name_for(op, variable), taken)
-            layers[key] = Layer(name, weight, obstacle=_obstacle(listing, op, weight))
+            layers[key] = Layer(name, weight, obstacle=_obstacle(op, weight))
             layers[key].has_probabilities = (
                 weight is None and op.operands[0] in probabilities and summed_axis(op, 0) == -1
             )
@@ -138,7 +130,17 @@ def unused_name(stem: str, taken: set[str]) -> str:
     return name
 
 
-def _name_for(op: OpRecord, variable: str | None) -> str:
+def _weight_of(graph: Graph, op: Op) -> tuple[str, Weight] | tuple[None, None]:
+    is_convolution = op.name in CONVOLUTIONS
+    for operand in (1,) if is_convolution else (1, 0):
+        if variable := op.operands[operand].produced_by("variable"):
+            name = variable.attributes["op_name"]
+            array = np.moveaxis(graph.weights[name], summed_axis(op, operand), -1)
+            return name, Weight(operand, array, op.attributes.get("groups", 1), is_convolution)
+    return None, None
+
+
+def _name_for(op: Op, variable: str | None) -> str:
     path = op.source.module_path
     if variable is None:
         return f"{path}.{'conv' if op.name in CONVOLUTIONS else 'matmul'}".removeprefix(".")
@@ -147,8 +149,8 @@ def _name_for(op: OpRecord, variable: str | None) -> str:
     return re.sub(r"(\.weight)?(#\d+)?$", "", variable, count=1)
 
 
-def _obstacle(listing: Listing, op: OpRecord, weight: Weight | None) -> str:
-    first = listing.types[op.operands[0]]
+def _obstacle(op: Op, weight: Weight | None) -> str:
+    first = op.operands[0].type
     if first.dtype != FLOAT32:
         return f"it is {first.dtype}, not float32"
     if weight is None and op.name in CONVOLUTIONS:

@@ -1,0 +1,96 @@
+"""The float graph for each signature, as it is before the fusions, with its layers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.arguments import Signature, trace_call
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.compiler.dynamic import Axes, Tracer
+from oneflow_iree.compiler.entry import is_stored, stored_trace, to_program
+from oneflow_iree.compiler.model import check_count_and_dtypes
+from oneflow_iree.compiler.specialization import Specialization
+from oneflow_iree.frontend import EagerProgram, Trace
+from oneflow_iree.ir import Graph
+from oneflow_iree.runtime.shared_weights import shared_weights
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.trees import TENSOR, TreeSpec
+from oneflow_iree.transforms import optional_passes
+from oneflow_iree.transforms.quantization.layers import Layer, find_layers
+from oneflow_iree.transforms.quantization.plans import Plan
+from oneflow_iree.transforms.quantization.rewriting import in_int8
+
+
+@dataclass(frozen=True, eq=False)
+class FloatGraph:
+    signature: Signature
+    trace: Trace
+    layers: list[Layer]
+
+    @property
+    def graph(self) -> Graph:
+        return self.trace.program
+
+    def admits(self, call: Signature) -> bool:
+        return self.signature.admits(call.keeping(self.trace.notices))
+
+
+class FloatModel:
+    """Traces the model for each new signature. All must have the same layers."""
+
+    def __init__(
+        self, program: Any, example: Signature, dynamic: Axes | None, config: Config
+    ) -> None:
+        self._config = config
+        self._trace: Callable[[Signature], Trace]
+        if is_stored(program):
+            stored = to_program(program, dynamic=dynamic)
+            self._trace = functools.partial(stored_trace, stored, config)
+        else:
+            self._trace = Tracer(EagerProgram.of(program), dynamic)
+        self.first = self._traced(example)
+        self._known = [self.first]
+
+    def admitting(self, call: Signature) -> FloatGraph:
+        check_count_and_dtypes(call.types, self.first.signature.types)
+        found = next((x for x in self._known if x.admits(call)), None)
+        if found is None:
+            found = self._traced(call)
+            if differing := _identities(found) ^ _identities(self.first):
+                raise Error(
+                    f"the model's layers for {call} are not those for {self.first.signature}, "
+                    f"so one calibration cannot serve both: '{min(differing)[0]}' differs"
+                )
+            self._known.append(found)
+        return found
+
+    def compile_int8(self, call: Signature, plans: Mapping[str, Plan]) -> Specialization:
+        found = self.admitting(call)
+        trace = replace(found.trace, program=in_int8(found.graph, found.layers, plans))
+        return Specialization.of_trace(found.signature, trace, self._config)
+
+    def compile_flat(self, program: Graph) -> Specialization:
+        """For a graph that only measures something, and returns a tuple."""
+        outputs = TreeSpec("tuple", (TENSOR,) * len(program.outputs))
+        signature = Signature.positional(program.input_types)
+        return Specialization.compile(program, signature, outputs, self._config)
+
+    def _traced(self, call: Signature) -> FloatGraph:
+        call, trace = trace_call(self._trace, call)
+        trace.program.require_straight_line("quantize")
+        trace.program.check_weights()
+        with progress.step("Finding the layers"):
+            # A fusion would hide a layer's matmul inside an op of its own.
+            graph = driver.optimize(trace.program, replace(self._config, disable=optional_passes()))
+            graph.weights = shared_weights(graph.weights)
+            signature = replace(call, types=graph.input_types)
+            return FloatGraph(signature, replace(trace, program=graph), find_layers(graph))
+
+
+def _identities(found: FloatGraph) -> set[tuple[str, str]]:
+    return {(layer.name, layer.weight_digest) for layer in found.layers}
