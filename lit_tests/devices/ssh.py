@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from lab import SCALE, eventually, free_port, has_ended
 
-from oneflow_iree.runtime.devices.ssh import SshMachine
-from oneflow_iree.runtime.devices.ssh_settings import SshSettings
+from oneflow_iree.runtime.devices.ssh import SshMachine, SshSettings
 from oneflow_iree.support.errors import DeviceError
 
 

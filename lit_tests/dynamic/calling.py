@@ -14,6 +14,7 @@ import oneflow_iree as ofi
 from oneflow_iree.compiler import driver
 from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.ir.types import TensorType
+from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.support import progress
 
 POSITIONS = np.arange(20 * 3, dtype=np.float32).reshape(20, 3)
@@ -94,7 +95,7 @@ def test_the_module_checks_its_sizes_by_itself(model):
     program, options = parse_graph(model.mlir("optimized"), "-"), model._first.config
     program.weights = dict.fromkeys(program.variables(), POSITIONS)
     module = model._first.binary.module
-    executable = options.connection.load(module, driver.lower([program], options).parameters)
+    executable = Executable(options.connection, module, driver.lower([program], options).parameters)
     for arrays, message in [
         (inputs(1, 21), "seq <= 20"),
         ((inputs(2, 5)[0], inputs(3, 5)[1]), "the axes of size batch differ"),

@@ -12,6 +12,7 @@ from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import to_tensor
 from oneflow_iree.ir.records import graph_of, listing_of
+from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.toolchain import find_toolchain
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -53,7 +54,9 @@ def test_random_programs():
     functions = [graph_of(replace(x, name=f"f{i}")) for i, x in enumerate(listings)]
     options = Config(find_toolchain(), True)
     lowered = driver.lower(functions, options)
-    executable = options.connection.load(driver.compile(lowered, options), lowered.parameters)
+    executable = Executable(
+        options.connection, driver.compile(lowered, options), lowered.parameters
+    )
     for steps, function in zip(programs, functions, strict=True):
         actual = executable.call(function.name, [X], function.output_types)
         assert [x.tolist() for x in actual] == [x.tolist() for x in run(steps, to_tensor(X))], steps

@@ -19,6 +19,7 @@ from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.lowering.kernels.epilogue import ACTIVATION_STEPS
 from oneflow_iree.ops.kernels import BINARY_STEPS
+from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import VectorUnit
@@ -82,7 +83,9 @@ def test_results(unit):
     ]
     options = Config(toolchain, optimize=True)
     lowered = driver.lower(programs, options)
-    executable = options.connection.load(driver.compile(lowered, options), lowered.parameters)
+    executable = Executable(
+        options.connection, driver.compile(lowered, options), lowered.parameters
+    )
     problems = {}
     for index, name in enumerate(ON_EACH_UNIT):
         inputs, sizes = last_call(name)

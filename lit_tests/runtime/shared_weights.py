@@ -12,7 +12,7 @@ from oneflow import nn
 
 import oneflow_iree as ofi
 from oneflow_iree.runtime.executable import Executable
-from oneflow_iree.runtime.shared_weights import shared_parameters
+from oneflow_iree.runtime.weights import shared_parameters
 from oneflow_iree.testing import seeded
 
 ROWS = (48, 96, 144)

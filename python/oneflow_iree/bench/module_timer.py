@@ -11,7 +11,7 @@ from pathlib import Path
 
 from oneflow_iree.ir.types import Array
 from oneflow_iree.runtime.jobs import Job, Launcher, SharedFile
-from oneflow_iree.runtime.tool_flags import thread_flag, write_inputs, write_module, write_weights
+from oneflow_iree.runtime.run_module import thread_flag, write_inputs, write_module, write_weights
 from oneflow_iree.support.errors import ExecutionError
 
 PROGRAM = "iree-benchmark-module"

@@ -12,6 +12,7 @@ from oneflow_iree.ir.records import Listing, graph_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.devices import Device, find_device
+from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.support import progress
 from oneflow_iree.toolchain import Toolchain
 
@@ -57,5 +58,5 @@ class Trial:
         options, types = self._options, [listing.types[x] for x in listing.outputs]
         with progress.reported_to(nullcontext):  # A search is one step, however many compiles.
             module = driver.compile(lowered, options)
-            executable = options.connection.load(module, lowered.parameters, isolated=True)
+            executable = Executable(options.connection, module, lowered.parameters, isolated=True)
             return executable.call(listing.name, inputs, types)

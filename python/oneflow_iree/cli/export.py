@@ -51,8 +51,8 @@ def execute(arguments: Namespace) -> Result:
     from oneflow_iree.compiler.dynamic import SizeRules
     from oneflow_iree.ir import Role
     from oneflow_iree.ir.types import TensorType
-    from oneflow_iree.runtime.devices.routes import driver_of
-    from oneflow_iree.runtime.plain_files import SCRIPT, PlainModel, check_folder
+    from oneflow_iree.runtime.devices import driver_of
+    from oneflow_iree.runtime.run_module import SCRIPT, PlainModel, check_folder
 
     check_folder(folder := arguments.output)
     toolchain, device = find_toolchain(arguments.toolchain), _device(arguments)

@@ -85,7 +85,7 @@ def _number(value: float) -> str:
 
 
 def _save(outputs: Sequence[Array], folder: Path) -> list[Path]:
-    from oneflow_iree.runtime.tool_flags import npy_content
+    from oneflow_iree.runtime.run_module import npy_content
 
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from oneflow_iree.support.errors import Error
 from oneflow_iree.support.text_tables import aligned
 
 if TYPE_CHECKING:
-    from oneflow_iree.runtime.devices.tracker.addresses import Address
+    from oneflow_iree.runtime.tracker.addresses import Address
 
 _USUAL_HOST, _USUAL_PORT = "127.0.0.1", 8786
 _LAST_PORT = 65535
@@ -85,18 +84,18 @@ def _days(text: str) -> int:
 
 
 def execute(arguments: Namespace) -> Result:
-    from oneflow_iree.runtime.devices.tracker import require_dask
-    from oneflow_iree.runtime.devices.tracker.addresses import Address
+    from oneflow_iree.runtime.tracker import require_dask
 
     require_dask()
-    from oneflow_iree.runtime.devices.tracker import certificates, servers
+    from oneflow_iree.runtime.tracker import servers
+    from oneflow_iree.runtime.tracker.addresses import Address, make_certificates
 
     if arguments.subcommand == "status":
         if (arguments.host, arguments.port) != (_USUAL_HOST, _USUAL_PORT):
             raise Error("--host and --port start a tracker; `status` takes --tracker HOST:PORT")
         return _status(Address.of(arguments.tracker, arguments.certificates))
     if arguments.subcommand == "certificates":
-        certificates.make_certificates(folder := arguments.folder, arguments.days)
+        make_certificates(folder := arguments.folder, arguments.days)
         advice = "Copy it to the tracker, its workers and its clients, and to nobody else."
         return Result(f"Made {folder}. {advice}", {"folder": str(folder)})
     host = arguments.host.strip("[]")
@@ -107,12 +106,14 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _status(address: Address) -> Result:
-    from oneflow_iree.runtime.devices.tracker import overview
-    from oneflow_iree.runtime.devices.tracker.session import ask_tracker, session
+    from msgspec.structs import asdict
+
+    from oneflow_iree.runtime.tracker import protocol
+    from oneflow_iree.runtime.tracker.client import ask_tracker, session
 
     with session(address) as client:
-        offers: list[overview.Offer] = ask_tracker(client, overview.offers)
-        queue: list[overview.Waiting] = ask_tracker(client, overview.queue)
+        offers: list[protocol.Offer] = ask_tracker(client, protocol.offers)
+        queue: list[protocol.Waiting] = ask_tracker(client, protocol.queue)
     rows = [(x.key, x.device, str(x.target), x.worker, x.running_for or "nobody") for x in offers]
     header = ("key", "device", "target", "worker", "running for")
     lines = aligned([header, *rows]) if rows else [f"No worker has joined {address}."]

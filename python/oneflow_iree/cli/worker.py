@@ -34,11 +34,11 @@ def _key(text: str) -> str:
 
 def execute(arguments: Namespace) -> Result:
     from oneflow_iree.runtime.devices import find_device
-    from oneflow_iree.runtime.devices.tracker import require_dask
-    from oneflow_iree.runtime.devices.tracker.addresses import Address
+    from oneflow_iree.runtime.tracker import require_dask
 
     require_dask()
-    from oneflow_iree.runtime.devices.tracker.servers import serve_device
+    from oneflow_iree.runtime.tracker.addresses import Address
+    from oneflow_iree.runtime.tracker.servers import serve_device
 
     address = Address.of(arguments.tracker, arguments.certificates)
     device, toolchain = find_device(arguments.device), find_toolchain(arguments.toolchain)

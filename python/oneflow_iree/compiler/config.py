@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 from oneflow_iree.backend.iree.options import Options
-from oneflow_iree.runtime.devices import Connection, Device, find_device
+from oneflow_iree.runtime.devices import Device, find_device
+from oneflow_iree.runtime.jobs import Connection
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
 from oneflow_iree.toolchain import Toolchain, find_toolchain

@@ -83,6 +83,11 @@ def compile_counting(lowered: Lowered, config: Config) -> tuple[bytes, dict[str,
 def load(
     module: bytes, lowered: Lowered, config: Config, *, isolated: bool = False, lazily: bool = False
 ) -> Executable:
-    return config.connection.load(
-        module, lowered.parameters, config.threads, isolated=isolated, lazily=lazily
+    return Executable(
+        config.connection,
+        module,
+        lowered.parameters,
+        config.threads,
+        isolated=isolated,
+        lazily=lazily,
     )

@@ -21,7 +21,7 @@ from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.stored import read_stored
 from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.runtime.devices import Device
-from oneflow_iree.runtime.memory import release_free_memory
+from oneflow_iree.runtime.weights import release_free_memory
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName

@@ -11,9 +11,9 @@ import weakref
 from functools import partial
 
 from oneflow_iree.ir import Graph
-from oneflow_iree.runtime.devices import Connection
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.runtime.forks import renew_in_forks
+from oneflow_iree.runtime.jobs import Connection
 
 _MOST_LOADED = 128
 _MOST_COPIES = 4

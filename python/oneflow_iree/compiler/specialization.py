@@ -24,7 +24,7 @@ from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import Binary, Bundle, StoredSpecialization
 from oneflow_iree.runtime.forks import renew_in_forks
-from oneflow_iree.runtime.shared_weights import shared_weights
+from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.support.trees import TENSOR, TreeSpec

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.forks import renew_in_forks
+from oneflow_iree.runtime.jobs import DEVICE_LOST, Connection
+from oneflow_iree.runtime.run_module import RunModuleRuntime
+from oneflow_iree.runtime.weights import shared_parameters
 from oneflow_iree.support.errors import ExecutionError, InputError
 
 _GUARD_MESSAGE = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
+_RETRIES = 2
 
 
 class Runtime(Protocol):
@@ -26,18 +30,42 @@ class Runtime(Protocol):
 
 
 class Executable:
-    """A module has no state. So it can be unloaded at any time, and the next call loads it."""
+    """A module has no state. So it can be unloaded at any time, and the next call loads it.
 
-    def __init__(self, load: Callable[[], Runtime]) -> None:
-        self._load = load
+    That also recovers a Vulkan device. Two of IREE's threads can signal one semaphore out of order,
+    and the driver then gives the device up. It is rare, so we try again on a new device.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        module: bytes,
+        parameters: Mapping[str, Array],
+        threads: int | None = None,
+        *,
+        isolated: bool = False,
+        lazily: bool = False,
+    ) -> None:
+        """An `isolated` module runs in a process of its own, since it may crash or hang."""
+        self._connection, self._threads = connection, threads
+        self._module, self._parameters = module, shared_parameters(parameters)
+        self._driver = None if isolated else connection.driver_in_process
         self._runtime: Runtime | None = None
         self.on_load: Callable[[Executable], None] = lambda _: None
         renew_in_forks(self)
+        if not lazily:
+            self.load()
 
-    def load(self) -> Runtime:
-        runtime = self._runtime = self._runtime or self._load()
-        self.on_load(self)
-        return runtime
+    def load(self, retries: int = _RETRIES) -> Runtime:
+        try:
+            runtime = self._runtime = self._runtime or self._new_runtime()
+        except ExecutionError as error:
+            if not (DEVICE_LOST in str(error) and retries):
+                raise
+        else:
+            self.on_load(self)
+            return runtime
+        return self.load(retries - 1)
 
     def unload(self) -> None:
         self._runtime = None
@@ -48,15 +76,31 @@ class Executable:
             self.unload()
 
     def call(
-        self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]
+        self,
+        function: str,
+        inputs: Sequence[Array],
+        outputs: Sequence[TensorType],
+        retries: int = _RETRIES,
     ) -> list[Array]:
         """The results share no memory with the inputs, the weights or each other."""
         passed = [np.asarray(array, order="C") for array in inputs if array.size]
         returned = [output for output in outputs if not output.is_empty]
         try:
-            results = iter((self._runtime or self.load()).invoke(function, passed, returned))
+            results = iter((self._runtime or self.load(0)).invoke(function, passed, returned))
+            return [np.empty(t.shape, t.dtype) if t.is_empty else next(results) for t in outputs]
         except ExecutionError as error:
             if guard := _GUARD_MESSAGE.search(str(error)):
                 raise InputError(guard[1]) from None
-            raise
-        return [np.empty(t.shape, t.dtype) if t.is_empty else next(results) for t in outputs]
+            if is_lost := DEVICE_LOST in str(error):
+                self.unload()
+            if not (is_lost and retries):
+                raise
+        return self.call(function, inputs, outputs, retries - 1)
+
+    def _new_runtime(self) -> Runtime:
+        # A command that only prints IR does not wait for IREE's runtime.
+        from oneflow_iree.runtime.in_process import InProcessRuntime, can_drive
+
+        if self._driver and can_drive(self._driver):
+            return InProcessRuntime(self._module, self._parameters, self._driver, self._threads)
+        return RunModuleRuntime(self._module, self._parameters, self._connection, self._threads)

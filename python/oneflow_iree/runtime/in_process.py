@@ -15,9 +15,9 @@ from iree import runtime
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, TensorType, element_type
 from oneflow_iree.runtime.forks import renew_in_forks
-from oneflow_iree.runtime.parameters import parameter_index
-from oneflow_iree.runtime.recovery import DEVICE_LOST
-from oneflow_iree.runtime.tool_flags import thread_flag
+from oneflow_iree.runtime.jobs import DEVICE_LOST
+from oneflow_iree.runtime.run_module import thread_flag
+from oneflow_iree.runtime.weights import parameter_index
 from oneflow_iree.support.errors import ExecutionError
 
 _instance = functools.cache(runtime.VmInstance)
@@ -80,7 +80,7 @@ class InProcessRuntime:
         self._shares_memory = driver.startswith("local-")
         with _as_execution_errors():
             instance, self._device = _instance(), _devices.get(driver, threads)
-            # Transfers that end at once make the race of `recovery.py` likelier.
+            # Transfers that end at once make a lost device likelier (see `Executable`).
             transfers = 1 if driver.startswith("vulkan") else None
             provider = parameter_index(parameters).create_provider(PARAMETER_SCOPE, transfers)
             self._module = runtime.VmModule.copy_buffer(instance, module)

@@ -1,4 +1,4 @@
-"""One run of one of IREE's programs, described so that any device can make it."""
+"""What every device offers: a connection, which runs one of IREE's programs as a job."""
 
 from __future__ import annotations
 
@@ -15,6 +15,12 @@ from typing import Protocol
 
 from oneflow_iree.support import process
 from oneflow_iree.support.files import naming_full_tmpdir
+from oneflow_iree.toolchain import Toolchain
+
+DAYS_KEPT = 7
+"""How long another machine keeps a shared file that no job uses."""
+DEVICE_LOST = "VK_ERROR_DEVICE_LOST"
+"""In the error of a Vulkan device that has to be opened again."""
 
 _CHUNK_BYTES = 16 << 20
 _HAS_PROC = os.path.isdir("/proc/self/fd")
@@ -74,6 +80,31 @@ class Launcher(Protocol):
 
     def run(self, job: Job, is_cancelled: Callable[[], bool] = bool) -> Reply:
         """The program's failure is in the reply. The device's own is a `DeviceError`."""
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A device that has answered, and that has the runtime of one toolchain."""
+
+    launcher: Launcher
+    description: str = ""
+    """What IREE's driver calls the processor."""
+    driver_in_process: str | None = None
+    """Set if the runtime that this Python imports can drive the device."""
+    time_limit: float | None = None
+    """The seconds that a call in another process may take."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The IREE that a device's runtime must be."""
+
+    version: str
+    commit: str
+
+    @classmethod
+    def of(cls, toolchain: Toolchain) -> Revision:
+        return cls(toolchain.version, toolchain.commit)
 
 
 def shared_files(launcher: Launcher, fill: Callable[[Path], object]) -> dict[str, SharedFile]:

@@ -147,7 +147,7 @@ class Batch:
             module, self._dispatches = driver.compile_counting(lowered, options)
         else:
             module, self._dispatches = driver.compile(lowered, options), {}
-        return options.connection.load(module, lowered.parameters)
+        return Executable(options.connection, module, lowered.parameters)
 
     def _check_all(
         self, group: Sequence[_Prepared], optimize: bool, executable: Executable

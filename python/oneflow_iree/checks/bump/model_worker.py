@@ -12,6 +12,7 @@ from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.models.resolve import Model, resolve
+from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.toolchain import find_toolchain
 
@@ -45,7 +46,7 @@ def _keep_specimen(model: Model, folder: Path) -> None:
     lowered = driver.lower([program], options)
     specimen.save_ir(program, lowered)
     module, counts = driver.compile_counting(lowered, options)
-    executable = options.connection.load(module, lowered.parameters)
+    executable = Executable(options.connection, module, lowered.parameters)
     outputs = executable.call(program.name, model.inputs, program.output_types)
     specimen.save_run(outputs, counts.get(program.name))
     save_call(call_folder(folder), program.name, lowered.parameters, model.inputs)

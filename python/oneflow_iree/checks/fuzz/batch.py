@@ -86,7 +86,7 @@ class Batch:
         try:
             module = compile_once(lowered, options)
             self._send(Step("run"))
-            executable = options.connection.load(module, lowered.parameters)
+            executable = Executable(options.connection, module, lowered.parameters)
         except (CompilerError, ExecutionError) as error:
             self._blame(group, error.kind, str(error))
             return

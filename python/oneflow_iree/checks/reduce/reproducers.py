@@ -19,9 +19,8 @@ from oneflow_iree.ir import Graph
 from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.lowering import Lowered
-from oneflow_iree.runtime.devices import find_device
-from oneflow_iree.runtime.devices.routes import driver_of
-from oneflow_iree.runtime.tool_flags import npy_content, write_raw, write_weights
+from oneflow_iree.runtime.devices import driver_of, find_device
+from oneflow_iree.runtime.run_module import npy_content, write_raw, write_weights
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName, write_bytes
 from oneflow_iree.toolchain.target import Target

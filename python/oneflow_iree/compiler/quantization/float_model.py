@@ -16,7 +16,7 @@ from oneflow_iree.compiler.model import check_count_and_dtypes
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.frontend import EagerProgram, Trace
 from oneflow_iree.ir import Graph
-from oneflow_iree.runtime.shared_weights import shared_weights
+from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import TENSOR, TreeSpec

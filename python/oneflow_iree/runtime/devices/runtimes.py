@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 
+from oneflow_iree.runtime.jobs import Revision
 from oneflow_iree.support.errors import DeviceError, Error
-from oneflow_iree.toolchain import Toolchain
 from oneflow_iree.toolchain.selection import find_release
 
 _FOUND = "oneflow-iree runtime: "
@@ -18,16 +17,6 @@ _PLACES = (
     *(f"{x}{_WHEEL}" for x in ("", "lib*/python*/*-packages/", "../lib*/python*/*-packages/")),
     *(".", "tools", "bin"),
 )
-
-
-@dataclass(frozen=True)
-class Revision:
-    version: str
-    commit: str
-
-    @classmethod
-    def of(cls, toolchain: Toolchain) -> Revision:
-        return cls(toolchain.version, toolchain.commit)
 
 
 def shell_path(text: str) -> str:

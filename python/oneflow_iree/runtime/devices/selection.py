@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import platformdirs
 
 from oneflow_iree.runtime.devices.device import LIST_SETTINGS, Device
@@ -33,6 +34,12 @@ _BUILT_IN: dict[str, dict[str, Any]] = {
         "emulator": ["qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu"],
     },
 }
+
+
+class _DeviceFile(msgspec.Struct, forbid_unknown_fields=True):
+    """`Device` checks the settings, once variables have been laid over them."""
+
+    devices: dict[str, Annotated[dict[str, Any], msgspec.Meta(min_length=1)]] = {}
 
 
 def find_device(name: str | Device | None = None) -> Device:
@@ -101,11 +108,12 @@ def _known_settings() -> dict[str, dict[str, Any]]:
 def _from_file(path: Path) -> Iterator[tuple[str, str, str, Any]]:
     if not (os.environ.get(FILE_VARIABLE) or path.exists()):
         return
-    content = read_toml(path, _FORMAT_VERSION)
-    devices = content.pop("devices", {})
-    tables = devices.values() if isinstance(devices, dict) else [None]
-    if content or not all(isinstance(table, dict) and table for table in tables):
-        raise Error(f"{path} must hold only tables [devices.NAME], each with some setting")
+    try:
+        devices = msgspec.convert(read_toml(path, _FORMAT_VERSION), _DeviceFile).devices
+    except msgspec.ValidationError as error:
+        raise Error(
+            f"{path} must hold only tables [devices.NAME], each with some setting: {error}"
+        ) from None
     for name, settings in devices.items():
         for setting, value in settings.items():
             is_path = setting == "certificates" and isinstance(value, str)

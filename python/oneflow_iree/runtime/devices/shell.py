@@ -6,14 +6,19 @@ The script watches its input. So a job is ended and its folder removed even if w
 from __future__ import annotations
 
 import io
+import os
+import selectors
 import shlex
 import signal
+import subprocess
 import tarfile
+import tempfile
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from oneflow_iree.runtime.devices.exchange import Exchange, exchange
 from oneflow_iree.runtime.jobs import Job, Reply, SharedFile
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import DeviceError
@@ -44,6 +49,10 @@ set -- stdout stderr
 for name in {outputs}; do [ ! -f "$name" ] || set -- "$@" "$name"; done
 tar -cf - "$@"
 """
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_TO_CLEAR_UP = 5
+_READ_BYTES = 1 << 20
 
 
 class Machine(Protocol):
@@ -157,3 +166,79 @@ def _unpacked(content: bytes) -> dict[str, bytes]:
             return {name: stream.read() for name, stream in streams if stream}
     except tarfile.TarError as error:
         raise DeviceError(f"the job's results came back damaged: {error}") from None
+
+
+@dataclass(frozen=True)
+class Exchange:
+    status: int | None
+    """None if it ran out of time, or was cancelled."""
+    stdout: bytes
+    stderr: str
+
+
+def exchange(
+    command: Sequence[str],
+    chunks: Iterable[bytes],
+    seconds: float,
+    is_cancelled: Callable[[], bool] = bool,
+) -> Exchange:
+    """Feed a command and collect what it prints. Its input stays open until it is to end."""
+    with tempfile.TemporaryFile() as log:
+        try:
+            child = subprocess.Popen(
+                command,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise DeviceError(f"cannot run {command[0]}: {error.strerror}") from error
+        deadline = time.monotonic() + seconds
+        try:
+            printed = _pump(child, chunks, lambda: time.monotonic() > deadline or is_cancelled())
+        finally:
+            _end(child)
+        log.seek(0)
+        status = None if printed is None else child.returncode
+        return Exchange(status, printed or b"", log.read().decode(errors="replace").strip())
+
+
+def _pump(
+    child: subprocess.Popen[bytes], chunks: Iterable[bytes], gives_up: Callable[[], bool]
+) -> bytes | None:
+    assert child.stdin is not None
+    assert child.stdout is not None
+    waiting, unsent, printed = filter(None, chunks), memoryview(b""), list[bytes]()
+    os.set_blocking(child.stdin.fileno(), False)
+    with selectors.DefaultSelector() as selector:
+        selector.register(child.stdin, selectors.EVENT_WRITE)
+        selector.register(child.stdout, selectors.EVENT_READ)
+        while not gives_up():
+            has_ended = child.poll() is not None
+            ready = [key.fileobj for key, _ in selector.select(_SECONDS_BETWEEN_LOOKS)]
+            if child.stdout in ready:
+                printed.append(os.read(child.stdout.fileno(), _READ_BYTES))
+            # Whatever it has left running may hold its output open.
+            if printed[-1:] == [b""] or (has_ended and child.stdout not in ready):
+                return b"".join(printed)
+            if child.stdin in ready:
+                try:
+                    if not (unsent := unsent or memoryview(next(waiting, b""))):
+                        selector.unregister(child.stdin)
+                    unsent = unsent[os.write(child.stdin.fileno(), unsent) :]
+                except BrokenPipeError:
+                    waiting, unsent = filter(None, []), memoryview(b"")
+    return None
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    for stream in filter(None, (child.stdin, child.stdout)):
+        stream.close()
+    try:
+        child.wait(_SECONDS_TO_CLEAR_UP)
+    except subprocess.TimeoutExpired:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()

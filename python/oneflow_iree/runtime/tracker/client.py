@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
+import asyncio
+import atexit
+import logging
+import os
+import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import dask.config
+import msgspec
 from distributed import Client, Future, KilledWorker
+from distributed.versions import VersionMismatchWarning
 
-from oneflow_iree.runtime.devices.connection import Connection
-from oneflow_iree.runtime.devices.runtimes import Revision
-from oneflow_iree.runtime.devices.tracker import overview, station
-from oneflow_iree.runtime.devices.tracker.addresses import Address
-from oneflow_iree.runtime.devices.tracker.session import ask_tracker, ask_workers, session
-from oneflow_iree.runtime.devices.tracker.station import Missing, Refusal, Request
-from oneflow_iree.runtime.jobs import Job, Reply, SharedFile
-from oneflow_iree.support import progress
+from oneflow_iree.runtime.jobs import Connection, Job, Reply, Revision, SharedFile
+from oneflow_iree.runtime.tracker import protocol
+from oneflow_iree.runtime.tracker.addresses import Address, security_of
+from oneflow_iree.runtime.tracker.protocol import Missing, Offer, Refusal, Request
+from oneflow_iree.support import process, progress
 from oneflow_iree.support.errors import DeviceError
 from oneflow_iree.toolchain.target import Target
 
 _MOST_ENCLOSED_BYTES = 1 << 20
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SPARE_TRIPS = 3
+
+_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_ANSWER = 60
+
+_clients: dict[tuple[Address, int], Client] = {}
+_lock = threading.Lock()
 
 
 class TrackerClient:
@@ -33,9 +48,9 @@ class TrackerClient:
         self.key = key
         self.seconds_to_wait = seconds_to_wait
 
-    def offers(self) -> list[overview.Offer]:
+    def offers(self) -> list[Offer]:
         with session(self.address) as client:
-            offers: list[overview.Offer] = ask_tracker(client, overview.offers)
+            offers: list[Offer] = ask_tracker(client, protocol.offers)
         if fitting := [offer for offer in offers if offer.key == self.key]:
             return fitting
         keys = ", ".join(sorted({offer.key for offer in offers})) or "none"
@@ -56,14 +71,14 @@ class TrackerClient:
         for offer in offers:
             _check_fit(offer, target)
         with session(self.address) as client:
-            answers = ask_workers(client, [x.address for x in offers], station.describe, revision)
+            answers = ask_workers(client, [x.address for x in offers], protocol.describe, revision)
         if descriptions := [answer for answer in answers.values() if isinstance(answer, str)]:
             return Connection(_Launcher(self, revision), descriptions[0])
         reasons = (x.reason if isinstance(x, Refusal) else str(x) for x in answers.values())
         raise DeviceError("; ".join(reasons) or "none of its workers answers")
 
 
-def _check_fit(offer: overview.Offer, target: Target) -> None:
+def _check_fit(offer: Offer, target: Target) -> None:
     offered = offer.target
     is_other_cpu = target.has_unknown_features and target.cpu != offered.cpu
     if offered.triple != target.triple or offered.lacks_for(target) or is_other_cpu:
@@ -116,10 +131,10 @@ class _Launcher:
     ) -> Reply | Missing | Refusal:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             future = client.submit(
-                station.run_request,
+                protocol.run_request,
                 request,
                 key=f"job-{uuid.uuid4().hex}",
-                resources={overview.resource_of(self.tracker.key): 1},
+                resources={protocol.resource_of(self.tracker.key): 1},
                 workers=workers,
                 priority=int(has_waited),
                 fifo_timeout="0 ms",
@@ -142,7 +157,7 @@ class _Launcher:
             if is_done.wait(_SECONDS_BETWEEN_LOOKS):
                 answer: Reply | Missing | Refusal = future.result()
                 return answer
-            if not ask_tracker(client, overview.is_running, future.key):
+            if not ask_tracker(client, protocol.is_running, future.key):
                 waited += time.monotonic() - start
                 if workers and not {x.address for x in self.tracker.offers()}.intersection(workers):
                     return Refusal(workers[0], f"the worker at {workers[0]} has gone")
@@ -159,7 +174,88 @@ def _send(client: Client, file: SharedFile, worker: str) -> Refusal | None:
         for chunk in file.chunks():
             sent += len(chunk)
             digest = file.digest if sent == file.size else None
-            answers = ask_workers(client, [worker], station.receive, upload, chunk, digest)
+            answers = ask_workers(client, [worker], protocol.receive, upload, chunk, digest)
             if (answer := answers.get(worker)) is not None:
                 return answer if isinstance(answer, Refusal) else None
     return None
+
+
+@contextmanager
+def session(address: Address) -> Iterator[Client]:
+    """This process's connection. Losing it is a `DeviceError`, and the next block tries anew."""
+    client = _client(address)
+    try:
+        yield client
+    except (ImportError, msgspec.ValidationError) as error:
+        raise DeviceError(
+            f"the tracker at {address}, or its worker, has another release of oneflow-iree "
+            f"({error}); install this one there"
+        ) from None
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, OSError | CancelledError):
+            raise
+        raise DeviceError(f"the tracker at {address} was lost: {error}") from None
+
+
+def ask_tracker(client: Client, function: Callable[..., Any], *arguments: Any) -> Any:
+    call = partial(client.run_on_scheduler, function, *arguments)
+    return _in_time(client, call, _SECONDS_TO_ANSWER)
+
+
+def ask_workers(
+    client: Client, workers: list[str], function: Callable[..., Any], *arguments: Any
+) -> dict[str, Any]:
+    """Each one's answer, or the exception that losing it gave."""
+    call = partial(client.run, function, *arguments, workers=workers, on_error="return")
+    return dict(_in_time(client, call, max(process.time_limit(), _SECONDS_TO_ANSWER)))
+
+
+def _in_time(client: Client, call: Callable[[], Any], seconds: float) -> Any:
+    try:
+        return client.sync(call, callback_timeout=seconds)
+    except (TimeoutError, asyncio.TimeoutError):
+        raise ConnectionError(f"it did not answer in {seconds:g} s") from None
+
+
+def _client(address: Address) -> Client:
+    key = (address, os.getpid())  # A forked process has none of its parent's threads.
+    with _lock:
+        if key not in _clients or _clients[key].status != "running":
+            if key in _clients:
+                _close(_clients.pop(key))
+            _clients[key] = _connect(address)
+            atexit.register(_close, _clients[key])
+        return _clients[key]
+
+
+def _connect(address: Address) -> Client:
+    # What it would log of a lost tracker is in our own error.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        # Dask would keep on trying until its time is up.
+        socket.create_connection((address.host, address.port), _SECONDS_TO_CONNECT).close()
+    except OSError as error:
+        raise DeviceError(f"no tracker answers at {address}: {error.strerror or error}") from None
+    security = security_of(address.certificates)
+    try:
+        with warnings.catch_warnings():
+            # Jobs hold only strings and bytes, so the versions of Python and NumPy do not matter.
+            warnings.simplefilter("ignore", VersionMismatchWarning)
+            return Client(
+                str(address),
+                name=f"{socket.gethostname()}:{os.getpid()}",
+                security=security,
+                timeout=_SECONDS_TO_CONNECT,
+                set_as_default=False,
+                direct_to_workers=False,
+            )
+    except (OSError, RuntimeError) as error:
+        raise DeviceError(
+            f"the tracker at {address} refused the connection ({error.__cause__ or error}); "
+            f"a client needs the tracker's certificates, and this one has {address.certificates}"
+        ) from None
+
+
+def _close(client: Client) -> None:
+    with suppress(Exception):
+        client.close(timeout=_SECONDS_TO_CONNECT)

@@ -1,21 +1,25 @@
-"""Keeps one copy of each weight, however many shapes a model is compiled for.
+"""Weights in the host's memory: one copy of each, aligned as IREE's runtime takes them.
 
-Each shape folds and packs the weights again, under names of its own, so they are told apart by
-their bytes. Nothing may write to a weight once it is here.
+Each specialization folds and packs the weights again, under names of its own, so they are told
+apart by their bytes. Nothing may write to a weight once it is shared.
 """
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from oneflow_iree.ir.types import Array
-from oneflow_iree.runtime.memory import aligned
 
 _SAMPLED_ELEMENTS = 61
+
+_ALIGNMENT = 64
 
 
 class _Pool:
@@ -50,5 +54,30 @@ def _on_its_own(array: Array) -> Array:
 
 
 shared_weights = _Pool(_on_its_own)
-shared_parameters = _Pool(lambda array: aligned(_on_its_own(array)))
+shared_parameters = _Pool(lambda array: _aligned(_on_its_own(array)))
 """As IREE uses them in place."""
+
+
+def parameter_index(parameters: Mapping[str, Array]) -> Any:
+    from iree.runtime import ParameterIndex  # A command that only prints IR does not wait for it.
+
+    index = ParameterIndex()
+    for key, value in parameters.items():
+        index.add_buffer(key, _aligned(value).reshape(-1).view(np.uint8))
+    return index
+
+
+def _aligned(array: Array) -> Array:
+    """The elements, in order and aligned so that IREE uses them in place rather than copy them."""
+    if not array.flags.c_contiguous or array.ctypes.data % _ALIGNMENT:
+        room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+        copy: Array = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % _ALIGNMENT)
+        copy[...] = array
+        return copy
+    return array
+
+
+def release_free_memory() -> None:
+    """glibc keeps freed blocks that lie between live ones. Other C libraries lack this call."""
+    with suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
