@@ -38,7 +38,7 @@ def test_format_1_opens_whole():
     ("edit", "message"),
     [
         (lambda x: x.update(format_version=2), "has format version 2"),
-        (lambda x: x.pop("cases"), "it has no 'cases'"),
+        (lambda x: x.pop("cases"), "old.json is not .* missing required field `cases`"),
         (lambda x: x["cases"][0]["matmul_rates"].pop(), "lacks a positive time"),
         (lambda x: x["cases"][0].update(matmul_rates=[1, 0, 1]), "lacks a positive time"),
         (lambda x: x["cases"][0].update(engines=[]), "is not a results.json"),

@@ -7,13 +7,14 @@ import psutil
 import pytest
 
 from oneflow_iree.checks.bump.sides import Attempt, Side, side_by_side
+from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
 
 
 @pytest.fixture
 def attempts(tmp_path):
-    side = Side.of(str(find_toolchain().folder))
+    side = Side.of(str(find_toolchain().folder), find_device("cpu"), 120)
     return Attempt.start(side, tmp_path), Attempt.start(side, tmp_path)
 
 

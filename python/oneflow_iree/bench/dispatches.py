@@ -23,9 +23,8 @@ from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import static_program
 from oneflow_iree.compiler.specialization import Specialization
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.printer import new_context
-from oneflow_iree.ir.records import OpRecord, graph_of, listing_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.support import process
@@ -65,17 +64,17 @@ def profiler_of(toolchain: Toolchain) -> Path:
 
 @contextmanager
 def recorder(
-    variant: Specialization, parameters: Mapping[str, Array], inputs: Sequence[Array]
+    specialization: Specialization, parameters: Mapping[str, Array], inputs: Sequence[Array]
 ) -> Iterator[Callable[[int], list[list[Event]]]]:
     """A function that makes some calls, and gives the dispatches of each in the program's order.
 
     The profiler writes events only from IREE's programs, so the calls run in another process.
     """
-    toolchain = variant.config.toolchain
+    toolchain = specialization.config.toolchain
     export: list[PathName] = [profiler_of(toolchain), "export", "--format=ireeperf-jsonl", _BUNDLE]
     with scratch_folder() as folder:
-        save_call(folder, variant.name, parameters, inputs)
-        flags = benchmark_flags(variant.binary.module, folder, variant.threads)
+        save_call(folder, specialization.name, parameters, inputs)
+        flags = benchmark_flags(specialization.binary.module, folder, specialization.threads)
         benchmark = [str(toolchain.program(PROGRAM)), "--device=local-task", *flags]
 
         def record(calls: int) -> list[list[Event]]:
@@ -146,15 +145,15 @@ class _Body:
     products: frozenset[int] = frozenset()
 
 
-def sites_of(
-    program: Graph, inputs: Sequence[Array], options: Config, *, fused: bool
-) -> list[Site]:
+def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: bool) -> list[Site]:
     """In the order of the compiled function. Locations do not change what IREE generates."""
-    listing = listing_of(program)
-    ops = [replace(op, source=Source(module_path=f"op{i}")) for i, op in enumerate(listing.ops)]
-    tagged = graph_of(replace(listing, ops=ops))
+    program.require_straight_line("the profiler")
+    ops = (tagged := program.copy()).ops()
+    sources = [op.source for op in ops]
+    for index, op in enumerate(ops):
+        op.source = Source(module_path=f"op{index}")
     flops = flops_by_source(static_program(tagged, inputs))
-    found = _bodies_in_order(*_phases(tagged, options, fused))
+    found = _bodies_in_order(*_phases(tagged, config, fused))
     # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.
     own = {i for i, op in enumerate(ops) if op.name in PRODUCT_KERNELS}
     found = [
@@ -170,28 +169,28 @@ def sites_of(
             Site(
                 kernel,
                 tuple(name for i in timed for name in _names(ops[i], i in body.products)),
-                listing.ops[leaders[0]].source if leaders else Source(),
+                sources[leaders[0]] if leaders else Source(),
                 sum(flops[ops[i].source] / shares[i] for i in body.products),
             )
         )
     return sites
 
 
-def _names(op: OpRecord, is_product: bool) -> tuple[str, ...]:
+def _names(op: Op, is_product: bool) -> tuple[str, ...]:
     """A kernel's steps stand for the ops that it took in."""
     has_steps = is_product and op.name in PRODUCT_KERNELS
     return (op.name, *op.attributes["steps"]) if has_steps else (op.name,)
 
 
-def _phases(tagged: Graph, options: Config, fused: bool) -> tuple[str, str]:
+def _phases(tagged: Graph, config: Config, fused: bool) -> tuple[str, str]:
     """IREE's IR with its dispatches formed, and with equal ones merged and all in order."""
-    lowered = driver.lower([tagged], options, fused=fused)
+    lowered = driver.lower([tagged], config, fused=fused)
     with lowered.module.context:
         # One op may become several dispatches, which their leading nests then tell apart.
         for index, op in enumerate(nested_ops(lowered.module.operation)):
             op.location = ir.Location.name(f"nest{index}", op.location)
     linalg = lowered.text(locations=True)
-    with invoke_compiler(linalg, options.iree, *_DUMPS) as run:
+    with invoke_compiler(linalg, config.iree, *_DUMPS) as run:
         formed: Path | None = run.output and next(run.output.parent.glob("*.dispatch-c*"), None)
         if not (run.output and formed):
             raise Error(f"cannot follow the ops through IREE: {run.failure}\n{run.finished.stderr}")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import datetime
+import os
 import platform
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,10 +18,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from oneflow_iree.bench.engines import ENGINES, OURS, yardstick
-from oneflow_iree.bench.engines.job import Job
-from oneflow_iree.bench.engines.serving import PEAK, TURN
-from oneflow_iree.bench.engines.worker import Worker, started
+from oneflow_iree.bench.engines import ENGINES, OURS, worker
+from oneflow_iree.bench.engines.worker import Job
 from oneflow_iree.bench.results import Case, Measurement
 from oneflow_iree.bench.timing import alternate
 from oneflow_iree.compiler.config import MOST_THREADS
@@ -30,12 +30,15 @@ from oneflow_iree.models.names import array_file
 from oneflow_iree.models.resolve import is_transformer
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import progress
+from oneflow_iree.support.environments import REFERENCE
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.worker import Worker, WorkerDiedError
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import host_target
 
 _TRUTH = "eager"
 _WARM_UP_ROUNDS = 1
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 _USUAL_SEQUENCE = 128
 
@@ -54,9 +57,10 @@ def measure(job: Job, method: Method) -> Case:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-"))
         job = replace(job, folder=folder)
-        with progress.step(f"Opening {job.model}"), started(job, method.time_limit) as worker:
+        with progress.step(f"Opening {job.model}"), _process(job, method) as opener:
             try:
-                facts = worker.ask("on_oneflow.describe")
+                with _dying_as_error():
+                    facts = opener.call(worker.run, "on_oneflow.describe", job)
             except Error as error:
                 raise Error(f"cannot open {job.model}: {error}") from None
         case = Case(job.model, facts["inputs"], facts["batch"])
@@ -72,6 +76,23 @@ def measure(job: Job, method: Method) -> Case:
     return case
 
 
+def _process(job: Job, method: Method, *, with_pytorch: bool = False) -> Worker:
+    variables = REFERENCE.variables() if with_pytorch else dict(os.environ)
+    variables |= dict.fromkeys(_THREAD_VARIABLES, str(job.threads))
+    variables["TORCHINDUCTOR_CACHE_DIR"] = str(job.file("inductor"))  # It must start empty.
+    python = REFERENCE.python if with_pytorch else sys.executable
+    return Worker(method.time_limit, python=python, environment=variables)
+
+
+@contextmanager
+def _dying_as_error() -> Iterator[None]:
+    try:
+        yield
+    except WorkerDiedError as death:
+        report = f"its process {death}\n{death.log}".strip()
+        raise Error(str(death) if death.is_hang else report) from None
+
+
 @dataclass
 class _Race:
     job: Job
@@ -82,19 +103,16 @@ class _Race:
 
     def start(self, name: str) -> None:
         engine, row = ENGINES[name], self.case.engines[name]
-        worker = partial(
-            started, self.job, self.method.time_limit, with_pytorch=engine.needs_pytorch
-        )
+        process = partial(_process, self.job, self.method, with_pytorch=engine.needs_pytorch)
         with self._as_row(name, "cannot run it"), progress.step(f"Starting {engine.title}"):
             built = {}
             if engine.build:
-                with worker() as builder:
-                    built = builder.ask(engine.build)
+                with process() as builder:
+                    built = builder.call(worker.run, engine.build, self.job)
             self.case.flops = built.get("flops", self.case.flops)
-            self.workers[name] = self.stack.enter_context(worker())
-            loaded = self.workers[name].ask(engine.load)
-            times = [x for step in (built, loaded) if (x := step.get("compile_seconds"))]
-            row.version, row.compile_seconds = loaded["version"], sum(times) or None
+            self.workers[name] = self.stack.enter_context(process())
+            row.version, seconds = self.workers[name].call(worker.load, engine.load, self.job)
+            row.compile_seconds = sum(filter(None, [built.get("compile_seconds"), seconds])) or None
 
     def start_and_check(self) -> None:
         """OneFlow eager gives the expected outputs, even if it is not to be timed."""
@@ -121,30 +139,32 @@ class _Race:
 
     def run(self) -> None:
         names = [name for name in self.case.engines if name in self.workers]
-        matmul = self.stack.enter_context(started(self.job, self.method.time_limit))
-        with progress.step(f"Timing {self.case.name}"):
-            matmul.ask("yardstick.load")
-            timers = [partial(matmul.ask, TURN), *(partial(self._turn, name) for name in names)]
+        matmul = self.stack.enter_context(_process(self.job, self.method))
+        with progress.step(f"Timing {self.case.name}"), _dying_as_error():
+            matmul.call(worker.load, "worker.matmul", self.job)
+            timers = [partial(matmul.call, worker.take_turn)]
+            timers += [partial(self._turn, name) for name in names]
             alternate(timers, _WARM_UP_ROUNDS)
             matmul_seconds, *samples = alternate(timers, self.method.rounds)
-        if find_device().is_host_cpu:
-            self.case.matmul_rates = [yardstick.FLOPS / seconds for seconds in matmul_seconds]
+        if find_device(self.job.device).is_host_cpu:
+            self.case.matmul_rates = [worker.MATMUL_FLOPS / seconds for seconds in matmul_seconds]
         for name, seconds in zip(names, samples, strict=True):
             if name in self.workers:
                 with self._as_row(name, "failed after it was timed"):
-                    self.case.engines[name].peak_bytes = self.workers[name].ask(PEAK)
+                    self.case.engines[name].peak_bytes = self.workers[name].call(worker.peak_bytes)
                     self.case.engines[name].seconds = seconds
 
     def _turn(self, name: str) -> float:
         with self._as_row(name, "failed while it was timed"):
             if name in self.workers:
-                return float(self.workers[name].ask(TURN))
+                return self.workers[name].call(worker.take_turn)
         return 0.0
 
     @contextmanager
     def _as_row(self, name: str, label: str) -> Iterator[None]:
         try:
-            yield
+            with _dying_as_error():
+                yield
         except Error as error:
             self.workers.pop(name, None)
             self.case.engines[name].problem = f"{label}: {error}"
@@ -158,9 +178,10 @@ def usual_threads() -> int:
 
 
 def environment_of(job: Job) -> dict[str, Any]:
+    """The machine and the settings that the figures hold for."""
     toolchain, cpuinfo = find_toolchain(job.toolchain), Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    device = find_device()
+    device = find_device(job.device)
     connection = device.connection(toolchain)
     return {
         "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),

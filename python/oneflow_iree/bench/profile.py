@@ -78,15 +78,17 @@ def profile(*, repeats: int = 9) -> Iterator[Profile]:
         raise Error(f"repeats must be a whole number from 1 up, not {repeats!r}")
     made: dict[tuple[Specialization, tuple[TensorType, ...]], list[Array]] = {}
 
-    def keep(variant: Specialization, inputs: Sequence[Array]) -> None:
-        if (key := (variant, tuple(map(TensorType.of, inputs)))) not in made:
+    def keep(specialization: Specialization, inputs: Sequence[Array]) -> None:
+        if (key := (specialization, tuple(map(TensorType.of, inputs)))) not in made:
             made[key] = [array.copy() for array in inputs]
 
     result = Profile()
     with progress.timed() as steps, watching_calls(keep):
         yield result
     result.phases += sorted(steps, key=lambda step: step.start)
-    result.calls += [_profile_call(variant, x, repeats) for (variant, _), x in made.items()]
+    result.calls += [
+        _profile_call(specialization, x, repeats) for (specialization, _), x in made.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -119,27 +121,29 @@ class CallProfile:
         return sum(row.seconds for row in self.rows) + self.between_seconds
 
 
-def _profile_call(variant: Specialization, inputs: Sequence[Array], repeats: int) -> CallProfile:
-    options = variant.config
-    if not options.device.is_host_cpu:
-        raise Error(f"only the device 'cpu' can be profiled, and not '{options.device.name}'")
-    profiler_of(options.toolchain)
-    program = driver.tune(variant.portable, options)
+def _profile_call(
+    specialization: Specialization, inputs: Sequence[Array], repeats: int
+) -> CallProfile:
+    config = specialization.config
+    if not config.device.is_host_cpu:
+        raise Error(f"only the device 'cpu' can be profiled, and not '{config.device.name}'")
+    profiler_of(config.toolchain)
+    program = driver.tune(specialization.portable, config)
     with progress.step("Timing the dispatches"):
-        parameters = driver.lower([program], options).parameters
+        parameters = driver.lower([program], config).parameters
         calls, plain = list[list[Event]](), list[float]()
-        with recorder(variant, parameters, inputs) as record:
+        with recorder(specialization, parameters, inputs) as record:
             # In turns, so that a change in the machine's speed meets both kinds of call.
             for done in range(0, repeats, _CALLS_IN_A_TURN):
                 count = min(repeats - done, _CALLS_IN_A_TURN)
                 calls += record(count)
-                turn = [partial(variant.call, inputs)] * (WARM_UP_CALLS + count)
+                turn = [partial(specialization.call, inputs)] * (WARM_UP_CALLS + count)
                 plain += list(map(seconds_of, turn))[WARM_UP_CALLS:]
     with progress.step("Finding each dispatch's ops"):
-        sites = sites_of(program, inputs, options, fused=True)
+        sites = sites_of(program, inputs, config, fused=True)
         # A dynamic program may have compiled only with IREE's fusion off.
         if program.formulas() and {x.kernel for x in calls[0]} - {x.kernel for x in sites}:
-            sites = sites_of(program, inputs, options, fused=False)
+            sites = sites_of(program, inputs, config, fused=False)
     placed, own = _placed(calls[0], sites), list(map(self_seconds, calls))
     typical = sorted(calls, key=_span)[len(calls) // 2]
     return CallProfile(

@@ -6,14 +6,15 @@ import json
 import math
 import statistics
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from oneflow_iree.bench.engines import OURS
 from oneflow_iree.bench.timing import Ratio
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.field_types import typed
 from oneflow_iree.support.files import check_version, decode_text, read_bytes
 
 _FORMAT, _VERSION = "oneflow-iree benchmark", 1
@@ -22,12 +23,11 @@ _FORMAT, _VERSION = "oneflow-iree benchmark", 1
 _MARGIN = 1.1
 
 
-@dataclass
-class Measurement:
+class Measurement(msgspec.Struct, forbid_unknown_fields=True):
     """One engine on one case. It has either times or a problem."""
 
     version: str = ""
-    seconds: list[float] = field(default_factory=list)
+    seconds: list[float] = msgspec.field(default_factory=list)
     """The time of a call in each round."""
     peak_bytes: int | None = None
     compile_seconds: float | None = None
@@ -42,14 +42,13 @@ class Measurement:
         return statistics.median(self.seconds)
 
 
-@dataclass
-class Case:
+class Case(msgspec.Struct, forbid_unknown_fields=True):
     model: str
     inputs: str
     batch: int
-    engines: dict[str, Measurement] = field(default_factory=dict)
+    engines: dict[str, Measurement] = msgspec.field(default_factory=dict)
     flops: int | None = None
-    matmul_rates: list[float] = field(default_factory=list)
+    matmul_rates: list[float] = msgspec.field(default_factory=list)
     """The FLOP/s of a large matmul in each round."""
     checked_against: str | None = None
     """The engine whose outputs the others had to match."""
@@ -79,8 +78,7 @@ class Case:
         return self.flops / statistics.median(self.matmul_equivalents(engine))
 
 
-@dataclass
-class Results:
+class Results(msgspec.Struct):
     environment: dict[str, Any]
     cases: list[Case]
 
@@ -94,30 +92,36 @@ class Results:
         return {name: (statistics.geometric_mean(x), len(x)) for name, x in speeds.items()}
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": _FORMAT, "format_version": _VERSION, **asdict(self)}
+        return {"format": _FORMAT, "format_version": _VERSION, **msgspec.to_builtins(self)}
+
+
+class _Header(msgspec.Struct):
+    format: str
+    format_version: Any
 
 
 def read_results(path: Path) -> Results:
     text = decode_text(read_bytes(path), path)
     try:
-        stored = json.loads(text)
-        if stored["format"] != _FORMAT:
-            raise ValueError(f"its format is {stored['format']!r}")
-        check_version(path, stored["format_version"], _VERSION)
-        return Results(dict(stored["environment"]), list(map(_case, stored["cases"])))
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise Error(f"{path} is not a results.json of `bench`: {cause}") from None
+        header = msgspec.convert(stored := json.loads(text), _Header)
+        if header.format != _FORMAT:
+            raise ValueError(f"its format is {header.format!r}")
+        check_version(path, header.format_version, _VERSION)
+        results = msgspec.convert(stored, Results)
+        for case in results.cases:
+            _check_times(case)
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
+        raise Error(f"{path} is not a results.json of `bench`: {error}") from None
+    return results
 
 
-def _case(stored: dict[str, Any]) -> Case:
-    engines = {name: Measurement(**fields) for name, fields in stored["engines"].items()}
-    case = typed(replace(Case(**stored), engines=engines))
-    rounds = len(case.matmul_rates or engines[OURS].seconds)
-    for samples in (case.matmul_rates, engines[OURS].seconds):
-        if samples and not (len(samples) == rounds > 1 and all(0 < x < math.inf for x in samples)):
+def _check_times(case: Case) -> None:
+    if OURS not in case.engines:
+        raise ValueError(f"{case.name} has no engine '{OURS}'")
+    series = [x for x in (case.matmul_rates, case.engines[OURS].seconds) if x]
+    for samples in series:
+        if not (len(samples) == len(series[0]) > 1 and all(0 < x < math.inf for x in samples)):
             raise ValueError(f"{case.name} lacks a positive time for each of two or more rounds")
-    return case
 
 
 @dataclass(frozen=True)

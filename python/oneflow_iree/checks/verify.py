@@ -32,6 +32,7 @@ from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, InputError, SizeError
 from oneflow_iree.support.files import PathName
+from oneflow_iree.toolchain import Toolchain
 
 Results = Sequence[Array]
 
@@ -75,7 +76,7 @@ def verify(
     dynamic: Axes | None = None,
     optimize: bool = True,
     disable: Collection[str] = (),
-    toolchain: PathName | None = None,
+    toolchain: PathName | Toolchain | None = None,
     device: str | Device | None = None,
     repeats: int = 5,
     localise: bool = True,

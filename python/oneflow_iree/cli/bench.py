@@ -16,7 +16,7 @@ from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import check_writable_folder, write_bytes
 
 if TYPE_CHECKING:
-    from oneflow_iree.bench.engines.job import Job
+    from oneflow_iree.bench.engines.worker import Job
     from oneflow_iree.bench.reports import Report
 
 _PEERS = [name for name in ENGINES if name != OURS]
@@ -121,7 +121,7 @@ def execute(arguments: Namespace) -> Result:
         if baseline and arguments.baseline.resolve() == (arguments.output / _RESULTS).resolve():
             raise Error("-o would replace the baseline with this run, even if it is slower")
     # The peers run on this machine's CPU.
-    usual_peers = _PEERS if find_device().is_host_cpu else []
+    usual_peers = _PEERS if find_device(arguments.device).is_host_cpu else []
     method = Method(
         usual_peers if arguments.peers is None else arguments.peers,
         arguments.rounds,
@@ -146,11 +146,10 @@ def execute(arguments: Namespace) -> Result:
 
 
 def _jobs(arguments: Namespace) -> list[Job]:
-    from oneflow_iree.bench.engines.job import Job
+    from oneflow_iree.bench.engines.worker import Job
     from oneflow_iree.bench.measuring import inputs_at_sizes, usual_threads
     from oneflow_iree.compiler.config import Config
     from oneflow_iree.models.resolve import is_transformer, require_frameworks
-    from oneflow_iree.runtime.devices import find_device
 
     models, batches = arguments.models, arguments.batch
     if not models and not arguments.cases:
@@ -169,12 +168,14 @@ def _jobs(arguments: Namespace) -> list[Job]:
         require_frameworks(model)
     threads = arguments.threads or usual_threads()
     # This refuses a wrong option before the long steps.
-    Config.connected(arguments.toolchain, None, arguments.optimize, arguments.disable, threads)
+    config = Config.connected(
+        arguments.toolchain, arguments.device, arguments.optimize, arguments.disable, threads
+    )
     names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic")
     shared = {name: getattr(arguments, name) for name in names}
-    ours = threads if find_device().is_host_cpu else arguments.threads
+    ours = threads if config.device.is_host_cpu else arguments.threads
     return [
-        Job(model, inputs, threads=threads, our_threads=ours, **shared)
+        Job(model, inputs, threads=threads, our_threads=ours, device=config.device.name, **shared)
         for model, inputs in dict.fromkeys(cases)
     ]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import textwrap
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -13,16 +12,18 @@ from typing import TYPE_CHECKING
 
 from oneflow_iree.cli.options import add_device_option, seconds, whole_number
 from oneflow_iree.cli.reporting import Result
+from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
 
 if TYPE_CHECKING:
     from oneflow_iree.checks.bump.bisection import Bisection
     from oneflow_iree.checks.bump.verdict import Verdict
+    from oneflow_iree.runtime.devices import Device
 
 _TOOLCHAIN = "a version, 'default', 'latest', 'llvm-22' or a folder"
 _IREE = "https://github.com/iree-org/iree"
 _SUITE = "lit_tests"
-_SECONDS = "120"
+_SECONDS = 120
 
 
 def add_bump_options(parser: ArgumentParser) -> None:
@@ -66,7 +67,6 @@ def add_bump_options(parser: ArgumentParser) -> None:
 
 def execute_bump(arguments: Namespace) -> Result:
     from oneflow_iree.checks.bump.applying import CHECKOUT, check_checkout
-    from oneflow_iree.checks.bump.models import DEFAULT_MODELS, ModelChoice
     from oneflow_iree.checks.bump.reports import (
         as_json,
         remove_reports,
@@ -74,9 +74,10 @@ def execute_bump(arguments: Namespace) -> Result:
         write_reports,
     )
     from oneflow_iree.checks.bump.run import Plan, bump
+    from oneflow_iree.checks.bump.workers import DEFAULT_MODELS, ModelChoice
 
-    set_time_limit(arguments)
-    suite, output = chosen_suite(arguments), arguments.output
+    device, time_limit = _device_and_time_limit(arguments)
+    suite, output = _chosen_suite(arguments), arguments.output
     if not [*suite.glob("lit.cfg*"), *suite.glob("lit.site.cfg*")]:
         raise Error(
             f"there is no lit suite at {suite}; give --suite the folder of a lit.cfg.py, "
@@ -86,7 +87,13 @@ def execute_bump(arguments: Namespace) -> Result:
         check_checkout(CHECKOUT)
     models = [ModelChoice(model, tuple(inputs)) for model, *inputs in arguments.models or ()]
     plan = Plan(
-        suite, models or DEFAULT_MODELS, arguments.filter, arguments.reruns, arguments.max_slowdown
+        suite,
+        models or DEFAULT_MODELS,
+        arguments.filter,
+        arguments.reruns,
+        arguments.max_slowdown,
+        device,
+        time_limit,
     )
     output.mkdir(parents=True, exist_ok=True)
     remove_reports(output)
@@ -145,9 +152,9 @@ def _add_suite_options(parser: ArgumentParser) -> None:
 def execute_bisect(arguments: Namespace) -> Result:
     from oneflow_iree.checks.bump.bisection import Subject, bisect, toolchains_to_search
 
-    set_time_limit(arguments)
-    subject = Subject.of(arguments.case, arguments.inputs, chosen_suite(arguments))
-    found = bisect(subject, toolchains_to_search(arguments.toolchains))
+    device, time_limit = _device_and_time_limit(arguments)
+    subject = Subject.of(arguments.case, arguments.inputs, _chosen_suite(arguments))
+    found = bisect(subject, toolchains_to_search(arguments.toolchains), device, time_limit)
     tried = {
         index: {**asdict(identity), "failure": result.kind, "detail": result.detail}
         for index, (identity, result) in sorted(found.tried.items())
@@ -185,20 +192,17 @@ def _conclusion(found: Bisection) -> list[str]:
     return lines + [f"not tried  {name}: {reason}" for name, reason in found.skipped.items()]
 
 
-def chosen_suite(arguments: Namespace) -> Path:
+def _chosen_suite(arguments: Namespace) -> Path:
     from oneflow_iree.checks.bump.applying import CHECKOUT
 
     nearby = Path(_SUITE) if Path(_SUITE).is_dir() else CHECKOUT / _SUITE
     return Path(arguments.suite or nearby).absolute()
 
 
-def set_time_limit(arguments: Namespace) -> None:
-    """A variable, since every process below this one must keep to it."""
-    from oneflow_iree.support import process
+def _device_and_time_limit(arguments: Namespace) -> tuple[Device, float]:
+    from oneflow_iree.runtime.devices import find_device
 
-    chosen = arguments.time_limit or os.environ.get("ONEFLOW_IREE_TIME_LIMIT") or _SECONDS
-    os.environ["ONEFLOW_IREE_TIME_LIMIT"] = str(chosen)
-    process.time_limit()
+    return find_device(arguments.device), arguments.time_limit or process.time_limit(_SECONDS)
 
 
 def _pattern(text: str) -> re.Pattern[str]:

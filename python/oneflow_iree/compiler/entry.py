@@ -25,6 +25,7 @@ from oneflow_iree.runtime.weights import release_free_memory
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
+from oneflow_iree.toolchain import Toolchain
 
 _ENTRY_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
@@ -37,7 +38,7 @@ def compile(
     dynamic: Axes | None = None,
     optimize: bool = True,
     disable: Collection[str] = (),
-    toolchain: PathName | None = None,
+    toolchain: PathName | Toolchain | None = None,
     threads: int | None = None,
     device: str | Device | None = None,
 ) -> CompiledModel:
@@ -73,7 +74,7 @@ def compile(
 def load(
     path: PathName,
     *,
-    toolchain: PathName | None = None,
+    toolchain: PathName | Toolchain | None = None,
     threads: int | None = None,
     device: str | Device | None = None,
 ) -> CompiledModel:

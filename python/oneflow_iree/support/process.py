@@ -31,11 +31,11 @@ class Finished:
         return cls(stdout, stderr, failure, "crash" if has_crashed else None)
 
 
-def time_limit() -> float:
-    """The seconds that a toolchain's program may take: `$ONEFLOW_IREE_TIME_LIMIT`, or 900."""
+def time_limit(default: float = _DEFAULT_TIME_LIMIT) -> float:
+    """The seconds that a toolchain's program may take: `$ONEFLOW_IREE_TIME_LIMIT`, if set."""
     text = os.environ.get("ONEFLOW_IREE_TIME_LIMIT")
     with suppress(ValueError):
-        seconds = float(text or _DEFAULT_TIME_LIMIT)
+        seconds = float(text or default)
         if 0 < seconds < float("inf"):
             return seconds
     raise Error(f"ONEFLOW_IREE_TIME_LIMIT must be a positive number of seconds, not '{text}'")

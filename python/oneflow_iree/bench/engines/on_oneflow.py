@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from oneflow_iree.bench.engines.job import Job, Loaded
+from oneflow_iree.bench.engines.worker import Job, Loaded
 from oneflow_iree.bench.timing import seconds_of
 from oneflow_iree.frontend import EagerProgram, import_oneflow, is_tensor, to_array
 from oneflow_iree.ir.types import Array, TensorType
@@ -27,7 +27,7 @@ def open_model(job: Job) -> Model:
         np.random.seed(job.seed)  # noqa: NPY002
         random.seed(job.seed)
     shared: dict[str, Any] = {"weights": job.weights, "seed": job.seed, "toolchain": job.toolchain}
-    return resolve(job.model, job.input_specs, threads=job.threads, **shared)
+    return resolve(job.model, job.input_specs, device=job.device, threads=job.threads, **shared)
 
 
 def describe(job: Job) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import partial
 
 import onnxruntime
 
-from oneflow_iree.bench.engines.job import Job, Loaded
+from oneflow_iree.bench.engines.worker import Job, Loaded
 
 
 def load(job: Job) -> Loaded:

@@ -13,18 +13,20 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from safetensors.torch import load_file
 from torch._inductor import config as inductor_config
 
-from oneflow_iree.bench.engines.job import Job, Loaded
+from oneflow_iree.bench.engines.worker import Job, Loaded
 from oneflow_iree.bench.timing import alternate, seconds_of
-from oneflow_iree.ir.types import Array
 from oneflow_iree.models.torch_alias import alias_oneflow_to_torch
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import flatten
+
+if TYPE_CHECKING:
+    from oneflow_iree.ir.types import Array
 
 _TRIAL_ROUNDS = 4
 _CHANNELS_LAST = "channels-last"

@@ -10,8 +10,8 @@ from importlib import metadata
 from oneflow_iree import compiler
 from oneflow_iree.backend.iree import cache
 from oneflow_iree.bench.arithmetic import flops_by_source
-from oneflow_iree.bench.engines.job import Job, Loaded
 from oneflow_iree.bench.engines.on_oneflow import open_model
+from oneflow_iree.bench.engines.worker import Job, Loaded
 from oneflow_iree.bench.module_timer import module_timer, save_call
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.dynamic import static_program
@@ -39,32 +39,35 @@ def build(job: Job) -> dict[str, float | None]:
                 optimize=job.optimize,
                 disable=job.disable,
                 toolchain=job.toolchain,
+                device=job.device,
             )
         seconds = time.perf_counter() - start
     compiled.save(job.file(_BUNDLE))
-    variant = _variant_for(compiled, model.inputs)
+    called = _specialization_for(compiled, model.inputs)
     # Before the passes for a target, so that the count is the model's and not our algorithm's.
-    program = static_program(variant.portable, model.inputs)
+    program = static_program(called.portable, model.inputs)
     flops = sum(flops_by_source(program).values())
     return {"compile_seconds": seconds, "flops": flops}
 
 
 def load(job: Job) -> Loaded:
     toolchain, inputs = find_toolchain(job.toolchain), job.arrays("inputs")
-    model = compiler.load(job.file(_BUNDLE), toolchain=job.toolchain, threads=job.our_threads)
+    model = compiler.load(
+        job.file(_BUNDLE), toolchain=toolchain, device=job.device, threads=job.our_threads
+    )
     version = f"{metadata.version('oneflow-iree')} (IREE {toolchain.version})"
-    connection = find_device().connection(toolchain)
+    connection = find_device(job.device).connection(toolchain)
     if connection.driver_in_process:
         return Loaded(partial(model.call_flat, inputs), version)
-    variant, folder = _variant_for(model, inputs), job.file("call")
-    program = driver.tune(variant.portable, variant.config)
-    save_call(folder, program.name, driver.lower([program], variant.config).parameters, inputs)
-    timer = module_timer(variant.binary.module, folder, connection.launcher, job.our_threads)
+    called, folder = _specialization_for(model, inputs), job.file("call")
+    program = driver.tune(called.portable, called.config)
+    save_call(folder, program.name, driver.lower([program], called.config).parameters, inputs)
+    timer = module_timer(called.binary.module, folder, connection.launcher, job.our_threads)
     return Loaded(partial(model.call_flat, inputs), version, timer=timer)
 
 
-def _variant_for(model: compiler.CompiledModel, inputs: Sequence[Array]) -> Specialization:
-    called: list[Specialization] = []
-    with watching_calls(lambda variant, _: called.append(variant)):
+def _specialization_for(model: compiler.CompiledModel, inputs: Sequence[Array]) -> Specialization:
+    seen: list[Specialization] = []
+    with watching_calls(lambda called, _: seen.append(called)):
         model.call_flat(inputs)
-    return called[0]
+    return seen[0]

@@ -1,93 +1,142 @@
-"""Starts an engine's process and asks it things. Its crash or hang is an error like any other."""
+"""What runs in an engine's process. It needs only NumPy, since PyTorch's environment runs it."""
 
 from __future__ import annotations
 
-import json
-import os
-import select
-import signal
-import subprocess
-import sys
-import tempfile
+import importlib
+import re
+import statistics
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
-from typing import IO, Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from oneflow_iree.bench.engines.job import Job
-from oneflow_iree.support import process
-from oneflow_iree.support.environments import REFERENCE
+import numpy as np
+
+from oneflow_iree.bench.timing import seconds_of
 from oneflow_iree.support.errors import Error
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_SECONDS_BETWEEN_LOOKS = 1.0
+if TYPE_CHECKING:
+    from oneflow_iree.ir.types import Array
+
+_SECONDS_IN_A_TURN = 0.25
+_QUIET_SECONDS, _LONGEST_WAIT = 0.02, 1.0
+_MATMUL_SIZE = 1536
+MATMUL_FLOPS = 2 * _MATMUL_SIZE**3
 
 
 @dataclass(frozen=True)
-class Worker:
-    _child: subprocess.Popen[bytes]
-    _requests: IO[bytes]
-    _answers: IO[bytes]
-    _log: IO[bytes]
-    _seconds: float
+class Job:
+    model: str
+    input_specs: Sequence[str]
+    weights: str | None
+    seed: int
+    threads: int
+    our_threads: int | None
+    """The same, or None to leave it to a device that is not this machine's CPU."""
+    toolchain: str | None
+    device: str
+    optimize: bool
+    disable: Sequence[str]
+    dynamic: bool
+    folder: str = ""
+    """Where the processes of one case leave files for each other."""
 
-    def ask(self, request: str) -> Any:
-        log_start = os.fstat(self._log.fileno()).st_size
-        with suppress(BrokenPipeError):
-            self._requests.write(f"{request}\n".encode())
-        deadline = time.monotonic() + self._seconds
-        # What the model has forked may hold the pipe open, so its end is no sure sign of a crash.
-        while not self._has_answered() and self._child.poll() is None:
-            if time.monotonic() > deadline:
-                _end(self._child)
-                raise Error(f"timed out after {self._seconds:g} s")
-        if not (self._has_answered() and (line := self._answers.readline())):
-            ending = process.describe_exit(self._child.wait())
-            log = os.pread(self._log.fileno(), 1 << 20, log_start).decode(errors="replace")
-            raise Error(f"its process {ending}\n{log}".strip())
-        reply = json.loads(line)
-        if "error" in reply:
-            raise Error(reply["error"])
-        return reply["answer"]
+    def file(self, name: str) -> Path:
+        return Path(self.folder, name)
 
-    def _has_answered(self) -> bool:
-        return bool(select.select([self._answers], [], [], _SECONDS_BETWEEN_LOOKS)[0])
+    def save_arrays(self, name: str, arrays: Sequence[Array]) -> None:
+        np.savez(self.file(f"{name}.npz"), *arrays)
+
+    def arrays(self, name: str) -> list[Array]:
+        with np.load(self.file(f"{name}.npz")) as archive:
+            return [archive[key] for key in archive.files]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    call: Callable[[], Sequence[Array]]
+    """From NumPy inputs to NumPy outputs."""
+    version: str
+    compile_seconds: float | None = None
+    timer: Callable[[], float] | None = None
+    """A whole turn, for an engine that runs in a further process and so has a slow `call`."""
+
+
+_loaded: list[Loaded] = []
+"""The one model of this process."""
+
+
+def run(name: str, job: Job) -> Any:
+    """Call "MODULE.FUNCTION" of this package, which the caller's Python may be unable to import."""
+    module, function = name.split(".")
+    with _answering():
+        return getattr(importlib.import_module(f"{__package__}.{module}"), function)(job)
+
+
+def load(name: str, job: Job) -> tuple[str, float | None]:
+    """Load the model, and save its outputs under `name`. Gives the version and compile time."""
+    _loaded.append(loaded := run(name, job))
+    with _answering():
+        _forget_peak()
+        job.save_arrays(name, loaded.call())
+    return loaded.version, loaded.compile_seconds
+
+
+def take_turn() -> float:
+    """The seconds of one call."""
+    (loaded,) = _loaded
+    with _answering():
+        return loaded.timer() if loaded.timer else _turn(partial(seconds_of, loaded.call))
+
+
+def peak_bytes() -> int | None:
+    # `ru_maxrss` would count the memory of the process that started this one.
+    status = Path("/proc/self/status")
+    peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else "")
+    return int(peak[1]) * 1024 if peak and not _loaded[0].timer else None
+
+
+def matmul(job: Job) -> Loaded:
+    """A large float32 matmul in NumPy's BLAS: what this machine can do, at this moment."""
+    shape = (3, _MATMUL_SIZE, _MATMUL_SIZE)
+    left, right, result = np.random.default_rng(0).random(shape, np.float32)
+    return Loaded(lambda: [np.matmul(left, right, out=result)], np.__version__)
 
 
 @contextmanager
-def started(job: Job, seconds: float, *, with_pytorch: bool = False) -> Iterator[Worker]:
-    """`seconds` is the limit for each request."""
-    with ExitStack() as stack:
-        python = REFERENCE.python if with_pytorch else sys.executable
-        variables = REFERENCE.variables() if with_pytorch else dict(os.environ)
-        variables |= dict.fromkeys(_THREAD_VARIABLES, str(job.threads))
-        # A killed process cannot clear up, and torch.compile must not find its own cache.
-        variables |= {"TMPDIR": job.folder, "TORCHINDUCTOR_CACHE_DIR": str(job.file("inductor"))}
-        log = stack.enter_context(tempfile.TemporaryFile())
-        (its_requests, requests), (answers, its_answers) = os.pipe(), os.pipe()
-        ends = [
-            stack.enter_context(open(x, mode, 0)) for x, mode in ((requests, "wb"), (answers, "rb"))
-        ]
-        command = [python, "-m", f"{__package__}.serving", json.dumps(asdict(job))]
-        try:
-            child = subprocess.Popen(
-                [*command, str(its_requests), str(its_answers)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=variables,
-                start_new_session=True,
-                pass_fds=(its_requests, its_answers),
-            )
-        finally:
-            os.close(its_requests)
-            os.close(its_answers)
-        stack.callback(_end, child)
-        yield Worker(child, ends[0], ends[1], log, seconds)
+def _answering() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:  # A peer's own refusal, which reads better than a crash.
+        raise Error(f"{type(error).__name__}: {error}") from None
+    finally:
+        _wait_for_quiet()
 
 
-def _end(child: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError):
-        os.killpg(child.pid, signal.SIGKILL)
-    child.wait()
+def _turn(timer: Callable[[], float]) -> float:
+    """The median of several calls. The first refills the caches, and counts only if it is long."""
+    samples = [total := timer()]
+    while total < _SECONDS_IN_A_TURN:
+        samples.append(timer())
+        total += samples[-1]
+    return statistics.median(samples[1:] or samples)
+
+
+def _wait_for_quiet() -> None:
+    """Pools of threads spin for a while after their work, which would slow the next engine."""
+    for _ in range(round(_LONGEST_WAIT / _QUIET_SECONDS)):
+        before = time.process_time()
+        time.sleep(_QUIET_SECONDS)
+        if time.process_time() - before < _QUIET_SECONDS / 10:
+            return
+
+
+def _forget_peak() -> None:
+    """Building a model, and giving it another engine's weights, is not the cost of running it."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")

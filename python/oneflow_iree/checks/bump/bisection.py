@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oneflow_iree.backend.iree.cache import make_room_for
-from oneflow_iree.checks.bump.models import ModelChoice, run_model
 from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult, read_results
 from oneflow_iree.checks.bump.sides import Attempt, Identity, Side
 from oneflow_iree.checks.bump.suite import run_tests
+from oneflow_iree.checks.bump.workers import ModelChoice, try_model
+from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
@@ -45,7 +47,7 @@ class Subject:
 
     def try_on(self, attempt: Attempt) -> CaseResult:
         if self.model:
-            return run_model(attempt, self.model)
+            return try_model(attempt, self.model)
         assert self.file is not None
         if self.case:
             harness = [sys.executable, "-m", "oneflow_iree.testing", f"--case={self.case}"]
@@ -85,14 +87,18 @@ def toolchains_to_search(names: Sequence[str]) -> list[str]:
     return found[::-1] if backwards else found
 
 
-def bisect(subject: Subject, names: Sequence[str]) -> Bisection:
+def bisect(subject: Subject, names: Sequence[str], device: Device, time_limit: float) -> Bisection:
+    @functools.cache
+    def side_at(index: int) -> Side:
+        return Side.of(names[index], device, time_limit)
+
     if len(names) < 2:
         raise Error("name at least two toolchains: a good one first, and a bad one last")
     for name in names:
         if find_release(name) is None:  # A slip in a folder's name is no toolchain to pass over.
             find_toolchain(name)
     found = Bisection()
-    ends = {index: Side.of(names[index]) for index in (0, len(names) - 1)}
+    ends = {index: side_at(index) for index in (0, len(names) - 1)}
     for index, side in ends.items():
         _step(found, subject, index, side)
         if found.last_good is None:
@@ -102,23 +108,23 @@ def bisect(subject: Subject, names: Sequence[str]) -> Bisection:
     while between:
         index = between.pop(len(between) // 2)
         try:
-            _step(found, subject, index, Side.of(names[index]))
+            _step(found, subject, index, side_at(index))
         except Error as error:
             skipped[index] = str(error)
         suspects = range((found.last_good or 0) + 1, found.first_bad or 0)
         between = [x for x in between if x in suspects]
         skipped = {x: reason for x, reason in skipped.items() if x in suspects}
     found.skipped = {names[index]: reason for index, reason in sorted(skipped.items())}
-    _confirm(found, subject, names)
+    _confirm(found, subject, side_at)
     return found
 
 
-def _confirm(found: Bisection, subject: Subject, names: Sequence[str]) -> None:
+def _confirm(found: Bisection, subject: Subject, side_at: Callable[[int], Side]) -> None:
     """The answer rests on these two alone, so a step that chance decided shows here."""
     if found.last_good is None or found.first_bad is None:
         return
     for index in (found.first_bad, found.last_good) * _RERUNS:
-        side, (identity, result) = Side.of(names[index]), found.tried[index]
+        side, (identity, result) = side_at(index), found.tried[index]
         if _try(subject, side, f"Confirming {identity.name}").works != result.works:
             found.flaky, found.last_good, found.first_bad = identity, None, None
             return
@@ -127,7 +133,7 @@ def _confirm(found: Bisection, subject: Subject, names: Sequence[str]) -> None:
 def _try(subject: Subject, side: Side, step: str) -> CaseResult:
     with progress.step(step), tempfile.TemporaryDirectory() as work:
         attempt = Attempt.start(side, Path(work))
-        return _with_reproducers_kept(subject.try_on(attempt), attempt.cache)
+        return _with_reproducers_kept(subject.try_on(attempt), attempt.config.toolchain.cache)
 
 
 def _step(found: Bisection, subject: Subject, index: int, side: Side) -> None:

@@ -33,7 +33,7 @@ class CaseResult:
     is_marked: bool = False
     """Whether it is marked as expected to fail on this toolchain."""
     evidence: Path | None = None
-    """The folder of a case's specimens, or the file of what a lit test gave to FileCheck."""
+    """The folder of a case's `Artifacts`, or the file of what a lit test gave to FileCheck."""
 
     @property
     def works(self) -> bool:
@@ -69,7 +69,10 @@ def read_results(record: Path, prefix: str = "") -> list[CaseResult]:
 
 @dataclass(frozen=True)
 class Artifacts:
-    """Each part is None if the case did not get that far."""
+    """What it takes to compare a case and compile it again alone.
+
+    Each part is None if the case did not get that far.
+    """
 
     case_folder: Path
     optimize: bool = True
@@ -77,6 +80,11 @@ class Artifacts:
     @property
     def folder(self) -> Path:
         return self.case_folder / ("tuned" if self.optimize else "plain")
+
+    @property
+    def call_folder(self) -> Path:
+        """Where a model's weights and inputs are kept, as IREE's programs read them."""
+        return self.case_folder / "call"
 
     def save_ir(self, program: Graph, lowered: Lowered) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,29 +1,31 @@
-"""One side of a comparison: a toolchain, and the subprocesses that try it."""
+"""One side of a comparison: a toolchain, and the processes that try it."""
 
 from __future__ import annotations
 
 import os
 import subprocess
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from oneflow_iree.support import process
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.runtime.devices import DEVICE_VARIABLE, Device
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import PathName, cache_root
-from oneflow_iree.toolchain import Toolchain, find_toolchain
-from oneflow_iree.toolchain.releases import Release
+from oneflow_iree.support.files import PathName
+from oneflow_iree.support.process import Finished
+from oneflow_iree.support.worker import Worker, WorkerDiedError
+from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.selection import find_release
 
 T = TypeVar("T")
 
-_SECONDS_TO_CANCEL = 0.1
+# Finding the wrong op of a model takes many compiles, and so do the cases of a test.
+_COMPILES_PER_TEST = 30
+_LEAST_SECONDS_PER_TEST = 600
 
 
 @dataclass(frozen=True)
@@ -41,75 +43,88 @@ class Identity:
 @dataclass(frozen=True)
 class Side:
     identity: Identity
-    toolchain: Toolchain
-    release: Release | None
+    config: Config
+    is_release: bool
 
     @classmethod
-    def of(cls, name: str) -> Side:
+    def of(cls, name: str, device: Device, time_limit: float) -> Side:
+        """`time_limit` is the seconds for one compile or run."""
         if not name:  # An unset shell variable, which would stand for the default.
             raise Error("the name of the toolchain is empty")
         release = find_release(name)
-        toolchain = find_toolchain(release.version if release else name)
         shown = release.version if release else name
+        toolchain = replace(find_toolchain(shown), time_limit=time_limit)
         identity = Identity(shown, toolchain.version, toolchain.llvm_version, toolchain.commit)
-        return cls(identity, toolchain, release)
+        return cls(identity, Config(toolchain, device=device), release is not None)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attempt:
-    """One round of subprocesses on a side, with a folder of its own."""
+    """One round of processes on a side, with a folder of its own."""
 
     side: Side
     folder: Path
-    cache: Path
-    cancelled: threading.Event = field(default_factory=threading.Event)
+    config: Config
+    """The side's, with the cache that this attempt may use."""
+    _workers: list[Worker] = field(default_factory=list)
+    _is_cancelled: bool = False
 
     @classmethod
     def start(cls, side: Side, work: Path, *, may_use_cache: bool = False) -> Attempt:
-        folder = Path(tempfile.mkdtemp(dir=work))
+        folder, toolchain = Path(tempfile.mkdtemp(dir=work)), side.config.toolchain
         # A release never changes. A folder may be a script over a build that has.
-        is_cached = may_use_cache and side.release is not None
-        return cls(side, folder, cache_root() if is_cached else folder / "cache")
+        if not (may_use_cache and side.is_release):
+            toolchain = replace(toolchain, cache=folder / "cache")
+        return cls(side, folder, replace(side.config, toolchain=toolchain))
 
-    def run(
-        self,
-        command: Sequence[PathName],
-        variables: Mapping[str, str] | None = None,
-        seconds: float | None = None,
-    ) -> process.Finished:
-        # lit's own variables could leave tests out.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("LIT_")}
-        environment["ONEFLOW_IREE_TOOLCHAIN"] = str(self.side.toolchain.folder)
-        environment["ONEFLOW_IREE_CACHE"] = str(self.cache)
-        with (
-            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-            tempfile.TemporaryFile("w+", errors="replace") as log,
-        ):
-            environment["TMPDIR"] = scratch  # A process that is killed cannot clear up.
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment | dict(variables or {}),
-            )
-            try:
-                if (status := self._wait(child, seconds)) is None:
-                    return process.Finished("", "", f"timed out after {seconds:g} s", "time-out")
-            finally:
-                if child.poll() is None:
-                    process.kill_tree(child)
-            log.seek(0)
-            return process.Finished.of(status, log.read(), "")
+    @property
+    def seconds_per_test(self) -> float:
+        """The time limit of a lit test or a model."""
+        return max(self.config.toolchain.time_limit * _COMPILES_PER_TEST, _LEAST_SECONDS_PER_TEST)
 
-    def _wait(self, child: subprocess.Popen[bytes], seconds: float | None) -> int | None:
-        start = time.monotonic()
-        while seconds is None or time.monotonic() - start < seconds:
-            if self.cancelled.is_set():
+    @contextmanager
+    def worker(
+        self, seconds: float, environment: Mapping[str, str] | None = None
+    ) -> Iterator[Worker]:
+        with Worker(seconds, environment=environment) as worker:
+            self._workers.append(worker)
+            if self._is_cancelled:
                 raise CancelledError
-            with suppress(subprocess.TimeoutExpired):
-                return child.wait(_SECONDS_TO_CANCEL)
-        return None
+            yield worker
+
+    def run(self, command: Sequence[PathName], tests: int = 1) -> Finished:
+        """Run lit or the differential harness, with time for that many tests. Its log is `stdout`.
+
+        These are separate programs, which take their settings from the documented variables.
+        """
+        toolchain = self.config.toolchain
+        # lit's own variables could leave tests out.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("LIT_")} | {
+            "ONEFLOW_IREE_TOOLCHAIN": str(toolchain.folder),
+            "ONEFLOW_IREE_CACHE": str(toolchain.cache),
+            "ONEFLOW_IREE_TIME_LIMIT": str(toolchain.time_limit),
+            DEVICE_VARIABLE: self.config.device.name,
+        }
+        try:
+            # One share more, so that lit's own limit for a test comes first.
+            with self.worker(self.seconds_per_test * (tests + 1), environment) as worker:
+                return worker.call(_run_with_log, command)
+        except WorkerDiedError as death:
+            return Finished(death.tail, "", str(death), death.kind)
+
+    def cancel(self) -> None:
+        """End its processes, from another thread."""
+        self._is_cancelled = True
+        for worker in self._workers:
+            worker.close()
+
+
+def _run_with_log(command: Sequence[PathName]) -> Finished:
+    # Not a pipe, which a process that the command leaves behind would hold open.
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        status = subprocess.call(command, stdout=log, stderr=log)
+        log.seek(0)
+        return Finished.of(status, log.read(), "")
 
 
 def side_by_side(
@@ -122,6 +137,6 @@ def side_by_side(
             result = work(base)
             wait([later])
         except BaseException:
-            candidate.cancelled.set()
+            candidate.cancel()
             raise
     return result, later

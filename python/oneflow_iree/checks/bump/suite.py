@@ -13,12 +13,9 @@ from typing import Any
 
 from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult, read_results
 from oneflow_iree.checks.bump.sides import Attempt
-from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
 
 _LIT = (sys.executable, "-c", "import sys; del sys.path[0]; import lit.main; lit.main.main()")
-_COMPILES_PER_TEST = 30
-_LEAST_SECONDS_PER_TEST = 600
 _LONGEST_DETAIL = 3000
 
 # The first that matches the failed command and its output names the kind.
@@ -45,9 +42,8 @@ def run_tests(attempt: Attempt, paths: Sequence[Path], *, slow: bool = False) ->
     if not paths:
         return []
     report = attempt.folder / "lit.json"
-    seconds = max(math.ceil(process.time_limit() * _COMPILES_PER_TEST), _LEAST_SECONDS_PER_TEST)
-    params = [f"--param=timeout={seconds}", f"--param=slow={int(slow)}"]
-    finished = attempt.run([*_lit(attempt), *params, "--quiet", "-o", report, *paths])
+    params = [f"--param=timeout={math.ceil(attempt.seconds_per_test)}", f"--param=slow={int(slow)}"]
+    finished = attempt.run([*_lit(attempt), *params, "--quiet", "-o", report, *paths], len(paths))
     if not report.exists():
         raise Error(f"lit {finished.failure or 'ran nothing'}:\n{finished.stdout.strip()}")
     tests = json.loads(report.read_text(encoding="utf-8"))["tests"]
@@ -65,7 +61,7 @@ def run_tests(attempt: Attempt, paths: Sequence[Path], *, slow: bool = False) ->
 def _lit(attempt: Attempt) -> list[str]:
     if importlib.util.find_spec("lit") is None:
         raise Error("running tests needs lit: install oneflow-iree with its extra [test]")
-    toolchain, record = attempt.side.toolchain.folder, attempt.folder / "lit"
+    toolchain, record = attempt.config.toolchain.folder, attempt.folder / "lit"
     return [*_LIT, f"--param=toolchain={toolchain}", f"--param=record={record}"]
 
 

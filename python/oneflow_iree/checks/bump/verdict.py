@@ -56,11 +56,11 @@ class Change:
 
     def replace_base(self, passing_rerun: CaseResult) -> None:
         self.base = passing_rerun
-        _compare_specimens(self)
+        _compare_artifacts(self)
 
     def mark_flaky(self, passing_rerun: CaseResult) -> None:
         self.passing_rerun = passing_rerun
-        _compare_specimens(self)
+        _compare_artifacts(self)
 
     @property
     def test(self) -> str:
@@ -120,11 +120,11 @@ def changes_between(
     names = (before.keys() - after_tests) | after.keys()
     changes = [Change(x, before.get(x), after.get(x), x in model_names) for x in sorted(names)]
     for change in changes:
-        _compare_specimens(change)
+        _compare_artifacts(change)
     return changes
 
 
-def _compare_specimens(change: Change) -> None:
+def _compare_artifacts(change: Change) -> None:
     places = [result.evidence for result in change.measured if result and result.evidence]
     if len(places) < 2:
         return
