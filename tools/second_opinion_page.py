@@ -9,7 +9,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from oneflow_iree.testing.second_opinion.record import read_record
+from oneflow_iree.testing.second_opinion.disagreements import read_record
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "second-opinion.md"

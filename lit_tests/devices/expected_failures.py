@@ -10,8 +10,7 @@ import pytest
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support.errors import Error
 from oneflow_iree.testing import ExpectedFailure
-from oneflow_iree.testing.expected_failures import Listed
-from oneflow_iree.testing.features import features_of
+from oneflow_iree.testing.expected_failures import ListedFailures, features_of
 from oneflow_iree.toolchain import find_toolchain
 
 CASES = """
@@ -57,7 +56,7 @@ def test_a_feature_that_no_run_has_is_refused(tmp_path, feature):
     (tmp_path / "expected_failures.toml").write_text(listed)
     message = f"no toolchain or device has the feature '{feature}'.*choose among .*target-vulkan"
     with pytest.raises(Error, match=f"expected_failures.toml, {message}"):
-        Listed(tmp_path / "cases.py")
+        ListedFailures(tmp_path / "cases.py")
     with pytest.raises(Error, match=message):
         ExpectedFailure("run", "a reason", when=("llvmpipe", feature))
 

@@ -28,7 +28,7 @@ from oneflow_iree.models.transformers.config import FAMILIES, parse_config
 from oneflow_iree.models.weight_files import read_weights
 from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.runtime.devices import find_device
-from oneflow_iree.testing.expected_failures import Listed
+from oneflow_iree.testing.expected_failures import ListedFailures
 from oneflow_iree.toolchain.pins import read_pins
 
 TESTS = Path(__file__).parents[1]
@@ -150,7 +150,7 @@ def test_expected_failures(file, data):
     file.touch()
     file.with_name("expected_failures.toml").write_text(with_other_tokens(data, FAILURES))
     with suppress(ofi.Error):
-        listed = Listed(file)
+        listed = ListedFailures(file)
         listed.check_names(["one"])
         assert listed.failure_of("one", features=[]) is None
 

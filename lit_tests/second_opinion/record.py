@@ -1,13 +1,17 @@
 # An entry of the record is strict in both directions.
 # RUN: %pytest %s
 
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from oneflow_iree import Error
-from oneflow_iree.testing.second_opinion.disagreements import Disagreement
-from oneflow_iree.testing.second_opinion.record import Cause, problems, read_record
+from oneflow_iree.testing.second_opinion.disagreements import (
+    Cause,
+    Disagreement,
+    problems,
+    read_record,
+)
 
 CAUSE = Cause("Division", "It truncates.", ["values"], "OneFlow", {"integers": ["div/*"]})
 VALUES = Disagreement("values", "OneFlow", "")

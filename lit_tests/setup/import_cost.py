@@ -47,3 +47,8 @@ def test_asking_whether_oneflow_is_installed_loads_no_library():
     mappings = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "libc" in mappings
     assert "libcublas" not in mappings
+
+
+def test_the_second_opinion_imports_nothing_that_pytorchs_environment_lacks():
+    modules = modules_after("import oneflow_iree.testing.second_opinion.answers")
+    assert not modules & {"iree", "oneflow", "platformdirs", "psutil", "uv"}

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from oneflow_iree.testing import ExpectedFailure
 from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import TARGET_NAMES, find_target
 
 CASES = Path(__file__).parent / "Inputs" / "misbehaving.py"
 
@@ -74,3 +76,8 @@ def test_a_file_that_runs_nothing_fails(tmp_path, text, options, message):
     finished = differential(tmp_path / "cases.py", *options)
     assert finished.returncode == 2
     assert message in finished.stderr
+
+
+@pytest.mark.parametrize("target", TARGET_NAMES)
+def test_a_failure_can_be_expected_on_each_target(target):
+    ExpectedFailure("run", "a reason", when=(f"target-{find_target(target).architecture}",))

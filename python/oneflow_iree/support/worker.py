@@ -29,7 +29,7 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
@@ -69,6 +69,7 @@ class WorkerDiedError(Exception):
     def __init__(self, ending: str, step: Step, log: str, *, is_hang: bool) -> None:
         super().__init__(ending)
         self.step, self.log, self.is_hang = step, log, is_hang
+        self.suspects: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Literal["crash", "time-out"]:
@@ -179,6 +180,35 @@ class Worker:
         if self._process:
             self._process.hang_up()
         self._process, self._lock = None, threading.Lock()
+
+
+def survive(
+    names: Iterable[str], start: Callable[[list[str]], Iterable[tuple[str | None, T]]]
+) -> Iterator[T | WorkerDiedError]:
+    """Get an answer for each name, however often the worker dies.
+
+    `start` streams the work on some names. Each answer comes with the name that it settles, if any.
+    A death is yielded with its `suspects`: the subject of its step, or else all that are not yet
+    settled. Several suspects are first tried one by one.
+    """
+    pending = dict.fromkeys(names)
+    while pending:
+        try:
+            for name, answer in start(list(pending)):
+                if name is not None:
+                    del pending[name]
+                yield answer
+            return
+        except WorkerDiedError as error:
+            death = error
+        subject = death.step.subject
+        death.suspects = (subject,) if subject in pending else tuple(pending)
+        for name in death.suspects:
+            del pending[name]
+            if len(death.suspects) > 1:
+                yield from survive([name], start)
+        if death.suspects:
+            yield death
 
 
 class _Process:

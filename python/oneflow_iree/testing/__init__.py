@@ -9,9 +9,8 @@
 `docs/writing-a-test.md` describes the rest. This package imports neither OneFlow nor IREE.
 """
 
-from oneflow_iree.testing.cases import ExpectedFailure, case, model_case
+from oneflow_iree.testing.cases import ExpectedFailure, case, model_case, print_ir
 from oneflow_iree.testing.inputs import Random, boolean, f16, f32, f64, i8, i32, i64, seeded, u8
-from oneflow_iree.testing.printing import print_ir
 
 __all__ = [
     "ExpectedFailure",

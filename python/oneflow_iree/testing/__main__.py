@@ -11,10 +11,11 @@ import textwrap
 from pathlib import Path
 
 from oneflow_iree.checks.bump.results import CaseResult, append_result
-from oneflow_iree.runtime.devices import DEVICE_VARIABLE
+from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support.errors import Error
-from oneflow_iree.testing.outcomes import Outcome
-from oneflow_iree.testing.supervisor import Supervisor
+from oneflow_iree.testing.cases import Outcome
+from oneflow_iree.testing.harness import Harness
+from oneflow_iree.toolchain import find_toolchain
 
 
 def main() -> int:
@@ -35,21 +36,20 @@ def main() -> int:
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="list passing cases too")
     arguments = parser.parse_args()
-    if arguments.toolchain:
-        os.environ["ONEFLOW_IREE_TOOLCHAIN"] = arguments.toolchain
-    if arguments.device:
-        os.environ[DEVICE_VARIABLE] = arguments.device
-
+    toolchain = arguments.toolchain or os.environ.get("ONEFLOW_IREE_TOOLCHAIN")
     file = arguments.file.absolute()
     counts: collections.Counter[str] = collections.Counter()
     try:
-        supervisor = Supervisor(file, arguments.timeout, arguments.record)
-        for outcome in supervisor.run(arguments.case, arguments.slow):
+        device = find_device(arguments.device or None)
+        harness = Harness(
+            file, find_toolchain(toolchain), device, arguments.timeout, arguments.record
+        )
+        for outcome in harness.run(arguments.case, arguments.slow):
             if arguments.record:
                 append_result(arguments.record, _as_result(outcome))
             counts["failed" if outcome.is_failure else outcome.status] += 1
             if arguments.verbose or outcome.status != "PASS":
-                print(_describe(outcome, file), flush=True)
+                print(_describe(outcome, file, toolchain, device.name), flush=True)
         if not counts:
             raise Error(f"{file} has no case to run")
     except Error as error:
@@ -65,21 +65,13 @@ def _as_result(outcome: Outcome) -> CaseResult:
     return CaseResult(outcome.name, kind, outcome.detail, outcome.status in ("XFAIL", "XPASS"))
 
 
-def _describe(outcome: Outcome, file: Path) -> str:
+def _describe(outcome: Outcome, file: Path, toolchain: str | None, device: str) -> str:
     title = f"{outcome.status}: {outcome.name}" + (f" ({outcome.stage})" if outcome.stage else "")
     lines = [title, textwrap.indent(outcome.detail.strip(), "    ")]
     if outcome.is_failure:
-        command = [
-            sys.executable,
-            "-m",
-            "oneflow_iree.testing",
-            str(file),
-            f"--case={outcome.name}",
-        ]
-        if toolchain := os.environ.get("ONEFLOW_IREE_TOOLCHAIN"):
-            command.append(f"--toolchain={toolchain}")
-        if (device := os.environ.get(DEVICE_VARIABLE) or "cpu") != "cpu":
-            command.append(f"--device={device}")
+        command = [sys.executable, "-m", __package__, str(file), f"--case={outcome.name}"]
+        command += [f"--toolchain={toolchain}"] * bool(toolchain)
+        command += [f"--device={device}"] * (device != "cpu")
         lines.append(f"    rerun: {shlex.join(command)}")
     return "\n".join(filter(None, lines))
 

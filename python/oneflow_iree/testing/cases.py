@@ -1,7 +1,10 @@
-"""Declares test cases, and collects them from a file."""
+"""What a test file calls to declare its cases or print IR, and how the cases are collected."""
 
 from __future__ import annotations
 
+import difflib
+import functools
+import re
 import runpy
 import sys
 from collections.abc import Collection, Mapping, Sequence
@@ -15,9 +18,14 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import flatten
-from oneflow_iree.testing.features import check_feature
+from oneflow_iree.testing.inputs import generator_for, with_values
 
 Stage = Literal["capture", "compile", "run", "compare"]
+
+# Spelt out, since PyTorch's environment loads cases but cannot import the toolchain's modules.
+_ARCHITECTURES = ("aarch64", "cuda", "metal", "riscv64", "vmvx", "vulkan", "x86_64")
+_NUMBER = "(0|[1-9][0-9]*)"
+_RELEASE = re.compile(rf"iree-{_NUMBER}\.{_NUMBER}|llvm-{_NUMBER}")
 
 
 @dataclass(frozen=True)
@@ -35,10 +43,22 @@ class ExpectedFailure:
         if isinstance(self.when, str):
             raise Error(f"when takes a tuple of features, such as ({self.when!r},)")
         for name in self.when:
-            check_feature(name)
+            _check_feature(name)
 
     def applies(self, features: Collection[str]) -> bool:
         return not self.when or any(name in features for name in self.when)
+
+
+def _check_feature(name: object) -> None:
+    """Refuse a name that `features_of` never gives, since a mark under it would never apply."""
+    known = ["host-cpu", "llvmpipe", *(f"target-{x}" for x in _ARCHITECTURES)]
+    if name in known or (isinstance(name, str) and _RELEASE.fullmatch(name)):
+        return
+    guess = "".join(f" (is it '{x}'?)" for x in difflib.get_close_matches(str(name), known, 1))
+    raise Error(
+        f"no toolchain or device has the feature {name!r}{guess}; choose among "
+        f"{', '.join(known)}, iree-MAJOR.MINOR and llvm-MAJOR"
+    )
 
 
 @dataclass(frozen=True)
@@ -67,6 +87,32 @@ class Case:
         given = self.expected(*args) if callable(self.expected) else self.expected
         leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
         return list(map(np.asarray, leaves))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a case ended."""
+
+    name: str
+    status: Literal["PASS", "FAIL", "CRASH", "TIMEOUT", "XFAIL", "XPASS"]
+    stage: str = ""
+    """Where it went wrong."""
+    detail: str = ""
+    kind: str = ""
+    """How it went wrong, in the words of a bump's report."""
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status not in ("PASS", "XFAIL")
+
+    def given(self, xfail: ExpectedFailure | None, features: Collection[str]) -> Outcome:
+        if xfail is None or not xfail.applies(features):
+            return self
+        if self.status == "PASS":
+            return Outcome(self.name, "XPASS", "", f"passed, but should fail: {xfail.reason}")
+        if self.stage == xfail.stage:
+            return Outcome(self.name, "XFAIL", self.stage, xfail.reason, self.kind)
+        return self
 
 
 _declared: dict[str, Case] = {}
@@ -116,6 +162,25 @@ def model_case(
     _declare(Case(name, program, inputs, kwargs, xfail=xfail, slow=slow, is_model=True))
 
 
+def print_ir(
+    label: str,
+    program: Any,
+    /,
+    *inputs: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    optimized: bool = False,
+    locations: bool = False,
+) -> None:
+    """Print `// label`, and then the oneflow dialect as captured or after every pass."""
+    from oneflow_iree.compiler import to_program
+    from oneflow_iree.transforms import pipeline, run_passes
+
+    args, keywords = with_values((inputs, kwargs), generator_for(label))
+    captured = to_program(program, *args, kwargs=keywords)
+    shown = run_passes(captured, pipeline()) if optimized else captured
+    print(f"// {label}\n{shown.text(locations=locations)}")
+
+
 def _declare(declared: Case) -> None:
     if _declared.setdefault(declared.name, declared) is not declared:
         raise Error(f"two cases are named '{declared.name}'")
@@ -127,3 +192,9 @@ def load_cases(file: Path) -> list[Case]:
     sys.path.append(str(file.parent / "Inputs"))
     runpy.run_path(str(file))
     return list(_declared.values())
+
+
+@functools.lru_cache(maxsize=1)
+def cases_of(file: Path) -> dict[str, Case]:
+    """For a worker, which is asked for cases by name and should run the file only once."""
+    return {case.name: case for case in load_cases(file)}

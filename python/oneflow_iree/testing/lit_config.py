@@ -28,6 +28,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import lit.formats
+import lit.Test
 import lit.util
 
 from oneflow_iree.backend.iree.compilation import compiler_flags
@@ -35,8 +37,7 @@ from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.runtime.devices import DEVICE_VARIABLE, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
-from oneflow_iree.testing.features import features_of
-from oneflow_iree.testing.lit_format import DeviceAwareTest
+from oneflow_iree.testing.expected_failures import features_of
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.target import Target
 
@@ -45,6 +46,8 @@ _SLOW_TIMEOUT_SECONDS = 60 * 60
 _LONGEST_OUTPUT = 500_000
 _AVX2 = Target("x86_64-unknown-unknown-eabi-elf", "haswell")
 _TOOLCHAIN_PROGRAMS = ("iree-compile", "iree-opt", "iree-run-module")
+_REQUIRES = re.compile(r"REQUIRES:(.*)")
+_DEVICE = re.compile(r"(?:^|,)\s*has-([\w.-]+)\s*(?=,|$)")
 _MODULE_OF_FEATURE = {
     "oneflow": "oneflow",
     "flowvision": "flowvision",
@@ -97,6 +100,25 @@ def configure(config: Any, lit_config: Any) -> None:
         config.available_features |= _features(toolchain, slow)
     except Error as error:
         lit_config.fatal(str(error))
+
+
+class DeviceAwareTest(lit.formats.ShTest):  # type: ignore[misc]
+    """lit's shell tests, where `REQUIRES: has-DEVICE` asks that device only if the test is run."""
+
+    def execute(self, test: Any, lit_config: Any) -> Any:
+        source = Path(test.getSourcePath()).read_text(encoding="utf-8", errors="replace")
+        toolchain = test.config.environment["ONEFLOW_IREE_TOOLCHAIN"]
+        for name in (x for line in _REQUIRES.findall(source) for x in _DEVICE.findall(line)):
+            try:
+                reason = find_device(name).why_unavailable(toolchain)
+            except Error as error:
+                return lit.Test.Result(lit.Test.UNRESOLVED, str(error))
+            if reason:
+                test.requires = [f"has-{name}"]  # JUnit's reason names what is missing here.
+                lit_config.note(f"{'/'.join(test.path_in_suite)} is unsupported: {reason}")
+                return lit.Test.Result(lit.Test.UNSUPPORTED, reason)
+            test.config.available_features.add(f"has-{name}")
+        return super().execute(test, lit_config)
 
 
 def _is_slow(params: dict[str, str]) -> bool:

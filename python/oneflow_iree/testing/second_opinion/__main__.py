@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import os
+import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from oneflow_iree.support.environments import REFERENCE
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.worker import START, Worker, WorkerDiedError
 from oneflow_iree.testing.cases import load_cases
-from oneflow_iree.testing.second_opinion.asking import ask_oneflow, ask_pytorch
-from oneflow_iree.testing.second_opinion.disagreements import disagreements
-from oneflow_iree.testing.second_opinion.record import Cause, Findings, problems, read_record
+from oneflow_iree.testing.second_opinion.answers import Answer, answer
+from oneflow_iree.testing.second_opinion.disagreements import (
+    Cause,
+    Findings,
+    disagreements,
+    problems,
+    read_record,
+)
+
+_SECONDS_PER_CASE, _SECONDS_TO_LOAD = 120, 900
+# Vector kernels differ in overflow and in the order of ties, so every x86 CPU uses the same.
+_SAME_KERNELS = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 def main() -> int:
@@ -46,7 +59,7 @@ def _compare(files: Sequence[Path]) -> Findings:
     declared = {(file, case.name): case for file in files for case in load_cases(file)}
     # A refusal has no result, and eager may read outside a buffer on its input.
     questions = [question for question, case in declared.items() if case.raises is None]
-    opinions = dict(zip(questions, ask_pytorch(questions), strict=True))
+    opinions = dict(zip(questions, _ask("PyTorch", questions), strict=True))
     for (file, name), opinion in opinions.items():
         if opinion.lacks_api:
             print(f"NO OPINION: {file.stem}: {name}: {opinion.failure[:120]}")
@@ -61,8 +74,34 @@ def _compare(files: Sequence[Path]) -> Findings:
     )
     return {
         (file.stem, name): disagreements(declared[file, name], answer, opinions[file, name])
-        for (file, name), answer in zip(compared, ask_oneflow(compared), strict=True)
+        for (file, name), answer in zip(compared, _ask("OneFlow", compared), strict=True)
     }
+
+
+def _ask(framework: str, questions: Sequence[tuple[Path, str]]) -> list[Answer]:
+    """Each question is a file, and the name of one of its cases."""
+    is_pytorch = framework == "PyTorch"
+    variables = REFERENCE.variables() if is_pytorch else dict(os.environ)
+    answers: list[Answer] = []
+    with Worker(
+        lambda step: _SECONDS_TO_LOAD if step.stage == START else _SECONDS_PER_CASE,
+        python=REFERENCE.python if is_pytorch else sys.executable,
+        environment=variables | (_SAME_KERNELS if platform.machine() == "x86_64" else {}),
+    ) as worker:
+        is_fresh = True
+        while len(answers) < len(questions):
+            file, name = questions[len(answers)]
+            try:
+                answers.append(worker.call(answer, framework, file, name))
+                is_fresh = False
+            except WorkerDiedError as death:
+                # An earlier case may have damaged the process, so only a fresh one's crash counts.
+                if is_fresh and death.step.stage == START:
+                    raise Error(f"loading {file} in {framework} {death}\n{death.tail}") from None
+                if is_fresh:
+                    answers.append(Answer(failure=f"the process {death}"))
+                is_fresh = True
+    return answers
 
 
 def _report(causes: Sequence[Cause], findings: Findings, stems: Sequence[str]) -> int:

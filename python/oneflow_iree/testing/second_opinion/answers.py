@@ -1,7 +1,9 @@
-"""What a framework made of one case, and how that passes between two versions of NumPy."""
+"""Runs a case eagerly in one framework. This is the worker's side, in either environment."""
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree.ir.types import Array
+from oneflow_iree.models.torch_alias import alias_oneflow_to_torch, is_missing_api
+from oneflow_iree.support.trees import flatten
+from oneflow_iree.support.worker import announce
+from oneflow_iree.testing.cases import cases_of
+from oneflow_iree.testing.inputs import generator_for, with_values
 
 
 @dataclass(frozen=True)
@@ -18,14 +25,21 @@ class Answer:
     """Why there are no arrays."""
     lacks_api: bool = False
 
-    def save(self, path: Path) -> None:
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            np.savez(file, self.failure, self.lacks_api, *self.arrays)
-        partial.replace(path)
 
-    @classmethod
-    def load(cls, path: Path) -> Answer:
-        with np.load(path) as stored:
-            failure, lacks_api, *arrays = stored.values()
-        return cls(arrays, str(failure), bool(lacks_api))
+def answer(framework: str, file: Path, name: str) -> Answer:
+    if framework == "PyTorch" and "torch" not in sys.modules:
+        alias_oneflow_to_torch()
+    flow, case = importlib.import_module("oneflow"), cases_of(file)[name]
+    announce("run", name)
+    given = with_values((case.inputs, case.kwargs or {}), generator_for(case.name), case.sizes[0])
+    arrays, structure = flatten(given, lambda x: isinstance(x, np.ndarray))
+    try:
+        tensors = [flow.tensor(x.copy(), dtype=getattr(flow, x.dtype.name)) for x in arrays]
+        args, kwargs = structure.fill(tensors)
+        with flow.no_grad():
+            returned = case.program(*args, **kwargs)
+        results, _ = flatten(returned, lambda x: isinstance(x, flow.Tensor))
+        return Answer([result.detach().numpy().copy() for result in results])
+    except Exception as error:
+        message = " ".join(str(error).split())
+        return Answer((), f"{type(error).__name__}: {message}", is_missing_api(error))

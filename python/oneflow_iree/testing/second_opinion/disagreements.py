@@ -1,13 +1,22 @@
-"""Tells how the two frameworks disagree on a case, and whose result the case asks of us."""
+"""How the two frameworks disagree on a case, and the record of the known disagreements.
+
+Each entry of the record is strict in both directions.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from oneflow_iree.checks.compare import Tolerance, compare
 from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import read_toml
 from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, with_values
 from oneflow_iree.testing.second_opinion.answers import Answer
@@ -21,7 +30,69 @@ SIDES = ("OneFlow", "PyTorch", "neither")
 class Disagreement:
     kind: str
     follows: str
+    """Whose result the case asks of us."""
     detail: str
+
+
+Findings = Mapping[tuple[str, str], Sequence[Disagreement]]
+"""For each case that was compared, by its file's stem and its name."""
+
+
+class Cause(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`cases` has, for each file's stem, names in which `*` stands for any text.
+
+    `is_undefined` is for values that the op does not define, and which may agree by chance.
+    """
+
+    title: str
+    reason: str
+    differs: Sequence[str]
+    follows: str
+    cases: Mapping[str, Sequence[str]]
+    is_undefined: bool = False
+
+    def __post_init__(self) -> None:
+        if not set(self.differs) <= set(KINDS) or self.follows not in SIDES:
+            raise ValueError(f"differs must list some of {KINDS}, and follows be one of {SIDES}")
+
+    def explains(self, found: Disagreement) -> bool:
+        return found.kind in self.differs and (self.is_undefined or found.follows == self.follows)
+
+
+def read_record(path: Path) -> list[Cause]:
+    causes = []
+    for title, table in read_toml(path, version=1).items():
+        try:
+            causes.append(msgspec.convert({"title": title} | table, Cause))
+        except (msgspec.ValidationError, TypeError) as error:
+            raise Error(f"{path} is not a record of disagreements: in '{title}', {error}") from None
+    return causes
+
+
+def problems(causes: Sequence[Cause], findings: Findings, files: Sequence[str]) -> Iterator[str]:
+    """Where the record and the findings differ, within the files of these stems."""
+    recorded = set()
+    for cause in causes:
+        entries = [(file, pattern) for file in files for pattern in cause.cases.get(file, ())]
+        for file, pattern in entries:
+            matches = _matches(findings, file, pattern)
+            if not matches:
+                yield f"STALE: {file}: {pattern} matches no compared case ({cause.title})"
+            for key in matches:
+                explained = [found for found in findings[key] if cause.explains(found)]
+                recorded |= {(key, found.kind) for found in explained}
+                if not explained and not cause.is_undefined:
+                    yield f"STALE: {file}: {key[1]} does not differ as recorded ({cause.title})"
+    for key, all_found in findings.items():
+        for found in all_found:
+            if (key, found.kind) not in recorded:
+                how = f"{found.kind}; follows {found.follows}"
+                yield f"UNRECORDED: {key[0]}: {key[1]} [{how}] {found.detail}"
+
+
+def _matches(findings: Findings, file: str, pattern: str) -> list[tuple[str, str]]:
+    regex = re.compile(".*".join(map(re.escape, pattern.split("*"))))
+    return [key for key in findings if key[0] == file and regex.fullmatch(key[1])]
 
 
 def disagreements(case: Case, oneflow: Answer, pytorch: Answer) -> list[Disagreement]:

@@ -1,0 +1,83 @@
+"""Compiles many programs as one module, since starting the compiler costs more than a small one.
+
+The differential tests and the fuzzer both use it, inside a worker.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array
+from oneflow_iree.runtime.executable import Executable
+from oneflow_iree.support.errors import CompilerError
+from oneflow_iree.support.worker import announce
+
+
+@dataclass(frozen=True)
+class Module:
+    graphs: Mapping[str, Graph]
+    executable: Executable
+    dispatches: Mapping[str, int]
+    """By the name of each graph, if they were counted."""
+
+    def call(self, key: str, inputs: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
+        graph = self.graphs[key]
+        return self.executable.call(graph.name, inputs, [x.at(sizes) for x in graph.output_types])
+
+
+@dataclass(frozen=True)
+class FailedModule:
+    keys: tuple[str, ...]
+    stage: str
+    """One of "lower", "compile" and "load"."""
+    error: Exception
+
+
+def build_modules(
+    graphs: Mapping[str, Graph], config: Config, *, count_dispatches: bool = False
+) -> Iterator[Module | FailedModule]:
+    """The graphs have been through the passes, and each has its own name.
+
+    A module that fails is split until the graphs at fault stand alone, and is yielded after its
+    parts. A graph that stands alone is compiled exactly as a user's is.
+    """
+    if not graphs:
+        return
+    subject = next(iter(graphs)) if len(graphs) == 1 else None
+    if subject is not None:
+        graphs = {subject: graphs[subject].copy("main")}
+    try:
+        announce(stage := "lower", subject)
+        lowered = driver.lower(list(graphs.values()), config)
+        announce(stage := "compile", subject)
+        if count_dispatches:
+            binary, dispatches = driver.compile_counting(lowered, config)
+        else:
+            binary, dispatches = driver.compile(lowered, config), {}
+        announce(stage := "load", subject)
+        executable = driver.load(binary, lowered, config)
+    except Exception as error:
+        failed = FailedModule(tuple(graphs), stage, error)
+    else:
+        yield Module(graphs, executable, dispatches)
+        return
+    for keys in _parts(graphs, failed.error):
+        part = {key: graphs[key] for key in keys}
+        yield from build_modules(part, config, count_dispatches=count_dispatches)
+    yield failed
+
+
+def _parts(graphs: Mapping[str, Graph], error: Exception) -> list[list[str]]:
+    keys = list(graphs)
+    if len(keys) == 1:
+        return []
+    if isinstance(error, CompilerError) and error.kind == "time-out":
+        return [[key] for key in keys]  # Each part that holds the hang costs a whole time limit.
+    named = [key for key in keys if re.search(rf"{re.escape(graphs[key].name)}(?!\d)", str(error))]
+    first = named[:1] or keys[: len(keys) // 2]
+    return [first, [key for key in keys if key not in first]]

@@ -1,0 +1,177 @@
+"""Runs cases compiled and in eager, and compares them. This is the worker's side of `harness`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from oneflow_iree.checks.batch import Module, build_modules
+from oneflow_iree.checks.bump.results import Artifacts, evidence_folder
+from oneflow_iree.checks.compare import compare
+from oneflow_iree.checks.verify import verify
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.compiler.dynamic import traced
+from oneflow_iree.frontend import EagerProgram
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.sizes import describe_sizes
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
+from oneflow_iree.support.worker import announce, send
+from oneflow_iree.testing.cases import Case, Outcome
+from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
+
+
+class _BadCaseError(Exception):
+    """Unlike an `Error`, it never satisfies the case's `raises`."""
+
+
+@dataclass
+class _Call:
+    sizes: Mapping[str, int]
+    arrays: list[Array]
+    expected: list[Array] = field(default_factory=list)
+
+
+@dataclass
+class _Prepared:
+    case: Case
+    calls: list[_Call] = field(default_factory=list)
+    programs: dict[bool, Graph] = field(default_factory=dict)
+    """By whether it is optimised. The plain program is there only if the passes change it."""
+
+
+class Batch:
+    """Sends an `Outcome` for each case. `record` is where to keep what a bump compares."""
+
+    def __init__(self, config: Config, record: Path | None) -> None:
+        self._config, self._record = config, record
+        self._pending: dict[str, _Prepared] = {}
+
+    def run(self, cases: Sequence[Case]) -> None:
+        for index, case in enumerate(cases):
+            if case.is_model:
+                self._verify_model(case)
+                continue
+            self._pending[case.name] = prepared = _Prepared(case)
+            with self._stage(case, "capture"):
+                captured = self._capture(prepared)
+                with self._stage(case, "compile"):
+                    self._optimize(prepared, captured, f"case{index}")
+        for optimize in (True, False):
+            self._compile_and_check(optimize)
+
+    def _verify_model(self, case: Case) -> None:
+        args, kwargs = with_values((case.inputs, case.kwargs), generator_for(case.name))
+        toolchain, device = self._config.toolchain.folder, self._config.device
+        with self._stage(case, "capture"):
+            announce("compile", case.name)  # It runs the compiler, so it needs that time limit.
+            report = verify(
+                case.program, *args, kwargs=kwargs, toolchain=toolchain, device=device, repeats=1
+            )
+            self._end(case, "compare", "\n".join(report.problems))
+
+    def _capture(self, prepared: _Prepared) -> Graph:
+        """Trace the program, and note each call with the results that it should give."""
+        case = prepared.case
+        eager, rng = EagerProgram.of(case.program), generator_for(case.name)
+        given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
+        axes = named_axes(case.inputs, case.kwargs)
+        trace = traced(eager, Arguments.of(*given[0]).signature, axes, rehearse=False)
+        if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
+            raise _BadCaseError(f"the program has no '{min(missing)}' op")
+        for sizes, (args, kwargs) in zip(case.sizes, given, strict=True):
+            arguments = Arguments.of(args, kwargs)
+            prepared.calls.append(call := _Call(sizes, arguments.arrays))
+            if case.expected is not None:
+                call.expected = case.given_results(args)
+            elif case.raises is None:
+                call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
+                if structure != trace.outputs:
+                    raise _BadCaseError("the results are nested unlike eager's")
+        return trace.program
+
+    def _optimize(self, prepared: _Prepared, captured: Graph, name: str) -> None:
+        case, config = prepared.case, self._config
+        programs = {True: driver.tune(driver.optimize(captured, config), config)}
+        if programs[True].text() != captured.text():
+            programs[False] = captured
+        for optimize, program in programs.items():
+            if case.raises is None:
+                program.at(case.sizes[0]).verify()
+            if artifacts := self._artifacts(case, optimize):
+                artifacts.save_ir(program, driver.lower([program], config))
+            elif optimize:
+                driver.lower([program], config)  # A refusal now spares splitting the module.
+            prepared.programs[optimize] = program.copy(name)
+
+    def _compile_and_check(self, optimize: bool) -> None:
+        graphs = {k: x.programs[optimize] for k, x in self._pending.items()}
+        config, counts = replace(self._config, optimize=optimize), optimize and bool(self._record)
+        for module in build_modules(graphs, config, count_dispatches=counts):
+            if isinstance(module, Module):
+                for name in module.graphs:
+                    self._check(self._pending[name], module, optimize)
+            elif len(module.keys) == 1:
+                with self._stage(self._pending[module.keys[0]].case, "compile", optimize):
+                    raise module.error
+
+    def _check(self, prepared: _Prepared, module: Module, optimize: bool) -> None:
+        case, problems = prepared.case, []
+        with self._stage(case, "run", optimize):
+            for call in prepared.calls:
+                actual = module.call(case.name, call.arrays, call.sizes)
+                if call is prepared.calls[0] and (artifacts := self._artifacts(case, optimize)):
+                    artifacts.save_run(actual, module.dispatches.get(module.graphs[case.name].name))
+                if found := _problem(case, actual, call.expected):
+                    problems.append(found + f" at {describe_sizes(call.sizes)}" * bool(call.sizes))
+            if problems:
+                self._end(case, "compare", "\n".join(problems) + _path_note(optimize))
+            elif not optimize or False not in prepared.programs:
+                self._end(case, "compare", "")
+
+    @contextmanager
+    def _stage(self, case: Case, stage: str, optimize: bool = True) -> Iterator[None]:
+        """End the case on an `Error`."""
+        announce(stage, case.name)
+        try:
+            yield
+        except _BadCaseError as error:
+            self._end(case, stage, str(error))
+        except Error as error:
+            stages = {CompilerError: "compile", ExecutionError: "run", DeviceError: "device"}
+            stage = next((name for kind, name in stages.items() if isinstance(error, kind)), stage)
+            is_wanted = (
+                stage != "device" and case.raises is not None and re.search(case.raises, str(error))
+            )
+            kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
+            self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}", kind)
+
+    def _artifacts(self, case: Case, optimize: bool) -> Artifacts | None:
+        return (
+            Artifacts(evidence_folder(self._record, case.name), optimize) if self._record else None
+        )
+
+    def _end(self, case: Case, stage: str, problem: str, kind: str = "") -> None:
+        self._pending.pop(case.name, None)
+        kind = kind or ("wrong value" if stage == "compare" else stage)
+        failure = Outcome(case.name, "FAIL", stage, problem, kind)
+        send(failure if problem else Outcome(case.name, "PASS"))
+
+
+def _problem(case: Case, actual: Sequence[Array], expected: Sequence[Array]) -> str:
+    if case.raises is not None:
+        return f"raised no error that matches '{case.raises}'"
+    if len(actual) != len(expected) or not actual:
+        return f"gave {len(actual)} tensors to compare with {len(expected)}"
+    tolerance = case.tolerance
+    problems = (compare(*pair, tolerance).problem for pair in zip(actual, expected, strict=True))
+    return "\n".join(f"output {i} {problem}" for i, problem in enumerate(problems) if problem)
+
+
+def _path_note(optimize: bool) -> str:
+    return "" if optimize else " (with optimize=False)"
