@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from oneflow_iree.frontend.dynamic import symbols
-from oneflow_iree.frontend.dynamic.domain import all_hold, implies
-from oneflow_iree.frontend.dynamic.guards import SizeLog
+from oneflow_iree.frontend.dynamic.guards import SizeLog, all_hold, implies
 from oneflow_iree.ir.sizes import ShapeGuard, SymExpr, evaluate
 
 INTEGERS = [

@@ -11,7 +11,7 @@ import numpy as np
 
 import oneflow_iree as ofi
 from oneflow_iree.compiler import to_program
-from oneflow_iree.frontend import turns
+from oneflow_iree.frontend import forking
 
 X = np.ones(3, np.float32)
 
@@ -49,10 +49,10 @@ def answer_of_a_child(seconds_of_tracing):
 
 
 def test_a_fork_waits_for_the_trace(monkeypatch):
-    monkeypatch.setattr(turns, "PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(forking, "PATIENCE_SECONDS", 120)
     assert answer_of_a_child(0.3) == ([2, 2, 2], [2, 2])
 
 
 def test_a_child_of_a_fork_that_could_not_wait_says_so(monkeypatch):
-    monkeypatch.setattr(turns, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(forking, "PATIENCE_SECONDS", 0.01)
     assert "forked while another thread was tracing" in answer_of_a_child(120)

@@ -2,8 +2,6 @@
 # RUN: %pytest %s
 """Random chains of views, copies and writes give eager's values."""
 
-from dataclasses import replace
-
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +9,6 @@ from hypothesis import strategies as st
 from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import to_tensor
-from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.toolchain import find_toolchain
 
@@ -50,8 +47,7 @@ def test_random_programs():
         programs.append(steps)
 
     draw()
-    listings = [listing_of(to_program(run, steps, X)) for steps in programs]
-    functions = [graph_of(replace(x, name=f"f{i}")) for i, x in enumerate(listings)]
+    functions = [to_program(run, steps, X).copy(f"f{i}") for i, steps in enumerate(programs)]
     options = Config(find_toolchain(), True)
     lowered = driver.lower(functions, options)
     executable = Executable(

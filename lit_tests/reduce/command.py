@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from oneflow_iree.checks.reduce.failure import failure_of
-from oneflow_iree.checks.reduce.lit_test import data_of_test
+from oneflow_iree.checks.reduce.reproducers import data_of_test
 from oneflow_iree.cli.main import main
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.ir.records import Listing
 
 # The name of the layer would be a command to lit, were it not escaped.
 PROGRAM = """
@@ -91,7 +90,7 @@ def test_bad_input(reduce, tmp_path, words, message):
 
 def test_a_signature_ignores_what_shrinking_changes():
     def signature(message):
-        return failure_of("compile", message, Listing("main")).signature
+        return failure_of("compile", message).signature
 
     large = signature("'vector.add' op %12 of tensor<1x64x56xf32> in main_dispatch_3_conv, [1, 64]")
     assert large == signature("'vector.add' op %0 of tensor<2xf32> in main_dispatch_0_add, [2]")

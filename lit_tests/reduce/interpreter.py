@@ -7,15 +7,14 @@ import pytest
 from oneflow_iree import Error
 from oneflow_iree.compiler import to_program
 from oneflow_iree.frontend.interpreter import interpret
-from oneflow_iree.ir.records import listing_of
 
 X = np.float32([[[1, -2, 3, 0.5], [4, 5, -6, 7]]])
 
 
 def results(function, *inputs, given=None, **options):
-    listing = listing_of(to_program(function, *inputs))
-    values = interpret(listing, given or inputs, **options)
-    return [values[name] for name in listing.outputs]
+    graph = to_program(function, *inputs)
+    values = interpret(graph, given or inputs, **options)
+    return [values[x] for x in graph.outputs]
 
 
 def test_an_op_gives_each_of_its_results():

@@ -9,7 +9,6 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import EagerProgram, trace
 from oneflow_iree.frontend.interpreter import interpret
 from oneflow_iree.ir import Trait
-from oneflow_iree.ir.records import listing_of
 from oneflow_iree.ops import OPS
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
@@ -26,12 +25,12 @@ for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
         given = with_values((case.inputs, case.kwargs), generator_for(case.name), case.sizes[-1])
         arguments = Arguments.of(*given)
         signature = arguments.signature
-        listing = listing_of(trace(eager, signature.structure, signature.types).program)
+        graph = trace(eager, signature.structure, signature.types).program
         expected, _ = eager.run(signature.structure, arguments.arrays)
-        values = interpret(listing, arguments.arrays)
-        seen.update(op.name for op in listing.ops)
-        for name, wanted in zip(listing.outputs, expected, strict=True):
-            if problem := compare(values[name], wanted, OP_TOLERANCE).problem:
+        values = interpret(graph, arguments.arrays)
+        seen.update(op.name for op in graph.ops())
+        for output, wanted in zip(graph.outputs, expected, strict=True):
+            if problem := compare(values[output], wanted, OP_TOLERANCE).problem:
                 problems.append(f"{file.stem}, {case.name}: {problem}")
 
 assert not problems, "\n".join(problems)

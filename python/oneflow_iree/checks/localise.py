@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.example import Example, side_by_side
-from oneflow_iree.checks.localisation import Cause, Localisation, PlacedOp, Triggers
-from oneflow_iree.checks.rounding import is_rounding
-from oneflow_iree.checks.trial import Trial
-from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import OpRecord, listing_of
+from oneflow_iree.checks.report import Cause, Localisation, PlacedOp, Triggers
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir.operations import backward_slice
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import DeviceError, Error
@@ -33,21 +34,21 @@ class _Wrong:
     actual: list[Array]
     tolerance: Tolerance
 
-    def comparisons(self) -> list[tuple[str, float, str]]:
+    def comparisons(self) -> list[tuple[Value, float, str]]:
         """Each wrong output, with how far out it is and in what way."""
-        pairs = zip(self.part.listing.outputs, self.actual, strict=True)
-        found = ((name, compare(x, self.part.values[name], self.tolerance)) for name, x in pairs)
-        return [(name, each.severity, each.problem) for name, each in found if each.problem]
+        pairs = zip(self.part.graph.outputs, self.actual, strict=True)
+        found = ((x, compare(got, self.part.values[x], self.tolerance)) for x, got in pairs)
+        return [(x, each.severity, each.problem) for x, each in found if each.problem]
 
     def is_rounding(self) -> bool:
-        return is_rounding(self.part, self.actual, self.tolerance)
+        return self.part.is_rounding(self.actual, self.tolerance)
 
 
 def find_culprit(
     program: Graph,
     inputs: Sequence[Array],
     actual: Sequence[Array],
-    trial: Trial,
+    config: Config,
     *,
     if_ops_agree: Localisation,
 ) -> Localisation:
@@ -57,43 +58,44 @@ def find_culprit(
     """
     try:
         with progress.step("Looking for the wrong op"):
-            whole = Example.of(listing_of(program), inputs)
+            program.require_straight_line("the search for it")
+            whole = Example.of(program, inputs)
             differs = _Wrong(whole, list(actual), MODEL_TOLERANCE).comparisons()
-            return _search(whole, trial) if differs else if_ops_agree
+            return _search(whole, config) if differs else if_ops_agree
     except Error as error:
         return Localisation("unknown", str(error))
 
 
-def _search(whole: Example, trial: Trial) -> Localisation:
-    if single := _first_wrong_op(whole, trial):
-        return _described("op", single, trial)
-    if not (window := _first_wrong_window(whole, trial)):
+def _search(whole: Example, config: Config) -> Localisation:
+    if single := _first_wrong_op(whole, config):
+        return _described("op", single, config)
+    if not (window := _first_wrong_window(whole, config)):
         return Localisation("unknown", "the results were right when the model ran again")
-    window = _narrowed(window, trial)
+    window = _narrowed(window, config)
     if window.is_rounding():
-        return _described("rounding", window, trial)
-    return _described("op" if len(window.part.ops) == 1 else "ops together", window, trial)
+        return _described("rounding", window, config)
+    return _described("op" if len(window.part.ops) == 1 else "ops together", window, config)
 
 
-def _first_wrong_op(whole: Example, trial: Trial) -> _Wrong | None:
-    for wrong in _wrong_among(whole, [[op] for op in whole.ops], trial, OP_TOLERANCE):
+def _first_wrong_op(whole: Example, config: Config) -> _Wrong | None:
+    for wrong in _wrong_among(whole, [[op] for op in whole.ops], config, OP_TOLERANCE):
         is_slight = all(x <= _MOST_ROUNDING_IN_ONE_OP for _, x, _ in wrong.comparisons())
         if not (is_slight and wrong.is_rounding()):
             return wrong
     return None
 
 
-def _first_wrong_window(whole: Example, trial: Trial) -> _Wrong | None:
+def _first_wrong_window(whole: Example, config: Config) -> _Wrong | None:
     ops, width = whole.ops, _WINDOW_GROWTH
     while width < len(ops):
         starts = range(0, len(ops) - width // 2, width // 2)
-        for wrong in _wrong_among(whole, [ops[i : i + width] for i in starts], trial):
+        for wrong in _wrong_among(whole, [ops[i : i + width] for i in starts], config):
             return wrong
         width *= _WINDOW_GROWTH
-    return next(_wrong_among(whole, [ops], trial), None) if ops else None
+    return next(_wrong_among(whole, [ops], config), None) if ops else None
 
 
-def _narrowed(wrong: _Wrong, trial: Trial) -> _Wrong:
+def _narrowed(wrong: _Wrong, config: Config) -> _Wrong:
     """Bisect for the window's earliest end, and then for its latest start."""
     for keeps_start in (True, False):
         whole, ops = wrong.part, wrong.part.ops
@@ -101,7 +103,7 @@ def _narrowed(wrong: _Wrong, trial: Trial) -> _Wrong:
         while enough - right > 1:
             count = (right + enough) // 2
             chosen = ops[:count] if keeps_start else ops[-count:]
-            if found := next(_wrong_among(whole, [chosen], trial), None):
+            if found := next(_wrong_among(whole, [chosen], config), None):
                 wrong, enough = found, count
             else:
                 right = count
@@ -110,60 +112,59 @@ def _narrowed(wrong: _Wrong, trial: Trial) -> _Wrong:
 
 def _wrong_among(
     whole: Example,
-    groups: Sequence[Sequence[OpRecord]],
-    trial: Trial,
+    groups: Sequence[Sequence[Op]],
+    config: Config,
     tolerance: Tolerance = MODEL_TOLERANCE,
 ) -> Iterator[_Wrong]:
     """The groups of ops that give wrong results, in order."""
     count = max(1, _OPS_PER_COMPILE // max(map(len, groups), default=1))
     for start in range(0, len(groups), count):
         parts = [whole.part(group) for group in groups[start : start + count]]
-        for part, actual in _results(parts, trial):
+        for part, actual in _results(parts, config):
             if (wrong := _Wrong(part, actual, tolerance)).comparisons():
                 yield wrong
 
 
-def _results(parts: Sequence[Example], trial: Trial) -> Iterator[tuple[Example, list[Array]]]:
+def _results(parts: Sequence[Example], config: Config) -> Iterator[tuple[Example, list[Array]]]:
     """A part that does not compile or run by itself is left out: that is another fault."""
-    joined = side_by_side(parts)
+    joined, inputs = side_by_side(x.graph for x in parts), [x for y in parts for x in y.inputs]
     try:
-        results = iter(trial.run(joined.listing, joined.inputs))
+        with progress.reported_to(nullcontext):  # A search is one step, however many compiles.
+            results = iter(driver.run(joined, inputs, config))
     except DeviceError:
         raise
     except Error:
         if half := len(parts) // 2:
-            yield from _results(parts[:half], trial)
-            yield from _results(parts[half:], trial)
+            yield from _results(parts[:half], config)
+            yield from _results(parts[half:], config)
         return
-    yield from ((part, [next(results) for _ in part.listing.outputs]) for part in parts)
+    yield from ((part, [next(results) for _ in part.graph.outputs]) for part in parts)
 
 
-def _described(cause: Cause, wrong: _Wrong, trial: Trial) -> Localisation:
-    name, _, problem = wrong.comparisons()[-1]
+def _described(cause: Cause, wrong: _Wrong, config: Config) -> Localisation:
+    output, _, problem = wrong.comparisons()[-1]
     ops = wrong.part.ops
-    culprit = next(op for op in ops if name in op.results)
-    feeding = replace(wrong.part.listing, outputs=[name]).without_unused_ops().ops
-    others = [op for op in ops if op is not culprit]
+    *feeding, culprit = backward_slice(ops, [output])
     # A window also holds whatever lies between the ops that feed the culprit.
-    related = [op for op in others if op in feeding] or others
+    related = feeding or [op for op in ops if op is not culprit]
     return Localisation(
         cause,
         f"result {problem}",
         PlacedOp(culprit.name, culprit.source),
         tuple(PlacedOp(op.name, op.source) for op in related),
-        None if cause == "rounding" else _triggers(wrong, trial),
+        None if cause == "rounding" else _triggers(wrong, config),
     )
 
 
-def _triggers(wrong: _Wrong, trial: Trial) -> Triggers:
-    def shows(passes: tuple[str, ...], optimizes: bool) -> bool:
-        varied = replace(trial, passes=passes, toolchain_optimizes=optimizes)
-        if varied == trial:
+def _triggers(wrong: _Wrong, config: Config) -> Triggers:
+    passes, optimizes = config.portable_passes + config.target_passes, config.optimize
+
+    def shows(chosen: tuple[str, ...], optimize: bool) -> bool:
+        if (chosen, optimize) == (passes, optimizes):
             return True
-        results = _results([wrong.part], varied)
+        results = _results([wrong.part], replace(config, passes=chosen, optimize=optimize))
         return any(replace(wrong, actual=actual).comparisons() for _, actual in results)
 
-    passes, optimizes = trial.passes, trial.toolchain_optimizes
     needs_passes, needs_theirs = not shows((), optimizes), not shows(passes, False)
     if not needs_passes:
         return Triggers(False, needs_theirs, needs_either=not (needs_theirs or shows((), False)))

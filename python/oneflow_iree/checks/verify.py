@@ -1,33 +1,35 @@
-"""Compiles a program, and checks and times it against eager execution."""
+"""Compiles a program, and checks and times it against eager execution.
+
+The check must be able to fail: some other input has to move the outputs far past the tolerance.
+"""
 
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
-from oneflow_iree.checks.localisation import Localisation
+from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.localise import find_culprit
-from oneflow_iree.checks.report import OutputReport, Report
-from oneflow_iree.checks.sensitivity import other_inputs, resized_inputs, unmoved_outputs
-from oneflow_iree.checks.trial import Trial
+from oneflow_iree.checks.report import Localisation, OutputReport, Report
 from oneflow_iree.compiler import CompiledModel, compile, to_program
 from oneflow_iree.compiler.arguments import Arguments, trace_call
 from oneflow_iree.compiler.config import Config
-from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, static_program, traced
+from oneflow_iree.compiler.dynamic import Axes, named_sizes, refuse_dynamic, static_program, traced
 from oneflow_iree.compiler.entry import is_stored
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.frontend import EagerProgram, to_array
-from oneflow_iree.frontend.interpreter import interpret
-from oneflow_iree.frontend.rehearsal import rehearse_eagerly
+from oneflow_iree.frontend.state.rehearsal import rehearse_eagerly
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import listing_of
 from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.models.inputs import random_array
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, InputError, SizeError
@@ -37,6 +39,7 @@ from oneflow_iree.toolchain import Toolchain
 Results = Sequence[Array]
 
 _ENOUGH_TIMING_SECONDS = 15
+_LEAST_MOVEMENT = 100
 _PROGRAM = "the program itself, run in OneFlow eager"
 _FILE = (
     "the file's own ops, run one by one in OneFlow eager, and not with the program that wrote it; "
@@ -87,27 +90,27 @@ def verify(
     `localise`, a mismatch is traced to its op, which takes a few more compiles.
     """
     _check_repeats(repeats)
-    options = Config.connected(toolchain, device, optimize, disable)
+    config = Config.connected(toolchain, device, optimize, disable)
     arguments = Arguments.of(inputs, kwargs)
     if is_stored(program):
         refuse_dynamic(dynamic)
-        subject = _stored(program, arguments, options)
+        subject = _stored(program, arguments, config)
     else:
-        subject = _traced(program, arguments, options, dynamic)
+        subject = _traced(program, arguments, config, dynamic)
     names, arrays = subject.output_names, subject.inputs
     with progress.step("Comparing with eager"):
         tried, runs = [arrays], [(subject.compiled(arrays), subject.eager(arrays))]
         unmoved = set(range(len(names)))
-        for other in other_inputs(arrays):
+        for other in _other_inputs(arrays):
             try:
                 runs.append((subject.compiled(other), subject.eager(other)))
             except InputError:
                 continue
             tried.append(other)
-            unmoved &= unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
+            unmoved &= _unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
             if not unmoved:
                 break
-        for other in resized_inputs(arrays, subject.program.input_types):
+        for other in _resized_inputs(arrays, subject.program.input_types):
             # The program may not take these sizes, or an index may now be out of range.
             with suppress(SizeError, InputError):
                 runs.append((subject.compiled(other), subject.eager(other)))
@@ -119,20 +122,19 @@ def verify(
     report = Report(
         outputs, tuple(problems), compiled_seconds, next(iter(eager), None), subject.reference
     )
-    trial = Trial.of(options.toolchain, optimize=optimize, disable=disable, device=options.device)
     for given, run in zip(tried, runs, strict=True):
         if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
             static = static_program(subject.program, given)
-            found = find_culprit(static, given, run[0], trial, if_ops_agree=_CAPTURE)
+            found = find_culprit(static, given, run[0], config, if_ops_agree=_CAPTURE)
             return replace(report, localisation=found)
     return report
 
 
-def _traced(program: Any, arguments: Arguments, options: Config, dynamic: Axes | None) -> _Subject:
+def _traced(program: Any, arguments: Arguments, config: Config, dynamic: Axes | None) -> _Subject:
     eager = EagerProgram.of(program)
     arguments.check_against(eager)
     signature, trace = trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)
-    variant = Specialization.compile(trace.program, signature, trace.outputs, options)
+    variant = Specialization.compile(trace.program, signature, trace.outputs, config)
 
     rehearse = cache(partial(rehearse_eagerly, eager, signature.structure, arguments.arrays))
 
@@ -147,23 +149,22 @@ def _traced(program: Any, arguments: Arguments, options: Config, dynamic: Axes |
     return _Subject(trace.program, arguments.arrays, names, variant.call, run_eager, True, _PROGRAM)
 
 
-def _stored(source: Any, arguments: Arguments, options: Config) -> _Subject:
+def _stored(source: Any, arguments: Arguments, config: Config) -> _Subject:
     """Eager here is op by op in another process, so its time would mean nothing."""
     if arguments.signature.structure.fill(arguments.arrays)[1]:
         raise Error("a saved graph or a .mlir file takes its inputs by position, not by keyword")
     program = to_program(source)
+    program.require_straight_line("verify")
     model = compile(
         program,
-        optimize=options.optimize,
-        disable=options.disable,
-        toolchain=options.toolchain.folder,
-        device=options.device,
+        optimize=config.optimize,
+        disable=config.disable,
+        toolchain=config.toolchain.folder,
+        device=config.device,
     )
 
     def run_eager(values: Results) -> list[Array]:
-        listing = listing_of(static_program(program, values)).without_unused_ops()
-        results = interpret(listing, values)
-        return [results[name] for name in listing.outputs]
+        return Example.of(static_program(program, values), values).outputs
 
     names = _numbered(len(program.outputs))
     return _Subject(program, arguments.arrays, names, model.call_flat, run_eager, False, _FILE)
@@ -219,3 +220,63 @@ def _median_seconds(engines: Sequence[Callable[[], object]], repeats: int) -> li
         timers = [partial(seconds_of, engine) for engine in engines]
         samples = alternate(timers, repeats, enough_seconds=_ENOUGH_TIMING_SECONDS)
     return [statistics.median(seconds) for seconds in samples]
+
+
+def _other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
+    """Inputs to try in turn. The first keep to the range of the given ones, which is valid."""
+    rng = np.random.default_rng(20260101)
+    for _ in range(2):
+        yield [_within_range_of(array, rng) for array in arrays]
+    fresh = [random_array(array.shape, array.dtype, rng) for array in arrays]
+    yield fresh
+    if len(arrays) > 1:  # That may have put an index out of range.
+        yield from ([*arrays[:i], array, *arrays[i + 1 :]] for i, array in enumerate(fresh))
+
+
+def _resized_inputs(arrays: Sequence[Array], types: Sequence[TensorType]) -> Iterator[list[Array]]:
+    """The inputs, repeated or cut short along their dynamic axes."""
+    sizes = named_sizes(types, [TensorType.of(array) for array in arrays])
+    if not sizes or 0 in sizes.values():
+        return
+    for times, more in ((1, 1), (2, 0), (0.5, 0.5)):
+        other = {name: int(size * times + more) for name, size in sizes.items()}
+        yield [_repeated(x, t.at(other).shape) for x, t in zip(arrays, types, strict=True)]
+
+
+def _repeated(array: Array, shape: Sequence[int]) -> Array:
+    for axis, size in enumerate(shape):
+        array = array.take(np.arange(size), axis, mode="wrap")
+    return array
+
+
+def _within_range_of(array: Array, rng: np.random.Generator) -> Array:
+    finite = array[np.isfinite(array)]
+    if not finite.size:
+        return array
+    if array.dtype.kind != "f" or finite.size < array.size:
+        return np.asarray(rng.choice(array.ravel(), array.shape))
+    noise = random_array(array.shape, np.dtype(np.float64), rng)
+    values = noise * finite.std(dtype=np.float64) + finite.mean(dtype=np.float64)
+    return np.asarray(np.clip(values, finite.min(), finite.max()), array.dtype)
+
+
+def _unmoved_outputs(program: Graph, first: Sequence[Array], second: Sequence[Array]) -> set[int]:
+    """The outputs on which a comparison proves nothing.
+
+    Those that no input reaches are exempt, and so are integers, which may rightly stay the same,
+    as long as some other output moves.
+    """
+    reached = set(program.inputs)
+    for op in program.ops():
+        if not reached.isdisjoint(op.operands):
+            reached.update(op.results)
+    unmoved = {
+        index
+        for index, (before, after) in enumerate(zip(first, second, strict=True))
+        if compare(after, before, MODEL_TOLERANCE).severity <= _LEAST_MOVEMENT
+    }
+    if len(unmoved) == len(first):
+        return unmoved
+    outputs = program.outputs
+    must_move = (i for i in unmoved if first[i].size and first[i].dtype.kind == "f")
+    return {index for index in must_move if outputs[index] in reached}

@@ -70,12 +70,12 @@ def execute(arguments: Namespace) -> Result:
 def _against(
     expected: Sequence[Array], model: Model, arguments: Namespace, *, localise: bool
 ) -> Report:
-    from oneflow_iree.checks.localisation import Localisation
     from oneflow_iree.checks.localise import find_culprit
-    from oneflow_iree.checks.trial import Trial
+    from oneflow_iree.checks.report import Localisation
     from oneflow_iree.checks.verify import verify_against
     from oneflow_iree.cli.loading import compile_model
     from oneflow_iree.compiler import to_program
+    from oneflow_iree.compiler.config import Config
     from oneflow_iree.compiler.dynamic import static_program
     from oneflow_iree.runtime.devices import find_device
 
@@ -86,12 +86,8 @@ def _against(
         return report
     program = static_program(to_program(model.program, *model.inputs), model.inputs)
     actual = compiled.call_flat(model.inputs)
-    trial = Trial.of(
-        find_toolchain(arguments.toolchain),
-        optimize=arguments.optimize,
-        disable=arguments.disable,
-        device=find_device(arguments.device),
-    )
+    toolchain, device = find_toolchain(arguments.toolchain), find_device(arguments.device)
+    config = Config(toolchain, arguments.optimize, arguments.disable, device=device)
     if_ops_agree = Localisation("expectation", _WRONG_EXPECTATION)
-    found = find_culprit(program, model.inputs, actual, trial, if_ops_agree=if_ops_agree)
+    found = find_culprit(program, model.inputs, actual, config, if_ops_agree=if_ops_agree)
     return replace(report, localisation=found)

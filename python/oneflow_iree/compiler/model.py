@@ -14,8 +14,8 @@ from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.residents import Residents
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.frontend import Snapshot, is_tensor, to_tensor
-from oneflow_iree.frontend.carrying import Carriers
 from oneflow_iree.frontend.framework import import_oneflow
+from oneflow_iree.frontend.state.input_mutation import MutatedInputs
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import write_bundle
 from oneflow_iree.runtime.forks import renew_in_forks
@@ -54,7 +54,7 @@ class CompiledModel:
         self._residents = Residents()
         for compiled in reversed(specializations):  # The last to come stays longest.
             self._residents.admit(compiled.executable, compiled.copied_bytes)
-        self._carriers = Carriers()
+        self._carriers = MutatedInputs()
         renew_in_forks(self)
         renew_in_forks(self._carriers)
 

@@ -16,7 +16,7 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import SizeRules
 from oneflow_iree.compiler.residents import copied_bytes
 from oneflow_iree.frontend import Trace
-from oneflow_iree.frontend.carrying import CARRIED
+from oneflow_iree.frontend.state.input_mutation import MUTATED
 from oneflow_iree.ir import Graph, Role
 from oneflow_iree.ir.graph import state_of
 from oneflow_iree.ir.parser import parse_graph
@@ -146,7 +146,7 @@ class Specialization:
     @property
     def carries_state(self) -> bool:
         """Whether the program keeps state in lists or dicts among its arguments."""
-        return any(key.startswith(CARRIED) for key in self.notices)
+        return any(key.startswith(MUTATED) for key in self.notices)
 
     @property
     def portable(self) -> Graph:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -9,7 +10,6 @@ from typing import Any
 
 from oneflow_iree.frontend.framework import import_oneflow, is_tensor, to_array, to_tensor
 from oneflow_iree.frontend.sources import as_user_error
-from oneflow_iree.frontend.undoing import Writes
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.trees import TreeSpec, flatten
@@ -24,8 +24,8 @@ class EagerProgram:
     values: Mapping[int, Array] = field(default_factory=dict, compare=False)
     """Copies of some of its tensors, by their ids. Its traces share these."""
 
-    rehearsed: dict[object, Writes | None] | None = field(default=None, compare=False)
-    """The calls that a child has survived, and what they write. None if no child is to try."""
+    rehearsed: dict[object, Counter[Any] | None] | None = field(default=None, compare=False)
+    """The calls that a child has survived, and their `Writes`. None if no child is to try."""
 
     around_call: Callable[..., AbstractContextManager[object]] = field(
         default=lambda *_: nullcontext(), compare=False

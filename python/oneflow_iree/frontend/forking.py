@@ -1,19 +1,23 @@
-"""Runs a function in a forked copy of this process, where it can harm nothing and may crash."""
+"""Forks this process to run what may crash or do harm, and keeps a fork from tearing a trace."""
 
 from __future__ import annotations
 
+# Their own handlers lock at a fork. Ours must wait before that, so it is registered after them.
+import concurrent.futures.thread  # noqa: F401
 import faulthandler
 import fcntl
 import gc
+import logging  # noqa: F401
 import os
 import re
 import resource
 import select
 import signal
 import stat
+import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -34,11 +38,15 @@ _SIGNALS = {
     "Segmentation fault": "a segmentation fault",
 }
 
+PATIENCE_SECONDS = 10.0
+"""How long a fork waits. The trace may itself be waiting for the thread that forks."""
+
 
 def in_child(work: Callable[[], bytes], activity: str) -> bytes | None:
-    """What `work` returns. If it kills its process, an `Error` at the user's line.
+    """What `work` returns in a forked copy of this process.
 
-    None if the copy cannot do the work: it raised, or it waits for a thread that it does not have.
+    If it kills that copy, an `Error` at the user's line. None if the copy cannot do the work: it
+    raised, or it waits for a thread that it does not have.
     """
     with ExitStack() as stack:
         try:
@@ -139,3 +147,46 @@ def _crash(log: str, activity: str) -> Error | None:
         "check its arguments and the shapes of its tensors",
         source_of(reversed(frames)),
     )
+
+
+class _TraceLock:
+    """Lets one thread trace at a time, and keeps a fork from copying a trace that is half done."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._forking: set[int] = set()
+        """The threads that took the lock for a fork."""
+        self._is_torn = False
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        if self._is_torn:
+            raise Error(
+                "this process was forked while another thread was tracing a program, so it cannot "
+                "trace, as a compile or a new shape needs; fork when that compile has ended, or "
+                "use multiprocessing's 'spawn'"
+            )
+        with self._lock:
+            yield
+
+    def before_fork(self) -> None:
+        if not self._is_torn and self._lock.acquire(timeout=PATIENCE_SECONDS):
+            self._forking.add(threading.get_ident())
+
+    def in_parent(self) -> None:
+        if threading.get_ident() in self._forking:
+            self._forking.remove(threading.get_ident())
+            self._lock.release()
+
+    def in_child(self) -> None:
+        self._is_torn = threading.get_ident() not in self._forking
+        self.in_parent()
+
+
+_trace_lock = _TraceLock()
+trace_lock = _trace_lock.held
+os.register_at_fork(
+    before=_trace_lock.before_fork,
+    after_in_parent=_trace_lock.in_parent,
+    after_in_child=_trace_lock.in_child,
+)

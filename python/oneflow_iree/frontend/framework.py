@@ -1,9 +1,11 @@
-"""Imports OneFlow on demand, and converts its tensors."""
+"""Imports OneFlow on demand, converts its tensors, and patches it for a while."""
 
 from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -75,3 +77,16 @@ def to_tensor(array: Array) -> Any:
     """A copy of an array as a OneFlow tensor."""
     flow = import_oneflow()
     return flow.tensor(np.array(array, order="C"), dtype=getattr(flow, array.dtype.name))
+
+
+@contextmanager
+def replaced(owner: Any, name: str, replacement: object) -> Iterator[None]:
+    original = vars(owner).get(name)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        if original is None:
+            delattr(owner, name)  # It was inherited.
+        else:
+            setattr(owner, name, original)

@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from oneflow_iree.frontend.framework import require_oneflow
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.frontend.kernels import Kernel
+from oneflow_iree.ir import Graph, Op, Trait, Value
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.process import describe_exit
@@ -28,20 +29,21 @@ _FAILED_CHECK = re.compile(r"Check failed.*")
 
 
 def interpret(
-    listing: Listing, inputs: Sequence[Array], *, jitter_seed: int | None = None
-) -> dict[str, Array]:
-    """Every value of the program, by name. The types that it declares are not consulted.
+    graph: Graph, inputs: Sequence[Array], *, jitter_seed: int | None = None
+) -> dict[Value, Array]:
+    """Every value of the graph. The types that it declares are not consulted.
 
     With `jitter_seed`, each float that an op reads is first moved by about one rounding error.
     """
+    graph.require_straight_line("eager execution")
     require_oneflow()
-    values = dict(zip(listing.inputs, inputs, strict=True))
-    for index, op in enumerate(listing.ops):
-        if op.name == "variable":
-            values[op.results[0]] = listing.weights[op.attributes["op_name"]]
+    values = dict(zip(graph.inputs, inputs, strict=True))
+    for index, op in enumerate(graph.ops()):
+        if op.has(Trait.VARIABLE):
+            values[op.result] = graph.weights[op.attributes["op_name"]]
             continue
         seed = None if jitter_seed is None else (jitter_seed, index)
-        results = _worker.run(op, [values[name] for name in op.operands], seed)
+        results = _worker.run(op, [values[x] for x in op.operands], seed)
         values.update(zip(op.results, results, strict=True))
     return values
 
@@ -51,10 +53,10 @@ class _Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
-    def run(self, op: OpRecord, operands: list[Array], seed: object) -> list[Array]:
+    def run(self, op: Op, operands: list[Array], seed: object) -> list[Array]:
         with self._lock:
             try:
-                answer = self._ask((op, operands, seed))
+                answer = self._ask((Kernel.of(op), operands, seed))
             except (EOFError, OSError, pickle.UnpicklingError):
                 answer = self._cause_of_death()
                 self.stop()

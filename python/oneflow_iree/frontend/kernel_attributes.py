@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.records import OpRecord
 from oneflow_iree.ir.types import Array
-from oneflow_iree.ops import OPS
 from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ops.deconvolutions import DECONVOLUTIONS
 
 _OWN_DATA_FORMAT = ("adaptive_", "reflection_pad", "replication_pad")
 
 
-def kernel_attributes(op: OpRecord, operands: Mapping[str, Sequence[Array]]) -> Attributes:
-    attributes = {name: op.attributes[name] for name in OPS[op.name].attributes}
-    if op.name.startswith(_OWN_DATA_FORMAT):
+def kernel_attributes(
+    name: str, given: Attributes, operands: Mapping[str, Sequence[Array]]
+) -> Attributes:
+    attributes = dict(given)
+    if name.startswith(_OWN_DATA_FORMAT):
         del attributes["data_format"]
-    return attributes | _implied(op.name, attributes, operands)
+    return attributes | _implied(name, attributes, operands)
 
 
 def _implied(name: str, given: Attributes, operands: Mapping[str, Sequence[Array]]) -> Attributes:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from oneflow_iree.frontend.framework import import_oneflow, to_array, to_tensor
 from oneflow_iree.frontend.kernel_attributes import kernel_attributes
-from oneflow_iree.ir import Trait
-from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir import Op, Trait
+from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.ops import OPS
 from oneflow_iree.support.errors import Error
@@ -25,7 +25,21 @@ _RIGHT_IN_CHANNELS_LAST = ("max_pool_2d", "tf_avg_pool_2d", "tf_max_pool_2d")
 _attribute_types: dict[tuple[str, str], str] = {}
 
 
-def run_kernel(op: OpRecord, operands: Sequence[Array]) -> list[Array]:
+@dataclass(frozen=True)
+class Kernel:
+    """An op without its graph, to send to another process."""
+
+    name: str
+    attributes: Attributes
+    segments: tuple[int, ...] | None
+    result_count: int
+
+    @classmethod
+    def of(cls, op: Op) -> Kernel:
+        return cls(op.name, op.attributes, op.segments, len(op.results))
+
+
+def run_kernel(op: Kernel, operands: Sequence[Array]) -> list[Array]:
     """OneFlow aborts the process on some operands: `interpret` calls this in one of its own."""
     if Trait.OURS in OPS[op.name].traits:
         raise Error("it is this compiler's own op, and has no eager kernel")
@@ -39,15 +53,15 @@ def run_kernel(op: OpRecord, operands: Sequence[Array]) -> list[Array]:
     return [to_array(result).copy() for result in _results(op, operands)]
 
 
-def _results(op: OpRecord, operands: Sequence[Array]) -> list[Any]:
+def _results(op: Kernel, operands: Sequence[Array]) -> list[Any]:
     flow, spec = import_oneflow(), OPS[op.name]
     tensors = [to_tensor(operand) for operand in operands]
     if results := _by_functor(flow, op, tensors):
         return results
     ports = spec.group(operands, op.segments)
     inputs = {name: len(group) for name, group in ports.items() if group}
-    outputs = [port.name for port in spec.results[: len(op.results)]]
-    attributes = kernel_attributes(op, ports)
+    outputs = [port.name for port in spec.results[: op.result_count]]
+    attributes = kernel_attributes(op.name, op.attributes, ports)
     # Of the functors that dispatch a prebuilt op, only this one takes any number of operands and
     # returns anything. No op of ours reads the attributes that it adds. It gives just the first
     # result, so each result takes a turn at being first.
@@ -59,7 +73,7 @@ def _results(op: OpRecord, operands: Sequence[Array]) -> list[Any]:
     ]
 
 
-def _by_functor(flow: Any, op: OpRecord, tensors: Sequence[Any]) -> list[Any] | None:
+def _by_functor(flow: Any, op: Kernel, tensors: Sequence[Any]) -> list[Any] | None:
     """The op with a list of results, views whose kernels lack some dtypes, and the ops whose
     kernels read an attribute as another type than their definition gives it."""
     given = op.attributes

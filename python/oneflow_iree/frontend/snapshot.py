@@ -5,28 +5,34 @@ from __future__ import annotations
 import collections
 import io
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from oneflow_iree.frontend.capture.recorder import Recorder, fingerprints, tracing_alone, tracing_on
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.forking import in_child
-from oneflow_iree.frontend.framework import to_array, to_tensor
-from oneflow_iree.frontend.holders import Change, Gauge
-from oneflow_iree.frontend.libraries import Watch
-from oneflow_iree.frontend.own_tensors import check_own_tensors, is_special
-from oneflow_iree.frontend.reach import Reach
-from oneflow_iree.frontend.recording import tracing_alone, tracing_on
-from oneflow_iree.frontend.rehearsal import Preparation, examine, fingerprint_of, unforkable
-from oneflow_iree.frontend.state import WHOLE, Place
-from oneflow_iree.frontend.traces import Trace
+from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, to_array, to_tensor
+from oneflow_iree.frontend.state.holders import Change, Opaque
+from oneflow_iree.frontend.state.libraries import LibraryWatch
+from oneflow_iree.frontend.state.purity import WHOLE, Place
+from oneflow_iree.frontend.state.reach import Reach
+from oneflow_iree.frontend.state.rehearsal import (
+    Preparation,
+    check_purity,
+    fingerprint_of,
+    try_in_child,
+    unforkable,
+)
+from oneflow_iree.frontend.state.undo import undone
+from oneflow_iree.frontend.tracing import Trace
 from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
-from oneflow_iree.support.errors import Error
+from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.trees import TreeSpec, is_plain
 
 Tracing = Callable[[EagerProgram], Trace]
@@ -59,14 +65,14 @@ class Snapshot:
                 return self._trace_first(inputs, types, tracing)
             restore = self._restoration(inputs)
             self._check_unchanged(self._first, restore)
-            findings = examine(self._eager, inputs, types, restore)
+            findings = check_purity(self._eager, inputs, types, restore)
             self._records |= findings.records
             if restore:
                 with progress.step("Tracing"):
                     found = self._trace_in_child(restore, tracing, tracing_on(types))
             else:
                 found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
-        return replace(found, notices={**found.notices, **findings.carried})
+        return replace(found, notices={**found.notices, **findings.mutated})
 
     def check_own_tensors(
         self, inputs: TreeSpec, types: Sequence[TensorType], tensors: Sequence[Any]
@@ -76,7 +82,7 @@ class Snapshot:
         passed = Reach(objects).seen if objects else {}
         ids = enumerate(map(id, tensors))
         own = [(index, x) for index, x in ids if x in self._values or x in passed]
-        special = [(i, type(x), x.requires_grad) for i, x in enumerate(tensors) if is_special(x)]
+        special = [(i, type(x), x.requires_grad) for i, x in enumerate(tensors) if _is_special(x)]
         call = own, special, own and types, inputs
         if (own or special) and call not in self._harmless.copy():
             with tracing_alone():
@@ -87,13 +93,13 @@ class Snapshot:
         self, inputs: TreeSpec, types: Sequence[TensorType], tracing: Tracing
     ) -> Trace:
         tensors = Reach(self._eager.roots()).tensors
-        findings = examine(self._eager, inputs, types)
+        findings = check_purity(self._eager, inputs, types)
         self._copy(tensors)
         found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
         # After the trace, since a cache outside the modules may now hold what it has drawn.
         self._reach = Reach(self._eager.roots())
         # A program that no child can run cannot have its libraries put back, and they may only log.
-        self._libraries = Watch(
+        self._libraries = LibraryWatch(
             Reach([]) if findings.writes is None else self._reach, only_settings=True
         )
         self._copy([*self._reach.tensors, *self._libraries.tensors()])
@@ -101,7 +107,7 @@ class Snapshot:
         # An object among the arguments may change, and so may what the program makes of it.
         fingerprint = findings.fingerprint if all(map(is_plain, inputs.constants())) else None
         self._first = _First(inputs, types, fingerprint, frozenset(map(id, tensors)))
-        return replace(found, notices={**found.notices, **findings.carried})
+        return replace(found, notices={**found.notices, **findings.mutated})
 
     def _copy(self, tensors: Sequence[Any]) -> None:
         for tensor in tensors:
@@ -134,7 +140,7 @@ class Snapshot:
 
     def _matters(self, change: Change) -> bool:
         identity = change.holder.identity
-        if isinstance(change.holder, Gauge) or (identity, WHOLE) in self._records:
+        if isinstance(change.holder, Opaque) or (identity, WHOLE) in self._records:
             return False
         return not self._records.issuperset((identity, key) for key in change.keys)
 
@@ -206,3 +212,82 @@ def _changed(what: str) -> Error:
         f"these inputs need another trace of the program, but since it was compiled {what}, and "
         "that cannot be put back; compile it again, or use dynamic= so that one trace is enough"
     )
+
+
+def _is_special(value: Any) -> bool:
+    if not is_oneflow_tensor(value):
+        return False
+    return bool(value.requires_grad) or isinstance(value, import_oneflow().nn.Parameter)
+
+
+def check_own_tensors(
+    eager: EagerProgram,
+    inputs: TreeSpec,
+    types: Sequence[TensorType],
+    tensors: Sequence[Any],
+    prepare: Preparation | None = None,
+) -> None:
+    """Refuse a tensor argument that the program tells from a plain copy of it.
+
+    A trace stands a new tensor in for each argument, so `x is self.weight`, `x.requires_grad` and
+    `isinstance(x, nn.Parameter)` are never true in it. `tensors` are as the caller gave them.
+    """
+    if not any(map(is_oneflow_tensor, tensors)):
+        return
+    with tracing_alone():
+        known = eager.values.keys() | set(map(id, Reach(eager.roots(inputs)).tensors))
+        own = {index: x for index, x in enumerate(tensors) if id(x) in known}
+        twins = {id(x): _twin(x) for x in tensors if _is_special(x) and id(x) not in known}
+        given = own | {index: twins[id(x)] for index, x in enumerate(tensors) if id(x) in twins}
+        if not given:
+            return
+
+        def work() -> tuple[Source | None]:
+            return (_line_that_tells(eager, inputs, types, given),)
+
+        if (answer := try_in_child(work, tracing_on(types), prepare)) is None:
+            with undone(Reach(eager.roots(inputs)), None):
+                answer = work()
+    if answer[0] is not None:
+        what = (
+            "is also one of the program's own tensors" if own else "is a parameter or requires grad"
+        )
+        raise Error(
+            f"input {', '.join(map(str, own or given))} {what}, and the program computes something "
+            "else for it than for a copy, but a compiled model sees only values; pass "
+            "x.detach().clone(), or choose the case with an argument such as a bool",
+            answer[0],
+        )
+
+
+def _twin(tensor: Any) -> Any:
+    """A job takes only a leaf, and may change its layout."""
+    copy, parameter = to_tensor(to_array(tensor)), import_oneflow().nn.Parameter
+    if isinstance(tensor, parameter):
+        return parameter(copy, requires_grad=tensor.requires_grad)
+    return copy.requires_grad_()
+
+
+def _line_that_tells(
+    eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType], own: Mapping[int, Any]
+) -> Source | None:
+    """It is called with copies in their place, and then with the tensors themselves."""
+    copies = {id(x): to_tensor(to_array(x)) for x in own.values()}
+    rounds = iter([{index: copies[id(x)] for index, x in own.items()}, own])
+
+    def function(*lazy: Any) -> Any:
+        given = next(rounds)
+        args, kwargs = inputs.fill([given.get(index, x) for index, x in enumerate(lazy)])
+        return eager.function(*args, **kwargs)
+
+    lasting = set(map(id, Reach(eager.roots(inputs)).tensors)) - copies.keys()
+    recorder = Recorder(replace(eager, function=function), TreeSpec.positional(len(types)), types)
+    try:
+        with recorder.recording():
+            recorder.call()
+            recorder.call()
+        with_copies, with_own = fingerprints(recorder, lasting)
+    except Error as error:
+        # One that fails on the copies too is for the trace to report.
+        return error.diagnostics[0].source if len(recorder.calls) == 1 else None
+    return None if with_own == with_copies else with_own.departure_from(with_copies)

@@ -1,32 +1,95 @@
-"""Runs a program on lazy tensors, and gives the ops that it ran as the oneflow dialect."""
+"""Runs a program on lazy tensors, and gives the ops that it ran as a graph."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import zip_longest
 
+import numpy as np
+
+from oneflow_iree.frontend.capture.argument_use import watch_argument_use
+from oneflow_iree.frontend.capture.recorder import (
+    Recorder,
+    StaticMode,
+    TraceMode,
+    tracing_alone,
+    tracing_on,
+)
+from oneflow_iree.frontend.capture.views import Guesses, for_any_strides
 from oneflow_iree.frontend.eager import EagerProgram
-from oneflow_iree.frontend.following import Follower, StaticFollower
 from oneflow_iree.frontend.framework import to_array
-from oneflow_iree.frontend.noticing import noticing
-from oneflow_iree.frontend.reach import Reach
-from oneflow_iree.frontend.recording import Recorder, tracing_alone, tracing_on
-from oneflow_iree.frontend.rehearsal import rehearse_call, try_in_child
-from oneflow_iree.frontend.strides import Guesses, for_any_strides
-from oneflow_iree.frontend.traces import Trace, first_difference, summary
-from oneflow_iree.frontend.undoing import undone
-from oneflow_iree.ir.records import graph_of
+from oneflow_iree.frontend.state.reach import Reach
+from oneflow_iree.frontend.state.rehearsal import rehearse_call, try_in_child
+from oneflow_iree.frontend.state.undo import undone
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.records import Listing, OpRecord, graph_of, listing_of
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support import progress
-from oneflow_iree.support.errors import Error
+from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.support.trees import TreeSpec
+
+# OneFlow picks the first of each pair where two shapes happen to be equal.
+OF_EQUAL_SHAPES = {
+    "add_n": "broadcast_add",
+    "pow": "broadcast_pow",
+    "batch_matmul": "broadcast_matmul",
+    "elementwise_maximum": "broadcast_maximum",
+    "elementwise_minimum": "broadcast_minimum",
+}
+
+
+@dataclass(frozen=True)
+class Trace:
+    program: Graph
+    outputs: TreeSpec
+    module_weights: frozenset[str]
+    """The variables that are a module's own tensors, whose names mean the same in every trace."""
+    notices: Mapping[str, str]
+    """Which of `nesting.MANNERS` the program may depend on, and where."""
+    has_trainable_weights: bool
+
+
+def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
+    """What they require of dynamic sizes is left out."""
+    ours, theirs = listing_of(first.program), listing_of(second.program)
+    for own, other in zip_longest(_steps(ours), _steps(theirs)):
+        op = (own or other)[0]
+        name = op.attributes["op_name"] if op.name == "variable" else ""
+        is_made = name in ours.weights and name not in first.module_weights
+        if not (own and other and own[1] == other[1]) or (
+            is_made and not np.array_equal(ours.weights[name], theirs.weights[name], equal_nan=True)
+        ):
+            return Diagnostic(f"'oneflow.{op.name}' differs", op.source)
+    return None if first.outputs == second.outputs else Diagnostic("the results differ")
+
+
+def summary(trace: Trace) -> object:
+    """It is equal for two traces of one program, in any process."""
+    listing = listing_of(trace.program)
+    made = [x.tobytes() for name, x in listing.weights.items() if name not in trace.module_weights]
+    return [step for _, step in _steps(listing)], [hashlib.sha256(x).digest() for x in made]
+
+
+def _steps(listing: Listing) -> Iterator[tuple[OpRecord, str]]:
+    """Each op, and all that it does in a form that has no names of values."""
+    numbers = {name: index for index, name in enumerate(listing.inputs)}
+    ops = [op for op in listing.ops if op.name != "require_size"]
+    for op in (*ops, OpRecord("return", tuple(listing.outputs), ())):
+        operands = [numbers[name] for name in op.operands]
+        types = [listing.types[name] for name in op.results]
+        yield op, repr((OF_EQUAL_SHAPES.get(op.name, op.name), operands, op.attributes, types))
+        for name in op.results:
+            numbers[name] = len(numbers)
 
 
 def trace(
     eager: EagerProgram,
     inputs: TreeSpec,
     types: Sequence[TensorType],
-    follower: Callable[[Guesses], Follower] = StaticFollower,
+    mode: Callable[[Guesses], TraceMode] = StaticMode,
     notices: Mapping[str, str] | None = None,
 ) -> Trace:
     """One call. Only a program from `rehearsed` is known to have no state, and cannot crash.
@@ -37,7 +100,7 @@ def trace(
 
     def run() -> Trace:
         return for_any_strides(
-            lambda x: _trace(eager, inputs, types, follower(x), notices, contested),
+            lambda x: _trace(eager, inputs, types, mode(x), notices, contested),
             first_difference,
         )
 
@@ -59,17 +122,17 @@ def _trace(
     eager: EagerProgram,
     inputs: TreeSpec,
     types: Sequence[TensorType],
-    follower: Follower,
+    mode: TraceMode,
     known: Mapping[str, str] | None,
     contested: list[str],
 ) -> Trace:
     with progress.step("Tracing"), tracing_alone():
-        recorder, reach = Recorder(eager, inputs, types, follower), Reach(eager.roots(inputs))
+        recorder, reach = Recorder(eager, inputs, types, mode), Reach(eager.roots(inputs))
         recorder.watcher.on_new_module = lambda path, module: reach.add([(path, module)])
         with (
             undone(reach, rehearse_call(eager, inputs, types)) as shared,
             recorder.recording(),
-            noticing(inputs) if known is None else nullcontext(known) as notices,
+            watch_argument_use(inputs) if known is None else nullcontext(known) as notices,
         ):
             outputs = recorder.call()
         contested += shared

@@ -205,6 +205,16 @@ class Region:
         return _unpickled, (self.input_types, rows, extras, [*map(number, self._used)])
 
 
+def backward_slice(ops: Sequence[Op], values: Iterable[Value]) -> list[Op]:
+    """Those of `ops` that `values` depend on, and those that are there for their effect."""
+    needed, kept = set(values), []
+    for op in reversed(ops):
+        if not op.results or not needed.isdisjoint(op.results):
+            needed.update(op.operands)
+            kept.append(op)
+    return kept[::-1]
+
+
 def _unpickled(inputs: Any, rows: Any, extras: Any, outputs: list[int]) -> Region:
     region = Region(inputs)
     builder, values = Builder(region), list(region.inputs)

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wrong_value
-from oneflow_iree.checks.reduce.judge import TIME_LIMIT_VARIABLE
-from oneflow_iree.checks.reduce.lit_test import data_of_test
-from oneflow_iree.checks.trial import Trial
+from oneflow_iree.checks.reduce.reproducers import data_of_test
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.ir.records import listing_of
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import decode_text, read_bytes
 from oneflow_iree.toolchain import find_toolchain
+
+TIME_LIMIT_VARIABLE = "ONEFLOW_IREE_TIME_LIMIT"
 
 
 def main() -> int:
@@ -32,8 +32,8 @@ def main() -> int:
         os.environ.setdefault(TIME_LIMIT_VARIABLE, arguments.time_limit)
     tolerance = Tolerance(*arguments.tolerance) if arguments.tolerance else MODEL_TOLERANCE
     try:
-        trial = Trial.of(find_toolchain(arguments.toolchain), optimize=arguments.optimize)
-        failure = _replay(arguments.file, trial, tolerance)
+        config = Config(find_toolchain(arguments.toolchain), arguments.optimize)
+        failure = _replay(arguments.file, config, tolerance)
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -41,20 +41,19 @@ def main() -> int:
     return 1 if failure else 0
 
 
-def _replay(file: Path, trial: Trial, tolerance: Tolerance) -> Failure | None:
+def _replay(file: Path, config: Config, tolerance: Tolerance) -> Failure | None:
     text = decode_text(read_bytes(file), file)
     program = parse_graph(text, str(file))
-    check_valid(program, trial.toolchain)
+    check_valid(program, config)
     inputs, expected = data_of_test(text)
     if inputs is None or tuple(map(TensorType.of, inputs)) != program.input_types:
         raise Error(f"{file} needs 'test.inputs', with a value for each input of its function")
     if expected is not None and tuple(map(TensorType.of, expected)) != program.output_types:
         raise Error(f"the 'test.expected' of {file} do not fit the results of its function")
-    listing = listing_of(program)
-    outcome = attempt(trial, listing, inputs)
+    outcome = attempt(program, inputs, config)
     if isinstance(outcome, Failure):
         return outcome
-    return wrong_value(listing, outcome, expected, tolerance)
+    return wrong_value(program, outcome, expected, tolerance)
 
 
 if __name__ == "__main__":

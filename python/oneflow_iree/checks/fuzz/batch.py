@@ -5,20 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.compiling import compile_once
 from oneflow_iree.checks.fuzz.messages import JointFailure, Outcome, Step, only_together
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure
-from oneflow_iree.checks.reduce.failure import attempt, failure_of, wrong_value
-from oneflow_iree.checks.trial import Trial
+from oneflow_iree.checks.reduce.failure import attempt, failure_of, to_linalg, wrong_value
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import trace
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing, graph_of, listing_of
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.runtime.executable import Executable
@@ -29,7 +27,7 @@ from oneflow_iree.toolchain import Toolchain
 @dataclass(frozen=True)
 class _Traced:
     script: Script
-    listing: Listing
+    graph: Graph
     inputs: list[Array]
     expected: list[Array]
 
@@ -66,8 +64,8 @@ class Batch:
         except Error as error:
             self._send(Outcome(script, "refused", error.diagnostics[0].message))
             return None
-        listing = replace(listing_of(program), name=script.name)
-        return _Traced(script, listing, arguments.arrays, expected)
+        graph = program.copy(script.name)
+        return _Traced(script, graph, arguments.arrays, expected)
 
     def _check(self, group: Sequence[_Traced]) -> None:
         if len(group) > 1:
@@ -100,7 +98,7 @@ class Batch:
         for traced in group:
             if (script := traced.script).number not in self._programs:
                 self._send(Step("lowering", script.number))
-                program = driver.tune(driver.optimize(graph_of(traced.listing), options), options)
+                program = driver.tune(driver.optimize(traced.graph, options), options)
                 self._programs[script.number] = program
         self._send(Step("lowering"))
         programs = [self._programs[traced.script.number] for traced in group]
@@ -119,47 +117,47 @@ class Batch:
             self._check([x for x in group if all(x is not y for y in first)])
         if self._troubles == troubles:
             self._troubles += 1
-            failure = only_together(failure_of(kind, message, Listing("main")))
+            failure = only_together(failure_of(kind, message))
             self._send(JointFailure(tuple(x.script for x in group), failure))
 
     def _run(self, traced: _Traced, executable: Executable) -> Failure | None:
         self._send(Step("run", traced.script.number))
-        listing = traced.listing
+        graph = traced.graph
         try:
-            types = [listing.types[name] for name in listing.outputs]
-            actual = executable.call(listing.name, traced.inputs, types)
+            types = graph.output_types
+            actual = executable.call(graph.name, traced.inputs, types)
         except ExecutionError as error:
-            return failure_of(error.kind, error.diagnostics[0].message, listing)
-        return wrong_value(listing, actual, traced.expected, OP_TOLERANCE)
+            return failure_of(error.kind, error.diagnostics[0].message, graph)
+        return wrong_value(graph, actual, traced.expected, OP_TOLERANCE)
 
     def _check_alone(self, traced: _Traced, otherwise: Failure | None = None) -> None:
         """With exactly the flags that `compile` uses, and in the way that the reducer will."""
-        script, listing = traced.script, traced.listing
+        script, graph = traced.script, traced.graph
         self._send(Step("lowering", script.number))
         try:
-            lower([graph_of(listing)])
+            lower([graph])
         except Error as error:
             self._troubles += 1
             self._send(Outcome(script, "refused", error.diagnostics[0].message))
             return
-        trial = Trial.of(self._toolchain, optimize=script.optimize)
-        rehearse(trial, listing)
+        config = Config(self._toolchain, script.optimize)
+        rehearse(graph, config)
         self._send(Step("toolchain", script.number))
-        outcome = attempt(trial, replace(listing, name="main"), traced.inputs)
+        outcome = attempt(graph.copy("main"), traced.inputs, config)
         if isinstance(outcome, Failure):
             self._end(traced, outcome)
         else:
             self._end(
-                traced, wrong_value(listing, outcome, traced.expected, OP_TOLERANCE) or otherwise
+                traced, wrong_value(graph, outcome, traced.expected, OP_TOLERANCE) or otherwise
             )
 
     def _end(self, traced: _Traced, failure: Failure | None) -> None:
         self._troubles += failure is not None
-        ops = frozenset(op.name for op in traced.listing.ops) - {"variable"}
+        ops = frozenset(op.name for op in traced.graph.ops()) - {"variable"}
         self._send(Outcome(traced.script, "failed" if failure else "matched", "", failure, ops))
 
 
-def rehearse(trial: Trial, listing: Listing) -> None:
+def rehearse(graph: Graph, config: Config) -> None:
     """Meet any hang of our passes now, since the supervisor does not time the toolchain's step."""
     with suppress(Exception):  # That step meets it again, and reports it.
-        trial.lower(listing)
+        to_linalg(graph, config)

@@ -8,7 +8,6 @@ from oneflow_iree.checks.fuzz.messages import Check, JointFailure, Outcome, Writ
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
 from oneflow_iree.checks.reduce.failure import Failure, failure_of
-from oneflow_iree.ir.records import Listing
 
 _PROGRAMS_IN_A_MODULE = 25
 _WHO = {"capture": "capture", "run": "the runtime"}
@@ -78,4 +77,4 @@ def _outcome_of(death: WorkerDiedError, script: Script) -> Outcome:
 
 def failure_of_death(death: WorkerDiedError) -> Failure:
     message = f"{_WHO.get(death.step.stage, 'oneflow-iree')} {death}"
-    return failure_of("time-out" if death.is_hang else "crash", message, Listing("main"))
+    return failure_of("time-out" if death.is_hang else "crash", message)

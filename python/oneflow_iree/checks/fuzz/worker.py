@@ -17,9 +17,8 @@ from oneflow_iree.checks.fuzz.generator import Generator
 from oneflow_iree.checks.fuzz.messages import Check, Reduce, Reduction, Step, Write
 from oneflow_iree.checks.fuzz.supervisor import Task
 from oneflow_iree.checks.reduce import reduce_program, write_reproducers
-from oneflow_iree.checks.trial import Trial
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import import_oneflow, trace
-from oneflow_iree.ir.records import listing_of
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import Toolchain
 
@@ -60,7 +59,7 @@ def _reduce(task: Reduce, toolchain: Toolchain, send: Callable[[object], None]) 
     eager, arguments = task.script.load()
     try:
         program = trace(eager, arguments.signature.structure, arguments.signature.types).program
-        rehearse(Trial.of(toolchain, optimize=task.script.optimize), listing_of(program))
+        rehearse(program, Config(toolchain, task.script.optimize))
         send(Step("toolchain", task.script.number))
         reduced = reduce_program(
             program,

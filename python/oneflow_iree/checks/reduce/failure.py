@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.example import Example
-from oneflow_iree.checks.trial import Trial
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing, listing_of
+from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.types import Array
-from oneflow_iree.lowering import lower
+from oneflow_iree.lowering import Lowered
+from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.toolchain import Toolchain
 
@@ -61,49 +64,59 @@ def find_failure(
 
     A program that we refuse, or that eager cannot run, raises `Error`.
     """
-    check_valid(program, toolchain)
-    listing = replace(listing_of(program), name="main")
-    outcome = attempt(Trial.of(toolchain, optimize=optimize), listing, inputs)
+    config = Config(toolchain, optimize)
+    check_valid(program, config)
+    outcome = attempt(program.copy(MAIN), inputs, config)
     if isinstance(outcome, Failure):
         return outcome
-    return wrong_value(listing, outcome, Example.of(listing, inputs).expected, tolerance)
+    return wrong_value(program, outcome, Example.of(program, inputs).expected, tolerance)
 
 
-def check_valid(program: Graph, toolchain: Toolchain) -> None:
-    if not all(each.is_static for each in listing_of(program).types.values()):
+def check_valid(graph: Graph, config: Config) -> None:
+    graph.require_straight_line("the reducer")
+    if not all(value.type.is_static for value in graph.values()):
         raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
-    program.check_weights()
-    lower([program])
+    graph.check_weights()
+    driver.verify([graph], config)
 
 
-def attempt(trial: Trial, listing: Listing, inputs: Sequence[Array]) -> Failure | list[Array]:
-    """The results of a valid program, or what kept it from giving any."""
+def to_linalg(graph: Graph, config: Config) -> Lowered:
+    """The stages of `driver.run` that are ours, and not the toolchain's."""
+    return driver.lower([driver.tune(driver.optimize(graph, config), config)], config)
+
+
+def attempt(graph: Graph, inputs: Sequence[Array], config: Config) -> Failure | list[Array]:
+    """As `driver.run`, but a valid graph that gives no results gives what kept it from that."""
     try:
-        lowered = trial.lower(listing)
+        lowered = to_linalg(graph, config)
     except Exception as error:
-        return failure_of("crash", f"oneflow-iree raised {type(error).__name__}: {error}", listing)
+        return failure_of("crash", f"oneflow-iree raised {type(error).__name__}: {error}", graph)
     try:
-        return trial.run_lowered(lowered, listing, inputs)
+        with progress.reported_to(nullcontext):  # A search is one step, however many compiles.
+            module = driver.compile(lowered, config)
+            executable = driver.load(module, lowered, config, isolated=True)
+            return executable.call(graph.name, inputs, graph.output_types)
     except (CompilerError, ExecutionError) as error:
-        return failure_of(error.kind, error.diagnostics[0].message, listing)
+        return failure_of(error.kind, error.diagnostics[0].message, graph)
 
 
 def wrong_value(
-    listing: Listing,
+    graph: Graph,
     actual: Sequence[Array],
     expected: Sequence[Array] | None,
     tolerance: Tolerance,
 ) -> Failure | None:
     for index, (got, wanted) in enumerate(zip(actual, expected or (), strict=False)):
         if problem := compare(got, wanted, tolerance).problem:
-            return failure_of("wrong value", f"output {index} {problem}", listing)
+            return failure_of("wrong value", f"output {index} {problem}", graph)
     return None
 
 
-def failure_of(kind: FailureKind, message: str, listing: Listing) -> Failure:
+def failure_of(kind: FailureKind, message: str, graph: Graph | None = None) -> Failure:
     detail = cause = message.strip().partition("\n")[0][:_LONGEST_DETAIL]
     for pattern, replacement in _INCIDENTAL:
         cause = re.sub(pattern, replacement, cause)
     if kind in ("wrong value", "time-out"):
-        cause = " ".join(sorted({op.name for op in listing.ops} - {"variable"}))
+        ops = graph.ops() if graph else ()
+        cause = " ".join(sorted({op.name for op in ops} - {"variable"}))
     return Failure(kind, detail, f"{kind}: {cause}")

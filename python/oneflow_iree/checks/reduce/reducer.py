@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
-from oneflow_iree.checks.example import Example
-from oneflow_iree.checks.reduce import fewer_ops, simpler_data
-from oneflow_iree.checks.reduce.failure import Failure, check_valid
-from oneflow_iree.checks.reduce.judge import InterestingnessTest, brief_time_limit, variable_set
-from oneflow_iree.checks.trial import Trial
+from oneflow_iree.checks.example import Example, without_dead_code
+from oneflow_iree.checks.reduce import candidates
+from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wrong_value
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend.framework import require_oneflow
-from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import graph_of, listing_of
-from oneflow_iree.ir.types import Array
+from oneflow_iree.ir import Builder, Graph, Region
+from oneflow_iree.ir.graph import MAIN
+from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models.inputs import random_array
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import scratch_folder
 from oneflow_iree.toolchain import Toolchain
 
-_MORE_PATIENCE = 3
-
 Candidates = Callable[[Example], Iterable[Example]]
+
+_MORE_PATIENCE = 3
+_LEAST_LIMIT = 8.0
+_LEAST_MULTIPLE, _MULTIPLE_PER_OP = 8, 0.5
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,17 @@ def reduce_program(
 
     Unless `keep_values`, it also does if the failure shows only with the given weights and inputs.
     """
-    with brief_time_limit():
-        check_valid(program, toolchain)
+    config = Config(toolchain, optimize)
+    check_valid(program, config)
     with progress.step("Running in eager"):
         example, notes = _example(program, inputs)
-    trial = Trial.of(toolchain, optimize=optimize)
-    trial.device.connection(toolchain)  # What that installs must outlast the cache below.
+    config.device.connection(toolchain)  # What that installs must outlast the cache below.
     # Candidates would litter the user's cache, and a cached module would hide a slow compile.
-    scratch = tempfile.TemporaryDirectory(prefix="oneflow-iree-")
-    with scratch as cache, variable_set("ONEFLOW_IREE_CACHE", cache):
-        judge = InterestingnessTest(trial, tolerance, time_limit)
-        while not (search := _Search(judge, example, notes)).run():
-            judge.patience *= _MORE_PATIENCE  # It was only slow.
+    with scratch_folder() as cache:
+        config = replace(config, toolchain=replace(toolchain, cache=cache))
+        test = _InterestingnessTest(config, tolerance, time_limit)
+        while not (search := _Search(test, example, notes)).run():
+            test.patience *= _MORE_PATIENCE  # It was only slow.
     best = search.best
     if search.has_own_values and not keep_values:
         names = ", ".join(op.name for op in best.ops)
@@ -82,43 +84,42 @@ def reduce_program(
             "to allow that, pass --keep-values (in Python, keep_values=True)"
         )
     return Reduced(
-        graph_of(best.listing),
+        best.graph,
         best.inputs,
         best.expected,
         search.failure,
         toolchain,
         optimize,
         tolerance,
-        judge.limit_for(best) * (1 if time_limit else _MORE_PATIENCE),
+        test.limit_for(best) * (1 if time_limit else _MORE_PATIENCE),
         tuple(search.notes),
     )
 
 
 def _example(program: Graph, inputs: Sequence[Array]) -> tuple[Example, list[str]]:
-    listing = replace(listing_of(program), name="main").without_unused_ops()
     try:
-        return Example.of(listing, inputs), []
+        return Example.of(program, inputs), []
     except Error as error:
         note = f"no results were compared, since {error}"
-    rng = np.random.default_rng(0)
-    values = {name: random_array(x.shape, x.dtype, rng) for name, x in listing.types.items()}
-    values.update(zip(listing.inputs, inputs, strict=True))
-    variables = (op for op in listing.ops if op.name == "variable")
-    values.update((op.results[0], listing.weights[op.attributes["op_name"]]) for op in variables)
-    return Example(listing, values, is_from_eager=False), [note]
+    graph, rng = without_dead_code(program), np.random.default_rng(0)
+    values = {x: random_array(x.type.shape, x.type.dtype, rng) for x in graph.values()}
+    example = Example(graph, values, is_from_eager=False)
+    values.update(zip(graph.inputs, inputs, strict=True))
+    values.update((op.result, graph.weights[op.attributes["op_name"]]) for op in example.variables)
+    return example, [note]
 
 
 class _Search:
-    def __init__(self, judge: InterestingnessTest, example: Example, notes: Sequence[str]) -> None:
+    def __init__(self, test: _InterestingnessTest, example: Example, notes: Sequence[str]) -> None:
         with progress.step(f"Trying all {len(example.ops)} ops"):
-            failure = judge.failure_of(example)
+            failure = test.failure_of(example)
         if failure is None:
             require_oneflow()  # Only with it can a wrong value show.
             outcome = "; ".join(notes) or "its results match eager's"
             raise Error(f"there is nothing to reduce: the program compiles and runs, and {outcome}")
         self.best, self.failure, self.notes = example, failure, list(notes)
         self.has_own_values = True
-        self._judge = judge
+        self._test = test
         self._tried: set[object] = set()
         self._may_be_rounding = False
 
@@ -127,27 +128,27 @@ class _Search:
         is_hang = self.failure.kind == "time-out"
         with progress.step(f"Removing ops ({self.failure.kind})"):
             if self.failure.kind == "wrong value":
-                self._may_be_rounding = self._judge.is_rounding(self.best)
+                self._may_be_rounding = self._test.is_rounding(self.best)
             if is_hang:
                 whole = self.best
-                self._exhaust(fewer_ops.small_parts)
+                self._exhaust(candidates.small_parts)
                 # What follows is long, and would be wasted on a program that is only slow.
                 if self.best is whole and len(whole.ops) > 1 and not self._still_hangs():
                     return False
             self._exhaust(
-                fewer_ops.with_fewer_ops,
-                fewer_ops.with_fewer_outputs,
-                fewer_ops.without_unused_inputs,
+                candidates.with_fewer_ops,
+                candidates.with_fewer_outputs,
+                candidates.without_unused_inputs,
             )
         with progress.step("Simplifying the data"):
             self._make_up_values()
             if self.best.is_from_eager:
-                self._exhaust(simpler_data.simplest)
-            self._exhaust(simpler_data.with_weights_as_inputs)
+                self._exhaust(candidates.simplest)
+            self._exhaust(candidates.with_weights_as_inputs)
             if self.best.is_from_eager:
                 self._simplify_values(is_hang)
             self._make_up_values()  # A few random values may hit what many did not.
-        if self._may_be_rounding and self._judge.is_rounding(self.best):
+        if self._may_be_rounding and self._test.is_rounding(self.best):
             self.notes.append(
                 "this may be no fault: eager's own results move as far when each op's operands "
                 "move by one rounding error"
@@ -161,16 +162,16 @@ class _Search:
 
     def _make_up_values(self) -> None:
         if self.has_own_values:
-            has_data = bool(self.best.inputs or self.best.listing.weights)
-            candidates = simpler_data.with_made_up_values(self.best)
-            self.has_own_values = has_data and not any(map(self._take, candidates))
+            has_data = bool(self.best.inputs or self.best.graph.weights)
+            made_up = candidates.with_made_up_values(self.best)
+            self.has_own_values = has_data and not any(map(self._take, made_up))
 
     def _simplify_values(self, is_hang: bool) -> None:
-        self._exhaust(simpler_data.with_all_sizes_capped)
+        self._exhaust(candidates.with_all_sizes_capped)
         if not is_hang:  # There, each small gain would cost a whole time limit.
-            self._exhaust(simpler_data.with_one_size_smaller)
+            self._exhaust(candidates.with_one_size_smaller)
         if self.failure.kind == "wrong value":
-            self._exhaust(simpler_data.with_rounder_numbers)
+            self._exhaust(candidates.with_rounder_numbers)
 
     def _exhaust(self, *sources: Candidates) -> None:
         while any(self._take(candidate) for source in sources for candidate in source(self.best)):
@@ -180,27 +181,27 @@ class _Search:
         if (identity := _identity(candidate)) in self._tried:
             return False
         self._tried.add(identity)
-        judge = self._judge
-        failure = judge.failure_of(candidate) if judge.is_valid(candidate) else None
+        test = self._test
+        failure = test.failure_of(candidate) if test.is_valid(candidate) else None
         if failure is None or not failure.is_like(self.failure):
             return False
         # A few elements that cancel are "wrong" on any toolchain: the search must not slip there.
         is_strict = failure.kind == "wrong value" and not self._may_be_rounding
-        if is_strict and judge.is_rounding(candidate):
+        if is_strict and test.is_rounding(candidate):
             return False
         self.best, self.failure = candidate, failure
         return True
 
     def _still_hangs(self) -> bool:
-        judge, limit = self._judge, self._judge.limit_for(self.best)
-        judge.patience *= _MORE_PATIENCE
+        test, limit = self._test, self._test.limit_for(self.best)
+        test.patience *= _MORE_PATIENCE
         try:
-            if judge.limit_for(self.best) == limit:
+            if test.limit_for(self.best) == limit:
                 return True
             with progress.step("Confirming the hang"):
-                failure = judge.failure_of(self.best)
+                failure = test.failure_of(self.best)
         finally:
-            judge.patience /= _MORE_PATIENCE
+            test.patience /= _MORE_PATIENCE
         if failure is None or not failure.is_like(self.failure):
             return False
         self.failure = failure
@@ -208,6 +209,64 @@ class _Search:
 
 
 def _identity(example: Example) -> object:
-    listing = example.listing
-    data = (hash(x.tobytes()) for x in (*example.inputs, *listing.weights.values()))
-    return repr((listing.inputs, listing.ops, listing.outputs, listing.types)), *data
+    arrays = (*example.inputs, *example.graph.weights.values())
+    return example.graph.text(), *(hash(x.tobytes()) for x in arrays)
+
+
+class _InterestingnessTest:
+    """Tells how a candidate fails.
+
+    Without a `time_limit`, a program may take a multiple of the time that the toolchain takes for
+    a trivial one. That follows a debug build, and the machine's load.
+    """
+
+    def __init__(self, config: Config, tolerance: Tolerance, time_limit: float | None) -> None:
+        self._config = config
+        self.patience = 1.0
+        """A factor on the limits that were not given."""
+        self._tolerance = tolerance
+        self._time_limit = time_limit
+        # Twice, since the first time also probes and hashes the toolchain.
+        self._unit = 0.0 if time_limit else min(_time_trivial_program(config, n) for n in (4, 8))
+
+    def limit_for(self, example: Example) -> float:
+        multiple = _LEAST_MULTIPLE + _MULTIPLE_PER_OP * len(example.ops)
+        scaled = max(_LEAST_LIMIT, self._unit * multiple)
+        most = self._config.toolchain.time_limit
+        return self._time_limit or min(round(scaled * self.patience), most)
+
+    def failure_of(self, example: Example) -> Failure | None:
+        outcome = self._attempt(example)
+        if isinstance(outcome, Failure):
+            return outcome
+        return wrong_value(example.graph, outcome, example.expected, self._tolerance)
+
+    def is_rounding(self, example: Example) -> bool:
+        outcome = self._attempt(example)
+        return not isinstance(outcome, Failure) and example.is_rounding(outcome, self._tolerance)
+
+    def is_valid(self, example: Example) -> bool:
+        try:
+            example.graph.check()
+            driver.verify([example.graph], self._config)
+        except Error:
+            return False
+        return True
+
+    def _attempt(self, example: Example) -> Failure | list[Array]:
+        config = _limited(self._config, self.limit_for(example))
+        return attempt(example.graph, example.inputs, config)
+
+
+def _limited(config: Config, seconds: float) -> Config:
+    return replace(config, toolchain=replace(config.toolchain, time_limit=seconds))
+
+
+def _time_trivial_program(config: Config, size: int) -> float:
+    body = Region([TensorType((size,), FLOAT32)])
+    body.outputs = [Builder(body).add("negative", body.inputs)]
+    config = _limited(config, min(config.toolchain.time_limit, 4 * _LEAST_LIMIT))
+    start = time.monotonic()
+    outcome = attempt(Graph({MAIN: body}), [np.ones(size, FLOAT32)], config)
+    # A toolchain that fails even on this says nothing of its speed.
+    return 0.0 if isinstance(outcome, Failure) else time.monotonic() - start

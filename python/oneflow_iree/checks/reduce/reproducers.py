@@ -1,22 +1,31 @@
-"""Writes a reduced failure out: as a lit test for us, and as plain files for IREE's tracker."""
+"""Writes a reduced failure out: as a lit test for us, and as plain files for IREE's tracker.
+
+The test holds its inputs and right results as attributes of the module, so the one file is still a
+MODEL for every command.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from iree.compiler import ir
+
 from oneflow_iree.backend.iree.compilation import compiler_flags
 from oneflow_iree.backend.iree.mends import mends_for
 from oneflow_iree.backend.iree.options import Options
-from oneflow_iree.checks.reduce.lit_test import lit_test
+from oneflow_iree.checks.compare import MODEL_TOLERANCE
+from oneflow_iree.checks.reduce.failure import to_linalg
 from oneflow_iree.checks.reduce.reducer import Reduced
-from oneflow_iree.checks.trial import Trial
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import graph_of, listing_of
+from oneflow_iree.ir.attributes import from_mlir, to_mlir
+from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.devices import driver_of, find_device
@@ -31,6 +40,11 @@ _OWN_FILES = re.compile(
     r"|configured\.mlir(\.orig)?|module\.vmfb"  # A run of the script leaves these.
 )
 
+_INPUTS, _EXPECTED = "test.inputs", "test.expected"
+# lit obeys these anywhere in a file, even inside the name of a user's layer.
+_LIT_KEYWORD = re.compile(r"(RUN|XFAIL|REQUIRES|UNSUPPORTED|ALLOW_RETRIES|DEFINE)(:)|(END)(\.)")
+_LEAST_TIME_LIMIT = 60
+
 
 def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
     """Write `test.mlir` and `iree/` in `folder`, in place of earlier ones. Returns the test, and
@@ -38,9 +52,7 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
     reduced = replace(reduced, program=_without_folders(reduced.program))
     test, plain = Path(folder, _TEST), Path(folder, _IREE_FOLDER)
     try:
-        lowered = Trial.of(reduced.toolchain, optimize=reduced.optimize).lower(
-            listing_of(reduced.program)
-        )
+        lowered = to_linalg(reduced.program, Config(reduced.toolchain, reduced.optimize))
     except Exception:
         if reduced.failure.kind != "crash":
             raise
@@ -49,7 +61,7 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
         plain.mkdir(parents=True, exist_ok=True)
         for stale in [path for path in plain.iterdir() if _OWN_FILES.fullmatch(path.name)]:
             stale.unlink()
-        write_bytes(test, lit_test(reduced).encode())
+        write_bytes(test, _lit_test(reduced).encode())
         if lowered is None:
             return [test]
         _write_plain(reduced, lowered, plain)
@@ -60,10 +72,10 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
 
 def _without_folders(program: Graph) -> Graph:
     """The files go to other people, and the folders of this machine mean nothing to them."""
-    listing = listing_of(program)
-    sources = (replace(op.source, file=os.path.basename(op.source.file)) for op in listing.ops)
-    ops = [replace(op, source=source) for op, source in zip(listing.ops, sources, strict=True)]
-    return graph_of(replace(listing, ops=ops))
+    program = program.copy()
+    for op in program.ops():
+        op.source = replace(op.source, file=os.path.basename(op.source.file))
+    return program
 
 
 def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
@@ -128,3 +140,48 @@ def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]
         # IREE reads a .npy's integers as signed, and finds them unequal to its own signless ones.
         names.append(write_raw(folder / f"{stem}{index}.bin", array))
     return names
+
+
+def _lit_test(reduced: Reduced) -> str:
+    command = "%python -m oneflow_iree.testing.replay %s"
+    if not reduced.optimize:
+        command += " --no-optimize"
+    if (tolerance := reduced.tolerance) != MODEL_TOLERANCE:
+        command += f" --tolerance {tolerance.of_element!r} {tolerance.of_largest!r}"
+    if reduced.failure.kind == "time-out":
+        command += f" --time-limit {max(reduced.time_limit, _LEAST_TIME_LIMIT):g}"
+    toolchain = reduced.toolchain
+    remarks = [f"With IREE {toolchain.version} (LLVM {toolchain.llvm_version}), {reduced.failure}"]
+    if not (device := find_device()).is_host_cpu:
+        remarks.append(f"It was on {device.compiler_target}: give lit --param device={device.name}")
+    comments = [
+        f"// {_LIT_KEYWORD.sub(lambda x: f'{x[0][:-1]} {x[0][-1]}', line)}"
+        for remark in (*remarks, *reduced.notes)
+        for line in textwrap.wrap(remark, 97)
+    ]
+    data = {_INPUTS: reduced.inputs, _EXPECTED: reduced.expected}
+    attributes = [f"  {key} = {_as_text(x)}" for key, x in data.items() if x is not None]
+    function = _LIT_KEYWORD.sub(_escaped, reduced.program.text(locations=True, weights=True))
+    lines = [f"// RUN: {command}", "", *comments, "", "module attributes {", ",\n".join(attributes)]
+    return "\n".join([*lines, "} {", textwrap.indent(function, "  ") + "}", ""])
+
+
+def data_of_test(text: str) -> tuple[list[Array] | None, list[Array] | None]:
+    """The inputs and the right results that a test holds. `text` must parse."""
+    with new_context():
+        attributes = ir.Module.parse(text).operation.attributes
+        inputs, expected = (
+            list(from_mlir(attributes[key])) if key in attributes else None
+            for key in (_INPUTS, _EXPECTED)
+        )
+    return inputs, expected
+
+
+def _escaped(keyword: re.Match[str]) -> str:
+    """The same text inside an MLIR string."""
+    return f"{keyword[0][:-1]}\\{ord(keyword[0][-1]):02X}"
+
+
+def _as_text(arrays: Sequence[Array]) -> str:
+    with new_context("func"), ir.Location.unknown():
+        return "[" + ",".join(f"\n    {to_mlir(array)}" for array in arrays) + "\n  ]"

@@ -19,9 +19,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from oneflow_iree.frontend.capture.importer import TypeInference
+from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.dynamic import scalars
-from oneflow_iree.frontend.dynamic.domain import all_hold
-from oneflow_iree.frontend.dynamic.guards import Guard, SizeLog
+from oneflow_iree.frontend.dynamic.guards import Guard, SizeLog, all_hold
 from oneflow_iree.frontend.dynamic.symbols import (
     Number,
     Symbol,
@@ -31,10 +32,8 @@ from oneflow_iree.frontend.dynamic.symbols import (
     symbol,
 )
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.frontend.inference import Inference
-from oneflow_iree.frontend.marks import Mark, mark
 from oneflow_iree.frontend.sources import here
-from oneflow_iree.frontend.traces import OF_EQUAL_SHAPES
+from oneflow_iree.frontend.tracing import OF_EQUAL_SHAPES
 from oneflow_iree.ir.attributes import Attributes, attribute_items, map_attributes
 from oneflow_iree.ir.records import OpRecord, checked, inferred
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, describe_sizes, evaluate, factors_of
@@ -82,7 +81,7 @@ class _Call:
     has_other_results: bool = False
 
 
-class Calls(Inference):
+class Calls(TypeInference):
     def __init__(self, log: SizeLog) -> None:
         super().__init__()
         self.log = log

@@ -12,16 +12,22 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from oneflow_iree.frontend.capture.views import Guesses
 from oneflow_iree.frontend.dynamic.calls import Factoring
-from oneflow_iree.frontend.dynamic.domain import Sizes, all_hold, implies, names_in, points
-from oneflow_iree.frontend.dynamic.follower import SizeFollower
-from oneflow_iree.frontend.dynamic.guards import Guard, SizeLog
+from oneflow_iree.frontend.dynamic.guards import (
+    Guard,
+    SizeLog,
+    Sizes,
+    all_hold,
+    implies,
+    names_in,
+    points,
+)
+from oneflow_iree.frontend.dynamic.mode import SymbolicMode
 from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK
 from oneflow_iree.frontend.eager import EagerProgram
-from oneflow_iree.frontend.rehearsal import examine
-from oneflow_iree.frontend.strides import Guesses
-from oneflow_iree.frontend.traces import Trace, first_difference
-from oneflow_iree.frontend.tracing import trace
+from oneflow_iree.frontend.state.rehearsal import check_purity
+from oneflow_iree.frontend.tracing import Trace, first_difference, trace
 from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.records import Listing, OpRecord, graph_of, listing_of
 from oneflow_iree.ir.sizes import (
@@ -114,30 +120,28 @@ class _Derivation:
         return main.result, _pruned(guards)
 
     def _sample(self, sizes: Sizes) -> _Sample:
-        followers: list[SizeFollower] = []
+        modes: list[SymbolicMode] = []
 
-        def new_follower(guesses: Guesses) -> SizeFollower:
-            followers.append(SizeFollower(self._types, SizeLog(sizes, self._preferred), guesses))
-            return followers[-1]
+        def new_mode(guesses: Guesses) -> SymbolicMode:
+            modes.append(SymbolicMode(self._types, SizeLog(sizes, self._preferred), guesses))
+            return modes[-1]
 
         types = [tensor_type.at(sizes) for tensor_type in self._types]
         try:
-            result: Trace | Error = trace(
-                self._eager, self._inputs, types, new_follower, self._notices
-            )
+            result: Trace | Error = trace(self._eager, self._inputs, types, new_mode, self._notices)
         except Error as error:
             found = error.diagnostics
             result = Error(Diagnostic(x.message.replace(TEXT_MARK, ""), x.source) for x in found)
             result.__cause__ = error.__cause__
-        guards = [guard for follower in followers for guard in follower.log.guards.values()]
+        guards = [guard for mode in modes for guard in mode.log.guards.values()]
         for op in listing_of(result.program).ops if isinstance(result, Trace) else ():
             if op.name == "require_size":
                 condition = ShapeGuard(*(op.attributes[x] for x in ("left", "relation", "right")))
                 guards.append(Guard(condition, op.attributes["reason"], op.source))
-        for follower in followers:
-            self._at_least_two.update(follower.calls.at_least_two)
-            self._factorings.update(follower.calls.factorings)
-        coincidences = [x for follower in followers for x in follower.calls.coincidences.values()]
+        for mode in modes:
+            self._at_least_two.update(mode.calls.at_least_two)
+            self._factorings.update(mode.calls.factorings)
+        coincidences = [x for mode in modes for x in mode.calls.coincidences.values()]
         return _Sample(sizes, result, guards, coincidences)
 
     def _point(self, conditions: Sequence[ShapeGuard], unlike: Sizes) -> Sizes | None:
@@ -215,7 +219,7 @@ class _Derivation:
         """The caller has looked for state on the example's side only."""
         try:
             if self._eager.rehearsed is not None:
-                examine(self._eager, self._inputs, [x.at(sizes) for x in self._types])
+                check_purity(self._eager, self._inputs, [x.at(sizes) for x in self._types])
         except Error:
             return False
         return True

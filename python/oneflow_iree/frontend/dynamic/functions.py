@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oneflow_iree.frontend.dynamic import indexing, shaping
+from oneflow_iree.frontend.dynamic.bytecode import found_in, is_symbol
 from oneflow_iree.frontend.dynamic.calls import Calls
-from oneflow_iree.frontend.dynamic.python_calls import found_in, is_symbol
 from oneflow_iree.frontend.dynamic.shaping import OverloadError, axis_of, extents
 from oneflow_iree.frontend.dynamic.symbols import SymbolicFloat, extent_of, hint_of, symbol
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor

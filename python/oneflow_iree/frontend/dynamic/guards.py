@@ -1,15 +1,28 @@
-"""What one trace assumes of the dynamic sizes. Its result is right wherever all of that holds."""
+"""What one trace assumes of the dynamic sizes. Its result is right wherever all of that holds.
+
+`implies` tells what follows from such conditions, and `points` finds sizes that meet them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import itertools
+import math
+import random
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
-from oneflow_iree.frontend.dynamic.domain import all_hold, implies
 from oneflow_iree.frontend.sources import here
-from oneflow_iree.ir.sizes import Extent, ShapeGuard, evaluate
+from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate, least
 from oneflow_iree.support.errors import Error, Source
+
+Sizes: TypeAlias = dict[str, int]
+
+_PRIMES = [n for n in range(5, 400) if all(n % k for k in range(2, n))]
+_LARGEST = 2**31
+_MOST_FAILURES = 24
+_NEARBY = 70
 
 
 @dataclass(frozen=True)
@@ -113,3 +126,129 @@ class SizeLog:
     def fail(self, error: Error) -> NoReturn:
         self.refusal = self.refusal or error
         raise error
+
+
+def implies(known: Collection[ShapeGuard], condition: ShapeGuard) -> bool:
+    """Whether the condition provably follows, given that no name is negative."""
+    if condition in known:
+        return True
+    ranges = _ranges(known)
+    margins = [margin for each in known for margin in _margins(each)]
+
+    def follows(margin: Extent) -> bool:
+        gaps = (margin - other for other in margins)
+        return least(margin, ranges) >= 0 or any(isinstance(x, int) and x >= 0 for x in gaps)
+
+    if condition.relation != "!=":
+        return all(map(follows, _margins(condition)))
+    difference = condition.left - condition.right
+    return follows(difference - 1) or follows(-difference - 1)
+
+
+def _margins(condition: ShapeGuard) -> list[Extent]:
+    """What the condition says is not negative."""
+    difference = condition.left - condition.right
+    return {
+        "==": [difference, -difference],
+        "!=": [],
+        ">=": [difference],
+        ">": [difference - 1],
+        "<=": [-difference],
+        "<": [-difference - 1],
+    }[condition.relation]
+
+
+def _ranges(known: Iterable[ShapeGuard]) -> dict[str, tuple[float, float]]:
+    ranges: dict[str, tuple[float, float]] = defaultdict(lambda: (0, math.inf))
+    for margin in (margin for each in known for margin in _margins(each)):
+        match margin.terms if isinstance(margin, SymExpr) else ():
+            case [((str(name),), factor), *rest] if not any(factors for factors, _ in rest):
+                (low, high), constant = ranges[name], sum(k for _, k in rest)
+                if factor > 0:
+                    ranges[name] = max(low, -(constant // factor)), high
+                else:
+                    ranges[name] = low, min(high, constant // -factor)
+    return ranges
+
+
+def names_in(condition: ShapeGuard) -> frozenset[str]:
+    sides = (side for side in (condition.left, condition.right) if isinstance(side, SymExpr))
+    return frozenset().union(*(side.names for side in sides))
+
+
+def all_hold(conditions: Iterable[ShapeGuard], sizes: Mapping[str, int]) -> bool:
+    try:
+        return all(condition.holds(sizes) for condition in conditions)
+    except ZeroDivisionError:
+        return False
+
+
+def points(conditions: Sequence[ShapeGuard], near: Mapping[str, int]) -> Iterator[Sizes]:
+    """Positive sizes that meet the conditions. Multiples of primes come first: see `calls`."""
+    names, generator = list(near), random.Random(0)
+    uses = {condition: names_in(condition) for condition in conditions}
+    failures = 0
+    for attempt in itertools.count():
+        sizes: Sizes = {}
+        for name in names:
+            # A condition is tried as soon as its last name has a value.
+            due = [x for x, used in uses.items() if name in used and used <= {name, *sizes}]
+            options = _options(name, near[name], due, sizes, attempt, generator)
+            fitting = (x for x in options if x > 0 and all_hold(due, {**sizes, name: x}))
+            if (size := next(fitting, None)) is None:
+                break
+            sizes[name] = size
+        else:
+            yield sizes
+        failures += len(sizes) < len(names)
+        if not sizes or failures == _MOST_FAILURES:
+            return
+        # The name that failed goes first, and the others then make room for it.
+        generator.shuffle(names)
+        names.sort(key=sizes.__contains__)
+
+
+def _options(
+    name: str,
+    usual: int,
+    conditions: Sequence[ShapeGuard],
+    sizes: Sizes,
+    attempt: int,
+    generator: random.Random,
+) -> Iterator[int]:
+    primes = _PRIMES[2 : 12 + attempt]
+    generator.shuffle(primes)
+    # Chains of strides want a large size, and divisions want a multiple of the example's factors.
+    powers = [2**k for k in range(max(usual.bit_length() - 4, 0), usual.bit_length() + 1)]
+    scales = generator.sample(powers, len(powers)) if attempt % 2 else powers
+    if attempt % 4 == 3 and not sizes:  # So that another name may be the one to differ.
+        yield usual
+    if attempt % 3 == 2:
+        yield usual + generator.randrange(1, 4 * usual + 8 * attempt)
+    yield from (scale * prime for scale in (*scales, usual, 1) for prime in primes[:6])
+    centres = [usual, *(x for each in conditions for x in _crossings(each, name, usual, sizes))]
+    nearby = [centre + offset for centre in centres for offset in range(-_NEARBY, _NEARBY + 1)]
+    generator.shuffle(nearby)
+    yield from dict.fromkeys(nearby)
+    yield from (usual * factor for factor in range(2, _NEARBY))
+
+
+def _crossings(condition: ShapeGuard, name: str, start: int, sizes: Sizes) -> Iterator[int]:
+    """Where the two sides change order, below and above `start`."""
+    difference = condition.left - condition.right
+
+    def sign_at(size: int) -> int:
+        try:
+            value = evaluate(difference, {**sizes, name: size})
+        except ZeroDivisionError:
+            return 0
+        return int(value > 0) - int(value < 0)
+
+    usual = sign_at(start)
+    for end in (1, _LARGEST):
+        inside, outside = start, end
+        while abs(outside - inside) > 1 and sign_at(end) != usual:
+            middle = (inside + outside) // 2
+            inside, outside = (middle, outside) if sign_at(middle) == usual else (inside, middle)
+        if sign_at(end) != usual:
+            yield outside

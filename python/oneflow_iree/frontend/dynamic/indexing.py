@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
-from oneflow_iree.frontend import view_hooks
+from oneflow_iree.frontend.capture import views
+from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.dynamic.calls import Calls
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.shaping import (
@@ -23,7 +24,6 @@ from oneflow_iree.frontend.dynamic.shaping import (
 )
 from oneflow_iree.frontend.dynamic.symbols import extent_of
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.frontend.marks import Mark, mark
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.type_rules import ceil_div
 
@@ -58,7 +58,7 @@ class _Cut:
     ) -> Any:
         bounds = {x: tuple(getattr(self, x)) for x in ("start", "stop", "step")}
         function, hints = getattr(import_oneflow()._C, name), map(calls.hints, bounds.values())
-        viewing = functools.partial(view_hooks.FUNCTIONS["view"], function) if is_view else function
+        viewing = functools.partial(views.FUNCTIONS["view"], function) if is_view else function
         args = (*operands, *hints)
         return calls.run(name, viewing, args, options, known={name: bounds}, must_record=name)
 
@@ -78,7 +78,7 @@ def _cut(log: SizeLog, sizes: Sequence[Extent], key: Any) -> _Cut:
         if type(part) is slice:
             cut.take(*_bounds(log, size, part))
             size = cut.lengths[-1]
-        elif part is not None and view_hooks.is_basic_index(part) and not isinstance(part, tuple):
+        elif part is not None and views.is_basic_index(part) and not isinstance(part, tuple):
             position = _position(log, size, extent_of(part))
             cut.take(position, position + 1)
             continue
@@ -147,7 +147,7 @@ def get_item(calls: Calls, function: Callable[..., Any], x: Any, key: Any) -> An
 
 def set_item(calls: Calls, function: Callable[..., Any], x: Any, key: Any, value: Any) -> None:
     parts = key if isinstance(key, tuple) else (key,)
-    if not view_hooks.is_basic_index(key) or any(part is None for part in parts):
+    if not views.is_basic_index(key) or any(part is None for part in parts):
         function(x, key, value)  # `assignment` writes it with other functions, which come here.
         return
     flow, cut = import_oneflow(), _cut(calls.log, calls.sizes(x), key)

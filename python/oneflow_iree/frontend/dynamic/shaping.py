@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.dynamic.calls import Calls
 from oneflow_iree.frontend.dynamic.symbols import extent_of
 from oneflow_iree.frontend.framework import import_oneflow
-from oneflow_iree.frontend.marks import Mark, mark
 from oneflow_iree.ir.sizes import Extent, cancelled, equal_products, product
 
 _KEEPS_COUNT = "a reshape keeps the number of elements"

@@ -22,9 +22,7 @@ from oneflow_iree.checks.fuzz.messages import Step
 from oneflow_iree.checks.fuzz.script import execute
 from oneflow_iree.checks.reduce.failure import Failure, failure_of
 from oneflow_iree.frontend import to_array, to_tensor
-from oneflow_iree.frontend.framework import import_oneflow
-from oneflow_iree.frontend.hooks import replaced
-from oneflow_iree.ir.records import Listing
+from oneflow_iree.frontend.framework import import_oneflow, replaced
 from oneflow_iree.ir.types import FLOAT32, Array
 from oneflow_iree.support.errors import (
     CompilerError,
@@ -161,11 +159,11 @@ def _fault(error: Exception) -> Failure | None:
     if isinstance(error, DeviceError):
         raise error
     if isinstance(error, CompilerError | ExecutionError) and not isinstance(error, InputError):
-        return failure_of(error.kind, error.diagnostics[0].message, Listing("main"))
+        return failure_of(error.kind, error.diagnostics[0].message)
     if isinstance(error, Error):
         return None
     message = f"oneflow-iree raised {type(error).__name__}: {error}"
-    return failure_of("crash", message, Listing("main"))
+    return failure_of("crash", message)
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,277 @@
+"""Gives in-place writes their eager meaning, or refuses them.
+
+In a trace, a view is a copy, so a write reaches only the tensor that it was made through. Here each
+write is carried back to the memory that the view belongs to, and each view that is read after a
+write is taken from that memory again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from oneflow_iree.frontend.capture import layouts
+from oneflow_iree.frontend.capture.importer import Imported
+from oneflow_iree.frontend.capture.job import SHARING, Mark
+from oneflow_iree.frontend.capture.layouts import Conditions, Layout
+from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir.sizes import ShapeGuard
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support.errors import Error, Source
+
+_ADVICE = "write the result out of place, or clone() first"
+
+
+@dataclass(eq=False)
+class _Memory:
+    value: str
+    """What it holds now."""
+    owner: str | None = None
+    """What to call it, if it outlives the call."""
+    may_be_part_of: tuple[_Memory, ...] = ()
+    """Not empty if it came from an op that may or may not have given a view."""
+    has_known_strides: bool = True
+    may_contain: list[_Memory] = field(default_factory=list)
+    lost_write: Source | None = None
+    """A write elsewhere that may have changed it."""
+    is_copy_where: frozenset[ShapeGuard] = frozenset()
+    """At other dynamic sizes, such as 1, it may be a view of one of its `relatives`."""
+    relatives: list[_Memory] = field(default_factory=list)
+    """One list for all of them."""
+    is_unchanged_where: dict[ShapeGuard, Source] = field(default_factory=dict)
+    """Elsewhere, that write to a relative may have changed it."""
+
+
+@dataclass
+class _Tensor:
+    memory: _Memory
+    layout: Layout
+    value: str
+    taken_from: str
+    """What the memory held when `value` was taken from it."""
+    steps: tuple[OpRecord, ...] = ()
+    """The ops that take this view from the memory."""
+    lost_write: Source | None = None
+    has_given_strides: bool = False
+    """The caller chose them. They are taken to be contiguous, which only a question can tell."""
+    is_detached: bool = False
+    """OneFlow then misreports its offset."""
+
+
+def functionalize(imported: Imported, writable: Collection[str]) -> Listing:
+    """The listing without in-place writes, and without the marks that tell of shared memory.
+
+    `writable` names the variables that do not outlive the call.
+    """
+    functionalizer = Functionalizer(imported, writable)
+    for op in imported.listing.ops:
+        functionalizer.visit(op)
+    outputs = [functionalizer.read(name) for name in imported.listing.outputs]
+    return replace(imported.listing, ops=functionalizer.ops, outputs=outputs)
+
+
+class Functionalizer:
+    def __init__(self, imported: Imported, writable: Collection[str] | None) -> None:
+        """Without `writable`, writes are followed but not checked."""
+        self._writable = writable
+        self._imported = imported
+        self._types = imported.listing.types
+        self._tensors: dict[str, _Tensor] = {}
+        self.ops: list[OpRecord] = []
+        self.add_inputs()
+
+    def add_inputs(self) -> None:
+        for name in self._imported.listing.inputs - self._tensors.keys():
+            self._own_memory(name, _Memory(name, "an input"))
+
+    def layout_of(self, name: str) -> Layout | None:
+        """As it is in eager, if that is known."""
+        tensor = self._tensors[name]
+        is_known = tensor.memory.has_known_strides and not tensor.has_given_strides
+        return tensor.layout if is_known else None
+
+    def is_contiguous(self, name: str) -> bool:
+        """Whether it surely is, if the inputs and the weights are."""
+        tensor = self._tensors[name]
+        return tensor.memory.has_known_strides and tensor.layout.is_contiguous
+
+    def is_placed(self, name: str, has_offset: bool) -> bool:
+        """Whether the strides of `layout_of`, and perhaps its offset, hold at all sizes."""
+        tensor = self._tensors[name]
+        is_unsure = tensor.memory.may_be_part_of or tensor.memory.is_copy_where
+        return not (is_unsure or (has_offset and (tensor.memory.owner or tensor.is_detached)))
+
+    def visit(self, op: OpRecord) -> None:
+        values = tuple(map(self.read, op.operands))
+        result = op.results[0] if op.results else ""
+        kind = self._imported.sharing.get(result)
+        is_mark = kind in SHARING
+        if not is_mark:
+            self.ops.append(replace(op, operands=values))
+        is_kept = op.name == "variable" and op.attributes["op_name"] not in (self._writable or ())
+        owner = f"the tensor '{op.attributes['op_name']}'" if is_kept else None
+        for name in op.results:
+            self._own_memory(name, _Memory(values[0] if is_mark else name, owner))
+        if where := self._imported.skipped.get(result):
+            self._relate(self._tensors[op.operands[0]].memory, self._tensors[result].memory, where)
+        if result in self._imported.overwritten:
+            self._write(op, self._imported.overwritten[result])
+        elif (op.name in layouts.VIEW_OPS or is_mark) and not self._types[result].is_empty:
+            self._view(op, kind)
+
+    def read(self, name: str) -> str:
+        tensor = self._tensors[name]
+        if lost := tensor.lost_write or tensor.memory.lost_write:
+            raise Error(
+                "this in-place write may change a tensor that is read later, through a kind of "
+                f"view that cannot be followed; {_ADVICE}",
+                lost,
+            )
+        while tensor.memory.is_unchanged_where:
+            self._require(*tensor.memory.is_unchanged_where.popitem())
+        if tensor.taken_from != tensor.memory.value:
+            tensor.value, tensor.taken_from = self._retake(tensor)[-1], tensor.memory.value
+        return tensor.value
+
+    def _require(self, condition: ShapeGuard, write: Source) -> None:
+        reason = f"otherwise this in-place write may change another tensor too; {_ADVICE}"
+        self.ops.append(
+            OpRecord("require_size", (), (), {**vars(condition), "reason": reason}, write)
+        )
+
+    def _own_memory(self, name: str, memory: _Memory) -> None:
+        layout, is_given = Layout.contiguous(self._types[name].sizes), bool(memory.owner)
+        memory.relatives.append(memory)
+        self._tensors[name] = _Tensor(
+            memory, layout, memory.value, memory.value, has_given_strides=is_given
+        )
+
+    def _view(self, op: OpRecord, kind: Mark | None) -> None:
+        base, result = self._tensors[op.operands[0]], self._tensors[op.results[0]]
+        if op.name == "as_strided" and not self._starts_its_memory(base):
+            raise Error("as_strided of a view reads memory outside it; clone() first", op.source)
+        if op.name in layouts.WINDOWS:
+            self._may_share(base, result, is_copy_of_known=False, has_known_strides=False)
+            return
+        if kind is Mark.COPY:
+            return
+        sizes, gap = result.layout.sizes, None
+        if kind is Mark.CONTIGUOUS or op.name in ("reshape", "reshape_like"):
+            gap = base.layout.gap(None if kind is Mark.CONTIGUOUS else sizes)
+        depends_on_strides = op.name in ("reshape", "reshape_like") or kind is Mark.CONTIGUOUS
+        is_known = base.memory.has_known_strides or not depends_on_strides
+        if gap is not None and is_known:
+            self._relate(base.memory, result.memory, gap)
+            return
+        layout = result.layout if gap is not None else layouts.layout_after(op, base.layout, sizes)
+        # Unmarked ops come from inside OneFlow's functions, which may call contiguous() unseen.
+        # That changes nothing around a reshape of a contiguous tensor.
+        is_plain_reshape = op.name in layouts.ALWAYS_VIEWS and base.layout.is_contiguous
+        is_given = base.has_given_strides and kind is not Mark.CONTIGUOUS
+        if (kind is not None and is_known) or (is_plain_reshape and base.memory.has_known_strides):
+            steps = base.steps if op.name == "identity" else (*base.steps, op)
+            self._tensors[op.results[0]] = replace(
+                base, layout=layout, value=result.value, steps=steps, has_given_strides=is_given
+            )
+            self._tensors[op.results[0]].is_detached |= kind is Mark.ALIAS
+        else:
+            result.layout, result.has_given_strides = layout, is_given
+            known = (is_known and layout.is_contiguous) or kind is Mark.CONTIGUOUS
+            self._may_share(base, result, is_copy_of_known=gap == (), has_known_strides=known)
+
+    def _relate(self, base: _Memory, copy: _Memory, where: Conditions) -> None:
+        if where:
+            self._join(base, copy)
+            copy.is_copy_where |= set(where)
+
+    def _join(self, base: _Memory, new: _Memory) -> None:
+        new.is_copy_where, new.relatives = base.is_copy_where, base.relatives
+        base.relatives.append(new)
+
+    def _may_share(
+        self, base: _Tensor, result: _Tensor, is_copy_of_known: bool, has_known_strides: bool
+    ) -> None:
+        """An op inside one of OneFlow's functions may have made a copy that the trace lacks."""
+        wholes = (base.memory, *base.memory.may_be_part_of)
+        if is_copy_of_known:
+            # Whichever ops made copies, this one cannot be a view of where they all began.
+            wholes = tuple(whole for whole in wholes if whole.may_be_part_of)
+        result.memory.may_be_part_of = wholes
+        self._join(base.memory, result.memory)
+        result.memory.has_known_strides = has_known_strides
+        for whole in wholes:
+            whole.may_contain.append(result.memory)
+
+    def _starts_its_memory(self, tensor: _Tensor) -> bool:
+        is_whole = all(step.name in layouts.RESHAPES for step in tensor.steps)
+        return is_whole and not tensor.memory.may_be_part_of
+
+    def _write(self, op: OpRecord, name: str) -> None:
+        target, value = self._tensors[name], op.results[0]
+        memory = target.memory
+        if self._writable is not None:
+            self._check_write(op, name)
+        for whole in (memory, *memory.may_be_part_of):
+            for other in (whole, *whole.may_contain):
+                other.lost_write = None if other is memory else other.lost_write or op.source
+        for other in memory.relatives:
+            apart = dict.fromkeys(
+                sorted(memory.is_copy_where ^ other.is_copy_where, key=str), op.source
+            )
+            other.is_unchanged_where.update(apart)
+            while other.owner and other.is_unchanged_where:
+                self._require(*other.is_unchanged_where.popitem())
+        bases = self._retake(target)[:-1]
+        for step, base in zip(target.steps[::-1], bases[::-1], strict=True):
+            base_type = self._types[base]
+            value = self._add(
+                *layouts.inverse_of(step, base, base_type.sizes, value), base_type, op.source
+            )
+        memory.value = value
+        self._tensors[op.results[0]] = replace(target, value=op.results[0], taken_from=value)
+        # The tensor has a new name now. Only a copy that no hook saw can still have the old one.
+        target.lost_write = op.source
+
+    def _check_write(self, op: OpRecord, name: str) -> None:
+        target = self._tensors[name]
+        wholes = {target.memory, *target.memory.may_be_part_of}
+        for whole in wholes:
+            if whole.owner:
+                problem = f"changes {whole.owner}, which a compiled model cannot do"
+                raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
+        written = target.layout
+        if op.name == "slice_update":
+            written = layouts.layout_after(op, written, self._types[op.operands[1]].sizes)
+        sources = (self._tensors[operand] for operand in op.operands if operand != name)
+        if layouts.repeats_elements(written) or any(
+            wholes & {x.memory, *x.memory.may_be_part_of}
+            and layouts.may_overlap_partly(written, x.layout)
+            for x in sources
+        ):
+            problem = "overlaps itself or what it reads, so its result depends on its order"
+            raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
+
+    def _retake(self, tensor: _Tensor) -> list[str]:
+        """The memory's present value, and the result of each step from it to the tensor."""
+        values = [tensor.memory.value]
+        for step in tensor.steps:
+            result = self._types[step.results[0]]
+            name, attributes = step.name, step.attributes
+            if name in layouts.RESHAPES:
+                name, attributes = "reshape", {"shape": result.sizes}
+            values.append(self._add(name, (values[-1],), attributes, result, step.source))
+        return values
+
+    def _add(
+        self,
+        name: str,
+        operands: tuple[str, ...],
+        attributes: Attributes,
+        result: TensorType,
+        source: Source,
+    ) -> str:
+        value = f"view{len(self.ops)}"
+        self._types[value] = result
+        self.ops.append(OpRecord(name, operands, (value,), attributes, source))
+        return value

@@ -1,0 +1,266 @@
+"""Intercepts OneFlow's modules, tensor methods and functions while a trace runs."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.frontend.capture import views
+from oneflow_iree.frontend.capture.assignment import assign, copy_into, zero
+from oneflow_iree.frontend.capture.job import Mark, mark
+from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
+from oneflow_iree.frontend.sources import caller_named, note_failure
+from oneflow_iree.support.errors import Error
+
+Hook = Callable[..., Any]
+"""Takes the original function, then that function's arguments."""
+OperandCheck = Callable[[Iterable[Any]], None]
+"""Sees the positional arguments of each hooked call first."""
+
+_SIZE_READERS = ("size", "numel", "nelement")
+_READING_VALUES = (
+    *("__bool__", "__float__", "__int__", "__index__", "__array__"),
+    *("item", "numpy", "tolist", "is_nonzero"),
+)
+_RANDOM_FILLS = ("uniform_", "normal_", "bernoulli_", "exponential_")
+
+_OPERATORS = "add sub mul truediv floordiv mod pow and or xor iadd isub imul itruediv ipow"
+_COMPARISONS = "eq ne lt le gt ge"
+_FUNCTIONS = (
+    "add add_ sub sub_ mul mul_ div div_ pow fmod floor_divide atan2 addcmul addcdiv where "
+    "maximum minimum max min greater greater_equal less less_equal not_equal isclose "
+    "logical_and logical_or logical_xor"
+)
+_BROADCASTING_FUNCTIONS = (
+    *(f"__{name}__" for name in f"{_OPERATORS} {_COMPARISONS}".split()),
+    *f"{_FUNCTIONS} {_COMPARISONS}".split(),
+)
+
+_TENSOR_TABLES = ("_parameters", "_buffers")
+
+
+@contextmanager
+def tracing_hooks(
+    watcher: ModuleWatcher, temporaries: Temporaries, check_operands: OperandCheck | None = None
+) -> Iterator[None]:
+    flow, hooked = import_oneflow(), functools.partial(_hooked, check_operands)
+    with ExitStack() as stack:
+        warnings.filterwarnings("ignore", "(?s).* is called in a nn.Graph, but not registered")
+        stack.callback(_remove_filter, warnings.filters[0])
+        stack.enter_context(hooked(flow.nn.Module, "__call__", watcher.call))
+        for name, hook in _tensor_hooks().items():
+            stack.enter_context(hooked(flow.Tensor, name, hook))
+        for namespace in (flow, flow._C):
+            for name in _function_hooks().keys() & vars(namespace).keys():
+                stack.enter_context(hooked(namespace, name, _function_hooks()[name]))
+        for name, replace in views.PROPERTIES.items():
+            stack.enter_context(replaced(flow.Tensor, name, replace(getattr(flow.Tensor, name))))
+        stack.enter_context(hooked(flow, "tensor", temporaries.create))
+        for name in filter(_tensor_hooks().__contains__, (*_READING_VALUES, "detach")):
+            stack.enter_context(hooked(flow.Tensor, name, temporaries.expose))
+        yield
+
+
+def _remove_filter(entry: object) -> None:
+    """`catch_warnings` would also drop the filters that other threads have added meanwhile."""
+    with suppress(ValueError):
+        warnings.filters.remove(entry)  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _function_hooks() -> dict[str, Hook]:
+    return {
+        **views.FUNCTIONS,
+        **dict.fromkeys(_BROADCASTING_FUNCTIONS, _check_broadcast),
+        "where": _check_where,
+    }
+
+
+@functools.cache
+def _tensor_hooks() -> dict[str, Hook]:
+    tensor = import_oneflow().Tensor
+    public = (
+        name for name in dir(tensor) if not name.startswith("_") and name not in _SIZE_READERS
+    )
+    native = [name for name in public if inspect.ismethoddescriptor(getattr(tensor, name))]
+    hooks: dict[str, Hook] = {
+        **dict.fromkeys([*native, "__neg__", "__abs__", "__invert__"], _locate),
+        **dict.fromkeys(_READING_VALUES, _refuse_values),
+        **dict.fromkeys(_RANDOM_FILLS, _refuse_random_fill),
+        **_function_hooks(),
+        **views.TENSOR_METHODS,
+        "__setitem__": assign,
+        "copy_": copy_into,
+        "zero_": zero,
+    }
+    return {name: hook for name, hook in hooks.items() if hasattr(tensor, name)}
+
+
+def _hooked(
+    check: OperandCheck | None, owner: Any, name: str, hook: Hook
+) -> AbstractContextManager[None]:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if not is_tracing():
+            return original(*args, **kwargs)
+        if check:
+            check(args)
+        try:
+            return hook(original, *args, **kwargs)
+        except Exception as error:
+            note_failure(error)
+            raise
+
+    return replaced(owner, name, function)
+
+
+def _locate(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Many tensor methods store no Python stack with their ops, so a mark follows each call."""
+    result = method(tensor, *args, **kwargs)
+    if is_oneflow_tensor(result):
+        mark(Mark.LOCATION, tensor)
+    return result
+
+
+def _refuse_values(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if tensor.is_lazy:
+        raise Error(
+            "data-dependent control flow: Python reads a tensor's value, which is not known "
+            "while tracing; use flow.where, or compute it outside the model"
+        )
+    with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
+        return method(tensor, *args, **kwargs)
+
+
+def _refuse_random_fill(method: Callable[..., Any], /, *_: Any, **__: Any) -> Any:
+    raise Error(f"{method.__name__.strip('_')}_() is random; pass the random values as an input")
+
+
+def _check_broadcast(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """In a trace, shapes that OneFlow cannot broadcast would abort the process."""
+    tensors = list(filter(is_oneflow_tensor, (*args, *kwargs.values())))
+    shapes = [tuple(tensor.shape) for tensor in tensors]
+    try:
+        np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise Error(f"cannot broadcast the shapes {' and '.join(map(str, shapes))}") from None
+    result = function(*args, **kwargs)
+    if tensors:
+        mark(Mark.LOCATION, tensors[0])
+    return result
+
+
+def _check_where(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """OneFlow also aborts if `y` has more axes than both other tensors, so those get as many."""
+    given = (*args, *kwargs.values())
+    if len(given) != 3 or not all(map(is_oneflow_tensor, given)):
+        return _check_broadcast(function, *args, **kwargs)
+    y = kwargs.get("y", args[-1] if args else given[-1])
+    if sum(x.ndim >= y.ndim for x in given) > 1:
+        return _check_broadcast(function, *args, **kwargs)
+
+    def widened(x: Any) -> Any:
+        return x if x is y else x.reshape((1,) * (y.ndim - x.ndim) + tuple(x.shape))
+
+    named = {name: widened(x) for name, x in kwargs.items()}
+    return _check_broadcast(function, *map(widened, args), **named)
+
+
+class ModuleWatcher:
+    """Names the layers that a trace runs, and their tensors."""
+
+    def __init__(self) -> None:
+        self._paths: dict[int, str] = {}
+        self._modules: list[Any] = []
+        self.on_new_module: Callable[[str, Any], object] = lambda *_: None
+        self._strided: list[tuple[dict[str, Any], str, Any, Any]] = []
+        self._prefixes: collections.Counter[str] = collections.Counter()
+        self._tensor_names: dict[int, tuple[str, Any]] = {}
+
+    def watch(self, root: Any, prefix: str) -> None:
+        self._prefixes[prefix] += 1
+        if self._prefixes[prefix] > 1:
+            prefix += f"#{self._prefixes[prefix]}"
+        for path, module in root.named_modules(prefix=prefix):
+            if id(module) not in self._paths:
+                self._paths[id(module)] = path
+                self._modules.append(module)
+                self.on_new_module(path, module)
+                self._make_contiguous(module)
+                for name, tensor in _tensors_of(module):
+                    self._tensor_names.setdefault(id(tensor), (_joined(path, name), tensor))
+
+    def name_of(self, tensor: Any) -> str | None:
+        return self._tensor_names.get(id(tensor), (None,))[0]
+
+    def call(self, call: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if id(module) not in self._paths:
+            # Functions such as flow.zeros make a module for each call. It is not the user's layer.
+            if type(module).__module__.startswith("oneflow.") and _holds_nothing(module):
+                return call(module, *args, **kwargs)
+            self.watch(module, type(module).__name__)
+        return caller_named(self._paths[id(module)])(call, module, *args, **kwargs)
+
+    def is_training(self, path: str) -> bool:
+        return any(x.training for x in self._modules if self._paths[id(x)] == path)
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for table, name, tensor, copy in self._strided:
+                if table.get(name) is copy:
+                    table[name] = tensor
+
+    def _make_contiguous(self, module: Any) -> None:
+        attributes = vars(module)
+        # OneFlow would make a strided weight contiguous in place, and so untie it from its base.
+        with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
+            for table in (attributes, *(attributes[name] for name in _TENSOR_TABLES)):
+                for name, tensor in table.items():
+                    if is_oneflow_tensor(tensor) and not tensor.is_contiguous():
+                        table[name] = tensor.detach().contiguous()
+                        self._strided.append((table, name, tensor, table[name]))
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _holds_nothing(module: Any) -> bool:
+    return not module._modules and not _tensors_of(module)
+
+
+def _tensors_of(module: Any) -> list[tuple[str, Any]]:
+    tables = (*(vars(module)[name] for name in _TENSOR_TABLES), vars(module))
+    return [(name, x) for table in tables for name, x in table.items() if is_oneflow_tensor(x)]
+
+
+class Temporaries:
+    """Tensors that a program makes from Python values. It may write to these, and to no others."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[int, Any] = {}
+
+    def __contains__(self, tensor: Any) -> bool:
+        return id(tensor) in self._tensors
+
+    def create(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        tensor = function(*args, **kwargs)
+        self._tensors[id(tensor)] = tensor
+        return tensor
+
+    def expose(self, method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Python gets at the tensor's memory, where it would not see a traced write."""
+        self._tensors.pop(id(tensor), None)
+        return method(tensor, *args, **kwargs)

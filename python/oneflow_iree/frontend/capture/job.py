@@ -1,0 +1,195 @@
+"""Records OneFlow's lazy ops as a job, without the cost and the aborts of compiling it.
+
+Hooks leave *marks* in the job: identity ops, in order with the program's own. A mark records the
+Python stack and the value that a tensor holds. Its kind travels in that stack.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import importlib
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from oneflow_iree.frontend.framework import import_oneflow
+from oneflow_iree.frontend.sources import Frame
+
+_STACK_DEPTH = 32
+_job_numbers = itertools.count()
+
+_MARK_FRAME_FILE = "<oneflow-iree mark>"
+
+
+@dataclass
+class Recording:
+    job: Any = None
+    """OneFlow's Job message: the ops in the order they ran, and the type of every result."""
+
+    overwritten: dict[str, str] = field(default_factory=dict)
+    """For each op that works in place, the name of the value that it overwrites."""
+
+    variables: dict[str, Any] = field(default_factory=dict)
+    """The eager tensor behind each variable op."""
+
+
+def _internal(name: str) -> Any:
+    import_oneflow()
+    return importlib.import_module(f"oneflow.{name}")
+
+
+def feed_input(name: str, example: Any) -> Any:
+    return _internal("framework.graph_build_util").build_graph_input_arg(name, example)
+
+
+@contextmanager
+def record() -> Iterator[Recording]:
+    """Make OneFlow's ops lazy. The recording is complete after the `with` block."""
+    internals, recording = import_oneflow()._oneflow_internal, Recording()
+    # That scope makes OneFlow store a deep Python stack with each op.
+    stacks = _internal("framework.graph_build_util").DebugScopeContext(0, 0, False, _STACK_DEPTH)
+    opened = None
+    try:
+        with stacks, _open_job() as opened:
+            yield recording
+            recording.overwritten = _overwritten_values(_current_job())
+            internals.CurJobBuildAndInferCtx_Complete()
+            recording.job = _current_job()
+    finally:
+        if opened:
+            recording.variables = _release(*opened)
+
+
+@contextmanager
+def _open_job() -> Iterator[tuple[str, int, int]]:
+    configuration = _internal("core.job.job_conf_pb2").JobConfigProto()
+    configuration.job_name = f"oneflow_iree_{next(_job_numbers)}"
+    configuration.predict_conf.SetInParent()
+    # Completing the job then only infers types: none of OneFlow's own passes rewrites it.
+    configuration.flag_name2flag_value["__is_user_function__"].at_bool = False
+    with _internal("framework.graph_build_util").graph_build_context(configuration, _session()):
+        internals = import_oneflow()._oneflow_internal
+        job_id = internals.JobBuildAndInferCtx_GetCurrentJobId()
+        yield configuration.job_name, job_id, internals.GetCurrentScope().symbol_id
+
+
+def start_session() -> None:
+    """It starts threads, which a forked child could not hand back."""
+    _session()
+
+
+def _session() -> Any:
+    session = _internal("framework.session_context").GetDefaultSession()
+    session.TryInit()
+    return session
+
+
+def _current_job() -> Any:
+    return _internal("framework.c_api_util").GetCurrentJob()
+
+
+def _overwritten_values(job: Any) -> dict[str, str]:
+    # Before completion, a job's only SBP constraints are those that pin an overwritten operand.
+    constraints = job.job_parallel_view_conf.op_name2nd_sbp_signature_conf
+    overwritten = {}
+    for op in job.net.op:
+        if op.name in constraints:
+            port, _, index = min(constraints[op.name].bn_in_op2nd_sbp).rpartition("_")
+            overwritten[op.name] = op.user_conf.input[port].s[int(index)]
+    return overwritten
+
+
+def _release(name: str, job_id: int, scope_id: int) -> dict[str, Any]:
+    """Start compiling a job under a recorded job's name, and return that job's eager tensors.
+
+    Only compiling hands those over. It also makes OneFlow forget the names that it gave to tensors,
+    without which the next trace that met one of them would abort the process. Both come first, and
+    the job is one that the next step rejects: each finished compile uses up some of a process's
+    4,096 streams for good.
+    """
+    job = _internal("core.job.job_pb2").Job()
+    job.job_conf.job_name = name
+    job.job_conf.predict_conf.SetInParent()
+    tick = job.net.op.add(name="tick", device_tag="cpu", scope_symbol_id=scope_id)
+    tick.sink_tick_conf.out = "out"
+    placement = job.placement.placement_group.add()
+    placement.op_set.op_name.append("tick")
+    placement.parallel_conf.device_tag = "cpu"
+    placement.parallel_conf.device_name.append("0:0")
+    graph = import_oneflow()._oneflow_internal.nn.graph.CNNGraph(
+        name, job.SerializeToString(), job_id, _session()._session_ctx
+    )
+    try:
+        graph.complie_and_init_runtime()  # sic
+    except Exception as error:
+        if "has_sink_tick_conf" not in str(error):
+            raise
+    return dict(zip(graph.additional_var_names, graph.additional_var_tensors, strict=True))
+
+
+class JobReader:
+    """Gives the ops that the open job has gained. To parse it all each time is quadratic."""
+
+    def __init__(self) -> None:
+        self._bytes_read = 0
+
+    def read(self) -> tuple[Any, dict[str, str]]:
+        """Also gives `Recording.overwritten` for them."""
+        fields = dict(_fields(import_oneflow()._oneflow_internal.GetSerializedCurrentJob()))
+        job = _internal("core.job.job_pb2").Job()
+        ops = fields[job.NET_FIELD_NUMBER]
+        job.net.MergeFromString(ops[self._bytes_read :])
+        self._bytes_read = len(ops)
+        constraints = fields.get(job.JOB_PARALLEL_VIEW_CONF_FIELD_NUMBER, b"")
+        job.job_parallel_view_conf.MergeFromString(constraints)
+        return job.net.op, _overwritten_values(job)
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, memoryview]]:
+    """Of a message whose fields are messages: a tag, a length in groups of 7 bits, the content."""
+    rest = memoryview(message)
+    while rest:
+        start = next(index for index in range(1, len(rest)) if rest[index] < 128) + 1
+        end = start + sum((byte & 127) << 7 * index for index, byte in enumerate(rest[1:start]))
+        yield rest[0] >> 3, rest[start:end]
+        rest = rest[end:]
+
+
+class Mark(enum.Enum):
+    LOCATION = "the source of the ops before it that have none"
+    OUTPUT = "a result of the program"
+    OPERAND = "tells which value a tensor holds"
+    CALL = "the ops that follow come from one call of OneFlow's C++"
+    RETURN = "the end of that call"
+    VIEWS_BEGIN = "the ops that follow give views in eager, where their strides allow it"
+    VIEWS_END = "the end of those ops"
+    ALIAS = "its result shares the operand's memory"
+    COPY = "its result has memory of its own"
+    CONTIGUOUS = "its result is a copy, unless the operand is contiguous"
+
+
+SHARING = (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
+"""The marks whose results the program goes on with."""
+
+
+def mark(kind: Mark, tensor: Any) -> Any:
+    return _marker(kind)(import_oneflow()._C.identity, tensor)
+
+
+def kind_of_mark(frames: Sequence[Frame]) -> Mark | None:
+    return Mark[frames[-1][0]] if frames and frames[-1][1] == _MARK_FRAME_FILE else None
+
+
+def _apply(identity: Any, tensor: Any) -> Any:
+    return identity(tensor)
+
+
+@functools.cache
+def _marker(kind: Mark) -> FunctionType:
+    return FunctionType(
+        _apply.__code__.replace(co_name=kind.name, co_filename=_MARK_FRAME_FILE), {}
+    )
