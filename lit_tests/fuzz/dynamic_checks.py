@@ -5,17 +5,15 @@
 import ast
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 from faulty_toolchain import faulty_toolchain
 
-from oneflow_iree.checks.fuzz.dynamic.campaign import check_script
+from oneflow_iree.checks.fuzz.checking import FuzzWorker
+from oneflow_iree.checks.fuzz.dynamic.checking import check_dynamic
 from oneflow_iree.checks.fuzz.dynamic.generator import write_dynamic
-from oneflow_iree.checks.fuzz.dynamic.messages import DynamicScript
-from oneflow_iree.checks.fuzz.dynamic.summary import DynamicSummary
-from oneflow_iree.checks.fuzz.script import execute
-from oneflow_iree.checks.fuzz.supervisor import Supervisor
+from oneflow_iree.checks.fuzz.script import DynamicScript, execute
+from oneflow_iree.checks.fuzz.summary import DynamicSummary
 from oneflow_iree.toolchain import find_toolchain
 
 SOURCE = """
@@ -36,8 +34,10 @@ def check(tmp_path):
     def run(result, first_line="pass", toolchain=None):
         script = DynamicScript(0, 0, SOURCE.format(result=result, first_line=first_line))
         toolchain = find_toolchain(toolchain)
-        with closing(Supervisor(toolchain, 120, tmp_path / "cache")) as supervisor:
-            return DynamicSummary(0, toolchain, [check_script(supervisor, script)])
+        with FuzzWorker(toolchain, 120, tmp_path / "cache") as worker:
+            summary = DynamicSummary(0, toolchain)
+            summary.add(check_dynamic(worker, script))
+        return summary
 
     return run
 

@@ -10,13 +10,13 @@ import oneflow as flow
 import pytest
 
 from oneflow_iree.checks.fuzz.conditioning import COPIES, Conditioner, RejectedError
-from oneflow_iree.checks.fuzz.generator import Generator
+from oneflow_iree.checks.fuzz.generator import write_script
 
 X = np.float32([0.3, -1.7, 1.1, 0.7, 1.9])
 
 
 def source(seed, number):
-    return Generator(seed, number).write().source
+    return write_script(seed, number).source
 
 
 def test_a_program_depends_only_on_its_seed_and_number():
@@ -28,7 +28,7 @@ def test_a_program_depends_only_on_its_seed_and_number():
 
 @pytest.mark.parametrize("number", range(5))
 def test_the_source_runs_alone_and_gives_what_its_steps_gave(tmp_path, number):
-    script = Generator(3, number).write()
+    script = write_script(3, number)
     (tmp_path / "program.py").write_text(script.source)
     names = runpy.run_path(str(tmp_path / "program.py"))
     results = names["program"](*map(flow.tensor, names["inputs"]))

@@ -1,8 +1,8 @@
 # Which failures count as one finding, and which programs are reduced for it.
 # RUN: %pytest %s
 
-from oneflow_iree.checks.fuzz.findings import merge
-from oneflow_iree.checks.fuzz.messages import Outcome, Reduction
+from oneflow_iree.checks.fuzz.checking import Outcome
+from oneflow_iree.checks.fuzz.findings import Reduction, merge
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure
 

@@ -2,7 +2,7 @@
 # REQUIRES: oneflow, slow
 # RUN: env OMP_NUM_THREADS=1 %pytest %s
 
-from oneflow_iree.checks.fuzz.generator import Generator
+from oneflow_iree.checks.fuzz.generator import write_script
 from oneflow_iree.frontend import trace
 from oneflow_iree.ir import Trait
 from oneflow_iree.ops import OPS
@@ -11,7 +11,7 @@ from oneflow_iree.ops import OPS
 def test_every_op_is_reached():
     unreached = {name for name, spec in OPS.items() if Trait.OURS not in spec.traits}
     for number in range(5000):
-        eager, arguments = Generator(1, number).write().load()
+        eager, arguments = write_script(1, number).load()
         traced = trace(eager, arguments.signature.structure, arguments.signature.types)
         unreached -= {op.name for op in traced.program.ops()}
         if not unreached:

@@ -3,17 +3,15 @@
 # RUN: %pytest -o pythonpath=%S/../Inputs %s
 
 import shlex
-from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from faulty_toolchain import faulty_toolchain
 
-from oneflow_iree.checks.fuzz.checking import check_scripts
-from oneflow_iree.checks.fuzz.messages import JointFailure
+from oneflow_iree.checks.fuzz.checking import FuzzWorker, JointFailure, check_scripts
 from oneflow_iree.checks.fuzz.script import Script, source_text
-from oneflow_iree.checks.fuzz.summary import Summary
-from oneflow_iree.checks.fuzz.supervisor import Supervisor
+from oneflow_iree.checks.fuzz.summary import StaticSummary
 from oneflow_iree.toolchain import find_toolchain
 
 
@@ -26,9 +24,9 @@ def script(number, expression, **fields):
 def check(tmp_path):
     def run(folder, *scripts, seconds=120):
         toolchain = find_toolchain(folder)
-        with closing(Supervisor(toolchain, seconds, tmp_path / "cache")) as supervisor:
-            answers = list(check_scripts(supervisor, scripts))
-        summary = Summary(0, toolchain)
+        with FuzzWorker(toolchain, seconds, tmp_path / "cache") as worker:
+            answers = list(check_scripts(worker, scripts))
+        summary = StaticSummary(0, toolchain)
         for answer in answers:
             summary.add(answer)
         outcomes = {x.script.number: x for x in answers if not isinstance(x, JointFailure)}
@@ -95,4 +93,4 @@ def test_so_is_one_that_ends_the_worker_and_it_leaves_no_files(check, tmp_path):
     outcomes, summary = check(folder, script(0, "x * 2"), script(1, "x * 3"))
     assert [x.status for x in outcomes] == ["matched", "matched"]
     assert "finding 1: crash: oneflow-iree crashed (SIGSEGV) (only in a module" in str(summary)
-    assert note.read_text().startswith(str(tmp_path.resolve() / "cache"))
+    assert not Path(note.read_text().strip()).exists()

@@ -79,8 +79,6 @@ def _numbers(text: str) -> list[int]:
 
 def execute(arguments: Namespace) -> Result:
     from oneflow_iree.checks.fuzz.campaign import Campaign
-    from oneflow_iree.checks.fuzz.dynamic.campaign import DynamicCampaign
-    from oneflow_iree.checks.fuzz.script import Script
     from oneflow_iree.frontend.framework import require_oneflow
 
     if arguments.first is not None and (arguments.only or arguments.print is not None):
@@ -88,13 +86,10 @@ def execute(arguments: Namespace) -> Result:
     require_oneflow()
     toolchain = find_toolchain(arguments.toolchain)
     settings = arguments.seed, toolchain, arguments.folder, arguments.jobs, arguments.time_limit
-    campaign = (
-        DynamicCampaign(*settings) if arguments.dynamic else Campaign(*settings, arguments.reduces)
-    )
+    campaign = Campaign(*settings, arguments.reduces, arguments.dynamic)
     if arguments.print is not None:
         script = campaign.script(arguments.print)
-        optimize = script.optimize if isinstance(script, Script) else True
-        return Result(script.source, {"source": script.source, "optimize": optimize})
+        return Result(script.source, {"source": script.source, "optimize": script.optimize})
     check_writable_folder(arguments.folder, "findings")
     first = arguments.first or 0
     summary = campaign.run(arguments.only or range(first, first + arguments.count))

@@ -41,6 +41,7 @@ from oneflow_iree.support.process import describe_exit
 
 P = ParamSpec("P")
 T = TypeVar("T")
+W = TypeVar("W", bound="Worker")
 
 START = "start"
 """The stage of a call that has announced no step yet."""
@@ -163,7 +164,7 @@ class Worker:
         self._is_closed = True
         self.stop()
 
-    def __enter__(self) -> Worker:
+    def __enter__(self: W) -> W:
         return self
 
     def __exit__(self, *_: object) -> None:

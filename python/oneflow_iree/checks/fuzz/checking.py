@@ -1,80 +1,224 @@
-"""Takes programs from their numbers to their outcomes, however often the worker dies."""
+"""Takes programs to their outcomes in a worker process, however often OneFlow or IREE ends it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar
 
-from oneflow_iree.checks.fuzz.messages import Check, JointFailure, Outcome, Write, only_together
+from oneflow_iree.checks.batch import FailedModule, Module, build_modules
+from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.script import Script
-from oneflow_iree.checks.fuzz.supervisor import Supervisor, WorkerDiedError
-from oneflow_iree.checks.reduce.failure import Failure, failure_of
+from oneflow_iree.checks.reduce.failure import Failure, failure_of, wrong_value
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.frontend import import_oneflow, trace
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array
+from oneflow_iree.support.errors import CompilerError, Error, ExecutionError
+from oneflow_iree.support.worker import (
+    START,
+    Step,
+    Worker,
+    WorkerDiedError,
+    announce,
+    send,
+    survive,
+)
+from oneflow_iree.toolchain import Toolchain
 
-_PROGRAMS_IN_A_MODULE = 25
-_WHO = {"capture": "capture", "run": "the runtime"}
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_LEAST_SECONDS_TO_START = 300
+# In time limits of the toolchain. The worker itself ends a toolchain's program that hangs, so it is
+# given time to. A compile may run several of them, and the reducer any number.
+_PATIENCE = {"compile": 10, "reduce": math.inf}
+_USUAL_PATIENCE = 2
+_WHO = {"capture": "capture", "load": "the runtime", "run": "the runtime"}
 
 
-def write_script(supervisor: Supervisor, seed: int, number: int) -> Script | Outcome:
-    """An outcome if eager does not survive one of the steps."""
-    try:
-        (script,) = supervisor.run(Write(seed, number))
-    except WorkerDiedError as death:
-        return _outcome_of(death, Script(seed, number, ""))
-    assert isinstance(script, Script)
-    return script
+@dataclass(frozen=True)
+class Outcome:
+    script: Script
+    status: Literal["matched", "failed", "refused", "discarded"]
+    cause: str = ""
+    """Why it was refused or discarded."""
+    failure: Failure | None = None
+    ops: frozenset[str] = frozenset()
 
 
-def check_numbers(
-    supervisor: Supervisor, seed: int, numbers: Sequence[int]
-) -> Iterator[Outcome | JointFailure]:
-    written = [write_script(supervisor, seed, number) for number in numbers]
-    yield from (x for x in written if isinstance(x, Outcome))
-    for optimize in (True, False):
-        scripts = [x for x in written if isinstance(x, Script) and x.optimize == optimize]
-        modules = -(-len(scripts) // _PROGRAMS_IN_A_MODULE)
-        for index in range(modules):
-            yield from check_scripts(supervisor, scripts[index::modules])
+@dataclass(frozen=True)
+class JointFailure:
+    """A module of several programs failed to compile or load, though its parts do not."""
+
+    scripts: tuple[Script, ...]
+    failure: Failure
+
+
+class FuzzWorker(Worker):
+    """`cache` is a scratch folder, since modules that are used once would only fill the user's."""
+
+    def __init__(self, toolchain: Toolchain, seconds: float, cache: Path) -> None:
+        self.config = Config(replace(toolchain, time_limit=seconds, cache=cache))
+        # Threads only spin on tensors this small.
+        super().__init__(self._time_limit, environment=os.environ | {"OMP_NUM_THREADS": "1"})
+
+    def stream(
+        self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Generator[Any, None, T]:
+        try:
+            return (yield from super().stream(function, *args, **kwargs))
+        except WorkerDiedError as death:
+            if death.step.stage == START:  # No program is at fault.
+                raise Error(f"the fuzzer's worker {death.with_last_words}") from None
+            raise
+
+    def _time_limit(self, step: Step) -> float:
+        seconds = self.config.toolchain.time_limit * _PATIENCE.get(step.stage, _USUAL_PATIENCE)
+        least = _LEAST_SECONDS_TO_START if step.stage == START else 0
+        return max(seconds, least) + self.config.device.seconds_in_queue
 
 
 def check_scripts(
-    supervisor: Supervisor, scripts: Sequence[Script]
+    worker: FuzzWorker, scripts: Sequence[Script]
 ) -> Iterator[Outcome | JointFailure]:
-    pending = {script.number: script for script in scripts}
-    while pending:
-        try:
-            for answer in supervisor.run(Check(tuple(pending.values()))):
-                assert isinstance(answer, Outcome | JointFailure)
-                if isinstance(answer, Outcome):
-                    del pending[answer.script.number]
-                yield answer
-        except WorkerDiedError as death:
-            if death.step.number in pending or len(pending) == 1:
-                number = death.step.number if death.step.number in pending else min(pending)
-                yield _outcome_of(death, pending.pop(number))
-            else:
-                yield from _each_alone(supervisor, tuple(pending.values()), death)
-                return
+    """An outcome for each. They share a module, so they must agree on `optimize`."""
+    by_name = {script.name: script for script in scripts}
+    at_fault: set[Script] = set()
 
+    def start(names: Sequence[str]) -> Iterator[tuple[str | None, Outcome | JointFailure]]:
+        config = replace(worker.config, optimize=scripts[0].optimize)
+        for answer in worker.stream(_check, [by_name[name] for name in names], config):
+            yield answer.script.name if isinstance(answer, Outcome) else None, answer
 
-def _each_alone(
-    supervisor: Supervisor, scripts: tuple[Script, ...], death: WorkerDiedError
-) -> Iterator[Outcome | JointFailure]:
-    """Find the program at fault, after a whole module has ended the worker."""
-    is_explained = False
-    for script in scripts:
-        for answer in check_scripts(supervisor, [script]):
-            is_explained |= answer.failure is not None
+    for event in survive(by_name, start):
+        if not isinstance(event, WorkerDiedError):
+            answer = event
+        elif len(suspects := tuple(by_name[name] for name in event.suspects)) == 1:
+            answer = outcome_of_death(event, suspects[0])
+        else:
+            answer = JointFailure(suspects, _only_together(failure_of_death(event)))
+        if isinstance(answer, Outcome):
+            if answer.status in ("failed", "refused"):
+                at_fault.add(answer.script)
             yield answer
-    if not is_explained:
-        yield JointFailure(scripts, only_together(failure_of_death(death)))
+        elif at_fault.isdisjoint(answer.scripts):  # Otherwise one of its parts explains it.
+            at_fault.update(answer.scripts)
+            yield answer
 
 
-def _outcome_of(death: WorkerDiedError, script: Script) -> Outcome:
-    step = death.step
-    if step.stage == "eager":
-        return Outcome(script, "discarded", f"eager {death} (in {step.detail})")
+def outcome_of_death(death: WorkerDiedError, script: Script) -> Outcome:
+    if death.step.stage == "eager":
+        cause = f"eager {death.with_last_words} (in {death.step.detail})"
+        return Outcome(script, "discarded", cause)
     return Outcome(script, "failed", failure=failure_of_death(death))
 
 
 def failure_of_death(death: WorkerDiedError) -> Failure:
-    message = f"{_WHO.get(death.step.stage, 'oneflow-iree')} {death}"
-    return failure_of("time-out" if death.is_hang else "crash", message)
+    who = _WHO.get(death.step.stage, "oneflow-iree")
+    return failure_of(death.kind, f"{who} {death.with_last_words}")
+
+
+def failure_of_error(error: Exception, graph: Graph | None = None) -> Failure:
+    if isinstance(error, CompilerError | ExecutionError):
+        return failure_of(error.kind, error.diagnostics[0].message, graph)
+    return failure_of("crash", f"oneflow-iree raised {type(error).__name__}: {error}", graph)
+
+
+def _only_together(failure: Failure) -> Failure:
+    note = "only in a module with other programs"
+    return Failure(failure.kind, f"{failure.detail} ({note})", f"{failure.signature} ({note})")
+
+
+# The rest runs in the worker, and sends what `check_scripts` yields.
+
+
+@dataclass(frozen=True)
+class _Traced:
+    script: Script
+    graph: Graph
+    inputs: list[Array]
+    expected: list[Array]
+
+
+def _check(scripts: Sequence[Script], config: Config) -> None:
+    import_oneflow()
+    programs, tuned = {}, {}
+    for traced in filter(None, map(_trace, scripts)):
+        programs[name := traced.script.name] = traced
+        announce("lower", name)
+        try:
+            tuned[name] = driver.tune(driver.optimize(traced.graph, config), config).copy(name)
+        except Exception as error:
+            _end(traced, failure_of_error(error, traced.graph), config)
+    for module in build_modules(tuned, config):
+        if isinstance(module, Module):
+            for name in module.graphs:
+                failure = _run(programs[name], module)
+                if failure and len(module.graphs) > 1:
+                    (alone,) = build_modules({name: tuned[name]}, config)
+                    failure = _run(programs[name], alone) or _only_together(failure)
+                _end(programs[name], failure, config)
+        elif len(module.keys) == 1:
+            _end(traced := programs[module.keys[0]], _run(traced, module), config)
+        else:
+            together = tuple(programs[name].script for name in module.keys)
+            send(JointFailure(together, _only_together(_failure_to_build(module))))
+
+
+def _trace(script: Script) -> _Traced | None:
+    announce("eager", script.name, "the whole program")
+    eager, arguments = script.load()
+    signature = arguments.signature
+    try:
+        expected, _ = eager.run(signature.structure, arguments.arrays)
+    except Error as error:
+        send(Outcome(script, "discarded", error.diagnostics[0].message))
+        return None
+    pairs = zip(expected, script.expected or expected, strict=True)
+    if not all(compare(*pair, OP_TOLERANCE).ok for pair in pairs):
+        cause = "eager gives other results when each step runs on copies of its operands"
+        send(Outcome(script, "discarded", cause))
+        return None
+    announce("capture", script.name)
+    try:
+        graph = trace(eager, signature.structure, signature.types).program
+    except Error as error:
+        send(Outcome(script, "refused", error.diagnostics[0].message))
+        return None
+    return _Traced(script, graph, arguments.arrays, expected)
+
+
+def _run(traced: _Traced, module: Module | FailedModule) -> Failure | None:
+    if isinstance(module, FailedModule):
+        return _failure_to_build(module, traced.graph)
+    announce("run", traced.script.name)
+    try:
+        actual = module.call(traced.script.name, traced.inputs, {})
+    except ExecutionError as error:
+        return failure_of_error(error, traced.graph)
+    return wrong_value(traced.graph, actual, traced.expected, OP_TOLERANCE)
+
+
+def _failure_to_build(module: FailedModule, graph: Graph | None = None) -> Failure:
+    if module.stage != "lower" and not isinstance(module.error, CompilerError | ExecutionError):
+        raise module.error  # An absent device or a full disk is no finding.
+    return failure_of_error(module.error, graph)
+
+
+def _end(traced: _Traced, failure: Failure | None, config: Config) -> None:
+    if failure:
+        announce("lower", traced.script.name)
+        try:
+            driver.verify([traced.graph], config)
+        except Error as error:
+            send(Outcome(traced.script, "refused", error.diagnostics[0].message))
+            return
+        except Exception as error:
+            failure = failure_of_error(error, traced.graph)
+    ops = frozenset(op.name for op in traced.graph.ops()) - {"variable"}
+    send(Outcome(traced.script, "failed" if failure else "matched", "", failure, ops))

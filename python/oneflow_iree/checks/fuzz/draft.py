@@ -1,11 +1,11 @@
-"""What a recipe writes a step with: seeded choices, the values so far, and new tensors."""
+"""A recipe writes one step of a program, from a draft: seeded choices, and the values so far."""
 
 from __future__ import annotations
 
 import functools
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -187,6 +187,28 @@ class Draft:
         name = f"{'w' if is_weight else 'x'}{len(self.leaves)}"
         self.leaves[name] = f'rng({seed}).{draw}({low}, {high}, {shape}).astype("{dtype}")', array
         return Operand(name, array)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    write: Callable[[Draft], str]
+    """Gives an expression, after any statements and "; ". Those may change only `t`."""
+    share: float
+    """How often it is chosen. It is about the number of op types that the recipe covers."""
+    is_exact: bool
+    """Whether every right implementation gives the same bits for the same operands."""
+
+
+RECIPES: list[Recipe] = []
+
+
+def recipe(share: float, *, exact: bool = False) -> Callable[[Callable[[Draft], str]], Recipe]:
+    def register(write: Callable[[Draft], str]) -> Recipe:
+        RECIPES.append(Recipe(write.__name__, write, share, exact))
+        return RECIPES[-1]
+
+    return register
 
 
 def with_size(shape: Sequence[Any], axis: int, size: Any) -> tuple[Any, ...]:

@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from oneflow_iree.checks.fuzz.messages import Outcome, Reduction
+from oneflow_iree.checks.compare import OP_TOLERANCE
+from oneflow_iree.checks.fuzz.checking import Outcome
 from oneflow_iree.checks.fuzz.script import Script
-from oneflow_iree.checks.reduce import Failure
+from oneflow_iree.checks.reduce import Failure, reduce_program, write_reproducers
+from oneflow_iree.checks.reduce.failure import to_linalg
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.frontend import import_oneflow, trace
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.worker import announce
+
+
+@dataclass(frozen=True)
+class Reduction:
+    ops: tuple[str, ...] = ()
+    failure: Failure | None = None
+    """None if it could not be reduced."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -52,3 +67,28 @@ def merge(outcomes: Iterable[Outcome], reduce: Callable[[Script], Reduction]) ->
                 findings.append(finding)
         known.scripts.append(outcome.script)
     return findings
+
+
+def reduce_script(script: Script, config: Config, folder: Path) -> Reduction:
+    """Runs in a worker. The reproducers go into `folder`."""
+    import_oneflow()
+    announce("capture", script.name)
+    eager, arguments = script.load()
+    try:
+        graph = trace(eager, arguments.signature.structure, arguments.signature.types).program
+        # Meet any hang of our passes now: the reducer's step has no time limit but the toolchain's.
+        with suppress(Exception):  # The reducer meets it again, and reports it.
+            to_linalg(graph, replace(config, optimize=script.optimize))
+        announce("reduce", script.name)
+        reduced = reduce_program(
+            graph,
+            arguments.arrays,
+            config.toolchain,
+            optimize=script.optimize,
+            tolerance=OP_TOLERANCE,
+            keep_values=True,  # They are the fuzzer's.
+        )
+        write_reproducers(reduced, folder)
+    except Error as error:
+        return Reduction(notes=(f"not reduced: {error}",))
+    return Reduction(tuple(reduced.op_names), reduced.failure, reduced.notes)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from oneflow_iree.checks.fuzz.conditioning import COPIES, Conditioner, Copies, RejectedError
-from oneflow_iree.checks.fuzz.draft import Draft, Operand, UnfitError
-from oneflow_iree.checks.fuzz.recipes import PATTERNS, RECIPES, Recipe
+from oneflow_iree.checks.fuzz.draft import RECIPES, Draft, Operand, Recipe, UnfitError
+from oneflow_iree.checks.fuzz.recipes import PATTERNS
 from oneflow_iree.checks.fuzz.script import Script, source_text
+from oneflow_iree.support.worker import announce
 
 _NAME = re.compile(r"\b[xwv]\d+\b")
 _STEP_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 6, 8)
@@ -20,13 +21,13 @@ _TRIES_FOR_A_STEP = 30
 _TRIES_FOR_A_RECIPE = 3
 
 
-class Generator:
-    """`announce(recipe)` comes before each step runs in eager, which may end the process."""
+def write_script(seed: int, number: int) -> Script:
+    return _Generator(seed, number).write()
 
-    def __init__(
-        self, seed: int, number: int, announce: Callable[[str], None] = lambda _: None
-    ) -> None:
-        self._seed, self._number, self._announce = seed, number, announce
+
+class _Generator:
+    def __init__(self, seed: int, number: int) -> None:
+        self._seed, self._number = seed, number
         self._draft = Draft(random.Random(f"{seed}/{number}"))
         self._conditioner = Conditioner(self._draft.dice.randrange(2**32))
         self._copies: dict[str, Copies] = {}
@@ -93,7 +94,7 @@ class Generator:
         code = "\n".join([*statements, f"result = {expression}"])
         names = list(dict.fromkeys(_NAME.findall(code)))
         operands = {x: self._copies.get(x) or [draft.leaves[x][1]] * COPIES for x in names}
-        self._announce(recipe.name)
+        announce("eager", detail=recipe.name)  # It may end the process.
         results = self._conditioner.run(code, operands, recipe.is_exact)
 
         new_inputs = [x for x in names if x not in self._used and x.startswith("x")]

@@ -47,6 +47,17 @@ class Script:
         return EagerProgram.of(namespace["program"]), Arguments.of(tuple(namespace["inputs"]), None)
 
 
+@dataclass(frozen=True)
+class DynamicScript(Script):
+    """`source` defines `program`, `inputs(**sizes)`, `dynamic`, `example` and `calls`."""
+
+    has_branch: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"fuzz_dynamic_{self.seed}_{self.number}"
+
+
 def source_text(
     comment: str, inputs: Mapping[str, str], weights: Mapping[str, str], body: Sequence[str]
 ) -> str:

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
 import oneflow_iree as ofi
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
-from oneflow_iree.checks.fuzz.dynamic.messages import (
-    Answer,
-    CheckDynamic,
-    DynamicOutcome,
-    call_text,
-)
-from oneflow_iree.checks.fuzz.messages import Step
-from oneflow_iree.checks.fuzz.script import execute
-from oneflow_iree.checks.reduce.failure import Failure, failure_of
+from oneflow_iree.checks.fuzz.checking import FuzzWorker, failure_of_death, failure_of_error
+from oneflow_iree.checks.fuzz.script import DynamicScript, execute
+from oneflow_iree.checks.reduce import Failure
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import to_array, to_tensor
 from oneflow_iree.frontend.framework import import_oneflow, replaced
 from oneflow_iree.ir.types import FLOAT32, Array
@@ -31,11 +27,54 @@ from oneflow_iree.support.errors import (
     ExecutionError,
     InputError,
 )
-from oneflow_iree.toolchain import Toolchain
+from oneflow_iree.support.worker import WorkerDiedError, announce
 
+Status = Literal["compiled", "refused", "failed", "discarded"]
+Answer = Literal["matched", "refused", "both failed", "not compared", "failed"]
 _Results = list[Array] | Exception
 _EMPTY_REPEAT = re.compile(r"expanded size of the tensor .* existing size \(0\)")
 _COLOURS = re.compile("\x1b\\[[0-9;]*m")
+
+
+@dataclass
+class DynamicOutcome:
+    script: DynamicScript
+    status: Status
+    """What came of compiling it."""
+    cause: str = ""
+    """Why it was refused or discarded."""
+    calls: Counter[tuple[Answer, str]] = field(default_factory=Counter)
+    """By what came of them, and why they were refused or not compared."""
+    failure: Failure | None = None
+    """The first."""
+
+    def add_failed_call(self, call: str, failure: Failure) -> None:
+        self.failure = self.failure or replace(failure, detail=f"at {call}, {failure.detail}")
+        self.calls["failed", ""] += 1
+
+
+def check_dynamic(worker: FuzzWorker, script: DynamicScript) -> DynamicOutcome:
+    """A call that ends eager's process is still made on the compiled model."""
+    fatal_calls: set[str] = set()
+    while True:
+        try:
+            return worker.call(_check, script, worker.config, fatal_calls)
+        except WorkerDiedError as death:
+            stage, call = death.step.stage, death.step.detail
+            if stage != "eager":
+                failure = failure_of_death(death)
+                break
+            if call in fatal_calls:
+                return DynamicOutcome(script, "discarded", f"eager {death.with_last_words}")
+            fatal_calls.add(call)
+    if stage == "capture":
+        return DynamicOutcome(script, "failed", failure=failure)
+    outcome = DynamicOutcome(script, "compiled")
+    outcome.add_failed_call(call, failure)
+    return outcome
+
+
+# The rest runs in the worker.
 
 
 @dataclass(frozen=True)
@@ -46,25 +85,30 @@ class _Call:
     """None if eager does not survive it."""
 
 
-def check_dynamic(
-    task: CheckDynamic, toolchain: Toolchain, announce: Callable[[Step], None]
-) -> DynamicOutcome:
-    script = task.script
+def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) -> DynamicOutcome:
+    """`fatal_calls` are those that eager is known not to survive."""
+    import_oneflow()
     names = execute(script.source, f"{script.name}.py")
     program = names["program"]
 
     def in_eager(sizes: Mapping[str, int]) -> _Call:
-        announce(Step("eager", script.number, text := call_text(sizes)))
-        is_fatal = text in task.fatal_calls
+        text = ", ".join(f"{name}={size}" for name, size in sizes.items())
+        announce("eager", script.name, text)
         inputs = names["inputs"](**sizes)
         with _empty_products_zeroed():
-            return _Call(text, inputs, None if is_fatal else _results(program, inputs))
+            return _Call(text, inputs, None if text in fatal_calls else _results(program, inputs))
 
     calls = list(map(in_eager, names["calls"]))
-    announce(Step("capture", script.number))
+    announce("capture", script.name)
     example = names["inputs"](**names["example"])
     try:
-        model = ofi.compile(program, *example, dynamic=names["dynamic"], toolchain=toolchain.folder)
+        model = ofi.compile(
+            program,
+            *example,
+            dynamic=names["dynamic"],
+            toolchain=config.toolchain,
+            device=config.device,
+        )
     except Exception as error:
         if failure := _fault(error):
             return DynamicOutcome(script, "failed", failure=failure)
@@ -72,12 +116,10 @@ def check_dynamic(
 
     outcome = DynamicOutcome(script, "compiled")
     for call in calls:
-        announce(Step("run", script.number, call.text))
+        announce("run", script.name, call.text)
         answer = _judge(_results(model, call.inputs), call, program)
         if isinstance(answer, Failure):
-            located = Failure(answer.kind, f"at {call.text}, {answer.detail}", answer.signature)
-            outcome.failure = outcome.failure or located
-            outcome.calls["failed", ""] += 1
+            outcome.add_failed_call(call.text, answer)
         else:
             outcome.calls[answer] += 1
     return outcome
@@ -158,12 +200,10 @@ def _fault(error: Exception) -> Failure | None:
     """None for a refusal."""
     if isinstance(error, DeviceError):
         raise error
-    if isinstance(error, CompilerError | ExecutionError) and not isinstance(error, InputError):
-        return failure_of(error.kind, error.diagnostics[0].message)
-    if isinstance(error, Error):
-        return None
-    message = f"oneflow-iree raised {type(error).__name__}: {error}"
-    return failure_of("crash", message)
+    is_fault = isinstance(error, CompilerError | ExecutionError) and not isinstance(
+        error, InputError
+    )
+    return failure_of_error(error) if is_fault or not isinstance(error, Error) else None
 
 
 def _cause(error: Exception) -> str:

@@ -18,10 +18,10 @@ from oneflow_iree.checks.fuzz.dynamic.draft import (
     Tensor,
     UnfitError,
 )
-from oneflow_iree.checks.fuzz.dynamic.messages import DynamicScript
 from oneflow_iree.checks.fuzz.dynamic.steps import STEPS, STEPS_THAT_KEEP_AXES, Writer, created
-from oneflow_iree.checks.fuzz.script import execute
+from oneflow_iree.checks.fuzz.script import DynamicScript, execute
 from oneflow_iree.frontend import import_oneflow
+from oneflow_iree.support.worker import announce
 
 _Shape = tuple[int | str, ...]
 
@@ -87,6 +87,7 @@ if __name__ == "__main__":
 
 def write_dynamic(seed: int, number: int) -> DynamicScript:
     import_oneflow()
+    announce("eager", detail="the example")
     d = Draft(random.Random(f"dynamic/{seed}/{number}"), {}, [])
     shapes = d.weighted(_LAYOUTS)
     names = sorted({size for shape in shapes for size in shape if isinstance(size, str)})
@@ -121,7 +122,7 @@ def write_dynamic(seed: int, number: int) -> DynamicScript:
         calls="\n".join(f"    {sizes}," for sizes in _calls(d, example)),
     )
     comment = f"# oneflow-iree fuzz --dynamic --seed {seed} --only {number}\n"
-    return DynamicScript(seed, number, comment + head + tail, has_branch)
+    return DynamicScript(seed, number, comment + head + tail, has_branch=has_branch)
 
 
 def _unpack_shape(d: Draft, shape: _Shape) -> None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import ANY, FLOATS, INTEGERS, NUMBERS, Draft, Operand
-from oneflow_iree.checks.fuzz.recipes.registry import recipe
+from oneflow_iree.checks.fuzz.draft import ANY, FLOATS, INTEGERS, NUMBERS, Draft, Operand, recipe
 
 _RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
 _CONNECTIVES = ("logical_and", "logical_or", "logical_xor")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import FLOATS, Draft, with_size
-from oneflow_iree.checks.fuzz.recipes.registry import recipe
+from oneflow_iree.checks.fuzz.draft import FLOATS, Draft, recipe, with_size
 
 _INDEXED = (*FLOATS, "int64", "int32", "int8")
 # Eager's other integer kernels add where they should multiply.

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import math
 
-from oneflow_iree.checks.fuzz.draft import ANY, FLOATS, NUMBERS, Draft, Operand, need, with_size
-from oneflow_iree.checks.fuzz.recipes.registry import recipe
+from oneflow_iree.checks.fuzz.draft import (
+    ANY,
+    FLOATS,
+    NUMBERS,
+    Draft,
+    Operand,
+    need,
+    recipe,
+    with_size,
+)
 
 _WIDE = (*FLOATS, "int64", "int32")
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import FLOATS, NUMBERS, Draft, need, with_size
-from oneflow_iree.checks.fuzz.recipes.registry import recipe
+from oneflow_iree.checks.fuzz.draft import FLOATS, NUMBERS, Draft, need, recipe, with_size
 
 
 @recipe(9)

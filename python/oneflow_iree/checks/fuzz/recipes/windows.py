@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from oneflow_iree.checks.fuzz.draft import Draft, Operand, need
-from oneflow_iree.checks.fuzz.recipes.registry import recipe
+from oneflow_iree.checks.fuzz.draft import Draft, Operand, need, recipe
 
 _LINEAR_MODES = {3: ["linear"], 4: ["bilinear", "bicubic"], 5: ["trilinear"]}
 
