@@ -80,13 +80,14 @@ def _numbers(text: str) -> list[int]:
 def execute(arguments: Namespace) -> Result:
     from oneflow_iree.checks.fuzz.campaign import Campaign
     from oneflow_iree.frontend.framework import require_oneflow
+    from oneflow_iree.runtime.devices import find_device
 
     if arguments.first is not None and (arguments.only or arguments.print is not None):
         raise Error("--first goes with --count, not with --only or --print")
     require_oneflow()
-    toolchain = find_toolchain(arguments.toolchain)
+    device, toolchain = find_device(arguments.device), find_toolchain(arguments.toolchain)
     settings = arguments.seed, toolchain, arguments.folder, arguments.jobs, arguments.time_limit
-    campaign = Campaign(*settings, arguments.reduces, arguments.dynamic)
+    campaign = Campaign(*settings, arguments.reduces, arguments.dynamic, device)
     if arguments.print is not None:
         script = campaign.script(arguments.print)
         return Result(script.source, {"source": script.source, "optimize": script.optimize})

@@ -14,9 +14,10 @@ from oneflow_iree.toolchain import find_toolchain
 
 
 def open_model(arguments: Namespace, threads: int | None = None) -> Model:
+    device = find_device(arguments.device)
     require_frameworks(arguments.model)
     # This refuses a wrong toolchain or an absent device before the long steps.
-    find_device(arguments.device).connection(find_toolchain(arguments.toolchain))
+    device.connection(find_toolchain(arguments.toolchain))
     model = resolve(
         arguments.model,
         arguments.inputs,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module, metadata
 
 from oneflow_iree.cli.options import add_json_option, spare_inputs
@@ -59,16 +58,7 @@ def parse(argv: Sequence[str] | None = None) -> Namespace:
 def run(arguments: Namespace) -> int:
     def execute() -> Result:
         spare_inputs(arguments)
-        with _chosen_device(arguments):
-            result: Result = arguments.execute(arguments)
+        result: Result = arguments.execute(arguments)
         return result
 
     return report(execute, as_json=arguments.json)
-
-
-def _chosen_device(arguments: Namespace) -> AbstractContextManager[None]:
-    if getattr(arguments, "device", None) is None:
-        return nullcontext()
-    from oneflow_iree.runtime.devices.selection import default_device
-
-    return default_device(arguments.device)

@@ -55,6 +55,7 @@ def execute(arguments: Namespace) -> Result:
         model.inputs,
         toolchain,
         optimize=arguments.optimize,
+        device=arguments.device,
         time_limit=arguments.time_limit,
         keep_values=arguments.keep_values,
     )

@@ -23,6 +23,7 @@ from oneflow_iree.checks.fuzz.findings import Reduction, merge, reduce_script
 from oneflow_iree.checks.fuzz.generator import write_script
 from oneflow_iree.checks.fuzz.script import DynamicScript, Script
 from oneflow_iree.checks.fuzz.summary import DynamicSummary, StaticSummary, Summary
+from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import scratch_folder, write_bytes
@@ -46,6 +47,7 @@ class Campaign:
     seconds_per_step: float = 120
     reduces: bool = True
     dynamic: bool = False
+    device: Device | None = None
 
     def run(self, numbers: Sequence[int]) -> Summary:
         return self._run_dynamic(numbers) if self.dynamic else self._run_static(numbers)
@@ -106,7 +108,7 @@ class Campaign:
     def _workers(self, count: int) -> Iterator[list[FuzzWorker]]:
         """Each starts its process only once it has work."""
         with scratch_folder() as cache, ExitStack() as stack:
-            settings = self.toolchain, self.seconds_per_step, Path(cache)
+            settings = self.toolchain, self.seconds_per_step, Path(cache), self.device
             yield [stack.enter_context(FuzzWorker(*settings)) for _ in range(count)]
 
     def _spread(

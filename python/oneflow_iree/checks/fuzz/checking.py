@@ -18,6 +18,7 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import import_oneflow, trace
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
+from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError
 from oneflow_iree.support.worker import (
     START,
@@ -62,8 +63,11 @@ class JointFailure:
 class FuzzWorker(Worker):
     """`cache` is a scratch folder, since modules that are used once would only fill the user's."""
 
-    def __init__(self, toolchain: Toolchain, seconds: float, cache: Path) -> None:
-        self.config = Config(replace(toolchain, time_limit=seconds, cache=cache))
+    def __init__(
+        self, toolchain: Toolchain, seconds: float, cache: Path, device: Device | None = None
+    ) -> None:
+        toolchain = replace(toolchain, time_limit=seconds, cache=cache)
+        self.config = Config(toolchain, device=find_device(device))
         # Threads only spin on tensors this small.
         super().__init__(self._time_limit, environment=os.environ | {"OMP_NUM_THREADS": "1"})
 

@@ -85,6 +85,7 @@ def reduce_script(script: Script, config: Config, folder: Path) -> Reduction:
             arguments.arrays,
             config.toolchain,
             optimize=script.optimize,
+            device=config.device,
             tolerance=OP_TOLERANCE,
             keep_values=True,  # They are the fuzzer's.
         )

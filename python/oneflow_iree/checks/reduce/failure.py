@@ -15,6 +15,7 @@ from oneflow_iree.ir import Graph
 from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered
+from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.toolchain import Toolchain
@@ -58,13 +59,14 @@ def find_failure(
     toolchain: Toolchain,
     *,
     optimize: bool,
+    device: str | Device | None = None,
     tolerance: Tolerance = MODEL_TOLERANCE,
 ) -> Failure | None:
     """Compile and run `program`, and compare it with eager. No crash can reach this process.
 
     A program that we refuse, or that eager cannot run, raises `Error`.
     """
-    config = Config(toolchain, optimize)
+    config = Config(toolchain, optimize, device=find_device(device))
     check_valid(program, config)
     outcome = attempt(program.copy(MAIN), inputs, config)
     if isinstance(outcome, Failure):

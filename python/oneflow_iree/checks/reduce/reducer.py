@@ -19,6 +19,7 @@ from oneflow_iree.ir import Builder, Graph, Region
 from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models.inputs import random_array
+from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import scratch_folder
@@ -39,6 +40,7 @@ class Reduced:
     """Eager's results. None if eager cannot run the program."""
     failure: Failure
     toolchain: Toolchain
+    device: Device
     optimize: bool
     tolerance: Tolerance
     time_limit: float
@@ -56,6 +58,7 @@ def reduce_program(
     toolchain: Toolchain,
     *,
     optimize: bool,
+    device: str | Device | None = None,
     tolerance: Tolerance = MODEL_TOLERANCE,
     time_limit: float | None = None,
     keep_values: bool = False,
@@ -64,7 +67,7 @@ def reduce_program(
 
     Unless `keep_values`, it also does if the failure shows only with the given weights and inputs.
     """
-    config = Config(toolchain, optimize)
+    config = Config(toolchain, optimize, device=find_device(device))
     check_valid(program, config)
     with progress.step("Running in eager"):
         example, notes = _example(program, inputs)
@@ -89,6 +92,7 @@ def reduce_program(
         best.expected,
         search.failure,
         toolchain,
+        config.device,
         optimize,
         tolerance,
         test.limit_for(best) * (1 if time_limit else _MORE_PATIENCE),

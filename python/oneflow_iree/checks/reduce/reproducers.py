@@ -28,7 +28,7 @@ from oneflow_iree.ir.attributes import from_mlir, to_mlir
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.lowering import Lowered
-from oneflow_iree.runtime.devices import driver_of, find_device
+from oneflow_iree.runtime.devices import driver_of
 from oneflow_iree.runtime.run_module import npy_content, write_raw, write_weights
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName, write_bytes
@@ -51,8 +51,9 @@ def write_reproducers(reduced: Reduced, folder: PathName) -> list[Path]:
     the script in `iree/`, which is missing if our own passes failed before there was any linalg."""
     reduced = replace(reduced, program=_without_folders(reduced.program))
     test, plain = Path(folder, _TEST), Path(folder, _IREE_FOLDER)
+    config = Config(reduced.toolchain, reduced.optimize, device=reduced.device)
     try:
-        lowered = to_linalg(reduced.program, Config(reduced.toolchain, reduced.optimize))
+        lowered = to_linalg(reduced.program, config)
     except Exception:
         if reduced.failure.kind != "crash":
             raise
@@ -80,7 +81,7 @@ def _without_folders(program: Graph) -> Graph:
 
 def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
     write_bytes(folder / "input.mlir", lowered.text(locations=True).encode())
-    run = [f"--device={driver_of(find_device())}", "--module=module.vmfb", "--function=main"]
+    run = [f"--device={driver_of(reduced.device)}", "--module=module.vmfb", "--function=main"]
     run += write_weights(folder, lowered.parameters)
     run += [f"--input={name}" for name in _write_arrays(folder, "input", reduced.inputs)]
     expected = reduced.expected or []
@@ -96,7 +97,7 @@ def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
 
 
 def _script(reduced: Reduced, run: Sequence[str]) -> str:
-    toolchain, target = reduced.toolchain, find_device().compiler_target
+    toolchain, target = reduced.toolchain, reduced.device.compiler_target
     flags = compiler_flags(Options(toolchain, target, reduced.optimize))
     limit = f"timeout {reduced.time_limit:g} " if reduced.failure.kind == "time-out" else ""
     vector_features = [x for x in target.features if re.match("avx|fma|f16c|amx|sve|asimd", x)]
@@ -106,7 +107,7 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
         + (" ".join(vector_features) or "no known vector extension"),
         "It takes IREE's programs from the PATH, and exits with 0 once the fault is gone.",
     ]
-    if not find_device().is_host_cpu:
+    if not reduced.device.is_host_cpu:
         remarks.append(f"The module is for {target}, so the last command must run there.")
     commands = [*_compile_commands(target, flags), ["iree-run-module", *run]]
     lines = [
@@ -152,7 +153,7 @@ def _lit_test(reduced: Reduced) -> str:
         command += f" --time-limit {max(reduced.time_limit, _LEAST_TIME_LIMIT):g}"
     toolchain = reduced.toolchain
     remarks = [f"With IREE {toolchain.version} (LLVM {toolchain.llvm_version}), {reduced.failure}"]
-    if not (device := find_device()).is_host_cpu:
+    if not (device := reduced.device).is_host_cpu:
         remarks.append(f"It was on {device.compiler_target}: give lit --param device={device.name}")
     comments = [
         f"// {_LIT_KEYWORD.sub(lambda x: f'{x[0][:-1]} {x[0][-1]}', line)}"

@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,19 +64,6 @@ def find_device(name: str | Device | None = None) -> Device:
 
 def device_names() -> list[str]:
     return list(_known_settings())
-
-
-@contextmanager
-def default_device(name: str) -> Iterator[None]:
-    """A variable, since every process below this one must keep to it."""
-    earlier = os.environ.get(DEVICE_VARIABLE)
-    find_device(name)
-    os.environ[DEVICE_VARIABLE] = name
-    try:
-        yield
-    finally:
-        del os.environ[DEVICE_VARIABLE]
-        os.environ.update({} if earlier is None else {DEVICE_VARIABLE: earlier})
 
 
 def device_file() -> Path:
