@@ -61,5 +61,5 @@ block = seeded(nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), n
 show("optimized", block, f32(1, 3, 10, 10), optimized=True)
 # CHECK-LABEL: // optimized
 # CHECK-NOT: oneflow.normalization
-# CHECK: "oneflow.packed_conv"{{.*}} steps = ["add", "relu"]
+# CHECK: "oneflow.packed_conv"{{.*}} post_ops = ["add", "relu"]
 # CHECK-NEXT: "oneflow.window_maximum"{{.*}} -> tensor<1x4x4x8xf32>

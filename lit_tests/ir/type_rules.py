@@ -2,6 +2,7 @@
 # RUN: %pytest %s
 import pytest
 
+import oneflow_iree.backend.cpu  # noqa: F401  It declares the kernels' ops.
 from oneflow_iree import Error
 from oneflow_iree.ir import Builder, Graph, Region, Trait
 from oneflow_iree.ir.type_rules import TYPE_RULES

@@ -1,6 +1,6 @@
 // RUN: %opt --lower-to-linalg | %reparse | FileCheck %s
 
-// A tile of two rows by two vectors is carried through the sum, and stored after its steps.
+// A tile of two rows by two vectors is carried through the sum, and stored after its post-ops.
 // CHECK-LABEL: stream.executable private @matmul_0
 // CHECK-COUNT-4: vector.fma {{.*}} : vector<4xf32>
 // CHECK-NEXT: scf.yield
@@ -10,7 +10,7 @@
 // CHECK-LABEL: @packed_matmul(
 // CHECK: flow.dispatch @matmul_0::@matmul_0[%{{.+}}](%arg0, %arg1, %arg2) {oneflow.products = 105
 func.func @packed_matmul(%x: tensor<5x3xf32>, %w: tensor<1x3x8xf32>, %b: tensor<7xf32>) -> tensor<5x7xf32> {
-  %0 = "oneflow.packed_matmul"(%x, %w, %b) {filters = 7, rows = 2, lanes = 4, steps = ["add", "relu"]} : (tensor<5x3xf32>, tensor<1x3x8xf32>, tensor<7xf32>) -> tensor<5x7xf32>
+  %0 = "oneflow.packed_matmul"(%x, %w, %b) {filters = 7, rows = 2, lanes = 4, post_ops = ["add", "relu"]} : (tensor<5x3xf32>, tensor<1x3x8xf32>, tensor<7xf32>) -> tensor<5x7xf32>
   return %0 : tensor<5x7xf32>
 }
 

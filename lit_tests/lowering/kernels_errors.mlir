@@ -57,24 +57,24 @@ func.func @part_of_a_vector(%x: tensor<5x3xf32>, %w: tensor<1x3x6xf32>) -> tenso
 // -----
 
 func.func @unknown_step(%x: tensor<5x3xf32>, %w: tensor<1x3x4xf32>) -> tensor<5x4xf32> {
-  // expected-error @below {{needs a list of steps}}
-  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4, steps = ["sin"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>) -> tensor<5x4xf32>
+  // expected-error @below {{needs a list of post-ops}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4, post_ops = ["sin"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>) -> tensor<5x4xf32>
   return %0 : tensor<5x4xf32>
 }
 
 // -----
 
 func.func @step_without_operand(%x: tensor<5x3xf32>, %w: tensor<1x3x4xf32>) -> tensor<5x4xf32> {
-  // expected-error @below {{needs 1 operands and 0 values for its steps}}
-  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4, steps = ["add"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>) -> tensor<5x4xf32>
+  // expected-error @below {{needs 1 operands and 0 values for its post-ops}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4, post_ops = ["add"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>) -> tensor<5x4xf32>
   return %0 : tensor<5x4xf32>
 }
 
 // -----
 
 func.func @step_without_value(%x: tensor<5x3xf32>, %w: tensor<1x3x4xf32>) -> tensor<5x4xf32> {
-  // expected-error @below {{needs 0 operands and 1 values for its steps}}
-  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4, steps = ["leaky_relu"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>) -> tensor<5x4xf32>
+  // expected-error @below {{needs 0 operands and 1 values for its post-ops}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4, post_ops = ["leaky_relu"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>) -> tensor<5x4xf32>
   return %0 : tensor<5x4xf32>
 }
 
@@ -82,7 +82,7 @@ func.func @step_without_value(%x: tensor<5x3xf32>, %w: tensor<1x3x4xf32>) -> ten
 
 func.func @short_operand(%x: tensor<5x3xf32>, %w: tensor<1x3x4xf32>, %b: tensor<3xf32>) -> tensor<5x4xf32> {
   // expected-error @below {{cannot combine}}
-  %0 = "oneflow.packed_matmul"(%x, %w, %b) {filters = 4, rows = 2, lanes = 4, steps = ["add"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>, tensor<3xf32>) -> tensor<5x4xf32>
+  %0 = "oneflow.packed_matmul"(%x, %w, %b) {filters = 4, rows = 2, lanes = 4, post_ops = ["add"]} : (tensor<5x3xf32>, tensor<1x3x4xf32>, tensor<3xf32>) -> tensor<5x4xf32>
   return %0 : tensor<5x4xf32>
 }
 

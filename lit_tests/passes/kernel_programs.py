@@ -4,6 +4,7 @@
 
 import functools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import oneflow as flow
@@ -11,20 +12,18 @@ import pytest
 from kernel_cases import CASES
 
 import oneflow_iree as ofi
+from oneflow_iree.backend.cpu.post_ops import ACTIVATIONS, BINARY_POST_OPS
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.ir.records import graph_of, listing_of
-from oneflow_iree.lowering.kernels.epilogue import ACTIVATION_STEPS
-from oneflow_iree.ops.kernels import BINARY_STEPS
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms import Stage, pipeline, run_passes
-from oneflow_iree.transforms.kernels import use_kernels
 
 UNITS = {"avx512": VectorUnit(16, 32), "avx2": VectorUnit(8, 16), "neon": VectorUnit(4, 32)}
 KERNELS = {kernel for kernels, *_ in CASES.values() for kernel in kernels}
@@ -51,10 +50,8 @@ def portable(name):
 
 
 def optimized(name, unit):
-    place = pipeline(Stage.CPU).index("use-kernels")
-    program = run_passes(portable(name), pipeline(Stage.CPU)[:place])
-    use_kernels(program, UNITS[unit])
-    return run_passes(program, pipeline(Stage.CPU)[place + 1 :])
+    target = SimpleNamespace(vector_unit=UNITS[unit])
+    return run_passes(portable(name), pipeline(Stage.CPU), target)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -69,8 +66,8 @@ def test_the_epilogues_end_in_their_kernels_and_have_every_step():
     for name in (name for name in CASES if name.startswith("epilogue/")):
         ops = optimized(name, "avx2").ops()
         (kernel,) = (op for op in ops if op.name not in ("variable", "transpose"))
-        steps.update(kernel.attributes["steps"])
-    assert steps == {*ACTIVATION_STEPS, *BINARY_STEPS}
+        steps.update(kernel.attributes["post_ops"])
+    assert steps == {*ACTIVATIONS, *BINARY_POST_OPS}
 
 
 @pytest.mark.parametrize("unit", UNITS)

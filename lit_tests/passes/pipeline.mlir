@@ -3,7 +3,7 @@
 // CHECK-LABEL: @conv_batch_norm_relu(
 // CHECK: "oneflow.transpose"(%arg0)
 // CHECK-NOT: {{"oneflow.transpose"|normalization}}
-// CHECK: "oneflow.packed_conv"{{.*}} steps = ["add", "relu"]
+// CHECK: "oneflow.packed_conv"{{.*}} post_ops = ["add", "relu"]
 // CHECK-NEXT: "oneflow.transpose"
 // CHECK-NEXT: return
 func.func @conv_batch_norm_relu(%x: tensor<1x3x8x8xf32>) -> tensor<1x2x8x8xf32> {

@@ -4,7 +4,7 @@
 
 // CHECK-LABEL: @linear(
 // CHECK: %[[Y:.+]] = "oneflow.packed_matmul"(%arg0, %{{.+}}, %{{.+}}, %arg1) {filters = 5
-// CHECK-SAME: step_values = [2.500000e-01], steps = ["add", "leaky_relu", "multiply"]
+// CHECK-SAME: post_op_values = [2.500000e-01], post_ops = ["add", "leaky_relu", "multiply"]
 // CHECK-NEXT: return %[[Y]]
 func.func @linear(%x: tensor<4x3xf32>, %r: tensor<4x5xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
@@ -19,7 +19,7 @@ func.func @linear(%x: tensor<4x3xf32>, %r: tensor<4x5xf32>) -> tensor<4x5xf32> {
 // -----
 
 // CHECK-LABEL: @bias_gelu(
-// CHECK: "oneflow.packed_matmul"{{.*}} steps = ["add", "fast_gelu"]
+// CHECK: "oneflow.packed_matmul"{{.*}} post_ops = ["add", "fast_gelu"]
 // CHECK-NEXT: return
 func.func @bias_gelu(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
@@ -32,8 +32,8 @@ func.func @bias_gelu(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
 // -----
 
 // CHECK-LABEL: @two_layers_are_added(
-// CHECK: %[[SECOND:.+]] = "oneflow.packed_matmul"{{.*}} steps = []
-// CHECK-NEXT: "oneflow.packed_matmul"(%arg0, %{{.+}}, %[[SECOND]]) {{.*}} steps = ["add"]
+// CHECK: %[[SECOND:.+]] = "oneflow.packed_matmul"{{.*}} post_ops = []
+// CHECK-NEXT: "oneflow.packed_matmul"(%arg0, %{{.+}}, %[[SECOND]]) {{.*}} post_ops = ["add"]
 // CHECK-NEXT: return
 func.func @two_layers_are_added(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
@@ -47,7 +47,7 @@ func.func @two_layers_are_added(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
 // -----
 
 // CHECK-LABEL: @intermediate_is_used(
-// CHECK: %[[Y:.+]] = "oneflow.packed_matmul"{{.*}} steps = ["relu"]
+// CHECK: %[[Y:.+]] = "oneflow.packed_matmul"{{.*}} post_ops = ["relu"]
 // CHECK-NEXT: "oneflow.tanh"(%[[Y]])
 func.func @intermediate_is_used(%x: tensor<4x3xf32>) -> (tensor<4x5xf32>, tensor<4x5xf32>) {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
@@ -60,7 +60,7 @@ func.func @intermediate_is_used(%x: tensor<4x3xf32>) -> (tensor<4x5xf32>, tensor
 // -----
 
 // CHECK-LABEL: @squared(
-// CHECK: "oneflow.packed_matmul"{{.*}} steps = []
+// CHECK: "oneflow.packed_matmul"{{.*}} post_ops = []
 // CHECK-NEXT: "oneflow.broadcast_mul"
 func.func @squared(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
@@ -72,7 +72,7 @@ func.func @squared(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
 // -----
 
 // CHECK-LABEL: @one_value_a_row(
-// CHECK: "oneflow.packed_matmul"{{.*}} steps = []
+// CHECK: "oneflow.packed_matmul"{{.*}} post_ops = []
 // CHECK-NEXT: "oneflow.broadcast_add"
 func.func @one_value_a_row(%x: tensor<4x3xf32>, %b: tensor<4x1xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
@@ -84,7 +84,7 @@ func.func @one_value_a_row(%x: tensor<4x3xf32>, %b: tensor<4x1xf32>) -> tensor<4
 // -----
 
 // CHECK-LABEL: @bias_on_the_other_axis(
-// CHECK: "oneflow.packed_matmul"{{.*}} steps = []
+// CHECK: "oneflow.packed_matmul"{{.*}} post_ops = []
 // CHECK-NEXT: "oneflow.bias_add"
 func.func @bias_on_the_other_axis(%x: tensor<5x3xf32>, %b: tensor<5xf32>) -> tensor<5x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
@@ -95,11 +95,11 @@ func.func @bias_on_the_other_axis(%x: tensor<5x3xf32>, %b: tensor<5xf32>) -> ten
 
 // -----
 
-// CHECK-LABEL: @too_many_steps(
+// CHECK-LABEL: @too_many_post_ops(
 // CHECK: "oneflow.packed_matmul"
 // CHECK-NEXT: "oneflow.tanh"
 // CHECK-NEXT: return
-func.func @too_many_steps(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
+func.func @too_many_post_ops(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
   %0 = "oneflow.matmul"(%x, %w) {transpose_b = true} : (tensor<4x3xf32>, tensor<5x3xf32>) -> tensor<4x5xf32>
   %1 = "oneflow.tanh"(%0) : (tensor<4x5xf32>) -> tensor<4x5xf32>
@@ -164,7 +164,7 @@ func.func @no_rows(%x: tensor<0x3xf32>) -> tensor<0x5xf32> {
 // -----
 
 // CHECK-LABEL: @convolution(
-// CHECK: "oneflow.packed_conv"(%arg0, {{.*}} filters = 6 : i64, groups = 2 {{.*}} steps = ["add", "relu"]
+// CHECK: "oneflow.packed_conv"(%arg0, {{.*}} filters = 6 : i64, groups = 2 {{.*}} post_ops = ["add", "relu"]
 // CHECK-NEXT: return
 func.func @convolution(%x: tensor<1x6x6x4xf32>) -> tensor<1x6x6x6xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<6x3x3x2xf32>} : () -> tensor<6x3x3x2xf32>
@@ -187,7 +187,7 @@ func.func @channels_first(%x: tensor<1x4x6x6xf32>) -> tensor<1x6x6x6xf32> {
 // -----
 
 // CHECK-LABEL: @depthwise(
-// CHECK: "oneflow.depthwise_conv"(%arg0, %{{.+}}, %arg0) {{.*}} steps = ["add"]{{.*}} tensor<3x3x4xf32>
+// CHECK: "oneflow.depthwise_conv"(%arg0, %{{.+}}, %arg0) {{.*}} post_ops = ["add"]{{.*}} tensor<3x3x4xf32>
 // CHECK-NEXT: return
 func.func @depthwise(%x: tensor<1x6x6x4xf32>) -> tensor<1x6x6x4xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<4x3x3x1xf32>} : () -> tensor<4x3x3x1xf32>

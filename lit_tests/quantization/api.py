@@ -170,7 +170,7 @@ LONG = np.ones((1, 131072), np.float32)
         (LINEAR, BATCHES, {"percentile": 99}, "only for the method 'percentile'"),
         (LINEAR, BATCHES, {"method": "percentile", "percentile": 0.99}, "over 50"),
         (LINEAR, BATCHES, {"error_budget": np.nan}, "a positive fraction"),
-        (LINEAR, BATCHES, {"disable": ["nothing"]}, "there is no fusion"),
+        (LINEAR, BATCHES, {"disable": ["nothing"]}, "there is no fusion or kernel 'nothing'"),
     ],
 )
 def test_refusals(program, batches, options, message):

@@ -2,15 +2,17 @@
 # REQUIRES: x86_64
 # RUN: %pytest %s
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import oneflow_iree as ofi
+from oneflow_iree.backend.cpu.registry import PASS
 from oneflow_iree.ir import Builder, Graph, Region
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32, TensorType
 from oneflow_iree.toolchain.target import VectorUnit, host_target
 from oneflow_iree.transforms import Stage, pipeline, run_passes
-from oneflow_iree.transforms.kernels import use_kernels
 
 # The input, the weight, then the stride, the padding and the groups of a convolution.
 PACKED = {
@@ -84,5 +86,5 @@ def test_the_sums_are_exact():
 @pytest.mark.parametrize(("sums_pairs", "count"), [(True, len(PACKED)), (False, 0)])
 def test_only_a_processor_that_sums_pairs_gets_the_kernel(sums_pairs, count):
     program, _, _ = layers(PACKED)
-    use_kernels(program, VectorUnit(4, 32, sums_pairs))
-    assert len(kernels_in(program)) == count
+    target = SimpleNamespace(vector_unit=VectorUnit(4, 32, sums_pairs))
+    assert len(kernels_in(run_passes(program, [PASS.name], target))) == count

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from iree.compiler import ir
 
+from oneflow_iree.backend.cpu import KERNELS
 from oneflow_iree.backend.iree.compilation import invoke_compiler
 from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_products
 from oneflow_iree.bench.module_timer import PROGRAM, benchmark_flags, save_call
@@ -26,7 +27,6 @@ from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.types import Array
-from oneflow_iree.ops.kernels import PRODUCT_KERNELS
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error, ExecutionError, Source
 from oneflow_iree.support.files import PathName, scratch_folder
@@ -155,7 +155,8 @@ def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: 
     flops = flops_by_source(static_program(tagged, inputs))
     found = _bodies_in_order(*_phases(tagged, config, fused))
     # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.
-    own = {i for i, op in enumerate(ops) if op.name in PRODUCT_KERNELS}
+    contractions = {kernel.op for kernel in KERNELS.values() if kernel.is_contraction}
+    own = {i for i, op in enumerate(ops) if op.name in contractions}
     found = [
         (name, x if _NAMED_BY_IREE.search(name) else replace(x, products=x.ops & own))
         for name, x in found
@@ -168,7 +169,7 @@ def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: 
         sites.append(
             Site(
                 kernel,
-                tuple(name for i in timed for name in _names(ops[i], i in body.products)),
+                tuple(name for i in timed for name in _names(ops[i], i in body.products & own)),
                 sources[leaders[0]] if leaders else Source(),
                 sum(flops[ops[i].source] / shares[i] for i in body.products),
             )
@@ -176,10 +177,10 @@ def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: 
     return sites
 
 
-def _names(op: Op, is_product: bool) -> tuple[str, ...]:
-    """A kernel's steps stand for the ops that it took in."""
-    has_steps = is_product and op.name in PRODUCT_KERNELS
-    return (op.name, *op.attributes["steps"]) if has_steps else (op.name,)
+def _names(op: Op, is_kernel: bool) -> tuple[str, ...]:
+    """A kernel's post-ops, or attention's softmax steps, stand for the ops it took in."""
+    fused = (name for key in ("post_ops", "steps") for name in op.attributes.get(key, ()))
+    return (op.name, *fused) if is_kernel else (op.name,)
 
 
 def _phases(tagged: Graph, config: Config, fused: bool) -> tuple[str, str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -99,14 +98,14 @@ def _portable(model: Model, arguments: Namespace, config: Config) -> tuple[Graph
     from oneflow_iree.compiler import CompiledModel, driver, to_program
     from oneflow_iree.compiler.arguments import Arguments
     from oneflow_iree.compiler.entry import stored_trace
-    from oneflow_iree.compiler.specialization import stored_graph
+    from oneflow_iree.compiler.specialization import stored_config, stored_graph
     from oneflow_iree.runtime.bundle import Bundle
 
     call = Arguments.of(model.inputs).signature
     if isinstance(model.program, CompiledModel):
         compile_model(model, arguments)  # For its refusal of the options that come too late.
         first = (bundle := Bundle(arguments.model)).specializations()[0]
-        return stored_graph(bundle, first), replace(config, optimize=first.optimize)
+        return stored_graph(bundle, first), stored_config(first, config)
     dynamic = compiler_keywords(model, arguments)["dynamic"]
     program = to_program(model.program, *model.inputs, dynamic=dynamic)
     if not model.runs_eagerly:

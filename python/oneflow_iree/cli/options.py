@@ -83,8 +83,8 @@ def add_disable_option(parser: ArgumentParser) -> None:
         "--disable",
         action="append",
         default=[],
-        metavar="FUSION",
-        help="turn one fusion off, such as pack-qkv",
+        metavar="NAME",
+        help="turn one fusion or CPU kernel off, such as pack-qkv or conv-kernel",
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from numbers import Integral
 
+from oneflow_iree.backend.cpu import KERNELS
 from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.runtime.jobs import Connection
@@ -27,7 +28,7 @@ class Config:
     optimize: bool = True
     """Whether IREE optimises, and whether our default passes run."""
     disable: Collection[str] = ()
-    """The fusions that are turned off."""
+    """The fusions and CPU kernels that are turned off."""
     threads: int | None = None
     device: Device = field(default_factory=find_device)
     passes: tuple[str, ...] | None = None
@@ -41,9 +42,11 @@ class Config:
             raise Error(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
         if isinstance(self.disable, str) or not isinstance(self.disable, Collection):
             raise Error(f"disable takes a list of names, not {self.disable!r}")
-        fusions = optional_passes()
-        if unknown := [name for name in self.disable if name not in fusions]:
-            raise Error(f"there is no fusion {unknown[0]!r}; choose among {', '.join(fusions)}")
+        known = [*optional_passes(), *KERNELS]
+        if unknown := [name for name in self.disable if name not in known]:
+            raise Error(
+                f"there is no fusion or kernel {unknown[0]!r}; choose among {', '.join(known)}"
+            )
 
     @classmethod
     def connected(

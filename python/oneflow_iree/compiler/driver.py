@@ -42,12 +42,12 @@ def verify(graphs: Sequence[Graph], config: Config) -> None:
 
 def optimize(graph: Graph, config: Config, after_pass: AfterPass | None = None) -> Graph:
     """A copy after the passes that suit any target. A bundle stores this one."""
-    return run_passes(graph, config.portable_passes, config.target, after_pass)
+    return run_passes(graph, config.portable_passes, config.target, after_pass, config.disable)
 
 
 def tune(portable: Graph, config: Config) -> Graph:
     """A copy with the layouts and kernels that suit the target."""
-    return run_passes(portable, config.target_passes, config.target)
+    return run_passes(portable, config.target_passes, config.target, disable=config.disable)
 
 
 def lower(graphs: Sequence[Graph], config: Config, *, fused: bool = True) -> Lowered:

@@ -47,10 +47,10 @@ def compile(
     `program` is an nn.Module, an nn.Graph (class or instance) or a function, called as
     `program(*inputs, **kwargs)`; or the path of a saved graph or `.mlir` file, which needs no
     inputs. `dynamic={0: {0: "batch"}}` names axes of inputs, which then take any size.
-    `optimize=False` turns off our passes and IREE's optimisations, and `disable` the fusions that
-    it names. `toolchain` is a version of IREE, the name of a pin, or a folder of IREE programs.
-    A call uses `threads` threads; by default one for each physical core. `device` is where
-    it runs, such as "vulkan" or "qemu-aarch64".
+    `optimize=False` turns off our passes and IREE's optimisations, and `disable` the fusions and
+    CPU kernels that it names. `toolchain` is a version of IREE, the name of a pin, or a folder of
+    IREE programs. A call uses `threads` threads; by default one for each physical core. `device`
+    is where it runs, such as "vulkan" or "qemu-aarch64".
     """
     config = Config.connected(toolchain, device, optimize, disable, threads)
     signature = (arguments := Arguments.of(inputs, kwargs)).signature

@@ -10,7 +10,7 @@ import threading
 import weakref
 from functools import partial
 
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Op, Trait
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.jobs import Connection
@@ -18,10 +18,6 @@ from oneflow_iree.runtime.jobs import Connection
 _MOST_LOADED = 128
 _MOST_COPIES = 4
 _NEGLIGIBLE_BYTES = 32 << 20
-_READ_IN_PLACE = (
-    *("packed_matmul", "packed_conv", "depthwise_conv", "row_normalization"),
-    *("gather", "embedding"),
-)
 
 
 def copied_bytes(program: Graph, connection: Connection) -> int:
@@ -31,8 +27,12 @@ def copied_bytes(program: Graph, connection: Connection) -> int:
     return sum(
         x.type.size * x.type.dtype.itemsize
         for x in weights
-        if not (shares_memory and all(op and op.name in _READ_IN_PLACE for op in x.users))
+        if not (shares_memory and all(map(_reads_in_place, x.users)))
     )
+
+
+def _reads_in_place(op: Op | None) -> bool:
+    return op is not None and (op.has(Trait.READS_IN_PLACE) or op.name in ("gather", "embedding"))
 
 
 class Residents:

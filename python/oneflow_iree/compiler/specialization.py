@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
+from oneflow_iree.backend.cpu import KERNELS
 from oneflow_iree.backend.iree.compilation import source_digest
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Signature
@@ -137,7 +138,7 @@ class Specialization:
 
     @classmethod
     def load(cls, bundle: Bundle, stored: StoredSpecialization, config: Config) -> Specialization:
-        program, config = stored_graph(bundle, stored), replace(config, optimize=stored.optimize)
+        program, config = stored_graph(bundle, stored), stored_config(stored, config)
         signature = Signature(stored.inputs, program.input_types)
         compiled = cls(program, signature, stored.outputs, config, program.text(), stored.binary)
         compiled.notices = stored.notices
@@ -171,6 +172,7 @@ class Specialization:
             self.config.optimize,
             self.binary,
             self.notices,
+            [name for name in KERNELS if name in self.config.disable],
         )
 
     def at_entry(self, name: str) -> Specialization:
@@ -222,6 +224,12 @@ class Specialization:
         if stage not in _STAGES:
             raise Error(f"there is no stage '{stage}'; choose among {', '.join(_STAGES)}")
         return self._texts[stage]
+
+
+def stored_config(stored: StoredSpecialization, config: Config) -> Config:
+    """With the choices that the bundle was compiled with. A later release may have more kernels."""
+    disable = [name for name in KERNELS if name in stored.disabled_kernels]
+    return replace(config, optimize=stored.optimize, disable=disable)
 
 
 def stored_graph(bundle: Bundle, stored: StoredSpecialization) -> Graph:

@@ -46,6 +46,8 @@ class Trait(Flag):
     """It sums products of its first two operands, as a matmul or a convolution does."""
     VARIABLE = auto()
     """It reads a tensor that outlives the call, by the name in `op_name`."""
+    READS_IN_PLACE = auto()
+    """It is a CPU kernel that only reads its weights, where they lie."""
     OURS = auto()
     """It is not OneFlow's: a pass, a trace with dynamic sizes or a `.mlir` file has it."""
 

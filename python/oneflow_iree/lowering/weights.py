@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.ir import Graph, Value
+from oneflow_iree.ir import Graph, Trait, Value
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, DType, TensorType
 from oneflow_iree.lowering.builder import Tensor
@@ -24,8 +24,8 @@ _MOST_POOLED_BYTES = 1 << 20
 _ALIGNMENT = 64
 _BROADCASTS = ("bias_add", "broadcast_add", "broadcast_sub", "broadcast_mul", "broadcast_div")
 _READERS = (
-    *("matmul", "broadcast_matmul", "conv2d", "normalization", "layer_normalization", "bias_gelu"),
-    *("packed_matmul", "packed_conv", "depthwise_conv", "row_normalization"),
+    *("matmul", "broadcast_matmul", "conv2d"),
+    *("normalization", "layer_normalization", "bias_gelu"),
 )
 
 
@@ -125,7 +125,9 @@ def _is_only_read(weight: Value) -> bool:
     return all(
         user is not None
         and (
-            user.name in _READERS or (user.name in _BROADCASTS and user.result.type != weight.type)
+            user.name in _READERS
+            or user.has(Trait.READS_IN_PLACE)
+            or (user.name in _BROADCASTS and user.result.type != weight.type)
         )
         for user in weight.users
     )

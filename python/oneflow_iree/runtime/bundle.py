@@ -57,6 +57,8 @@ class StoredSpecialization:
     binary: Binary
     notices: Mapping[str, str]
     """Which of `trees.MANNERS` its program may depend on, and where."""
+    disabled_kernels: Sequence[str] = ()
+    """Loading chooses the kernels again, so it must know which were turned off."""
 
     @property
     def program_file(self) -> str:
@@ -131,6 +133,7 @@ class _Entry(msgspec.Struct, kw_only=True):
     output_types: tuple[str, ...] = ()
     notices: dict[str, str] = {}
     optimize: bool
+    disabled_kernels: tuple[str, ...] = ()
     program: str
     weights: dict[str, str]
     module: str
@@ -164,6 +167,7 @@ class _Writer:
             output_types=tuple(stored.output_types),
             notices=dict(stored.notices),
             optimize=bool(stored.optimize),
+            disabled_kernels=tuple(stored.disabled_kernels),
             program=self._store("programs", stored.program.encode()),
             weights={name: self._store("weights", x.tobytes()) for name, x in weights.items()},
             module=self._store("modules", binary.module),
@@ -206,6 +210,7 @@ class _Reader:
             entry.optimize,
             Binary(module, entry.target, toolchain.iree, toolchain.llvm, entry.linalg_digest),
             entry.notices,
+            entry.disabled_kernels,
         )
 
     def _checked(self, name: str) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import Enum, auto
 
 from oneflow_iree.ir import Graph, Trait
@@ -48,9 +48,11 @@ class Pass:
 
         return register
 
-    def run(self, graph: Graph, target: Target | None = None) -> None:
-        """Edit `graph` in place."""
-        apply_rules(graph, self.rules, target)
+    def run(
+        self, graph: Graph, target: Target | None = None, disable: Collection[str] = ()
+    ) -> None:
+        """Edit `graph` in place, without the rules that `disable` names."""
+        apply_rules(graph, [rule for rule in self.rules if rule.name not in disable], target)
 
 
 def pipeline(*stages: Stage) -> tuple[str, ...]:
@@ -74,11 +76,12 @@ def run_passes(
     names: Iterable[str],
     target: Target | None = None,
     after_pass: Callable[[str, Graph], None] | None = None,
+    disable: Collection[str] = (),
 ) -> Graph:
     """A copy of `graph` after the named passes. The target is by default this machine."""
     graph = graph.copy()
     for name in names:
-        PASSES[name].run(graph, target)
+        PASSES[name].run(graph, target, disable)
         if after_pass:
             after_pass(name, graph)
     return graph

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from oneflow_iree.backend.cpu.windows import is_depthwise
 from oneflow_iree.ir import Value
 from oneflow_iree.ir.sizes import product
 from oneflow_iree.ir.types import DYNAMIC
@@ -29,11 +30,10 @@ def convolve_by_matmul(rewriter: Rewriter) -> None:
     op = rewriter.op
     if op.attributes["data_format"] != "channels_last":
         return
-    x, weight = (operand.type for operand in op.operands[:2])
-    is_depthwise = op.attributes["groups"] > 1 and weight.shape[-1] == 1
+    x = op.operands[0].type
     # A reshape can infer only one size that has no formula.
     can_reshape = op.result.type.has_known_sizes or x.shape.count(DYNAMIC) <= 1
-    if not is_depthwise and can_reshape and not x.is_empty:
+    if not is_depthwise(op) and can_reshape and not x.is_empty:
         _rewrite(rewriter)
 
 

@@ -1,18 +1,27 @@
-"""What the kernels share: sums of products that stay in registers, and sizes cut into parts."""
+"""Tiles of sums that stay in registers: choosing one, and adding products to it."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from iree.compiler import ir
 
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import FLOAT32, INT32, DType
-from oneflow_iree.lowering.builder import Scalar, Size, constant, minimum
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Size,
+    constant,
+    minimum,
+)
 from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.emit import emit, segments
 from oneflow_iree.lowering.builder.scalars import storage_type
 from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.toolchain.target import VectorUnit
 
 T = TypeVar("T")
 
@@ -27,12 +36,63 @@ SUMS_OF_PAIRS = {
 }
 """By the number of lanes."""
 
+ELEMENTS_PER_WORKGROUP = 2**14
+"""For a kernel that does little with each element."""
 
-def parts(size: Size, part: int) -> Size:
+_MOST_ROWS = 8
+"""Each row takes a pointer, and a way of the first-level cache if rows are 4 KiB apart."""
+
+_MOST_VECTORS = 4
+_SUMS_IN_FLIGHT = 8
+"""Fewer sums than this leave the multipliers waiting for their own results."""
+
+_COST_OF_LOAD = 0.2
+_USUAL_SIZE = 240
+"""Stands for a dynamic size."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+
+def lanes_for(channels: int, unit: VectorUnit) -> int:
+    """The most, as a power of two, that the channels fill."""
+    return min(unit.lanes, 1 << channels.bit_length() - 1)
+
+
+def best_tile(
+    rows: Extent, columns: Extent, lanes: int, registers: int, most_vectors: int = _MOST_VECTORS
+) -> Tile:
+    """The one that covers the result in the least time, counting what overhangs its edges."""
+    height, width = (size if isinstance(size, int) else _USUAL_SIZE for size in (rows, columns))
+
+    def cost(tile: Tile) -> float:
+        count = math.ceil(height / tile.rows) * math.ceil(width / tile.width)
+        products = max(tile.rows * tile.vectors, _SUMS_IN_FLIGHT)
+        return count * (products + _COST_OF_LOAD * (tile.rows + tile.vectors))
+
+    # Beside the sums, registers hold one row of vectors and the element that multiplies them.
+    fitting = (
+        Tile(count, vectors, lanes)
+        for vectors in range(1, min(most_vectors, _MOST_VECTORS) + 1)
+        for count in range(1, _MOST_ROWS + 1)
+        if (count + 1) * vectors < registers
+    )
+    return min(fitting, key=cost)
+
+
+def ceil_div(size: Size, part: int) -> Size:
     return (size + (part - 1)) // part
 
 
-def clamped(first: Scalar, count: int, size: Size) -> list[Scalar]:
+def clamped_indices(first: Scalar, count: int, size: Size) -> list[Scalar]:
     """`count` indices from `first`, a multiple of it. Those past the end repeat the last one."""
     always_inside = (size - 1) % count + 1 if isinstance(size, int) else 1
     indices = [first + i for i in range(count)]
@@ -41,7 +101,7 @@ def clamped(first: Scalar, count: int, size: Size) -> list[Scalar]:
     ]
 
 
-def filled(value: float, lanes: int, count: int, dtype: DType = FLOAT32) -> list[Scalar]:
+def splats(value: float, lanes: int, count: int, dtype: DType = FLOAT32) -> list[Scalar]:
     return [constant(value, dtype).repeated(lanes)] * count
 
 
@@ -105,7 +165,7 @@ def add_products_in_blocks(
 
     def add_block(first: Scalar, totals: list[Scalar]) -> list[Scalar]:
         sums = add_products(
-            filled(0, totals[0].lanes or 1, len(totals)),
+            splats(0, totals[0].lanes or 1, len(totals)),
             minimum(as_index(terms) - first, _TERMS_OF_A_BLOCK),
             lambda row, term: left(row, first + term),
             lambda term: right(first + term),

@@ -1,7 +1,9 @@
 """The kernel for attention: scores, softmax and context, a few keys at a time.
 
-Each lane is one query, so a softmax needs no sum across lanes, and both products take single
-elements of the keys and values where they lie. Only the queries and the context are transposed.
+It does the work of `attention_scores`, `masked_softmax` and `attention_context`, and stores no
+tensor of scores. Each lane is one query, so a softmax needs no sum across lanes, and both products
+take single elements of the keys and values where they lie. Only the queries and the context are
+transposed.
 """
 
 from __future__ import annotations
@@ -9,22 +11,170 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from oneflow_iree.ir.types import FLOAT32
-from oneflow_iree.lowering.builder import Scalar, Size, maximum, minimum, select, size_as
+from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
+from oneflow_iree.backend.cpu.tiles import (
+    add_products,
+    best_tile,
+    ceil_div,
+    clamped_indices,
+    in_rows,
+    splats,
+)
+from oneflow_iree.ir import Op, Value
+from oneflow_iree.ir.attributes import POSITIVE_INT
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import type_rule
+from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Size,
+    Tensor,
+    maximum,
+    minimum,
+    select,
+    size_as,
+)
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.functions import normal_exp
-from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.reductions import is_within
-from oneflow_iree.lowering.builder.tensors import as_index
-from oneflow_iree.lowering.kernels.tiles import add_products, clamped, filled, in_rows, parts
+from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
+from oneflow_iree.lowering.builder.reductions import (
+    is_within,
+)
+from oneflow_iree.lowering.builder.tensors import as_index, differ
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.ops.attention import (
+    BATCH_MAJOR,
+    CONTEXT,
+    SCORES,
+    SOFTMAX_STEPS,
+    PackedHeads,
+    SoftmaxSteps,
+)
+from oneflow_iree.ops.shapes import RESHAPES
+from oneflow_iree.support.errors import Error
+from oneflow_iree.toolchain.target import VectorUnit
+from oneflow_iree.transforms.rewrite import Rewriter
 
-KEYS_AT_A_TIME = 48
-_KEYS_OF_A_BLOCK = 32 * KEYS_AT_A_TIME
+_KEYS_AT_A_TIME = 48
+_KEYS_OF_A_BLOCK = 32 * _KEYS_AT_A_TIME
 """A sum over more keys would drift."""
+_FLOATS_ON_STACK = 7680
+
+
+def _most_queries(head_size: int) -> int:
+    """How many queries fit on the stack, with their context, their scores and a row of a mask."""
+    return _FLOATS_ON_STACK // (2 * head_size + _KEYS_AT_A_TIME + 1)
+
+
+def _applies(context: Op, unit: VectorUnit) -> bool:
+    weights = context.operands[0]
+    softmax, scores = _softmax_and_scores(context)
+    if not (softmax and scores) or scores.result.type != weights.type:
+        return False
+    products, *operands = softmax.operands
+    # A model that uses `bmm` merges the batch and the heads, which matters only to a mask.
+    has_same_rows = products.type.sizes[-1:] == weights.type.sizes[-1:]
+    has_mask = any(x.type.rank > 1 for x in operands)
+    if not has_same_rows or (has_mask and products.type != weights.type):
+        return False
+    return (
+        all(context.attributes.get(name, x) == x for name, x in scores.attributes.items())
+        and _most_queries(context.attributes["head_size"]) >= unit.lanes
+        and all(x.type.dtype in (BOOL, FLOAT32) for x in operands)
+    )
+
+
+def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
+    context = rewriter.op
+    softmax, scores = _softmax_and_scores(context)
+    assert softmax is not None
+    assert scores is not None
+    weights, value = context.operands
+    head_size, queries = context.attributes["head_size"], weights.type.sizes[2]
+    most_vectors = _most_queries(head_size) // unit.lanes
+    tile = best_tile(head_size, queries, unit.lanes, unit.registers, most_vectors)
+    attributes = scores.attributes | context.attributes | asdict(tile)
+    attributes["steps"] = softmax.attributes.get("steps", ())
+    inputs = [*scores.operands, value, *softmax.operands[1:]]
+    rewriter.replace(rewriter.add("attention", inputs, context.result.type, **attributes))
+
+
+def _softmax_and_scores(context: Op) -> tuple[Op | None, Op | None]:
+    softmax = _sole_producer(context.operands[0], "masked_softmax", "softmax")
+    return softmax, softmax and _sole_producer(softmax.operands[0], "attention_scores")
+
+
+def _sole_producer(value: Value, *names: str) -> Op | None:
+    """The op of these names behind `value`, if only views lie between, and each has one use."""
+    while value.has_one_use and (op := value.producer):
+        if op.name in names:
+            return op
+        # `masked_fill` expands its input even if only the mask is too small.
+        is_same = op.name == "expand" and op.operands[0].type == value.type
+        if not is_same and op.name not in RESHAPES:
+            break
+        value = op.operands[0]
+    return None
+
+
+register(
+    Kernel(
+        "attention-kernel",
+        "attention",
+        ("attention_context",),
+        _applies,
+        _rewrite,
+        is_contraction=True,
+    )
+)
+
+define(
+    "attention",
+    "query key value operands*? -> context",
+    Trait.OURS,
+    **SCORES | CONTEXT,
+    steps=SOFTMAX_STEPS,
+    vectors=POSITIVE_INT,
+    rows=POSITIVE_INT,
+    lanes=POSITIVE_INT,
+)
+
+
+@type_rule("attention")
+def _attention(query: TensorType, *_: object, heads: int, head_size: int) -> TensorType:
+    return query.with_shape(*query.sizes[:2], heads * head_size)
+
+
+@lowers("attention")
+def attention(
+    query: Tensor, key: Tensor, value: Tensor, operands: list[Tensor], *, context: Context
+) -> Tensor:
+    given = context.attributes
+    split = PackedHeads(given["heads"], given["head_size"], given["layout"])
+    require_float32(query, key, value, *(x for x in operands if x.dtype != BOOL))
+
+    def heads_in(packed: Tensor, name: str) -> Heads:
+        offset, stride = given[f"{name}_offset"], given[f"{name}_stride"]
+        split.check(packed, offset, stride)
+        return Heads(offset, stride, given.get(f"{name}_scale", 1))
+
+    places = heads_in(query, "query"), heads_in(key, "key"), heads_in(value, "value")
+    steps, tile = SoftmaxSteps(given["steps"]), (given["rows"], given["vectors"], given["lanes"])
+    kernel = _Microkernel(split.count, split.size, split.layout, *places, steps, *tile)
+    if kernel.width > _most_queries(split.size):
+        raise Error(f"cannot keep {kernel.width} queries of {split.size} features on the stack")
+    (batch, queries), (key_batch, keys) = (kernel.batch_and_tokens(x.shape) for x in (query, key))
+    if differ(batch, key_batch) or any(map(differ, key.shape[:2], value.shape[:2])):
+        raise Error(f"cannot attend from {query.type} to {key.type} and {value.type}")
+    steps.check(operands, (batch, split.count, queries, keys), FLOAT32)
+    shape = (*query.shape[:2], split.count * split.size)
+    inputs, products = [query, key, value, *operands], batch * queries * keys * (2 * shape[2])
+    workgroups = kernel.workgroups(shape)
+    return run_kernel("attention", inputs, shape, FLOAT32, workgroups, kernel, products)
 
 
 @dataclass(frozen=True)
@@ -37,7 +187,7 @@ class Heads:
 
 
 @dataclass(frozen=True)
-class Attention:
+class _Microkernel:
     """A workgroup takes one head of one sequence, for as many queries as its vectors hold."""
 
     heads: int
@@ -57,22 +207,24 @@ class Attention:
         return self.vectors * self.lanes
 
     def batch_and_tokens(self, shape: Sequence[Size]) -> tuple[Size, Size]:
-        return (shape[0], shape[1]) if self.layout == "batch_major" else (shape[1], shape[0])
+        return (shape[0], shape[1]) if self.layout == BATCH_MAJOR else (shape[1], shape[0])
 
     def workgroups(self, shape: Sequence[Size]) -> Size:
         batch, queries = self.batch_and_tokens(shape)
-        return batch * self.heads * parts(queries, self.width)
+        return batch * self.heads * ceil_div(queries, self.width)
 
     def __call__(self, workgroup: Scalar, result: Buffer, *inputs: Buffer) -> None:
         _Workgroup(self, workgroup, result, *inputs).run()
 
 
 class _Workgroup:
-    def __init__(self, kernel: Attention, index: Scalar, result: Buffer, *inputs: Buffer) -> None:
+    def __init__(
+        self, kernel: _Microkernel, index: Scalar, result: Buffer, *inputs: Buffer
+    ) -> None:
         self._kernel, self._result = kernel, result
         self._query, self._key, self._value, *self._operands = inputs
         self._query_count = as_index(kernel.batch_and_tokens(result.shape)[1])
-        blocks = parts(self._query_count, kernel.width)
+        blocks = ceil_div(self._query_count, kernel.width)
         self._first_query = index % blocks * kernel.width
         self._batch, self._head = index // blocks // kernel.heads, index // blocks % kernel.heads
         # With each weight at most this, a sum of weighted values cannot overflow.
@@ -80,7 +232,7 @@ class _Workgroup:
         self._starts = range(0, kernel.width, kernel.lanes)
         self._queries, self._context, self._scores, self._lanes = (
             Buffer.on_stack([rows, kernel.width], FLOAT32)
-            for rows in (kernel.head_size, kernel.head_size, KEYS_AT_A_TIME, 1)
+            for rows in (kernel.head_size, kernel.head_size, _KEYS_AT_A_TIME, 1)
         )
 
     def run(self) -> None:
@@ -88,7 +240,7 @@ class _Workgroup:
         self._load_queries()
         keys = kernel.batch_and_tokens(self._key.shape)[1]
         # A finite start keeps a chunk of keys that are all masked with -inf from giving NaNs.
-        peaks = filled(float(np.finfo(FLOAT32).min), kernel.lanes, kernel.vectors)
+        peaks = splats(float(np.finfo(FLOAT32).min), kernel.lanes, kernel.vectors)
         if is_within(keys, _KEYS_OF_A_BLOCK):
             _, totals = self._sum_block(as_index(0), as_index(keys), peaks)
             self._write_context([1 / total for total in totals])
@@ -107,24 +259,24 @@ class _Workgroup:
             self._write_context(factors)
             return [*new_peaks, *totals]
 
-        zeros = filled(0, kernel.lanes, kernel.vectors)
+        zeros = splats(0, kernel.lanes, kernel.vectors)
         fori_loop([*peaks, *zeros], (0, keys, _KEYS_OF_A_BLOCK), add_block)
 
     def _sum_block(
         self, start: Scalar, stop: Scalar, peaks: Sequence[Scalar]
     ) -> list[Sequence[Scalar]]:
         """Sums the context of these keys from zero. Gives the new peaks and the weights' totals."""
-        zeros = filled(0, self._kernel.lanes, self._kernel.vectors)
+        zeros = splats(0, self._kernel.lanes, self._kernel.vectors)
         with for_(0, self._kernel.head_size) as feature:
             self._set_row(self._context, feature, zeros)
 
         def add_chunk(first: Scalar, state: list[Scalar]) -> list[Scalar]:
-            return self._add_keys(first, minimum(stop - first, KEYS_AT_A_TIME), *in_rows(state, 2))
+            return self._add_keys(first, minimum(stop - first, _KEYS_AT_A_TIME), *in_rows(state, 2))
 
-        return in_rows(fori_loop([*peaks, *zeros], (start, stop, KEYS_AT_A_TIME), add_chunk), 2)
+        return in_rows(fori_loop([*peaks, *zeros], (start, stop, _KEYS_AT_A_TIME), add_chunk), 2)
 
     def _position(self, x: Buffer, heads: Heads, token: Scalar) -> Scalar:
-        is_batch_major = self._kernel.layout == "batch_major"
+        is_batch_major = self._kernel.layout == BATCH_MAJOR
         rows = (self._batch, token) if is_batch_major else (token, self._batch)
         return x.position(*rows, self._head * heads.stride + heads.offset)
 
@@ -176,10 +328,10 @@ class _Workgroup:
     def _write_products(self, first: Scalar, count: Scalar) -> None:
         kernel = self._kernel
         with for_(0, count, kernel.rows) as row:
-            keys = clamped(row, kernel.rows, count)
+            keys = clamped_indices(row, kernel.rows, count)
             starts = [self._position(self._key, kernel.key, first + key) for key in keys]
             tile = add_products(
-                filled(0, kernel.lanes, kernel.rows * kernel.vectors),
+                splats(0, kernel.lanes, kernel.rows * kernel.vectors),
                 kernel.head_size,
                 lambda index, feature: self._key.flat.element(starts[index] + feature),
                 lambda feature: self._row(self._queries, feature),
@@ -200,7 +352,7 @@ class _Workgroup:
     def _add_values(self, first: Scalar, count: Scalar, factors: Sequence[Scalar]) -> None:
         kernel = self._kernel
         with for_(0, kernel.head_size, kernel.rows) as row:
-            features = clamped(row, kernel.rows, kernel.head_size)
+            features = clamped_indices(row, kernel.rows, kernel.head_size)
             before = (x for feature in features for x in self._row(self._context, feature))
             tile = add_products(
                 [x * factor for x, factor in zip(before, itertools.cycle(factors))],

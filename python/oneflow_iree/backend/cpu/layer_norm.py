@@ -1,0 +1,145 @@
+"""The kernel for `layer_normalization` over the last axis, with a scale and a shift."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from iree.compiler import ir
+
+from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
+from oneflow_iree.backend.cpu.tiles import (
+    ELEMENTS_PER_WORKGROUP,
+    ceil_div,
+    splats,
+)
+from oneflow_iree.ir import Op
+from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import type_rule, unchanged
+from oneflow_iree.ir.types import FLOAT32
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Size,
+    Tensor,
+    maximum,
+    minimum,
+    product,
+    select,
+    static,
+)
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
+from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
+from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.ops.attention import (
+    LONGEST_NARROW_SUM,
+)
+from oneflow_iree.support.errors import Error
+from oneflow_iree.toolchain.target import VectorUnit
+from oneflow_iree.transforms.rewrite import Rewriter
+
+
+def _applies(op: Op, _: VectorUnit) -> bool:
+    x = op.operands[0].type
+    count, is_last = x.sizes[-1], op.attributes["axis"] % x.rank == x.rank - 1
+    is_short = isinstance(count, int) and count <= LONGEST_NARROW_SUM
+    is_affine = [each.type.sizes for each in op.operands[1:]] == [(count,)] * 2
+    return is_last and is_short and is_affine
+
+
+def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
+    op, x = rewriter.op, rewriter.op.operands[0].type
+    given = {"epsilon": op.attributes["epsilon"], "lanes": math.gcd(x.shape[-1], unit.lanes)}
+    rewriter.replace(rewriter.add("row_normalization", op.operands, x, **given))
+
+
+register(
+    Kernel("layer-norm-kernel", "row_normalization", ("layer_normalization",), _applies, _rewrite)
+)
+
+define(
+    "row_normalization",
+    "x gamma beta -> y",
+    Trait.OURS | Trait.READS_IN_PLACE,
+    epsilon=FLOAT,
+    lanes=POSITIVE_INT,
+)
+type_rule("row_normalization")(unchanged)
+
+
+@lowers("row_normalization")
+def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float, lanes: int) -> Tensor:
+    require_float32(x, gamma, beta)
+    if not x.rank or not gamma.shape == beta.shape == x.shape[-1:] or static(x.shape[-1]) % lanes:
+        raise Error(f"needs whole vectors in a row of {x.type}, and a scale and shift of its size")
+    kernel = _Microkernel(lanes, epsilon)
+    workgroups = kernel.workgroups(x.shape)
+    return run_kernel("normalization", [x, gamma, beta], x.shape, FLOAT32, workgroups, kernel)
+
+
+@dataclass(frozen=True)
+class _Microkernel:
+    """The arithmetic is that of `layer_normalization`. A row is a whole number of vectors."""
+
+    lanes: int
+    epsilon: float
+
+    @staticmethod
+    def workgroups(shape: Sequence[Size]) -> Size:
+        return ceil_div(product(shape[:-1]), _rows_per_workgroup(shape))
+
+    def __call__(
+        self, workgroup: Scalar, result: Buffer, x: Buffer, gamma: Buffer, beta: Buffer
+    ) -> None:
+        x, result, share = x.rows, result.rows, _rows_per_workgroup(x.shape)
+        count, first = static(x.shape[1]), workgroup * share
+        with for_(first, minimum(first + share, as_index(x.shape[0]))) as row:
+            mean = self._sums(x, row, lambda element: [element], 1)[0] * (1 / count)
+
+            def moments(element: Scalar) -> list[Scalar]:
+                deviation = element - mean
+                return [deviation, deviation * (1 / count) * deviation]
+
+            total, squares = self._sums(x, row, moments, 2)
+            rest = total * (1 / count)
+            variance = select(squares < math.inf, maximum(squares - rest * rest, 0), squares)
+            factor = 1 / sqrt(variance + self.epsilon)
+            with for_(0, count, self.lanes) as column:
+                y = (x.load(self.lanes, row, column) - mean - rest) * factor
+                scale, shift = (each.load(self.lanes, column) for each in (gamma, beta))
+                result.store(y * scale + shift, row, column)
+
+    def _sums(
+        self, x: Buffer, row: Scalar, terms: Callable[[Scalar], list[Scalar]], count: int
+    ) -> list[Scalar]:
+        # Several vectors a step, since each addition waits for the one before it.
+        vectors = math.gcd(static(x.shape[1]) // self.lanes, 4)
+
+        def add(column: Scalar, totals: list[Scalar]) -> list[Scalar]:
+            loaded = (x.load(self.lanes, row, column + i * self.lanes) for i in range(vectors))
+            by_sum = zip(*map(terms, loaded), totals, strict=True)
+            return [functools.reduce(operator.add, each) for each in by_sum]
+
+        bounds = 0, x.shape[1], vectors * self.lanes
+        return list(map(_sum_of_lanes, fori_loop(splats(0, self.lanes, count), bounds, add)))
+
+
+def _rows_per_workgroup(shape: Sequence[Size]) -> int:
+    return math.ceil(ELEMENTS_PER_WORKGROUP / static(shape[-1]))
+
+
+def _sum_of_lanes(vector: Scalar) -> Scalar:
+    total = emit(
+        "vector.reduction",
+        [vector.mlir],
+        ir.F32Type.get(),
+        kind=ir.Attribute.parse("#vector.kind<add>"),
+        fastmath=ir.Attribute.parse("#arith.fastmath<reassoc>"),
+    )
+    return Scalar(total, FLOAT32)

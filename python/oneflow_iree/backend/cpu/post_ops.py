@@ -1,0 +1,136 @@
+"""Post-ops: the elementwise ops after a layer, which its kernel applies before storing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oneflow_iree.backend.cpu.registry import require_float32
+from oneflow_iree.ir import Builder, Op, Value
+from oneflow_iree.ir.attributes import FLOATS, AttributeKind
+from oneflow_iree.ir.types import FLOAT32
+from oneflow_iree.lowering.builder import (
+    Scalar,
+    Size,
+    Tensor,
+)
+from oneflow_iree.lowering.builder.kernels import Buffer
+from oneflow_iree.lowering.builder.tensors import differ, type_of
+from oneflow_iree.lowering.registry import SCALAR_RULES, Context
+from oneflow_iree.ops.attention import (
+    GELUS,
+)
+from oneflow_iree.support.errors import Error
+from oneflow_iree.transforms.rewrite import Rewriter
+
+BINARY_POST_OPS = ("add", "multiply")
+"""Each takes the next of the operands, which has the result's type or one value a channel."""
+
+ACTIVATIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("relu", "sigmoid", "silu", "tanh", "hardsigmoid", "hardswish", "mish"), ()),
+    **dict.fromkeys(("gelu", "fast_gelu", "quick_gelu"), ()),
+    "leaky_relu": ("alpha",),
+    "hardtanh": ("min_val", "max_val"),
+}
+"""Each is the op of its name, and takes these attributes from `post_op_values`."""
+
+_BINARY = {
+    **dict.fromkeys(("add_n", "broadcast_add", "bias_add", "bias_gelu"), "add"),
+    "broadcast_mul": "multiply",
+}
+_MOST_POST_OPS = 6
+"""Each is written out for every vector of a tile, and IREE limits a dispatch's operands."""
+
+
+def _names(value: Any) -> tuple[str, ...] | None:
+    known = (*BINARY_POST_OPS, *ACTIVATIONS)
+    is_valid = isinstance(value, tuple | list) and all(x in known for x in value)
+    return tuple(value) if is_valid else None
+
+
+POST_OPS: dict[str, Any] = {
+    "post_ops": AttributeKind("a list of post-ops, such as add and relu", _names, ()),
+    "post_op_values": FLOATS.defaulting_to(()),
+}
+"""The attributes of an op that takes post-ops."""
+
+
+def replace_with_post_ops(
+    rewriter: Rewriter, name: str, inputs: Sequence[Value], /, **attributes: Any
+) -> None:
+    """Replace a layer, and the ops that follow it while each is the only user of the one before.
+
+    The new op stands where the last one did, but has the layer's source.
+    """
+    layer = last = rewriter.op
+    operands, values = layer.operands[2:], list[float]()  # A convolution may have a bias.
+    names = ["add"] * len(operands)
+    if layer.result.type.dtype != FLOAT32:
+        last = layer.result.only_user or layer  # the cast of integer sums
+    result = last.result.type
+    while len(names) < _MOST_POST_OPS and (user := last.result.only_user):
+        if len(user.results) != 1 or user.result.type != result:
+            break
+        if user.name in ACTIVATIONS:
+            names.append(user.name)
+            values += [user.attributes[key] for key in ACTIVATIONS[user.name]]
+        elif other := _other_operand(user, last.result):
+            names.append(_BINARY[user.name])
+            operands.append(other)
+            if user.name == "bias_gelu":
+                names.append(GELUS[user.attributes["approximation"]])
+        else:
+            break
+        last = user
+    at_end = rewriter.at(last)
+    others = [x if x.type == result else at_end.reshape(x, result.sizes[-1:]) for x in operands]
+    attributes |= {"post_ops": names, "post_op_values": values}
+    builder = Builder.in_front_of(last, layer.source)
+    at_end.replace(builder.add(name, [*inputs, *others], result, **attributes))
+
+
+def _other_operand(op: Op, x: Value) -> Value | None:
+    """If it has the type of `x`, or one value for each channel."""
+    if op.name not in _BINARY or len(op.operands) != 2:
+        return None
+    other = op.operands[op.operands[0] == x]
+    is_last_axis = (op.attributes.get("axis", -1) + 1) % x.type.rank == 0
+    if not is_last_axis or other.type.dtype != x.type.dtype:
+        return None
+    *leading, channels = (1, *other.type.sizes)
+    is_per_channel = channels == x.type.sizes[-1] and all(size == 1 for size in leading)
+    return other if other.type == x.type or is_per_channel else None
+
+
+@dataclass(frozen=True)
+class PostOps:
+    names: tuple[str, ...] = ()
+    values: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, context: Context, operands: Sequence[Tensor], shape: Sequence[Size]) -> PostOps:
+        """Those of the op being lowered, checked against its result's shape."""
+        names, values = (context.attributes[name] for name in POST_OPS)
+        operand_count = sum(name in BINARY_POST_OPS for name in names)
+        value_count = sum(len(ACTIVATIONS.get(name, ())) for name in names)
+        if (len(operands), len(values)) != (operand_count, value_count):
+            raise Error(f"needs {operand_count} operands and {value_count} values for its post-ops")
+        require_float32(*operands)
+        for x in operands:
+            if x.rank not in (1, len(shape)) or any(map(differ, x.shape, shape[-x.rank :])):
+                raise Error(f"cannot combine {x.type} with its result, {type_of(shape, FLOAT32)}")
+        return cls(names, values)
+
+    def store(
+        self, x: Scalar, result: Buffer, operands: Sequence[Buffer], row: Size, column: Size
+    ) -> None:
+        """The buffers are matrices, and an operand of one row broadcasts."""
+        x, remaining, values = x.to(FLOAT32), iter(operands), iter(self.values)
+        for name in self.names:
+            if name in ACTIVATIONS:
+                x = SCALAR_RULES[name](x, **{key: next(values) for key in ACTIVATIONS[name]})
+            else:
+                other = next(remaining).load(x.lanes or 1, row, column)
+                x = x + other if name == "add" else x * other
+        result.store(x, row, column)

@@ -1,0 +1,77 @@
+"""The record of a CPU kernel, and the pass that puts kernels in the place of plain ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from oneflow_iree.ir import Op
+from oneflow_iree.ir.types import FLOAT32, INT8, INT32
+from oneflow_iree.lowering.builder import Tensor
+from oneflow_iree.support.errors import Error
+from oneflow_iree.toolchain.target import VectorUnit, host_target
+from oneflow_iree.transforms.registry import Pass, Stage
+from oneflow_iree.transforms.rewrite import Rewriter, Rule, is_constant
+
+PASS = Pass(
+    "use-kernels",
+    "Give layers with weights, pools, layer norms and attention kernels for this processor.",
+    (Stage.CPU, 20),
+)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Loops of our own for an op. Other devices, and other cases, keep the op's plain linalg."""
+
+    name: str
+    """`disable=[name]` turns it off."""
+    op: str
+    """It depends on the processor, so no bundle stores it. Channels are its last axis.
+
+    A microkernel checks none of its accesses, so the op's lowering must check the shapes.
+    """
+    replaces: tuple[str, ...]
+    """It is offered these ops in float32 (int8 for `integer_*`), if no tensor is empty."""
+    applies: Callable[[Op, VectorUnit], bool]
+    """Whether it can do this op's work, and it pays."""
+    rewrite: Callable[[Rewriter, VectorUnit], None]
+    """Chooses the tile, and replaces the op. It lays out weights with ops that are folded later."""
+    is_contraction: bool = False
+    """Whether it sums products. A profile then counts the op's FLOPs for its dispatch."""
+
+
+KERNELS: dict[str, Kernel] = {}
+
+
+def register(kernel: Kernel) -> None:
+    def use(rewriter: Rewriter) -> None:
+        unit = (rewriter.target or host_target()).vector_unit
+        if unit and _has_kernel_types(rewriter.op) and kernel.applies(rewriter.op, unit):
+            kernel.rewrite(rewriter, unit)
+
+    assert kernel.name not in KERNELS, f"there are two kernels called {kernel.name}"
+    KERNELS[kernel.name] = kernel
+    PASS.rules.append(Rule(use, kernel.replaces, kernel.name))
+
+
+def _has_kernel_types(op: Op) -> bool:
+    types = [value.type for value in (*op.operands, op.result)]
+    dtypes = [INT8, INT8, INT32] if op.name.startswith("integer_") else [FLOAT32] * len(types)
+    is_sized = all(x.has_known_sizes and not x.is_empty for x in types)
+    return is_sized and [x.dtype for x in types] == dtypes
+
+
+def has_constant_weight(layer: Op) -> bool:
+    """Whether its weight can be laid out at compile time."""
+    x, weight = layer.operands[:2]
+    while move := weight.produced_by("transpose"):
+        weight = move.operands[0]
+    has_channels = isinstance(x.type.sizes[-1], int)
+    return is_constant(weight) and weight.type.is_static and has_channels
+
+
+def require_float32(*tensors: Tensor) -> None:
+    for x in tensors:
+        if x.dtype != FLOAT32 or x.type.is_empty:
+            raise Error(f"needs float32 elements, but has {x.type}")
