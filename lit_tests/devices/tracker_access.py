@@ -102,3 +102,14 @@ def test_an_absent_tracker_is_named(lab):
     option = f"--tracker=127.0.0.1:{free_port()}"
     for command in (["tracker", "status"], ["worker", "--key=k"]):
         assert "no tracker answers at" in lab.run("oneflow-iree", *command, option, status=2)
+
+
+def test_a_tracker_of_another_release_is_named(lab):
+    # It lacks the module whose functions a client has it run.
+    code = (
+        "import sys, oneflow_iree.runtime.tracker.servers; from oneflow_iree.cli.main import main;"
+        "sys.modules['oneflow_iree.runtime.tracker.protocol'] = None;"
+        "main(['tracker', '--port=0', '--dashboard-port=0'])"
+    )
+    address = lab.announced(lab.start(sys.executable, "-c", code), r"at (tls://\S+)")[1]
+    assert "has another release" in lab.run(*STATUS, "--tracker", address, status=2)

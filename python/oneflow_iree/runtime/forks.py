@@ -9,7 +9,7 @@ from typing import Protocol
 
 class Renewable(Protocol):
     def renew_after_fork(self) -> None:
-        """Replace each lock, which a thread of the parent may hold for ever."""
+        """Replace each lock, which a thread of the parent may hold forever."""
 
 
 _renewables: weakref.WeakSet[Renewable] = weakref.WeakSet()

@@ -41,7 +41,8 @@ class SharedFile:
         """Where another process of this machine can open it."""
         return Path(f"/proc/{os.getpid()}/fd/{self._descriptor}") if _HAS_PROC else self.path
 
-    def chunks(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[bytes]:
+        """Its content, in chunks."""
         for start in range(0, self.size, _CHUNK_BYTES):
             yield os.pread(self._descriptor, _CHUNK_BYTES, start)
 
@@ -50,7 +51,7 @@ class SharedFile:
         if self._known_digest:
             return self._known_digest
         checksum = hashlib.sha256()
-        for chunk in self.chunks():
+        for chunk in self:
             checksum.update(chunk)
         return checksum.hexdigest()
 

@@ -8,7 +8,6 @@ import io
 import json
 import os
 import shutil
-import sys
 import tempfile
 import uuid
 import weakref
@@ -20,11 +19,6 @@ from typing import Any, BinaryIO, TypeAlias
 import platformdirs
 
 from oneflow_iree.support.errors import Error
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 PathName: TypeAlias = "str | os.PathLike[str]"
 
@@ -180,9 +174,11 @@ def read_bytes(path: PathName) -> bytes:
 
 def read_toml(path: PathName, version: int) -> dict[str, Any]:
     """All but its `format_version`, which may be left out while there has been only one."""
+    import msgspec  # `--help` does not wait for it.
+
     try:
-        content: dict[str, Any] = tomllib.loads(decode_text(read_bytes(path), path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        content: dict[str, Any] = msgspec.toml.decode(decode_text(read_bytes(path), path))
+    except (msgspec.DecodeError, RecursionError) as error:
         raise Error(f"{path} is not valid TOML: {error}") from None
     check_version(path, content.pop("format_version", 1), version)
     return content

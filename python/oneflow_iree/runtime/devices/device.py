@@ -14,12 +14,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import TYPE_CHECKING
 
 from oneflow_iree.runtime.devices import runtimes
-from oneflow_iree.runtime.devices.shell import (
-    SECONDS_TO_ANSWER,
-    Machine,
-    ShellLauncher,
-    ThisMachine,
-)
+from oneflow_iree.runtime.devices.shell import SECONDS_TO_ANSWER, Machine, ShellLauncher
 from oneflow_iree.runtime.devices.ssh import SshMachine
 from oneflow_iree.runtime.jobs import Connection, Job, Launcher, Revision
 from oneflow_iree.runtime.tracker import require_dask
@@ -42,8 +37,6 @@ _ADVICE = {
     "cuda": "it needs an NVIDIA GPU and its driver",
     "vulkan": "install a GPU's Vulkan driver, or Mesa's (on Debian, mesa-vulkan-drivers)",
 }
-
-
 _DRIVER_TRIAL = """
 import sys
 sys.path[:] = sys.argv[2:]
@@ -178,7 +171,8 @@ def _tracker(device: Device) -> TrackerClient:
 
 
 def _direct(device: Device, toolchain: Toolchain) -> Connection:
-    machine: Machine = ThisMachine()
+    """To a device without a tracker: this machine, an emulator, or one over SSH."""
+    machine = Machine()
     if device.ssh:
         machine = SshMachine(device.ssh, device.ssh_options, device.folder)
     else:

@@ -17,7 +17,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
 
 from oneflow_iree.runtime.jobs import Job, Reply, SharedFile
 from oneflow_iree.support import process
@@ -55,29 +54,9 @@ _SECONDS_TO_CLEAR_UP = 5
 _READ_BYTES = 1 << 20
 
 
-class Machine(Protocol):
-    @property
-    def is_remote(self) -> bool: ...
+class Machine:
+    """Where scripts run. This is the local one, and `SshMachine` is another."""
 
-    def run(
-        self,
-        script: str,
-        chunks: Iterable[bytes],
-        seconds: float,
-        is_cancelled: Callable[[], bool] = bool,
-    ) -> Exchange: ...
-
-    def place_of(self, file: SharedFile) -> str:
-        """A word for the shell."""
-
-    def run_with_files(
-        self, script: str, chunks: Sequence[bytes], job: Job, is_cancelled: Callable[[], bool]
-    ) -> Exchange:
-        """Run a script once the job's shared files are in their places."""
-
-
-@dataclass(frozen=True)
-class ThisMachine:
     is_remote = False
 
     def run(
@@ -87,14 +66,17 @@ class ThisMachine:
         seconds: float,
         is_cancelled: Callable[[], bool] = bool,
     ) -> Exchange:
+        """`chunks` is its input, and may be read more than once."""
         return exchange(["/bin/sh", "-c", script], chunks, seconds, is_cancelled)
 
     def place_of(self, file: SharedFile) -> str:
+        """A word for the shell."""
         return shlex.quote(str(file.local_path))
 
     def run_with_files(
         self, script: str, chunks: Sequence[bytes], job: Job, is_cancelled: Callable[[], bool]
     ) -> Exchange:
+        """Run a script once the job's shared files are in their places."""
         return self.run(script, chunks, job.seconds, is_cancelled)
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneflow_iree.runtime.devices.runtimes import shell_path
-from oneflow_iree.runtime.devices.shell import Exchange, exchange
+from oneflow_iree.runtime.devices.shell import Exchange, Machine, exchange
 from oneflow_iree.runtime.jobs import DAYS_KEPT, Job, SharedFile
 from oneflow_iree.support import process, progress
 from oneflow_iree.support.errors import DeviceError
@@ -60,7 +60,7 @@ _NOT_SET = ("none", "0")
 
 
 @dataclass(frozen=True)
-class SshMachine:
+class SshMachine(Machine):
     host: str
     options: Sequence[str] = ()
     folder: str = ""
@@ -73,19 +73,6 @@ class SshMachine:
         seconds: float,
         is_cancelled: Callable[[], bool] = bool,
     ) -> Exchange:
-        return self._run(script, list(chunks).__iter__, seconds, is_cancelled)
-
-    @functools.cached_property
-    def _settings(self) -> SshSettings:
-        return SshSettings.of(self.host, self.options)
-
-    def _run(
-        self,
-        script: str,
-        chunks: Callable[[], Iterable[bytes]],
-        seconds: float,
-        is_cancelled: Callable[[], bool],
-    ) -> Exchange:
         """A connection that is dropped before the login has run nothing, and is made again."""
         ssh = ["ssh", *self._settings.options, "--", self.host]
         folder = shell_path(self.folder) if self.folder else _USUAL_FOLDER
@@ -94,7 +81,7 @@ class SshMachine:
         to_connect, pause = self._settings.seconds_to_connect, _FIRST_PAUSE
         deadline = time.monotonic() + max(_SECONDS_TO_GET_IN, to_connect)
         while True:
-            done = exchange(command, chunks(), seconds + to_connect, is_cancelled)
+            done = exchange(command, chunks, seconds + to_connect, is_cancelled)
             if done.status != _SSH_FAILED:
                 return done
             is_dropped = _DROPPED.search(done.stderr) and not _LASTING.search(done.stderr)
@@ -103,6 +90,10 @@ class SshMachine:
                 raise DeviceError(f"ssh {self.host} failed: {cause}")
             time.sleep(_dice.uniform(pause / 2, pause))
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    @functools.cached_property
+    def _settings(self) -> SshSettings:
+        return SshSettings.of(self.host, self.options)
 
     def place_of(self, file: SharedFile) -> str:
         return f'"$store"/{file.digest}'
@@ -125,7 +116,7 @@ class SshMachine:
     def _send(self, file: SharedFile, is_cancelled: Callable[[], bool]) -> None:
         script = _RECEIVE.format(days=DAYS_KEPT, size=file.size, name=file.digest)
         with progress.step(f"Sending {file.path.name} ({file.size / 1e6:.1f} MB) to {self.host}"):
-            done = self._run(script, file.chunks, process.time_limit(), is_cancelled)
+            done = self.run(script, file, process.time_limit(), is_cancelled)
         if done.status != 0:
             ending = "timed out" if done.status is None else process.describe_exit(done.status)
             raise DeviceError(f"sending {file.path.name} to {self.host} {ending}: {done.stderr}")

@@ -111,7 +111,7 @@ class _Launcher:
             replace(job, shared={}),
             self.revision,
             {name: (file.digest, file.size) for name, file in job.shared.items()},
-            {digest: b"".join(file.chunks()) for digest, file in small.items()},
+            {digest: b"".join(file) for digest, file in small.items()},
         )
         trips: list[str] = []
         with session(self.tracker.address) as client:
@@ -171,7 +171,7 @@ def _send(client: Client, file: SharedFile, worker: str) -> Refusal | None:
     """In chunks, so that the tracker holds little. If the worker dies, another will ask again."""
     upload, sent = uuid.uuid4().hex, 0
     with progress.step(f"Sending {file.path.name} ({file.size / 1e6:.1f} MB) to {worker}"):
-        for chunk in file.chunks():
+        for chunk in file:
             sent += len(chunk)
             digest = file.digest if sent == file.size else None
             answers = ask_workers(client, [worker], protocol.receive, upload, chunk, digest)
