@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import psutil
 import pytest
 
 from oneflow_iree import Error, InputError
-from oneflow_iree.support.worker import Step, Worker, WorkerDiedError
+from oneflow_iree.support.worker import Step, Worker, WorkerDiedError, survive
 
 
 @pytest.fixture
@@ -109,3 +110,20 @@ def test_nothing_outlives_a_caller_that_is_killed():
         left = ast.literal_eval(caller.stdout.readline().decode())
         caller.kill()
     assert_gone(*left)
+
+
+def test_threads_take_turns(worker):
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lambda x: worker.call(abs, -x), range(200))) == list(range(200))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("a bad b", ["hello a", ("bad",), "hello b"]),
+        ("a shy bad", ["hello a", "hello shy", ("bad",), ("a", "shy", "bad")]),
+    ],
+)
+def test_a_death_costs_only_its_suspects(worker, names, expected):
+    answers = survive(names.split(), lambda some: worker.stream(jobs.greet, some))
+    assert [getattr(x, "suspects", x) for x in answers] == expected

@@ -41,3 +41,15 @@ def hang():
 
 def packages():
     return {name.partition(".")[0] for name in sys.modules}
+
+
+def greet(names):
+    """Dies on "bad", and on "shy" unless it is alone, without saying on which."""
+    announce("together")
+    if "shy" in names and len(names) > 1:
+        os.abort()
+    for name in names:
+        announce("greet", name)
+        if name == "bad":
+            os.abort()
+        send((name, f"hello {name}"))

@@ -6,26 +6,24 @@ It runs in a process of its own, kept between calls, since OneFlow aborts on som
 from __future__ import annotations
 
 import atexit
-import os
-import pickle
-import re
-import subprocess
-import sys
-import tempfile
-import threading
+import resource
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from oneflow_iree.frontend.framework import require_oneflow
-from oneflow_iree.frontend.kernels import Kernel
-from oneflow_iree.ir import Graph, Op, Trait, Value
+from oneflow_iree.frontend.kernels import Kernel, run_kernel
+from oneflow_iree.ir import Graph, Trait, Value
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.process import describe_exit
+from oneflow_iree.support.worker import Worker, WorkerDiedError
 
-_FAILED_CHECK = re.compile(r"Check failed.*")
+_SECONDS_FOR_AN_OP = 900
+
+# Python looks for modules in its working folder first, and the user's may hold any name.
+_worker = Worker(_SECONDS_FOR_AN_OP, cwd=Path(__file__).parents[2])
+atexit.register(_worker.stop)
 
 
 def interpret(
@@ -43,66 +41,30 @@ def interpret(
             values[op.result] = graph.weights[op.attributes["op_name"]]
             continue
         seed = None if jitter_seed is None else (jitter_seed, index)
-        results = _worker.run(op, [values[x] for x in op.operands], seed)
+        try:
+            results = _worker.call(_run, Kernel.of(op), [values[x] for x in op.operands], seed)
+        except WorkerDiedError as death:
+            results = f"OneFlow {death.with_last_words}"
+        if isinstance(results, str):
+            raise Error(f"eager cannot run 'oneflow.{op.name}': {results}", op.source)
         values.update(zip(op.results, results, strict=True))
     return values
 
 
-class _Worker:
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def run(self, op: Op, operands: list[Array], seed: object) -> list[Array]:
-        with self._lock:
-            try:
-                answer = self._ask((Kernel.of(op), operands, seed))
-            except (EOFError, OSError, pickle.UnpicklingError):
-                answer = self._cause_of_death()
-                self.stop()
-            except BaseException:
-                self.stop()  # Its late answer would be taken for the next op's.
-                raise
-        if isinstance(answer, str):
-            raise Error(f"eager cannot run 'oneflow.{op.name}': {answer}", op.source)
-        return list(answer)
-
-    def leave_to_parent(self) -> None:
-        """In a forked child, which must neither talk to that process nor end it."""
-        self._process, self._lock = None, threading.Lock()
-
-    def stop(self) -> None:
-        if process := self._process:
-            self._process = None
-            process.kill()
-            with suppress(OSError):
-                process.communicate()
-            self._log.close()
-
-    def _ask(self, request: object) -> Any:
-        if self._process is None:
-            self._log = tempfile.TemporaryFile()  # noqa: SIM115
-            command = [sys.executable, "-m", "oneflow_iree.frontend.kernel_server"]
-            pipe = subprocess.PIPE
-            # Python looks for modules in its folder first, and the user's may hold any name.
-            self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=self._log, cwd=Path(__file__).parents[2]
-            )
-        assert self._process.stdin
-        assert self._process.stdout
-        pickle.dump(request, self._process.stdin)
-        self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
-
-    def _cause_of_death(self) -> str:
-        if self._process is None:
-            return "its process did not start"
-        ending = f"OneFlow {describe_exit(self._process.wait())}"
-        self._log.seek(0)
-        check = _FAILED_CHECK.search(self._log.read().decode(errors="replace"))
-        return f"{ending}: {check[0].strip()}" if check else ending
+def _run(kernel: Kernel, operands: list[Array], seed: Sequence[int] | None) -> list[Array] | str:
+    """In the worker: the op's results, or why it has none."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Aborts are expected here.
+    if seed is not None:
+        rng = np.random.default_rng(seed)
+        operands = [_jittered(operand, rng) for operand in operands]
+    try:
+        return run_kernel(kernel, operands)
+    except Exception as error:
+        return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-_worker = _Worker()
-atexit.register(_worker.stop)
-os.register_at_fork(after_in_child=_worker.leave_to_parent)
+def _jittered(array: Array, rng: np.random.Generator) -> Array:
+    if array.dtype.kind != "f":
+        return array
+    steps = rng.integers(-1, 2, array.shape).astype(array.dtype)
+    return np.asarray(array * (1 + steps * np.finfo(array.dtype).eps), array.dtype)

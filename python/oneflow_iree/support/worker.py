@@ -93,7 +93,7 @@ class Worker:
 
     `seconds` limits each step, and may depend on the step. `environment` replaces `os.environ`,
     except that `TMPDIR` is a folder that goes with the process. So does all that the process
-    started, even if the caller is killed. One thread at a time may call, and any may `close`.
+    started, even if the caller is killed. Threads take turns at `call`, and any may `close`.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Worker:
         self._seconds = seconds
         self._start = functools.partial(_Process, python, environment, cwd)
         self._process: _Process | None = None
-        self._lock = threading.Lock()
+        self._lock, self._turn = threading.Lock(), threading.Lock()
         self._is_closed = False
         _workers.add(self)
 
@@ -115,8 +115,9 @@ class Worker:
         """An `Error` is raised again here. Any other exception ends the worker, as a crash does."""
         messages: Generator[Any, None, T] = self.stream(function, *args, **kwargs)
         try:
-            while True:
-                next(messages)
+            with self._turn:
+                while True:
+                    next(messages)
         except StopIteration as end:
             result: T = end.value
             return result
@@ -124,7 +125,7 @@ class Worker:
     def stream(
         self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Generator[Any, None, T]:
-        """Like `call`, but yields what the function passes to `send`, as it comes."""
+        """Like `call`, but for one thread, and it yields what the function passes to `send`."""
         request = _pickled((function, args, kwargs))
         with self._lock:
             self._check_open()
@@ -180,7 +181,7 @@ class Worker:
     def _leave_to_parent(self) -> None:
         if self._process:
             self._process.hang_up()
-        self._process, self._lock = None, threading.Lock()
+        self._process, self._lock, self._turn = None, threading.Lock(), threading.Lock()
 
 
 def survive(

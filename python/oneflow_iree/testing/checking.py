@@ -67,7 +67,7 @@ class Batch:
 
     def _verify_model(self, case: Case) -> None:
         args, kwargs = with_values((case.inputs, case.kwargs), generator_for(case.name))
-        toolchain, device = self._config.toolchain.folder, self._config.device
+        toolchain, device = self._config.toolchain, self._config.device
         with self._stage(case, "capture"):
             announce("compile", case.name)  # It runs the compiler, so it needs that time limit.
             report = verify(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
@@ -26,14 +28,18 @@ def main() -> int:
     parser.add_argument("--toolchain", help="the IREE to test")
     parser.add_argument("--no-optimize", dest="optimize", action="store_false")
     parser.add_argument("--tolerance", nargs=2, type=float, metavar=("OF_ELEMENT", "OF_LARGEST"))
-    parser.add_argument("--time-limit", metavar="SECONDS", help=f"unless ${TIME_LIMIT_VARIABLE}")
+    parser.add_argument(
+        "--time-limit", type=float, metavar="SECONDS", help=f"unless ${TIME_LIMIT_VARIABLE}"
+    )
     arguments = parser.parse_args()
-    if arguments.time_limit:
-        os.environ.setdefault(TIME_LIMIT_VARIABLE, arguments.time_limit)
     tolerance = Tolerance(*arguments.tolerance) if arguments.tolerance else MODEL_TOLERANCE
     try:
-        config = Config(find_toolchain(arguments.toolchain), arguments.optimize)
-        failure = _replay(arguments.file, config, tolerance)
+        toolchain = find_toolchain(arguments.toolchain)
+        if arguments.time_limit is not None and not os.environ.get(TIME_LIMIT_VARIABLE):
+            if not 0 < arguments.time_limit < math.inf:
+                raise Error("--time-limit must be a positive number of seconds")
+            toolchain = replace(toolchain, time_limit=arguments.time_limit)
+        failure = _replay(arguments.file, Config(toolchain, arguments.optimize), tolerance)
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
