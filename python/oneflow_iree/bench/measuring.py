@@ -1,4 +1,7 @@
-"""Runs one case: starts each engine, checks that their outputs agree, and times them in turn."""
+"""Measures a case of `bench`: its inputs, the machine it runs on, and the time of each engine.
+
+Each engine has a process of its own. Their outputs must agree, and then they are timed in turn.
+"""
 
 from __future__ import annotations
 

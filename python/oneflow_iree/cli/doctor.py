@@ -78,7 +78,7 @@ def execute(arguments: Namespace) -> Result:
         _check(
             "compiling",
             lambda: _compile_and_run(arguments.device, arguments.toolchain),
-            "mend the toolchain first; if it is sound, report this as a bug",
+            "fix the toolchain and the device first; if they are sound, report this as a bug",
         ),
     ]
     return Result(
