@@ -21,6 +21,8 @@ X = np.float32([[1, -2, 3, 0.5], [0, 1, 2, 3]])
 PUBLISHED = ("transformers", "reducing", "devices")
 # Their examples are parts of files, and have tests of their own below.
 EXCERPTS = ("adding-an-op", "fuzzing", "writing-a-test")
+# Each registers something, so it has a test file of its own.
+GUIDES = ("adding-a-kernel",)
 
 
 class Net(nn.Module):
@@ -47,7 +49,9 @@ def run_page(page):
         exec(compile(text, f"an example in {page}.md", "exec"), names)
 
 
-@pytest.mark.parametrize("page", [x for x in pages_with("python") if x not in PUBLISHED + EXCERPTS])
+@pytest.mark.parametrize(
+    "page", [x for x in pages_with("python") if x not in PUBLISHED + EXCERPTS + GUIDES]
+)
 def test_a_page(page):
     run_page(page)
 

@@ -29,21 +29,11 @@ from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Size,
-    Tensor,
-    maximum,
-    minimum,
-    select,
-    size_as,
-)
+from oneflow_iree.lowering.builder import Scalar, Size, Tensor, maximum, minimum, select, size_as
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.functions import normal_exp
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
-from oneflow_iree.lowering.builder.reductions import (
-    is_within,
-)
+from oneflow_iree.lowering.builder.reductions import is_within
 from oneflow_iree.lowering.builder.tensors import as_index, differ
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.attention import (

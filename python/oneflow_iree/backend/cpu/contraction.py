@@ -28,12 +28,7 @@ from oneflow_iree.backend.cpu.tiles import (
     multiply_add,
     splats,
 )
-from oneflow_iree.backend.cpu.windows import (
-    CHANNELS_LAST,
-    is_depthwise,
-    window_dims,
-    windows_type,
-)
+from oneflow_iree.backend.cpu.windows import CHANNELS_LAST, is_depthwise, window_dims, windows_type
 from oneflow_iree.ir import Op, Value, sizes
 from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
@@ -50,9 +45,7 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
-from oneflow_iree.lowering.builder.reductions import (
-    LONGEST_PLAIN_PRODUCT,
-)
+from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.builder.windows import WindowDim, padded_for
 from oneflow_iree.lowering.registry import Context, lowers

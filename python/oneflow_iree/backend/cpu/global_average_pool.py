@@ -7,33 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.backend.cpu.registry import Kernel, register
-from oneflow_iree.backend.cpu.tiles import (
-    lanes_for,
-    splats,
-)
-from oneflow_iree.backend.cpu.windows import (
-    require_image,
-    takes_images,
-)
+from oneflow_iree.backend.cpu.tiles import lanes_for, splats
+from oneflow_iree.backend.cpu.windows import require_image, takes_images
 from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Size,
-    Tensor,
-    minimum,
-    size_as,
-    static,
-)
+from oneflow_iree.lowering.builder import Scalar, Size, Tensor, minimum, size_as, static
 from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
-from oneflow_iree.lowering.builder.reductions import (
-    LONGEST_PLAIN_SUM,
-    is_within,
-)
+from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.convolutions import image_type
 from oneflow_iree.toolchain.target import VectorUnit

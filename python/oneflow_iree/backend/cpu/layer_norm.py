@@ -11,11 +11,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
-from oneflow_iree.backend.cpu.tiles import (
-    ELEMENTS_PER_WORKGROUP,
-    ceil_div,
-    splats,
-)
+from oneflow_iree.backend.cpu.tiles import ELEMENTS_PER_WORKGROUP, ceil_div, splats
 from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
@@ -37,9 +33,7 @@ from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.ops.attention import (
-    LONGEST_NARROW_SUM,
-)
+from oneflow_iree.ops.attention import LONGEST_NARROW_SUM
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.rewrite import Rewriter
