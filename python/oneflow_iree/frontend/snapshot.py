@@ -29,7 +29,6 @@ from oneflow_iree.frontend.state.rehearsal import (
 )
 from oneflow_iree.frontend.state.undo import undone
 from oneflow_iree.frontend.tracing import Trace
-from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, Source
@@ -171,8 +170,7 @@ class Snapshot:
             restore()
             result: object
             try:
-                found = tracing(self._eager)
-                result = listing_of(found.program), replace(found, program=None)  # type: ignore[arg-type]
+                result = tracing(self._eager)
             except Error as error:
                 result = error
             Pickler(file := io.BytesIO()).dump(result)
@@ -181,11 +179,10 @@ class Snapshot:
         shared = {id(array): key for key, array in values.items()}
         if (answer := in_child(work, activity)) is None:
             raise unforkable()
-        result = Unpickler(io.BytesIO(answer)).load()
+        result: Trace | Error = Unpickler(io.BytesIO(answer)).load()
         if isinstance(result, Error):
             raise result
-        found: Trace = replace(result[1], program=graph_of(result[0]))
-        return found
+        return result
 
 
 def _has_value(tensor: Any, value: Array) -> bool:

@@ -24,11 +24,10 @@ from oneflow_iree.frontend.framework import to_array
 from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.frontend.state.rehearsal import rehearse_call, try_in_child
 from oneflow_iree.frontend.state.undo import undone
-from oneflow_iree.ir import Graph
-from oneflow_iree.ir.records import Listing, OpRecord, graph_of, listing_of
+from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support import progress
-from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.trees import TreeSpec
 
 # OneFlow picks the first of each pair where two shapes happen to be equal.
@@ -48,41 +47,8 @@ class Trace:
     module_weights: frozenset[str]
     """The variables that are a module's own tensors, whose names mean the same in every trace."""
     notices: Mapping[str, str]
-    """Which of `nesting.MANNERS` the program may depend on, and where."""
+    """Which of `trees.MANNERS` the program may depend on, and where."""
     has_trainable_weights: bool
-
-
-def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
-    """What they require of dynamic sizes is left out."""
-    ours, theirs = listing_of(first.program), listing_of(second.program)
-    for own, other in zip_longest(_steps(ours), _steps(theirs)):
-        op = (own or other)[0]
-        name = op.attributes["op_name"] if op.name == "variable" else ""
-        is_made = name in ours.weights and name not in first.module_weights
-        if not (own and other and own[1] == other[1]) or (
-            is_made and not np.array_equal(ours.weights[name], theirs.weights[name], equal_nan=True)
-        ):
-            return Diagnostic(f"'oneflow.{op.name}' differs", op.source)
-    return None if first.outputs == second.outputs else Diagnostic("the results differ")
-
-
-def summary(trace: Trace) -> object:
-    """It is equal for two traces of one program, in any process."""
-    listing = listing_of(trace.program)
-    made = [x.tobytes() for name, x in listing.weights.items() if name not in trace.module_weights]
-    return [step for _, step in _steps(listing)], [hashlib.sha256(x).digest() for x in made]
-
-
-def _steps(listing: Listing) -> Iterator[tuple[OpRecord, str]]:
-    """Each op, and all that it does in a form that has no names of values."""
-    numbers = {name: index for index, name in enumerate(listing.inputs)}
-    ops = [op for op in listing.ops if op.name != "require_size"]
-    for op in (*ops, OpRecord("return", tuple(listing.outputs), ())):
-        operands = [numbers[name] for name in op.operands]
-        types = [listing.types[name] for name in op.results]
-        yield op, repr((OF_EQUAL_SHAPES.get(op.name, op.name), operands, op.attributes, types))
-        for name in op.results:
-            numbers[name] = len(numbers)
 
 
 def trace(
@@ -107,8 +73,8 @@ def trace(
     found = run()
     if contested:
         with tracing_alone():
-            alone = try_in_child(lambda: summary(run()), tracing_on(types))
-        if alone not in (None, summary(found)):
+            alone = try_in_child(lambda: _summary(run()), tracing_on(types))
+        if alone not in (None, _summary(found)):
             raise Error(
                 f"another thread wrote to '{contested[0]}' while the program was being traced, "
                 "and the trace may have read that; compile while no other thread calls the "
@@ -136,11 +102,42 @@ def _trace(
         ):
             outputs = recorder.call()
         contested += shared
-        listing, tensors = recorder.listing()
-        program = graph_of(listing)
+        program, tensors = recorder.graph()
+        program.check()
         names = program.variables()
         named = frozenset(name for name in names if recorder.watcher.name_of(tensors[name]))
         for name in names:
             copy = eager.values.get(id(tensors[name]))
             program.weights[name] = to_array(tensors[name]).copy() if copy is None else copy
     return Trace(program, outputs, named, notices, any(tensors[x].requires_grad for x in names))
+
+
+def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
+    """What they require of dynamic sizes is left out."""
+    ours, theirs = first.program.weights, second.program.weights
+    for own, other in zip_longest(_steps(first.program), _steps(second.program)):
+        op = (own or other)[0]
+        name = op.attributes["op_name"] if op.name == "variable" else ""
+        is_made = name in ours and name not in first.module_weights
+        if not (own and other and own[1] == other[1]) or (
+            is_made and not np.array_equal(ours[name], theirs[name], equal_nan=True)
+        ):
+            return Diagnostic(f"'oneflow.{op.name}' differs", op.source)
+    return None if first.outputs == second.outputs else Diagnostic("the results differ")
+
+
+def _summary(found: Trace) -> object:
+    """It is equal for two traces of one program, in any process."""
+    made = [x for name, x in found.program.weights.items() if name not in found.module_weights]
+    digests = [hashlib.sha256(x.tobytes()).digest() for x in made]
+    return [step for _, step in _steps(found.program)], digests
+
+
+def _steps(graph: Graph) -> Iterator[tuple[Op, str]]:
+    """Each op, and all that it does as text."""
+    numbers = {value: index for index, value in enumerate(graph.values())}
+    for op in graph.ops():
+        if op.name != "require_size":
+            name, types = OF_EQUAL_SHAPES.get(op.name, op.name), [x.type for x in op.results]
+            yield op, repr((name, [numbers[x] for x in op.operands], op.attributes, types))
+    yield Op("return", {}, Source()), repr([numbers[x] for x in graph.outputs])

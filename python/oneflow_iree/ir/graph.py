@@ -113,17 +113,7 @@ class Graph:
 
     def check(self) -> None:
         """Hold each op to its declaration, and complete its attributes. One error lists all."""
-        problems: dict[str, Diagnostic] = {}
-        for op in self.ops():
-            try:
-                op.complete()
-                op.spec.check_result_count(len(op.results))
-            except Error as error:
-                # A model repeats its layers: the first line for each cause is enough.
-                message = f"'oneflow.{op.name}' {error}"
-                problems.setdefault(message, Diagnostic(message, op.source))
-        if problems:
-            raise Error(problems.values())
+        check_ops(self.ops())
         self._check_variables()
 
     def verify(self) -> None:
@@ -181,6 +171,21 @@ class Graph:
                 if (op.parent, name) in updated:
                     raise Error(f"a function can update the state '{name}' only once", op.source)
                 updated.add((op.parent, name))
+
+
+def check_ops(ops: Iterable[Op]) -> None:
+    """Complete each op. One error lists all that do not fit their declarations."""
+    problems: dict[str, Diagnostic] = {}
+    for op in ops:
+        try:
+            op.complete()
+            op.spec.check_result_count(len(op.results))
+        except Error as error:
+            # A model repeats its layers: the first line for each cause is enough.
+            message = f"'oneflow.{op.name}' {error}"
+            problems.setdefault(message, Diagnostic(message, op.source))
+    if problems:
+        raise Error(problems.values())
 
 
 def verify_op(op: Op) -> None:

@@ -13,15 +13,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oneflow_iree.ir.operations import Op, Region, Value
+from oneflow_iree.ir.operations import Op, Region, Value, backward_slice
+from oneflow_iree.ir.spec import Trait
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
 
-_WRITES = ("slice_update", "fill_", "fill_tensor_")
-"""Other ops look the same in the file whether they worked in place or not."""
-_RESHAPES = ("reshape", "reshape_like", "expand_dims", "squeeze", "flatten")
-_WINDOWS = ("as_strided", "diagonal", "unfold_tensor")
-_VIEWS = (*_RESHAPES, *_WINDOWS, "transpose", "slice", "narrow", "expand")
 _COUNTER = re.compile(r"-([0-9]{1,18})$")
 
 
@@ -38,7 +34,8 @@ class _Tensor:
 
 
 def refuse_lost_writes(function: Region) -> None:
-    if not any(op.name in _WRITES for op in function.ops()):
+    # Ops without the trait look the same in the file whether they worked in place or not.
+    if not any(op.has(Trait.IN_PLACE) for op in function.ops()):
         return
     replay = _Replay(function)
     try:
@@ -54,10 +51,7 @@ class _Replay:
         self._tensors: dict[Value, _Tensor] = {}
         self._last_use = {x: number for number, op in enumerate(self._ops, 1) for x in op.operands}
         self._last_use |= dict.fromkeys(function.outputs, len(self._ops) + 1)
-        self._needed = set(function.outputs)
-        for op in reversed(self._ops):
-            if self._needed.intersection(op.results):
-                self._needed.update(op.operands)
+        self._needed = set(backward_slice(self._ops, function.outputs))
 
     def call(self) -> None:
         self._tensors.update((x, self._new(x)) for x in self._function.inputs)
@@ -65,10 +59,10 @@ class _Replay:
             if op.name == "variable" and self._tensors.keys() >= set(op.results):
                 continue
             has_base = bool(op.operands) and len(op.results) == 1
-            if has_base and op.name in _WRITES:
+            if has_base and op.has(Trait.IN_PLACE):
                 self._read(op.operands[1:])
                 self._tensors[op.result] = self._write(op, number)
-            elif has_base and op.name in _VIEWS and (view := self._view(op)):
+            elif has_base and op.has(Trait.VIEW) and (view := self._view(op)):
                 self._tensors[op.result] = view
             else:
                 self._read(op.operands)
@@ -92,7 +86,7 @@ class _Replay:
 
     def _write(self, op: Op, number: int) -> _Tensor:
         target = self._tensors[op.operands[0]]
-        if op.result not in self._needed:
+        if op not in self._needed:
             # It was meant for another tensor, which an op in place may since have renamed.
             raise _refusal(op.source)
         if self._last_use[op.operands[0]] > number:
@@ -141,7 +135,7 @@ def _part(op: Op, tensor: _Tensor, shape: tuple[int, ...]) -> Array | None:
     with suppress(LookupError, OverflowError, TypeError, ValueError):
         if not tensor.is_exact:
             return None
-        if op.name in _RESHAPES:
+        if op.has(Trait.RESHAPE) or op.name == "reshape_like":
             return whole.reshape(shape)
         if op.name == "transpose":
             return whole.transpose(attributes["perm"])

@@ -33,7 +33,7 @@ _BASIC_CLASSES = (
 
 @contextmanager
 def watch_argument_use(inputs: TreeSpec) -> Iterator[dict[str, str]]:
-    """Afterwards it says where the code may depend on each of `nesting.MANNERS`."""
+    """Afterwards it says where the code may depend on each of `trees.MANNERS`."""
     noticed: dict[str, str] = {}
     if not (possible := inputs.possible_manners()):
         yield noticed

@@ -1,4 +1,4 @@
-"""Gives in-place writes their eager meaning, or refuses them.
+"""Replaces in-place writes with ops that give what eager would, or refuses them.
 
 In a trace, a view is a copy, so a write reaches only the tensor that it was made through. Here each
 write is carried back to the memory that the view belongs to, and each view that is read after a
@@ -14,10 +14,8 @@ from oneflow_iree.frontend.capture import layouts
 from oneflow_iree.frontend.capture.importer import Imported
 from oneflow_iree.frontend.capture.job import SHARING, Mark
 from oneflow_iree.frontend.capture.layouts import Conditions, Layout
-from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.records import Listing, OpRecord
+from oneflow_iree.ir import Builder, Op, Region, Trait, Value
 from oneflow_iree.ir.sizes import ShapeGuard
-from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error, Source
 
 _ADVICE = "write the result out of place, or clone() first"
@@ -25,7 +23,7 @@ _ADVICE = "write the result out of place, or clone() first"
 
 @dataclass(eq=False)
 class _Memory:
-    value: str
+    value: Value
     """What it holds now."""
     owner: str | None = None
     """What to call it, if it outlives the call."""
@@ -47,10 +45,10 @@ class _Memory:
 class _Tensor:
     memory: _Memory
     layout: Layout
-    value: str
-    taken_from: str
+    value: Value
+    taken_from: Value
     """What the memory held when `value` was taken from it."""
-    steps: tuple[OpRecord, ...] = ()
+    steps: tuple[Op, ...] = ()
     """The ops that take this view from the memory."""
     lost_write: Source | None = None
     has_given_strides: bool = False
@@ -59,69 +57,72 @@ class _Tensor:
     """OneFlow then misreports its offset."""
 
 
-def functionalize(imported: Imported, writable: Collection[str]) -> Listing:
-    """The listing without in-place writes, and without the marks that tell of shared memory.
+def functionalize(imported: Imported, writable: Collection[str]) -> Region:
+    """A copy without in-place writes, and without the marks that tell of shared memory.
 
     `writable` names the variables that do not outlive the call.
     """
     functionalizer = Functionalizer(imported, writable)
-    for op in imported.listing.ops:
+    for op in imported.region.ops():
         functionalizer.visit(op)
-    outputs = [functionalizer.read(name) for name in imported.listing.outputs]
-    return replace(imported.listing, ops=functionalizer.ops, outputs=outputs)
+    functionalizer.region.outputs = [functionalizer.read(x) for x in imported.region.outputs]
+    return functionalizer.region
 
 
 class Functionalizer:
+    """Copies imported ops into `region`. It knows a tensor by the imported value that it has."""
+
     def __init__(self, imported: Imported, writable: Collection[str] | None) -> None:
         """Without `writable`, writes are followed but not checked."""
         self._writable = writable
         self._imported = imported
-        self._types = imported.listing.types
-        self._tensors: dict[str, _Tensor] = {}
-        self.ops: list[OpRecord] = []
+        self._tensors: dict[Value, _Tensor] = {}
+        self.region = Region()
         self.add_inputs()
 
     def add_inputs(self) -> None:
-        for name in self._imported.listing.inputs - self._tensors.keys():
-            self._own_memory(name, _Memory(name, "an input"))
+        for given in self._imported.region.inputs[len(self.region.inputs) :]:
+            self.region.inputs.append(copy := Value(given.type))
+            self._own_memory(given, _Memory(copy, "an input"))
 
-    def layout_of(self, name: str) -> Layout | None:
+    def layout_of(self, key: Value) -> Layout | None:
         """As it is in eager, if that is known."""
-        tensor = self._tensors[name]
+        tensor = self._tensors[key]
         is_known = tensor.memory.has_known_strides and not tensor.has_given_strides
         return tensor.layout if is_known else None
 
-    def is_contiguous(self, name: str) -> bool:
+    def is_contiguous(self, key: Value) -> bool:
         """Whether it surely is, if the inputs and the weights are."""
-        tensor = self._tensors[name]
+        tensor = self._tensors[key]
         return tensor.memory.has_known_strides and tensor.layout.is_contiguous
 
-    def is_placed(self, name: str, has_offset: bool) -> bool:
+    def is_placed(self, key: Value, has_offset: bool) -> bool:
         """Whether the strides of `layout_of`, and perhaps its offset, hold at all sizes."""
-        tensor = self._tensors[name]
+        tensor = self._tensors[key]
         is_unsure = tensor.memory.may_be_part_of or tensor.memory.is_copy_where
         return not (is_unsure or (has_offset and (tensor.memory.owner or tensor.is_detached)))
 
-    def visit(self, op: OpRecord) -> None:
-        values = tuple(map(self.read, op.operands))
-        result = op.results[0] if op.results else ""
-        kind = self._imported.sharing.get(result)
-        is_mark = kind in SHARING
-        if not is_mark:
-            self.ops.append(replace(op, operands=values))
+    def visit(self, op: Op) -> None:
+        values, imported = [self.read(x) for x in op.operands], self._imported
+        kind = imported.sharing.get(op)
+        if kind not in SHARING:  # A mark gives its operand.
+            builder, types = Builder(self.region, source=op.source), [x.type for x in op.results]
+            values = builder.unchecked(op.name, values, types, op.attributes, op.segments).results
         is_kept = op.name == "variable" and op.attributes["op_name"] not in (self._writable or ())
         owner = f"the tensor '{op.attributes['op_name']}'" if is_kept else None
-        for name in op.results:
-            self._own_memory(name, _Memory(values[0] if is_mark else name, owner))
-        if where := self._imported.skipped.get(result):
-            self._relate(self._tensors[op.operands[0]].memory, self._tensors[result].memory, where)
-        if result in self._imported.overwritten:
-            self._write(op, self._imported.overwritten[result])
-        elif (op.name in layouts.VIEW_OPS or is_mark) and not self._types[result].is_empty:
+        for result, value in zip(op.results, values, strict=True):
+            self._own_memory(result, _Memory(value, owner))
+        if where := imported.skipped.get(op):
+            self._relate(
+                self._tensors[op.operands[0]].memory, self._tensors[op.result].memory, where
+            )
+        if op in imported.overwritten:
+            self._write(op, imported.overwritten[op])
+        elif (op.has(Trait.VIEW) or kind in SHARING) and not op.result.type.is_empty:
             self._view(op, kind)
 
-    def read(self, name: str) -> str:
-        tensor = self._tensors[name]
+    def read(self, key: Value) -> Value:
+        tensor = self._tensors[key]
         if lost := tensor.lost_write or tensor.memory.lost_write:
             raise Error(
                 "this in-place write may change a tensor that is read later, through a kind of "
@@ -130,36 +131,36 @@ class Functionalizer:
             )
         while tensor.memory.is_unchanged_where:
             self._require(*tensor.memory.is_unchanged_where.popitem())
-        if tensor.taken_from != tensor.memory.value:
+        if tensor.taken_from is not tensor.memory.value:
             tensor.value, tensor.taken_from = self._retake(tensor)[-1], tensor.memory.value
         return tensor.value
 
     def _require(self, condition: ShapeGuard, write: Source) -> None:
         reason = f"otherwise this in-place write may change another tensor too; {_ADVICE}"
-        self.ops.append(
-            OpRecord("require_size", (), (), {**vars(condition), "reason": reason}, write)
+        Builder(self.region, source=write).op(
+            "require_size", (), (), **vars(condition), reason=reason
         )
 
-    def _own_memory(self, name: str, memory: _Memory) -> None:
-        layout, is_given = Layout.contiguous(self._types[name].sizes), bool(memory.owner)
+    def _own_memory(self, key: Value, memory: _Memory) -> None:
+        layout, is_given = Layout.contiguous(key.type.sizes), bool(memory.owner)
         memory.relatives.append(memory)
-        self._tensors[name] = _Tensor(
+        self._tensors[key] = _Tensor(
             memory, layout, memory.value, memory.value, has_given_strides=is_given
         )
 
-    def _view(self, op: OpRecord, kind: Mark | None) -> None:
-        base, result = self._tensors[op.operands[0]], self._tensors[op.results[0]]
+    def _view(self, op: Op, kind: Mark | None) -> None:
+        base, result = self._tensors[op.operands[0]], self._tensors[op.result]
         if op.name == "as_strided" and not self._starts_its_memory(base):
             raise Error("as_strided of a view reads memory outside it; clone() first", op.source)
-        if op.name in layouts.WINDOWS:
+        if not layouts.has_layout(op):
             self._may_share(base, result, is_copy_of_known=False, has_known_strides=False)
             return
         if kind is Mark.COPY:
             return
         sizes, gap = result.layout.sizes, None
-        if kind is Mark.CONTIGUOUS or op.name in ("reshape", "reshape_like"):
-            gap = base.layout.gap(None if kind is Mark.CONTIGUOUS else sizes)
         depends_on_strides = op.name in ("reshape", "reshape_like") or kind is Mark.CONTIGUOUS
+        if depends_on_strides:
+            gap = base.layout.gap(None if kind is Mark.CONTIGUOUS else sizes)
         is_known = base.memory.has_known_strides or not depends_on_strides
         if gap is not None and is_known:
             self._relate(base.memory, result.memory, gap)
@@ -167,14 +168,14 @@ class Functionalizer:
         layout = result.layout if gap is not None else layouts.layout_after(op, base.layout, sizes)
         # Unmarked ops come from inside OneFlow's functions, which may call contiguous() unseen.
         # That changes nothing around a reshape of a contiguous tensor.
-        is_plain_reshape = op.name in layouts.ALWAYS_VIEWS and base.layout.is_contiguous
+        is_plain_reshape = op.has(Trait.RESHAPE) and base.layout.is_contiguous
         is_given = base.has_given_strides and kind is not Mark.CONTIGUOUS
         if (kind is not None and is_known) or (is_plain_reshape and base.memory.has_known_strides):
             steps = base.steps if op.name == "identity" else (*base.steps, op)
-            self._tensors[op.results[0]] = replace(
+            self._tensors[op.result] = replace(
                 base, layout=layout, value=result.value, steps=steps, has_given_strides=is_given
             )
-            self._tensors[op.results[0]].is_detached |= kind is Mark.ALIAS
+            self._tensors[op.result].is_detached |= kind is Mark.ALIAS
         else:
             result.layout, result.has_given_strides = layout, is_given
             known = (is_known and layout.is_contiguous) or kind is Mark.CONTIGUOUS
@@ -204,14 +205,14 @@ class Functionalizer:
             whole.may_contain.append(result.memory)
 
     def _starts_its_memory(self, tensor: _Tensor) -> bool:
-        is_whole = all(step.name in layouts.RESHAPES for step in tensor.steps)
+        is_whole = all(map(layouts.keeps_order, tensor.steps))
         return is_whole and not tensor.memory.may_be_part_of
 
-    def _write(self, op: OpRecord, name: str) -> None:
-        target, value = self._tensors[name], op.results[0]
-        memory = target.memory
+    def _write(self, op: Op, key: Value) -> None:
+        target, written = self._tensors[key], self._tensors[op.result].value
+        memory, value = target.memory, written
         if self._writable is not None:
-            self._check_write(op, name)
+            self._check_write(op, key)
         for whole in (memory, *memory.may_be_part_of):
             for other in (whole, *whole.may_contain):
                 other.lost_write = None if other is memory else other.lost_write or op.source
@@ -222,19 +223,17 @@ class Functionalizer:
             other.is_unchanged_where.update(apart)
             while other.owner and other.is_unchanged_where:
                 self._require(*other.is_unchanged_where.popitem())
-        bases = self._retake(target)[:-1]
+        bases, builder = self._retake(target)[:-1], Builder(self.region, source=op.source)
         for step, base in zip(target.steps[::-1], bases[::-1], strict=True):
-            base_type = self._types[base]
-            value = self._add(
-                *layouts.inverse_of(step, base, base_type.sizes, value), base_type, op.source
-            )
+            inverse, operands, attributes = layouts.inverse_of(step, base, value)
+            value = builder.unchecked(inverse, operands, [base.type], attributes).result
         memory.value = value
-        self._tensors[op.results[0]] = replace(target, value=op.results[0], taken_from=value)
-        # The tensor has a new name now. Only a copy that no hook saw can still have the old one.
+        self._tensors[op.result] = replace(target, value=written, taken_from=value)
+        # The tensor has a new value now. Only a copy that no hook saw can still have the old one.
         target.lost_write = op.source
 
-    def _check_write(self, op: OpRecord, name: str) -> None:
-        target = self._tensors[name]
+    def _check_write(self, op: Op, key: Value) -> None:
+        target = self._tensors[key]
         wholes = {target.memory, *target.memory.may_be_part_of}
         for whole in wholes:
             if whole.owner:
@@ -242,8 +241,8 @@ class Functionalizer:
                 raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
         written = target.layout
         if op.name == "slice_update":
-            written = layouts.layout_after(op, written, self._types[op.operands[1]].sizes)
-        sources = (self._tensors[operand] for operand in op.operands if operand != name)
+            written = layouts.layout_after(op, written, op.operands[1].type.sizes)
+        sources = (self._tensors[operand] for operand in op.operands if operand is not key)
         if layouts.repeats_elements(written) or any(
             wholes & {x.memory, *x.memory.may_be_part_of}
             and layouts.may_overlap_partly(written, x.layout)
@@ -252,26 +251,13 @@ class Functionalizer:
             problem = "overlaps itself or what it reads, so its result depends on its order"
             raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
 
-    def _retake(self, tensor: _Tensor) -> list[str]:
+    def _retake(self, tensor: _Tensor) -> list[Value]:
         """The memory's present value, and the result of each step from it to the tensor."""
         values = [tensor.memory.value]
         for step in tensor.steps:
-            result = self._types[step.results[0]]
-            name, attributes = step.name, step.attributes
-            if name in layouts.RESHAPES:
+            name, attributes, result = step.name, step.attributes, step.result.type
+            if layouts.keeps_order(step):
                 name, attributes = "reshape", {"shape": result.sizes}
-            values.append(self._add(name, (values[-1],), attributes, result, step.source))
+            builder = Builder(self.region, source=step.source)
+            values.append(builder.unchecked(name, values[-1:], [result], attributes).result)
         return values
-
-    def _add(
-        self,
-        name: str,
-        operands: tuple[str, ...],
-        attributes: Attributes,
-        result: TensorType,
-        source: Source,
-    ) -> str:
-        value = f"view{len(self.ops)}"
-        self._types[value] = result
-        self.ops.append(OpRecord(name, operands, (value,), attributes, source))
-        return value

@@ -5,11 +5,12 @@ It is mechanical: nothing here knows one op from another.
 
 from __future__ import annotations
 
+import copy
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from dataclasses import dataclass, field
+from itertools import accumulate, chain
 from typing import Any
 
 from oneflow_iree.frontend.capture.job import (
@@ -17,116 +18,22 @@ from oneflow_iree.frontend.capture.job import (
     JobReader,
     Mark,
     Recording,
+    input_name,
     kind_of_mark,
     mark,
 )
 from oneflow_iree.frontend.sources import Frame, parse_stack, source_of
-from oneflow_iree.ir.records import Listing, OpRecord, checked, inferred
+from oneflow_iree.ir import Builder, Op, Region, Value
+from oneflow_iree.ir.graph import check_ops
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.spec import Port
-from oneflow_iree.ir.types import TensorType, element_type
+from oneflow_iree.ir.type_rules import Inferred
+from oneflow_iree.ir.types import FLOAT32, TensorType, element_type
 from oneflow_iree.ops import OPS
 from oneflow_iree.support.errors import Error, Source
 
-
-@dataclass(frozen=True)
-class Imported:
-    listing: Listing
-    """It has no inputs yet, and its variables have OneFlow's names."""
-
-    overwritten: dict[str, str] = field(default_factory=dict)
-    """For the first result of each op that works in place, the value that it overwrites."""
-
-    sharing: dict[str, Mark] = field(default_factory=dict)
-    """For a result, the mark that tells whose memory it has in eager."""
-
-    skipped: dict[str, tuple[ShapeGuard, ...]] = field(default_factory=dict)
-    """For a result, conditions on dynamic sizes without which eager may give its operand."""
-
-
-class Importer:
-    """Takes a job's ops in order, in any number of parts. It leaves their types out."""
-
-    def __init__(self) -> None:
-        self.imported = Imported(Listing("main"))
-        self._open_view_calls = 0
-
-    def add(
-        self, ops: Sequence[Any], overwritten: Mapping[str, str]
-    ) -> Iterator[tuple[Mark | None, Any, OpRecord | None]]:
-        """Gives each op's mark, its message, and its record unless it is a note or an input."""
-        stacks = [parse_stack(op.loc) for op in ops]
-        # An op that has no stack of its own belongs to the next op that has one.
-        owners = list(accumulate(reversed(stacks), _own_or_later))[::-1]
-        for op, frames, owner in zip(ops, stacks, owners, strict=True):
-            kind, record = kind_of_mark(frames), None
-            self._open_view_calls += (kind is Mark.VIEWS_BEGIN) - (kind is Mark.VIEWS_END)
-            if kind is Mark.OUTPUT:
-                self.imported.listing.outputs.append(marked_value(op))
-            if kind in (None, *SHARING) and not op.HasField("input_conf"):
-                self.imported.listing.ops.append(record := _record(op, source_of(owner)))
-                if op.name in overwritten:
-                    self.imported.overwritten[record.results[0]] = overwritten[op.name]
-                if kind or self._open_view_calls:
-                    sharing = dict.fromkeys(record.results, kind or Mark.VIEWS_BEGIN)
-                    self.imported.sharing.update(sharing)
-            yield kind, op, record
-
-
-def import_job(recording: Recording) -> Imported:
-    importer, descriptions = Importer(), recording.job.helper.lbn2logical_blob_desc
-    types = importer.imported.listing.types
-    for _, _, record in importer.add(recording.job.net.op, recording.overwritten):
-        if record:
-            types.update((x, type_of(descriptions[x], record.source)) for x in record.results)
-    return importer.imported
-
-
-def _own_or_later(later: list[Frame], own: list[Frame]) -> list[Frame]:
-    return own or later
-
-
-def marked_value(op: Any) -> str:
-    return str(op.user_conf.input["in"].s[0])
-
-
-def _record(op: Any, source: Source) -> OpRecord:
-    if op.HasField("variable_conf"):
-        return OpRecord("variable", (), (f"{op.name}/out",), {"op_name": op.name}, source)
-    user_op = op.user_conf
-    spec = OPS.get(user_op.op_type_name)
-    operands = _in_order(user_op.input, spec.operands if spec else ())
-    results = _in_order(user_op.output, spec.results if spec else ())
-    return OpRecord(
-        user_op.op_type_name,
-        tuple(name for group in operands for name in group),
-        tuple(name for group in results for name in group),
-        {name: _attribute(value) for name, value in user_op.attr.items()},
-        source,
-        tuple(map(len, operands)),
-    )
-
-
-def _in_order(values: Any, ports: tuple[Port, ...]) -> list[list[str]]:
-    """The values of each port. Those that the table lacks come last, and fail its check."""
-    known = [port.name for port in ports]
-    names = [*known, *sorted(set(values) - set(known))]
-    return [list(values[name].s) if name in values else [] for name in names]
-
-
-def _attribute(message: Any) -> Any:
-    value = getattr(message, message.WhichOneof("value"))
-    items = getattr(value, "val", getattr(value, "dim", None))
-    if items is None:
-        return value
-    return tuple(tuple(item.dim) if hasattr(item, "dim") else item for item in items)
-
-
-def type_of(description: Any, source: Source) -> TensorType:
-    try:
-        return TensorType(tuple(description.shape.dim), element_type(description.data_type).dtype)
-    except Error as error:
-        raise Error(str(error), source) from None
+UNTYPED = TensorType((), FLOAT32)
+"""The type of a result that has none yet. Compare with `is`."""
 
 
 @contextmanager
@@ -144,59 +51,182 @@ def _unwatched() -> Iterator[None]:
         sys.settrace(tracer)
 
 
+@dataclass(frozen=True)
+class Imported:
+    """A job's ops as OneFlow gave them, unchecked, and what the marks say of their memory."""
+
+    region: Region = field(default_factory=Region)
+
+    overwritten: dict[Op, Value] = field(default_factory=dict)
+    """For each op that works in place, the value that its first result overwrites."""
+
+    sharing: dict[Op, Mark] = field(default_factory=dict)
+    """The mark that tells whose memory an op's result has in eager."""
+
+    skipped: dict[Op, tuple[ShapeGuard, ...]] = field(default_factory=dict)
+    """Conditions on dynamic sizes without which eager may give an op's operand as its result."""
+
+
+class Importer:
+    """Takes a job's messages in order, in any number of parts. Results are left `UNTYPED`."""
+
+    def __init__(self) -> None:
+        self.imported = Imported()
+        self._values: dict[str, Value] = {}
+        self._messages_read = self._open_view_calls = 0
+
+    def add(
+        self, messages: Sequence[Any], overwritten: Mapping[str, str]
+    ) -> Iterator[tuple[Mark | None, Any, Op | None]]:
+        """Gives each message's mark, the message, and its op unless it is a note or an input."""
+        self._messages_read += len(messages)
+        imported, stacks = self.imported, [parse_stack(message.loc) for message in messages]
+        # An op that has no stack of its own belongs to the next op that has one.
+        owners = list(accumulate(reversed(stacks), _own_or_later))[::-1]
+        for message, frames, owner in zip(messages, stacks, owners, strict=True):
+            kind, op = kind_of_mark(frames), None
+            self._open_view_calls += (kind is Mark.VIEWS_BEGIN) - (kind is Mark.VIEWS_END)
+            if message.HasField("input_conf"):
+                value = Value(_type_of(message.input_conf.blob_conf, Source()))
+                self._values[f"{message.name}/out"] = value
+                imported.region.inputs.append(value)
+            elif kind is Mark.OUTPUT:
+                imported.region.outputs += [self.marked_by(message)]
+            elif kind in (None, *SHARING):
+                op = self._op(message, source_of(owner))
+                if message.name in overwritten:
+                    imported.overwritten[op] = self._values[overwritten[message.name]]
+                if kind or self._open_view_calls:
+                    imported.sharing[op] = kind or Mark.VIEWS_BEGIN
+            yield kind, message, op
+
+    def marked_by(self, message: Any) -> Value:
+        return self._values[message.user_conf.input["in"].s[0]]
+
+    def finish(
+        self, recording: Recording, input_types: Sequence[TensorType]
+    ) -> dict[Value, TensorType]:
+        """Take the rest of a complete job. Returns the type that OneFlow found for each result.
+
+        The results that are still `UNTYPED` get that type.
+        """
+        for _ in self.add(recording.job.net.op[self._messages_read :], recording.overwritten):
+            pass
+        # An input without elements is not in the job.
+        self.imported.region.inputs = [
+            self._values.get(f"{input_name(index)}/out") or Value(tensor_type)
+            for index, tensor_type in enumerate(input_types)
+        ]
+        descriptions, found = recording.job.helper.lbn2logical_blob_desc, {}
+        for name, value in self._values.items():
+            if value.producer:
+                found[value] = _type_of(descriptions[name], value.producer.source)
+                value.type = found[value] if value.type is UNTYPED else value.type
+        return found
+
+    def _op(self, message: Any, source: Source) -> Op:
+        builder, user_op = Builder(self.imported.region, source=source), message.user_conf
+        if message.HasField("variable_conf"):
+            names = [f"{message.name}/out"]
+            op = builder.unchecked("variable", (), [UNTYPED], {"op_name": message.name})
+        else:
+            spec = OPS.get(user_op.op_type_name)
+            groups = _in_order(user_op.input, spec.operands if spec else ())
+            names = [*chain(*_in_order(user_op.output, spec.results if spec else ()))]
+            op = builder.unchecked(
+                user_op.op_type_name,
+                [self._values[name] for name in chain(*groups)],
+                [UNTYPED] * len(names),
+                {name: _attribute(value) for name, value in user_op.attr.items()},
+                tuple(map(len, groups)),
+            )
+        self._values.update(zip(names, op.results, strict=True))
+        return op
+
+
 class TypeInference:
     """The types of a job's values while it is still being recorded, by the type rules."""
 
     def __init__(self) -> None:
-        self._importer = Importer()
-        self._reader = JobReader()
-        self._marked = ""
-        self.imported: Imported = replace(self._importer.imported, listing=Listing("main"))
-        self.types = self.imported.listing.types
-        self.failures: dict[str, Error] = {}
+        self.importer, self._reader = Importer(), JobReader()
+        self.imported = self.importer.imported
+        self.ops: list[Op] = []
+        """Those that it has seen, in order."""
+        self.failures: dict[Value, Error] = {}
         """Why a value has no type. That matters only if the value is needed."""
 
-    @property
-    def ops_read(self) -> int:
-        return len(self._importer.imported.listing.ops)
-
     @_unwatched()
-    def value_of(self, tensor: Any) -> str:
-        """The name of what a tensor holds now. This brings everything up to date."""
+    def value_of(self, tensor: Any) -> Value:
+        """What a tensor holds now. This brings everything up to date."""
         mark(Mark.OPERAND, tensor)
-        for kind, message, record in self._importer.add(*self._reader.read()):
-            if message.HasField("input_conf"):
-                name = f"{message.name}/out"
-                self.imported.listing.inputs.append(name)
-                self.types[name] = type_of(message.input_conf.blob_conf, Source())
-            elif record and record.name == "variable":
-                self.imported.listing.ops.append(record)
-                self.types[record.results[0]] = type_of(message.variable_conf, record.source)
+        for kind, message, op in self.importer.add(*self._reader.read()):
+            if op and op.name == "variable":
+                self.ops.append(op)
+                op.result.type = _type_of(message.variable_conf, op.source)
             elif kind is Mark.OPERAND:
-                self._marked = marked_value(message)
+                value = self.importer.marked_by(message)
             else:
-                self.visit(kind, record, marked_value(message) if kind else "")
-        if self._marked in self.failures:
-            raise self.failures[self._marked]
-        return self._marked
+                self.visit(kind, message, op)
+        if value in self.failures:
+            raise self.failures[value]
+        return value
 
-    def visit(self, kind: Mark | None, op: OpRecord | None, marked: str) -> None:
+    def visit(self, kind: Mark | None, message: Any, op: Op | None) -> None:
         if op:
             self.add(op)
 
-    def add(self, op: OpRecord) -> dict[ShapeGuard, str]:
-        """Gives what the op needs of its sizes."""
-        self.imported.listing.ops.append(op)
-        failure = next((self.failures[x] for x in op.operands if x in self.failures), None)
+    def add(self, op: Op) -> dict[ShapeGuard, str]:
+        """Give the op's results their types. Returns what it needs of its sizes."""
+        self.ops.append(op)
+        failure = self.failure_among(op.operands)
         try:
             if not failure:
-                found = inferred(checked([op])[0], self.types)
-                self.types.update(zip(op.results, found.types, strict=True))
+                found = infer(op)
+                types = found.types[: len(op.results)]
+                for result, tensor_type in zip(op.results, types, strict=True):
+                    result.type = tensor_type
                 return found.conditions
         except Error as error:
             failure = error
         self.failures.update(dict.fromkeys(op.results, failure))
         return {}
 
-    def type_of(self, tensor: Any) -> TensorType:
-        return self.types[self.value_of(tensor)]
+    def failure_among(self, values: Iterable[Value]) -> Error | None:
+        return next((self.failures[x] for x in values if x in self.failures), None)
+
+
+def check(ops: Iterable[Op]) -> None:
+    """As `Graph.check`, but the ops keep the attributes that OneFlow gave them."""
+    check_ops(map(copy.copy, ops))
+
+
+def infer(op: Op) -> Inferred:
+    """As `Op.infer`, for an op that has not been checked."""
+    check_ops([complete := copy.copy(op)])
+    return complete.infer()
+
+
+def _own_or_later(later: list[Frame], own: list[Frame]) -> list[Frame]:
+    return own or later
+
+
+def _in_order(values: Any, ports: tuple[Port, ...]) -> list[list[str]]:
+    """The values of each port. Those that the table lacks come last, and fail its check."""
+    known = [port.name for port in ports]
+    names = [*known, *sorted(set(values) - set(known))]
+    return [list(values[name].s) if name in values else [] for name in names]
+
+
+def _attribute(message: Any) -> Any:
+    value = getattr(message, message.WhichOneof("value"))
+    items = getattr(value, "val", getattr(value, "dim", None))
+    if items is None:
+        return value
+    return tuple(tuple(item.dim) if hasattr(item, "dim") else item for item in items)
+
+
+def _type_of(description: Any, source: Source) -> TensorType:
+    try:
+        return TensorType(tuple(description.shape.dim), element_type(description.data_type).dtype)
+    except Error as error:
+        raise Error(str(error), source) from None

@@ -42,8 +42,15 @@ def _internal(name: str) -> Any:
     return importlib.import_module(f"oneflow.{name}")
 
 
-def feed_input(name: str, example: Any) -> Any:
-    return _internal("framework.graph_build_util").build_graph_input_arg(name, example)
+def input_name(index: int) -> str:
+    return f"input{index}"
+
+
+def lazy_input(index: int, example: Any) -> Any:
+    if example.numel() == 0:
+        # OneFlow aborts on an input without elements. Such an input is as good as a constant.
+        return import_oneflow().zeros(example.shape, dtype=example.dtype)
+    return _internal("framework.graph_build_util").build_graph_input_arg(input_name(index), example)
 
 
 @contextmanager

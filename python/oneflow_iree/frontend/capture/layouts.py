@@ -11,16 +11,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.records import OpRecord
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, evaluate, product
 from oneflow_iree.ir.types import Array
-
-ALWAYS_VIEWS = ("reshape", "expand_dims", "squeeze")
-"""Of a contiguous tensor, these give a view whichever function calls them."""
-RESHAPES = (*ALWAYS_VIEWS, "reshape_like", "identity")
-WINDOWS = ("as_strided", "diagonal", "unfold_tensor")
-VIEW_OPS = frozenset({*RESHAPES, *WINDOWS, "transpose", "slice", "narrow", "expand"} - {"identity"})
 
 Conditions: TypeAlias = tuple[ShapeGuard, ...]
 _ONE_BYTE = np.zeros(1, np.uint8)
@@ -84,7 +78,17 @@ class Layout:
         return Layout(tuple(sizes), tuple(strides[::-1]), self.offset)
 
 
-def layout_after(op: OpRecord, layout: Layout, sizes: Sequence[Extent]) -> Layout:
+def keeps_order(op: Op) -> bool:
+    """Whether its result has the elements of its first operand, in the same order."""
+    return op.has(Trait.RESHAPE) or op.name in ("reshape_like", "identity")
+
+
+def has_layout(op: Op) -> bool:
+    """Whether `layout_after` and `inverse_of` know this view. They do not know `diagonal`, say."""
+    return keeps_order(op) or op.name in ("transpose", "expand", "slice", "narrow")
+
+
+def layout_after(op: Op, layout: Layout, sizes: Sequence[Extent]) -> Layout:
     """Of a view with these sizes."""
     strides, offset = list(layout.strides), layout.offset
     if op.name in ("reshape", "reshape_like"):
@@ -110,7 +114,7 @@ def layout_after(op: OpRecord, layout: Layout, sizes: Sequence[Extent]) -> Layou
     return Layout(tuple(sizes), tuple(strides), offset)
 
 
-def _bounds_of(op: OpRecord, sizes: Sequence[Extent]) -> Attributes:
+def _bounds_of(op: Op, sizes: Sequence[Extent]) -> Attributes:
     """The start, stop and step of a `slice`, `slice_update` or `narrow` of a tensor of `sizes`."""
     if op.name != "narrow":
         return {name: op.attributes[name] for name in ("start", "stop", "step")}
@@ -120,15 +124,13 @@ def _bounds_of(op: OpRecord, sizes: Sequence[Extent]) -> Attributes:
     return {"start": tuple(start), "stop": tuple(stop), "step": (1,) * len(sizes)}
 
 
-def inverse_of(
-    op: OpRecord, base: str, base_sizes: tuple[Extent, ...], view: str
-) -> tuple[str, tuple[str, ...], Attributes]:
+def inverse_of(op: Op, base: Value, view: Value) -> tuple[str, tuple[Value, ...], Attributes]:
     """The name, operands and attributes of the op that gives `base` once its `view` has changed."""
     if op.name == "transpose":
         return "transpose", (view,), {"perm": tuple(np.argsort(op.attributes["perm"]).tolist())}
     if op.name in ("slice", "narrow"):
-        return "slice_update", (base, view), _bounds_of(op, base_sizes)
-    return "reshape", (view,), {"shape": base_sizes}
+        return "slice_update", (base, view), _bounds_of(op, base.type.sizes)
+    return "reshape", (view,), {"shape": base.type.sizes}
 
 
 def repeats_elements(layout: Layout) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -17,14 +17,16 @@ from oneflow_iree.frontend.capture.hooks import (
     Temporaries,
     tracing_hooks,
 )
-from oneflow_iree.frontend.capture.importer import Imported, TypeInference, import_job
+from oneflow_iree.frontend.capture.importer import Imported, Importer, TypeInference, check
 from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.views import Guesses, StrideQueries
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.forking import trace_lock
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, to_array
 from oneflow_iree.frontend.sources import as_user_error, refusals_noted
-from oneflow_iree.ir.records import Listing, checked
+from oneflow_iree.ir import Graph, Op
+from oneflow_iree.ir.graph import MAIN
+from oneflow_iree.ir.operations import backward_slice
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.trees import TreeSpec, is_plain
@@ -45,6 +47,33 @@ def tracing_on(types: Sequence[TensorType]) -> str:
     return f"tracing on ({', '.join(map(str, types))})"
 
 
+class TraceMode(Protocol):
+    """Follows a program through its trace, and may say more of the ops than OneFlow did."""
+
+    def call(
+        self, eager: EagerProgram, inputs: TreeSpec, lazy_tensors: Sequence[Any]
+    ) -> tuple[list[Any], TreeSpec]:
+        """Stands for `eager.call`, each time that the program is called inside the job."""
+
+    def finish(self, recording: job.Recording, input_types: Sequence[TensorType]) -> Imported:
+        """The complete job, with the type of each value."""
+
+
+class StaticMode:
+    def __init__(self, guesses: Guesses | None = None) -> None:
+        self._strides = StrideQueries(TypeInference(), guesses or Guesses())
+
+    def call(
+        self, eager: EagerProgram, inputs: TreeSpec, lazy_tensors: Sequence[Any]
+    ) -> tuple[list[Any], TreeSpec]:
+        with self._strides.answering():
+            return eager.call(inputs, lazy_tensors)
+
+    def finish(self, recording: job.Recording, input_types: Sequence[TensorType]) -> Imported:
+        (importer := Importer()).finish(recording, input_types)
+        return importer.imported
+
+
 class Recorder:
     def __init__(
         self,
@@ -56,7 +85,7 @@ class Recorder:
         self.eager, self.inputs, self.types = eager, inputs, types
         self.watcher = ModuleWatcher()
         self.calls: list[tuple[range, TreeSpec]] = []
-        """For each call that returned, its positions among the listing's inputs, and its result."""
+        """For each call that returned, its positions among the graph's inputs, and its result."""
         self.check_operands: OperandCheck | None = None
         self._mode = mode or StaticMode()
         self._temporaries = Temporaries()
@@ -83,7 +112,7 @@ class Recorder:
     def call(self) -> TreeSpec:
         first = len(self._input_types)
         self._input_types += self.types
-        lazy = [_lazy_input(index, x) for index, x in enumerate(self._examples, first)]
+        lazy = [job.lazy_input(index, x) for index, x in enumerate(self._examples, first)]
         with refusals_noted():
             results, outputs = self._mode.call(self.eager, self.inputs, lazy)
         _check_results(results, outputs)
@@ -92,23 +121,24 @@ class Recorder:
         self.calls.append((range(first, len(self._input_types)), outputs))
         return outputs
 
-    def listing(self) -> tuple[Listing, dict[str, Any]]:
-        """After the recording: the ops that the results need, and each variable's tensor."""
-        imported = import_job(self._recording)
-        listing = imported.listing
-        listing.inputs = [f"{_input_name(index)}/out" for index in range(len(self._input_types))]
-        listing.types.update(zip(listing.inputs, self._input_types, strict=True))
-        imported = self._mode.finish(imported)
-        listing = imported.listing
-        tensors = _name_variables(listing, self._recording.variables, self.watcher)
+    def graph(self) -> tuple[Graph, dict[str, Any]]:
+        """After the recording: the ops that the results need, and each variable's tensor.
+
+        The graph has no weights yet, and its attributes are OneFlow's until `Graph.check`.
+        """
+        imported = self._mode.finish(self._recording, self._input_types)
+        ops = imported.region.ops()
+        tensors = _name_variables(ops, self._recording.variables, self.watcher)
         try:
             # First, so that batch norm in training mode is reported as that and not as a write.
-            checked(listing.without_unused_ops().ops)
+            check(backward_slice(ops, imported.region.outputs))
         except Error as error:
             raise Error(map(self._with_fitting_advice, error.diagnostics)) from None
-        _check_windows(listing)
+        _check_windows(ops)
         writable = {name for name, tensor in tensors.items() if tensor in self._temporaries}
-        return functionalize(imported, writable).without_unused_ops(), tensors
+        graph = Graph({MAIN: functionalize(imported, writable)})
+        graph.remove_dead_code()
+        return graph, tensors
 
     def _with_fitting_advice(self, found: Diagnostic) -> Diagnostic:
         cause, is_about_mode, _ = found.message.partition("; call .eval()")
@@ -118,29 +148,15 @@ class Recorder:
         return Diagnostic(f"{cause}, and .eval() does not reach this call; {advice}", found.source)
 
 
-def _input_name(index: int) -> str:
-    return f"input{index}"
-
-
-def _check_windows(listing: Listing) -> None:
+def _check_windows(ops: Iterable[Op]) -> None:
     """The trace gives a size of 0 or less where a window does not fit, and eager then aborts."""
-    for op in listing.ops:
-        shapes = [listing.types[name].sizes for name in op.results]
-        is_window = "kernel_size" in op.attributes and not listing.types[op.operands[0]].is_empty
+    for op in ops:
+        shapes = [result.type.sizes for result in op.results]
+        is_window = "kernel_size" in op.attributes and not op.operands[0].type.is_empty
         sizes = [size for shape in shapes for size in shape if isinstance(size, int)]
         if any(size < int(is_window) for size in sizes):
-            operand = f": {listing.types[op.operands[0]]} is too small" if op.operands else ""
-            raise Error(
-                f"'oneflow.{op.name}' would give the shape {shapes[0]}{operand}",
-                op.source,
-            )
-
-
-def _lazy_input(index: int, example: Any) -> Any:
-    if example.numel() == 0:
-        # OneFlow aborts on an input without elements. Such an input is as good as a constant.
-        return import_oneflow().zeros(example.shape, dtype=example.dtype)
-    return job.feed_input(_input_name(index), example)
+            operand = f": {op.operands[0].type} is too small" if op.operands else ""
+            raise Error(f"'oneflow.{op.name}' would give the shape {shapes[0]}{operand}", op.source)
 
 
 def _check_results(results: Sequence[Any], outputs: TreeSpec) -> None:
@@ -154,13 +170,12 @@ def _check_results(results: Sequence[Any], outputs: TreeSpec) -> None:
 
 
 def _name_variables(
-    listing: Listing, variables: dict[str, Any], watcher: ModuleWatcher
+    ops: Iterable[Op], variables: dict[str, Any], watcher: ModuleWatcher
 ) -> dict[str, Any]:
     """Name each variable as its module does, or else `tensor#N`. Returns the tensors by name."""
     tensors: dict[str, Any] = {}
-    used = {name for op in listing.ops for name in op.operands}.union(listing.outputs)
-    for op in listing.ops:
-        if op.name == "variable" and op.results[0] in used:
+    for op in ops:
+        if op.name == "variable" and op.is_used:
             tensor = variables[op.attributes["op_name"]]
             name = watcher.name_of(tensor)
             op.attributes["op_name"] = (
@@ -168,32 +183,6 @@ def _name_variables(
             )
             tensors[op.attributes["op_name"]] = tensor
     return tensors
-
-
-class TraceMode(Protocol):
-    """Follows a program through its trace, and may say more of the ops than OneFlow did."""
-
-    def call(
-        self, eager: EagerProgram, inputs: TreeSpec, lazy_tensors: Sequence[Any]
-    ) -> tuple[list[Any], TreeSpec]:
-        """Stands for `eager.call`, each time that the program is called inside the job."""
-
-    def finish(self, imported: Imported) -> Imported:
-        """Gets the job with its inputs and their types, before any check."""
-
-
-class StaticMode:
-    def __init__(self, guesses: Guesses | None = None) -> None:
-        self._strides = StrideQueries(TypeInference(), guesses or Guesses())
-
-    def call(
-        self, eager: EagerProgram, inputs: TreeSpec, lazy_tensors: Sequence[Any]
-    ) -> tuple[list[Any], TreeSpec]:
-        with self._strides.answering():
-            return eager.call(inputs, lazy_tensors)
-
-    def finish(self, imported: Imported) -> Imported:
-        return imported
 
 
 @dataclass(frozen=True)
@@ -212,13 +201,11 @@ class Fingerprint:
 
 def fingerprints(recorder: Recorder, lasting: Container[int]) -> Iterator[Fingerprint]:
     """One for each call. A tensor whose id is in `lasting` counts by that, any other by value."""
-    listing, tensors = recorder.listing()
-    makers = {name: index for index, op in enumerate(listing.ops) for name in op.results}
-    outputs = iter(listing.outputs)
+    graph, tensors = recorder.graph()
+    order, outputs = {op: index for index, op in enumerate(graph.ops())}, iter(graph.outputs)
 
     @functools.cache
-    def settings(index: int) -> str:
-        op = listing.ops[index]
+    def settings(op: Op) -> str:
         if op.name != "variable":
             return repr(sorted(op.attributes.items()))
         if id(tensor := tensors[op.attributes["op_name"]]) in lasting:
@@ -228,20 +215,19 @@ def fingerprints(recorder: Recorder, lasting: Container[int]) -> Iterator[Finger
 
     for positions, structure in recorder.calls:
         own = [next(outputs) for _ in structure.paths("")]
-        values = {name: _digest(name) for name in listing.inputs}
-        values |= {listing.inputs[x]: _digest(x - positions.start) for x in positions}
+        digests = {x: _digest("input", index) for index, x in enumerate(graph.inputs)}
+        digests |= {graph.inputs[x]: _digest(x - positions.start) for x in positions}
         needed, pending = set(), list(own)
         while pending:
-            if (maker := makers.get(pending.pop())) is not None and maker not in needed:
-                needed.add(maker)
-                pending += listing.ops[maker].operands
+            if (op := pending.pop().producer) and op not in needed:
+                needed.add(op)
+                pending += op.operands
         steps = {}
-        for index in sorted(needed):
-            op = listing.ops[index]
-            step = _digest(op.name, settings(index), [values[name] for name in op.operands])
+        for op in sorted(needed, key=order.__getitem__):
+            step = _digest(op.name, settings(op), [digests[x] for x in op.operands])
             steps[step] = op.source
-            values.update((name, _digest(step, place)) for place, name in enumerate(op.results))
-        yield Fingerprint(_digest(_outline(structure), [values[name] for name in own]), steps)
+            digests.update((x, _digest(step, place)) for place, x in enumerate(op.results))
+        yield Fingerprint(_digest(_outline(structure), [digests[x] for x in own]), steps)
 
 
 def _outline(structure: TreeSpec) -> object:

@@ -23,6 +23,7 @@ from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.layouts import Layout
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
 from oneflow_iree.frontend.sources import here
+from oneflow_iree.ir import Value
 from oneflow_iree.ir.sizes import Extent, ShapeGuard
 from oneflow_iree.support.errors import Error, Source
 
@@ -237,8 +238,8 @@ class StrideQueries:
 
         return method
 
-    def _resolved(self, tensor: Any) -> str:
-        value, ops = self._inference.value_of(tensor), self._inference.imported.listing.ops
+    def _resolved(self, tensor: Any) -> Value:
+        value, ops = self._inference.value_of(tensor), self._inference.ops
         self._functionalizer.add_inputs()
         for op in ops[self._ops_resolved :]:
             if self._inference.failures.keys().isdisjoint(op.results):

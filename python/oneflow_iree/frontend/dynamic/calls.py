@@ -16,7 +16,7 @@ import math
 import operator
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from oneflow_iree.frontend.capture.importer import TypeInference
@@ -34,10 +34,10 @@ from oneflow_iree.frontend.dynamic.symbols import (
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.frontend.sources import here
 from oneflow_iree.frontend.tracing import OF_EQUAL_SHAPES
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.attributes import Attributes, attribute_items, map_attributes
-from oneflow_iree.ir.records import OpRecord, checked, inferred
+from oneflow_iree.ir.graph import formulas_of
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, describe_sizes, evaluate, factors_of
-from oneflow_iree.ir.types import FLOAT32, TensorType
 from oneflow_iree.ops import OPS
 from oneflow_iree.support.errors import Error, Source
 
@@ -72,13 +72,17 @@ class _Call:
     """The attributes of its ops, by their names. Without these they are found by factoring."""
     stand_ins: dict[float, Symbol] = field(default_factory=dict)
     constants: set[int] = field(default_factory=set)
-    operands: list[str] = field(default_factory=list)
+    operands: list[Value] = field(default_factory=list)
     unmet: set[object] = field(default_factory=set)
     """The stand-ins that no op has had yet, and the name of an op that must come."""
     is_direct: bool | None = None
     """Its ops are just those that it is named for, so it has taken no short cut."""
     has_failed: bool = False
     has_other_results: bool = False
+
+    @property
+    def dynamic_sizes(self) -> list[SymExpr]:
+        return formulas_of(self.operands)
 
 
 class Calls(TypeInference):
@@ -95,15 +99,12 @@ class Calls(TypeInference):
         self._current: _Call | None = None
         self._known_sizes: dict[int, tuple[Any, tuple[Extent, ...]]] = {}
 
-    def declare(self, tensor: Any, declared: TensorType) -> None:
-        self.types[self.value_of(tensor)] = declared
-
     def sizes(self, tensor: Any) -> tuple[Extent, ...]:
         if not tensor.is_lazy:
             return tuple(tensor.shape)
         if id(tensor) not in self._known_sizes:
             try:
-                self._known_sizes[id(tensor)] = tensor, self.type_of(tensor).sizes
+                self._known_sizes[id(tensor)] = tensor, self.value_of(tensor).type.sizes
             except Error as error:
                 self.log.fail(error)
         return self._known_sizes[id(tensor)][1]
@@ -122,10 +123,8 @@ class Calls(TypeInference):
         must_record: str = "",
     ) -> Any:
         """Call C++. A symbol among the arguments is fixed, unless the function takes numbers."""
-        call, tensors = (
-            _Call(name, here(), known, unmet={must_record} if must_record else set()),
-            [],
-        )
+        call = _Call(name, here(), known, unmet={must_record} if must_record else set())
+        tensors = []
 
         def plain(value: Any, is_nested: bool = False) -> Any:
             if isinstance(value, tuple | list):
@@ -175,22 +174,22 @@ class Calls(TypeInference):
         finally:
             self.depth -= 1
 
-    def visit(self, kind: Mark | None, op: OpRecord | None, marked: str) -> None:
+    def visit(self, kind: Mark | None, message: Any, op: Op | None) -> None:
         if kind is Mark.CALL:
             self._current = self._current or self._waiting.popleft()
-            self._current.operands.append(marked)
+            self._current.operands.append(self.importer.marked_by(message))
         elif kind is Mark.RETURN and self._current:
             self._close(self._current)
             self._current = None
         elif op:
-            call = self._current or _Call(op.name, op.source, operands=list(op.operands))
+            call = self._current or _Call(op.name, op.source, operands=op.operands)
             for own in (
                 [op] if kind or self._is_untyped(call, op) else self._with_formulas(call, op)
             ):
                 for condition, reason in self.add(own).items():
                     self._require(condition, reason, own)
 
-    def _require(self, condition: ShapeGuard, reason: str, op: OpRecord) -> None:
+    def _require(self, condition: ShapeGuard, reason: str, op: Op) -> None:
         if self.log.has_guessed or all_hold([condition], self.log.hints):
             self.log.add(condition, reason, op.source)
             return
@@ -201,15 +200,14 @@ class Calls(TypeInference):
             op.source,
         )
 
-    def _is_untyped(self, call: _Call, op: OpRecord) -> bool:
+    def _is_untyped(self, call: _Call, op: Op) -> bool:
         """What is made from a value without a type has none either."""
-        failure = next((self.failures[x] for x in call.operands if x in self.failures), None)
-        if failure:
+        if failure := self.failure_among(call.operands):
             self.failures.update(dict.fromkeys(op.results, failure))
         return bool(failure) or op.name not in OPS or any(x in self.failures for x in op.operands)
 
     def _close(self, call: _Call) -> None:
-        if not (sizes := self._dynamic_sizes(call)) and not call.unmet:
+        if not (sizes := call.dynamic_sizes) and not call.unmet:
             return
         name = call.name.strip("_")
         if call.has_failed:
@@ -226,37 +224,32 @@ class Calls(TypeInference):
             self.at_least_two.update(dict.fromkeys(atoms))
             self._hold(call, [atom for atom in atoms if self.log.hint(atom) < 2])
 
-    def _dynamic_sizes(self, call: _Call) -> list[SymExpr]:
-        types = (self.types[x] for x in call.operands if x in self.types)
-        return list(dict.fromkeys(size for x in types for size in x.formulas))
-
     def _hold(self, call: _Call, sizes: Sequence[SymExpr]) -> None:
         reason = f"what OneFlow's {call.name.strip('_')} does at other sizes cannot be followed"
         for size in sizes:
             condition = ShapeGuard(size, "==", self.log.hint(size))
             self.coincidences.setdefault(condition, Guard(condition, reason, call.source))
 
-    def _with_formulas(self, call: _Call, op: OpRecord) -> list[OpRecord]:
+    def _with_formulas(self, call: _Call, op: Op) -> list[Op]:
+        """Rewrite `op`. Returns it, after any new ops that it reads."""
         call.unmet.discard(op.name)
         self._note_short_cuts(call, op)
         if call.known is not None:
-            op = replace(op, attributes=op.attributes | call.known.get(op.name, {}))
-        elif self._dynamic_sizes(call):
-            op = replace(op, attributes=op.attributes | self._sizes_in(call, op))
-        operands = [self.types[name] for name in op.operands]
-        given = scalars.numbers_of(op, operands[0].dtype if operands else FLOAT32)
+            op.attributes |= call.known.get(op.name, {})
+        elif call.dynamic_sizes:
+            op.attributes |= self._sizes_in(call, op)
+        given = scalars.numbers_of(op)
         numbers = {role: self._number(call, number) for role, number in given.items()}
         if not any(isinstance(number, Symbol) for number in numbers.values()):
             return [op]
-        dtype = inferred(checked([op])[0], self.types).types[0].dtype
-        if ops := scalars.with_tensors(op, numbers, operands, dtype):
+        if ops := scalars.with_tensors(op, numbers):
             call.unmet -= {x for x in call.stand_ins if {x, -x, 1 / x} & set(given.values())}
         else:
-            self._hold(call, self._dynamic_sizes(call))
+            self._hold(call, call.dynamic_sizes)
         return ops or [op]
 
-    def _note_short_cuts(self, call: _Call, op: OpRecord) -> None:
-        types = [self.types[name] for name in op.operands]
+    def _note_short_cuts(self, call: _Call, op: Op) -> None:
+        types = [x.type for x in op.operands]
         takes_sizes = any(kind.takes_formulas for kind in OPS[op.name].attributes.values())
         is_chance = op.name in OF_EQUAL_SHAPES and len({x.sizes for x in types}) > 1
         is_plain = call.name in (op.name, *_DIRECT, *scalars.TAKING_NUMBERS)
@@ -264,9 +257,9 @@ class Calls(TypeInference):
         if call.name == "einsum" and op.name == "reduce_sum":
             summed = (types[0].sizes[axis] for axis in op.attributes["axis"])
             conditions = (ShapeGuard(size, "!=", 1) for size in summed if isinstance(size, SymExpr))
-            self.imported.skipped[op.results[0]] = tuple(conditions)
+            self.imported.skipped[op] = tuple(conditions)
 
-    def _sizes_in(self, call: _Call, op: OpRecord) -> Attributes:
+    def _sizes_in(self, call: _Call, op: Op) -> Attributes:
         kinds = OPS[op.name].attributes
         given = {
             x: op.attributes[x] for x in op.attributes if x in kinds and kinds[x].takes_formulas
@@ -274,7 +267,7 @@ class Calls(TypeInference):
         if op.name not in ("slice", "slice_update", "narrow"):
             return map_attributes(lambda number: self._factored(call, number), given)
         # A bound may have been counted from the end, so a dynamic axis must be taken whole.
-        sizes = self.types[op.operands[0]].sizes
+        sizes = op.operands[0].type.sizes
         if op.name == "narrow":
             cuts = [(sizes[op.attributes["dim"]], given["start"], given["length"])]
         else:
@@ -288,13 +281,12 @@ class Calls(TypeInference):
 
     def _factored(self, call: _Call, number: Any) -> Any:
         """The product of sizes that a whole number stands for."""
-        sizes = self._dynamic_sizes(call)
+        sizes = call.dynamic_sizes
         atoms = tuple(dict.fromkeys(atom for size in sizes for atom in factors_of(size)))
         values = self.hints(atoms)
         if number < 1 or all(value < 1 or number % value for value in values):
             return number
-        types = (self.types[name] for name in call.operands)
-        static = {abs(size) for x in types for size in x.shape} | call.constants
+        static = {abs(size) for x in call.operands for size in x.type.shape} | call.constants
         static |= {abs(k) for size in sizes if len(size.terms) == 1 for _, k in size.terms}
         factoring = Factoring(atoms, frozenset(static))
         self.factorings[factoring] = None
@@ -318,7 +310,7 @@ class Calls(TypeInference):
             if number == 1 / stand_in:  # So OneFlow divides in place.
                 return SymbolicFloat("truediv", (1, given), 1 / (given.hint or math.inf))
         is_literal = call.known is not None or call.name in scalars.TAKING_NUMBERS
-        if is_literal or number <= 0 or not self._dynamic_sizes(call):
+        if is_literal or number <= 0 or not call.dynamic_sizes:
             return number
         # A count, the 1/count of a mean, or the correction of a variance.
         for form, count in enumerate((number, 1 / number, number / (number - 1 or math.inf))):

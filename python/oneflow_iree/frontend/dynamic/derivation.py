@@ -28,8 +28,8 @@ from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.state.rehearsal import check_purity
 from oneflow_iree.frontend.tracing import Trace, first_difference, trace
+from oneflow_iree.ir import Builder, Graph
 from oneflow_iree.ir.attributes import attribute_items
-from oneflow_iree.ir.records import Listing, OpRecord, graph_of, listing_of
 from oneflow_iree.ir.sizes import (
     ShapeGuard,
     SymExpr,
@@ -58,6 +58,13 @@ class _Sample:
     result: Trace | Error
     guards: list[Guard]
     coincidences: list[Guard]
+    """What it assumed only because its sizes are not generic."""
+
+    @property
+    def trace(self) -> Trace:
+        if isinstance(self.result, Error):
+            raise self.result
+        return self.result
 
 
 def trace_dynamic(
@@ -70,14 +77,16 @@ def trace_dynamic(
     derivation = _Derivation(eager, inputs, types, dict(example))
     with progress.step("Tracing"), progress.reported_to(lambda _: nullcontext()):
         traced, guards = derivation.run()
-    listing = listing_of(traced.program)
-    guards = [*_against_overflow(listing, guards), *guards]
-    required = [
-        OpRecord("require_size", (), (), {**vars(x.condition), "reason": x.reason}, x.source)
-        for x in guards
-    ]
-    ops = [*required, *(op for op in listing.ops if op.name != "require_size")]
-    return replace(traced, program=graph_of(replace(listing, ops=ops)))
+    graph = traced.program
+    guards = [*_against_overflow(graph, guards), *guards]
+    for op in graph.ops():
+        if op.name == "require_size":  # It is among the guards, unless they imply it.
+            op.erase()
+    first = next(iter(graph.ops()), None)
+    for guard in guards:
+        builder = Builder(graph.body, first, guard.source)
+        builder.op("require_size", (), (), **vars(guard.condition), reason=guard.reason)
+    return traced
 
 
 class _Derivation:
@@ -92,32 +101,45 @@ class _Derivation:
         self._preferred: set[ShapeGuard] = set()
 
     def run(self) -> tuple[Trace, list[Guard]]:
-        main = self._sample(self._example)
-        self._check_room(
-            [x for x in main.guards if not (x.is_branch or x.is_tentative)], main.sizes
-        )
-        if isinstance(main.result, Error):
-            raise main.result
-        self._notices = main.result.notices
-        self._preferred = {guard.condition for guard in main.guards}
-        other = self._elsewhere(main)
-        covers = other and all_hold([x.condition for x in other.coincidences], self._example)
-        is_checked = other is not None and not _difference(main, other)
-        if other and covers and (main.coincidences or not is_checked):
-            main, other = other, None if is_checked else self._elsewhere(other)
-        assert isinstance(main.result, Trace)
-        if other and not (is_checked or main.coincidences or other.coincidences):
-            _check_agreement(main, other)
-        guards = [*self._without_idle_branches(main, []), *main.coincidences]
+        """The trace that serves as the proof, and the guards under which it is right."""
+        proof = self._most_generic(self._at_example())
+        guards = [*self._without_idle_branches(proof, []), *proof.coincidences]
         for guard in guards:
-            if not all_hold([guard.condition], self._example):
+            if not self._fits_example([guard]):
                 raise Error(
                     f"the program needs {guard.condition}, but the example has "
                     f"{describe_sizes(self._example)}{_because(guard)}; {_OTHER_EXAMPLE}",
                     guard.source,
                 )
-        self._check_room(guards, main.sizes)
-        return main.result, _pruned(guards)
+        self._check_room(guards, proof.sizes)
+        return proof.trace, _pruned(guards)
+
+    def _at_example(self) -> _Sample:
+        sample = self._sample(self._example)
+        # First, since a size that cannot be dynamic may be why the trace failed.
+        certain = [x for x in sample.guards if not (x.is_branch or x.is_tentative)]
+        self._check_room(certain, sample.sizes)
+        self._notices = sample.trace.notices
+        self._preferred = {guard.condition for guard in sample.guards}
+        return sample
+
+    def _most_generic(self, first: _Sample) -> _Sample:
+        """The example's sample, or a better one from elsewhere. A second sample checks it."""
+        second = self._elsewhere(first)
+        if second is None:
+            return first
+        # It can stand in for the first only if what it assumes by coincidence holds there too.
+        can_replace = self._fits_example(second.coincidences)
+        if not first_difference(first.trace, second.trace):
+            return second if can_replace and first.coincidences else first
+        # They differ, as when the example's sizes let OneFlow take a short cut.
+        chosen, witness = (second, self._elsewhere(second)) if can_replace else (first, second)
+        if witness and not (chosen.coincidences or witness.coincidences):
+            _check_agreement(chosen, witness)
+        return chosen
+
+    def _fits_example(self, guards: Iterable[Guard]) -> bool:
+        return all_hold([guard.condition for guard in guards], self._example)
 
     def _sample(self, sizes: Sizes) -> _Sample:
         modes: list[SymbolicMode] = []
@@ -134,7 +156,7 @@ class _Derivation:
             result = Error(Diagnostic(x.message.replace(TEXT_MARK, ""), x.source) for x in found)
             result.__cause__ = error.__cause__
         guards = [guard for mode in modes for guard in mode.log.guards.values()]
-        for op in listing_of(result.program).ops if isinstance(result, Trace) else ():
+        for op in result.program.ops() if isinstance(result, Trace) else ():
             if op.name == "require_size":
                 condition = ShapeGuard(*(op.attributes[x] for x in ("left", "relation", "right")))
                 guards.append(Guard(condition, op.attributes["reason"], op.source))
@@ -162,8 +184,9 @@ class _Derivation:
 
     def _elsewhere(self, sample: _Sample) -> _Sample | None:
         """A trace at other sizes, generic if possible, that takes the example's branches."""
-        sure = (x.condition for x in sample.guards if not x.is_tentative)
-        known = [condition for condition in sure if all_hold([condition], self._example)]
+        known = [
+            x.condition for x in sample.guards if not x.is_tentative and self._fits_example([x])
+        ]
         best = None
         for _ in range(_ATTEMPTS):
             wishes = len(self._at_least_two), len(self._factorings)
@@ -171,7 +194,7 @@ class _Derivation:
                 break
             found = self._sample(sizes)
             # The first sample may have taken a short cut past a condition that this one meets.
-            astray = [x for x in found.guards if not all_hold([x.condition], self._example)]
+            astray = [x for x in found.guards if not self._fits_example([x])]
             if isinstance(found.result, Trace):
                 best = found
                 is_news = wishes != (len(self._at_least_two), len(self._factorings))
@@ -202,7 +225,7 @@ class _Derivation:
             if isinstance(other.result, Error):
                 cause = other.result.diagnostics[0].message.partition(" failed: ")
                 reason = f"at {describe_sizes(sizes)} it fails with {cause[2] or cause[0]}"
-            elif _difference(sample, other):
+            elif first_difference(sample.trace, other.trace):
                 reason = "otherwise it runs other ops; compile it for those sizes too"
             else:
                 own = self._without_idle_branches(other, path)
@@ -258,10 +281,10 @@ def _because(guard: Guard) -> str:
     return guard.reason and f": {guard.reason}"
 
 
-def _against_overflow(listing: Listing, guards: Sequence[Guard]) -> Iterable[Guard]:
+def _against_overflow(graph: Graph, guards: Sequence[Guard]) -> Iterable[Guard]:
     """Python's integers do not overflow, and the module's do."""
-    counts = [product(x.sizes) for x in set(listing.types.values()) if not x.is_static]
-    computed = {x: op.source for op in listing.ops for x in attribute_items(op.attributes)}
+    counts = [product(x.sizes) for x in {x.type for x in graph.values()} if not x.is_static]
+    computed = {x: op.source for op in graph.ops() for x in attribute_items(op.attributes)}
     computed |= {x: y.source for y in guards for x in (y.condition.left, y.condition.right)}
     found = {
         condition: Guard(condition, f"otherwise {formula} is too large for 64 bits", source)
@@ -277,14 +300,8 @@ def _other_than(sizes: Sizes) -> ShapeGuard:
     return ShapeGuard(total, "!=", sum(size * (i + 1) for i, size in enumerate(sizes.values())))
 
 
-def _difference(first: _Sample, second: _Sample) -> Diagnostic | None:
-    assert isinstance(first.result, Trace)
-    assert isinstance(second.result, Trace)
-    return first_difference(first.result, second.result)
-
-
 def _check_agreement(main: _Sample, other: _Sample) -> None:
-    if difference := _difference(main, other):
+    if difference := first_difference(main.trace, other.trace):
         at = " and at ".join(describe_sizes(sample.sizes) for sample in (main, other))
         raise Error(
             f"{difference.message} at {at}, in a way that cannot be followed; keep its axes static",

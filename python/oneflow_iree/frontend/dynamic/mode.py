@@ -12,7 +12,8 @@ from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from oneflow_iree.frontend.capture.importer import Imported
+from oneflow_iree.frontend.capture.importer import Imported, check
+from oneflow_iree.frontend.capture.job import Recording
 from oneflow_iree.frontend.capture.views import QUESTIONS, Guesses, StrideQueries
 from oneflow_iree.frontend.dynamic.bytecode import BytecodeHooks, asks_for_program
 from oneflow_iree.frontend.dynamic.calls import Calls
@@ -22,7 +23,7 @@ from oneflow_iree.frontend.dynamic.shaping import OverloadError
 from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK, Symbol, shape_of, symbol
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
-from oneflow_iree.ir.records import checked
+from oneflow_iree.ir.operations import backward_slice
 from oneflow_iree.ir.sizes import Extent, ShapeGuard
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error
@@ -58,7 +59,7 @@ class SymbolicMode:
         for tensor, declared in zip(lazy_tensors, self._types, strict=True):
             if declared.is_empty and not declared.is_static:
                 raise Error(f"the input {declared} is always empty, so it cannot be dynamic")
-            self.calls.declare(tensor, declared)
+            self.calls.value_of(tensor).type = declared
         self.log.is_open = True
         try:
             watched = replace(eager, function=functools.partial(self._run, eager.function))
@@ -84,27 +85,22 @@ class SymbolicMode:
         if self.log.refusal:
             raise self.log.refusal
 
-    def finish(self, imported: Imported) -> Imported:
-        calls, given = self.calls, imported.listing
-        for op in given.ops[calls.ops_read :]:
-            if op.name == "variable":  # The program returns it.
-                calls.types[op.results[0]] = given.types[op.results[0]]
-                calls.imported.listing.ops.append(op)
-            else:
+    def finish(self, recording: Recording, input_types: Sequence[TensorType]) -> Imported:
+        calls, imported = self.calls, self.calls.imported
+        actual, ops = calls.importer.finish(recording, input_types), imported.region.ops()
+        for op in ops[len(calls.ops) :]:
+            if op.name != "variable":  # The program may return one.
                 calls.add(op)
-        ops, failures = calls.imported.listing.ops, calls.failures
-        listing = replace(given, ops=ops, types=given.types | calls.types)
-        needed = replace(listing, outputs=[*listing.outputs, *imported.overwritten])
-        live = needed.without_unused_ops().ops
-        checked(live)
-        if failed := next((x for op in live for x in op.results if x in failures), None):
-            raise failures[failed]
+        written = (op.result for op in imported.overwritten)
+        check(live := backward_slice(ops, [*imported.region.outputs, *written]))
+        if failure := calls.failure_among(x for op in live for x in op.results):
+            raise failure
         for op in ops:
-            for name in given.types.keys() & op.results - failures.keys():
-                if (derived := listing.types[name].at(self.log.hints)) != given.types[name]:
-                    problem = f"gives {given.types[name]} here, and not {derived}"
+            for value in (x for x in op.results if x in actual and x not in calls.failures):
+                if (derived := value.type.at(self.log.hints)) != actual[value]:
+                    problem = f"gives {actual[value]} here, and not {derived}"
                     raise Error(f"'oneflow.{op.name}' {problem}; keep its axes static", op.source)
-        return replace(imported, listing=listing, skipped=calls.imported.skipped)
+        return imported
 
     def _holds(self, condition: ShapeGuard) -> bool:
         return self.log.branch(condition.left, condition.relation, condition.right)

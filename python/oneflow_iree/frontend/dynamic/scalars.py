@@ -7,13 +7,13 @@ whose attribute holds the stand-in is then replaced.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
+from oneflow_iree.frontend.capture.importer import UNTYPED, infer
 from oneflow_iree.frontend.dynamic.symbols import Number, Symbol, SymbolicFloat, SymbolicInt
-from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.records import OpRecord
+from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.types import BOOL, FLOAT64, DType, TensorType
+from oneflow_iree.ir.types import BOOL, FLOAT64, DType
 from oneflow_iree.ops.comparisons import RELATION_NAMES
 
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
@@ -47,14 +47,14 @@ def stand_in(number: Symbol, index: int) -> float:
     return (int if isinstance(number, int) else float)(_FIRST_STAND_IN + index)
 
 
-def numbers_of(op: OpRecord, dtype: DType) -> dict[str, float]:
-    """The numbers that an op computes with, by their role. `dtype` is that of its first operand."""
+def numbers_of(op: Op) -> dict[str, float]:
+    """The numbers that an op computes with, by their role."""
     attributes = op.attributes
     if op.name in ("constant", "fill_"):
         whole = attributes["integer_value" if op.name == "constant" else "integral_value"]
         return {"": attributes["floating_value"] if attributes["is_floating_value"] else whole}
     if op.name.startswith("clip_by_scalar"):
-        kind = "floating" if dtype.kind == "f" else "integral"
+        kind = "floating" if op.operands[0].type.dtype.kind == "f" else "integral"
         return {x: attributes[f"{kind}_{x}"] for x in ("min", "max") if f"{kind}_{x}" in attributes}
     return {
         role: attributes[f"{role}{kind}_operand"]
@@ -64,57 +64,64 @@ def numbers_of(op: OpRecord, dtype: DType) -> dict[str, float]:
     }
 
 
-def with_tensors(
-    op: OpRecord, numbers: Mapping[str, Number], operands: list[TensorType], dtype: DType
-) -> list[OpRecord] | None:
-    """The ops that do what `op` would with these numbers, if any can. `dtype` is its result's."""
-    is_comparison = op.name.startswith("scalar_logical")
-    dtype = operands[0].dtype if is_comparison else dtype
+def with_tensors(op: Op, numbers: Mapping[str, Number]) -> list[Op] | None:
+    """Rewrite `op` to read these numbers from tensors. Returns the new ops, and then `op`.
+
+    None if no ops can do that.
+    """
+    own, dtype = op.operands, infer(op).types[0].dtype
+    dtype = own[0].type.dtype if op.name.startswith("scalar_logical") else dtype
     is_truncated = dtype.kind != "f" and not all(isinstance(x, int) for x in numbers.values())
     if dtype == BOOL or (is_truncated and op.name in _BINARY):
         return None
     emitter = _Emitter(op)
     values = {role: emitter.number(number, dtype) for role, number in numbers.items()}
-    own = op.operands
-    if op.name in _BINARY:
-        emitter.add(_BINARY[op.name], own[0], values[""])
-    elif op.name == "scalar_reverse_pow":
-        emitter.add("broadcast_pow", values[""], own[0])
-    elif op.name in ("constant", "fill_"):
-        shape = operands[0].sizes if operands else op.attributes["shape"]
-        emitter.add("expand", values[""], expand_shape=shape)
-    elif op.name.startswith("clip_by_scalar"):
-        value = own[0]
-        for role, bound in values.items():
-            value = emitter.add(f"broadcast_{'max' if role == 'min' else 'min'}imum", value, bound)
-    elif choice := {
-        "masked_fill": (own[-1], values.get(""), own[0]),
-        "where_scalar_x": (own[0], values.get(""), own[-1]),
-        "where_scalar_y": (own[0], own[-1], values.get("")),
-        "where_scalar_xy": (own[0], values.get("x_"), values.get("y_")),
-    }.get(op.name):
-        emitter.add("where", *map(str, choice))
-    else:
-        return None
-    return list(emitter.finish())
+    match op.name:
+        case name if name in _BINARY:
+            emitter.add(_BINARY[name], own[0], values[""])
+        case "scalar_reverse_pow":
+            emitter.add("broadcast_pow", values[""], own[0])
+        case "constant" | "fill_":
+            shape = own[0].type.sizes if own else op.attributes["shape"]
+            emitter.add("expand", values[""], expand_shape=shape)
+        case name if name.startswith("clip_by_scalar"):
+            x = own[0]
+            for role, bound in values.items():
+                x = emitter.add(f"broadcast_{'max' if role == 'min' else 'min'}imum", x, bound)
+        case "masked_fill":
+            emitter.add("where", own[-1], values[""], own[0])
+        case "where_scalar_x":
+            emitter.add("where", own[0], values[""], own[-1])
+        case "where_scalar_y":
+            emitter.add("where", own[0], own[-1], values[""])
+        case "where_scalar_xy":
+            emitter.add("where", own[0], values["x_"], values["y_"])
+        case _:
+            for unused in reversed(emitter.ops):
+                unused.erase()
+            return None
+    # The marks and the later ops refer to `op`, so it takes the place of the last new op.
+    *earlier, last = emitter.ops
+    op.name, op.operands, op.attributes, op.segments = (
+        last.name,
+        last.operands,
+        last.attributes,
+        None,
+    )
+    last.erase()
+    return [*earlier, op]
 
 
 class _Emitter:
-    def __init__(self, op: OpRecord) -> None:
-        self._op = op
-        self._ops: list[tuple[str, tuple[str, ...], Attributes]] = []
+    def __init__(self, before: Op) -> None:
+        self._builder = Builder.in_front_of(before)
+        self.ops: list[Op] = []
 
-    def add(self, name: str, *operands: str, **attributes: object) -> str:
-        self._ops.append((name, operands, attributes))
-        return f"{self._op.results[0]}.{len(self._ops)}"
+    def add(self, name: str, *operands: Value, **attributes: object) -> Value:
+        self.ops.append(self._builder.unchecked(name, operands, [UNTYPED], attributes))
+        return self.ops[-1].result
 
-    def finish(self) -> Iterator[OpRecord]:
-        """The last op gives the result of the one that is replaced."""
-        for count, (name, operands, attributes) in enumerate(self._ops, 1):
-            result = self._op.results[0] + f".{count}" * (count < len(self._ops))
-            yield OpRecord(name, operands, (result,), attributes, self._op.source)
-
-    def number(self, number: Number, dtype: DType) -> str:
+    def number(self, number: Number, dtype: DType) -> Value:
         if isinstance(number, SymbolicInt):
             return self.add("size", of=number.formula, dtype=dtype)
         if not isinstance(number, Symbol):
