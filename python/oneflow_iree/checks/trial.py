@@ -23,6 +23,7 @@ class Trial:
     passes: tuple[str, ...]
     toolchain_optimizes: bool
     device: Device
+    disable: Collection[str] = ()
 
     @classmethod
     def of(
@@ -36,13 +37,21 @@ class Trial:
         """What `compile` does."""
         config = Config(toolchain, optimize, disable, device=find_device(device))
         return cls(
-            toolchain, config.portable_passes + config.target_passes, optimize, config.device
+            toolchain,
+            config.portable_passes + config.target_passes,
+            optimize,
+            config.device,
+            disable,
         )
 
     @property
     def _options(self) -> Config:
         return Config(
-            self.toolchain, self.toolchain_optimizes, device=self.device, passes=self.passes
+            self.toolchain,
+            self.toolchain_optimizes,
+            self.disable,
+            device=self.device,
+            passes=self.passes,
         )
 
     def lower(self, listing: Listing) -> Lowered:

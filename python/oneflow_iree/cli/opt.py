@@ -64,6 +64,7 @@ def _parser() -> ArgumentParser:
     add("--print-locations", "--mlir-print-debuginfo", action="store_true", help="show locations")
     add("--print-weights", action="store_true", help="show the values of variables")
     add("--toolchain", help="the IREE to lower for: a version, a name or a folder")
+    add("--disable", action="append", default=[], metavar="NAME", help="a fusion or a workaround")
     add("--target", default="host", help=f"one of {', '.join(TARGET_NAMES)}")
 
     add = parser.add_argument_group("passes").add_argument
@@ -106,7 +107,7 @@ def _run(arguments: Namespace) -> int:
 def _config(arguments: Namespace) -> Config:
     find_target(arguments.target)
     device = Device(arguments.target, target=arguments.target)
-    default = Config(find_toolchain(arguments.toolchain), device=device)
+    default = Config(find_toolchain(arguments.toolchain), disable=arguments.disable, device=device)
     pipelines = {_OPTIMIZE: default.portable_passes + default.target_passes}
     names = (name for flag in arguments.passes for name in pipelines.get(flag, [flag]))
     return replace(default, passes=tuple(names))

@@ -84,7 +84,7 @@ def add_disable_option(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="turn one fusion or CPU kernel off, such as pack-qkv or conv-kernel",
+        help="turn off a fusion, a CPU kernel or a workaround, such as pack-qkv or conv-kernel",
     )
 
 

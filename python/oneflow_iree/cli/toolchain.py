@@ -1,12 +1,15 @@
-"""`oneflow-iree toolchain`: lists and installs toolchains, and hands over to `bump` or `bisect`."""
+"""`oneflow-iree toolchain`: lists, installs, examines and compares toolchains."""
 
 from __future__ import annotations
 
+import textwrap
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from oneflow_iree.cli import bump
 from oneflow_iree.cli.reporting import Result
+from oneflow_iree.support.errors import Error
 
 if TYPE_CHECKING:
     from oneflow_iree.toolchain.pins import Pin
@@ -24,6 +27,7 @@ def add_options(parser: ArgumentParser) -> None:
 
     add("list", "show the pinned toolchains")
     _add_install_options(add("install", "install toolchains, checking the hashes of pinned ones"))
+    _add_bugs_options(add("bugs", "try each known bug of IREE on a toolchain"))
     bump.add_bump_options(add("bump", "say whether moving to another toolchain is safe"))
     bump.add_bisect_options(add("bisect", "find the first toolchain at which a case fails"))
 
@@ -32,6 +36,7 @@ def execute(arguments: Namespace) -> Result:
     subcommands = {
         "list": _list,
         "install": _install,
+        "bugs": _bugs,
         "bump": bump.execute_bump,
         "bisect": bump.execute_bisect,
     }
@@ -86,3 +91,31 @@ def _install(arguments: Namespace) -> Result:
     ]
     lines = (f"IREE {x['version']} (LLVM {x['llvm_version']}) is in {x['folder']}" for x in entries)
     return Result("\n".join(lines), {"toolchains": entries})
+
+
+def _add_bugs_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("name", nargs="?", metavar="TOOLCHAIN", help="a version, a name or a folder")
+    add("--only", action="append", default=[], metavar="BUG", help="try just this; repeatable")
+
+
+def _bugs(arguments: Namespace) -> Result:
+    from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
+    from oneflow_iree.checks.known_bugs import examine
+    from oneflow_iree.toolchain import find_toolchain
+
+    if unknown := [name for name in arguments.only if name not in KNOWN_BUGS]:
+        raise Error(f"there is no known bug {unknown[0]!r}; choose among {', '.join(KNOWN_BUGS)}")
+    toolchain = find_toolchain(arguments.name)
+    lines, entries = [f"IREE {toolchain.version} (LLVM {toolchain.llvm_version})"], []
+    for bug in map(KNOWN_BUGS.__getitem__, dict.fromkeys(arguments.only or KNOWN_BUGS)):
+        found = examine(bug, toolchain)
+        lines.append(f"{found.status:<11}{bug.name}")
+        for text in (bug.description, found.detail):
+            lines += textwrap.wrap(text, 100, initial_indent=" " * 13, subsequent_indent=" " * 13)
+        facts = {"description": bug.description, "devices": bug.devices, "caveat": bug.caveat}
+        entries.append(
+            {"name": bug.name, **asdict(found), "releases": bug.releases.split(), **facts}
+        )
+    ok = all(x["status"] != "UNFIXED" for x in entries)
+    return Result("\n".join(lines), {"toolchain": toolchain.version, "bugs": entries}, ok)

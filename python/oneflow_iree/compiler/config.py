@@ -8,6 +8,7 @@ from numbers import Integral
 
 from oneflow_iree.backend.cpu import KERNELS
 from oneflow_iree.backend.iree.options import Options
+from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
 from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.runtime.jobs import Connection
 from oneflow_iree.support.errors import Error
@@ -28,7 +29,7 @@ class Config:
     optimize: bool = True
     """Whether IREE optimises, and whether our default passes run."""
     disable: Collection[str] = ()
-    """The fusions and CPU kernels that are turned off."""
+    """The fusions, CPU kernels and workarounds for IREE's known bugs that are turned off."""
     threads: int | None = None
     device: Device = field(default_factory=find_device)
     passes: tuple[str, ...] | None = None
@@ -43,9 +44,10 @@ class Config:
         if isinstance(self.disable, str) or not isinstance(self.disable, Collection):
             raise Error(f"disable takes a list of names, not {self.disable!r}")
         known = [*optional_passes(), *KERNELS]
-        if unknown := [name for name in self.disable if name not in known]:
+        if unknown := [name for name in self.disable if name not in (*known, *KNOWN_BUGS)]:
             raise Error(
-                f"there is no fusion or kernel {unknown[0]!r}; choose among {', '.join(known)}"
+                f"there is no fusion or kernel {unknown[0]!r}; choose among {', '.join(known)}, "
+                "or name a bug that `oneflow-iree toolchain bugs` lists"
             )
 
     @classmethod
@@ -68,7 +70,8 @@ class Config:
 
     @property
     def iree(self) -> Options:
-        return Options(self.toolchain, self.target, self.optimize)
+        disabled = frozenset(KNOWN_BUGS).intersection(self.disable)
+        return Options(self.toolchain, self.target, self.optimize, disabled)
 
     @property
     def connection(self) -> Connection:

@@ -6,13 +6,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from oneflow_iree import lowering
+from oneflow_iree.backend.iree import workarounds
 from oneflow_iree.backend.iree.compilation import compile_module
 from oneflow_iree.backend.iree.inspection import count_dispatches
-from oneflow_iree.backend.iree.workarounds import avoid_faults
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
@@ -52,8 +51,7 @@ def tune(portable: Graph, config: Config) -> Graph:
 
 def lower(graphs: Sequence[Graph], config: Config, *, fused: bool = True) -> Lowered:
     """One linalg module. Several graphs can share it, since starting IREE has a cost."""
-    finish = partial(avoid_faults, options=config.iree)
-    return lowering.lower(graphs, config.target, fused=fused, finish=finish)
+    return workarounds.lower(graphs, config.iree, fused=fused)
 
 
 def compile(lowered: Lowered, config: Config, phases: Path | None = None) -> bytes:
@@ -65,9 +63,9 @@ def compile(lowered: Lowered, config: Config, phases: Path | None = None) -> byt
     try:
         return with_iree(lowered)
     except CompilerError as error:
-        # Some of IREE's fusions need static sizes, as to keep a whole axis on the stack. A module
-        # of several graphs is not tried again, since the others must keep their fusions.
-        if error.kind != "compile" or len(lowered.graphs) > 1 or not lowered.graphs[0].formulas():
+        # A module of several graphs is not tried again, since the others must keep their fusions.
+        may_help = len(lowered.graphs) == 1 and lowered.graphs[0].formulas()
+        if error.kind != "compile" or not may_help or "dynamic-fusion" in config.disable:
             raise
     with progress.step("Lowering again, with IREE's fusion off"):
         unfused = lower(lowered.graphs, config, fused=False)

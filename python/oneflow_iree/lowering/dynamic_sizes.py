@@ -14,13 +14,10 @@ from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import Scalar, Tensor
 from oneflow_iree.lowering.builder.barriers import sized_like
-from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.sizes import SizeTable, extent_of, require, size_of
 from oneflow_iree.lowering.builder.tensors import differ, dimension, mlir_type
-from oneflow_iree.lowering.nests import launched_ops
 from oneflow_iree.support.errors import Error
-
-_TIE = "flow.tensor.tie_shape"
 
 
 @contextmanager
@@ -74,21 +71,3 @@ def as_declared(tensor: Tensor, declared: TensorType) -> Tensor:
     if tensor.type.shape != declared.shape:
         value = emit("tensor.cast", [value], mlir_type(declared))
     return Tensor(value, shape, tensor.dtype)
-
-
-def tie_sizes(block: ir.Block) -> None:
-    """State the dynamic sizes of the barriers that no rule made. IREE cannot tell them."""
-    for op in list(launched_ops(block)):
-        if op.name != "util.optimization_barrier" or not _is_dynamic(op.result.type):
-            continue
-        source, result = op.operands[0], op.result
-        if any(use.owner.operation.name != _TIE for use in result.uses):
-            axes = filter(result.type.is_dynamic_dim, range(result.type.rank))
-            with ir.InsertionPoint.after(op), op.location:
-                sizes = [dimension(source, axis).mlir for axis in axes]
-                tied = create(_TIE, [result, *sizes], [result.type])
-            result.replace_all_uses_except(tied.result, tied)
-
-
-def _is_dynamic(mlir: ir.Type) -> bool:
-    return isinstance(mlir, ir.RankedTensorType) and not mlir.has_static_shape

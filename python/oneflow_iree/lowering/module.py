@@ -16,28 +16,22 @@ from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import DYNAMIC, Array, TensorType
 from oneflow_iree.lowering.builder import Tensor
+from oneflow_iree.lowering.builder.barriers import apart_from_updates
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
-from oneflow_iree.lowering.builder.origins import insert_barrier
 from oneflow_iree.lowering.builder.processor import lowering_for
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.sizes import size_of
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
-from oneflow_iree.lowering.device_limits import check_denormals, check_loops
 from oneflow_iree.lowering.dynamic_sizes import (
     as_declared,
     input_tensor,
     sizes_of_function,
-    tie_sizes,
     with_sizes,
 )
-from oneflow_iree.lowering.fusion_barriers import isolate_fusions
-from oneflow_iree.lowering.gpu_barriers import isolate_for_gpu
-from oneflow_iree.lowering.product_barriers import isolate_products
 from oneflow_iree.lowering.regions import lower_with_regions
 from oneflow_iree.lowering.registry import RULES, Context, Operand
-from oneflow_iree.lowering.shared_results import apart_from_updates
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.toolchain.target import Target
@@ -74,36 +68,20 @@ class Lowered:
 def lower(
     graphs: Sequence[Graph],
     target: Target | None = None,
-    *,
-    fused: bool = True,
-    finish: Callable[[ir.Block], None] | None = None,
+    works_around: Callable[[str], bool] = lambda _: True,
+    finish: Callable[[Graph, ir.Block], None] = lambda *_: None,
 ) -> Lowered:
-    """Unless `fused`, IREE computes each loop nest on its own. The default target is any CPU.
+    """The default target is any CPU. The backend gives the two hooks, for a module to compile.
 
-    `finish` may change the body of each function, before its dynamic sizes are tied.
+    Rules ask `works_around` about a known bug by its name. `finish` may change each function.
     """
     with new_context(), ir.Location.unknown():
         lowered = Lowered(graphs, ir.Module.create(), {})
-        with lowering_for(target), defining_kernels_in(lowered.module):
+        with lowering_for(target, works_around), defining_kernels_in(lowered.module):
             functions = [x for graph in graphs for x in _lower_graph(graph, lowered)]
-        is_interpreted = target is not None and target.is_interpreted
         for function in functions:
-            block = function.block
-            _erase_unused_results(block)
-            if target and target.may_cut_loops_short:
-                check_loops(block)
-            if target and target.may_flush_denormals:
-                check_denormals(function.graph, block, target)
-            # Within a dispatch, the interpreter's compiler takes `(x + y) - x` for `y`.
-            if not fused or is_interpreted:
-                _isolate_nests(block)
-            isolate_products(block)
-            isolate_fusions(block)
-            if target and target.is_gpu:
-                isolate_for_gpu(block, target)
-            if finish:
-                finish(block)
-            tie_sizes(block)
+            _erase_unused_results(function.block)
+            finish(function.graph, function.block)
         try:
             lowered.module.operation.verify()
         except ir.MLIRError as error:
@@ -231,12 +209,6 @@ def _erase_unused_results(block: ir.Block) -> None:
     for op in reversed(list(block.operations)):
         if len(op.results) and not any(True for result in op.results for _ in result.uses):
             op.erase()
-
-
-def _isolate_nests(block: ir.Block) -> None:
-    for op in [view.operation for view in block.operations]:
-        for result in op.results if op.name in ("linalg.generic", "tensor.extract_slice") else ():
-            insert_barrier(result)
 
 
 def _placeholder(tensor_type: TensorType) -> Tensor:

@@ -10,7 +10,7 @@ from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64, UINT8
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, floats, select
 from oneflow_iree.lowering.builder.generic import rounded_to, with_number
 from oneflow_iree.lowering.builder.guards import require_all
-from oneflow_iree.lowering.builder.processor import is_for_gpu
+from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.arithmetic import SCALAR_OPERAND, scalar_operand
 from oneflow_iree.support.errors import Error
@@ -102,8 +102,7 @@ def _by_number(division: Division, x: Tensor, context: Context) -> Tensor:
 def _quotient(x: Scalar, y: Scalar) -> Scalar:
     if x.is_float:
         return x / y
-    if x.dtype == UINT8 and is_for_gpu():
-        # IREE has no SPIR-V for a quotient of bytes, and narrows wider integers back to them.
+    if x.dtype == UINT8 and works_around("byte-division"):
         # The half keeps a rough division from falling short of a whole quotient.
         return ((x.to(FLOAT32) + 0.5) / _harmless(y).to(FLOAT32)).to(UINT8)
     quotient = x / _harmless(y)
@@ -121,7 +120,7 @@ def _truncated_quotient(x: Scalar, y: Scalar) -> Scalar:
 def _remainder(x: Scalar, y: Scalar) -> Scalar:
     if x.dtype == BOOL:
         return _remainder(x.to(UINT8), y.to(UINT8)).to(BOOL)
-    if x.dtype == UINT8 and is_for_gpu():
+    if x.dtype == UINT8 and works_around("byte-division"):
         return x - _quotient(x, y) * y
     return floats.remainder(x, y) if x.is_float else x % _harmless(y)
 

@@ -216,9 +216,8 @@ def slice_update(
     if update.shape == x.shape:
         return update
     if slices_behind(x.mlir):
-        # IREE may write to the slice in place, though something else has yet to read it.
-        x = force_copy(x)
-    return builder.update_slice(x, force_copy(update), starts, step)
+        x = force_copy(x, "update-of-slice")
+    return builder.update_slice(x, force_copy(update, "update-in-place"), starts, step)
 
 
 def _starts_and_counts(

@@ -225,8 +225,7 @@ def index_of_largest(x: Tensor) -> Tensor:
     lowest = full(x.shape[:-1], lowest_value(x.dtype), x.dtype)
     first = full(x.shape[:-1], 0, INT64)
     _, places = accumulate(rows, [Read(x, *rows, column)], keep_larger, lowest, first)
-    # IREE drops one of a nest's two results when it folds a transpose into that nest.
-    return materialized(places)
+    return materialized(places, "transposed-argmax")
 
 
 def _first_place_of_maximum(x: Tensor) -> Tensor:

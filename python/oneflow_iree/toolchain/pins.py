@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
+import msgspec
 from packaging.version import Version
 
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.field_types import typed
 from oneflow_iree.support.files import check_version, decode_text, read_bytes
 
 PIN_FILE = Path(__file__).with_name("pins.json")
@@ -56,7 +56,7 @@ class Pins:
         is_superseded = self.default.llvm_name == pin.llvm_name
         dropped = {pin.version, self.default.version} if is_superseded else {pin.version}
         kept = [other for other in self.toolchains if other.version not in dropped]
-        return Pins(pin, tuple(sorted([*kept, pin], key=lambda x: release_order(x.version))))
+        return Pins(pin, tuple(sorted([*kept, pin], key=_order)))
 
     def text(self) -> str:
         content = {
@@ -76,28 +76,33 @@ def release_order(version: str) -> tuple[bool, Version]:
     return not is_dated(version), Version(version)
 
 
+@dataclass(frozen=True)
+class _Header:
+    format_version: object
+
+
+@dataclass(frozen=True)
+class _Content:
+    default: str
+    toolchains: tuple[Pin, ...]
+
+
 def read_pins(path: Path = PIN_FILE) -> Pins:
+    text = decode_text(read_bytes(path), path)
     try:
-        content = json.loads(decode_text(read_bytes(path), path))
-        check_version(path, content["format_version"], _FORMAT_VERSION)
-        pins = {pin.version: pin for pin in map(_pin, content["toolchains"])}
-        if content["default"] not in pins:
-            raise Error(f"the default of {path}, {content['default']}, is not among its toolchains")
-        ordered = tuple(pins[version] for version in sorted(pins, key=release_order))
-        return Pins(pins[content["default"]], ordered)
-    except KeyError as error:
-        raise Error(f"{path} lacks the field {error}") from None
-    except (RecursionError, TypeError, ValueError) as error:
+        check_version(path, msgspec.json.decode(text, type=_Header).format_version, _FORMAT_VERSION)
+        content = msgspec.json.decode(text, type=_Content)
+        pins = {x.version: x for x in sorted(content.toolchains, key=_order)}
+    except (RecursionError, ValueError, msgspec.DecodeError) as error:
+        if missing := re.search(r"missing required field `(\w+)`", str(error)):
+            raise Error(f"{path} lacks the field '{missing[1]}'") from None
         raise Error(f"{path} is not a pin file: {error}") from None
+    if bare := [x.version for x in pins.values() if not (x.compiler.sha256 and x.runtime.sha256)]:
+        raise Error(f"{path} is not a pin file: a package of {bare[0]} has no hash")
+    if content.default not in pins:
+        raise Error(f"the default of {path}, {content.default}, is not among its toolchains")
+    return Pins(pins[content.default], tuple(pins.values()))
 
 
-def _pin(entry: dict[str, Any]) -> Pin:
-    compiler, runtime = (
-        Package(entry[part]["name"], tuple(entry[part]["sha256"]))
-        for part in ("compiler", "runtime")
-    )
-    if not (compiler.sha256 and runtime.sha256):
-        raise ValueError(f"a package of {entry['version']} has no hash")
-    return typed(
-        Pin(entry["version"], entry["iree_commit"], entry["llvm_version"], compiler, runtime)
-    )
+def _order(pin: Pin) -> tuple[bool, Version]:
+    return release_order(pin.version)

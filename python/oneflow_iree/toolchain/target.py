@@ -47,6 +47,11 @@ class Target:
         return self.triple.partition("-")[0]
 
     @property
+    def kind(self) -> str:
+        """The triple, or "cpu" for any of LLVM's."""
+        return "cpu" if self.is_native_cpu else self.triple
+
+    @property
     def is_gpu(self) -> bool:
         return self.triple in _GPUS
 

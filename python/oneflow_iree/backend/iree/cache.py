@@ -22,8 +22,10 @@ from pathlib import Path
 
 import filelock
 
+from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import BLOCK, atomic_write, disk_usage
+from oneflow_iree.support.files import BLOCK, atomic_write, digest, disk_usage
+from oneflow_iree.toolchain import Toolchain
 
 _KINDS = ("modules", "reproducers", "fingerprints", "faults")
 # The user may have named a folder that holds other things too.
@@ -33,6 +35,8 @@ _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([KMGT])(I?)B?")
 _SHARE_KEPT = 0.8
 _SECONDS_OF_A_WRITE = 3600
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_PARTS = ("libIREECompiler*", "iree-lld")
+_LINKED_LLVM = re.compile(r"(?i)^\s*lib(?:iree|llvm|mlir|lld)\S* => (/.*) \(0x", re.MULTILINE)
 
 _bypassed: ContextVar[str | None] = ContextVar("bypassed_kind", default=None)
 
@@ -131,3 +135,36 @@ def _trim(size: int, spared: Path) -> int:
 def _remove(path: Path) -> None:
     with suppress(FileNotFoundError):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def fingerprint(toolchain: Toolchain) -> str:
+    """Tells one build of the compiler from another, by content."""
+    # `iree-compile` is a stub that is the same in every release: the library is the compiler.
+    compiler = toolchain.program("iree-compile").resolve()
+    folders = (compiler.parent, compiler.parent.parent / "lib")
+    parts = {path for folder in folders for name in _PARTS for path in folder.glob(name)}
+    parts = {path.resolve() for path in parts | _linked_libraries(compiler) if path.is_file()}
+    hashes = sorted(content_hash(path, toolchain.cache) for path in parts - {compiler})
+    return digest(toolchain.version_text, content_hash(compiler, toolchain.cache), hashes)
+
+
+def _linked_libraries(program: Path) -> set[Path]:
+    """A build from source may load an LLVM that lives elsewhere, and is rebuilt on its own."""
+    with suppress(Error):  # There is no ldd.
+        listing = process.run(["ldd", program]).stdout
+        return set(map(Path, _LINKED_LLVM.findall(listing)))
+    return set()
+
+
+def content_hash(path: Path, cache_folder: Path) -> str:
+    def read_and_hash() -> bytes:
+        checksum = hashlib.sha256()
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                checksum.update(block)
+        return checksum.digest()
+
+    # Any write changes the ctime, so the hash of a large library is computed once.
+    status = path.stat()
+    key = digest(str(path), status.st_ino, status.st_size, status.st_ctime_ns)
+    return cached(cache_folder, "fingerprints", key, read_and_hash).hex()

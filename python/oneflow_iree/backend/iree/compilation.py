@@ -12,12 +12,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.backend.iree import cache, faults
-from oneflow_iree.backend.iree.fingerprint import fingerprint
-from oneflow_iree.backend.iree.flags import target_flags
-from oneflow_iree.backend.iree.mends import mends_for
-from oneflow_iree.backend.iree.options import Options
-from oneflow_iree.backend.iree.processors import require_known_processor
+from oneflow_iree.backend.iree import cache, compiler_bugs
+from oneflow_iree.backend.iree.known_bug import Edits, Flag
+from oneflow_iree.backend.iree.options import Options, require_known_processor, target_flags
 from oneflow_iree.support import process, progress
 from oneflow_iree.support.errors import CompilerError, Error, FailureKind, Source
 from oneflow_iree.support.files import digest, scratch_folder
@@ -27,53 +24,81 @@ _INPUT, _MENDED, _OUTPUT = "input.mlir", "mended.mlir", "module.vmfb"
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
 _LONGEST_CAUSE = 300
 
-# IREE compares an update's range of memory only with that of the next op. So after two updates of
-# adjacent parts, a slice of the first part races with its update. This setting does no more than
-# run commands in order.
-_IN_ORDER = "--iree-stream-partitioning-favor=debug"
-
 
 def compiler_flags(options: Options) -> list[str]:
-    toolchain, target, optimize = options.toolchain, options.target, options.optimize
-    # Data tiling and the aggressive fusion of O2 are made for a CPU.
-    is_tuned = optimize and target.is_native_cpu
-    flags = [
-        *target_flags(toolchain, target),
+    return [
+        *target_flags(options.toolchain, options.target),
         "--iree-input-demote-f64-to-f32=false",
         # O2 would strip the assertions, and with them our checks of indices and divisors.
         "--iree-opt-strip-assertions=false",
         # Constants are folded before lowering; IREE's folding would compile a second module.
         "--iree-opt-const-eval=false",
-        _IN_ORDER,
-        f"--iree-opt-data-tiling={str(is_tuned).lower()}",
+        f"--iree-opt-data-tiling={str(options.is_tuned).lower()}",
+        *(["--iree-opt-level=O2"] if options.is_o2 else []),
+        *_workaround_flags(options),
+        *options.target.flags,
     ]
-    is_o2 = is_tuned and toolchain.has_flag("--iree-opt-level")
-    if is_o2:
-        flags.append("--iree-opt-level=O2")
-    if optimize and toolchain.has_flag("--iree-dispatch-creation-fuse-multi-use"):
-        # IREE cannot compile a softmax whose dispatch also gives the softmax's input as a result.
-        flags.append("--iree-dispatch-creation-fuse-multi-use=false")
-    if is_o2 and faults.is_present(faults.MULTI_USE_FUSION, toolchain):
-        flags += _turned_off("--iree-dispatch-creation-enable-aggressive-fusion", toolchain)
-    if faults.is_present(faults.TRANSPOSE_PAST_SLICE, toolchain):
-        flags += _turned_off("--iree-global-opt-propagate-transposes", toolchain)
-    return [*flags, *target.flags]
 
 
-def _turned_off(flag: str, toolchain: Toolchain) -> list[str]:
-    return [f"{flag}=false"] if toolchain.has_flag(flag) else []
+def _workaround_flags(options: Options) -> Iterator[str]:
+    for bug in compiler_bugs.BUGS:
+        if (
+            isinstance(flag := bug.workaround, Flag)
+            and bug.concerns(options)
+            and flag.when(options)
+        ):
+            name, _, value = flag.text.partition("=")
+            # A toolchain that lacks a feature has no flag to turn it off.
+            is_known = value != "false" or options.toolchain.has_flag(name)
+            if is_known and bug.may_be_in(options.toolchain):
+                yield flag.text
+
+
+@dataclass(frozen=True)
+class Mend:
+    """A compile stops after this phase, and resumes from the edited text."""
+
+    phase: str
+    edits: Sequence[tuple[str, str]]
+
+    @property
+    def stop_flags(self) -> list[str]:
+        return [f"--compile-to={self.phase}", "--mlir-print-debuginfo"]
+
+    @property
+    def resume_flag(self) -> str:
+        return f"--compile-from={self.phase}"
+
+    @property
+    def sed_script(self) -> str:
+        return ";".join(f"s/{old}/{new}/g" for old, new in self.edits)
+
+    def apply(self, text: str) -> str:
+        for old, new in self.edits:
+            text = re.sub(old, new, text, flags=re.MULTILINE)
+        return text
+
+
+def mends_for(options: Options) -> list[Mend]:
+    phases: dict[str, list[tuple[str, str]]] = {}
+    for bug in compiler_bugs.BUGS:
+        edits = bug.workaround
+        if isinstance(edits, Edits) and bug.concerns(options) and bug.may_be_in(options.toolchain):
+            phases.setdefault(edits.phase, []).extend(edits.for_target(options.target))
+    return [Mend(*item) for item in phases.items()]
 
 
 def source_digest(linalg: str, options: Options) -> str:
     """Stands for the IR, and for what keeps IREE from making wrong code of it."""
-    return digest(linalg, _IN_ORDER, [mend.sed_script for mend in mends_for(options.target)])
+    scripts = [mend.sed_script for mend in mends_for(options)]
+    return digest(linalg, compiler_bugs.IN_ORDER, scripts, *sorted(options.disabled))
 
 
 def compile_module(linalg: str, options: Options, phases: Path | None = None) -> bytes:
     """The folder `phases` gets the IR after each phase; up to "stream" if the module is cached."""
     toolchain, flags = options.toolchain, compiler_flags(options)
     source = source_digest(linalg, options)
-    key = digest(source, flags, options.target.features, fingerprint(toolchain))
+    key = digest(source, flags, options.target.features, cache.fingerprint(toolchain))
     dump = [f"--dump-compilation-phases-to={phases}"] if phases else []
     is_cached = True
 
@@ -112,7 +137,7 @@ def invoke_compiler(linalg: str, options: Options, *more_flags: str) -> Iterator
     toolchain, flags = options.toolchain, [*compiler_flags(options), *more_flags]
     is_whole = not any(flag.startswith("--compile-to=") for flag in flags)
     text, name, resume = linalg, _INPUT, list[str]()
-    for mend in mends_for(options.target) if is_whole else []:
+    for mend in mends_for(options) if is_whole else []:
         with _invoked(text, name, toolchain, [*flags, *resume, *mend.stop_flags]) as run:
             if not run.output:
                 yield run

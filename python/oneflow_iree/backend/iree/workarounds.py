@@ -1,97 +1,95 @@
-"""Changes to a lowered function that only toolchains with a known fault need."""
+"""The registry of IREE's known bugs, and the lowering with their workarounds."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from iree.compiler import ir
 
-from oneflow_iree.backend.iree import faults
-from oneflow_iree.backend.iree.flattened_operands import flattened_before_packing
-from oneflow_iree.backend.iree.options import Options
-from oneflow_iree.ir.types import FLOAT32
-from oneflow_iree.lowering.builder.emit import create
-from oneflow_iree.lowering.builder.origins import (
-    backward_slice,
-    insert_barrier,
-    reduces,
-    slices_behind,
-    weight_name,
+from oneflow_iree import lowering
+from oneflow_iree.backend.iree import (
+    compiler_bugs,
+    contraction_bugs,
+    device_bugs,
+    fusion_bugs,
+    probed_bugs,
+    rule_bugs,
 )
-from oneflow_iree.lowering.builder.scalars import constant
+from oneflow_iree.backend.iree.analysis import Function, launched_ops
+from oneflow_iree.backend.iree.device_limits import check_denormals, check_loops
+from oneflow_iree.backend.iree.known_bug import KnownBug, Rewrite
+from oneflow_iree.backend.iree.options import Options
+from oneflow_iree.ir import Graph
+from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder.origins import insert_barrier
+from oneflow_iree.lowering.builder.tensors import dimension
 
-_EXTREMES = ("arith.maximumf", "arith.minimumf")
+# Families rewrite a function in this order. The bugs of one all see it as the last family left it.
+_FAMILIES = (
+    rule_bugs.BUGS,
+    device_bugs.INTERPRETER_BUGS,
+    contraction_bugs.BUGS,
+    fusion_bugs.BUGS,
+    device_bugs.GPU_BUGS,
+    probed_bugs.BUGS,
+    compiler_bugs.BUGS,
+)
+KNOWN_BUGS = {bug.name: bug for family in _FAMILIES for bug in family}
+
+_TIE = "flow.tensor.tie_shape"
 
 
-def avoid_faults(block: ir.Block, options: Options) -> None:
-    toolchain = options.toolchain
-    if options.target.is_interpreted:
-        _hide_zeros(block)
-    slices = dict.fromkeys(x for source in _gathered(block) for x in slices_behind(source))
-    if slices and faults.is_present(faults.GATHER_FROM_SLICE, toolchain):
-        for value in slices:
+def lower(graphs: Sequence[Graph], options: Options, *, fused: bool = True) -> lowering.Lowered:
+    """Linalg that IREE gets right. Unless `fused`, it computes each op on its own."""
+    target = options.target
+    is_on = {name: bug.concerns(options) for name, bug in KNOWN_BUGS.items()}
+
+    def works_around(name: str) -> bool:
+        return is_on[name] and KNOWN_BUGS[name].may_be_in(options.toolchain)
+
+    def finish(graph: Graph, block: ir.Block) -> None:
+        if target.may_cut_loops_short:
+            check_loops(block)
+        if target.may_flush_denormals:
+            check_denormals(graph, block, target)
+        for value in () if fused else device_bugs.fusible_results(Function(block)):
             insert_barrier(value)
-    weights = dict.fromkeys(_sliced_weights(block))
-    if weights and faults.is_present(faults.SLICE_OF_PARAMETER, toolchain):
-        for value in weights:
-            insert_barrier(value)
-    flattened = flattened_before_packing(block)
-    if flattened and faults.is_present(faults.PACKING_OF_MERGED_BATCHES, toolchain):
-        for value in flattened:
-            insert_barrier(value)
-    extremes = list(_reducing_extremes(block))
-    if extremes and faults.is_present(faults.MASKED_EXTREMES, toolchain):
-        for op in extremes:
-            _disguise(op)
-    # IREE may simplify away any other use of an argument, as in `n * 0`.
-    not_returned = [x for x in block.arguments if not _is_returned(x)]
-    if not_returned and faults.is_present(faults.UNUSED_ARGUMENT, toolchain):
-        with ir.InsertionPoint.at_block_begin(block):
-            for argument in not_returned:
-                create("util.optimization_barrier", [argument], [argument.type])
+        for family in _FAMILIES:
+            _rewrite(Function(block), [bug for bug in family if is_on[bug.name]], options)
+        _tie_sizes(block)
+
+    return lowering.lower(graphs, target, works_around, finish)
 
 
-def _hide_zeros(block: ir.Block) -> None:
-    """For IREE's interpreter, whose compiler takes `x * 0` and `0 / x` for 0."""
-    constants = (op for op in _nested_ops(block) if op.name == "arith.constant")
-    floats = (op for op in constants if isinstance(op.result.type, ir.F32Type))
-    if zeros := [op for op in floats if str(op.attributes["value"]).startswith("0.000000e+00")]:
-        with ir.InsertionPoint.at_block_begin(block):
-            zero = constant(0, FLOAT32).mlir
-            hidden = create("util.optimization_barrier", [zero], [zero.type]).result
-        for op in zeros:
-            op.result.replace_all_uses_with(hidden)
+def _rewrite(function: Function, bugs: Sequence[KnownBug], options: Options) -> None:
+    changes = []
+    for bug in bugs:
+        if isinstance(rewrite := bug.workaround, Rewrite):
+            found = list(rewrite.find(function))
+            if found and bug.may_be_in(options.toolchain):
+                changes += [(rewrite.fix or _insert_barrier, x) for x in found]
+    for fix, place in dict.fromkeys(changes):
+        fix(place)
 
 
-def _is_returned(value: ir.Value) -> bool:
-    return any(use.owner.operation.name == "func.return" for use in value.uses)
+def _insert_barrier(value: ir.Value) -> None:
+    with value.owner.operation.location:
+        insert_barrier(value)
 
 
-def _gathered(block: ir.Block) -> Iterator[ir.Value]:
-    return (op.operands[0] for op in _nested_ops(block) if op.name == "tensor.extract")
+def _tie_sizes(block: ir.Block) -> None:
+    """State the dynamic sizes of the barriers that no rule made. IREE cannot tell them."""
+    for op in list(launched_ops(block)):
+        if op.name != "util.optimization_barrier" or not _is_dynamic(op.result.type):
+            continue
+        source, result = op.operands[0], op.result
+        if any(use.owner.operation.name != _TIE for use in result.uses):
+            axes = filter(result.type.is_dynamic_dim, range(result.type.rank))
+            with ir.InsertionPoint.after(op), op.location:
+                sizes = [dimension(source, axis).mlir for axis in axes]
+                tied = create(_TIE, [result, *sizes], [result.type])
+            result.replace_all_uses_except(tied.result, tied)
 
 
-def _sliced_weights(block: ir.Block) -> Iterator[ir.Value]:
-    sliced = (op.operands[0] for op in _nested_ops(block) if op.name == "tensor.extract_slice")
-    return (x for source in sliced for x in backward_slice(source) if weight_name(x))
-
-
-def _reducing_extremes(block: ir.Block) -> Iterator[ir.Operation]:
-    for op in filter(reduces, _nested_ops(block)):
-        yield from (x for x in _nested_ops(op.regions[0].blocks[0]) if x.name in _EXTREMES)
-
-
-def _disguise(op: ir.Operation) -> None:
-    """Give the result its own sign. IREE then sees no maximum, and does not vectorise the nest."""
-    value = op.result
-    with ir.InsertionPoint.after(op), op.location:
-        same = create("math.copysign", [value, value], [value.type])
-    value.replace_all_uses_except(same.result, same)
-
-
-def _nested_ops(block: ir.Block) -> Iterator[ir.Operation]:
-    for op in (view.operation for view in block.operations):
-        yield op
-        for region in op.regions:
-            for inner in region.blocks:
-                yield from _nested_ops(inner)
+def _is_dynamic(mlir: ir.Type) -> bool:
+    return isinstance(mlir, ir.RankedTensorType) and not mlir.has_static_shape

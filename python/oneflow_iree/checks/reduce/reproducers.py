@@ -16,8 +16,7 @@ from pathlib import Path
 
 from iree.compiler import ir
 
-from oneflow_iree.backend.iree.compilation import compiler_flags
-from oneflow_iree.backend.iree.mends import mends_for
+from oneflow_iree.backend.iree.compilation import compiler_flags, mends_for
 from oneflow_iree.backend.iree.options import Options
 from oneflow_iree.checks.compare import MODEL_TOLERANCE
 from oneflow_iree.checks.reduce.failure import to_linalg
@@ -32,7 +31,6 @@ from oneflow_iree.runtime.devices import driver_of
 from oneflow_iree.runtime.run_module import npy_content, write_raw, write_weights
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName, write_bytes
-from oneflow_iree.toolchain.target import Target
 
 _TEST, _IREE_FOLDER, _SCRIPT = "test.mlir", "iree", "reproduce.sh"
 _OWN_FILES = re.compile(
@@ -98,7 +96,8 @@ def _write_plain(reduced: Reduced, lowered: Lowered, folder: Path) -> None:
 
 def _script(reduced: Reduced, run: Sequence[str]) -> str:
     toolchain, target = reduced.toolchain, reduced.device.compiler_target
-    flags = compiler_flags(Options(toolchain, target, reduced.optimize))
+    options = Options(toolchain, target, reduced.optimize)
+    flags = compiler_flags(options)
     limit = f"timeout {reduced.time_limit:g} " if reduced.failure.kind == "time-out" else ""
     vector_features = [x for x in target.features if re.match("avx|fma|f16c|amx|sve|asimd", x)]
     remarks = [
@@ -109,7 +108,7 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
     ]
     if not reduced.device.is_host_cpu:
         remarks.append(f"The module is for {target}, so the last command must run there.")
-    commands = [*_compile_commands(target, flags), ["iree-run-module", *run]]
+    commands = [*_compile_commands(options, flags), ["iree-run-module", *run]]
     lines = [
         "#!/bin/sh",
         *(f"# {line}" for remark in remarks for line in remark.splitlines()),
@@ -120,9 +119,9 @@ def _script(reduced: Reduced, run: Sequence[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _compile_commands(target: Target, flags: Sequence[str]) -> list[list[str]]:
+def _compile_commands(options: Options, flags: Sequence[str]) -> list[list[str]]:
     commands, source = [], ["input.mlir"]
-    for mend in mends_for(target):
+    for mend in mends_for(options):
         name = f"{mend.phase}.mlir"
         commands.append(["iree-compile", *source, *flags, *mend.stop_flags, f"-o={name}"])
         commands.append(["sed", "-E", "-i.orig", mend.sed_script, name])

@@ -77,9 +77,10 @@ def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried
         results = step(Scalar(index, INT64), *map(_like, starts, values))
         create("scf.yield", [result.mlir for result in results])
     finals = map(_like, starts, loop.results)
-    # Without a barrier, IREE may schedule an op that feeds the loop with one that follows it. It
-    # may also lose the fence of an inner loop's result, and then read that result too early.
-    return [cast(Carried, materialized(x)) if isinstance(x, Tensor) else x for x in finals]
+    return [
+        cast(Carried, materialized(x, "loop-schedule")) if isinstance(x, Tensor) else x
+        for x in finals
+    ]
 
 
 def _like(start: Carried, value: ir.Value) -> Carried:
@@ -105,14 +106,13 @@ def scan(x: Tensor, axis: int, start: float, combine: Callable[[Scalar, Scalar],
         return x
     others = [size for other, size in enumerate(x.shape) if other != axis]
     totals = full(others, start, working_dtype(x.dtype))
-    # IREE's fusions assume that no result is indexed by a loop that reduces.
-    x = materialized(x)
+    x = materialized(x, "scan-fusion")
 
     def scan_from(before: Tensor, part: Tensor) -> list[Tensor]:
         source = loops(*part.shape)
         over = [loop for loop in source if loop is not source[axis]]
         results = accumulate_with_history(over, Read(part, *source), combine, before)
-        return [materialized(result) for result in results]
+        return [materialized(result, "scan-fusion") for result in results]
 
     if is_one_piece(x.shape[axis]):
         return scan_from(totals, x)[1]

@@ -9,7 +9,7 @@ import numpy as np
 from oneflow_iree.ir.types import FLOAT64, INT32, INT64, DType
 from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.processor import is_for_gpu, is_interpreted
+from oneflow_iree.lowering.builder.processor import is_for_gpu, works_around
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     index_constant,
@@ -93,7 +93,7 @@ def remainder(x: Scalar, y: Scalar) -> Scalar:
         return remainder(x.to(FLOAT64), y.to(FLOAT64)).to(x.dtype)
     if x.dtype != FLOAT64:
         rest = Scalar(emit("arith.remf", [x.mlir, y.mlir], x.mlir.type), x.dtype)
-        if is_interpreted():  # It takes the nearest multiple of `y`, which may lie beyond `x`.
+        if works_around("vmvx-remainder"):
             return select(
                 (x > 0) & (rest < 0),
                 rest + abs(y),

@@ -21,7 +21,7 @@ from oneflow_iree.lowering.builder.floats import (
     to_integer,
     with_sign_of,
 )
-from oneflow_iree.lowering.builder.processor import has_fma, is_for_gpu
+from oneflow_iree.lowering.builder.processor import has_fma, is_for_gpu, works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 
 _ERFC_UNDERFLOWS = 26.6
@@ -80,8 +80,7 @@ def log1p(x: Scalar) -> Scalar:
 
 def tanh(x: Scalar) -> Scalar:
     result = _by_width(x, "tanh", _float64_tanh)
-    if is_for_gpu() and x.dtype != FLOAT64:
-        # IREE's polynomial reaches 1 only if its FMAs are fused, which a driver need not do.
+    if x.dtype != FLOAT64 and works_around("tanh-below-one"):
         return select(abs(x) > _TANH_IS_ONE, with_sign_of(x, x.like(1)), result)
     return result
 

@@ -23,6 +23,7 @@ from oneflow_iree.lowering.builder.origins import (
     isolated_if_constant,
     isolated_if_picked,
 )
+from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import (
     Size,
@@ -166,8 +167,8 @@ def accumulate(
         elements = block.load(read.tensor for read in reads)
         totals = body(*elements, *block.load(starts, first=len(reads) + len(lender)))
     totals = [totals] if isinstance(totals, Scalar) else totals
-    if len(nest) > len(over) and any(op.operation.name in _COUNTING for op in block.mlir):
-        # IREE would add or multiply a constant term once, and not at each step.
+    counts = len(nest) > len(over) and any(op.operation.name in _COUNTING for op in block.mlir)
+    if counts and works_around("constant-terms"):
         reads = [_opaque(read) for read in reads]
     return block.finish(over, [*reads, *lender], starts, totals)
 

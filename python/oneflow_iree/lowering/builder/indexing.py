@@ -156,11 +156,9 @@ def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine:
     count = product(rows.shape)
     table = reshape(x, [product(x.shape[:depth]), *row_shape])
     if slices_behind(table.mlir):
-        # IREE 3.8 and older would scatter into fresh memory, and lose the slice's elements.
-        table = force_copy(table)
-    # IREE would fuse what computes these into the scatter, and hold all of it on the stack.
-    updates = force_copy(reshape(updates, [count, *row_shape]))
-    rows = materialized(reshape(rows, [count, 1]))
+        table = force_copy(table, "scatter-into-slice")
+    updates = force_copy(reshape(updates, [count, *row_shape]), "scatter-operands")
+    rows = materialized(reshape(rows, [count, 1]), "scatter-operands")
     if is_one_piece(product(updates.shape)):
         return reshape(_scatter(table, rows, updates, combine), x.shape)
 

@@ -11,6 +11,7 @@ from iree.compiler import ir
 from oneflow_iree.ir.attributes import to_mlir
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.origins import isolated_if_picked
+from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, constant
 from oneflow_iree.lowering.builder.tensors import (
     Size,
@@ -153,8 +154,9 @@ def _slice_op(
 ) -> ir.Value:
     static_starts, dynamic_starts = split_sizes(starts)
     static_sizes, dynamic_sizes = split_sizes(sizes)
-    # A step along an axis of one element means nothing, and can crash IREE 3.8.
-    strides = [steps[axis] if steps and size != 1 else 1 for axis, size in enumerate(sizes)]
+    strides = list(steps or [1] * len(sizes))
+    if works_around("unit-step"):
+        strides = [1 if size == 1 else strides[axis] for axis, size in enumerate(sizes)]
     return emit(
         name,
         [*(tensor.mlir for tensor in tensors), *dynamic_starts, *dynamic_sizes],

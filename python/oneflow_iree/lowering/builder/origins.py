@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from iree.compiler import ir
 
 from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder.processor import works_around
 
 _SLICE, _LOAD = "tensor.extract_slice", "util.global.load"
 _VIEWS = (_SLICE, "tensor.collapse_shape", "tensor.expand_shape")
@@ -14,25 +15,20 @@ _CONVERSIONS = ("arith.extf", "arith.truncf")
 
 
 def pack_sparse_slices(tensor: ir.Value) -> None:
-    """Copy out each slice behind `tensor` whose neighbouring elements lie apart in memory.
-
-    IREE cannot compile a gather from such a slice.
-    """
+    """Copy out each slice behind `tensor` whose neighbouring elements lie apart in memory."""
     for value in slices_behind(tensor):
-        if _is_sparse(value.owner.operation):
+        if _is_sparse(value.owner.operation) and works_around("gather-from-sparse-slice"):
             insert_barrier(value)
 
 
 def isolated_if_picked(tensor: ir.Value) -> ir.Value:
-    """`tensor`, behind a barrier if it is a single element that a slice or a gather picks.
-
-    IREE makes a 0-d slice of either, and folds a reshape into it even if that adds axes.
-    """
+    """`tensor`, behind a barrier if it is a single element that a slice or a gather picks."""
     op = tensor.owner.operation
     if any(size != 1 for size in ir.RankedTensorType(tensor.type).shape):
         return tensor
     body = (inner.operation for region in op.regions for inner in region.blocks[0].operations)
-    if op.name == _SLICE or any(inner.name == "tensor.extract" for inner in body):
+    is_picked = op.name == _SLICE or any(inner.name == "tensor.extract" for inner in body)
+    if is_picked and works_around("one-element-slice"):
         return create("util.optimization_barrier", [tensor], [tensor.type]).result
     return tensor
 

@@ -1,23 +1,30 @@
-"""The kind of processor that the program being lowered is for. By default it is any CPU."""
+"""What the program is being lowered for: the kind of processor, and the workarounds for IREE."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from oneflow_iree.toolchain.target import Target
 
 _target: ContextVar[Target | None] = ContextVar("target", default=None)
+_works_around: ContextVar[Callable[[str], bool]] = ContextVar("hook", default=lambda _: False)
 
 
 @contextmanager
-def lowering_for(target: Target | None) -> Iterator[None]:
-    token = _target.set(target)
+def lowering_for(target: Target | None, works_around: Callable[[str], bool]) -> Iterator[None]:
+    tokens = _target.set(target), _works_around.set(works_around)
     try:
         yield
     finally:
-        _target.reset(token)
+        _target.reset(tokens[0])
+        _works_around.reset(tokens[1])
+
+
+def works_around(bug: str) -> bool:
+    """Whether to avoid the bug of this name. Its record in `backend/iree` says what goes wrong."""
+    return _works_around.get()(bug)
 
 
 def can_run_kernels() -> bool:
@@ -45,8 +52,3 @@ def has_float64() -> bool:
 def may_cut_loops_short() -> bool:
     target = _target.get()
     return target is not None and target.may_cut_loops_short
-
-
-def is_interpreted() -> bool:
-    target = _target.get()
-    return target is not None and target.is_interpreted

@@ -25,7 +25,7 @@ from oneflow_iree.lowering.builder.generic import (
 )
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
-from oneflow_iree.lowering.builder.processor import has_float64, may_cut_loops_short
+from oneflow_iree.lowering.builder.processor import has_float64, may_cut_loops_short, works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import (
     Size,
@@ -176,22 +176,20 @@ def fold_axes(
     source = loops(*x.shape)
     over = [loop for axis, loop in enumerate(source) if axis not in reduced]
     if all(loop.size == 1 for loop in over) and _may_fill_the_stack(x):
-        x = force_copy(x)
+        x = force_copy(x, "reduction-without-input")
     totals = fold(how, over, [Read(x, *source)], term, working_dtype(x.dtype))
     kept_shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
     return reshape(cast(totals, x.dtype), kept_shape if keepdims else totals.shape)
 
 
 def _may_fill_the_stack(x: Tensor) -> bool:
-    """If `x` needs no input, IREE puts all of it on the stack to reduce it to one element."""
     is_small = x.type.is_static and x.type.size <= _MOST_ON_STACK
     return not is_small and may_need_no_input(x.mlir)
 
 
 def sum_over(x: Tensor, axes: Iterable[int], keepdims: bool = False) -> Tensor:
-    if is_float_product(x.mlir):
-        # IREE would take this for a matmul and pack its operands, at times on the stack. Adding 0
-        # changes no sum, and IREE cannot drop it, because of -0.
+    if is_float_product(x.mlir) and works_around("sum-of-products"):
+        # Adding 0 changes no sum, and IREE cannot drop it, because of -0.
         return fold_axes(SUM, x, axes, keepdims, lambda element: element + 0.0)
     return fold_axes(SUM, x, axes, keepdims)
 
@@ -237,7 +235,7 @@ def _in_batches(over: Sequence[Loop], k: Loop, left: Read, right: Read) -> Tenso
     each, place = loops(product(loop.size for loop in (*batch, block)), size)
 
     def in_blocks(read: Read, *nest: Loop) -> Read:
-        if not batch:  # IREE 20241104.1068 fails on a gather from fewer axes than its nest has.
+        if not batch and works_around("gather-from-fewer-axes"):
             read = Read(reshape(read.tensor, [1, *read.tensor.shape]), 0, *read.indices)
         source = materialized(read.tensor)
 

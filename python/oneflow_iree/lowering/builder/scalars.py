@@ -20,7 +20,7 @@ from oneflow_iree.ir.types import (
     element_type,
 )
 from oneflow_iree.lowering.builder.emit import emit, integer_attribute
-from oneflow_iree.lowering.builder.processor import is_for_gpu, is_interpreted
+from oneflow_iree.lowering.builder.processor import is_for_gpu, works_around
 from oneflow_iree.support.errors import Error
 
 Operand: TypeAlias = "Scalar | float"
@@ -116,7 +116,7 @@ class Scalar:
         elif self.is_float and dtype.itemsize < INT32.itemsize:
             return self.to(INT32).to(dtype)  # so that a value out of range wraps, as on x86
         elif self.is_float:
-            whole = _truncated(self) if is_interpreted() else self
+            whole = _truncated(self) if works_around("vmvx-float-to-integer") else self
             return Scalar(emit("arith.fptosi", [whole.mlir], self._type_as(dtype)), dtype)
         elif dtype.kind == "f":
             name = f"{sign}itofp"
@@ -251,7 +251,6 @@ def minimum(left: Operand, right: Operand) -> Scalar:
 
 
 def _truncated(x: Scalar) -> Scalar:
-    """IREE's interpreter would convert a float to the nearest integer."""
     down, up = (
         Scalar(emit(f"math.{name}", [x.mlir], x.mlir.type), x.dtype) for name in ("floor", "ceil")
     )
@@ -281,8 +280,7 @@ def _binary(left: Operand, right: Operand, **op_by_dtype_kind: str) -> Scalar:
 
 def _compare(relation: str, left: Operand, right: Operand) -> Scalar:
     left, right = _pair(left, right)
-    if left.is_float and relation not in ("lt", "gt") and is_interpreted():
-        # IREE's interpreter gets the other relations wrong for a NaN.
+    if left.is_float and relation not in ("lt", "gt") and works_around("vmvx-nan-comparison"):
         is_number = (left < np.inf) | (left > -np.inf)
         is_equal = _emit_comparison("eq", left, right) & is_number
         if relation in ("eq", "ne"):

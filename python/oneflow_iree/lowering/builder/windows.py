@@ -169,8 +169,7 @@ def with_places_of(
 
     `candidate(*elements read)` gives an element of the window and its spatial position.
     """
-    # IREE would fuse the two reductions into a dispatch that it then fails to distribute.
-    largest = materialized(largest)
+    largest = materialized(largest, "pool-indices")
 
     def score(best: Scalar, *elements: Scalar) -> Scalar:
         element, positions = candidate(*elements)

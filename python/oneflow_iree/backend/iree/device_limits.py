@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from iree.compiler import ir
 
+from oneflow_iree.backend.iree.analysis import launched_ops, maps_of
 from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.locations import to_location
@@ -20,7 +21,6 @@ from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.tensors import dimension
-from oneflow_iree.lowering.nests import launched_ops
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.toolchain.target import Target
 
@@ -69,10 +69,9 @@ def _serial_sizes(op: ir.Operation) -> Iterator[Size]:
         updates = op.operands[0]
         yield from (_size(updates, axis) for axis in range(updates.type.rank))
     elif reduces(op):
-        maps = (ir.AffineMapAttr(x).value for x in op.attributes["indexing_maps"])
         axes = {
             str(index): (operand, axis)
-            for operand, access in zip(op.operands, maps, strict=True)
+            for operand, access in zip(op.operands, maps_of(op), strict=True)
             for axis, index in enumerate(access.results)
         }
         kinds = enumerate(op.attributes["iterator_types"])

@@ -1,0 +1,149 @@
+"""Bugs that IREE has only in its interpreter, or only on GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from iree.compiler import ir
+
+from oneflow_iree.backend.iree.analysis import (
+    Function,
+    inputs_of,
+    is_map,
+    launched_ops,
+    nested_ops,
+)
+from oneflow_iree.backend.iree.known_bug import GPUS, IN_RULE, SPIRV, KnownBug, Rewrite
+from oneflow_iree.ir.types import FLOAT32
+from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.origins import (
+    backward_slice,
+    producer_of,
+    reduces,
+)
+from oneflow_iree.lowering.builder.scalars import constant
+
+
+def _zeros(function: Function) -> Iterator[ir.Operation]:
+    constants = (op for op in nested_ops(function.block) if op.name == "arith.constant")
+    floats = (op for op in constants if isinstance(op.result.type, ir.F32Type))
+    return (op for op in floats if str(op.attributes["value"]).startswith("0.000000e+00"))
+
+
+def _functions_with_zeros(function: Function) -> list[Function]:
+    return [function] if list(_zeros(function)) else []
+
+
+def _hide_zeros(function: Function) -> None:
+    zeros = list(_zeros(function))
+    with ir.InsertionPoint.at_block_begin(function.block):
+        zero = constant(0, FLOAT32).mlir
+        hidden = emit("util.optimization_barrier", [zero], zero.type)
+    for op in zeros:
+        op.result.replace_all_uses_with(hidden)
+
+
+def fusible_results(function: Function) -> list[ir.Value]:
+    ops = (op for op in function.ops if op.name in ("linalg.generic", "tensor.extract_slice"))
+    return [result for op in ops for result in op.results]
+
+
+def _unused_loop_results(function: Function) -> Iterator[ir.Value]:
+    results = (x for op in launched_ops(function.block) if op.name == "scf.for" for x in op.results)
+    return (x for x in results if isinstance(x.type, ir.RankedTensorType) and not list(x.uses))
+
+
+def _around_reductions(function: Function) -> Iterator[ir.Value]:
+    for op in filter(reduces, launched_ops(function.block)):
+        yield from filter(_is_computed, inputs_of(op))
+        yield from op.results
+
+
+def _widened_to_64_bits(function: Function) -> Iterator[ir.Value]:
+    for op in (x for x in launched_ops(function.block) if x.name == "linalg.generic"):
+        widths = [x.type.element_type.width for x in inputs_of(op)]
+        if widths and max(widths) < 64:
+            yield from (x for x in op.results if x.type.element_type.width == 64)
+
+
+def _is_computed(tensor: ir.Value) -> bool:
+    return any(is_map(producer_of(x)) for x in backward_slice(tensor))
+
+
+INTERPRETER_BUGS = (
+    KnownBug(
+        "vmvx-zeros",
+        "`x * 0` and `0 / x` are taken for 0, even for a NaN.",
+        "lambda x=edges(): x * 0",
+        Rewrite(_functions_with_zeros, _hide_zeros),
+        devices=("vmvx",),
+    ),
+    KnownBug(
+        "vmvx-reassociation",
+        "Within a dispatch, `(x + y) - x` is taken for `y`.",
+        "lambda x=edges(), y=f32(8): (x + y) - x",
+        Rewrite(fusible_results),
+        devices=("vmvx",),
+    ),
+    KnownBug(
+        "vmvx-float-to-integer",
+        "A float is converted to the nearest integer, not towards 0.",
+        "lambda x=f32(32): (x * 9).int()",
+        IN_RULE,
+        devices=("vmvx",),
+    ),
+    KnownBug(
+        "vmvx-nan-comparison",
+        "All comparisons but `<` and `>` are wrong for a NaN.",
+        "lambda x=edges(), y=f32(8): (x <= y, x >= y, x == y, x != y)",
+        IN_RULE,
+        devices=("vmvx",),
+    ),
+    KnownBug(
+        "vmvx-remainder",
+        "`fmod` takes the nearest multiple of the divisor, which may lie beyond the dividend.",
+        "lambda x=f32(32), y=f32(32): flow.fmod(x, y)",
+        IN_RULE,
+        devices=("vmvx",),
+    ),
+)
+
+GPU_BUGS = (
+    KnownBug(
+        "unused-loop-result",
+        "A loop's unused result is freed at once, though it may share its allocation with the "
+        "others.",
+        "lambda x=f32(6, 12): x.sort(1)[0] * 2",
+        Rewrite(_unused_loop_results),
+        devices=GPUS,
+    ),
+    KnownBug(
+        "reduction-race",
+        "Ops that are fused with a reduction pass values between threads, and no thread waits.",
+        "lambda x=f32(4, 30): x * x.sum(0, keepdim=True)",
+        Rewrite(_around_reductions),
+        devices=SPIRV,
+    ),
+    KnownBug(
+        "garbled-64-bits",
+        "A value widened to 64 bits may go through a workgroup's memory, where llvmpipe garbles "
+        "it.",
+        "lambda x=i64(5): x.int().long().to(flow.int8)",
+        Rewrite(_widened_to_64_bits),
+        devices=SPIRV,
+    ),
+    KnownBug(
+        "byte-division",
+        "There is no SPIR-V for a quotient of bytes, and wider integers are narrowed back to them.",
+        "lambda x=i64(8): x.to(flow.uint8) // (x + 1).flip(0).to(flow.uint8)",
+        IN_RULE,
+        devices=GPUS,
+    ),
+    KnownBug(
+        "tanh-below-one",
+        "The polynomial for tanh reaches 1 only if its FMAs are fused, which a driver need not do.",
+        "lambda x=edges(): x.tanh() == 1",
+        IN_RULE,
+        devices=GPUS,
+    ),
+)

@@ -1,0 +1,118 @@
+"""Bugs whose workarounds need what only a rule knows. Search for a name to find its place."""
+
+from __future__ import annotations
+
+from oneflow_iree.backend.iree.known_bug import IN_RULE, KnownBug
+
+BUGS = (
+    KnownBug(
+        "constant-terms",
+        "A term of a sum or product that is known to be constant is taken once, not at each step.",
+        "lambda x=f32(6, 3): flow.ones_like(x).sum(1)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "reduction-without-input",
+        "A tensor that needs no input is put on the stack to be reduced to one element.",
+        "lambda x=f32(3): flow.arange(9000).float().max() + x",
+        IN_RULE,
+    ),
+    KnownBug(
+        "sum-of-products",
+        "A sum of products is taken for a matmul, and its operands are packed, at times on the "
+        "stack.",
+        "lambda x=f32(2, 3000, 3), y=f32(3000, 3), w=f32(2, 3000, 1): ((x + y) * w).sum(1)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "transposed-argmax",
+        "A reduction loses one of its two results when a transpose is folded into it.",
+        "lambda x=f32(3, 4, 5): x.argmax(2).t() + 1",
+        IN_RULE,
+    ),
+    KnownBug(
+        "pool-indices",
+        "A max pool and the search for its indices are fused, and then cannot be distributed.",
+        "lambda x=f32(2, 3, 8, 8): F.max_pool2d(x, 2, return_indices=True)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "scan-fusion",
+        "Fusions assume that no result is indexed by a loop that reduces, as that of a scan is.",
+        "lambda x=f32(9, 40): ((x * 2).cumsum(1) + x).sum(0)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "loop-schedule",
+        "An op that feeds a loop may be scheduled with one that follows it. And the result of an "
+        "inner loop may lose its fence, and be read too early.",
+        "lambda x=f32(33): ((y := x.round()).exp() > 2, y.exp(), flow.searchsorted(y.sort()[0], "
+        "1))",
+        IN_RULE,
+    ),
+    KnownBug(
+        "one-element-slice",
+        "A single element that is picked becomes a 0-d slice, to which a reshape adds too many "
+        "axes.",
+        "lambda x=f32(5): F.pad(x[2].reshape(1, 1), (1, 1, 1, 1)) * 2",
+        IN_RULE,
+    ),
+    KnownBug(
+        "unit-step",
+        "A step along an axis of one element can crash the compiler.",
+        "lambda x=f32(4, 6): x[1:2:3, ::2] + 1",
+        IN_RULE,
+    ),
+    KnownBug(
+        "gather-from-sparse-slice",
+        "A gather does not compile if it reads a slice whose neighbouring elements lie apart.",
+        "lambda x=f32(40, 50, 4): x[:, :, 3].flip(0)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "gather-from-fewer-axes",
+        "A gather does not compile if its source has fewer axes than it has loops.",
+        "lambda a=f32(16, 5000), b=f32(5000, 16): a @ b",
+        IN_RULE,
+    ),
+    KnownBug(
+        "update-in-place",
+        "A tensor is updated in place even while the same dispatch has yet to read it.",
+        "lambda x=f32(400): flow._C.slice_update(y := x + 1, y[:-1] * 2, [1], [400], [1])",
+        IN_RULE,
+    ),
+    KnownBug(
+        "update-of-slice",
+        "A slice is updated in place, though something else has yet to read it.",
+        "lambda x=f32(32, 16), v=f32(32): (flow._C.slice_update(y := x[8:24].reshape(-1), v, "
+        "[16], [48], [1]), y)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "updated-and-returned",
+        "An input or a weight is copied once to return it and once to update it, and then the two "
+        "copies are merged.",
+        "lambda x=f32(8), y=f32(2): (flow.scatter(x, 0, flow.arange(2) * 2, y), x)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "scatter-into-slice",
+        "A scatter into a slice writes to fresh memory, and loses the slice's elements.",
+        "lambda x=f32(9, 7), i=i64(4), v=f32(4, 7): flow.index_add(x[3:], 0, i, v)",
+        IN_RULE,
+    ),
+    KnownBug(
+        "scatter-operands",
+        "What computes a scatter's indices and updates is fused into it, and held on the stack.",
+        "lambda x=f32(9, 64), i=i64(9000), v=f32(9000, 64): flow.index_add(x, 0, i, v.relu())",
+        IN_RULE,
+    ),
+    KnownBug(
+        "dynamic-fusion",
+        "Some fusions need static sizes, as to keep a whole axis on the stack. The driver then "
+        "compiles again without any fusion.",
+        'lambda x=f32(1, "k"), y=f32("n", "k"): (p := x @ y.T, F.silu(p).softmax(1) * 2, '
+        "p.abs().log1p())",
+        IN_RULE,
+    ),
+)

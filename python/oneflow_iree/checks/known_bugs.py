@@ -1,0 +1,112 @@
+"""Finds which of IREE's known bugs a toolchain has, by running their reproducers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from oneflow_iree.backend.iree.known_bug import KnownBug, Probe
+from oneflow_iree.checks.compare import OP_TOLERANCE, compare
+from oneflow_iree.compiler import driver, to_program
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.frontend import import_oneflow, to_array, to_tensor
+from oneflow_iree.frontend.framework import has_oneflow
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.lowering import Lowered
+from oneflow_iree.runtime.devices import Device
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import CompilerError, DeviceError, ExecutionError
+from oneflow_iree.toolchain import Toolchain
+
+_NAMED_SIZE = 67
+"""More than the largest of IREE's tiles, and a multiple of none."""
+_EDGES = (0, -0.0, 1, -2, np.inf, -np.inf, np.nan, 1e9)
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Literal["present", "not seen", "not tried", "UNFIXED"]
+    """A bug is unfixed if its reproducer fails even with the workaround."""
+    detail: str = ""
+
+
+def examine(bug: KnownBug, toolchain: Toolchain) -> Finding:
+    with progress.step(f"Trying {bug.name}"), progress.reported_to(nullcontext):
+        if isinstance(bug.reproducer, Probe):
+            return Finding("present" if bug.reproducer.fails_on(toolchain) else "not seen")
+        if not has_oneflow():
+            return Finding("not tried", "it needs OneFlow")
+        if not (device := _device_for(tuple(bug.devices), toolchain)):
+            return Finding("not tried", f"it needs {' or '.join(bug.devices)}")
+        reproducer, config = Reproducer.of(bug.reproducer), Config(toolchain, device=device)
+        if not (failure := reproducer.failure(replace(config, disable=[bug.name]))):
+            return Finding("not seen", bug.caveat)
+        if remaining := reproducer.failure(config):
+            return Finding("UNFIXED", remaining)
+        return Finding("present", failure)
+
+
+@functools.cache
+def _device_for(kinds: tuple[str, ...], toolchain: Toolchain) -> Device | None:
+    for kind in kinds:
+        device = Device(kind, target="" if kind == "cpu" else kind)
+        try:
+            device.connection(toolchain)
+        except DeviceError:
+            continue
+        return device
+    return None
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    graph: Graph
+    inputs: list[Array]
+    expected: list[Array]
+
+    @classmethod
+    def of(cls, code: str) -> Reproducer:
+        """An input is `f32(*sizes)`, `i64(*sizes)` or `edges()`. A size may be a name."""
+        flow, random = import_oneflow(), np.random.default_rng(0)
+
+        def maker(draw: Callable[[list[int]], Array]) -> Callable[..., Any]:
+            return lambda *sizes: (
+                draw([_NAMED_SIZE if isinstance(x, str) else x for x in sizes]),
+                {axis: x for axis, x in enumerate(sizes) if isinstance(x, str)},
+            )
+
+        names = {
+            "flow": flow,
+            "F": flow.nn.functional,
+            "f32": maker(lambda shape: random.standard_normal(shape, np.float32)),
+            "i64": maker(lambda shape: random.integers(0, 6, shape)),
+            "edges": maker(lambda _: np.array(_EDGES, np.float32)),
+        }
+        program = eval(code, names)
+        inputs, axes = zip(*program.__defaults__, strict=True)
+        dynamic = {index: named for index, named in enumerate(axes) if named}
+        results = program(*map(to_tensor, inputs))
+        expected = map(to_array, results if isinstance(results, tuple) else [results])
+        return cls(to_program(program, *inputs, dynamic=dynamic or None), [*inputs], [*expected])
+
+    def lower(self, config: Config) -> Lowered:
+        return driver.lower([driver.tune(driver.optimize(self.graph, config), config)], config)
+
+    def failure(self, config: Config) -> str | None:
+        lowered, types = self.lower(config), [*map(TensorType.of, self.expected)]
+        try:
+            executable = driver.load(
+                driver.compile(lowered, config), lowered, config, isolated=True
+            )
+            results = executable.call(self.graph.name, self.inputs, types)
+        except (CompilerError, ExecutionError) as error:
+            return error.diagnostics[0].message.partition("\n")[0]
+        pairs = zip(results, self.expected, strict=True)
+        problems = (compare(*pair, OP_TOLERANCE).problem for pair in pairs)
+        return next((f"a result {problem}" for problem in problems if problem), None)
