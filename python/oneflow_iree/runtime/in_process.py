@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,8 @@ from oneflow_iree.runtime.jobs import DEVICE_LOST
 from oneflow_iree.runtime.run_module import thread_flag
 from oneflow_iree.runtime.weights import parameter_index
 from oneflow_iree.support.errors import ExecutionError
+
+_IREE_ERRORS = (RuntimeError, ValueError, IndexError)
 
 _instance = functools.cache(runtime.VmInstance)
 
@@ -78,7 +79,7 @@ class InProcessRuntime:
     ) -> None:
         self._lock = threading.Lock()
         self._shares_memory = driver.startswith("local-")
-        with _as_execution_errors():
+        try:
             instance, self._device = _instance(), _devices.get(driver, threads)
             # Transfers that end at once make a lost device likelier (see `Executable`).
             transfers = 1 if driver.startswith("vulkan") else None
@@ -90,18 +91,22 @@ class InProcessRuntime:
                 self._module,
             ]
             self._context = runtime.VmContext(instance, modules)
+        except _IREE_ERRORS as error:
+            raise _execution_error(error) from error
 
     def invoke(
         self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]
     ) -> list[Array]:
         arguments, results = runtime.VmVariantList(len(inputs)), runtime.VmVariantList(len(outputs))
-        with _as_execution_errors():
+        try:
             for array in inputs:
                 arguments.push_ref(self._to_device(array))
             with self._lock:
                 self._context.invoke(self._module.lookup_function(function), arguments, results)
             views = [results.get_as_object(i, runtime.HalBufferView) for i in range(len(outputs))]
             return [self._to_host(*pair) for pair in zip(views, outputs, strict=True)]
+        except _IREE_ERRORS as error:
+            raise _execution_error(error) from error
 
     def abandon(self) -> None:
         _never_free(self)
@@ -136,11 +141,7 @@ class InProcessRuntime:
         return staging
 
 
-@contextmanager
-def _as_execution_errors() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, ValueError, IndexError) as error:
-        if DEVICE_LOST in str(error):
-            _devices.open.clear()
-        raise ExecutionError(f"IREE's runtime failed: {error}") from error
+def _execution_error(error: Exception) -> ExecutionError:
+    if DEVICE_LOST in str(error):
+        _devices.open.clear()
+    return ExecutionError(f"IREE's runtime failed: {error}")
