@@ -3,7 +3,6 @@
 # RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
 
 import functools
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +17,6 @@ from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import EagerProgram
-from oneflow_iree.ir.records import graph_of, listing_of
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
@@ -75,8 +73,7 @@ def test_results(unit):
     """LLVM splits or widens vectors to suit the host, so any unit's tiles run here."""
     toolchain = find_toolchain()
     programs = [
-        graph_of(replace(listing_of(optimized(name, unit)), name=f"case{index}"))
-        for index, name in enumerate(ON_EACH_UNIT)
+        optimized(name, unit).copy(f"case{index}") for index, name in enumerate(ON_EACH_UNIT)
     ]
     options = Config(toolchain, optimize=True)
     lowered = driver.lower(programs, options)

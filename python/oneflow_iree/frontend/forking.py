@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-# Their own handlers lock at a fork. Ours must wait before that, so it is registered after them.
+# This and `logging` take locks at a fork. Our handler must wait first, so it is registered later.
 import concurrent.futures.thread  # noqa: F401
 import faulthandler
 import fcntl

@@ -16,7 +16,6 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType, FunctionType, ModuleType
@@ -88,11 +87,16 @@ def source_of(frames: Iterable[Frame]) -> Source:
 
 def here() -> Source:
     """The user's line that is running."""
-    frames = [
-        (frame.f_code.co_name, frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_stack(sys._getframe())
-    ]
-    return source_of(reversed(frames))
+    return _source_in([*traceback.walk_stack(sys._getframe())][::-1])
+
+
+def source_of_error(error: BaseException) -> Source:
+    """The user's line that raised it."""
+    return _source_in(traceback.walk_tb(error.__traceback__))
+
+
+def _source_in(stack: Iterable[tuple[FrameType, int]]) -> Source:
+    return source_of((x.f_code.co_name, x.f_code.co_filename, line or 0) for x, line in stack)
 
 
 @contextlib.contextmanager
@@ -101,8 +105,7 @@ def as_user_error(activity: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        source = source_of((frame.name, frame.filename, frame.lineno or 0) for frame in frames)
+        source = source_of_error(error)
         if not isinstance(error, Error):
             raise Error(f"{activity} failed: {_summary(error)}", source) from error
         found = error.diagnostics
@@ -136,7 +139,7 @@ def _uses_oneflow(package: str) -> bool:
     )
 
 
-def is_about_tracing(error: Exception) -> bool:
+def _is_about_tracing(error: Exception) -> bool:
     """Whether a call failed because a traced tensor has no values."""
     return _summary(error).removeprefix("Error: ").startswith("data-dependent")
 
@@ -171,7 +174,7 @@ def note_failure(error: Exception) -> None:
         failures.append(error)
 
 
-@contextmanager
+@contextlib.contextmanager
 def refusals_noted() -> Iterator[None]:
     """Raise in the end what the hooks have noted, if the program caught it."""
     failures: list[Exception] = []
@@ -180,20 +183,21 @@ def refusals_noted() -> Iterator[None]:
         yield
     finally:
         _failures.reset(token)
-    for error in filter(is_about_tracing, failures):
-        steps = list(traceback.walk_tb(error.__traceback__))
+    for error in filter(_is_about_tracing, failures):
         # The outermost frame caught it. `logging` may, and then only prints a complaint.
-        if steps[0][0].f_globals.get("__name__") != "logging":
-            source = source_of((x.f_code.co_name, x.f_code.co_filename, n) for x, n in steps)
-            if source.file:
-                raise caught(source, "needs a tensor's values, which are not known while tracing")
+        catcher, _ = next(traceback.walk_tb(error.__traceback__))
+        if (
+            catcher.f_globals.get("__name__") != "logging"
+            and (source := source_of_error(error)).file
+        ):
+            raise caught(source, "needs a tensor's values, which are not known while tracing")
 
 
 def caught(source: Source, cause: str = "fails only while tracing") -> Error:
     return Error(f"this call {cause}; {_CAUGHT}; remove the `try` to see how to avoid it", source)
 
 
-@contextmanager
+@contextlib.contextmanager
 def failing_lines() -> Iterator[list[Source]]:
     """The program's lines where a call of OneFlow raises. It slows the program down."""
     lines: list[Source] = []

@@ -251,9 +251,11 @@ class Calls(TypeInference):
     def _note_short_cuts(self, call: _Call, op: Op) -> None:
         types = [x.type for x in op.operands]
         takes_sizes = any(kind.takes_formulas for kind in OPS[op.name].attributes.values())
-        is_chance = op.name in OF_EQUAL_SHAPES and len({x.sizes for x in types}) > 1
+        is_coincidence = op.name in OF_EQUAL_SHAPES and len({x.sizes for x in types}) > 1
         is_plain = call.name in (op.name, *_DIRECT, *scalars.TAKING_NUMBERS)
-        call.is_direct = call.is_direct is not False and is_plain and not (takes_sizes or is_chance)
+        call.is_direct = (
+            call.is_direct is not False and is_plain and not (takes_sizes or is_coincidence)
+        )
         if call.name == "einsum" and op.name == "reduce_sum":
             summed = (types[0].sizes[axis] for axis in op.attributes["axis"])
             conditions = (ShapeGuard(size, "!=", 1) for size in summed if isinstance(size, SymExpr))

@@ -22,7 +22,7 @@ import numpy as np
 from oneflow_iree.frontend.capture.recorder import Recorder, fingerprints
 from oneflow_iree.frontend.forking import if_crashed
 from oneflow_iree.frontend.framework import import_oneflow
-from oneflow_iree.frontend.sources import failing_lines, source_of
+from oneflow_iree.frontend.sources import failing_lines, source_of, source_of_error
 from oneflow_iree.frontend.state.external_io import OUTSIDE, ExternalIO
 from oneflow_iree.frontend.state.holders import (
     MISSING,
@@ -84,7 +84,7 @@ WHOLE = "<whole>"
 class Findings:
     writes: Writes | None = None
     fingerprint: bytes | None = None
-    """Of the first call, unless that depends on chance."""
+    """Of the first call, unless that reads the clock or draws random numbers."""
     records: set[Place] = field(default_factory=set)
     """The places that change with each call, and do not matter to the result."""
     failing: list[Source] = field(default_factory=list)
@@ -145,7 +145,7 @@ class PurityCheck:
         return self._reach
 
     def _call_all(self) -> bool:
-        """Returns whether the first call draws on chance for a value that it then keeps."""
+        """Returns whether the first call keeps a value from the clock or a random draw."""
         monitor = self._monitor
         if monitor:
             monitor.watch(self._reach)
@@ -290,8 +290,7 @@ class PurityCheck:
                 self._doubt = (exploration.escapes[0].origin, exploration.escapes[0].source)
                 return
             if failure:
-                frames = traceback.extract_tb(failure.__traceback__)
-                source = source_of((x.name, x.filename, x.lineno or 0) for x in frames)
+                source = source_of_error(failure)
                 cause = exploration.last_origin or usual
                 self._doubt = (cause, source if source.file else self._source())
                 return

@@ -9,7 +9,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,7 @@ from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.frontend.state.undo import Writes, undone, writes_of
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
-from oneflow_iree.support.errors import Error
+from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.trees import TreeSpec
 
 Preparation = Callable[[], object]
@@ -37,7 +37,7 @@ Preparation = Callable[[], object]
 
 
 def rehearsed(eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType]) -> EagerProgram:
-    """The program, ready for `trace`, unless it has state or depends on chance."""
+    """The program, ready for `trace`, unless it has state or is nondeterministic."""
     return replace(eager, rehearsed={(inputs, *types): check_purity(eager, inputs, types).writes})
 
 
@@ -69,12 +69,13 @@ def check_purity(
                 check.run()
             mutated = dict.fromkeys(written, "it writes to it")
             return replace(check.findings, writes=None, mutated=mutated)
+        follow_up = _FollowUp(eager, inputs, types, prepare)
         if findings.to_adopt:
-            _check_with_libraries(eager, inputs, types, findings.to_adopt, prepare)
+            follow_up.check_with_libraries(findings.to_adopt)
         if findings.failing:
-            _compare_failures(eager, inputs, types, findings, prepare)
+            follow_up.check_caught_errors(findings.failing)
         if findings.mutated:
-            line = _line_reading_back(eager, inputs, types, prepare)
+            line = follow_up.line_reading_back()
             findings.mutated = dict.fromkeys(findings.mutated, line) if line else {}
     assert isinstance(findings, Findings)
     return findings
@@ -128,75 +129,69 @@ def unforkable() -> Error:
     )
 
 
-def _check_with_libraries(
-    eager: EagerProgram,
-    inputs: TreeSpec,
-    types: Sequence[TensorType],
-    packages: set[str],
-    prepare: Preparation | None,
-) -> None:
-    """Raises an `Error` unless the program is also free of state with these as a part of it."""
+@dataclass(frozen=True)
+class _FollowUp:
+    """The questions that a first check may leave open. Each takes a fresh child."""
 
-    def work() -> set[str] | Error:
-        adopt(packages)
-        check = PurityCheck(Recorder(eager, inputs, types), NondeterminismMonitor())
-        try:
-            check.run()
-        except Error as error:
-            return error
-        return check.findings.to_adopt
+    eager: EagerProgram
+    inputs: TreeSpec
+    types: Sequence[TensorType]
+    prepare: Preparation | None
 
-    more = try_in_child(work, tracing_on(types), prepare)
-    if more is None:
-        raise Error(
-            f"the program uses {', '.join(sorted(packages))}, which keeps state or reads the clock "
-            "in a way that cannot be followed; move that use out of the model"
-        )
-    if more - packages:
-        _check_with_libraries(eager, inputs, types, packages | more, prepare)
+    def check_with_libraries(self, packages: set[str]) -> None:
+        """Raises an `Error` unless the program is also free of state with these as a part of it."""
 
+        def work() -> set[str] | Error:
+            adopt(packages)
+            recorder = Recorder(self.eager, self.inputs, self.types)
+            check = PurityCheck(recorder, NondeterminismMonitor())
+            try:
+                check.run()
+            except Error as error:
+                return error
+            return check.findings.to_adopt
 
-def _line_reading_back(
-    eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType], prepare: Preparation | None
-) -> str | None:
-    """Where what it writes to its arguments may change the result of a call with the same ones."""
+        more = try_in_child(work, tracing_on(self.types), self.prepare)
+        if more is None:
+            raise Error(
+                f"the program uses {', '.join(sorted(packages))}, which keeps state or reads the "
+                "clock in a way that cannot be followed; move that use out of the model"
+            )
+        if more - packages:
+            self.check_with_libraries(packages | more)
 
-    def work() -> str | None:
-        try:
-            PurityCheck(
-                Recorder(eager, held_fixed(inputs, types), ()), NondeterminismMonitor()
-            ).run()
-        except Error as error:
-            source = error.diagnostics[0].source
-            # A call that raises, as a second pop() does, gives no other result.
-            if not isinstance(error.__cause__, LookupError):
-                return f"{source.file}:{source.line}" if source.file else "it writes to it"
-        return None
+    def line_reading_back(self) -> str | None:
+        """Where what it writes to its arguments may change the result of a call with the same."""
 
-    line: str | None = try_in_child(work, tracing_on(types), prepare)
-    return line
+        def work() -> str | None:
+            try:
+                recorder = Recorder(self.eager, held_fixed(self.inputs, self.types), ())
+                PurityCheck(recorder, NondeterminismMonitor()).run()
+            except Error as error:
+                source = error.diagnostics[0].source
+                # A call that raises, as a second pop() does, gives no other result.
+                if not isinstance(error.__cause__, LookupError):
+                    return f"{source.file}:{source.line}" if source.file else "it writes to it"
+            return None
 
+        line: str | None = try_in_child(work, tracing_on(self.types), self.prepare)
+        return line
 
-def _compare_failures(
-    eager: EagerProgram,
-    inputs: TreeSpec,
-    types: Sequence[TensorType],
-    findings: Findings,
-    prepare: Preparation | None,
-) -> None:
-    def work() -> object:
-        rng = np.random.default_rng(0)
-        arrays = [rng.random(x.shape).astype(x.dtype) for x in types]
-        tensors = list(map(to_tensor, arrays))
-        # The hooks do nothing in eager, but let the errors of operators be seen.
-        hooks = tracing_hooks(ModuleWatcher(), Temporaries())
-        with hooks, failing_lines() as lines, suppress(Exception):
-            eager.call(inputs, tensors)
-        return lines
+    def check_caught_errors(self, traced: Sequence[Source]) -> None:
+        """Each line at which the trace caught an error must fail in eager too."""
 
-    in_eager = try_in_child(work, "eager execution", prepare) or []
-    if only_traced := [line for line in findings.failing if line not in in_eager]:
-        raise caught(only_traced[0])
+        def work() -> object:
+            rng = np.random.default_rng(0)
+            tensors = [to_tensor(rng.random(x.shape).astype(x.dtype)) for x in self.types]
+            # The hooks do nothing in eager, but let the errors of operators be seen.
+            hooks = tracing_hooks(ModuleWatcher(), Temporaries())
+            with hooks, failing_lines() as lines, suppress(Exception):
+                self.eager.call(self.inputs, tensors)
+            return lines
+
+        in_eager = try_in_child(work, "eager execution", self.prepare) or []
+        if only_traced := [line for line in traced if line not in in_eager]:
+            raise caught(only_traced[0])
 
 
 def try_in_child(

@@ -11,7 +11,6 @@ import dis
 import math
 import operator
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType, FunctionType, GeneratorType, MethodType
@@ -20,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.frontend.sources import source_of
+from oneflow_iree.frontend.sources import here
 from oneflow_iree.support.errors import Source
 
 IN_A_LIBRARY = "changes a library's state through"
@@ -244,9 +243,8 @@ def _use(unknown: Unknown) -> Use:
     frame = sys._getframe()
     while frame.f_globals is globals() and frame.f_back:
         frame = frame.f_back
-    stack = [(x.f_code.co_name, x.f_code.co_filename, n) for x, n in traceback.walk_stack(frame)]
     _exploration.last_origin = unknown._origin
-    return Use(unknown._origin, source_of(reversed(stack)), frame)
+    return Use(unknown._origin, here(), frame)
 
 
 def _branch(unknown: Unknown, way: bool, place: object = None) -> bool:
