@@ -109,6 +109,6 @@ def _portable(model: Model, arguments: Namespace, config: Config) -> tuple[Graph
     dynamic = compiler_keywords(model, arguments)["dynamic"]
     program = to_program(model.program, *model.inputs, dynamic=dynamic)
     if not model.runs_eagerly:
-        program = stored_trace(program, config, call).program
+        program = stored_trace(program, call).program
     with progress.step("Optimizing"):
         return driver.optimize(program, config), config

@@ -132,7 +132,7 @@ def _transform(graphs: list[Graph], arguments: Namespace, config: Config) -> str
     def dump_graph(name: str, graph: Graph) -> None:
         dump(name, printed(graph))
 
-    driver.verify(graphs, config)
+    driver.verify(graphs)
     after_pass = dump_graph if arguments.print_ir_after_all else None
     graphs = [driver.optimize(graph, config, after_pass) for graph in graphs]
     if not arguments.lower_to_linalg:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from oneflow_iree import lowering
 from oneflow_iree.backend.iree import workarounds
 from oneflow_iree.backend.iree.compilation import compile_module
 from oneflow_iree.backend.iree.inspection import count_dispatches
@@ -34,9 +33,9 @@ def run(graph: Graph, inputs: Sequence[Array], config: Config) -> list[Array]:
     return executable.call(graph.name, inputs, graph.output_types)
 
 
-def verify(graphs: Sequence[Graph], config: Config) -> None:
-    """Refuse graphs from a file whose types are wrong. The passes trust them."""
-    lowering.lower(graphs)
+def verify(graphs: Sequence[Graph]) -> None:
+    """Refuse graphs from a file whose types are wrong, all in one error. The passes trust them."""
+    Graph({name: entry for graph in graphs for name, entry in graph.entries.items()}).verify()
 
 
 def optimize(graph: Graph, config: Config, after_pass: AfterPass | None = None) -> Graph:

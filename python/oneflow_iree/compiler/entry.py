@@ -56,7 +56,7 @@ def compile(
     signature = (arguments := Arguments.of(inputs, kwargs)).signature
     if is_stored(program):
         refuse_dynamic(dynamic)
-        stored = stored_trace(to_program(program), config, signature)
+        stored = stored_trace(to_program(program), signature)
         signature = Signature.positional(stored.program.input_types)
         return CompiledModel(
             [Specialization.compile(stored.program, signature, stored.outputs, config)]
@@ -115,7 +115,7 @@ def is_stored(program: object) -> bool:
     return isinstance(program, Graph | str | os.PathLike)
 
 
-def stored_trace(program: Graph, config: Config, call: Signature) -> Trace:
+def stored_trace(program: Graph, call: Signature) -> Trace:
     """A stored program, checked as a trace would have been. A call without tensors always fits."""
     if not all(x.type.has_known_sizes for x in program.values()):
         raise Error('each dynamic size needs a formula to be compiled, as in tensor<?xf32, ["n"]>')
@@ -124,7 +124,7 @@ def stored_trace(program: Graph, config: Config, call: Signature) -> Trace:
         check_count_and_dtypes(call.types, signature.types)
         raise Error(f"the program takes {signature}, not {call}")
     program.check_weights()
-    driver.verify([program], config)
+    driver.verify([program])
     if len(program.entries) == 1:
         program = program.copy(MAIN)
     elif odd := [name for name in program.entries if not _ENTRY_NAME.fullmatch(name)]:

@@ -117,9 +117,15 @@ class Graph:
         self._check_variables()
 
     def verify(self) -> None:
-        """Hold the type of each result to its op's type rule."""
+        """Hold each op to its type rule. One error lists all."""
+        problems: dict[str, Diagnostic] = {}
         for op in self.ops():
-            verify_op(op)
+            try:
+                op.verify()
+            except Error as error:
+                problems.setdefault(error.diagnostics[0].message, error.diagnostics[0])
+        if problems:
+            raise Error(problems.values())
 
     def check_weights(self) -> None:
         variables = self.variables()
@@ -156,7 +162,7 @@ class Graph:
         state, updated = self.variables(Role.STATE), set()
         for op in self.ops():
             if op.regions:
-                verify_op(op)
+                op.verify()
             if op.name not in (Role.STATE.value, "update_state"):
                 continue
             name = op.attributes["op_name"]
@@ -186,20 +192,6 @@ def check_ops(ops: Iterable[Op]) -> None:
             problems.setdefault(message, Diagnostic(message, op.source))
     if problems:
         raise Error(problems.values())
-
-
-def verify_op(op: Op) -> None:
-    if op.has(Trait.VARIABLE):
-        return
-    found, declared = op.infer().types, [result.type for result in op.results]
-    if len(found) < len(declared) or (op.regions and len(found) > len(declared)):
-        raise Error(
-            f"'oneflow.{op.name}' gives {len(found)} results, not {len(declared)}", op.source
-        )
-    for by_rule, own in zip(found, declared, strict=False):
-        if by_rule != own:
-            problem = f"gives {by_rule}, but its result is declared as {own}"
-            raise Error(f"'oneflow.{op.name}' {problem}", op.source)
 
 
 def formulas_of(values: Iterable[Value]) -> list[SymExpr]:

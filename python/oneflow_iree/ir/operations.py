@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.spec import OPS, OpSpec, Trait, spec_of
-from oneflow_iree.ir.type_rules import Inferred, infer
-from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ir.type_rules import Inferred, SizeError, infer
+from oneflow_iree.ir.types import DYNAMIC, TensorType
 from oneflow_iree.support.errors import Error, Source
 
 Operands: TypeAlias = "Sequence[Value] | Mapping[str, Sequence[Value]]"
@@ -124,19 +125,53 @@ class Op:
     def infer(self) -> Inferred:
         """What the op's type rule gives. The op must be complete."""
         operands = [x.type for x in self._used]
+        if not self.regions:
+            operands = [x if x.has_known_sizes else _named(x, i) for i, x in enumerate(operands)]
         bodies = zip(self.spec.regions, self.regions, strict=True)
         keywords = self.attributes | {name: (x.input_types, x.output_types) for name, x in bodies}
+        keywords["declared"] = [x.type for x in self.results]
         try:
             return infer(self.spec, operands, keywords, self.segments)
         except Error as error:
-            given = ", ".join(map(str, operands))
-            raise Error(f"'oneflow.{self.name}' of ({given}) {error}", self.source) from None
+            given = ", ".join(str(x.type) for x in self._used)
+            of = f" of ({given})" if isinstance(error, SizeError) and given else ""
+            raise Error(f"'oneflow.{self.name}'{of} {error}", self.source) from error.__cause__
+
+    def verify(self) -> Inferred:
+        """Hold the op to its type rule, and give what that found."""
+        if self.has(Trait.VARIABLE):
+            return Inferred([self.result.type], {})
+        found, declared = self.infer(), [x.type for x in self.results]
+        if len(found.types) < len(declared) or (self.regions and len(found.types) > len(declared)):
+            problem = f"gives {len(found.types)} results, not {len(declared)}"
+            raise Error(f"'oneflow.{self.name}' {problem}", self.source)
+        for by_rule, own in zip(found.types, declared, strict=False):
+            if by_rule != own and (self.regions or not _may_be_equal(by_rule, own)):
+                problem = f"gives {by_rule}, but its result is declared as {own}"
+                raise Error(f"'oneflow.{self.name}' {problem}", self.source)
+        return found
 
     def erase(self) -> None:
         assert not self.is_used, f"'oneflow.{self.name}' is still used"
         self.operands = ()
         self._previous._next, self._next._previous = self._next, self._previous
         self.parent = None
+
+
+def _named(x: TensorType, operand: int) -> TensorType:
+    """Each `?` without a formula gets a name, so that a rule can reckon with it."""
+    axes = enumerate(x.shape)
+    return x.with_shape(*(SymExpr.named(f"_{operand}_{i}") if n == DYNAMIC else n for i, n in axes))
+
+
+def _may_be_equal(found: TensorType, declared: TensorType) -> bool:
+    """Two formulas may be equal in a call, which the lowered module then checks."""
+    if (found.rank, found.dtype) != (declared.rank, declared.dtype):
+        return False
+    if not declared.has_known_sizes:
+        return found.shape == declared.shape
+    gaps = (a - b for a, b in zip(found.sizes, declared.sizes, strict=True))
+    return not any(isinstance(gap, int) and gap for gap in gaps)
 
 
 class Region:

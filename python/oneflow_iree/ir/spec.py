@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Any, TypeAlias, TypeVar
@@ -32,6 +33,8 @@ class Trait(Flag):
     """It broadcasts its operands and maps their elements, so a transpose can move across it."""
     PREDICATE = auto()
     """It gives booleans."""
+    FLOAT = auto()
+    """It takes only floats, apart from operands that have a dtype of their own."""
     COMMUTATIVE = auto()
     """Its two operands may change places."""
     RESHAPE = auto()
@@ -54,15 +57,20 @@ class Trait(Flag):
 
 @dataclass(frozen=True)
 class Port:
-    """An operand or result. `name?` is optional, `name*` a list, and `name*?` may be empty."""
+    """An operand or result. `name?` is optional, `name*` a list, and `name*?` may be empty.
+
+    The operands of one of OneFlow's ops share a dtype, except for `name:int` and `name:any`.
+    """
 
     name: str
     is_optional: bool
     is_list: bool
+    dtype: str
 
     @classmethod
     def parse(cls, text: str) -> Port:
-        return cls(text.rstrip("?*"), "?" in text, "*" in text)
+        name, _, dtype = text.partition(":")
+        return cls(name.rstrip("?*"), "?" in name, "*" in name, dtype)
 
     def admits(self, count: int) -> bool:
         return count == 1 or (self.is_optional and count == 0) or (self.is_list and count > 0)
@@ -102,6 +110,11 @@ class OpSpec:
             for port, count in zip(self.operands, segments, strict=True)
         }
 
+    def arguments(self, groups: Iterable[list[T]]) -> list[T | list[T] | None]:
+        """Grouped operands as a rule takes them: a list for a list, and None for an absent one."""
+        ports = zip(self.operands, groups, strict=True)
+        return [group if port.is_list else next(iter(group), None) for port, group in ports]
+
     def check_result_count(self, count: int) -> None:
         required = sum(not port.is_optional for port in self.results)
         unbounded = any(port.is_list for port in self.results)
@@ -140,6 +153,7 @@ def define(
     """
     operands, results = (tuple(map(Port.parse, side.split())) for side in signature.split("->"))
     kinds = {name: declared_kind(declaration) for name, declaration in attributes.items()}
+    signature = re.sub(r":\w+", "", signature)
     skipped, bodies = frozenset(ignored.split()), tuple(regions.split())
     for name in names.split():
         assert name not in OPS, f"{name} is defined twice"

@@ -22,7 +22,7 @@ from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.processor import lowering_for
 from oneflow_iree.lowering.builder.scalars import index_constant
-from oneflow_iree.lowering.builder.sizes import size_of
+from oneflow_iree.lowering.builder.sizes import require_of_calls, size_of
 from oneflow_iree.lowering.builder.tensors import empty, mlir_type
 from oneflow_iree.lowering.dynamic_sizes import (
     as_declared,
@@ -31,7 +31,7 @@ from oneflow_iree.lowering.dynamic_sizes import (
     with_sizes,
 )
 from oneflow_iree.lowering.regions import lower_with_regions
-from oneflow_iree.lowering.registry import RULES, Context, Operand
+from oneflow_iree.lowering.registry import RULES, Context
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.toolchain.target import Target
@@ -142,7 +142,8 @@ class _Function:
                     except Error as error:
                         # Carry on, so that one error lists every op that is refused.
                         own = Diagnostic(f"'oneflow.{op.name}' {error}", op.source)
-                        for found in error.diagnostics if op.regions else [own]:
+                        is_located = error.diagnostics[0].message.startswith("'oneflow.")
+                        for found in error.diagnostics if op.regions or is_located else [own]:
                             problems.setdefault(found.message, found)
                         self._tensors.update((x, _placeholder(x.type)) for x in op.results)
             outputs = [self._tensors[x] for x in self._outputs if not x.type.is_empty]
@@ -187,21 +188,19 @@ class _Function:
             for x in results:
                 self._tensors[x] = _placeholder(x.type) if x.type.is_empty else next(found)
         elif op.name not in (Role.STATE.value, "update_state"):
+            conditions = op.verify().conditions
             types = tuple(result.type for result in results)
             is_used = tuple(result.is_used for result in results)
             context = Context(with_sizes(op.attributes), types, is_used)
-            lowered = RULES[op.name](self._operands_of(op), context)
+            groups = ([self._tensors[x] for x in group] for group in op.named_operands.values())
+            lowered = RULES[op.name](op.spec.arguments(groups), context)
+            if all(x.type.has_known_sizes for x in op.operands):
+                for condition, reason in conditions.items():
+                    require_of_calls(condition, reason)
             tensors = [lowered] if isinstance(lowered, Tensor) else lowered
-            if len(tensors) < len(results):
-                raise Error(f"gives {len(tensors)} results here, not {len(results)}")
             for result, tensor in zip(results, tensors, strict=False):
                 if tensor is not None:
                     self._tensors[result] = as_declared(tensor, result.type)
-
-    def _operands_of(self, op: Op) -> list[Operand]:
-        groups = [[self._tensors[x] for x in values] for values in op.named_operands.values()]
-        ports = zip(op.spec.operands, groups, strict=True)
-        return [group if port.is_list else next(iter(group), None) for port, group in ports]
 
 
 def _erase_unused_results(block: ir.Block) -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.spec import OPS
+from oneflow_iree.ir.type_rules import keywords_of
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise
 
@@ -41,8 +41,7 @@ def lowers(*names: str) -> Callable[[TensorRule], TensorRule]:
     """
 
     def register(rule: TensorRule) -> TensorRule:
-        keywords = _keywords_for(rule)
-        _add(names, lambda operands, context: rule(*operands, **keywords(context)))
+        _add(names, lambda operands, context: rule(*operands, **_keywords(rule, context)))
         return rule
 
     return register
@@ -52,11 +51,12 @@ def lowers_elementwise(*names: str) -> Callable[[ScalarRule], ScalarRule]:
     """Register a function of one element of each operand. The operands are broadcast."""
 
     def register(rule: ScalarRule) -> ScalarRule:
-        keywords = _keywords_for(rule)
 
         def lower(operands: Sequence[Operand], context: Context) -> Tensor:
             tensors = [x for x in operands if isinstance(x, Tensor)]
-            return elementwise(lambda *elements: rule(*elements, **keywords(context)), *tensors)
+            return elementwise(
+                lambda *elements: rule(*elements, **_keywords(rule, context)), *tensors
+            )
 
         _add(names, lower)
         SCALAR_RULES.update(dict.fromkeys(names, rule))
@@ -65,17 +65,9 @@ def lowers_elementwise(*names: str) -> Callable[[ScalarRule], ScalarRule]:
     return register
 
 
-def _keywords_for(rule: Callable[..., object]) -> Callable[[Context], Attributes]:
-    parameters = inspect.signature(rule).parameters.values()
-    wanted = {
-        parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY
-    }
-
-    def keywords(context: Context) -> Attributes:
-        available = {**context.attributes, "context": context}
-        return {name: value for name, value in available.items() if name in wanted}
-
-    return keywords
+def _keywords(rule: Callable[..., object], context: Context) -> Attributes:
+    available = {**context.attributes, "context": context}
+    return {name: available[name] for name in keywords_of(rule) & available.keys()}
 
 
 def _add(names: Sequence[str], rule: Callable[[Sequence[Operand], Context], Results]) -> None:

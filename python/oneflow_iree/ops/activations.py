@@ -7,7 +7,13 @@ import operator
 
 from oneflow_iree.ir.attributes import FLOAT
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import type_rule, unchanged
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    has_sizes,
+    size_at,
+    type_rule,
+)
+from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
@@ -31,16 +37,17 @@ _SELU_ALPHA = 1.6732632423543772
 _FAST_GELU_CUBIC = 0.044714998453855515  # 0.044715 as a float32, which eager uses at any width
 _TANH_IS_ONE = 20
 
-define("relu sigmoid log_sigmoid tanh quick_gelu", "x -> y", Trait.ELEMENTWISE)
-define(
-    "gelu fast_gelu silu mish selu softsign hardsigmoid hardswish", "in -> out", Trait.ELEMENTWISE
-)
+define("relu", "x -> y", Trait.ELEMENTWISE)
+define("softsign hardsigmoid hardswish", "in -> out", Trait.ELEMENTWISE)
 define("leaky_relu", "x -> y", Trait.ELEMENTWISE, alpha=FLOAT)
 define("hardtanh", "in -> out", Trait.ELEMENTWISE, min_val=FLOAT, max_val=FLOAT)
-define("elu celu softshrink", "in -> out", Trait.ELEMENTWISE, alpha=FLOAT)
+define("softshrink", "in -> out", Trait.ELEMENTWISE, alpha=FLOAT)
 define("hardshrink", "in -> out", Trait.ELEMENTWISE, lambd=FLOAT)
 define("threshold", "in -> out", Trait.ELEMENTWISE, threshold_val=FLOAT, value=FLOAT)
-define("softplus", "in -> out", Trait.ELEMENTWISE, beta=1.0, threshold=20.0)
+define("sigmoid log_sigmoid tanh quick_gelu", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
+define("gelu fast_gelu silu mish selu", "in -> out", Trait.ELEMENTWISE | Trait.FLOAT)
+define("elu celu", "in -> out", Trait.ELEMENTWISE | Trait.FLOAT, alpha=FLOAT)
+define("softplus", "in -> out", Trait.ELEMENTWISE | Trait.FLOAT, beta=1.0, threshold=20.0)
 
 
 @lowers_elementwise("relu")
@@ -54,7 +61,13 @@ def leaky_relu(x: Scalar, *, alpha: Scalar | float) -> Scalar:
 
 
 define("prelu", "x alpha -> y")
-type_rule("prelu softmax log_softmax")(unchanged)
+
+
+@type_rule("prelu")
+def _prelu(x: TensorType, alpha: TensorType) -> TensorType:
+    if math.prod(alpha.sizes) != 1:
+        has_sizes(alpha, size_at(x, 1))
+    return x
 
 
 @lowers("prelu")
@@ -163,7 +176,14 @@ def mish(x: Scalar) -> Scalar:
     return x * (numerator / (numerator + 2))
 
 
-define("softmax", "in -> out")
+define("softmax", "in -> out", Trait.FLOAT)
+define("log_softmax", "in -> prob", Trait.FLOAT)
+
+
+@type_rule("softmax log_softmax")
+def _softmax(x: TensorType) -> TensorType:
+    axis_index(-1, x.rank)
+    return x
 
 
 @lowers("softmax")
@@ -171,9 +191,6 @@ def softmax(x: Tensor) -> Tensor:
     weights = elementwise(functions.normal_exp, _below_row_maximum(x))
     totals = sum_over(weights, [-1], keepdims=True)
     return elementwise(operator.truediv, weights, totals, dtype=x.dtype)
-
-
-define("log_softmax", "in -> prob")
 
 
 @lowers("log_softmax")

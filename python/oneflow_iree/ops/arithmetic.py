@@ -9,7 +9,13 @@ from typing import Any
 
 from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import same, type_rule, with_size
+from oneflow_iree.ir.type_rules import (
+    broadcast,
+    has_sizes,
+    size_at,
+    type_rule,
+    with_size,
+)
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, INT32, UINT8, DType, TensorType
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import (
@@ -82,7 +88,7 @@ define("bias_add", "a b -> out", axis=0)
 
 @type_rule("bias_add")
 def _bias_add(x: TensorType, bias: TensorType, *, axis: int) -> TensorType:
-    return with_size(x, axis, same(x.sizes[axis], *bias.sizes))
+    return with_size(x, axis, *has_sizes(bias, size_at(x, axis)))
 
 
 @lowers("bias_add")
@@ -116,10 +122,15 @@ def scalar_multiply(x: Tensor, *, context: Context) -> Tensor:
     return with_number(multiply, x, scalar_operand(context.attributes))
 
 
+@type_rule("fused_weighted_sum")
+def _weighted_sum(terms: Sequence[TensorType], *, weights: Sequence[float]) -> TensorType:
+    if len(weights) != len(terms):
+        raise Error(f"needs a weight for each of its {len(terms)} operands, not {len(weights)}")
+    return terms[0].with_shape(*broadcast(*(x.sizes for x in terms)))
+
+
 @lowers("fused_weighted_sum")
 def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float) -> Tensor:
-    if len(weights) != len(inputs):
-        raise Error(f"needs a weight for each of its {len(inputs)} operands, not {len(weights)}")
 
     def total(*elements: Scalar) -> Scalar:
         terms = [element * weight for element, weight in zip(elements, weights, strict=True)]
@@ -180,8 +191,8 @@ def cast(x: Tensor, *, dtype: DType) -> Tensor:
     return builder.cast(x, dtype)
 
 
-define("ceil floor rint round", "x -> y", Trait.ELEMENTWISE)
-define("trunc", "in -> out", Trait.ELEMENTWISE)
+define("ceil floor rint round", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
+define("trunc", "in -> out", Trait.ELEMENTWISE | Trait.FLOAT)
 
 
 @lowers_elementwise("ceil")

@@ -23,18 +23,27 @@ from oneflow_iree.ir.attributes import (
 )
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import broadcast, same, type_rule, unchanged
-from oneflow_iree.ir.types import DType, TensorType
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    broadcast,
+    expect,
+    has_sizes,
+    or_else,
+    require_static,
+    same,
+    same_sizes,
+    size_at,
+    stretches_to,
+    type_rule,
+)
+from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import (
     SUM,
     Read,
     Scalar,
-    Size,
     Tensor,
     accumulate,
     along,
-    axis_index,
-    broadcast_shape,
     elementwise,
     fold,
     full,
@@ -53,7 +62,6 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.reductions import is_within
-from oneflow_iree.lowering.builder.tensors import differ, type_of
 from oneflow_iree.lowering.registry import SCALAR_RULES, lowers
 from oneflow_iree.ops import activations
 from oneflow_iree.ops.matmuls import matmul
@@ -117,30 +125,26 @@ def _steps(value: Any) -> tuple[str, ...] | None:
 SOFTMAX_STEPS = AttributeKind("a list of steps (" + ", ".join(OPERANDS_OF_STEP) + ")", _steps)
 
 
-def _batch_and_length(x: TensorType, layout: str) -> tuple[Extent, Extent]:
-    first, second = x.sizes[:2]
-    return (first, second) if layout == BATCH_MAJOR else (second, first)
-
-
 @dataclass(frozen=True)
 class PackedHeads:
     count: int
     size: int
     layout: str
 
-    def check(self, packed: Tensor, offset: int, stride: int) -> None:
-        if packed.rank != 3:
-            raise Error(f"needs a packed tensor of rank 3, not {packed.type}")
+    def check(self, packed: TensorType, offset: int, stride: int) -> tuple[Extent, Extent]:
+        """Gives its batch size and its length."""
+        expect(packed.rank == 3, f"needs a packed tensor of rank 3, not {packed}")
         width = self.count * stride
-        if max(width, offset + width - stride + self.size) > static(packed.shape[2]):
+        if max(width, offset + width - stride + self.size) > require_static(packed.sizes[2]):
             raise Error(
                 f"cannot find {self.count} heads of {self.size} features, {stride} apart and from"
-                f" {offset} on, in {packed.type}"
+                f" {offset} on, in {packed}"
             )
+        first, second = packed.sizes[:2]
+        return (first, second) if self.layout == BATCH_MAJOR else (second, first)
 
     def of(self, packed: Tensor, offset: int, stride: int, scale: float = 1) -> Tensor:
         """The heads as [batch, head, token, feature]."""
-        self.check(packed, offset, stride)
         *rows, features = packed.shape
         width = self.count * stride
         start = min(offset, static(features) - width)
@@ -165,9 +169,13 @@ define("attention_scores", "query key -> scores", Trait.OURS, **SCORES)
 
 
 @type_rule("attention_scores")
-def _scores(query: TensorType, key: TensorType, *, heads: int, layout: str) -> TensorType:
-    (batch, queries), (others, keys) = (_batch_and_length(x, layout) for x in (query, key))
-    return query.with_shape(same(batch, others), heads, queries, keys)
+def _scores(query: TensorType, key: TensorType, *, attributes: Attributes) -> TensorType:
+    _require_one_float(query, key)
+    split = PackedHeads(attributes["heads"], attributes["head_size"], attributes["layout"])
+    batch, queries = split.check(query, attributes["query_offset"], attributes["query_stride"])
+    others, keys = split.check(key, attributes["key_offset"], attributes["key_stride"])
+    with or_else(f"needs one batch size in {query} and {key}"):
+        return query.with_shape(same(batch, others), split.count, queries, keys)
 
 
 @lowers("attention_scores")
@@ -185,12 +193,9 @@ def attention_scores(
     key_stride: int,
     key_scale: float,
 ) -> Tensor:
-    require_floats(query, key)
     split = PackedHeads(heads, head_size, layout)
     queries = split.of(query, query_offset, query_stride, query_scale)
     keys = split.of(key, key_offset, key_stride, key_scale)
-    if differ(queries.shape[0], keys.shape[0]):
-        raise Error(f"needs one batch size in {query.type} and {key.type}")
     return matmul(queries, keys, transpose_b=True)
 
 
@@ -198,13 +203,15 @@ define("attention_context", "weights value -> context", Trait.OURS, **CONTEXT)
 
 
 @type_rule("attention_context")
-def _context(
-    weights: TensorType, value: TensorType, *, heads: int, head_size: int, layout: str
-) -> TensorType:
-    batch, keys = _batch_and_length(value, layout)
-    same(keys, weights.sizes[3])
-    rows = [same(batch, weights.sizes[0]), weights.sizes[2]]
-    return value.with_shape(*(rows if layout == BATCH_MAJOR else rows[::-1]), heads * head_size)
+def _context(weights: TensorType, value: TensorType, *, attributes: Attributes) -> TensorType:
+    _require_one_float(weights, value)
+    heads, size, layout = (attributes[name] for name in ("heads", "head_size", "layout"))
+    place = attributes["value_offset"], attributes["value_stride"]
+    batch, keys = PackedHeads(heads, size, layout).check(value, *place)
+    with or_else(f"cannot apply the weights {weights} to {heads} heads of {value}"):
+        batch = same_sizes((batch, heads, keys), (*weights.sizes[:2], *weights.sizes[3:]))[0]
+    rows = [batch, weights.sizes[2]]
+    return value.with_shape(*(rows if layout == BATCH_MAJOR else rows[::-1]), heads * size)
 
 
 @lowers("attention_context")
@@ -218,40 +225,29 @@ def attention_context(
     value_offset: int,
     value_stride: int,
 ) -> Tensor:
-    require_floats(weights, value)
     split = PackedHeads(heads, head_size, layout)
     values = split.of(value, value_offset, value_stride)
-    batch, _, tokens, _ = values.shape
-    given = (*weights.shape[:2], *weights.shape[3:])
-    if weights.rank != 4 or any(map(differ, given, (batch, heads, tokens))):
-        raise Error(f"cannot apply the weights {weights.type} to {heads} heads of {value.type}")
     return split.merged(matmul(weights, values))
 
 
-def require_floats(*tensors: Tensor) -> None:
-    _require_one_float(*(x.dtype for x in tensors))
-
-
-def _require_one_float(first: DType, *others: DType) -> None:
-    if first.kind != "f" or any(x != first for x in others):
-        dtypes = " and ".join(dict.fromkeys(map(str, (first, *others))))
-        raise Error(f"needs floats of one dtype, not {dtypes}")
+def _require_one_float(*types: TensorType) -> None:
+    dtypes = dict.fromkeys(x.dtype for x in types)
+    if len(dtypes) > 1 or types[0].dtype.kind != "f":
+        raise Error(f"needs floats of one dtype, not {' and '.join(map(str, dtypes))}")
 
 
 @dataclass(frozen=True)
 class SoftmaxSteps:
     names: tuple[str, ...]
 
-    def check(self, operands: Sequence[Tensor], shape: Sequence[Size], dtype: DType) -> None:
-        """The scores have this shape and dtype."""
+    def check(self, operands: Sequence[TensorType], scores: TensorType) -> None:
         ends = list(itertools.accumulate(OPERANDS_OF_STEP[step] for step in self.names))
         if (needed := max(ends, default=0)) != len(operands):
             raise Error(f"needs {needed} operands for its steps, not {len(operands)}")
-        _require_one_float(dtype, *(operands[end - 1].dtype for end in ends))  # not of a mask
-        scores = type_of(shape, dtype)
+        _require_one_float(scores, *(operands[end - 1] for end in ends))  # not of a mask
         for operand in operands:
-            if type_of(broadcast_shape(shape, operand.shape), dtype).shape != scores.shape:
-                raise Error(f"cannot broadcast {operand.type} to {scores}")
+            with or_else(f"cannot broadcast {operand} to {scores}"):
+                stretches_to(operand, scores.sizes)
 
     def __call__(self, score: Scalar, *elements: Scalar) -> Scalar:
         remaining = iter(elements)
@@ -264,15 +260,17 @@ define("masked_softmax", "x operands* -> y", Trait.OURS, steps=SOFTMAX_STEPS)
 
 
 @type_rule("masked_softmax")
-def _masked_softmax(x: TensorType, operands: Sequence[TensorType]) -> TensorType:
+def _masked_softmax(
+    x: TensorType, operands: Sequence[TensorType], *, steps: tuple[str, ...]
+) -> TensorType:
+    SoftmaxSteps(steps).check(operands, x)
+    axis_index(-1, x.rank)
     return x.with_shape(*broadcast(x.sizes, *(operand.sizes for operand in operands)))
 
 
 @lowers("masked_softmax")
 def masked_softmax(x: Tensor, operands: list[Tensor], *, steps: tuple[str, ...]) -> Tensor:
-    apply_steps = SoftmaxSteps(steps)
-    apply_steps.check(operands, x.shape, x.dtype)
-    return activations.softmax(elementwise(apply_steps, x, *operands, dtype=x.dtype))
+    return activations.softmax(elementwise(SoftmaxSteps(steps), x, *operands, dtype=x.dtype))
 
 
 define(
@@ -283,7 +281,16 @@ define(
     epsilon=FLOAT,
     check=_are_in_range,
 )
-type_rule("layer_normalization bias_gelu")(unchanged)
+
+
+@type_rule("layer_normalization")
+def _layer_norm(x: TensorType, *affine: TensorType | None, axis: int) -> TensorType:
+    parameters = [parameter for parameter in affine if parameter]
+    _require_one_float(x, *parameters)
+    normalized = x.sizes[axis_index(axis, x.rank) :]
+    for parameter in parameters:
+        has_sizes(parameter, *normalized)
+    return x
 
 
 @lowers("layer_normalization")
@@ -292,7 +299,6 @@ def layer_normalization(
 ) -> Tensor:
     """A second mean takes up what the first lost to rounding, so a large one costs no accuracy."""
     parameters = [parameter for parameter in (gamma, beta) if parameter is not None]
-    require_floats(x, *parameters)
     source = loops(*x.shape)
     axis = axis_index(axis, x.rank)
     rows, count = source[:axis], product(x.shape[axis:])
@@ -338,8 +344,14 @@ def layer_normalization(
 define("bias_gelu", "x bias -> y", Trait.OURS, approximation=one_of(*GELUS))
 
 
+@type_rule("bias_gelu")
+def _bias_gelu(x: TensorType, bias: TensorType) -> TensorType:
+    _require_one_float(x, bias)
+    has_sizes(bias, size_at(x, -1))
+    return x
+
+
 @lowers("bias_gelu")
 def bias_gelu(x: Tensor, bias: Tensor, *, approximation: str) -> Tensor:
-    require_floats(x, bias)
     gelu = SCALAR_RULES[GELUS[approximation]]
     return elementwise(lambda element, b: gelu(element + b), x, along(bias, -1, x))

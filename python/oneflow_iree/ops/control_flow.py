@@ -7,7 +7,9 @@ from typing import TypeAlias
 
 from oneflow_iree.ir.attributes import STRING
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import type_rule
+from oneflow_iree.ir.type_rules import (
+    type_rule,
+)
 from oneflow_iree.ir.types import BOOL, TensorType
 from oneflow_iree.support.errors import Error
 

@@ -9,7 +9,15 @@ from typing import Any
 from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INT, POSITIVE_INTS
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import require, same, type_rule
+from oneflow_iree.ir.type_rules import (
+    expect,
+    has_sizes,
+    or_else,
+    require,
+    same_dtype,
+    same_sizes,
+    type_rule,
+)
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import (
     Index,
@@ -40,6 +48,7 @@ WINDOW: dict[str, Any] = {
 
 def image_sizes(x: TensorType, data_format: str) -> tuple[Extent, tuple[Extent, ...]]:
     """The channels, and the spatial sizes."""
+    expect(x.rank >= 3, f"needs a tensor of rank 3 or more, not {x.rank}")
     is_first = data_format == "channels_first"
     return (x.sizes[1], x.sizes[2:]) if is_first else (x.sizes[-1], x.sizes[1:-1])
 
@@ -61,14 +70,17 @@ def window_counts(
     padding: Sequence[int],
     ceil_mode: bool = False,
 ) -> list[Extent]:
+    settings = (kernel_size, strides, dilations, padding)
+    if any(len(values) != len(sizes) for values in settings):
+        raise Error(f"needs a kernel size, stride, dilation and padding for {len(sizes)} axes")
     counts = []
-    for size, taps, stride, dilation, pad in zip(
-        sizes, kernel_size, strides, dilations, padding, strict=False
-    ):
-        reach = 2 * pad - (taps - 1) * dilation - 1
+    for size, taps, stride, dilation, pad in zip(sizes, *settings, strict=True):
+        extent = (taps - 1) * dilation + 1
+        reach = 2 * pad - extent
         if ceil_mode:  # The last window must start before the padding that follows the image.
             reach = min(reach + stride - 1, pad - 1)
-        require(size, ">=", -reach, "the input is too small for its window")
+        with or_else(f"has a window of {extent}, which is larger than its padded input"):
+            require(size, ">=", -reach, "the input is too small for its window")
         counts.append((size + reach) // stride + 1)
     return counts
 
@@ -88,7 +100,7 @@ define(
 def convolution_type(
     x: TensorType,
     weight: TensorType,
-    _: object = None,
+    bias: TensorType | None = None,
     *,
     kernel_size: Sequence[int],
     strides: Sequence[int],
@@ -98,10 +110,14 @@ def convolution_type(
     data_format: str,
 ) -> TensorType:
     (channels, sizes), (of_group, taps) = (image_sizes(y, data_format) for y in (x, weight))
-    for pair in ((channels, of_group * groups), *zip(taps, kernel_size, strict=False)):
-        same(*pair)
+    same_dtype(x, weight)
+    with or_else(f"has the weight {weight}, which does not fit {x} and its attributes"):
+        filters = weight.sizes[0]
+        same_sizes((channels, filters % groups, *taps), (of_group * groups, 0, *kernel_size))
+    if bias:
+        has_sizes(bias, filters)
     counts = window_counts(sizes, kernel_size, strides, dilation_rate, padding_before)
-    return image_type(x, data_format, counts, weight.sizes[0])
+    return image_type(x, data_format, counts, filters)
 
 
 @lowers(*CONVOLUTIONS)
@@ -119,10 +135,8 @@ def convolution(
     contract: Callable[..., Tensor] = sum_of_products,
 ) -> Tensor:
     layout = Layout(data_format)
-    batch_size, channels, sizes = layout.split(x.shape)
-    filters, group_channels, kernel = layout.split(weight.type.shape)
-    if channels != groups * group_channels or filters % groups or tuple(kernel) != kernel_size:
-        raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
+    batch_size, _, sizes = layout.split(x.shape)
+    filters, group_channels, _ = layout.split(weight.type.shape)
     window = slides(sizes, kernel_size, strides, dilation_rate, padding_before)
     steps, taps = [slide.step for slide in window], [slide.tap for slide in window]
     batch = Loop(batch_size)
@@ -160,7 +174,8 @@ def _im2col(
     dilation_rate: Sequence[int],
     padding_before: Sequence[int],
 ) -> TensorType:
-    counts = window_counts(x.sizes[1:-1], kernel_size, strides, dilation_rate, padding_before)
+    _, sizes = image_sizes(x, "channels_last")
+    counts = window_counts(sizes, kernel_size, strides, dilation_rate, padding_before)
     return image_type(x, "channels_last", (*counts, *kernel_size))
 
 

@@ -6,10 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES
-from oneflow_iree.ir.sizes import Extent, SymExpr
+from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES, Attributes
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import ceil_div, require, type_rule, unchanged
+from oneflow_iree.ir.type_rules import (
+    ceil_div,
+    expect,
+    require,
+    type_rule,
+)
 from oneflow_iree.ir.types import INT64, DType, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
@@ -21,10 +26,9 @@ from oneflow_iree.lowering.builder import (
     full,
     reshape,
     size_as,
-    static,
     working_dtype,
 )
-from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
 
 define(
@@ -41,7 +45,9 @@ define("empty", "-> out", shape=SIZES, dtype=DTYPE, ignored="device_type device_
 
 
 @type_rule("constant tensor_constant empty")
-def _filled(*_: TensorType, shape: Sequence[Extent], dtype: DType) -> TensorType:
+def _filled(*value: TensorType, shape: Sequence[Extent], dtype: DType) -> TensorType:
+    for x in value:
+        require(math.prod(x.sizes), "==", 1, "the value is one element")
     for size in shape:
         require(size, ">=", 0)
     return TensorType.sized(shape, dtype)
@@ -80,13 +86,15 @@ define(
 )
 
 
-def _whole_extent(number: Any) -> Any:
+def _whole(number: Any) -> Any:
     if isinstance(number, float) and not number.is_integer():
         raise Error(f"needs whole numbers with a dynamic bound, not {number}; scale the range")
     return int(number) if isinstance(number, float) else number
 
 
-type_rule("fill_ fill_tensor_")(unchanged)
+@type_rule("fill_ fill_tensor_")
+def _fill(x: TensorType, *value: TensorType) -> TensorType:
+    return _filled(*value, shape=x.sizes, dtype=x.dtype)
 
 
 @lowers("fill_")
@@ -96,7 +104,7 @@ def fill(
     return full(x.shape, floating_value if is_floating_value else integral_value, x.dtype)
 
 
-define("fill_tensor_", "in value -> out", Trait.IN_PLACE)
+define("fill_tensor_", "in value:any -> out", Trait.IN_PLACE)
 
 
 @lowers("fill_tensor_")
@@ -131,67 +139,32 @@ define(
 
 
 @type_rule("arange")
-def _arange(
-    *,
-    dtype: DType,
-    integer_start: Extent,
-    integer_limit: Extent,
-    integer_delta: int,
-    float_start: float | SymExpr,
-    float_limit: float | SymExpr,
-    float_delta: float,
-) -> TensorType:
-    if dtype.kind == "f" and isinstance(float_start, float) and isinstance(float_limit, float):
-        return TensorType((math.ceil((float_limit - float_start) / float_delta),), dtype)
-    start, limit, delta = integer_start, integer_limit, integer_delta
-    if dtype.kind == "f":
-        start, limit, delta = (
-            _whole_extent(float_start),
-            _whole_extent(float_limit),
-            _whole_extent(float_delta),
-        )
+def _arange(*, attributes: Attributes) -> TensorType:
+    start, limit, delta = _bounds(attributes)
+    dtype = attributes["dtype"]
+    problem = f"cannot count from {start} to {limit} in steps of {delta:g}"
+    expect(delta != 0, problem)
+    if isinstance(start, float) and isinstance(limit, float):
+        expect(-1 < (steps := (limit - start) / delta) < math.inf, problem)
+        return TensorType((math.ceil(steps),), dtype)
+    start, limit, delta = map(_whole, (start, limit, delta))
     span = limit - start if delta > 0 else start - limit
     require(span, ">=", 0, "the range runs against its step")
     return TensorType.sized([ceil_div(span, abs(delta))], dtype)
 
 
 @lowers("arange")
-def arange(
-    *,
-    dtype: DType,
-    integer_start: Size,
-    integer_limit: Size,
-    integer_delta: int,
-    float_start: float | Scalar,
-    float_limit: float | Scalar,
-    float_delta: float,
-) -> Tensor:
-    floats, integers = (
-        (float_start, float_limit, float_delta),
-        (integer_start, integer_limit, integer_delta),
-    )
-    start, limit, delta = integers if dtype.kind in "iu" else floats
-    if isinstance(start, Scalar) or isinstance(limit, Scalar):
-        return _dynamic_range(_whole(start), _whole(limit), _whole(delta), dtype)
-    if delta == 0 or not math.isfinite(steps := (limit - start) / delta):
-        raise Error(f"cannot count from {start} to {limit} in steps of {delta}")
-    return from_indices(
-        [math.ceil(steps)], lambda i: i.to(working_dtype(dtype)) * delta + start, dtype
-    )
-
-
-def _dynamic_range(start: Size, limit: Size, delta: Size, dtype: DType) -> Tensor:
-    step = static(delta)
-    if step == 0:
-        raise Error("cannot count in steps of 0")
+def arange(*, dtype: DType, context: Context) -> Tensor:
+    start, limit, delta = _bounds(context.attributes)
+    if not isinstance(start, Scalar) and not isinstance(limit, Scalar):
+        count = math.ceil((limit - start) / delta)
+        return from_indices([count], lambda i: i.to(working_dtype(dtype)) * delta + start, dtype)
+    start, limit, step = map(_whole, (start, limit, delta))
     span = limit - start if step > 0 else start - limit
     count = (span + abs(step) - 1) // abs(step)
     return from_indices([count], lambda i: i.to(INT64) * step + size_as(start, INT64), dtype)
 
 
-def _whole(number: float | Scalar) -> Size:
-    if isinstance(number, Scalar):
-        return number
-    if not float(number).is_integer():
-        raise Error(f"needs whole numbers beside a dynamic bound, not {number}")
-    return int(number)
+def _bounds(attributes: Attributes) -> list[Any]:
+    kind = "integer" if attributes["dtype"].kind in "iu" else "float"
+    return [attributes[f"{kind}_{name}"] for name in ("start", "limit", "delta")]

@@ -11,7 +11,16 @@ from typing import Any, TypeAlias
 
 from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, one_of
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import require, same, type_rule
+from oneflow_iree.ir.type_rules import (
+    expect,
+    has_rank,
+    or_else,
+    require,
+    same,
+    same_dtype,
+    same_sizes,
+    type_rule,
+)
 from oneflow_iree.ir.types import BOOL, DType, TensorType
 from oneflow_iree.lowering.builder import (
     SUM,
@@ -34,7 +43,7 @@ from oneflow_iree.lowering.builder import (
 from oneflow_iree.lowering.builder.indexing import clamped
 from oneflow_iree.lowering.builder.windows import Layout, WindowDim, slides, window_read
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.ops.convolutions import WINDOW, window_counts
+from oneflow_iree.ops.convolutions import WINDOW, image_sizes, window_counts
 from oneflow_iree.ops.matmuls import matmul
 from oneflow_iree.support.errors import Error
 
@@ -76,10 +85,14 @@ def _deconvolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> TensorType:
-    pairs = zip(weight.sizes[2:], kernel_size, strict=False)
-    for pair in ((x.sizes[1], weight.sizes[0]), *pairs):
-        same(*pair)
-    axes = (x.sizes[2:], kernel_size, strides, dilation_rate, padding_before, output_padding)
+    channels, given = image_sizes(x, "channels_first")
+    _, taps_of_weight = image_sizes(weight, "channels_first")
+    same_dtype(x, weight)
+    with or_else(f"has the weight {weight}, which does not fit {x} and its attributes"):
+        inputs = weight.sizes[0]
+        same_sizes((channels, inputs % groups, *taps_of_weight), (inputs, 0, *kernel_size))
+    axes = (given, kernel_size, strides, dilation_rate, padding_before, output_padding)
+    expect(len(set(map(len, axes))) == 1, f"needs a window for each spatial axis of {x}")
     sizes = [
         (size - 1) * stride + (taps - 1) * dilation + 1 - 2 * pad + extra
         for size, taps, stride, dilation, pad, extra in zip(*axes, strict=False)
@@ -103,13 +116,11 @@ def deconvolution(
     data_format: str,
 ) -> Tensor:
     layout = Layout(data_format)
-    batch_size, channels, sizes = layout.split(x.shape)
+    batch_size, _, sizes = layout.split(x.shape)
     inputs, group_filters, kernel = layout.split(weight.type.shape)
-    if channels != inputs or inputs % groups or tuple(kernel) != kernel_size:
-        raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
     settings = (kernel_size, strides, dilation_rate, padding_before, output_padding)
-    if any(len(values) != len(sizes) for values in settings) or x.type.is_empty:
-        raise Error(f"needs elements, and a window for each spatial axis, of {x.type}")
+    if x.type.is_empty:
+        raise Error(f"needs elements, which {x.type} lacks")
     window = [_reversed_slide(*axis) for axis in zip(sizes, *settings, strict=True)]
 
     group = [groups] if groups > 1 else []
@@ -150,13 +161,16 @@ def _patches(
     padding: Sequence[int],
     output_size: Sequence[int] = (),
 ) -> TensorType:
-    (batch, channels, *sizes), taps = x.sizes, math.prod(kernel_size)
+    if output_size:
+        has_rank(x, 3)
+    (channels, sizes), taps = image_sizes(x, "channels_first"), math.prod(kernel_size)
     counts = window_counts(output_size or sizes, kernel_size, strides, dilation_rate, padding)
     if not output_size:
-        return x.with_shape(batch, channels * taps, math.prod(counts))
-    same(*sizes, math.prod(counts))
-    same(channels % taps, 0)
-    return x.with_shape(batch, channels // taps, *output_size)
+        return x.with_shape(x.sizes[0], channels * taps, math.prod(counts))
+    with or_else(f"cannot reshape {x} to {math.prod(counts)} patches of {list(kernel_size)}"):
+        same(*sizes, math.prod(counts))
+        same(channels % taps, 0)
+    return x.with_shape(x.sizes[0], channels // taps, *output_size)
 
 
 @lowers("unfold")
@@ -191,8 +205,6 @@ def fold_patches(
     data_format: str,
 ) -> Tensor:
     window = slides(output_size, kernel_size, strides, dilation_rate, padding)
-    if x.rank != 3:
-        raise Error(f"needs a tensor of rank 3, not {x.type}")
     batch_size, channels = x.shape[0], x.shape[1] // math.prod(kernel_size)
     patches = reshape(x, [batch_size, channels, *kernel_size, *(s.step.size for s in window)])
 

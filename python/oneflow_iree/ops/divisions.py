@@ -19,14 +19,15 @@ Division: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 
 _BY_ZERO = "integer division by zero"
 
-define("broadcast_div broadcast_fmod floordiv truncdiv xdivy", "x y -> z", Trait.ELEMENTWISE)
+define("broadcast_div broadcast_fmod floordiv truncdiv", "x y -> z", Trait.ELEMENTWISE)
+define("xdivy", "x y -> z", Trait.ELEMENTWISE | Trait.FLOAT)
 define(
     "scalar_div scalar_fmod scalar_floordiv scalar_truncdiv",
     "in -> out",
     Trait.ELEMENTWISE,
     **SCALAR_OPERAND,
 )
-define("reciprocal reciprocal_no_nan", "x -> y", Trait.ELEMENTWISE)
+define("reciprocal reciprocal_no_nan", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 
 
 @lowers("broadcast_div")
@@ -71,13 +72,11 @@ def scalar_fmod(x: Tensor, *, context: Context) -> Tensor:
 
 @lowers_elementwise("xdivy")
 def divide_unless_zero(x: Scalar, y: Scalar) -> Scalar:
-    floats.require_float(x)
     return select(x.equals(0), 0, x / y)
 
 
 @lowers_elementwise("reciprocal")
 def reciprocal(x: Scalar) -> Scalar:
-    floats.require_float(x)
     return 1 / x
 
 

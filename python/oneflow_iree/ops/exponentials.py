@@ -16,7 +16,6 @@ from oneflow_iree.lowering.builder.floats import (
     SMALLEST_NORMAL,
     exact,
     has_minus_sign,
-    require_float,
     to_integer,
     with_sign_of,
 )
@@ -33,8 +32,8 @@ _MOST_MULTIPLIED = 4
 """The rounding errors of a longer product would add up."""
 _EXACT_EXPONENT_BITS = 6
 
-define("exp expm1 log log2 log10 log1p", "x -> y", Trait.ELEMENTWISE)
-define("sinh cosh asinh acosh atanh", "x -> y", Trait.ELEMENTWISE)
+define("exp expm1 log log2 log10 log1p", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
+define("sinh cosh asinh acosh atanh", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 
 lowers_elementwise("exp")(exp)
 lowers_elementwise("expm1")(expm1)
@@ -45,7 +44,6 @@ lowers_elementwise("log1p")(log1p)
 
 @lowers_elementwise("log10")
 def log10(x: Scalar) -> Scalar:
-    require_float(x)
     result = log(x.to(FLOAT64)) / math.log(10)
     # Programs count digits with floor(log10(x)), so a power of ten must not fall just short.
     whole = exact("roundeven", result)
@@ -93,7 +91,8 @@ def _inverse_hyperbolic(x: Scalar, excess: Scalar) -> Scalar:
     return select(is_large, logarithm + math.log(2), logarithm)
 
 
-define("square sqrt rsqrt", "x -> y", Trait.ELEMENTWISE)
+define("square", "x -> y", Trait.ELEMENTWISE)
+define("sqrt rsqrt", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 define("pow broadcast_pow", "x y -> z", Trait.ELEMENTWISE)
 define("scalar_pow scalar_reverse_pow", "in -> out", Trait.ELEMENTWISE, **SCALAR_OPERAND)
 

@@ -8,8 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of
-from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import type_rule, unchanged
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import (
+    expect,
+    has_sizes,
+    same,
+    size_at,
+    type_rule,
+)
 from oneflow_iree.ir.types import UINT8, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
@@ -29,7 +35,6 @@ from oneflow_iree.lowering.builder.floats import exact, to_integer, with_sign_of
 from oneflow_iree.lowering.builder.functions import log2
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.exponentials import power
-from oneflow_iree.support.errors import Error
 
 _GRID: dict[str, Any] = {
     "quantization_formula": one_of("google", "cambricon"),
@@ -82,8 +87,6 @@ class _Grid:
 
     def place(self, x: Tensor, scale: Tensor, zero_point: Tensor) -> tuple[Tensor, Tensor]:
         """The step and the origin, for all of `x` or for each index of its first axis."""
-        if scale.type.is_empty or zero_point.type.is_empty:
-            raise Error("needs a scale and a zero point that have elements")
         is_shared = self.is_cambricon or product(scale.shape) == 1
 
         def spread(values: Tensor) -> Tensor:
@@ -108,8 +111,16 @@ class _Grid:
         return scale, full(high.shape, 0, high.dtype)
 
 
-define("quantization fake_quantization", "in scale zero_point -> out", **_GRID)
-type_rule("quantization fake_quantization")(unchanged)
+define("quantization fake_quantization", "in scale zero_point -> out", Trait.FLOAT, **_GRID)
+
+
+@type_rule("quantization fake_quantization")
+def _quantize(x: TensorType, *grid: TensorType, quantization_formula: str) -> TensorType:
+    counts = [math.prod(each.sizes) for each in grid]
+    expect(0 not in counts, "needs a scale and a zero point that have elements")
+    if quantization_formula != "cambricon" and counts[0] != 1:
+        same(size_at(x, 0), *counts)
+    return x
 
 
 @lowers("quantization")
@@ -127,13 +138,15 @@ def fake_quantize(x: Tensor, scale: Tensor, zero_point: Tensor, *, context: Cont
 define(
     "min_max_observer",
     "in -> scale zero_point",
+    Trait.FLOAT,
     per_layer_quantization=True,
     check=_check_observer,
     **_GRID,
 )
 define(
     "moving_average_min_max_observer",
-    "in current_train_step moving_max moving_min -> scale zero_point",
+    "in current_train_step:any moving_max moving_min -> scale zero_point",
+    Trait.FLOAT,
     ignored="momentum stop_update_after_iters",
     training=False,
     check=lambda attributes, _: (
@@ -146,8 +159,12 @@ define(
 
 
 @type_rule("min_max_observer moving_average_min_max_observer")
-def _observer(x: TensorType, *_: object, per_layer_quantization: bool = True) -> list[TensorType]:
-    return [x.with_shape(1 if per_layer_quantization else x.sizes[0])] * 2
+def _observer(
+    x: TensorType, *state: TensorType, per_layer_quantization: bool = True
+) -> list[TensorType]:
+    for extreme in state[1:]:
+        has_sizes(extreme, 1)
+    return [x.with_shape(1 if per_layer_quantization else size_at(x, 0))] * 2
 
 
 @lowers("min_max_observer")

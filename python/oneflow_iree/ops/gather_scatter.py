@@ -19,13 +19,21 @@ from iree.compiler import ir
 
 from oneflow_iree.ir.attributes import INT, INTS
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import type_rule, unchanged
-from oneflow_iree.ir.types import INT64
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    expect,
+    or_else,
+    same,
+    same_sizes,
+    stretches_to,
+    type_rule,
+    with_size,
+)
+from oneflow_iree.ir.types import INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
     Size,
     Tensor,
-    axis_index,
     broadcast_read,
     elementwise,
     generate,
@@ -46,9 +54,9 @@ from oneflow_iree.lowering.builder.indexing import (
 )
 from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer, run_kernel
 from oneflow_iree.lowering.builder.processor import can_run_kernels
-from oneflow_iree.lowering.builder.tensors import as_index, differ, type_of
+from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.ops.scatters import dim_scatter
+from oneflow_iree.ops.scatters import dim_scatter, dim_scatter_type
 from oneflow_iree.support.errors import Error
 
 _EDGES: dict[str, Any] = {"axis": INT, "sources_from_end": False, "targets_from_end": False}
@@ -64,17 +72,54 @@ _COLUMNS_PER_WORKGROUP = 16
 
 # `input`, with `table[*b, sources[*b, e]]` added to its row `[*b, targets[*b, e]]` for each edge e
 # in turn. `b` indexes the axes before `axis`, along which the ids may broadcast.
-define("gather_scatter_add", "input table sources targets -> output", Trait.OURS, **_EDGES)
+define(
+    "gather_scatter_add",
+    "input table sources:int targets:int -> output",
+    Trait.OURS | Trait.FLOAT,
+    **_EDGES,
+)
 # The same, with each row first multiplied by each of `scales`, or divided by those whose positions
 # are in `divisors`. A scale has the rank of `input`, and the edges along `axis`; it may broadcast.
 define(
     "scaled_gather_scatter_add",
-    "input table sources targets scales* -> output",
-    Trait.OURS,
+    "input table sources:int targets:int scales* -> output",
+    Trait.OURS | Trait.FLOAT,
     divisors=INTS.defaulting_to(()),
     **_EDGES,
 )
-type_rule("gather_scatter_add scaled_gather_scatter_add dim_scatter_largest")(unchanged)
+type_rule("dim_scatter_largest")(dim_scatter_type)
+
+
+@type_rule("gather_scatter_add scaled_gather_scatter_add")
+def _gather_scatter(
+    x: TensorType,
+    table: TensorType,
+    sources: TensorType,
+    targets: TensorType,
+    scales: Sequence[TensorType] = (),
+    *,
+    axis: int,
+    divisors: Sequence[int] = (),
+) -> TensorType:
+    """The kernel trusts these shapes."""
+    axis = axis_index(axis, x.rank)
+    batch, row = x.sizes[:axis], x.sizes[axis + 1 :]
+    with or_else(problem := f"cannot add rows of {table} to {x} along axis {axis}"):
+        expect((table.rank, table.dtype) == (x.rank, x.dtype), problem)
+        same_sizes(with_size(table, axis).sizes, (*batch, *row))
+    with or_else(problem := f"cannot take {sources} and {targets} as edges along axis {axis}"):
+        expect(sources.rank == targets.rank == axis + 1, problem)
+        edges = same(sources.sizes[-1], targets.sizes[-1])
+        for ids in (sources, targets):
+            stretches_to(ids, (*batch, edges))
+    messages = with_size(x, axis, edges)
+    for scale in scales:
+        with or_else(problem := f"cannot scale {messages} by {scale}"):
+            expect((scale.rank, scale.dtype) == (x.rank, x.dtype), problem)
+            stretches_to(scale, messages.sizes)
+    if not set(divisors) <= set(range(len(scales))):
+        raise Error(f"has {len(scales)} scales, so {list(divisors)} cannot be their positions")
+    return x
 
 
 @lowers("gather_scatter_add", "scaled_gather_scatter_add")
@@ -91,9 +136,6 @@ def gather_scatter_add(
     divisors: tuple[int, ...] = (),
 ) -> Tensor:
     axis, scales = axis_index(axis, x.rank), scales or []
-    _check_types(x, table, sources, targets, scales, axis)
-    if not set(divisors) <= set(range(len(scales))):
-        raise Error(f"has {len(scales)} scales, so {list(divisors)} cannot be their positions")
     require_in_range([sources], [table.shape[axis]], sources_from_end)
     require_in_range([targets], [x.shape[axis]], targets_from_end)
     if targets.type.is_empty:
@@ -132,33 +174,8 @@ def _add_rows_unfused(
     return scatter_along(x, axis, rows, messages, operator.add)
 
 
-def _check_types(
-    x: Tensor, table: Tensor, sources: Tensor, targets: Tensor, scales: list[Tensor], axis: int
-) -> None:
-    """The kernel trusts these shapes."""
-    if x.dtype.kind != "f":
-        raise Error(f"does not support {x.dtype}")
-    batch, row = x.shape[:axis], x.shape[axis + 1 :]
-    rest = (*table.shape[:axis], *table.shape[axis + 1 :])
-    if (table.rank, table.dtype) != (x.rank, x.dtype) or any(map(differ, rest, (*batch, *row))):
-        raise Error(f"cannot add rows of {table.type} to {x.type} along axis {axis}")
-    edges = targets.shape[-1:]
-    fits = (_broadcasts(ids, (*batch, *edges)) for ids in (sources, targets))
-    if not edges or not all(fits) or differ(sources.shape[-1], *edges):
-        raise Error(f"cannot take {sources.type} and {targets.type} as edges along axis {axis}")
-    messages = (*batch, *edges, *row)
-    for scale in scales:
-        if scale.dtype != x.dtype or not _broadcasts(scale, messages):
-            raise Error(f"cannot scale {type_of(messages, x.dtype)} by {scale.type}")
-
-
-def _broadcasts(x: Tensor, shape: tuple[Size, ...]) -> bool:
-    pairs = zip(x.shape, shape, strict=False)
-    return x.rank == len(shape) and not any(size != 1 and differ(size, to) for size, to in pairs)
-
-
 # As `dim_scatter_update`, but of the updates to one element the largest is kept, not the last.
-define("dim_scatter_largest", "input index src -> output", Trait.OURS, dim=INT)
+define("dim_scatter_largest", "input index:int src -> output", Trait.OURS, dim=INT)
 
 
 @lowers("dim_scatter_largest")

@@ -5,14 +5,23 @@ from __future__ import annotations
 from oneflow_iree.ir.attributes import DTYPE, INT, SIZE
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import require, require_static, same_sizes, type_rule, with_size
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    expect,
+    or_else,
+    require,
+    require_static,
+    same_sizes,
+    type_rule,
+    with_an_axis,
+    with_size,
+)
 from oneflow_iree.ir.types import INT64, DType, TensorType
 from oneflow_iree.lowering.builder import (
     Read,
     Scalar,
     Size,
     Tensor,
-    axis_index,
     constant,
     generate,
     loops,
@@ -20,12 +29,10 @@ from oneflow_iree.lowering.builder import (
     select,
 )
 from oneflow_iree.lowering.builder.indexing import clamped, coordinates_of, require_in_range
-from oneflow_iree.lowering.builder.tensors import exceeds
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.support.errors import Error
 
-define("gather", "in indices -> out", axis=INT)
-define("embedding", "weight indices -> out", ignored="padding_idx scale_grad_by_freq")
+define("gather", "in indices:int -> out", axis=INT)
+define("embedding", "weight indices:int -> out", ignored="padding_idx scale_grad_by_freq")
 
 
 @type_rule("gather embedding")
@@ -55,13 +62,17 @@ def embedding(weight: Tensor, indices: Tensor) -> Tensor:
     return gather(weight, indices, axis=0)
 
 
-define("dim_gather", "input index -> output", dim=INT)
+define("dim_gather", "input index:int -> output", dim=INT)
 
 
 @type_rule("dim_gather")
 def _dim_gather(x: TensorType, index: TensorType, *, dim: int) -> TensorType:
-    for axis, (own, most) in enumerate(zip(index.sizes, x.sizes, strict=False)):
-        if axis != dim % x.rank:
+    source, picks = with_an_axis(x), with_an_axis(index)
+    expect(source.rank == picks.rank, f"needs an index of the rank of {x}, not {index}")
+    with or_else(f"cannot gather from {x} along axis {dim} with {index}"):
+        for own, most in zip(
+            with_size(picks, dim).sizes, with_size(source, dim).sizes, strict=True
+        ):
             require(own, "<=", most)
     return index.with_dtype(x.dtype)
 
@@ -69,16 +80,15 @@ def _dim_gather(x: TensorType, index: TensorType, *, dim: int) -> TensorType:
 @lowers("dim_gather")
 def dim_gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
     source, picks = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index))
-    if source.rank != picks.rank:
-        raise Error(f"needs an index of the rank of {x.type}, not {index.type}")
     return reshape(_gather_along(source, axis_index(dim, source.rank), picks), index.shape)
 
 
-define("batch_gather", "in indices -> out")
+define("batch_gather", "in indices:int -> out")
 
 
 @type_rule("batch_gather")
 def _batch_gather(x: TensorType, indices: TensorType) -> TensorType:
+    expect(0 < indices.rank <= x.rank, f"cannot gather from {x} with {indices}")
     batch = same_sizes(x.sizes[: indices.rank - 1], indices.sizes[:-1])
     return x.with_shape(*batch, indices.sizes[-1], *x.sizes[indices.rank :])
 
@@ -90,9 +100,6 @@ def batch_gather(x: Tensor, indices: Tensor) -> Tensor:
 
 def _gather_along(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """`index` spans the leading axes of `x`, and replaces each element's position on `axis`."""
-    limits = enumerate(zip(index.shape, x.shape, strict=False))
-    if index.rank > x.rank or any(i != axis and exceeds(*pair) for i, pair in limits):
-        raise Error(f"cannot gather from {x.type} along axis {axis} with {index.type}")
     require_in_range([index], [x.shape[axis]])
     over = loops(*index.shape, *x.shape[index.rank :])
 
@@ -104,17 +111,24 @@ def _gather_along(x: Tensor, axis: int, index: Tensor) -> Tensor:
     return generate(over, [Read(index, *over[: index.rank])], element, x.dtype)
 
 
-define("gather_nd", "params indices -> out")
+define("gather_nd", "params indices:int -> out")
 
 
 @type_rule("gather_nd")
 def _gather_nd(x: TensorType, indices: TensorType) -> TensorType:
-    return x.with_shape(*indices.sizes[:-1], *x.sizes[require_static(indices.sizes[-1]) :])
+    return x.with_shape(*indices.sizes[:-1], *x.sizes[coordinate_count(indices, x) :])
+
+
+def coordinate_count(indices: TensorType, x: TensorType) -> int:
+    """The last axis of `indices` runs over that many leading axes of `x`."""
+    count = require_static(indices.sizes[-1]) if indices.rank else 0
+    expect(0 < count <= x.rank, f"cannot take the last axis of {indices} as coordinates in {x}")
+    return count
 
 
 @lowers("gather_nd")
 def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
-    coordinates = coordinates_of(indices, x)
+    coordinates = coordinates_of(indices)
     sizes = x.shape[: len(coordinates)]
     require_in_range(coordinates, sizes, from_end=True)
     picks, after = loops(*indices.shape[:-1]), loops(*x.shape[len(sizes) :])
@@ -129,7 +143,7 @@ def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
 
 define(
     "one_hot",
-    "indices -> out",
+    "indices:int -> out",
     depth=SIZE,
     dtype=DTYPE,
     floating_on_value=0.0,

@@ -8,7 +8,12 @@ from collections.abc import Callable, Sequence
 
 from oneflow_iree.ir.attributes import DATA_FORMAT, FLOAT, POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import broadcast, type_rule
+from oneflow_iree.ir.type_rules import (
+    expect,
+    same_dtype,
+    stretches_to,
+    type_rule,
+)
 from oneflow_iree.ir.types import INT8, INT32, TensorType
 from oneflow_iree.lowering.builder import (
     Loop,
@@ -23,6 +28,7 @@ from oneflow_iree.lowering.builder import (
     product,
     select,
     sum_over,
+    working_dtype,
 )
 from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.sizes import can_hold
@@ -42,7 +48,7 @@ _LARGEST_STEPS = 1e12
 define(
     "quantize",
     "x multiplier -> y",
-    Trait.ELEMENTWISE | Trait.OURS,
+    Trait.ELEMENTWISE | Trait.OURS | Trait.FLOAT,
     zero_point=0,
     check_finite=False,
 )
@@ -50,7 +56,14 @@ define(
 
 @type_rule("quantize")
 def _quantize(x: TensorType, multiplier: TensorType) -> TensorType:
-    return TensorType.sized(broadcast(x.sizes, multiplier.sizes), INT8)
+    return _scaled(x, multiplier).with_dtype(INT8)
+
+
+@type_rule("check_range")
+def _scaled(x: TensorType, multiplier: TensorType) -> TensorType:
+    same_dtype(*(y.with_dtype(working_dtype(y.dtype)) for y in (x, multiplier)))
+    stretches_to(multiplier, x.sizes)
+    return x
 
 
 @lowers("quantize")
@@ -80,6 +93,8 @@ define(
 def _in_int32(rule: Callable[..., TensorType]) -> Callable[..., TensorType]:
     @functools.wraps(rule)
     def widened(*operands: TensorType, **attributes: object) -> TensorType:
+        dtypes = " and ".join(str(x.dtype) for x in operands)
+        expect(all(x.dtype == INT8 for x in operands), f"needs int8 operands, not {dtypes}")
         return rule(*operands, **attributes).with_dtype(INT32)
 
     return widened
@@ -114,8 +129,6 @@ def integer_conv(x: Tensor, weight: Tensor, *, context: Context) -> Tensor:
 
 def _wide_sums(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
     """IREE data-tiles this form, in which the operands are widened inside the nest."""
-    if not left.tensor.dtype == right.tensor.dtype == INT8:
-        raise Error(f"needs int8 operands, not {left.tensor.dtype} and {right.tensor.dtype}")
     zeros = full([loop.size for loop in over], 0, INT32)
     return accumulate(
         over, [left, right], lambda a, b, total: total + a.to(INT32) * b.to(INT32), zeros
@@ -132,7 +145,7 @@ def check_sum_length(length: Size) -> None:
 define(
     "check_range",
     "x multiplier -> y",
-    Trait.ELEMENTWISE | Trait.OURS,
+    Trait.ELEMENTWISE | Trait.OURS | Trait.FLOAT,
     low=FLOAT,
     high=FLOAT,
     share=FLOAT,

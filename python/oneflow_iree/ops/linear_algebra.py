@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from oneflow_iree.ir.attributes import INT
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import same, same_sizes, type_rule
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    or_else,
+    require,
+    same,
+    same_dtype,
+    same_sizes,
+    size_at,
+    type_rule,
+)
 from oneflow_iree.ir.types import BOOL, FLOAT64, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
-    axis_index,
     cast,
     elementwise,
     from_indices,
@@ -26,22 +34,21 @@ from oneflow_iree.lowering.builder.control_flow import repeat
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.sorting import index_of_largest
-from oneflow_iree.support.errors import Error
 
 define("linalg_cross", "input other -> out", dim=INT)
 
 
 @type_rule("linalg_cross")
 def _cross(x: TensorType, other: TensorType, *, dim: int) -> TensorType:
-    same(x.sizes[dim], 3)
-    return x.with_shape(*same_sizes(x.sizes, other.sizes))
+    same_dtype(x, other)
+    with or_else(f"needs operands of one type with 3 components, not {x} and {other}"):
+        same(size_at(x, dim), 3)
+        return x.with_shape(*same_sizes(x.sizes, other.sizes))
 
 
 @lowers("linalg_cross")
 def cross(a: Tensor, b: Tensor, *, dim: int) -> Tensor:
     axis = axis_index(dim, a.rank)
-    if a.type != b.type or a.shape[axis] != 3:
-        raise Error(f"needs operands of one type with 3 components, not {a.type} and {b.type}")
 
     def component(*indices: Scalar) -> Scalar:
         second, third = (
@@ -57,15 +64,15 @@ define("inv", "x -> y")
 
 @type_rule("inv")
 def _inverse(x: TensorType) -> TensorType:
-    same(*x.sizes[-2:])
+    with or_else(f"needs square matrices, not {x}"):
+        require(x.rank, ">=", 2)
+        same(*x.sizes[-2:])
     return x
 
 
 @lowers("inv")
 def inverse(x: Tensor) -> Tensor:
     """Gauss-Jordan elimination with partial pivoting, which turns [x | I] into [I | inverse]."""
-    if x.rank < 2 or x.type.shape[-1] != x.type.shape[-2]:
-        raise Error(f"needs square matrices, not {x.type}")
     count, n = product(x.shape[:-2]), x.shape[-1]
     matrices = reshape(x, [count, n, n])
 

@@ -7,8 +7,17 @@ import math
 import operator
 
 from oneflow_iree.ir.attributes import FLOAT, INT
-from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import same, same_sizes, type_rule
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import (
+    expect,
+    has_sizes,
+    or_else,
+    same,
+    same_sizes,
+    type_rule,
+    with_an_axis,
+    with_size,
+)
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Read,
@@ -48,13 +57,15 @@ from oneflow_iree.support.errors import Error
 _LEAST_PROBABILITY = 1e-20
 _LEAST_BINARY_LOG = -100
 
-define("nll", "input target weight? -> output out_weight", ignore_index=INT)
+define("nll", "input target:int weight? -> output out_weight", ignore_index=INT)
 
 
 @type_rule("nll")
 def _nll(x: TensorType, target: TensorType, weight: TensorType | None) -> list[TensorType]:
-    same(x.sizes[-1], *(weight.sizes if weight else ()))
-    return [x.with_shape(same(x.sizes[0], target.sizes[0]))] * 2
+    losses = _of_rows(x, target)
+    if weight:
+        same(x.sizes[-1], math.prod(weight.sizes))
+    return [losses, losses]
 
 
 @lowers("nll")
@@ -77,20 +88,26 @@ def nll(x: Tensor, target: Tensor, weight: Tensor | None, *, ignore_index: int) 
     return [losses, weights]
 
 
-define("binary_cross_entropy", "input target weight? -> out")
+define("binary_cross_entropy", "input target weight? -> out", Trait.FLOAT)
 define(
     "binary_cross_entropy_with_logits",
-    "input target weight? pos_weight? -> out",
+    "input:any target weight? pos_weight? -> out",
+    Trait.FLOAT,
     ignored="has_pos_weight",
 )
-define("kl_div_loss", "input target -> out", log_target=False)
+define("kl_div_loss", "input target -> out", Trait.FLOAT, log_target=False)
 define("smooth_l1_loss", "input target -> out", beta=FLOAT)
 
 
 @type_rule("binary_cross_entropy binary_cross_entropy_with_logits kl_div_loss smooth_l1_loss")
 def _of_elements(
-    x: TensorType, target: TensorType, weight: TensorType | None = None, *_: object
+    x: TensorType,
+    target: TensorType,
+    weight: TensorType | None = None,
+    pos_weight: TensorType | None = None,
 ) -> TensorType:
+    if pos_weight and (count := math.prod(pos_weight.sizes)) != 1:
+        same(count, with_an_axis(x).sizes[-1])
     return target.with_shape(*same_sizes(x.sizes, target.sizes, (weight or x).sizes))
 
 
@@ -122,11 +139,12 @@ def binary_cross_entropy_with_logits(
     return _weighted(elementwise(loss, *inputs), weight)
 
 
-define("binary_cross_entropy_with_logits_reduce_mean", "input target -> out")
+define("binary_cross_entropy_with_logits_reduce_mean", "input:any target -> out", Trait.FLOAT)
 
 
 @type_rule("binary_cross_entropy_with_logits_reduce_mean")
 def _of_all_elements(x: TensorType, target: TensorType) -> TensorType:
+    expect(x.dtype.kind == "f", f"does not support {x.dtype}; cast to a float first")
     return _of_elements(x, target).with_shape()
 
 
@@ -138,12 +156,19 @@ def mean_binary_cross_entropy_with_logits(x: Tensor, target: Tensor) -> Tensor:
     return elementwise(lambda e: e / size_as(count, e.dtype), total, dtype=target.dtype)
 
 
-define("sparse_cross_entropy sparse_cross_entropy_ms", "prediction label -> out", depth=INT)
+define(
+    "sparse_cross_entropy sparse_cross_entropy_ms",
+    "prediction label:int -> out",
+    Trait.FLOAT,
+    depth=INT,
+)
 
 
 @type_rule("sparse_cross_entropy sparse_cross_entropy_ms")
-def _of_rows(x: TensorType, label: TensorType) -> TensorType:
-    return x.with_shape(*same_sizes(x.sizes[:-1], label.sizes[: x.rank - 1]))
+def _of_rows(x: TensorType, label: TensorType, *, depth: int = 1) -> TensorType:
+    expect(depth > 0, f"needs a positive depth, not {depth}")
+    expect(x.rank, f"needs an axis of classes, which {x} lacks")
+    return x.with_shape(*has_sizes(label, *x.sizes[:-1]))
 
 
 @lowers("sparse_cross_entropy", "sparse_cross_entropy_ms")
@@ -151,15 +176,27 @@ def sparse_cross_entropy(probabilities: Tensor, label: Tensor, *, depth: int) ->
     return elementwise(lambda p: -_floored_log(p), _of_label(probabilities, label, depth))
 
 
-define("softmax_cross_entropy", "prediction label -> prob out")
-define("sparse_softmax_cross_entropy", "prediction label -> prob out", depth=INT)
-define("combined_margin_loss", "x label -> y theta", m1=FLOAT, m2=FLOAT, m3=FLOAT, ignored="depth")
+define("softmax_cross_entropy", "prediction label -> prob out", Trait.FLOAT)
+define("sparse_softmax_cross_entropy", "prediction label:int -> prob out", Trait.FLOAT, depth=INT)
+define(
+    "combined_margin_loss",
+    "x label:int -> y theta",
+    Trait.FLOAT,
+    m1=FLOAT,
+    m2=FLOAT,
+    m3=FLOAT,
+    ignored="depth",
+)
 
 
-@type_rule("softmax_cross_entropy sparse_softmax_cross_entropy combined_margin_loss")
-def _of_rows_with_scores(x: TensorType, label: TensorType) -> list[TensorType]:
-    same(x.sizes[-1], *label.sizes[x.rank - 1 :])
-    return [x, _of_rows(x, label)]
+@type_rule("sparse_softmax_cross_entropy")
+def _of_rows_with_scores(x: TensorType, label: TensorType, *, depth: int) -> list[TensorType]:
+    return [x, _of_rows(x, label, depth=depth)]
+
+
+@type_rule("softmax_cross_entropy")
+def _of_distributions(x: TensorType, label: TensorType) -> list[TensorType]:
+    return [x, with_size(x.with_shape(*has_sizes(label, *x.sizes)), -1)]
 
 
 @lowers("sparse_softmax_cross_entropy")
@@ -188,11 +225,16 @@ def smooth_l1(x: Scalar, target: Scalar, *, beta: float) -> Scalar:
     return select(distance < beta, distance * 0.5 * (distance / beta), distance - 0.5 * beta)
 
 
+@type_rule("combined_margin_loss")
+def _combined_margin(x: TensorType, label: TensorType) -> list[TensorType]:
+    expect(x.rank >= 2, f"needs an axis of samples and one of classes, not {x}")
+    samples = same(x.sizes[0], math.prod(label.sizes))
+    return [x, x.with_shape(*([samples] if label.rank == 1 else label.sizes))]
+
+
 @lowers("combined_margin_loss")
 def combined_margin(x: Tensor, label: Tensor, *, m1: float, m2: float, m3: float) -> list[Tensor]:
     """Gives each sample's own cosine the margins of SphereFace, ArcFace and CosFace."""
-    if x.rank < 2:
-        raise Error(f"needs an axis of samples and one of classes, not {x.type}")
     sample, column = loops(x.shape[0], product(x.shape[1:]))
     cosines, labels = reshape(x, [sample.size, column.size]), reshape(label, [sample.size])
 
@@ -228,7 +270,8 @@ def _floored_log(probability: Scalar) -> Scalar:
 
 define(
     "ctc_loss",
-    "log_probs targets input_lengths target_lengths -> loss alpha",
+    "log_probs targets:int input_lengths:int target_lengths:int -> loss alpha",
+    Trait.FLOAT,
     max_target_length=INT,
     blank=0,
     ignored="zero_infinity",  # Only the gradient reads it: other ops zero an infinite loss.
@@ -237,9 +280,13 @@ define(
 
 @type_rule("ctc_loss")
 def _ctc_loss(
-    log_probs: TensorType, _: TensorType, *lengths: TensorType, max_target_length: int
+    log_probs: TensorType, targets: TensorType, *lengths: TensorType, max_target_length: int
 ) -> list[TensorType]:
-    steps, batch = log_probs.sizes[0], same(log_probs.sizes[1], *(x.sizes[0] for x in lengths))
+    fits = log_probs.rank == 3 and targets.rank in (1, 2) and max_target_length >= 0
+    expect(fits, f"cannot score the targets {targets} with {log_probs}")
+    steps = log_probs.sizes[0]
+    with or_else("needs an input length and a target length for each sample"):
+        (batch,) = same_sizes(log_probs.sizes[1:2], *(x.sizes for x in lengths))
     alpha = log_probs.with_shape(batch, steps, 2 * max_target_length + 1)
     return [log_probs.with_shape(batch), alpha]
 
@@ -258,11 +305,9 @@ def ctc_loss(
     """The forward algorithm. A sample's states are its targets, with a blank around each."""
     if context.is_used[1]:
         raise Error("does not give alpha, which only the gradient needs")
-    if log_probs.rank != 3 or log_probs.type.is_empty or targets.rank not in (1, 2):
+    if log_probs.type.is_empty:
         raise Error(f"cannot score the targets {targets.type} with {log_probs.type}")
     steps, samples, classes = log_probs.shape
-    if not input_lengths.type.shape == target_lengths.type.shape == log_probs.type.shape[1:2]:
-        raise Error("needs an input length and a target length for each sample")
     problem = "an input length of ctc_loss is out of range"
     require_all(lambda length: is_index_of(length - 1, steps), input_lengths, problem=problem)
     labels = _state_labels(targets, cast(target_lengths, INT64), max_target_length, blank)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from oneflow_iree.ir.attributes import SIZE, Attributes
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import broadcast, type_rule, unchanged
+from oneflow_iree.ir.type_rules import (
+    broadcast,
+    expect,
+    type_rule,
+)
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Read,
@@ -36,11 +40,11 @@ def given_scalar(attributes: Attributes, prefix: str = "") -> float | None:
     return next((attributes[name] for name in names if attributes[f"has_{name}"]), None)
 
 
-define("masked_fill", "x mask -> out", Trait.ELEMENTWISE, **_scalar_attributes())
+define("masked_fill", "x mask:any -> out", Trait.ELEMENTWISE, **_scalar_attributes())
 
-define("where", "condition x y -> out", Trait.ELEMENTWISE)
-define("where_scalar_x", "condition y -> out", Trait.ELEMENTWISE, **_scalar_attributes())
-define("where_scalar_y", "condition x -> out", Trait.ELEMENTWISE, **_scalar_attributes())
+define("where", "condition:any x y -> out", Trait.ELEMENTWISE)
+define("where_scalar_x", "condition:any y -> out", Trait.ELEMENTWISE, **_scalar_attributes())
+define("where_scalar_y", "condition:any x -> out", Trait.ELEMENTWISE, **_scalar_attributes())
 
 
 @type_rule("where where_scalar_x where_scalar_y")
@@ -65,7 +69,7 @@ def where_scalar_y(condition: Scalar, x: Scalar, *, context: Context) -> Scalar:
 
 define(
     "where_scalar_xy",
-    "condition -> out",
+    "condition:any -> out",
     Trait.ELEMENTWISE,
     **_scalar_attributes("x_"),
     **_scalar_attributes("y_"),
@@ -74,16 +78,22 @@ define(
 
 @type_rule("where_scalar_xy")
 def _where_of_scalars(
-    condition: TensorType, *, has_x_int_operand: bool, has_x_bool_operand: bool
+    condition: TensorType,
+    *,
+    has_x_int_operand: bool,
+    has_x_bool_operand: bool,
+    declared: Sequence[TensorType] = (),
 ) -> TensorType:
-    number = INT64 if has_x_int_operand else FLOAT32
+    # Floats have the dtype that was OneFlow's default at the time of the trace.
+    default = next((x.dtype for x in declared if x.dtype.kind == "f"), FLOAT32)
+    number = INT64 if has_x_int_operand else default
     return condition.with_dtype(BOOL if has_x_bool_operand else number)
 
 
 @lowers("where_scalar_xy")
 def where_scalar_xy(condition: Tensor, *, context: Context) -> Tensor:
     x, y = _scalar(context, "x_"), _scalar(context, "y_")
-    dtype = context.result_types[0].dtype  # for floats, the default dtype at the time of the trace
+    dtype = context.result_types[0].dtype
     return elementwise(lambda holds: select(holds, constant(x, dtype), y), condition, dtype=dtype)
 
 
@@ -107,7 +117,12 @@ define(
     floating_fill_value=0.0,
     integer_fill_value=0,
 )
-type_rule("tril triu")(unchanged)
+
+
+@type_rule("tril triu")
+def _triangle(x: TensorType) -> TensorType:
+    expect(x.rank >= 2, f"needs matrices, not {x}")
+    return x
 
 
 @lowers("tril")
@@ -132,8 +147,6 @@ def triu(x: Tensor, *, diagonal: Size) -> Tensor:
 
 
 def _keep_diagonals(x: Tensor, is_kept: Callable[[Scalar], Scalar], fill: float) -> Tensor:
-    if x.rank < 2:
-        raise Error(f"needs matrices, not {x.type}")
     over = loops(*x.shape)
     row, column = over[-2:]
     return generate(

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import broadcast, same, type_rule
+from oneflow_iree.ir.type_rules import (
+    broadcast,
+    expect,
+    or_else,
+    same,
+    same_dtype,
+    type_rule,
+)
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import (
     Loop,
@@ -22,7 +29,6 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.support.errors import Error
 
 define(
     "matmul batch_matmul broadcast_matmul",
@@ -38,9 +44,12 @@ define(
 def matmul_type(
     a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b: bool
 ) -> TensorType:
+    expect(min(a.rank, b.rank) >= 2, f"needs operands of rank 2 or more, not {a} and {b}")
+    same_dtype(a, b)
     rows, terms = a.sizes[-2:][:: -1 if transpose_a else 1]
     others, columns = b.sizes[-2:][:: -1 if transpose_b else 1]
-    same(terms, others)
+    with or_else(f"needs the size {terms} where {b} has {others}"):
+        same(terms, others)
     return a.with_shape(*broadcast(a.sizes[:-2], b.sizes[:-2]), rows, columns)
 
 
@@ -54,8 +63,6 @@ def matmul(
     alpha: float = 1,
     contract: Callable[..., Tensor] = sum_of_products,
 ) -> Tensor:
-    if min(a.rank, b.rank) < 2:
-        raise Error(f"needs operands of rank 2 or more, not {a.type} and {b.type}")
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     rows = a.shape[-1 if transpose_a else -2]
     # IREE tiles only plain matmuls, with at most one batch axis.
@@ -73,10 +80,17 @@ define("dot", "x y -> out")
 define("matrix_vector_product vector_matrix_product", "a b -> out")
 
 
-@type_rule("dot matrix_vector_product vector_matrix_product")
-def _with_vector(a: TensorType, b: TensorType) -> TensorType:
+def _with_vector(a: TensorType, b: TensorType, ranks: tuple[int, int] = (1, 1)) -> TensorType:
+    for x, rank in zip((a, b), ranks, strict=True):
+        expect(x.rank == rank, f"needs a {'matrix' if rank == 2 else 'vector'}, not {x}")
+    same_dtype(a, b)
     same(a.sizes[-1], b.sizes[0])
     return a.with_shape(*a.sizes[:-1], *b.sizes[1:])
+
+
+type_rule("dot")(_with_vector)
+type_rule("matrix_vector_product")(lambda a, b: _with_vector(a, b, (2, 1)))
+type_rule("vector_matrix_product")(lambda a, b: _with_vector(a, b, (1, 2)))
 
 
 @lowers("dot")
@@ -87,20 +101,14 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
 
 @lowers("matrix_vector_product")
 def matrix_vector_product(matrix: Tensor, vector: Tensor) -> Tensor:
-    m, k = _loops_of_matrix(matrix)
+    m, k = loops(*matrix.shape)
     return sum_of_products([m], Read(matrix, m, k), Read(vector, k))
 
 
 @lowers("vector_matrix_product")
 def vector_matrix_product(vector: Tensor, matrix: Tensor) -> Tensor:
-    k, n = _loops_of_matrix(matrix)
+    k, n = loops(*matrix.shape)
     return sum_of_products([n], Read(vector, k), Read(matrix, k, n))
-
-
-def _loops_of_matrix(matrix: Tensor) -> list[Loop]:
-    if matrix.rank != 2:
-        raise Error(f"needs a matrix, not {matrix.type}")
-    return loops(*matrix.shape)
 
 
 def _with_one_batch_axis(x: Tensor, batch: list[Size]) -> Tensor:

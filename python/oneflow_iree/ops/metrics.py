@@ -6,7 +6,11 @@ import math
 import operator
 
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import same, type_rule
+from oneflow_iree.ir.type_rules import (
+    has_sizes,
+    same,
+    type_rule,
+)
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
@@ -30,23 +34,25 @@ from oneflow_iree.ops.sorting import index_of_largest, insertion_point, sort
 from oneflow_iree.support.errors import Error
 
 define(
-    "ctc_greedy_decoder", "log_probs input_lengths -> decoded neg_sum_logits", merge_repeated=False
+    "ctc_greedy_decoder",
+    "log_probs input_lengths:any -> decoded neg_sum_logits",
+    merge_repeated=False,
 )
 
 
 @type_rule("ctc_greedy_decoder")
 def _decoder(log_probs: TensorType, lengths: TensorType) -> list[TensorType]:
-    steps, batch = log_probs.sizes[0], same(log_probs.sizes[1], lengths.sizes[0])
+    if log_probs.rank != 3 or lengths.dtype != INT64:
+        raise Error(f"needs [time, batch, labels] and int64 lengths, not {log_probs}, {lengths}")
+    steps, (batch,) = log_probs.sizes[0], has_sizes(lengths, log_probs.sizes[1])
     return [TensorType.sized((batch, steps), INT64), log_probs.with_shape(batch, 1)]
 
 
 @lowers("ctc_greedy_decoder")
 def ctc_greedy_decoder(log_probs: Tensor, lengths: Tensor, *, merge_repeated: bool) -> list[Tensor]:
     """Each step's likeliest label, without blanks, which are the last label. Zeros follow."""
-    if log_probs.rank != 3 or log_probs.type.is_empty or lengths.dtype != INT64:
-        raise Error(
-            f"needs [time, batch, labels] and int64 lengths, not {log_probs.type}, {lengths.type}"
-        )
+    if log_probs.type.is_empty:
+        raise Error(f"needs elements, which {log_probs.type} lacks")
     steps, batch, labels = log_probs.shape
     require_all(lambda n: n <= size_as(steps, INT64), lengths, problem="a length is out of range")
     by_sample = transpose(log_probs, [1, 0, 2])
@@ -75,7 +81,7 @@ def ctc_greedy_decoder(log_probs: Tensor, lengths: Tensor, *, merge_repeated: bo
     return [from_indices([batch, steps], decode, INT64), sum_over(costs, [1], keepdims=True)]
 
 
-define("roc_auc_score", "label pred -> out")
+define("roc_auc_score", "label:any pred -> out")
 
 
 @type_rule("roc_auc_score")

@@ -7,14 +7,22 @@ import operator
 from collections.abc import Collection
 
 from oneflow_iree.ir.attributes import FLOAT, INT, Attributes
-from oneflow_iree.ir.spec import define, refuse
-from oneflow_iree.ir.type_rules import ceil_div, same, same_sizes, type_rule, with_size
+from oneflow_iree.ir.spec import Trait, define, refuse
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    ceil_div,
+    has_sizes,
+    same,
+    same_sizes,
+    size_at,
+    type_rule,
+    with_size,
+)
 from oneflow_iree.ir.types import INT32, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
     along,
-    axis_index,
     elementwise,
     maximum,
     mean_over,
@@ -42,6 +50,7 @@ refuse(
 define(
     "normalization",
     "x moving_mean? moving_variance? gamma beta -> y mean? inv_variance?",
+    Trait.FLOAT,
     axis=INT,
     epsilon=FLOAT,
     training=False,
@@ -53,7 +62,7 @@ define(
 @type_rule("normalization")
 def _batch_norm(x: TensorType, *parameters: TensorType | None, axis: int) -> list[TensorType]:
     given = [parameter for parameter in parameters if parameter]
-    channels = same(x.sizes[axis], *(parameter.sizes[0] for parameter in given))
+    channels = same(size_at(x, axis), *(has_sizes(y, size_at(x, axis))[0] for y in given))
     return [with_size(x, axis, channels), *[given[-1].with_shape(channels)] * 2]
 
 
@@ -85,6 +94,7 @@ def batch_norm(
 define(
     "normalization_add_relu",
     "x addend? moving_mean? moving_variance? gamma beta -> y reserve_space mean? inv_variance?",
+    Trait.FLOAT,
     axis=INT,
     epsilon=FLOAT,
     training=False,
@@ -124,7 +134,7 @@ def batch_norm_add_relu(
     return [elementwise(lambda element: maximum(element, 0), y), None, *statistics]
 
 
-define("l2_normalize", "x -> y square_x_sum", axis=INT, epsilon=FLOAT)
+define("l2_normalize", "x -> y square_x_sum", Trait.FLOAT, axis=INT, epsilon=FLOAT)
 
 
 @type_rule("l2_normalize")

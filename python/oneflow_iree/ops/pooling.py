@@ -9,7 +9,14 @@ import numpy as np
 
 from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INTS, Attributes, one_of
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import ceil_div, require, same_sizes, type_rule
+from oneflow_iree.ir.type_rules import (
+    ceil_div,
+    expect,
+    or_else,
+    require,
+    same_sizes,
+    type_rule,
+)
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     SUM,
@@ -85,9 +92,10 @@ def _pool(
     padding: Sequence[int],
     ceil_mode: bool,
     data_format: str,
-    dilation: Sequence[int] = (1, 1, 1),
+    dilation: Sequence[int] | None = None,
 ) -> list[TensorType]:
     sizes = image_sizes(x, data_format)[1]
+    dilation = [1] * len(sizes) if dilation is None else dilation
     counts = window_counts(sizes, kernel_size, stride, dilation, padding, ceil_mode)
     pooled = image_type(x, data_format, counts)
     return [pooled, pooled.with_dtype(INT64)]
@@ -163,6 +171,8 @@ def _tensorflow_pool(
 ) -> TensorType:
     counts = []
     axes = (image_sizes(x, data_format)[1], pool_size, strides, padding_before, padding_after)
+    if x.dtype.kind != "f" or len(set(map(len, axes))) > 1:
+        raise Error(f"needs floats, and a window for each spatial axis, but has {x}")
     for size, taps, stride, before, after in zip(*axes, strict=True):
         if padding.startswith("same"):
             counts.append(ceil_div(size, stride))
@@ -190,8 +200,6 @@ def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[WindowDi
     layout = Layout(attributes["data_format"])
     sizes = [static(size) for size in layout.split(x.shape)[2]]
     names = ("pool_size", "strides", "padding_before", "padding_after")
-    if x.dtype.kind != "f" or any(len(attributes[name]) != len(sizes) for name in names):
-        raise Error(f"needs floats, and a window for each spatial axis, but has {x.type}")
     axes = zip(sizes, *(attributes[name] for name in names), strict=True)
     return layout, [_tf_slide(attributes["padding"], attributes["ceil_mode"], *a) for a in axes]
 
@@ -213,7 +221,7 @@ def _tf_slide(
 
 define(
     " ".join(MAX_UNPOOLS),
-    "x indices -> y",
+    "x indices:int -> y",
     kernel_size=POSITIVE_INTS,
     stride=POSITIVE_INTS,
     padding=INTS,
@@ -233,11 +241,21 @@ def _unpool(
     has_output_size: bool,
     output_size: Sequence[int],
 ) -> TensorType:
-    same_sizes(x.sizes, indices.sizes)
+    axes = (image_sizes(x, "channels_first")[1], kernel_size, stride, padding)
+    with or_else(
+        problem := f"needs a window for each spatial axis of {x}, and indices of its shape"
+    ):
+        expect(len(set(map(len, axes))) == 1, problem)
+        same_sizes(x.sizes, indices.sizes)
     if has_output_size:
-        return x.with_shape(*x.sizes[: x.rank - len(output_size)], *output_size)
-    axes = zip(x.sizes[2:], kernel_size, stride, padding, strict=False)
-    sizes = [(size - 1) * step - 2 * pad + taps for size, taps, step, pad in axes]
+        if len(output_size) != x.rank or output_size[1] != x.sizes[1] or min(output_size) < 0:
+            raise Error(f"needs an output size that starts with the batch and channels of {x}")
+        return x.with_shape(*output_size)
+    sizes = [
+        (size - 1) * step - 2 * pad + taps for size, taps, step, pad in zip(*axes, strict=True)
+    ]
+    for size in sizes:
+        require(size, ">=", 0, "the input is too small for its padding")
     return x.with_shape(*x.sizes[:2], *sizes)
 
 
@@ -253,11 +271,6 @@ def max_unpool(
     output_size: tuple[int, ...],
 ) -> Tensor:
     batch_size, channels, counts = Layout("channels_first").split(x.shape)
-    ranks = {len(values) for values in (counts, kernel_size, stride, padding)}
-    if len(ranks) > 1 or indices.type.shape != x.type.shape:
-        raise Error(f"needs a window for each spatial axis of {x.type}, and indices of its shape")
-    if has_output_size and (len(output_size) != x.rank or output_size[1] != channels):
-        raise Error(f"needs an output size that starts with the batch and channels of {x.type}")
     axes = zip(counts, kernel_size, stride, padding, strict=True)
     inferred = [(count - 1) * step + taps - 2 * margin for count, taps, step, margin in axes]
     sizes = output_size[2:] if has_output_size else inferred
@@ -304,8 +317,10 @@ define(" ".join(ADAPTIVE_MAX_POOLS), "x -> y index", output_size=INTS, data_form
 
 @type_rule(*ADAPTIVE_AVERAGE_POOLS, *ADAPTIVE_MAX_POOLS)
 def _adaptive(x: TensorType, *, output_size: Sequence[int], data_format: str) -> list[TensorType]:
-    # The first size serves for the axes that have none.
-    sizes = [*output_size, *[output_size[0]] * x.rank][: x.rank - 2]
+    rank = len(image_sizes(x, data_format)[1])
+    sizes = [*output_size] * rank if len(output_size) == 1 else output_size
+    if len(sizes) != rank or min(sizes) < 0:
+        raise Error(f"needs a positive output size for each spatial axis of {x}")
     pooled = image_type(x, data_format, sizes)
     return [pooled, pooled.with_dtype(INT64)]
 
@@ -359,8 +374,8 @@ def _bins_of(
     """The loops over the result, and the bins of each spatial axis."""
     batch_size, channels, sizes = layout.split(x.shape)
     counts = output_size * len(sizes) if len(output_size) == 1 else output_size
-    if len(counts) != len(sizes) or min(counts) < 1 or 0 in sizes:
-        raise Error(f"needs elements and a positive output size for each spatial axis of {x.type}")
+    if 0 in sizes:
+        raise Error(f"needs elements on each spatial axis of {x.type}")
     axes = [_Bins(size, count) for size, count in zip(sizes, counts, strict=True)]
     return layout.join(loops(batch_size), loops(channels), [bins.step for bins in axes]), axes
 

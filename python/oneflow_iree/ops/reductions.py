@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from oneflow_iree.ir.attributes import INT, INTS
-from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import type_rule, unchanged
+from oneflow_iree.ir.sizes import equal_products
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    require,
+    type_rule,
+)
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, DType, TensorType
 from oneflow_iree.lowering.builder import (
     SUM,
@@ -19,7 +25,6 @@ from oneflow_iree.lowering.builder import (
     Scalar,
     Size,
     Tensor,
-    axis_index,
     cast,
     elementwise,
     fold,
@@ -51,7 +56,7 @@ define(
 
 @type_rule("reduce_sum reduce_nansum reduce_prod reduce_max reduce_min")
 def _reduce(x: TensorType, *, axis: Sequence[int], keepdims: bool) -> TensorType:
-    axes = {each % max(x.rank, 1) for each in axis} or range(x.rank)
+    axes = {axis_index(each, x.rank) for each in axis}
     kept = [(index, size) for index, size in enumerate(x.sizes) if keepdims or index not in axes]
     return x.with_shape(*(1 if index in axes else size for index, size in kept))
 
@@ -66,11 +71,13 @@ def reduce_sum(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
     return sum_over(x, axis, keepdims)
 
 
-define("reduce_sum_like", "x like -> y", axis=INTS)
+define("reduce_sum_like", "x like:any -> y", axis=INTS)
 
 
 @type_rule("reduce_sum_like")
-def _reduce_like(x: TensorType, like: TensorType) -> TensorType:
+def _reduce_like(x: TensorType, like: TensorType, *, axis: Sequence[int]) -> TensorType:
+    reduced = _reduce(x, axis=axis, keepdims=False)
+    require(**vars(equal_products(math.prod(reduced.sizes), like.sizes)))
     return like.with_dtype(x.dtype)
 
 
@@ -131,7 +138,7 @@ def reduce_min_device_stage(x: Tensor, *, axis: Axes) -> list[Tensor]:
 
 define(
     "reduce_max_global_stage reduce_min_global_stage",
-    "in device_count -> out mask",
+    "in device_count:any -> out mask",
     axis=INTS,
     keepdims=False,
 )
@@ -156,7 +163,7 @@ def reduce_min_global_stage(x: Tensor, _: Tensor, *, axis: Axes, keepdims: bool)
     return [reshape(smallest, _reduced_shape(x, axis, keepdims)), mask]
 
 
-define("sqrt_square_sum", "x -> y")
+define("sqrt_square_sum", "x -> y", Trait.FLOAT)
 
 
 @type_rule("sqrt_square_sum")
@@ -238,7 +245,13 @@ def _reduced_shape(x: Tensor, axes: Axes, keepdims: bool) -> list[Size]:
 
 
 define("cumsum cumprod", "x -> y", dim=INT)
-type_rule("cumsum cumprod")(unchanged)
+
+
+@type_rule("cumsum cumprod")
+def _scan(x: TensorType, *, dim: int) -> TensorType:
+    if x.rank:
+        axis_index(dim, x.rank)
+    return x
 
 
 @lowers("cumsum")

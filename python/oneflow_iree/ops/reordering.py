@@ -7,13 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from oneflow_iree.ir.attributes import DATA_FORMAT, INT, INTS, POSITIVE_INT
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import require, require_static, type_rule, unchanged, with_size
+from oneflow_iree.ir.type_rules import (
+    axis_index,
+    expect,
+    has_rank,
+    or_else,
+    require,
+    require_static,
+    size_at,
+    type_rule,
+    with_size,
+)
 from oneflow_iree.ir.types import INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
     Size,
     Tensor,
-    axis_index,
     from_indices,
     full,
     maximum,
@@ -26,7 +35,7 @@ from oneflow_iree.lowering.builder import (
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import clamped
 from oneflow_iree.lowering.builder.sizes import require as require_at_run_time
-from oneflow_iree.lowering.builder.tensors import as_index, exceeds
+from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.convolutions import image_sizes, image_type
@@ -39,7 +48,19 @@ REPLICATION_PADS = ("replication_pad1d", "replication_pad2d")
 _TOO_WIDE = "needs padding that is smaller than the axis it reflects"
 
 define("flip", "x -> y", dims=INTS)
-type_rule("flip roll")(unchanged)
+
+
+@type_rule("flip")
+def _flip(x: TensorType, *, dims: Sequence[int]) -> TensorType:
+    for dim in dims if x.rank else ():
+        axis_index(dim, x.rank)
+    return x
+
+
+@type_rule("roll")
+def _roll(x: TensorType, *, shifts: Sequence[int], dims: Sequence[int]) -> TensorType:
+    expect(0 < len(dims) == len(shifts), "needs one shift for each axis, and at least one")
+    return x
 
 
 @lowers("flip")
@@ -66,8 +87,6 @@ def roll(x: Tensor, *, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Tensor
 
     Any other axis that is negative, out of range or repeated is passed over.
     """
-    if not dims or len(shifts) != len(dims):
-        raise Error("needs one shift for each axis, and at least one")
     if dims[0] == -1:
         return reshape(_rotate(reshape(x, [product(x.shape)]), {0: shifts[0]}), x.shape)
     return _rotate(x, {axis: shifts[dims.index(axis)] for axis in range(x.rank) if axis in dims})
@@ -94,14 +113,13 @@ define("diagonal", "in -> out", Trait.VIEW, offset=0)
 
 @type_rule("diagonal")
 def _diagonal(x: TensorType, *, offset: int) -> TensorType:
+    expect(x.rank >= 2, f"needs at least two axes, not {x}")
     return x.with_shape(*x.sizes[2:], _diagonal_length(x.sizes[0], x.sizes[1], offset))
 
 
 @lowers("diagonal")
 def take_diagonal(x: Tensor, *, offset: int) -> Tensor:
     """The diagonal of the first two axes becomes the last axis."""
-    if x.rank < 2:
-        raise Error(f"needs at least two axes, not {x.type}")
     first_row, first_column = max(-offset, 0), max(offset, 0)
     length = min(static(x.shape[0]) - first_row, static(x.shape[1]) - first_column)
 
@@ -154,7 +172,15 @@ define("as_strided", "input -> output", Trait.VIEW, size=INTS, stride=INTS, stor
 
 
 @type_rule("as_strided")
-def _as_strided(x: TensorType, *, size: Sequence[int]) -> TensorType:
+def _as_strided(
+    x: TensorType, *, size: Sequence[int], stride: Sequence[int], storage_offset: int
+) -> TensorType:
+    if len(size) != len(stride) or min((storage_offset, *stride, *size)) < 0:
+        raise Error("needs a stride for each size, and no negative stride, size or offset")
+    last = storage_offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
+    expect(x.is_static, "does not support a dynamic size on this axis")
+    if 0 not in size and last >= x.size:
+        raise Error(f"would read element {last} of {x}, which is out of range")
     return x.with_shape(*size)
 
 
@@ -162,13 +188,7 @@ def _as_strided(x: TensorType, *, size: Sequence[int]) -> TensorType:
 def as_strided(
     x: Tensor, *, size: tuple[int, ...], stride: tuple[int, ...], storage_offset: int
 ) -> Tensor:
-    if len(size) != len(stride) or min((storage_offset, *stride)) < 0:
-        raise Error("needs a stride for each size, and no negative stride or offset")
-    count = static(product(x.shape))
-    last = storage_offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
-    if last >= count:
-        raise Error(f"would read element {last} of {x.type}, which is out of range")
-    flat = reshape(x, [count])
+    flat = reshape(x, [static(product(x.shape))])
 
     def element(*positions: Scalar) -> Scalar:
         distances = (position * step for position, step in zip(positions, stride, strict=True))
@@ -182,10 +202,12 @@ define("unfold_tensor", "x -> y", Trait.VIEW, dimension=INT, size=POSITIVE_INT, 
 
 @type_rule("unfold_tensor")
 def _windows(x: TensorType, *, dimension: int, size: int, step: int) -> TensorType:
+    with or_else(f"cannot fit a window of {size} in axis {dimension} of {x}"):
+        length = size_at(x, dimension) if x.rank else 1
+        require(length, ">=", size, "the input is too small for its window")
     if not x.rank:
         return x.with_shape(size)
-    require(x.sizes[dimension], ">=", size, "the input is too small for its window")
-    starts = with_size(x, dimension, (x.sizes[dimension] - size) // step + 1)
+    starts = with_size(x, dimension, (length - size) // step + 1)
     return x.with_shape(*starts.sizes, size)
 
 
@@ -195,8 +217,6 @@ def unfold_tensor(x: Tensor, *, dimension: int, size: int, step: int) -> Tensor:
     if x.rank == 0:
         return reshape(x, [size])
     axis = axis_index(dimension, x.rank)
-    if exceeds(size, x.shape[axis]):
-        raise Error(f"cannot fit a window of {size} in axis {axis} of {x.type}")
     shape = [*x.shape, size]
     shape[axis] = (x.shape[axis] - size) // step + 1
 
@@ -208,11 +228,13 @@ def unfold_tensor(x: Tensor, *, dimension: int, size: int, step: int) -> Tensor:
     return from_indices(shape, element, x.dtype)
 
 
-define("repeat_interleave", "in cumsum -> out", repeat_num=INT)
+define("repeat_interleave", "in:int cumsum:int -> out", repeat_num=INT)
 
 
 @type_rule("repeat_interleave")
-def _repeat_interleave(x: TensorType, _: TensorType, *, repeat_num: int) -> TensorType:
+def _repeat_interleave(x: TensorType, ends: TensorType, *, repeat_num: int) -> TensorType:
+    has_rank(ends, 1)
+    require(repeat_num, ">=", 0)
     return x.with_shape(repeat_num)
 
 
@@ -247,15 +269,21 @@ define(
 
 @type_rule(*REPLICATION_PADS)
 def _replication(x: TensorType, *, padding: Sequence[int], data_format: str) -> TensorType:
-    ends = zip(image_sizes(x, data_format)[1], padding[-2::-2], padding[::-2], strict=True)
-    return image_type(x, data_format, [before + size + after for size, before, after in ends])
+    given = image_sizes(x, data_format)[1]
+    expect(len(padding) == 2 * len(given), f"needs two amounts for each spatial axis of {x}")
+    sizes = list(map(sum, zip(given, padding[-2::-2], padding[::-2], strict=True)))
+    for size in sizes:
+        require(size, ">=", 0)
+    return image_type(x, data_format, sizes)
 
 
 @type_rule(*REFLECTION_PADS)
 def _reflection(x: TensorType, *, padding: Sequence[int], data_format: str) -> TensorType:
-    for index, size in enumerate(image_sizes(x, data_format)[1][::-1]):
-        require(size, ">", max(padding[2 * index : 2 * index + 2]), "it reflects that many")
-    return _replication(x, padding=padding, data_format=data_format)
+    padded = _replication(x, padding=padding, data_format=data_format)
+    with or_else(_TOO_WIDE):
+        for index, size in enumerate(image_sizes(x, data_format)[1][::-1]):
+            require(size, ">", max(padding[2 * index : 2 * index + 2]), "it reflects that many")
+    return padded
 
 
 @lowers(*REFLECTION_PADS)
@@ -265,8 +293,6 @@ def reflection_pad(x: Tensor, *, padding: tuple[int, ...], data_format: str) -> 
         size = x.shape[axis]
         if isinstance(size, Scalar):
             require_at_run_time(size > max(ends), f"a reflection {_TOO_WIDE}")
-        elif size <= max(ends):
-            raise Error(_TOO_WIDE)
 
     def reflected(index: Scalar, size: Size) -> Scalar:
         distance = maximum(index, -index)
@@ -284,8 +310,8 @@ def _amounts_by_axis(
     x: Tensor, padding: Sequence[int], data_format: str
 ) -> dict[int, Sequence[int]]:
     axes = Layout(data_format).split(range(x.rank))[2]
-    if len(padding) != 2 * len(axes) or x.type.is_empty:
-        raise Error(f"needs elements, and two amounts for each spatial axis, of {x.type}")
+    if x.type.is_empty:
+        raise Error(f"needs elements, which {x.type} lacks")
     return {axis: padding[2 * i : 2 * i + 2] for i, axis in enumerate(reversed(axes))}
 
 

@@ -13,10 +13,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oneflow_iree.ir.attributes import DATA_FORMAT, SIZES
+from oneflow_iree.ir.attributes import DATA_FORMAT, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.spec import OPS, define
-from oneflow_iree.ir.type_rules import require, type_rule
+from oneflow_iree.ir.spec import OPS, Trait, define
+from oneflow_iree.ir.type_rules import (
+    expect,
+    or_else,
+    require,
+    type_rule,
+)
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT32, DType, TensorType
 from oneflow_iree.lowering.builder import (
     Loop,
@@ -53,6 +58,7 @@ _2D: dict[str, Any] = {"height_scale": 0.0, "width_scale": 0.0, **_SIZE}
 _3D: dict[str, Any] = {"depth_scale": 0.0, **_2D}
 
 _SCALES = ("scale_factor", "depth_scale", "height_scale", "width_scale")
+_NOT_POSITIVE = "needs a positive output size or scale for each spatial axis"
 _LARGEST_NUMERATOR = 2**16
 
 _CUBIC_SLOPE = -0.75
@@ -76,27 +82,25 @@ class _Stretch:
 define("upsample_nearest_1d", "x -> y", **_1D)
 define("upsample_nearest_2d", "x -> y", **_2D)
 define("upsample_nearest_3d", "x -> y", **_3D)
-define("upsample_linear_1d", "x -> y", **_1D, align_corners=False)
-define("upsample_bilinear_2d upsample_bicubic_2d", "x -> y", **_2D, align_corners=False)
-define("upsample_trilinear_3d", "x -> y", **_3D, align_corners=False)
+define("upsample_linear_1d", "x -> y", Trait.FLOAT, **_1D, align_corners=False)
+define(
+    "upsample_bilinear_2d upsample_bicubic_2d", "x -> y", Trait.FLOAT, **_2D, align_corners=False
+)
+define("upsample_trilinear_3d", "x -> y", Trait.FLOAT, **_3D, align_corners=False)
 
 
 @type_rule(*(name for name in OPS if name.startswith("upsample_")))
-def _upsample(
-    x: TensorType,
-    *,
-    output_size: Sequence[Extent],
-    data_format: str,
-    scale_factor: float = 0.0,
-    depth_scale: float = 0.0,
-    height_scale: float = 0.0,
-    width_scale: float = 0.0,
-) -> TensorType:
+def _upsample(x: TensorType, *, attributes: Attributes) -> TensorType:
+    scales = [attributes[name] for name in _SCALES if name in attributes]
+    output_size, data_format = attributes["output_size"], attributes["data_format"]
     given = image_sizes(x, data_format)[1]
-    scales = (depth_scale, height_scale, width_scale or scale_factor)[-len(given) :]
+    if not len(given) == len(scales) == len(output_size or scales):
+        raise Error(f"needs {len(scales)} spatial axes with elements and sizes, not {x}")
+    expect(output_size or all(0 < scale < math.inf for scale in scales), _NOT_POSITIVE)
     sizes = output_size or list(map(_scaled_extent, given, scales))
     for size in sizes:
-        require(size, ">", 0)
+        with or_else(_NOT_POSITIVE):
+            require(size, ">", 0)
     return image_type(x, data_format, sizes)
 
 
@@ -136,7 +140,7 @@ def _stretches(x: Tensor, context: Context) -> list[_Stretch]:
     axes = Layout(attributes["data_format"]).split(range(x.rank))[2]
     scales = [attributes[name] for name in _SCALES if name in attributes]
     counts = attributes["output_size"] or [None] * len(scales)
-    if not len(axes) == len(scales) == len(counts) or any(x.shape[axis] == 0 for axis in axes):
+    if any(x.shape[axis] == 0 for axis in axes):
         raise Error(f"needs {len(scales)} spatial axes with elements and sizes, not {x.type}")
     stretches = [
         _stretch(axis, x.shape[axis], scale, count, attributes.get("align_corners", False))
@@ -148,8 +152,6 @@ def _stretches(x: Tensor, context: Context) -> list[_Stretch]:
 
 def _stretch(axis: int, size: Size, scale: float, count: Size | None, aligned: bool) -> _Stretch:
     ratio = scale if count is None else _real(count) / _real(size)
-    if isinstance(ratio, float) and not 0 < ratio < math.inf:
-        raise Error("needs a positive output size or scale for each spatial axis")
     if count is None:
         count = _scaled(size, scale)
     if not aligned:
@@ -203,8 +205,6 @@ def _repeat_along(x: Tensor, axis: int, copies: int) -> Tensor:
 
 
 def _interpolate_along(x: Tensor, stretch: _Stretch, kernel: Filter, aligned: bool) -> Tensor:
-    if x.dtype.kind != "f":
-        raise Error(f"does not support {x.dtype}; cast to a float first")
     dtype = working_dtype(x.dtype)
 
     def position(index: Scalar) -> Scalar:

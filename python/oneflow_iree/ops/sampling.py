@@ -5,9 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from oneflow_iree.ir.attributes import POSITIVE_INT, POSITIVE_INTS, one_of
-from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import same, type_rule
+from oneflow_iree.ir.attributes import POSITIVE_INT, POSITIVE_INTS, Attributes, one_of
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import (
+    has_rank,
+    has_sizes,
+    or_else,
+    require_static,
+    same,
+    same_dtype,
+    type_rule,
+)
 from oneflow_iree.ir.types import FLOAT64, TensorType
 from oneflow_iree.lowering.builder import (
     Read,
@@ -29,6 +37,7 @@ from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.indexing import coordinates_of
 from oneflow_iree.lowering.builder.windows import Layout, slides
 from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.ops.convolutions import image_sizes, window_counts
 from oneflow_iree.ops.matmuls import matmul
 from oneflow_iree.ops.resizing import CUBIC, LINEAR, element_or_zero, interpolate
 from oneflow_iree.support.errors import Error
@@ -43,14 +52,15 @@ define("affine_grid", "theta -> grid", size=POSITIVE_INTS, align_corners=False)
 
 @type_rule("affine_grid")
 def _affine_grid(theta: TensorType, *, size: Sequence[int]) -> TensorType:
-    return theta.with_shape(same(theta.sizes[0], size[0]), *size[2:], len(size) - 2)
+    axes = len(size) - 2
+    if theta.dtype.kind != "f" or theta.sizes[1:] != (axes, axes + 1):
+        raise Error(f"cannot take {theta} as affine maps of a grid of the size {list(size)}")
+    return theta.with_shape(same(theta.sizes[0], size[0]), *size[2:], axes)
 
 
 @lowers("affine_grid")
 def affine_grid(theta: Tensor, *, size: tuple[int, ...], align_corners: bool) -> Tensor:
     sizes = size[2:]
-    if theta.dtype.kind != "f" or theta.shape[1:] != (len(sizes), len(sizes) + 1):
-        raise Error(f"cannot take {theta.type} as affine maps of a grid of the size {list(size)}")
 
     def coordinate(batch: Scalar, *indices: Scalar) -> Scalar:
         *pixel, row = indices
@@ -67,7 +77,7 @@ def affine_grid(theta: Tensor, *, size: tuple[int, ...], align_corners: bool) ->
 
 define(
     "grid_sample",
-    "input grid -> output",
+    "input grid:any -> output",
     interpolation_mode=one_of("bilinear", "nearest", "bicubic"),
     padding_mode=one_of("zeros", "border", "reflection"),
     align_corners=False,
@@ -75,8 +85,15 @@ define(
 
 
 @type_rule("grid_sample")
-def _grid_sample(x: TensorType, grid: TensorType) -> TensorType:
-    same(grid.sizes[-1], x.rank - 2)
+def _grid_sample(x: TensorType, grid: TensorType, *, interpolation_mode: str) -> TensorType:
+    axes = len(image_sizes(x, "channels_first")[1])
+    if x.dtype.kind != "f" or x.dtype != grid.dtype:
+        raise Error(f"needs floats of one dtype to sample, not {x} and {grid}")
+    with or_else(f"cannot take {grid} as points in {x}"):
+        same(grid.rank, x.rank)
+        same(grid.sizes[-1], axes)
+    if interpolation_mode == "bicubic" and axes != 2:
+        raise Error("supports bicubic sampling only in two dimensions")
     return x.with_shape(same(x.sizes[0], grid.sizes[0]), x.sizes[1], *grid.sizes[1:-1])
 
 
@@ -85,12 +102,8 @@ def grid_sample(
     x: Tensor, grid: Tensor, *, interpolation_mode: str, padding_mode: str, align_corners: bool
 ) -> Tensor:
     batch_size, channels, sizes = Layout("channels_first").split(x.shape)
-    if x.dtype.kind != "f" or x.dtype != grid.dtype or x.type.is_empty:
-        raise Error(f"needs floats of one dtype to sample, not {x.type} and {grid.type}")
-    if grid.rank != x.rank or grid.shape[-1] != len(sizes):
-        raise Error(f"cannot take {grid.type} as points in {x.type}")
-    if interpolation_mode == "bicubic" and len(sizes) != 2:
-        raise Error("supports bicubic sampling only in two dimensions")
+    if x.type.is_empty:
+        raise Error(f"needs elements, which {x.type} lacks")
     batch, channel, *point = loops(batch_size, channels, *grid.shape[1:-1])
 
     def padded(*positions: Scalar) -> list[Scalar]:
@@ -110,7 +123,7 @@ def grid_sample(
         return interpolate(LINEAR, padded(*positions), element_at)
 
     # The first coordinate runs along the last axis.
-    reads = [Read(column, batch, *point) for column in reversed(coordinates_of(grid, x))]
+    reads = [Read(column, batch, *point) for column in reversed(coordinates_of(grid))]
     return generate([batch, channel, *point], reads, sample, x.dtype)
 
 
@@ -146,7 +159,8 @@ def _rounded(position: Scalar) -> Scalar:
 
 define(
     "deform_conv2d",
-    "input offset weight mask -> output",
+    "input offset weight mask:any -> output",
+    Trait.FLOAT,
     stride_h=_ONE,
     stride_w=_ONE,
     pad_h=0,
@@ -161,9 +175,33 @@ define(
 
 @type_rule("deform_conv2d")
 def _deform_conv(
-    x: TensorType, offset: TensorType, weight: TensorType, _: TensorType
+    x: TensorType,
+    offset: TensorType,
+    weight: TensorType,
+    mask: TensorType,
+    *,
+    attributes: Attributes,
 ) -> TensorType:
-    return x.with_shape(same(x.sizes[0], offset.sizes[0]), weight.sizes[0], *offset.sizes[2:])
+    for operand in (x, weight):
+        has_rank(operand, 4)
+    same_dtype(x, weight, *[mask] * attributes["use_mask"])
+    filters, of_group, *kernel = map(require_static, weight.sizes)
+    groups, offset_groups = attributes["groups"], attributes["offset_groups"]
+    if x.sizes[1] != groups * of_group or filters % groups or groups * of_group % offset_groups:
+        raise Error(f"has the weight {weight}, which does not fit {x} and its groups")
+    counts = window_counts(x.sizes[2:], kernel, *_window_settings(attributes))
+    taps = offset_groups * math.prod(kernel)
+    batch, _, *counts = has_sizes(offset, x.sizes[0], 2 * taps, *counts)
+    if attributes["use_mask"]:
+        has_sizes(mask, batch, taps, *counts)
+    return x.with_shape(batch, filters, *counts)
+
+
+def _window_settings(attributes: Attributes) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+    strides, dilations, padding = (
+        [attributes[f"{name}_{axis}"] for axis in "hw"] for name in ("stride", "dilation", "pad")
+    )
+    return strides, dilations, padding
 
 
 @lowers("deform_conv2d")
@@ -179,16 +217,12 @@ def deformable_convolution(
     context: Context,
 ) -> Tensor:
     layout = Layout("channels_first")
-    batch_size, channels, sizes = layout.split(x.shape)
+    batch_size, _, sizes = layout.split(x.shape)
     filters, group_channels, kernel = layout.split(weight.type.shape)
     inputs = groups * group_channels
-    if channels != inputs or filters % groups or inputs % offset_groups or x.type.is_empty:
-        raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its groups")
-    settings = [
-        (context.attributes[f"{name}_h"], context.attributes[f"{name}_w"])
-        for name in ("stride", "dilation", "pad")
-    ]
-    window = slides(sizes, kernel, settings[0], settings[1], settings[2])
+    if x.type.is_empty:
+        raise Error(f"needs elements, which {x.type} lacks")
+    window = slides(sizes, kernel, *_window_settings(context.attributes))
     taps, steps = [slide.tap for slide in window], [slide.step for slide in window]
     batch, group, channel = loops(batch_size, offset_groups, inputs // offset_groups)
     counts = [step.size for step in steps]

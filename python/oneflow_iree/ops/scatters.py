@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 
 from oneflow_iree.ir.attributes import FLOAT, INT, SIZE, SIZES
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import require, require_static, same_sizes, type_rule, with_size
-from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering.builder import (
-    Size,
-    Tensor,
+from oneflow_iree.ir.type_rules import (
     axis_index,
-    full,
-    product,
-    reshape,
-    slice_axes,
+    has_sizes,
+    or_else,
+    require,
+    same,
+    same_dtype,
+    same_sizes,
+    type_rule,
+    with_an_axis,
+    with_size,
 )
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.lowering.builder import Size, Tensor, full, product, reshape, slice_axes
 from oneflow_iree.lowering.builder.indexing import (
     Combine,
     coordinates_of,
@@ -26,14 +30,15 @@ from oneflow_iree.lowering.builder.indexing import (
     scatter_along,
     scatter_at,
 )
-from oneflow_iree.lowering.builder.tensors import exceeds
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.support.errors import Error
+from oneflow_iree.ops.gathers import coordinate_count
 
-define("dim_scatter_update dim_scatter_add dim_scatter_mul", "input index src -> output", dim=INT)
+define(
+    "dim_scatter_update dim_scatter_add dim_scatter_mul", "input index:int src -> output", dim=INT
+)
 define(
     "dim_scatter_update_scalar dim_scatter_add_scalar",
-    "input index -> output",
+    "input index:int -> output",
     dim=INT,
     src_scalar=FLOAT,
 )
@@ -43,10 +48,17 @@ define(
     "dim_scatter_update dim_scatter_add dim_scatter_mul",
     "dim_scatter_update_scalar dim_scatter_add_scalar",
 )
-def _dim_scatter(x: TensorType, index: TensorType, *source: TensorType, dim: int) -> TensorType:
-    for axis, size in enumerate(index.sizes):
-        for other in (*source, *[x] * (axis != dim % index.rank)):
-            require(size, "<=", other.sizes[axis] if other.rank else 1)
+def dim_scatter_type(x: TensorType, index: TensorType, *source: TensorType, dim: int) -> TensorType:
+    same_dtype(x, *source)
+    if index.is_empty:
+        return x
+    target, picks, updates = map(with_an_axis, (x, index, *(source or [index])))
+    with or_else(f"cannot scatter {updates} into {x} with {index} along axis {dim}"):
+        same(target.rank, picks.rank, updates.rank)
+        dim = axis_index(dim, picks.rank)
+        for axis, size in enumerate(picks.sizes):
+            for other in (updates, *[target] * (axis != dim)):
+                require(size, "<=", other.sizes[axis])
     return x
 
 
@@ -79,8 +91,6 @@ def dim_scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, combine: Com
     if index.type.is_empty:
         return x
     target, index, source = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index, source))
-    if not target.rank == index.rank == source.rank or any(map(exceeds, index.shape, source.shape)):
-        raise Error(f"cannot scatter {source.type} into {x.type} with {index.type}")
     dim = axis_index(dim, target.rank)
     updates = slice_axes(source, [0] * source.rank, index.shape)
     scattered = scatter_along(target, dim, _index_of_rows(index, target, dim), updates, combine)
@@ -97,26 +107,32 @@ def _index_of_rows(index: Tensor, x: Tensor, dim: int) -> Tensor:
     return reshape(compact, compact.shape[:depth])
 
 
-define("tensor_scatter_nd_update", "params updates indices -> out")
+define("tensor_scatter_nd_update", "params updates indices:int -> out")
 
 
 @type_rule("tensor_scatter_nd_update")
 def _scatter_nd_update(x: TensorType, updates: TensorType, indices: TensorType) -> TensorType:
+    same_dtype(x, updates)
     return _scatter_nd(indices, updates, shape=x.sizes)
 
 
 @lowers("tensor_scatter_nd_update")
 def tensor_scatter_nd_update(x: Tensor, updates: Tensor, indices: Tensor) -> Tensor:
-    return scatter_at(x, coordinates_of(indices, x), updates)
+    return scatter_at(x, coordinates_of(indices), updates)
 
 
-define("scatter_nd", "indices updates -> out", shape=SIZES)
+define("scatter_nd", "indices:int updates -> out", shape=SIZES)
 
 
 @type_rule("scatter_nd")
 def _scatter_nd(indices: TensorType, updates: TensorType, *, shape: Sequence[Extent]) -> TensorType:
-    same_sizes(updates.sizes, (*indices.sizes[:-1], *shape[require_static(indices.sizes[-1]) :]))
-    return updates.with_shape(*shape)
+    for size in shape:
+        require(size, ">=", 0)
+    result = updates.with_shape(*shape)
+    needed = (*indices.sizes[:-1], *shape[coordinate_count(indices, result) :])
+    with or_else(f"needs updates of the type {updates.with_shape(*needed)}, not {updates}"):
+        same_sizes(updates.sizes, needed)
+    return result
 
 
 @lowers("scatter_nd")
@@ -124,7 +140,7 @@ def scatter_nd(indices: Tensor, updates: Tensor, *, shape: tuple[Size, ...]) -> 
     return scatter_nd_like(full(shape, 0, updates.dtype), indices, updates)
 
 
-define("scatter_nd_like", "like indices updates -> out")
+define("scatter_nd_like", "like:any indices:int updates -> out")
 
 
 @type_rule("scatter_nd_like")
@@ -135,16 +151,16 @@ def _scatter_nd_like(like: TensorType, indices: TensorType, updates: TensorType)
 @lowers("scatter_nd_like")
 def scatter_nd_like(like: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     zeros = full(like.shape, 0, updates.dtype)
-    return scatter_at(zeros, coordinates_of(indices, zeros), updates, operator.add)
+    return scatter_at(zeros, coordinates_of(indices), updates, operator.add)
 
 
-define("index_add", "input index source -> output", dim=INT, alpha=1.0)
+define("index_add", "input index:int source -> output", dim=INT, alpha=1.0)
 
 
 @type_rule("index_add")
 def _index_add(x: TensorType, index: TensorType, source: TensorType, *, dim: int) -> TensorType:
-    if x.rank and index.rank:
-        same_sizes(source.sizes, with_size(x, dim, *index.sizes).sizes)
+    same_dtype(x, source)
+    has_sizes(with_an_axis(source), *with_size(with_an_axis(x), dim, math.prod(index.sizes)).sizes)
     return x
 
 
@@ -157,13 +173,14 @@ def index_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int, alpha: floa
     return reshape(total, x.shape)
 
 
-define("unsorted_segment_sum", "data segment_ids -> out", axis=INT, num_segments=SIZE)
+define("unsorted_segment_sum", "data segment_ids:int -> out", axis=INT, num_segments=SIZE)
 
 
 @type_rule("unsorted_segment_sum")
 def _segment_sum(
     data: TensorType, ids: TensorType, *, axis: int, num_segments: Extent
 ) -> TensorType:
+    axis = axis_index(axis, data.rank + 1)
     same_sizes(data.sizes[axis : axis + ids.rank], ids.sizes)
     require(num_segments, ">=", 0)
     return data.with_shape(*data.sizes[:axis], num_segments, *data.sizes[axis + ids.rank :])

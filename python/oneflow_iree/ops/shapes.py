@@ -10,21 +10,25 @@ from oneflow_iree.ir.attributes import INT, INTS, SIZE, SIZES
 from oneflow_iree.ir.sizes import Extent, equal_products
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
+    axis_index,
     broadcast,
     ceil_div,
+    expect,
+    or_else,
     require,
     same,
+    same_dtype,
     same_sizes,
+    size_at,
     type_rule,
     with_size,
 )
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering import builder
-from oneflow_iree.lowering.builder import Size, Tensor, axis_index, product, slice_axes, static
+from oneflow_iree.lowering.builder import Size, Tensor, product, slice_axes, static
 from oneflow_iree.lowering.builder.barriers import force_copy
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.sizes import extent_of
-from oneflow_iree.lowering.builder.tensors import exceeds, type_of
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.support.errors import Error
 
@@ -45,11 +49,14 @@ define("reshape", "in -> out", Trait.RESHAPE | Trait.VIEW, shape=SIZES)
 
 @type_rule("reshape")
 def _reshape(x: TensorType, *, shape: Sequence[Extent]) -> TensorType:
+    if shape.count(-1) > 1 or (-1 in shape and 0 in shape and not x.is_empty):
+        raise Error(f"cannot infer the size of -1 in {list(shape)}")
     count, others = math.prod(x.sizes), math.prod(size for size in shape if size != -1)
     sizes = [(count // others if others != 0 else 0) if size == -1 else size for size in shape]
     for size in sizes:
         require(size, ">=", 0)
-    require(**vars(equal_products(count, sizes)))
+    with or_else(f"cannot reshape {x} to {x.with_shape(*sizes)}"):
+        require(**vars(equal_products(count, sizes)))
     return x.with_shape(*sizes)
 
 
@@ -57,13 +64,11 @@ def _reshape(x: TensorType, *, shape: Sequence[Extent]) -> TensorType:
 def reshape(x: Tensor, *, shape: tuple[Size, ...]) -> Tensor:
     if -1 not in shape:
         return builder.reshape(x, shape)
-    if shape.count(-1) > 1 or 0 in shape:
-        raise Error(f"cannot infer the size of -1 in {list(shape)}")
     rest = product(x.shape) // product(size for size in shape if size != -1)
     return builder.reshape(x, [rest if size == -1 else size for size in shape])
 
 
-define("reshape_like", "in like -> out", Trait.VIEW)
+define("reshape_like", "in like:any -> out", Trait.VIEW)
 
 
 @type_rule("reshape_like")
@@ -81,6 +86,7 @@ define("expand", "in -> out", Trait.VIEW, expand_shape=SIZES)
 
 @type_rule("expand")
 def _expand(x: TensorType, *, expand_shape: Sequence[Extent]) -> TensorType:
+    expect(x.rank <= len(expand_shape), f"cannot broadcast {x} to rank {len(expand_shape)}")
     given = (*[1] * (len(expand_shape) - x.rank), *x.sizes)
     sizes = [old if new == -1 else new for old, new in zip(given, expand_shape, strict=True)]
     for size in sizes:
@@ -98,13 +104,17 @@ def expand(x: Tensor, *, expand_shape: Sequence[Size]) -> Tensor:
     return replace(stretched, stretched_from=source)
 
 
-define("broadcast_like", "x like -> y", broadcast_axes=INTS)
+define("broadcast_like", "x like:any -> y", broadcast_axes=INTS)
 
 
 @type_rule("broadcast_like")
-def _broadcast_like(x: TensorType, like: TensorType) -> TensorType:
+def _broadcast_like(
+    x: TensorType, like: TensorType, *, broadcast_axes: Sequence[int]
+) -> TensorType:
+    stretched = {axis_index(axis, like.rank) for axis in broadcast_axes}
     if x.rank == like.rank:
         same_sizes(broadcast(x.sizes, like.sizes), like.sizes)
+    _reshape(x, shape=[1 if axis in stretched else size for axis, size in enumerate(like.sizes)])
     return like.with_dtype(x.dtype)
 
 
@@ -120,7 +130,7 @@ define("expand_dims", "in -> out", Trait.RESHAPE | Trait.VIEW, axis=INT)
 
 @type_rule("expand_dims")
 def _expand_dims(x: TensorType, *, axis: int) -> TensorType:
-    axis %= x.rank + 1
+    axis = axis_index(axis, x.rank + 1)
     return x.with_shape(*x.sizes[:axis], 1, *x.sizes[axis:])
 
 
@@ -135,7 +145,7 @@ define("squeeze", "in -> out", Trait.RESHAPE | Trait.VIEW, axes=INTS)
 
 @type_rule("squeeze")
 def _squeeze(x: TensorType, *, axes: Sequence[int]) -> TensorType:
-    dropped = {axis % x.rank for axis in axes}
+    dropped = {axis_index(axis, x.rank) for axis in axes}
     same(1, *(x.sizes[axis] for axis in dropped))
     return x.with_shape(*(size for axis, size in enumerate(x.sizes) if axis not in dropped))
 
@@ -151,6 +161,8 @@ define("transpose", "input -> output", Trait.VIEW, perm=INTS)
 
 @type_rule("transpose")
 def _transpose(x: TensorType, *, perm: Sequence[int]) -> TensorType:
+    if sorted(perm) != list(range(x.rank)):
+        raise Error(f"needs a permutation of the axes of {x}, not {list(perm)}")
     return x.with_shape(*(x.sizes[axis] for axis in perm))
 
 
@@ -166,14 +178,19 @@ define("slice", "x -> y", Trait.SLICE | Trait.VIEW, start=SIZES, stop=SIZES, ste
 def _slice(
     x: TensorType, *, start: Sequence[Extent], stop: Sequence[Extent], step: Sequence[int]
 ) -> TensorType:
+    if not len(start) == len(stop) == len(step) == x.rank or min(step, default=1) < 1:
+        raise Error(f"needs a start, a stop and a positive step for each axis of {x}")
     sizes: list[Extent] = []
     for size, first, last, stride in zip(x.sizes, start, stop, step, strict=False):
         if isinstance(size, int) and isinstance(first, int) and isinstance(last, int):
             sizes.append(len(range(size)[first:last:stride]))
             continue
-        for low, high in ((0, first), (first, last), (last, size)):
-            require(low, "<=", high)
-        sizes.append(ceil_div(last - first, stride))
+        # A dynamic bound is not clamped as a static one is, so it must be inside the axis.
+        begin, end = (size + n if isinstance(n, int) and n < 0 else n for n in (first, last))
+        with or_else(f"cannot take the elements from {begin} to {end} of {size}"):
+            for low, high in ((0, begin), (begin, end), (end, size)):
+                require(low, "<=", high)
+        sizes.append(ceil_div(end - begin, stride))
     return x.with_shape(*sizes)
 
 
@@ -196,7 +213,10 @@ def _slice_update(
     stop: Sequence[Extent],
     step: Sequence[int],
 ) -> TensorType:
-    same_sizes(_slice(x, start=start, stop=stop, step=step).sizes, value.sizes)
+    needed = _slice(x, start=start, stop=stop, step=step)
+    same_dtype(x, value)
+    with or_else(f"needs a value of the type {needed}, not {value}"):
+        same_sizes(needed.sizes, value.sizes)
     return x
 
 
@@ -209,10 +229,7 @@ def slice_update(
     stop: tuple[Size, ...],
     step: tuple[int, ...],
 ) -> Tensor:
-    starts, counts = _starts_and_counts(x, start, stop, step)
-    needed = type_of(counts, x.dtype)
-    if update.type != needed:
-        raise Error(f"needs a value of the type {needed}, not {update.type}")
+    starts, _ = _starts_and_counts(x, start, stop, step)
     if update.shape == x.shape:
         return update
     if slices_behind(x.mlir):
@@ -223,8 +240,6 @@ def slice_update(
 def _starts_and_counts(
     x: Tensor, start: Sequence[Size], stop: Sequence[Size], step: Sequence[int]
 ) -> tuple[list[Size], list[Size]]:
-    if not len(start) == len(stop) == len(step) == x.rank or min(step, default=1) < 1:
-        raise Error(f"needs a start, a stop and a positive step for each axis of {x.type}")
     taken = list(map(_start_and_count, x.shape, start, stop, step))
     return [begin for begin, _ in taken], [count for _, count in taken]
 
@@ -235,10 +250,7 @@ def _start_and_count(size: Size, start: Size, stop: Size, step: int) -> tuple[Si
         return indices.start, len(indices)
     if extent_of(size) is None:
         static(size)
-    # A dynamic bound is not clamped as a static one is, so it must be inside the axis.
     start, stop = (size + x if isinstance(x, int) and x < 0 else x for x in (start, stop))
-    if exceeds(0, start) or exceeds(start, stop) or exceeds(stop, size):
-        raise Error(f"cannot take the elements from {start} to {stop} of {size}")
     return start, (stop - start + step - 1) // step
 
 
@@ -247,26 +259,26 @@ define("narrow", "in -> out", Trait.SLICE | Trait.VIEW, dim=INT, start=SIZE, len
 
 @type_rule("narrow")
 def _narrow(x: TensorType, *, dim: int, start: Extent, length: Extent) -> TensorType:
-    for low, high in ((0, start), (0, length), (start + length, x.sizes[dim])):
-        require(low, "<=", high)
+    with or_else(f"cannot take {length} elements from {start} on axis {dim} of {x}"):
+        for low, high in ((0, start), (0, length), (start + length, size_at(x, dim))):
+            require(low, "<=", high)
     return with_size(x, dim, length)
 
 
 @lowers("narrow")
 def narrow(x: Tensor, *, dim: int, start: Size, length: Size) -> Tensor:
     dim = axis_index(dim, x.rank)
-    if exceeds(0, start) or exceeds(start + length, x.shape[dim]):
-        raise Error(f"cannot take {length} elements from {start} on axis {dim} of {x.type}")
     starts = [start if axis == dim else 0 for axis in range(x.rank)]
     return slice_axes(x, starts, [*x.shape[:dim], length, *x.shape[dim + 1 :]])
 
 
-define("split_like", "in like* -> out*", Trait.SLICE, axis=INT)
+define("split_like", "in like*:any -> out*", Trait.SLICE, axis=INT)
 
 
 @type_rule("split_like")
 def _split_like(x: TensorType, likes: Sequence[TensorType], *, axis: int) -> list[TensorType]:
-    same(x.sizes[axis], sum(like.sizes[axis] for like in likes))
+    axis = axis_index(axis, min(like.rank for like in likes))
+    same(size_at(x, axis), sum(like.sizes[axis] for like in likes))
     return [with_size(x, axis, like.sizes[axis]) for like in likes]
 
 
@@ -288,14 +300,15 @@ define("concat stack", "in* -> out", axis=INT, ignored="max_dim_size")
 def _concat(parts: Sequence[TensorType], *, axis: int) -> TensorType:
     # OneFlow leaves out a part of the shape (0,), whatever the rank of the others.
     parts = [part for part in parts if part.shape != (0,)] or parts
-    total = sum(part.sizes[axis] for part in parts)
-    return parts[0].with_shape(*same_sizes(*(with_size(x, axis, total).sizes for x in parts)))
+    same_dtype(*parts)
+    total = sum(size_at(part, axis) for part in parts)
+    with or_else(f"cannot join {', '.join(map(str, parts))} along axis {axis}"):
+        return parts[0].with_shape(*same_sizes(*(with_size(x, axis, total).sizes for x in parts)))
 
 
 @type_rule("stack")
 def _stack(parts: Sequence[TensorType], *, axis: int) -> TensorType:
-    part = parts[0].with_shape(*same_sizes(*(x.sizes for x in parts)))
-    return with_size(_expand_dims(part, axis=axis), axis, len(parts))
+    return _concat([_expand_dims(part, axis=axis) for part in parts], axis=axis)
 
 
 @lowers("stack")
@@ -305,6 +318,7 @@ def stack(inputs: list[Tensor], *, axis: int) -> Tensor:
 
 @lowers("concat")
 def concat(inputs: list[Tensor], *, axis: int) -> Tensor:
+    inputs = [x for x in inputs if x.shape != (0,)] or inputs
     return builder.concat(inputs, axis_index(axis, inputs[0].rank))
 
 
@@ -323,10 +337,15 @@ define(
 def _pad(
     x: TensorType, *, padding_before: Sequence[Extent], padding_after: Sequence[Extent]
 ) -> TensorType:
+    expect(
+        len(padding_before) == len(padding_after) == x.rank, f"needs padding for each axis of {x}"
+    )
     ends = zip(padding_before, x.sizes, padding_after, strict=True)
     sizes = [before + size + after for before, size, after in ends]
-    for size in (*sizes, *(x for x in (*padding_before, *padding_after) if not isinstance(x, int))):
-        require(size, ">=", 0)
+    dynamic = [n for n in (*padding_before, *padding_after) if not isinstance(n, int)]
+    with or_else(f"would give a tensor of the shape {sizes}"):
+        for size in (*sizes, *dynamic):
+            require(size, ">=", 0)
     return x.with_shape(*sizes)
 
 

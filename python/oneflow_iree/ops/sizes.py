@@ -5,12 +5,15 @@ from __future__ import annotations
 from oneflow_iree.ir.attributes import DTYPE, SIZE, one_of
 from oneflow_iree.ir.sizes import RELATIONS, Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import require, type_rule
+from oneflow_iree.ir.type_rules import (
+    expect,
+    or_else,
+    require,
+    type_rule,
+)
 from oneflow_iree.ir.types import FLOAT64, INT64, DType, TensorType
 from oneflow_iree.lowering.builder import Scalar, Size, Tensor, from_indices, functions, size_as
-from oneflow_iree.lowering.builder.sizes import can_hold
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.support.errors import Error
 
 # The 0-d tensor `scale * of ** power`, such as the 1/n of a mean.
 define("size", "-> out", Trait.OURS, of=SIZE, scale=1.0, power=1.0, dtype=DTYPE)
@@ -18,17 +21,15 @@ define("size", "-> out", Trait.OURS, of=SIZE, scale=1.0, power=1.0, dtype=DTYPE)
 
 @type_rule("size")
 def _size(*, of: Extent, power: float, dtype: DType) -> TensorType:
+    expect(abs(power) in (0.5, 1), f"needs a power of 1, -1, 0.5 or -0.5, not {power}")
     if power < 0:
-        require(of, ">", 0, "it divides by that size")
+        with or_else(f"divides by {of}"):
+            require(of, ">", 0, "it divides by that size")
     return TensorType((), dtype)
 
 
 @lowers("size")
 def size(*, of: Size, scale: float, power: float, dtype: DType) -> Tensor:
-    if abs(power) not in (0.5, 1):
-        raise Error(f"needs a power of 1, -1, 0.5 or -0.5, not {power}")
-    if power < 0 and not can_hold(of, ">", 0, "it divides by that size"):
-        raise Error(f"divides by {of}")
 
     def element() -> Scalar:
         if scale == power == 1:
@@ -48,12 +49,12 @@ define(
 
 @type_rule("require_size")
 def _require_size(*, left: Extent, relation: str, right: Extent, reason: str) -> list[TensorType]:
-    require(left, relation, right, reason)
+    with or_else(f"needs {left} {relation} {right}, which never holds"):
+        require(left, relation, right, reason)
     return []
 
 
 @lowers("require_size")
-def require_size(*, left: Size, relation: str, right: Size, reason: str) -> list[Tensor]:
-    if not can_hold(left, relation, right, reason):
-        raise Error(f"needs {left} {relation} {right}, which never holds")
+def require_size() -> list[Tensor]:
+    """The lowered module checks the conditions of every type rule."""
     return []

@@ -10,7 +10,16 @@ from collections.abc import Sequence
 
 from oneflow_iree.ir.attributes import FLOAT, INT, one_of
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import require, same, same_sizes, type_rule, with_size
+from oneflow_iree.ir.type_rules import (
+    expect,
+    has_sizes,
+    or_else,
+    require,
+    same_sizes,
+    type_rule,
+    with_an_axis,
+    with_size,
+)
 from oneflow_iree.ir.types import BOOL, INT32, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Fold,
@@ -43,7 +52,7 @@ from oneflow_iree.lowering.builder.control_flow import bit_length, is_one_piece,
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import is_index_of, pick_from_rows
 from oneflow_iree.lowering.builder.sizes import KnownSize
-from oneflow_iree.lowering.builder.tensors import as_index, empty, exceeds
+from oneflow_iree.lowering.builder.tensors import as_index, empty
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.support.errors import Error
 
@@ -55,7 +64,7 @@ define("argmax", "in -> out")
 
 @type_rule("argmax")
 def _argmax(x: TensorType) -> TensorType:
-    return with_size(x, -1).with_dtype(INT64)
+    return with_size(with_an_axis(x), -1).with_dtype(INT64)
 
 
 @lowers("argmax")
@@ -82,6 +91,8 @@ define("top_k", "in -> out", k=INT, ignored="sorted")
 
 @type_rule("top_k")
 def _top_k(x: TensorType, *, k: int) -> TensorType:
+    require(k, ">=", 0)
+    x = with_an_axis(x)
     if isinstance(size := x.sizes[-1], int):
         k = min(k, size)
     require(k, "<=", size)
@@ -94,8 +105,7 @@ def top_k(x: Tensor, *, k: int) -> Tensor:
     *batch, length = x.shape
     count: Size
     if isinstance(length, KnownSize):
-        exceeds(k, length)  # refuses a call for which eager would give fewer
-        count = k
+        count = k  # The type rule refuses a call for which eager would give fewer.
     else:
         count = min(k, length) if isinstance(length, int) else minimum(length, k)
     if count == 1:
@@ -105,20 +115,19 @@ def top_k(x: Tensor, *, k: int) -> Tensor:
     return cast(slice_axes(sort(x, descending=True)[1], [0] * x.rank, [*batch, count]), INT64)
 
 
-define("in_top_k", "targets predictions -> out", k=INT)
+define("in_top_k", "targets:int predictions -> out", k=INT)
 
 
 @type_rule("in_top_k")
 def _in_top_k(targets: TensorType, predictions: TensorType) -> TensorType:
-    return TensorType.sized([same(targets.sizes[0], predictions.sizes[0])], BOOL)
+    expect(predictions.rank == 2, f"needs a matrix of scores, not {predictions}")
+    return TensorType.sized(has_sizes(targets, predictions.sizes[0]), BOOL)
 
 
 @lowers("in_top_k")
 def in_top_k(targets: Tensor, scores: Tensor, *, k: int) -> Tensor:
     """False for a target past the last class, and for a row with a score that is not finite."""
     require_all(lambda target: target >= 0, targets, problem="an in_top_k target is negative")
-    if scores.rank != 2:
-        raise Error(f"needs a matrix of scores, not {scores.type}")
     row, column = loops(*scores.shape)
 
     def count_higher(score: Scalar, own: Scalar, total: Scalar) -> Scalar:
@@ -150,7 +159,7 @@ define("median_with_indices", "input -> values indices")
 
 @type_rule("median_with_indices")
 def _median_with_indices(x: TensorType) -> list[TensorType]:
-    return [with_size(x, -1), _argmax(x)]
+    return [with_size(with_an_axis(x), -1), _argmax(x)]
 
 
 @lowers("median_with_indices")
@@ -174,17 +183,16 @@ define("searchsorted_scalar", "sorted_sequence -> out", values=FLOAT, out_int32=
 
 @type_rule("searchsorted searchsorted_scalar")
 def _search(x: TensorType, values: TensorType | None = None, *, out_int32: bool) -> TensorType:
-    if values and x.rank > 1:
-        same_sizes(x.sizes[:-1], values.sizes[:-1])
-    return (values or x.with_shape()).with_dtype(INT32 if out_int32 else INT64)
+    values = values or x.with_shape()
+    if x.rank != 1:
+        with or_else(f"needs one sorted row for each row of {values}, not {x}"):
+            require(x.rank, ">", 0)
+            same_sizes(x.sizes[:-1], values.sizes[:-1])
+    return values.with_dtype(INT32 if out_int32 else INT64)
 
 
 @lowers("searchsorted")
 def searchsorted(sequence: Tensor, values: Tensor, *, out_int32: bool, right: bool) -> Tensor:
-    if sequence.rank != 1 and (
-        not sequence.rank or sequence.type.shape[:-1] != values.type.shape[:-1]
-    ):
-        raise Error(f"needs one sorted row for each row of {values.type}, not {sequence.type}")
     dtype = INT32 if out_int32 else INT64
     if sequence.type.is_empty:
         return full(values.shape, 0, dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import FLOAT64
 from oneflow_iree.lowering.builder import Scalar, select
-from oneflow_iree.lowering.builder.floats import exact, require_float, with_sign_of
+from oneflow_iree.lowering.builder.floats import exact, with_sign_of
 from oneflow_iree.lowering.builder.functions import erf, erfc, exp, log, log1p, polynomial, sqrt
 from oneflow_iree.lowering.registry import lowers_elementwise
 
@@ -23,7 +23,7 @@ _SERIES_AT_ONE = [0, -np.euler_gamma, *((-1) ** n * zeta / n for n, zeta in enum
 _SERIES_REACH = 2.0**-7
 _SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(11)]
 
-define("erf erfc erfinv lgamma", "x -> y", Trait.ELEMENTWISE)
+define("erf erfc erfinv lgamma", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 
 lowers_elementwise("erf")(erf)
 lowers_elementwise("erfc")(erfc)
@@ -45,7 +45,6 @@ def erfinv(x: Scalar) -> Scalar:
 
 @lowers_elementwise("lgamma")
 def lgamma(x: Scalar) -> Scalar:
-    require_float(x)
     # In float64, since large terms cancel near the zeros.
     wide = x.to(FLOAT64)
     is_reflected = wide < 0.5

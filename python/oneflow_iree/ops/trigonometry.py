@@ -19,7 +19,6 @@ from oneflow_iree.lowering.builder.floats import (
     exact,
     has_minus_sign,
     is_finite,
-    require_float,
     with_sign_of,
 )
 from oneflow_iree.lowering.builder.functions import interpolated, polynomial, sqrt, terms_for
@@ -33,8 +32,8 @@ _WORDS = 20
 """As many words of 64 bits as the largest float64 needs."""
 _PRECISION = 64 * (_WORDS + 1)
 
-define("sin cos tan asin acos atan", "x -> y", Trait.ELEMENTWISE)
-define("atan2", "x y -> z", Trait.ELEMENTWISE)
+define("sin cos tan asin acos atan", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
+define("atan2", "x y -> z", Trait.ELEMENTWISE | Trait.FLOAT)
 
 
 @lowers_elementwise("sin")
@@ -70,7 +69,6 @@ def atan(x: Scalar) -> Scalar:
 
 @lowers_elementwise("atan2")
 def atan2(rise: Scalar, run: Scalar) -> Scalar:
-    require_float(rise)
     shorter, longer = minimum(abs(rise), abs(run)), maximum(abs(rise), abs(run))
     slope = select(longer.equals(0), 0, select(shorter.equals(math.inf), 1, shorter / longer))
     angle = slope * interpolated(_atan_slope, slope * slope, 0, 1, float64_terms=20)
@@ -83,7 +81,6 @@ def _atan_slope(square: float) -> float:
 
 
 def _sine_and_cosine(x: Scalar) -> tuple[Scalar, Scalar]:
-    require_float(x)
     quarters, rest = quarter_turns(select(is_finite(x), abs(x), 0))
     rest = select(is_finite(x), rest, math.nan)
     terms = range(terms_for(x, float64_terms=9))

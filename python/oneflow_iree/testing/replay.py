@@ -50,7 +50,7 @@ def main() -> int:
 def _replay(file: Path, config: Config, tolerance: Tolerance) -> Failure | None:
     text = decode_text(read_bytes(file), file)
     program = parse_graph(text, str(file))
-    check_valid(program, config)
+    check_valid(program)
     inputs, expected = data_of_test(text)
     if inputs is None or tuple(map(TensorType.of, inputs)) != program.input_types:
         raise Error(f"{file} needs 'test.inputs', with a value for each input of its function")

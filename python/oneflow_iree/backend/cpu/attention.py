@@ -25,16 +25,16 @@ from oneflow_iree.backend.cpu.tiles import (
     splats,
 )
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.attributes import POSITIVE_INT
+from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import type_rule
+from oneflow_iree.ir.type_rules import expect, or_else, same, same_sizes, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
 from oneflow_iree.lowering.builder import Scalar, Size, Tensor, maximum, minimum, select, size_as
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.functions import normal_exp
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.reductions import is_within
-from oneflow_iree.lowering.builder.tensors import as_index, differ
+from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.attention import (
     BATCH_MAJOR,
@@ -135,8 +135,26 @@ define(
 
 
 @type_rule("attention")
-def _attention(query: TensorType, *_: object, heads: int, head_size: int) -> TensorType:
-    return query.with_shape(*query.sizes[:2], heads * head_size)
+def _attention(
+    query: TensorType,
+    key: TensorType,
+    value: TensorType,
+    operands: Sequence[TensorType],
+    *,
+    attributes: Attributes,
+) -> TensorType:
+    for x in (query, key, value, *(x for x in operands if x.dtype != BOOL)):
+        expect(x.dtype == FLOAT32, f"needs float32 elements, but has {x}")
+    split = PackedHeads(attributes["heads"], attributes["head_size"], attributes["layout"])
+    (batch, queries), keys, values = (
+        split.check(x, attributes[f"{name}_offset"], attributes[f"{name}_stride"])
+        for name, x in (("query", query), ("key", key), ("value", value))
+    )
+    with or_else(f"cannot attend from {query} to {key} and {value}"):
+        same(batch, same_sizes(keys, values)[0])
+    scores = query.with_shape(batch, split.count, queries, keys[1])
+    SoftmaxSteps(attributes["steps"]).check(operands, scores)
+    return query.with_shape(*query.sizes[:2], split.count * split.size)
 
 
 @lowers("attention")
@@ -147,20 +165,17 @@ def attention(
     split = PackedHeads(given["heads"], given["head_size"], given["layout"])
     require_float32(query, key, value, *(x for x in operands if x.dtype != BOOL))
 
-    def heads_in(packed: Tensor, name: str) -> Heads:
-        offset, stride = given[f"{name}_offset"], given[f"{name}_stride"]
-        split.check(packed, offset, stride)
-        return Heads(offset, stride, given.get(f"{name}_scale", 1))
+    def heads_in(name: str) -> Heads:
+        return Heads(
+            given[f"{name}_offset"], given[f"{name}_stride"], given.get(f"{name}_scale", 1)
+        )
 
-    places = heads_in(query, "query"), heads_in(key, "key"), heads_in(value, "value")
+    places = heads_in("query"), heads_in("key"), heads_in("value")
     steps, tile = SoftmaxSteps(given["steps"]), (given["rows"], given["vectors"], given["lanes"])
     kernel = _Microkernel(split.count, split.size, split.layout, *places, steps, *tile)
     if kernel.width > _most_queries(split.size):
         raise Error(f"cannot keep {kernel.width} queries of {split.size} features on the stack")
-    (batch, queries), (key_batch, keys) = (kernel.batch_and_tokens(x.shape) for x in (query, key))
-    if differ(batch, key_batch) or any(map(differ, key.shape[:2], value.shape[:2])):
-        raise Error(f"cannot attend from {query.type} to {key.type} and {value.type}")
-    steps.check(operands, (batch, split.count, queries, keys), FLOAT32)
+    (batch, queries), (_, keys) = (kernel.batch_and_tokens(x.shape) for x in (query, key))
     shape = (*query.shape[:2], split.count * split.size)
     inputs, products = [query, key, value, *operands], batch * queries * keys * (2 * shape[2])
     workgroups = kernel.workgroups(shape)

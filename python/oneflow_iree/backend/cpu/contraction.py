@@ -32,7 +32,7 @@ from oneflow_iree.backend.cpu.windows import CHANNELS_LAST, is_depthwise, window
 from oneflow_iree.ir import Op, Value, sizes
 from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import type_rule, with_size
+from oneflow_iree.ir.type_rules import expect, type_rule, with_size
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT8, INT16, INT32, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
@@ -185,6 +185,7 @@ type_rule("packed_conv")(windows_type)
 
 @type_rule("packed_matmul")
 def _packed_matmul(x: TensorType, *_: object, filters: int) -> TensorType:
+    expect(x.rank, "needs an input of rank 1 or more")
     return with_size(x, -1, filters).with_dtype(FLOAT32)
 
 
@@ -192,8 +193,6 @@ def _packed_matmul(x: TensorType, *_: object, filters: int) -> TensorType:
 def packed_matmul(
     x: Tensor, weight: Tensor, operands: list[Tensor], *, filters: int, context: Context
 ) -> Tensor:
-    if x.rank == 0:
-        raise Error("needs an input of rank 1 or more")
     return _lower("matmul", x, weight, operands, [*x.shape[:-1], filters], [], 1, context)
 
 

@@ -18,6 +18,7 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import import_oneflow, trace
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
+from oneflow_iree.lowering import lower
 from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError
 from oneflow_iree.support.worker import (
@@ -218,7 +219,7 @@ def _end(traced: _Traced, failure: Failure | None, config: Config) -> None:
     if failure:
         announce("lower", traced.script.name)
         try:
-            driver.verify([traced.graph], config)
+            lower([traced.graph])
         except Error as error:
             send(Outcome(traced.script, "refused", error.diagnostics[0].message))
             return

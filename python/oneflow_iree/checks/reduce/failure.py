@@ -14,7 +14,7 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.types import Array
-from oneflow_iree.lowering import Lowered
+from oneflow_iree.lowering import Lowered, lower
 from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
@@ -67,19 +67,20 @@ def find_failure(
     A program that we refuse, or that eager cannot run, raises `Error`.
     """
     config = Config(toolchain, optimize, device=find_device(device))
-    check_valid(program, config)
+    check_valid(program)
     outcome = attempt(program.copy(MAIN), inputs, config)
     if isinstance(outcome, Failure):
         return outcome
     return wrong_value(program, outcome, Example.of(program, inputs).expected, tolerance)
 
 
-def check_valid(graph: Graph, config: Config) -> None:
+def check_valid(graph: Graph) -> None:
     graph.require_straight_line("the reducer")
     if not all(value.type.is_static for value in graph.values()):
         raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
     graph.check_weights()
-    driver.verify([graph], config)
+    graph.verify()
+    lower([graph])  # What we refuse ourselves is no failure of the toolchain's.
 
 
 def to_linalg(graph: Graph, config: Config) -> Lowered:

@@ -12,7 +12,6 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.example import Example, without_dead_code
 from oneflow_iree.checks.reduce import candidates
 from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wrong_value
-from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend.framework import require_oneflow
 from oneflow_iree.ir import Builder, Graph, Region
@@ -68,7 +67,7 @@ def reduce_program(
     Unless `keep_values`, it also does if the failure shows only with the given weights and inputs.
     """
     config = Config(toolchain, optimize, device=find_device(device))
-    check_valid(program, config)
+    check_valid(program)
     with progress.step("Running in eager"):
         example, notes = _example(program, inputs)
     config.device.connection(toolchain)  # What that installs must outlast the cache below.
@@ -252,7 +251,7 @@ class _InterestingnessTest:
     def is_valid(self, example: Example) -> bool:
         try:
             example.graph.check()
-            driver.verify([example.graph], self._config)
+            check_valid(example.graph)
         except Error:
             return False
         return True

@@ -50,7 +50,7 @@ class FloatModel:
         self._trace: Callable[[Signature], Trace]
         if is_stored(program):
             stored = to_program(program, dynamic=dynamic)
-            self._trace = functools.partial(stored_trace, stored, config)
+            self._trace = functools.partial(stored_trace, stored)
         else:
             self._trace = Tracer(EagerProgram.of(program), dynamic)
         self.first = self._traced(example)

@@ -36,15 +36,7 @@ from oneflow_iree.lowering.builder.scalars import (
     select,
     working_dtype,
 )
-from oneflow_iree.lowering.builder.tensors import (
-    Size,
-    Tensor,
-    axis_index,
-    full,
-    product,
-    size_as,
-    static,
-)
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product, size_as, static
 
 __all__ = [
     "SUM",
@@ -57,7 +49,6 @@ __all__ = [
     "Tensor",
     "accumulate",
     "along",
-    "axis_index",
     "broadcast_read",
     "broadcast_shape",
     "broadcast_to",

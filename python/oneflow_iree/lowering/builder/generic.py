@@ -16,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 from iree.compiler import ir
 
+from oneflow_iree.ir.type_rules import axis_index
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT64, DType
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.movement import regroups_dynamic_axes, reshape
@@ -25,13 +26,7 @@ from oneflow_iree.lowering.builder.origins import (
 )
 from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
-from oneflow_iree.lowering.builder.tensors import (
-    Size,
-    Tensor,
-    axis_index,
-    differ,
-    empty,
-)
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, differ, empty
 from oneflow_iree.support.errors import Error
 
 _COUNTING = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
@@ -262,14 +257,10 @@ def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
     rank = max(map(len, shapes))
     padded = [[*[1] * (rank - len(shape)), *shape] for shape in shapes]
     columns = [[size for size in column if size != 1] for column in zip(*padded, strict=True)]
-    if any(len({size for size in column if isinstance(size, int)}) > 1 for column in columns):
-        raise Error(f"cannot broadcast the shapes {' and '.join(str(list(s)) for s in shapes)}")
     return [min(column, key=lambda size: isinstance(size, Scalar), default=1) for column in columns]
 
 
 def broadcast_read(x: Tensor, over: Sequence[Loop]) -> Read:
-    if x.rank > len(over):
-        raise Error(f"cannot broadcast {x.type} to rank {len(over)}")
     pairs = zip(x.shape, over[len(over) - x.rank :], strict=True)
     # Stretched axes are dropped, since IREE fuses and vectorises only maps without constants.
     kept = [(size, loop) for size, loop in pairs if size != 1 or loop.size == 1]
@@ -324,8 +315,6 @@ def along(vector: Tensor, axis: int, like: Tensor) -> Tensor:
 
 
 def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
-    if sorted(permutation) != list(range(x.rank)):
-        raise Error(f"needs a permutation of the axes of {x.type}, not {list(permutation)}")
     if list(permutation) == sorted(permutation):
         return x
     source = loops(*x.shape)

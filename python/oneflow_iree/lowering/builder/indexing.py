@@ -23,7 +23,13 @@ from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select, storage_type
 from oneflow_iree.lowering.builder.sizes import extent_of
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, exceeds, product, size_as, type_of
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    product,
+    size_as,
+    static,
+)
 from oneflow_iree.support.errors import Error
 
 Combine: TypeAlias = Callable[[Scalar, Scalar], Scalar]
@@ -37,9 +43,6 @@ def require_in_range(
 
     With `from_end`, a negative index counts from the end.
     """
-    for index in indices:
-        if index.dtype.kind not in "iu":
-            raise Error(f"needs integer indices, not {index.dtype}")
     described = " x ".join("?" if extent_of(size) is None else str(size) for size in sizes)
     problem = f"an index is out of range for the size {described}"
     if 0 in sizes and not indices[0].type.is_empty:
@@ -61,12 +64,9 @@ def clamped(index: Scalar, size: Size, from_end: bool = False) -> Scalar:
     return maximum(minimum(position, size_as(size - 1, INT64)), 0).as_index()
 
 
-def coordinates_of(indices: Tensor, x: Tensor) -> list[Tensor]:
-    """Split the last axis of `indices`, which runs over the leading axes of `x`."""
-    depth = indices.shape[-1] if indices.rank else None
-    if not isinstance(depth, int) or not 0 < depth <= x.rank:
-        raise Error(f"cannot take the last axis of {indices.type} as coordinates in {x.type}")
-    batch = indices.shape[:-1]
+def coordinates_of(indices: Tensor) -> list[Tensor]:
+    """A tensor for each index of the last axis of `indices`."""
+    batch, depth = indices.shape[:-1], static(indices.shape[-1])
     columns = [slice_axes(indices, [*[0] * len(batch), i], [*batch, 1]) for i in range(depth)]
     return [reshape(column, batch) for column in columns]
 
@@ -90,7 +90,7 @@ def is_index_of(index: Scalar, size: Size) -> Scalar:
 
 def pick_from_rows(x: Tensor, columns: Tensor) -> Tensor:
     """`x[*row, columns[*row]]`. A column out of range counts as the nearest one."""
-    if x.rank == 0 or x.shape[-1] == 0:
+    if x.shape[-1] == 0:
         raise Error(f"needs an axis of classes, which {x.type} lacks")
     rows = loops(*x.shape[:-1])
 
@@ -114,10 +114,6 @@ def scatter_along(
     """
     over = loops(*updates.shape[: index.rank])
     sizes = x.shape[: index.rank]
-    limits = zip(updates.shape[: index.rank], sizes, strict=False)
-    too_long = any(i != axis and exceeds(*pair) for i, pair in enumerate(limits))
-    if not axis < index.rank <= updates.rank == x.rank or too_long:
-        raise Error(f"cannot scatter {updates.type} into {x.type} along axis {axis}")
     require_in_range([index], [sizes[axis]])
 
     def row(target: Scalar) -> Scalar:
@@ -147,9 +143,6 @@ def scatter_at(
 def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine: Combine) -> Tensor:
     """`rows` index the first `depth` axes of `x`, flattened, and must be in range."""
     row_shape = x.shape[depth:]
-    needed = type_of([*rows.shape, *row_shape], x.dtype)
-    if updates.type != needed:
-        raise Error(f"needs updates of the type {needed}, not {updates.type}")
     if updates.type.is_empty:
         return x
     # One axis of updates, and indices with an axis of coordinates: all versions of IREE take that.

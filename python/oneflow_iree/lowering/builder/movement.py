@@ -170,8 +170,6 @@ def _slice_op(
 
 def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], fill: float) -> Tensor:
     """Add `fill` around `x`. A negative amount removes elements."""
-    if not len(before) == len(after) == x.rank:
-        raise Error(f"needs padding for each axis of {x.type}")
     shape = [_plus(_plus(size, b), a) for size, b, a in zip(x.shape, before, after, strict=True)]
     cut_before, cut_after = ([_negative_part(n) for n in side] for side in (before, after))
     kept = [_plus(n, -b - a) for n, b, a in zip(x.shape, cut_before, cut_after, strict=True)]
@@ -200,10 +198,6 @@ def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], fill: float) -
 
 def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:
     first = inputs[0]
-    others = {(x.type.shape[:axis], x.type.shape[axis + 1 :], x.dtype) for x in inputs}
-    pairs = (pair for x in inputs for pair in enumerate(zip(x.shape, first.shape, strict=False)))
-    if len(others) > 1 or any(i != axis and differ(*sizes) for i, sizes in pairs):
-        raise Error(f"cannot join {', '.join(str(x.type) for x in inputs)} along axis {axis}")
     starts: list[Size] = [0, *accumulate((x.shape[axis] for x in inputs), _plus)]
     result = empty([*first.shape[:axis], starts[-1], *first.shape[axis + 1 :]], first.dtype)
     for x, start in zip(inputs, starts, strict=False):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from oneflow_iree.ir.type_rules import axis_index
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, DType
 from oneflow_iree.lowering.builder.barriers import force_copy, materialized
 from oneflow_iree.lowering.builder.generic import (
@@ -27,16 +28,7 @@ from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
 from oneflow_iree.lowering.builder.processor import has_float64, may_cut_loops_short, works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select, working_dtype
-from oneflow_iree.lowering.builder.tensors import (
-    Size,
-    Tensor,
-    as_index,
-    axis_index,
-    full,
-    product,
-    size_as,
-)
-from oneflow_iree.support.errors import Error
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full, product, size_as
 
 LONGEST_PLAIN_SUM = 1024
 _BLOCK = 1024
@@ -203,8 +195,6 @@ def mean_over(x: Tensor, axes: Sequence[int], keepdims: bool = False) -> Tensor:
 def sum_of_products(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
     """A contraction: the sum over the loops not in `over`."""
     dtype = left.tensor.dtype
-    if right.tensor.dtype != dtype:
-        raise Error(f"needs operands of one dtype, not {dtype} and {right.tensor.dtype}")
     inner = folded_loops(over, [left, right])
     is_long = not is_within(product(loop.size for loop in inner), LONGEST_PLAIN_PRODUCT)
     if is_long and dtype.kind == "f" and len(inner) == 1 and _is_wide_matmul(over, left, right):

@@ -146,5 +146,9 @@ def can_hold(left: Size, relation: str, right: Size, reason: str = "") -> bool:
     condition = ShapeGuard(first, relation, second)
     if isinstance(first - second, int):
         return condition.holds({})
-    _current.get().require(condition, f"the program needs {condition}{reason and f': {reason}'}")
+    require_of_calls(condition, reason)
     return True
+
+
+def require_of_calls(condition: ShapeGuard, reason: str) -> None:
+    _current.get().require(condition, f"the program needs {condition}{reason and f': {reason}'}")

@@ -93,13 +93,6 @@ def product(sizes: Iterable[Size]) -> Size:
     return functools.reduce(operator.mul, [size for size in sizes if size != 1] or [1])
 
 
-def axis_index(axis: int, rank: int) -> int:
-    """An axis that may count from the end, as one that counts from the start."""
-    if not -rank <= axis < rank:
-        raise Error(f"has the axis {axis}, which a tensor of rank {rank} lacks")
-    return axis % rank
-
-
 def split_sizes(sizes: Sequence[Size]) -> tuple[ir.Attribute, list[ir.Value]]:
     """Sizes as MLIR ops take them: an array with holes, and the values that fill the holes."""
     hole = ir.ShapedType.get_dynamic_size()

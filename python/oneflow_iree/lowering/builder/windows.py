@@ -21,7 +21,6 @@ from oneflow_iree.lowering.builder.scalars import (
     working_dtype,
 )
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
-from oneflow_iree.support.errors import Error
 
 T = TypeVar("T")
 
@@ -38,8 +37,6 @@ class Layout:
 
     def split(self, axes: Sequence[T]) -> tuple[T, T, list[T]]:
         """The batch, the channels and the spatial axes."""
-        if len(axes) < 3:
-            raise Error(f"needs a tensor of rank 3 or more, not {len(axes)}")
         if self.is_channels_last:
             return axes[0], axes[-1], list(axes[1:-1])
         return axes[0], axes[1], list(axes[2:])
@@ -86,8 +83,6 @@ def slides(
     padding: Sequence[int],
     ceil_mode: bool = False,
 ) -> list[WindowDim]:
-    if any(len(values) != len(sizes) for values in (kernel, strides, dilations, padding)):
-        raise Error(f"needs a kernel size, stride, dilation and padding for {len(sizes)} axes")
     windows = zip(sizes, kernel, strides, dilations, padding, strict=True)
     return [_slide(*window, ceil_mode) for window in windows]
 
@@ -99,8 +94,6 @@ def _slide(
     # Rounding up adds a window only if that starts before the padding at the end.
     reach = min(2 * padding - extent + stride - 1, padding - 1) if ceil else 2 * padding - extent
     count = (size + reach + stride) // stride
-    if isinstance(count, int) and count <= 0:
-        raise Error(f"has a window of {extent}, which is larger than its padded input")
     return WindowDim(size, Loop(count), Loop(taps), stride, dilation, padding)
 
 
