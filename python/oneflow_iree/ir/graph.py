@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from oneflow_iree.ir.attributes import map_attributes
+from oneflow_iree.ir.attributes import attribute_items, map_attributes
 from oneflow_iree.ir.operations import Op, Region, Value
 from oneflow_iree.ir.printer import print_functions
 from oneflow_iree.ir.sizes import SymExpr, evaluate
@@ -121,6 +121,7 @@ class Graph:
         problems: dict[str, Diagnostic] = {}
         for op in self.ops():
             try:
+                _check_size_names(op)
                 op.verify()
             except Error as error:
                 problems.setdefault(error.diagnostics[0].message, error.diagnostics[0])
@@ -192,6 +193,15 @@ def check_ops(ops: Iterable[Op]) -> None:
             problems.setdefault(message, Diagnostic(message, op.source))
     if problems:
         raise Error(problems.values())
+
+
+def _check_size_names(op: Op) -> None:
+    """A region learns each named size from an axis of one of its inputs."""
+    sizes = (*formulas_of((*op.operands, *op.results)), *attribute_items(op.attributes))
+    used = {name for size in sizes if isinstance(size, SymExpr) for name in size.names}
+    if used and op.parent and (unknown := used - {x.name for x in formulas_of(op.parent.inputs)}):
+        problem = f"uses the size '{min(unknown)}', which no axis of an input has"
+        raise Error(f"'oneflow.{op.name}' {problem}", op.source)
 
 
 def formulas_of(values: Iterable[Value]) -> list[SymExpr]:

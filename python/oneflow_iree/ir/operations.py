@@ -145,8 +145,11 @@ class Op:
         if len(found.types) < len(declared) or (self.regions and len(found.types) > len(declared)):
             problem = f"gives {len(found.types)} results, not {len(declared)}"
             raise Error(f"'oneflow.{self.name}' {problem}", self.source)
+        fits = (
+            _may_be_equal if all(x.type.has_known_sizes for x in self._used) else TensorType.admits
+        )
         for by_rule, own in zip(found.types, declared, strict=False):
-            if by_rule != own and (self.regions or not _may_be_equal(by_rule, own)):
+            if by_rule != own and (self.regions or not fits(own, by_rule)):
                 problem = f"gives {by_rule}, but its result is declared as {own}"
                 raise Error(f"'oneflow.{self.name}' {problem}", self.source)
         return found
@@ -164,12 +167,10 @@ def _named(x: TensorType, operand: int) -> TensorType:
     return x.with_shape(*(SymExpr.named(f"_{operand}_{i}") if n == DYNAMIC else n for i, n in axes))
 
 
-def _may_be_equal(found: TensorType, declared: TensorType) -> bool:
+def _may_be_equal(declared: TensorType, found: TensorType) -> bool:
     """Two formulas may be equal in a call, which the lowered module then checks."""
-    if (found.rank, found.dtype) != (declared.rank, declared.dtype):
+    if not declared.has_known_sizes or (found.rank, found.dtype) != (declared.rank, declared.dtype):
         return False
-    if not declared.has_known_sizes:
-        return found.shape == declared.shape
     gaps = (a - b for a, b in zip(found.sizes, declared.sizes, strict=True))
     return not any(isinstance(gap, int) and gap for gap in gaps)
 

@@ -1,36 +1,36 @@
-"""Lowers whole programs: their functions, their weights, and each op through its rule."""
+"""Lowers whole programs: their functions, their dynamic sizes, and each op through its rule."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
 from oneflow_iree.ir import Graph, Op, Region, Role, Value
-from oneflow_iree.ir.graph import state_of
+from oneflow_iree.ir.attributes import map_attributes
+from oneflow_iree.ir.graph import formulas_of, state_of
 from oneflow_iree.ir.locations import diagnostics_of, to_location
 from oneflow_iree.ir.printer import new_context
-from oneflow_iree.ir.sizes import ShapeGuard
+from oneflow_iree.ir.sizes import ShapeGuard, SymExpr
 from oneflow_iree.ir.types import DYNAMIC, Array, TensorType
-from oneflow_iree.lowering.builder import Tensor
-from oneflow_iree.lowering.builder.barriers import apart_from_updates
-from oneflow_iree.lowering.builder.emit import create
+from oneflow_iree.lowering.builder import Scalar, Tensor
+from oneflow_iree.lowering.builder.barriers import apart_from_updates, sized_like
+from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.processor import lowering_for
 from oneflow_iree.lowering.builder.scalars import index_constant
-from oneflow_iree.lowering.builder.sizes import require_of_calls, size_of
-from oneflow_iree.lowering.builder.tensors import empty, mlir_type
-from oneflow_iree.lowering.dynamic_sizes import (
-    as_declared,
-    input_tensor,
-    sizes_of_function,
-    with_sizes,
+from oneflow_iree.lowering.builder.sizes import (
+    SizeTable,
+    extent_of,
+    require,
+    require_of_calls,
+    size_of,
 )
-from oneflow_iree.lowering.regions import lower_with_regions
+from oneflow_iree.lowering.builder.tensors import differ, dimension, empty, mlir_type
 from oneflow_iree.lowering.registry import RULES, Context
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error
@@ -110,6 +110,7 @@ class _Function:
         self._weights, self._lowered = weights, lowered
         self._tensors: dict[Value, Tensor] = {}
         self._inner: list[_Function] = []
+        self._positive = dict.fromkeys(formulas_of(region.values()))
         reads, updates = state_of(region)
         self._inputs = [*region.inputs, *(op.result for op in reads)]
         self._outputs = [*region.outputs, *(op.operands[0] for op in updates)]
@@ -141,9 +142,7 @@ class _Function:
                         self._lower(op)
                     except Error as error:
                         # Carry on, so that one error lists every op that is refused.
-                        own = Diagnostic(f"'oneflow.{op.name}' {error}", op.source)
-                        is_located = error.diagnostics[0].message.startswith("'oneflow.")
-                        for found in error.diagnostics if op.regions or is_located else [own]:
+                        for found in error.diagnostics:
                             problems.setdefault(found.message, found)
                         self._tensors.update((x, _placeholder(x.type)) for x in op.results)
             outputs = [self._tensors[x] for x in self._outputs if not x.type.is_empty]
@@ -162,14 +161,27 @@ class _Function:
 
     @contextmanager
     def _taking_inputs(self) -> Iterator[None]:
+        """Read the named sizes from the arguments. The module checks them, for any caller."""
         passed = [value for value in self._inputs if not value.type.is_empty]
         arguments = dict(zip(passed, self.block.arguments, strict=True))
-        with sizes_of_function(self._region, arguments) as table:
-            for value in self._inputs:
-                self._tensors[value] = (
-                    input_tensor(arguments[value], value.type)
-                    if value in arguments
-                    else _placeholder(value.type)
+        axes = [
+            (size, dimension(argument, axis))
+            for value, argument in arguments.items()
+            for axis, size in enumerate(value.type.sizes)
+            if isinstance(size, SymExpr)
+        ]
+        names = {size.name: found for size, found in reversed(axes) if size.name}
+        table = SizeTable(names)
+        with table.in_use():
+            for size, found in axes:
+                if found is not names.get(str(size)):
+                    table.check(found, "==", table.size(size), f"the axes of size {size} differ")
+            for size in self._positive:
+                table.check(table.size(size), ">", 0, f"the size {size} must be positive")
+            for x in self._inputs:
+                is_passed = x in arguments
+                self._tensors[x] = (
+                    _input(arguments[x], x.type) if is_passed else _placeholder(x.type)
                 )
             yield
         self._guards.update(table.conditions)
@@ -181,26 +193,64 @@ class _Function:
         elif op.name in (Role.CONSTANT.value, Role.PARAMETER.value):
             name = op.attributes["op_name"]
             self._tensors[op.result] = self._weights.load(name, op.result.type, self._function)
-        elif op.regions:
-            found = iter(
-                lower_with_regions(op, [self._tensors[x] for x in op.operands], self._outline)
-            )
-            for x in results:
-                self._tensors[x] = _placeholder(x.type) if x.type.is_empty else next(found)
         elif op.name not in (Role.STATE.value, "update_state"):
             conditions = op.verify().conditions
-            types = tuple(result.type for result in results)
-            is_used = tuple(result.is_used for result in results)
-            context = Context(with_sizes(op.attributes), types, is_used)
-            groups = ([self._tensors[x] for x in group] for group in op.named_operands.values())
-            lowered = RULES[op.name](op.spec.arguments(groups), context)
-            if all(x.type.has_known_sizes for x in op.operands):
-                for condition, reason in conditions.items():
-                    require_of_calls(condition, reason)
-            tensors = [lowered] if isinstance(lowered, Tensor) else lowered
-            for result, tensor in zip(results, tensors, strict=False):
-                if tensor is not None:
-                    self._tensors[result] = as_declared(tensor, result.type)
+            functions = [(self._outline(region), region) for region in op.regions]
+            try:
+                self._apply_rule(op, functions)
+                if all(x.type.has_known_sizes for x in op.operands):
+                    self._require(conditions)
+            except Error as error:
+                raise Error(f"'oneflow.{op.name}' {error}", op.source) from None
+
+    def _apply_rule(self, op: Op, functions: Sequence[tuple[str, Region]]) -> None:
+        attributes = map_attributes(
+            lambda x: size_of(x) if isinstance(x, SymExpr) else x, op.attributes
+        )
+        types, is_used = tuple(x.type for x in op.results), tuple(x.is_used for x in op.results)
+        groups = ([self._tensors[x] for x in group] for group in op.named_operands.values())
+        context = Context(attributes, types, is_used, functions)
+        lowered = RULES[op.name](op.spec.arguments(groups), context)
+        tensors = [lowered] if isinstance(lowered, Tensor) else lowered
+        for result, tensor in zip(op.results, tensors, strict=False):
+            if tensor is not None:
+                self._tensors[result] = _as_declared(tensor, result.type)
+
+    def _require(self, conditions: Mapping[ShapeGuard, str]) -> None:
+        """Those of a type rule. That a tensor's size is positive is checked already."""
+        for condition, reason in conditions.items():
+            margin = condition.left - condition.right + (condition.relation == ">=")
+            if condition.relation not in (">", ">=") or margin not in self._positive:
+                require_of_calls(condition, reason)
+
+
+def _input(argument: ir.Value, tensor_type: TensorType) -> Tensor:
+    """IREE would take the argument's sizes from any op that states them, and drop our checks."""
+    if tensor_type.formulas:
+        own = Tensor.of(argument, TensorType(tensor_type.shape, tensor_type.dtype))
+        argument = sized_like(own, argument).mlir
+    tensor = Tensor.of(argument, tensor_type)
+    return sized_like(tensor, argument) if tensor_type.formulas else tensor
+
+
+def _as_declared(tensor: Tensor, declared: TensorType) -> Tensor:
+    """A rule works out its result's sizes. Where the program spells them otherwise, calls check."""
+    if tensor.type == declared:
+        return tensor
+    error = Error(f"gives {tensor.type}, but its result is declared as {declared}")
+    has_formulas = declared.has_known_sizes and bool(tensor.type.formulas or declared.formulas)
+    if not has_formulas or (tensor.rank, tensor.dtype) != (declared.rank, declared.dtype):
+        raise error
+    shape = tuple(map(size_of, declared.sizes))
+    for found, wanted in zip(tensor.shape, shape, strict=True):
+        if isinstance(found, Scalar) and extent_of(found) is None:
+            require(found.equals(wanted), f"the program needs a result of the type {declared}")
+        elif differ(found, wanted):
+            raise error
+    value = tensor.mlir
+    if tensor.type.shape != declared.shape:
+        value = emit("tensor.cast", [value], mlir_type(declared))
+    return Tensor(value, shape, tensor.dtype)
 
 
 def _erase_unused_results(block: ir.Block) -> None:

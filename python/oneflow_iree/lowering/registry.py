@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+from oneflow_iree.ir import Region
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.spec import OPS
 from oneflow_iree.ir.type_rules import keywords_of
@@ -26,6 +27,9 @@ class Context:
     result_types: tuple[TensorType, ...]
     is_used: tuple[bool, ...]
     """A rule may give None for a result that nothing uses."""
+
+    functions: Sequence[tuple[str, Region]] = ()
+    """For each of the op's regions, the name of the function that it was lowered to."""
 
 
 RULES: dict[str, Callable[[Sequence[Operand], Context], Results]] = {}
@@ -51,7 +55,6 @@ def lowers_elementwise(*names: str) -> Callable[[ScalarRule], ScalarRule]:
     """Register a function of one element of each operand. The operands are broadcast."""
 
     def register(rule: ScalarRule) -> ScalarRule:
-
         def lower(operands: Sequence[Operand], context: Context) -> Tensor:
             tensors = [x for x in operands if isinstance(x, Tensor)]
             return elementwise(

@@ -13,6 +13,7 @@ from oneflow_iree.ir.type_rules import (
 )
 from oneflow_iree.ir.types import FLOAT64, INT64, DType, TensorType
 from oneflow_iree.lowering.builder import Scalar, Size, Tensor, from_indices, functions, size_as
+from oneflow_iree.lowering.builder.sizes import can_hold
 from oneflow_iree.lowering.registry import lowers
 
 # The 0-d tensor `scale * of ** power`, such as the 1/n of a mean.
@@ -55,6 +56,6 @@ def _require_size(*, left: Extent, relation: str, right: Extent, reason: str) ->
 
 
 @lowers("require_size")
-def require_size() -> list[Tensor]:
-    """The lowered module checks the conditions of every type rule."""
+def require_size(*, left: Size, relation: str, right: Size, reason: str) -> list[Tensor]:
+    can_hold(left, relation, right, reason)
     return []
