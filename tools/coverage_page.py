@@ -29,29 +29,30 @@ OUR_OPS = frozenset(name for name, spec in OPS.items() if Trait.OURS in spec.tra
 _PAGE = """\
 # Coverage
 
-`tools/coverage_page.py` writes this page from the op table and the tests, and
-`tools/check check-coverage` fails if it is stale.
+This page shows which of OneFlow's ops we compile, and how many tests each has. Do not edit it:
+`tools/coverage_page.py` writes it, and `tools/check check-coverage` fails if it is out of date.
 
-OneFlow 0.9.0 has {count} op types. Each is supported, or refused with one of these reasons.
-Our own `im2col` and `variable` are not counted.
+OneFlow 0.9.0 has {count} op types. Each is either supported, or refused for one of the reasons
+below. Ops of our own, such as `im2col` and `variable`, are not counted.
 
 {op_totals}
 
-The differential cases are those in `lit_tests/ops`. Quick ones run in `tools/check`, and all run in
-`tools/check check-full`.
+The cases in `lit_tests/ops` compare compiled results with eager's. `tools/check` runs the quick
+ones, and `tools/check check-full` runs them all.
 
 {case_totals}
 
 ## Supported ops
 
-Each has a function with checks in `lit_tests/lowering`, and a quick case that matches eager and
-whose capture must contain the op. Cases that do not name the op in `ops=` are not counted here.
+Each supported op must have a function with FileCheck lines in `lit_tests/lowering`, and a quick
+case. A case counts here only if it names the op in `ops=`, which checks that the op is captured.
 
 {ops}
 
 ## Cases by family
 
-A family is elementwise if at least half of its cases that name ops name only elementwise ones.
+A family is one file in `lit_tests/ops`. It counts as elementwise if at least half of its cases
+with `ops=` name only elementwise ops.
 
 {families}
 

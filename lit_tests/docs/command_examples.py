@@ -2,9 +2,11 @@
 # RUN: %pytest %s -k "not published"
 """Every command in the docs parses, and those run that need no other machine and no whole suite."""
 
+import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +59,26 @@ def test_commands_on_a_users_model(page):
 def test_commands_on_mlir(page):
     Path("model.mlir").symlink_to(ROOT / "lit_tests/quantization/Inputs/two_layers.mlir")
     run_those(page, lambda line: "model.mlir" in line)
+
+
+def test_debugging_a_failing_case():
+    Path("lit_tests").symlink_to(ROOT / "lit_tests")
+    Path("bug.py").write_text(blocks("reducing", "py")[0])
+    make = [sys.executable, "lit_tests/Inputs/faulty_toolchain.py", "faulty", "miscompile"]
+    subprocess.run([*make, "arith.maximumf", "arith.minimumf"], check=True)
+    environment = os.environ | {"ONEFLOW_IREE_TOOLCHAIN": str(Path("faulty").resolve())}
+    steps = [
+        (1, "FAIL: max_pool/float64 (compare)"),
+        (0, ""),
+        (0, ""),
+        (0, "linalg.generic"),
+        (1, "First wrong op: 'oneflow.max_pool_2d'"),
+        (0, "to 1: max_pool_2d"),
+    ]
+    for words, (status, text) in zip(lines_of("reducing")[: len(steps)], steps, strict=True):
+        done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+        assert done.returncode == status, done.stderr
+        assert text in done.stdout
 
 
 def test_commands_on_the_cache(monkeypatch):
