@@ -10,6 +10,7 @@ import registry
 from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.lowering.registry import RULES
 from oneflow_iree.ops import OPS
+from oneflow_iree.ops.canonical import CANONICALIZERS
 from oneflow_iree.ops.out_of_scope import CUDA_ONLY
 
 PAGE = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "coverage_page.py"))
@@ -30,7 +31,11 @@ def test_no_op_is_both_supported_and_refused():
 
 
 def test_every_supported_op_has_a_rule():
-    assert sorted(SUPPORTED - RULES.keys()) == []
+    assert sorted(SUPPORTED - RULES.keys() - CANONICALIZERS.keys()) == []
+
+
+def test_a_spelling_has_no_lowering_of_its_own():
+    assert sorted(RULES.keys() & CANONICALIZERS.keys()) == []
 
 
 def test_every_refusal_says_what_to_do():

@@ -20,7 +20,7 @@ def optimized(program, *inputs):
 def test_fused(name):
     names = [op.name for op in optimized(*FUSED[name])]
     assert len(OURS.intersection(names)) == 1
-    assert not {"expand", "arg_sort", "dim_gather", "broadcast_div"}.intersection(names)
+    assert not {"expand", "arg_sort", "dim_gather", "div"}.intersection(names)
 
 
 @pytest.mark.parametrize("name", KEPT)

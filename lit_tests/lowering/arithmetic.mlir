@@ -1,10 +1,10 @@
 // RUN: %opt --lower-to-linalg | %reparse | FileCheck %s
 
 // CHECK-LABEL: @add_n(
-// CHECK: linalg.generic
-// CHECK: (%[[IN:.+]]: f32, %[[IN2:.+]]: f32, %[[IN3:.+]]: f32, %{{.+}}: f32):
-// CHECK: %[[ADDF:.+]] = arith.addf %[[IN]], %[[IN2]]
-// CHECK: arith.addf %[[ADDF]], %[[IN3]]
+// CHECK: %[[FIRST:.+]] = linalg.generic {{.*}} ins(%arg0, %arg1 :
+// CHECK: arith.addf
+// CHECK: linalg.generic {{.*}} ins(%[[FIRST]], %arg2 :
+// CHECK: arith.addf
 func.func @add_n(%a: tensor<4xf32>, %b: tensor<4xf32>, %c: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.add_n"(%a, %b, %c) : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>

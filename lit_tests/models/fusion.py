@@ -30,30 +30,30 @@ tokens = [np.ones((3, 5), np.int64)] * 2
 
 # CHECK-LABEL: static BERT
 # CHECK: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"{{.*}} -> tensor<3x5x24xf32>
+# CHECK-NEXT: "oneflow.matmul"{{.*}} -> tensor<3x5x24xf32>
 # CHECK-NEXT: %[[SCORES:.*]] = "oneflow.attention_scores"(%[[PACKED:[0-9]+]],
 # CHECK-SAME: %[[PACKED]]) {head_size = 4 : i64, heads = 2 : i64, key_offset = 8
 # CHECK-NEXT: %[[WEIGHTS:.*]] = "oneflow.masked_softmax"(%[[SCORES]], {{.*}}["multiply", "add"]
 # CHECK-NEXT: "oneflow.attention_context"(%[[WEIGHTS]], %[[PACKED]]) {{.*}}value_offset = 16
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.bias_gelu"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.layer_normalization"
 show("static BERT", bert, *tokens)
 
 # CHECK-LABEL: dynamic BERT
 # CHECK: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"{{.*}} -> tensor<?x?x24xf32, ["batch", "seq"]>
+# CHECK-NEXT: "oneflow.matmul"{{.*}} -> tensor<?x?x24xf32, ["batch", "seq"]>
 # CHECK-NEXT: "oneflow.attention_scores"{{.*}} -> tensor<?x2x?x?xf32, ["batch", "seq", "seq"]>
 # CHECK-NEXT: "oneflow.masked_softmax"{{.*}}["multiply", "add"]
 # CHECK-NEXT: "oneflow.attention_context"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.bias_gelu"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.layer_normalization"
 show("dynamic BERT", bert, *tokens, dynamic={i: {0: "batch", 1: "seq"} for i in (0, 1)})
 
@@ -62,15 +62,15 @@ images = np.ones((2, 3, 16, 16), np.float32)
 
 # CHECK-LABEL: ViT
 # CHECK-NEXT: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"{{.*}} -> tensor<2x5x24xf32>
+# CHECK-NEXT: "oneflow.matmul"{{.*}} -> tensor<2x5x24xf32>
 # CHECK-NEXT: "oneflow.attention_scores"{{.*}}heads = 2 : i64, key_offset = 8
 # CHECK-NEXT: "oneflow.masked_softmax"{{.*}}["multiply"]
 # CHECK-NEXT: "oneflow.attention_context"{{.*}}value_offset = 16
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.bias_gelu"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.layer_normalization"
 show("ViT", VisionTransformer(16, 8, embed_dim=8, depth=1, num_heads=2), images)
 
@@ -78,7 +78,7 @@ show("ViT", VisionTransformer(16, 8, embed_dim=8, depth=1, num_heads=2), images)
 # CHECK-LABEL: Swin
 # CHECK-NEXT: "oneflow.layer_normalization"
 # CHECK-NEXT: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.attention_scores"{{.*}}query_scale = 5.000000e-01
 # CHECK-NEXT: "oneflow.masked_softmax"{{.*}}["add"]
 # CHECK-NEXT: "oneflow.attention_context"
@@ -86,9 +86,9 @@ show("ViT", VisionTransformer(16, 8, embed_dim=8, depth=1, num_heads=2), images)
 # CHECK: "oneflow.attention_scores"
 # CHECK-NEXT: "oneflow.masked_softmax"{{.*}}["add", "add"]{{.*}} -> tensor<2x4x2x4x4xf32>
 # CHECK-NEXT: "oneflow.attention_context"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.layer_normalization"
-# CHECK-NEXT: "oneflow.broadcast_matmul"
+# CHECK-NEXT: "oneflow.matmul"
 # CHECK-NEXT: "oneflow.bias_gelu"
 swin = SwinTransformer(16, embed_dim=8, depths=[2], num_heads=[2], window_size=2)
 show("Swin", swin, images)

@@ -12,7 +12,7 @@
 // MATMUL: matmul"
 
 // PLAIN-NOT: "oneflow.transpose"
-// PLAIN: "oneflow.conv2d"(%arg0
+// PLAIN: "oneflow.conv"(%arg0
 func.func @convolution(%x: tensor<1x16x8x8xf32>) -> tensor<1x16x6x6xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<0.5> : tensor<16x16x3x3xf32>} : () -> tensor<16x16x3x3xf32>
   %y = "oneflow.conv2d"(%x, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0]} : (tensor<1x16x8x8xf32>, tensor<16x16x3x3xf32>) -> tensor<1x16x6x6xf32>

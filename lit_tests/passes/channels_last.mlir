@@ -1,15 +1,16 @@
-// RUN: %opt --channels-last --dce | %reparse | FileCheck %s
+// RUN: %opt --channels-last | %reparse | FileCheck %s
 
 // CHECK-LABEL: @followers_keep_the_layout(
 // CHECK: %[[X:.+]] = "oneflow.transpose"(%arg0) {perm = [0, 2, 3, 1]}
 // CHECK: %[[W:.+]] = "oneflow.transpose"{{.*}}-> tensor<4x1x1x3xf32>
-// CHECK: "oneflow.conv2d"(%[[X]], %[[W]]) {data_format = "channels_last"
-// CHECK-NOT: transpose
-// CHECK: "oneflow.bias_add"{{.*}}axis = 3
+// CHECK: %[[CONV:.+]] = "oneflow.conv"(%[[X]], %[[W]]) {data_format = "channels_last"
+// CHECK-NOT: transpose{{.*}}x6x6
+// CHECK: %[[BIAS:.+]] = "oneflow.transpose"{{.*}}-> tensor<1x1x1x4xf32>
+// CHECK-NEXT: "oneflow.add"(%[[CONV]], %[[BIAS]])
 // CHECK-NEXT: "oneflow.relu"{{.*}}-> tensor<1x6x6x4xf32>
 // CHECK-NEXT: "oneflow.pad"{{.*}}padding_before = [0, 1, 0, 0]
 // CHECK-NEXT: "oneflow.max_pool_2d"{{.*}}"channels_last"
-// CHECK-NEXT: %[[SUM:.+]] = "oneflow.reduce_sum"{{.*}}axis = [1, 2]
+// CHECK-NEXT: %[[SUM:.+]] = "oneflow.reduce"{{.*}}axis = [1, 2]
 // CHECK-NEXT: "oneflow.transpose"(%[[SUM]]) {perm = [0, 3, 1, 2]}
 func.func @followers_keep_the_layout(%x: tensor<1x3x6x6xf32>) -> tensor<1x4x1x1xf32> {
   %w = "oneflow.variable"() {op_name = "w"} : () -> tensor<4x3x1x1xf32>
@@ -24,7 +25,7 @@ func.func @followers_keep_the_layout(%x: tensor<1x3x6x6xf32>) -> tensor<1x4x1x1x
 }
 
 // CHECK-LABEL: @lower_rank_operand(
-// CHECK: "oneflow.broadcast_mul"{{.*}}(tensor<1x6x5x4xf32>, tensor<1x1x5x1xf32>)
+// CHECK: "oneflow.mul"{{.*}}(tensor<1x6x5x4xf32>, tensor<1x1x5x1xf32>)
 func.func @lower_rank_operand(%x: tensor<1x3x6x5xf32>) -> tensor<1x4x6x5xf32> {
   %w = "oneflow.variable"() {op_name = "w"} : () -> tensor<4x3x1x1xf32>
   %0 = "oneflow.conv2d"(%x, %w) {kernel_size = [1, 1], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0]} : (tensor<1x3x6x5xf32>, tensor<4x3x1x1xf32>) -> tensor<1x4x6x5xf32>

@@ -22,7 +22,7 @@ func.func @pointwise_needs_no_im2col(%x: tensor<1x5x5x4xf32>) -> tensor<1x5x5x8x
 }
 
 // CHECK-LABEL: @groups_are_a_batch(
-// CHECK: "oneflow.batch_matmul"{{.*}}(tensor<2x9x18xf32>, tensor<2x3x18xf32>)
+// CHECK: "oneflow.matmul"{{.*}}(tensor<2x9x18xf32>, tensor<2x3x18xf32>)
 func.func @groups_are_a_batch(%x: tensor<1x5x5x4xf32>) -> tensor<1x3x3x6xf32> {
   %w = "oneflow.variable"() {op_name = "w"} : () -> tensor<6x3x3x2xf32>
   %0 = "oneflow.conv2d"(%x, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0], data_format = "channels_last", groups = 2} : (tensor<1x5x5x4xf32>, tensor<6x3x3x2xf32>) -> tensor<1x3x3x6xf32>
@@ -30,7 +30,7 @@ func.func @groups_are_a_batch(%x: tensor<1x5x5x4xf32>) -> tensor<1x3x3x6xf32> {
 }
 
 // CHECK-LABEL: @depthwise_stays(
-// CHECK: "oneflow.conv2d"
+// CHECK: "oneflow.conv"
 func.func @depthwise_stays(%x: tensor<1x5x5x4xf32>) -> tensor<1x3x3x4xf32> {
   %w = "oneflow.variable"() {op_name = "w"} : () -> tensor<4x3x3x1xf32>
   %0 = "oneflow.conv2d"(%x, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0], data_format = "channels_last", groups = 4} : (tensor<1x5x5x4xf32>, tensor<4x3x3x1xf32>) -> tensor<1x3x3x4xf32>
@@ -38,7 +38,7 @@ func.func @depthwise_stays(%x: tensor<1x5x5x4xf32>) -> tensor<1x3x3x4xf32> {
 }
 
 // CHECK-LABEL: @channels_first_stays(
-// CHECK: "oneflow.conv2d"
+// CHECK: "oneflow.conv"
 func.func @channels_first_stays(%x: tensor<1x4x5x5xf32>) -> tensor<1x8x5x5xf32> {
   %w = "oneflow.variable"() {op_name = "w"} : () -> tensor<8x4x1x1xf32>
   %0 = "oneflow.conv2d"(%x, %w) {kernel_size = [1, 1], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0]} : (tensor<1x4x5x5xf32>, tensor<8x4x1x1xf32>) -> tensor<1x8x5x5xf32>

@@ -1,12 +1,12 @@
-// RUN: %opt --fold-batch-norm --fold-constants --dce --print-weights | %reparse | FileCheck %s
+// RUN: %opt --fold-batch-norm --fold-constants --print-weights | %reparse | FileCheck %s
 
 // In each function, gamma / sqrt(variance + epsilon) is [2, 1/2].
 
 // CHECK-LABEL: @conv_with_bias(
-// CHECK-DAG: %[[SHIFT:.+]] = "oneflow.variable"{{.*}}dense<[1.400000e+01, 2.200000e+01]>
-// CHECK-DAG: %[[WEIGHT:.+]] = "oneflow.variable"{{.*}}1.600000e+01{{.*}}4.000000e+00
-// CHECK: %[[CONV:.+]] = "oneflow.conv2d"(%arg0, %[[WEIGHT]])
-// CHECK-NEXT: %[[SUM:.+]] = "oneflow.bias_add"(%[[CONV]], %[[SHIFT]]) {axis = 1
+// CHECK: %[[WEIGHT:.+]] = "oneflow.variable"{{.*}}1.600000e+01{{.*}}4.000000e+00
+// CHECK: %[[CONV:.+]] = "oneflow.conv"(%arg0, %[[WEIGHT]])
+// CHECK: %[[SHIFT:.+]] = "oneflow.variable"{{.*}}1.400000e+01{{.*}}2.200000e+01{{.*}} -> tensor<2x1x1xf32>
+// CHECK-NEXT: %[[SUM:.+]] = "oneflow.add"(%[[CONV]], %[[SHIFT]])
 // CHECK-NEXT: return %[[SUM]]
 func.func @conv_with_bias(%x: tensor<1x1x3x3xf32>) -> tensor<1x2x3x3xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<8.0> : tensor<2x1x1x1xf32>} : () -> tensor<2x1x1x1xf32>

@@ -1,8 +1,8 @@
-// RUN: %opt --fold-pad --dce | %reparse | FileCheck %s
+// RUN: %opt --fold-pad | %reparse | FileCheck %s
 
 // CHECK-LABEL: @adds_to_the_padding(
 // CHECK-NOT: "oneflow.pad"
-// CHECK: "oneflow.conv2d"(%arg0, {{.*}}padding_before = [2, 3]
+// CHECK: "oneflow.conv"(%arg0, {{.*}}padding_before = [2, 3]
 func.func @adds_to_the_padding(%x: tensor<1x1x4x4xf32>) -> tensor<1x1x6x8xf32> {
   %0 = "oneflow.pad"(%x) {padding_before = [0, 0, 1, 2], padding_after = [0, 0, 1, 2]} : (tensor<1x1x4x4xf32>) -> tensor<1x1x6x8xf32>
   %w = "oneflow.variable"() {op_name = "w"} : () -> tensor<1x1x3x3xf32>

@@ -1,5 +1,5 @@
-// RUN: %opt --fuse-attention --dce | %reparse | FileCheck %s
-// RUN: %opt --fuse-attention --dce --print-locations | FileCheck %s --check-prefix=SOURCE
+// RUN: %opt --fuse-attention | %reparse | FileCheck %s
+// RUN: %opt --fuse-attention --print-locations | FileCheck %s --check-prefix=SOURCE
 
 !packed = tensor<3x5x24xf32>
 !part = tensor<3x5x8xf32>
@@ -39,7 +39,7 @@ func.func @time_major_context(%weights: tensor<6x7x5xf32>, %x: tensor<5x3x24xf32
 
 // CHECK-LABEL: @keys_have_another_user(
 // CHECK-NOT: attention_scores
-// CHECK: "oneflow.batch_matmul"
+// CHECK: "oneflow.matmul"
 func.func @keys_have_another_user(%x: !split, %y: !split) -> (!scores, !heads) {
   %q = "oneflow.transpose"(%x) {perm = [0, 2, 1, 3]} : (!split) -> !heads
   %k = "oneflow.transpose"(%y) {perm = [0, 2, 1, 3]} : (!split) -> !heads
@@ -49,7 +49,7 @@ func.func @keys_have_another_user(%x: !split, %y: !split) -> (!scores, !heads) {
 
 // CHECK-LABEL: @sums_over_tokens(
 // CHECK-NOT: attention_scores
-// CHECK: "oneflow.batch_matmul"
+// CHECK: "oneflow.matmul"
 func.func @sums_over_tokens(%x: !split, %y: !split) -> tensor<3x2x4x4xf32> {
   %q = "oneflow.transpose"(%x) {perm = [0, 2, 1, 3]} : (!split) -> !heads
   %k = "oneflow.transpose"(%y) {perm = [0, 2, 1, 3]} : (!split) -> !heads
@@ -59,7 +59,7 @@ func.func @sums_over_tokens(%x: !split, %y: !split) -> tensor<3x2x4x4xf32> {
 
 // CHECK-LABEL: @layouts_differ(
 // CHECK-NOT: attention_scores
-// CHECK: "oneflow.batch_matmul"
+// CHECK: "oneflow.matmul"
 func.func @layouts_differ(%x: !split, %y: tensor<5x3x2x4xf32>) -> !scores {
   %q = "oneflow.transpose"(%x) {perm = [0, 2, 1, 3]} : (!split) -> !heads
   %k = "oneflow.transpose"(%y) {perm = [1, 2, 0, 3]} : (tensor<5x3x2x4xf32>) -> !heads
@@ -69,7 +69,7 @@ func.func @layouts_differ(%x: !split, %y: tensor<5x3x2x4xf32>) -> !scores {
 
 // CHECK-LABEL: @batch_of_unknown_size(
 // CHECK-NOT: attention_scores
-// CHECK: "oneflow.batch_matmul"
+// CHECK: "oneflow.matmul"
 func.func @batch_of_unknown_size(%x: tensor<?x5x2x4xf32>) -> tensor<?x2x5x5xf32> {
   %q = "oneflow.transpose"(%x) {perm = [0, 2, 1, 3]} : (tensor<?x5x2x4xf32>) -> tensor<?x2x5x4xf32>
   %k = "oneflow.transpose"(%x) {perm = [0, 2, 3, 1]} : (tensor<?x5x2x4xf32>) -> tensor<?x2x4x5xf32>

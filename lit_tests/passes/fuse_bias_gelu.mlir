@@ -1,4 +1,4 @@
-// RUN: %opt --fuse-bias-gelu --dce | %reparse | FileCheck %s
+// RUN: %opt --fuse-bias-gelu | %reparse | FileCheck %s
 
 !t = tensor<4x4xf32>
 !row = tensor<4xf32>

@@ -1,4 +1,4 @@
-// RUN: %opt --fuse-gather-scatter --dce | FileCheck %s
+// RUN: %opt --fuse-gather-scatter | FileCheck %s
 
 // CHECK-LABEL: @plain(
 // CHECK-SAME: %[[X:[a-z0-9]+]]: tensor<4x8xf32>, %[[TABLE:[a-z0-9]+]]: tensor<5x8xf32>, %[[SOURCES:[a-z0-9]+]]: tensor<7xi64>, %[[TARGETS:[a-z0-9]+]]: tensor<7xi32>

@@ -1,4 +1,4 @@
-// RUN: %opt --fuse-layer-norm --dce | %reparse | FileCheck %s
+// RUN: %opt --fuse-layer-norm | %reparse | FileCheck %s
 
 !t = tensor<4x4xf32>
 !stat = tensor<4x1xf32>
@@ -22,7 +22,7 @@ func.func @whole(%x: !t, %gamma: !row, %beta: !row) -> !t {
 
 // CHECK-LABEL: @stops_at_another_user(
 // CHECK-NEXT: %[[NORMAL:.*]] = "oneflow.layer_normalization"(%arg0) {
-// CHECK-NEXT: "oneflow.broadcast_mul"(%[[NORMAL]], %arg1)
+// CHECK-NEXT: "oneflow.mul"(%[[NORMAL]], %arg1)
 func.func @stops_at_another_user(%x: !t, %gamma: !row, %beta: !row) -> (!t, !t) {
   %sum = "oneflow.reduce_sum"(%x) {axis = [1], keepdims = true} : (!t) -> !stat
   %mean = "oneflow.scalar_mul"(%sum) {has_float_operand = true, float_operand = 0.25} : (!stat) -> !stat

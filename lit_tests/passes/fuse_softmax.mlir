@@ -1,11 +1,11 @@
-// RUN: %opt --fuse-softmax --dce | %reparse | FileCheck %s
+// RUN: %opt --fuse-softmax | %reparse | FileCheck %s
 
 !t = tensor<4x4xf32>
 !half = tensor<4x4xf16>
 
 // CHECK-LABEL: @steps_keep_their_order(
-// CHECK-NEXT: %[[FILL:.*]] = "oneflow.constant"{{.*}}floating_value = -9.0
 // CHECK-NEXT: %[[SCALE:.*]] = "oneflow.constant"{{.*}}floating_value = 5.000000e-01
+// CHECK-NEXT: %[[FILL:.*]] = "oneflow.constant"{{.*}}floating_value = -9.0
 // CHECK-NEXT: "oneflow.masked_softmax"(%arg0, %arg1, %[[FILL]], %[[SCALE]], %arg2) {steps = ["fill", "multiply", "add"]}
 // CHECK-NEXT: return
 func.func @steps_keep_their_order(%x: !t, %mask: tensor<4xi1>, %bias: !t) -> !t {
@@ -18,7 +18,8 @@ func.func @steps_keep_their_order(%x: !t, %mask: tensor<4xi1>, %bias: !t) -> !t 
 }
 
 // CHECK-LABEL: @stops_at_another_user(
-// CHECK-NEXT: %[[SCALED:.*]] = "oneflow.scalar_mul"
+// CHECK-NEXT: "oneflow.constant"
+// CHECK-NEXT: %[[SCALED:.*]] = "oneflow.mul"
 // CHECK-NEXT: "oneflow.masked_softmax"(%[[SCALED]], %arg1) {steps = ["add"]}
 func.func @stops_at_another_user(%x: !t, %bias: tensor<4xf32>) -> (!t, !t) {
   %0 = "oneflow.scalar_mul"(%x) {has_float_operand = true, float_operand = 0.5} : (!t) -> !t

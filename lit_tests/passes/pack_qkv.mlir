@@ -1,4 +1,4 @@
-// RUN: %opt --pack-qkv --fold-constants --dce --print-weights | %reparse | FileCheck %s
+// RUN: %opt --pack-qkv --fold-constants --print-weights | %reparse | FileCheck %s
 
 !t = tensor<2x2xf32>
 
@@ -7,7 +7,7 @@
 // CHECK: %[[W:.*]] = "oneflow.variable"{{.*}}1.000000e+00], [2.000000e+00], [3.000000e+00]]>
 // CHECK: %[[PRODUCT:.*]] = "oneflow.matmul"(%arg0, %[[W]])
 // CHECK: %[[B:.*]] = "oneflow.variable"{{.*}}dense<[4.000000e+00, 0.000000e+00, 0.000000e+00]>
-// CHECK: %[[PACKED:.*]] = "oneflow.broadcast_add"(%[[PRODUCT]], %[[B]])
+// CHECK: %[[PACKED:.*]] = "oneflow.add"(%[[PRODUCT]], %[[B]])
 // CHECK: %[[Q:.*]] = "oneflow.narrow"(%[[PACKED]]) {dim = 1 : i64, length = 1 : i64, start = 0
 // CHECK: %[[K:.*]] = "oneflow.narrow"(%[[PACKED]]) {dim = 1 : i64, length = 2 : i64, start = 1
 // CHECK-NEXT: return %[[Q]], %[[K]]

@@ -26,7 +26,7 @@ func.func @conv_batch_norm_relu(%x: tensor<1x3x8x8xf32>) -> tensor<1x2x8x8xf32> 
 // CHECK-NOT: "oneflow.transpose"
 // CHECK: "oneflow.matmul"
 // CHECK-NOT: normalization
-// CHECK: "oneflow.bias_add"
+// CHECK: "oneflow.add"
 // CHECK-NEXT: "oneflow.relu"
 // CHECK-NEXT: "oneflow.transpose"
 // CHECK-NEXT: return

@@ -1,4 +1,4 @@
-// RUN: %opt --simplify-casts --dce | %reparse | FileCheck %s
+// RUN: %opt --simplify-casts | %reparse | FileCheck %s
 
 // CHECK-LABEL: @same_dtype(
 // CHECK-NEXT: return %arg0

@@ -1,4 +1,4 @@
-// RUN: %opt --simplify-transposes --dce | %reparse | FileCheck %s
+// RUN: %opt --simplify-transposes | %reparse | FileCheck %s
 
 // CHECK-LABEL: @inverses_cancel(
 // CHECK-NEXT: return %arg0

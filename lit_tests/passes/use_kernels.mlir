@@ -61,7 +61,7 @@ func.func @intermediate_is_used(%x: tensor<4x3xf32>) -> (tensor<4x5xf32>, tensor
 
 // CHECK-LABEL: @squared(
 // CHECK: "oneflow.packed_matmul"{{.*}} post_ops = []
-// CHECK-NEXT: "oneflow.broadcast_mul"
+// CHECK-NEXT: "oneflow.mul"
 func.func @squared(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
   %0 = "oneflow.matmul"(%x, %w) {transpose_b = true} : (tensor<4x3xf32>, tensor<5x3xf32>) -> tensor<4x5xf32>
@@ -73,7 +73,7 @@ func.func @squared(%x: tensor<4x3xf32>) -> tensor<4x5xf32> {
 
 // CHECK-LABEL: @one_value_a_row(
 // CHECK: "oneflow.packed_matmul"{{.*}} post_ops = []
-// CHECK-NEXT: "oneflow.broadcast_add"
+// CHECK-NEXT: "oneflow.add"
 func.func @one_value_a_row(%x: tensor<4x3xf32>, %b: tensor<4x1xf32>) -> tensor<4x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
   %0 = "oneflow.matmul"(%x, %w) {transpose_b = true} : (tensor<4x3xf32>, tensor<5x3xf32>) -> tensor<4x5xf32>
@@ -85,7 +85,8 @@ func.func @one_value_a_row(%x: tensor<4x3xf32>, %b: tensor<4x1xf32>) -> tensor<4
 
 // CHECK-LABEL: @bias_on_the_other_axis(
 // CHECK: "oneflow.packed_matmul"{{.*}} post_ops = []
-// CHECK-NEXT: "oneflow.bias_add"
+// CHECK-NEXT: "oneflow.reshape"{{.*}} -> tensor<5x1xf32>
+// CHECK-NEXT: "oneflow.add"
 func.func @bias_on_the_other_axis(%x: tensor<5x3xf32>, %b: tensor<5xf32>) -> tensor<5x5xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<5x3xf32>} : () -> tensor<5x3xf32>
   %0 = "oneflow.matmul"(%x, %w) {transpose_b = true} : (tensor<5x3xf32>, tensor<5x3xf32>) -> tensor<5x5xf32>
@@ -177,7 +178,7 @@ func.func @convolution(%x: tensor<1x6x6x4xf32>) -> tensor<1x6x6x6xf32> {
 // -----
 
 // CHECK-LABEL: @channels_first(
-// CHECK: "oneflow.conv2d"
+// CHECK: "oneflow.conv"
 func.func @channels_first(%x: tensor<1x4x6x6xf32>) -> tensor<1x6x6x6xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<6x4x3x3xf32>} : () -> tensor<6x4x3x3xf32>
   %0 = "oneflow.conv2d"(%x, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1]} : (tensor<1x4x6x6xf32>, tensor<6x4x3x3xf32>) -> tensor<1x6x6x6xf32>
@@ -199,7 +200,7 @@ func.func @depthwise(%x: tensor<1x6x6x4xf32>) -> tensor<1x6x6x4xf32> {
 // -----
 
 // CHECK-LABEL: @two_filters_a_channel(
-// CHECK: "oneflow.conv2d"
+// CHECK: "oneflow.conv"
 func.func @two_filters_a_channel(%x: tensor<1x6x6x4xf32>) -> tensor<1x6x6x8xf32> {
   %w = "oneflow.variable"() {op_name = "w", value = dense<1.0> : tensor<8x3x3x1xf32>} : () -> tensor<8x3x3x1xf32>
   %0 = "oneflow.conv2d"(%x, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], groups = 4, data_format = "channels_last"} : (tensor<1x6x6x4xf32>, tensor<8x3x3x1xf32>) -> tensor<1x6x6x8xf32>

@@ -14,12 +14,13 @@ from oneflow_iree.lowering import lower
 from oneflow_iree.lowering.builder.kernels import PRODUCTS
 from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.support.errors import Source
+from oneflow_iree.transforms.canonicalize import canonical
 
 
 def flops_by_source(static: Graph) -> Counter[Source]:
     """A multiplication and its addition count as two."""
     flops: Counter[Source] = Counter()
-    module = lower([static]).module  # Its ops last only as long as it does.
+    module = lower([canonical(static)]).module  # Its ops last only as long as it does.
     for op in nested_ops(module.operation):
         if sums_products(op):
             flops[from_location(op.location)] += 2 * _iterations(op)

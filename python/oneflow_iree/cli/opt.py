@@ -134,7 +134,8 @@ def _transform(graphs: list[Graph], arguments: Namespace, config: Config) -> str
 
     driver.verify(graphs)
     after_pass = dump_graph if arguments.print_ir_after_all else None
-    graphs = [driver.optimize(graph, config, after_pass) for graph in graphs]
+    if config.passes:
+        graphs = [driver.optimize(graph, config, after_pass) for graph in graphs]
     if not arguments.lower_to_linalg:
         return "".join(map(printed, graphs))
     linalg = driver.lower(graphs, config).text(arguments.print_locations).rstrip("\n") + "\n"

@@ -20,6 +20,7 @@ from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError
 from oneflow_iree.support.files import scratch_folder
 from oneflow_iree.transforms import run_passes
+from oneflow_iree.transforms.canonicalize import canonical
 
 AfterPass = Callable[[str, Graph], None]
 
@@ -50,7 +51,7 @@ def tune(portable: Graph, config: Config) -> Graph:
 
 def lower(graphs: Sequence[Graph], config: Config, *, fused: bool = True) -> Lowered:
     """One linalg module. Several graphs can share it, since starting IREE has a cost."""
-    return workarounds.lower(graphs, config.iree, fused=fused)
+    return workarounds.lower([canonical(graph) for graph in graphs], config.iree, fused=fused)
 
 
 def compile(lowered: Lowered, config: Config, phases: Path | None = None) -> bytes:

@@ -21,6 +21,7 @@ from oneflow_iree.ir import Graph, Trait, Value
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.ops import OPS
+from oneflow_iree.ops.canonical import eager_spelling
 from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ops.deconvolutions import DECONVOLUTIONS
 from oneflow_iree.support.errors import Error
@@ -96,6 +97,8 @@ def _jittered(array: Array, rng: np.random.Generator) -> Array:
 
 
 def _run_kernel(op: _Kernel, operands: Sequence[Array]) -> list[Array]:
+    name, attributes = eager_spelling(op.name, op.attributes, [x.ndim for x in operands])
+    op = replace(op, name=name, attributes=attributes)
     if Trait.OURS in OPS[op.name].traits:
         raise Error("it is this compiler's own op, and has no eager kernel")
     if op.name == "empty":

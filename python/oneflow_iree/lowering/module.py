@@ -209,7 +209,7 @@ class _Function:
         )
         types, is_used = tuple(x.type for x in op.results), tuple(x.is_used for x in op.results)
         groups = ([self._tensors[x] for x in group] for group in op.named_operands.values())
-        context = Context(attributes, types, is_used, functions)
+        context = Context(attributes, types, is_used, op.operands, functions)
         lowered = RULES[op.name](op.spec.arguments(groups), context)
         tensors = [lowered] if isinstance(lowered, Tensor) else lowered
         for result, tensor in zip(op.results, tensors, strict=False):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from oneflow_iree.ir import Region
+from oneflow_iree.ir import Region, Value
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.spec import OPS
 from oneflow_iree.ir.type_rules import keywords_of
@@ -27,7 +27,8 @@ class Context:
     result_types: tuple[TensorType, ...]
     is_used: tuple[bool, ...]
     """A rule may give None for a result that nothing uses."""
-
+    operands: Sequence[Value]
+    """As they are in the graph, for a rule that asks what produces one."""
     functions: Sequence[tuple[str, Region]] = ()
     """For each of the op's regions, the name of the function that it was lowered to."""
 

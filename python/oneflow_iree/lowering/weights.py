@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.ir import Graph, Trait, Value
+from oneflow_iree.ir import Graph, Op, Trait, Value
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, DType, TensorType
 from oneflow_iree.lowering.builder import Tensor
@@ -22,11 +22,8 @@ from oneflow_iree.lowering.builder.tensors import mlir_type
 _MOST_PARAMETERS = 1000
 _MOST_POOLED_BYTES = 1 << 20
 _ALIGNMENT = 64
-_BROADCASTS = ("bias_add", "broadcast_add", "broadcast_sub", "broadcast_mul", "broadcast_div")
-_READERS = (
-    *("matmul", "broadcast_matmul", "conv2d"),
-    *("normalization", "layer_normalization", "bias_gelu"),
-)
+_BROADCASTS = ("add", "sub", "mul", "div")
+_READERS = (*("matmul", "conv", "normalization", "layer_normalization", "bias_gelu"),)
 
 
 @dataclass
@@ -122,12 +119,14 @@ def _to_pool(program: Graph) -> dict[str, TensorType]:
 
 def _is_only_read(weight: Value) -> bool:
     """IREE may write to a slice in place, as for a scatter, even past an op like `* 1`."""
-    return all(
-        user is not None
-        and (
+
+    def only_reads(user: Op) -> bool:
+        if user.has(Trait.RESHAPE):
+            return _is_only_read(user.result)
+        return (
             user.name in _READERS
             or user.has(Trait.READS_IN_PLACE)
             or (user.name in _BROADCASTS and user.result.type != weight.type)
         )
-        for user in weight.users
-    )
+
+    return all(user is not None and only_reads(user) for user in weight.users)

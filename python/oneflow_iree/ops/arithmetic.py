@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
     broadcast,
     has_sizes,
+    same_dtype,
     size_at,
     type_rule,
     with_size,
 )
-from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, INT32, UINT8, DType, TensorType
+from oneflow_iree.ir.types import BOOL, FLOAT16, FLOAT32, INT8, INT32, UINT8, DType, TensorType
 from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
-    along,
+    axis_index,
     elementwise,
     maximum,
     minimum,
@@ -30,6 +32,7 @@ from oneflow_iree.lowering.builder import (
 from oneflow_iree.lowering.builder.floats import exact, to_integer
 from oneflow_iree.lowering.builder.generic import with_number
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
+from oneflow_iree.ops.canonical import add_number, canonicalizes, number_in
 from oneflow_iree.support.errors import Error
 
 SCALAR_OPERAND: dict[str, Any] = {
@@ -56,10 +59,113 @@ def scalar_operand(attributes: Attributes) -> float:
     return number
 
 
-define("add_n", "in* -> out", Trait.ELEMENTWISE)
+define("add mul", "x y -> z", Trait.ELEMENTWISE | Trait.COMMUTATIVE | Trait.OURS)
+define("sub div", "x y -> z", Trait.ELEMENTWISE | Trait.OURS)
+define("saturating_add", "in* -> out", Trait.ELEMENTWISE | Trait.OURS)
+
+
+@type_rule("add sub mul div")
+def _binary_type(x: TensorType, y: TensorType) -> TensorType:
+    if {x.dtype, y.dtype} != {FLOAT16, FLOAT32}:  # These mix, as in OneFlow's own ops.
+        same_dtype(x, y)
+    return x.with_shape(*broadcast(x.sizes, y.sizes))
+
+
+@lowers("add")
+def add(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
+    return _binary(operator.add, x, y, context)
+
+
+@lowers("sub")
+def subtract(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
+    # oneDNN saturates, so False - True is False.
+    return _binary(lambda a, b: a & ~b if a.dtype == BOOL else a - b, x, y, context)
+
+
+@lowers("mul")
+def multiply(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
+    return _binary(operator.mul, x, y, context)
+
+
+def _binary(
+    body: Callable[[Scalar, Scalar], Scalar], x: Tensor, y: Tensor, context: Context
+) -> Tensor:
+    number = immediate(context)
+    return elementwise(body, x, y) if number is None else with_number(body, x, number)
+
+
+def immediate(context: Context) -> float | None:
+    """The second operand, if it is a number that can stand in the body of the generic."""
+    x, y = context.operands
+    return number_in(y) if x.type.dtype == y.type.dtype else None
+
+
+@lowers("saturating_add")
+def saturating_add(inputs: list[Tensor]) -> Tensor:
+    dtype = inputs[0].dtype
+    if dtype not in _SATURATION_BOUNDS:
+        raise Error(f"does not support {dtype}")
+    lowest, highest = _SATURATION_BOUNDS[dtype]
+
+    def saturated_sum(*terms: Scalar) -> Scalar:
+        total = functools.reduce(operator.add, (term.to(FLOAT32) for term in terms))
+        return minimum(maximum(total, lowest), highest)
+
+    return elementwise(saturated_sum, *inputs, dtype=dtype)
+
+
 define("broadcast_add broadcast_mul", "x y -> z", Trait.ELEMENTWISE | Trait.COMMUTATIVE)
-define("broadcast_sub", "x y -> z", Trait.ELEMENTWISE)
-define("scalar_add scalar_mul", "in -> out", Trait.ELEMENTWISE, **SCALAR_OPERAND)
+define("broadcast_sub broadcast_div", "x y -> z", Trait.ELEMENTWISE)
+define("scalar_add scalar_mul scalar_div", "in -> out", Trait.ELEMENTWISE, **SCALAR_OPERAND)
+define("add_n", "in* -> out", Trait.ELEMENTWISE)
+define("bias_add", "a b -> out", axis=0)
+
+
+@canonicalizes("broadcast_add", "broadcast_sub", "broadcast_mul", "broadcast_div")
+def _with_tensor(build: Builder, op: Op) -> Value:
+    return build.add(op.name.removeprefix("broadcast_"), op.operands, op.result.type)
+
+
+@canonicalizes("scalar_add", "scalar_mul", "scalar_div")
+def _with_number(build: Builder, op: Op) -> Value:
+    (x,) = op.operands
+    number = add_number(build, scalar_operand(op.attributes), like=x)
+    return build.add(op.name.removeprefix("scalar_"), [x, number], op.result.type)
+
+
+@canonicalizes("add_n")
+def _add_n(build: Builder, op: Op) -> Value:
+    terms, result = op.operands, op.result.type
+    if terms[0].type.dtype in _SATURATION_BOUNDS:
+        return build.add("saturating_add", terms, result)
+    if len(terms) == 1:
+        return build.add("identity", terms, result)
+
+    def total(values: Sequence[Value], dtype: DType) -> Value:
+        return functools.reduce(lambda *xy: build.add("add", xy, result.with_dtype(dtype)), values)
+
+    if len(terms) == 2 or any(x.type.dtype != FLOAT16 for x in terms):
+        return total(terms, result.dtype)
+    # A float16 sum is rounded once, and not after each term.
+    wide = [build.add("cast", [x], dtype=FLOAT32) for x in terms]
+    return build.add("cast", [total(wide, FLOAT32)], result, dtype=FLOAT16)
+
+
+@type_rule("bias_add")
+def _bias_add_type(x: TensorType, bias: TensorType, *, axis: int) -> TensorType:
+    return with_size(x, axis, *has_sizes(bias, size_at(x, axis)))
+
+
+@canonicalizes("bias_add")
+def _bias_add(build: Builder, op: Op) -> Value:
+    x, bias = op.operands
+    axis = axis_index(op.attributes["axis"], x.type.rank)
+    shape = (*bias.type.sizes, *[1] * (x.type.rank - axis - 1))
+    if len(shape) > 1:
+        bias = build.add("reshape", [bias], bias.type.with_shape(*shape), shape=shape)
+    return build.add("add", [x, bias], op.result.type)
+
+
 define("negative abs sign", "x -> y", Trait.ELEMENTWISE)
 define("elementwise_maximum elementwise_minimum", "x y -> z", Trait.ELEMENTWISE | Trait.COMMUTATIVE)
 define("broadcast_maximum broadcast_minimum", "x y -> z", Trait.ELEMENTWISE | Trait.COMMUTATIVE)
@@ -67,59 +173,6 @@ define("clip_by_scalar", "x -> y", Trait.ELEMENTWISE, **_LOWER_BOUND, **_UPPER_B
 define("clip_by_scalar_min", "x -> y", Trait.ELEMENTWISE, **_LOWER_BOUND)
 define("clip_by_scalar_max", "x -> y", Trait.ELEMENTWISE, **_UPPER_BOUND)
 define("fused_weighted_sum", "in* -> out", Trait.ELEMENTWISE, weights=FLOATS, alpha=1.0)
-
-
-@lowers("add_n")
-def add_n(inputs: list[Tensor]) -> Tensor:
-    dtype = inputs[0].dtype
-    if dtype not in _SATURATION_BOUNDS:
-        return elementwise(lambda *terms: functools.reduce(operator.add, terms), *inputs)
-
-    def saturated_sum(*terms: Scalar) -> Scalar:
-        lowest, highest = _SATURATION_BOUNDS[dtype]
-        total = functools.reduce(operator.add, (term.to(FLOAT32) for term in terms))
-        return minimum(maximum(total, lowest), highest)
-
-    return elementwise(saturated_sum, *inputs, dtype=dtype)
-
-
-define("bias_add", "a b -> out", axis=0)
-
-
-@type_rule("bias_add")
-def _bias_add(x: TensorType, bias: TensorType, *, axis: int) -> TensorType:
-    return with_size(x, axis, *has_sizes(bias, size_at(x, axis)))
-
-
-@lowers("bias_add")
-def bias_add(x: Tensor, bias: Tensor, *, axis: int) -> Tensor:
-    return elementwise(operator.add, x, along(bias, axis, x))
-
-
-@lowers_elementwise("broadcast_add")
-def add(x: Scalar, y: Scalar) -> Scalar:
-    return x + y
-
-
-@lowers_elementwise("broadcast_sub")
-def subtract(x: Scalar, y: Scalar) -> Scalar:
-    # oneDNN saturates, so False - True is False.
-    return x & ~y if x.dtype == BOOL else x - y
-
-
-@lowers_elementwise("broadcast_mul")
-def multiply(x: Scalar, y: Scalar) -> Scalar:
-    return x * y
-
-
-@lowers("scalar_add")
-def scalar_add(x: Tensor, *, context: Context) -> Tensor:
-    return with_number(add, x, scalar_operand(context.attributes))
-
-
-@lowers("scalar_mul")
-def scalar_multiply(x: Tensor, *, context: Context) -> Tensor:
-    return with_number(multiply, x, scalar_operand(context.attributes))
 
 
 @type_rule("fused_weighted_sum")
@@ -134,7 +187,7 @@ def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float
 
     def total(*elements: Scalar) -> Scalar:
         terms = [element * weight for element, weight in zip(elements, weights, strict=True)]
-        return functools.reduce(add, terms) * alpha
+        return functools.reduce(operator.add, terms) * alpha
 
     return elementwise(total, *inputs)
 

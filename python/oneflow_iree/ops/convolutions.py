@@ -33,9 +33,11 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.windows import Layout, padded_for, slides
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.ops.canonical import canonicalizes, renamed
 from oneflow_iree.support.errors import Error
 
 CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
+"""OneFlow's spellings of `conv`."""
 
 # Despite its name, `padding_before` pads both ends of each axis.
 WINDOW: dict[str, Any] = {
@@ -85,18 +87,18 @@ def window_counts(
     return counts
 
 
-define(
-    " ".join(CONVOLUTIONS),
-    "in weight bias? -> out",
-    Trait.CONTRACTION,
+_CONV: dict[str, Any] = {
     **WINDOW,
-    groups=POSITIVE_INT.defaulting_to(1),
-    data_format=DATA_FORMAT,
-    ignored="filters",
-)
+    "groups": POSITIVE_INT.defaulting_to(1),
+    "data_format": DATA_FORMAT,
+    "ignored": "filters",
+}
+define("conv", "in weight bias? -> out", Trait.CONTRACTION | Trait.OURS, **_CONV)
+define(" ".join(CONVOLUTIONS), "in weight bias? -> out", Trait.CONTRACTION, **_CONV)
+canonicalizes(*CONVOLUTIONS)(renamed("conv"))
 
 
-@type_rule(*CONVOLUTIONS)
+@type_rule("conv", *CONVOLUTIONS)
 def convolution_type(
     x: TensorType,
     weight: TensorType,
@@ -120,7 +122,7 @@ def convolution_type(
     return image_type(x, data_format, counts, filters)
 
 
-@lowers(*CONVOLUTIONS)
+@lowers("conv")
 def convolution(
     x: Tensor,
     weight: Tensor,

@@ -12,17 +12,17 @@ from oneflow_iree.lowering.builder.generic import rounded_to, with_number
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
-from oneflow_iree.ops.arithmetic import SCALAR_OPERAND, scalar_operand
+from oneflow_iree.ops.arithmetic import SCALAR_OPERAND, immediate, scalar_operand
 from oneflow_iree.support.errors import Error
 
 Division: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 
 _BY_ZERO = "integer division by zero"
 
-define("broadcast_div broadcast_fmod floordiv truncdiv", "x y -> z", Trait.ELEMENTWISE)
+define("broadcast_fmod floordiv truncdiv", "x y -> z", Trait.ELEMENTWISE)
 define("xdivy", "x y -> z", Trait.ELEMENTWISE | Trait.FLOAT)
 define(
-    "scalar_div scalar_fmod scalar_floordiv scalar_truncdiv",
+    "scalar_fmod scalar_floordiv scalar_truncdiv",
     "in -> out",
     Trait.ELEMENTWISE,
     **SCALAR_OPERAND,
@@ -30,9 +30,10 @@ define(
 define("reciprocal reciprocal_no_nan", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 
 
-@lowers("broadcast_div")
-def divide(x: Tensor, y: Tensor) -> Tensor:
-    return _by_tensor(_quotient, x, y)
+@lowers("div")
+def divide(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
+    number = immediate(context)
+    return _by_tensor(_quotient, x, y) if number is None else _by_number(_quotient, x, number)
 
 
 @lowers("floordiv")
@@ -50,24 +51,19 @@ def fmod(x: Tensor, y: Tensor) -> Tensor:
     return _by_tensor(_remainder, x, y)
 
 
-@lowers("scalar_div")
-def scalar_divide(x: Tensor, *, context: Context) -> Tensor:
-    return _by_number(_quotient, x, context)
-
-
 @lowers("scalar_floordiv")
 def scalar_floor_divide(x: Tensor, *, context: Context) -> Tensor:
-    return _by_number(_floored_quotient, x, context)
+    return _by_number(_floored_quotient, x, scalar_operand(context.attributes))
 
 
 @lowers("scalar_truncdiv")
 def scalar_truncating_divide(x: Tensor, *, context: Context) -> Tensor:
-    return _by_number(_truncated_quotient, x, context)
+    return _by_number(_truncated_quotient, x, scalar_operand(context.attributes))
 
 
 @lowers("scalar_fmod")
 def scalar_fmod(x: Tensor, *, context: Context) -> Tensor:
-    return _by_number(_remainder, x, context)
+    return _by_number(_remainder, x, scalar_operand(context.attributes))
 
 
 @lowers_elementwise("xdivy")
@@ -91,8 +87,7 @@ def _by_tensor(division: Division, x: Tensor, y: Tensor) -> Tensor:
     return elementwise(division, x, y)
 
 
-def _by_number(division: Division, x: Tensor, context: Context) -> Tensor:
-    divisor = scalar_operand(context.attributes)
+def _by_number(division: Division, x: Tensor, divisor: float) -> Tensor:
     if x.dtype.kind != "f" and rounded_to(divisor, x.dtype) == 0:
         raise Error(f"is an {_BY_ZERO}")
     return with_number(division, x, divisor)

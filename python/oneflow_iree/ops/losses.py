@@ -50,7 +50,6 @@ from oneflow_iree.lowering.builder.indexing import (
 )
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.activations import log_softmax, softmax
-from oneflow_iree.ops.reductions import reduce_sum
 from oneflow_iree.ops.trigonometry import acos, cos
 from oneflow_iree.support.errors import Error
 
@@ -152,7 +151,7 @@ def _of_all_elements(x: TensorType, target: TensorType) -> TensorType:
 def mean_binary_cross_entropy_with_logits(x: Tensor, target: Tensor) -> Tensor:
     wider = max(x.dtype, target.dtype, key=lambda dtype: dtype.itemsize)
     losses = binary_cross_entropy_with_logits(x, cast(target, wider), None, None)
-    total, count = reduce_sum(losses, axis=range(x.rank)), product(x.shape)
+    total, count = sum_over(losses, range(x.rank)), product(x.shape)
     return elementwise(lambda e: e / size_as(count, e.dtype), total, dtype=target.dtype)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -29,15 +30,13 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.ops.canonical import canonicalizes, renamed
 
-define(
-    "matmul batch_matmul broadcast_matmul",
-    "a b -> out",
-    Trait.CONTRACTION,
-    transpose_a=False,
-    transpose_b=False,
-    alpha=1.0,
-)
+_MATMUL: dict[str, Any] = {"transpose_a": False, "transpose_b": False, "alpha": 1.0}
+
+# OneFlow's `matmul` takes only matrices. Ours also takes batches, which it broadcasts.
+define("matmul batch_matmul broadcast_matmul", "a b -> out", Trait.CONTRACTION, **_MATMUL)
+canonicalizes("batch_matmul", "broadcast_matmul")(renamed("matmul"))
 
 
 @type_rule("matmul batch_matmul broadcast_matmul")
@@ -53,7 +52,7 @@ def matmul_type(
     return a.with_shape(*broadcast(a.sizes[:-2], b.sizes[:-2]), rows, columns)
 
 
-@lowers("matmul", "batch_matmul", "broadcast_matmul")
+@lowers("matmul")
 def matmul(
     a: Tensor,
     b: Tensor,
@@ -76,6 +75,7 @@ def matmul(
     return reshape(result, [*batch, rows, result.shape[-1]])
 
 
+# These are not a `matmul`: they have no matrix to tile, pack or quantise on one side.
 define("dot", "x y -> out")
 define("matrix_vector_product vector_matrix_product", "a b -> out")
 

@@ -6,10 +6,12 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from oneflow_iree.ir.attributes import INT, INTS
+from oneflow_iree.ir import Builder, Op, Value
+from oneflow_iree.ir.attributes import INT, INTS, one_of
 from oneflow_iree.ir.sizes import equal_products
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -43,33 +45,41 @@ from oneflow_iree.lowering.builder.control_flow import scan
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.reductions import PRODUCT, fold_axes
 from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.ops.canonical import canonicalizes, renamed
 
 Axes = Sequence[int]
 
-define(
-    "reduce_sum reduce_nansum reduce_prod reduce_max reduce_min reduce_any reduce_all",
-    "input_tensor -> output_tensor",
-    axis=INTS,
-    keepdims=False,
-)
+_KINDS = ("sum", "nansum", "prod", "max", "min", "any", "all")
+
+define("reduce", "in -> out", Trait.OURS, kind=one_of(*_KINDS), axis=INTS, keepdims=False)
 
 
-@type_rule("reduce_sum reduce_nansum reduce_prod reduce_max reduce_min")
-def _reduce(x: TensorType, *, axis: Sequence[int], keepdims: bool) -> TensorType:
+@type_rule("reduce")
+def _reduce(x: TensorType, *, axis: Axes, keepdims: bool, kind: str = "sum") -> TensorType:
     axes = {axis_index(each, x.rank) for each in axis}
     kept = [(index, size) for index, size in enumerate(x.sizes) if keepdims or index not in axes]
-    return x.with_shape(*(1 if index in axes else size for index, size in kept))
+    result = x.with_shape(*(1 if index in axes else size for index, size in kept))
+    return result.with_dtype(BOOL) if kind in ("any", "all") else result
 
 
-@type_rule("reduce_any reduce_all")
-def _reduce_truth(x: TensorType, *, axis: Sequence[int], keepdims: bool) -> TensorType:
-    return _reduce(x, axis=axis, keepdims=keepdims).with_dtype(BOOL)
+@lowers("reduce")
+def reduction(x: Tensor, *, kind: str, axis: Axes, keepdims: bool = False) -> Tensor:
+    if kind == "nansum":
+        x = elementwise(lambda element: select(element.is_nan(), 0, element), x)
+    if kind in ("sum", "nansum"):
+        return sum_over(x, axis, keepdims)
+    if kind in ("any", "all"):
+        start, combine = (0, operator.or_) if kind == "any" else (1, operator.and_)
+        return reduce(cast(x, BOOL), axis, start, combine, keepdims)
+    lowest, highest = _finite_range(x.dtype)
+    folds = {"prod": PRODUCT, "max": Fold(lowest, maximum), "min": Fold(highest, minimum)}
+    return _fold(x, axis, folds[kind], keepdims)
 
 
-@lowers("reduce_sum")
-def reduce_sum(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
-    return sum_over(x, axis, keepdims)
-
+for _kind in _KINDS:
+    define(f"reduce_{_kind}", "input_tensor -> output_tensor", axis=INTS, keepdims=False)
+    type_rule(f"reduce_{_kind}")(partial(_reduce, kind=_kind))
+    canonicalizes(f"reduce_{_kind}")(renamed("reduce", kind=_kind))
 
 define("reduce_sum_like", "x like:any -> y", axis=INTS)
 
@@ -81,40 +91,11 @@ def _reduce_like(x: TensorType, like: TensorType, *, axis: Sequence[int]) -> Ten
     return like.with_dtype(x.dtype)
 
 
-@lowers("reduce_sum_like")
-def reduce_sum_like(x: Tensor, like: Tensor, *, axis: Axes) -> Tensor:
-    return reshape(reduce_sum(x, axis=axis), like.shape)
-
-
-@lowers("reduce_nansum")
-def reduce_nansum(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
-    numbers = elementwise(lambda element: select(element.is_nan(), 0, element), x)
-    return reduce_sum(numbers, axis=axis, keepdims=keepdims)
-
-
-@lowers("reduce_prod")
-def reduce_prod(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
-    return _fold(x, axis, PRODUCT, keepdims)
-
-
-@lowers("reduce_max")
-def reduce_max(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
-    return _fold(x, axis, Fold(_finite_range(x.dtype)[0], maximum), keepdims)
-
-
-@lowers("reduce_min")
-def reduce_min(x: Tensor, *, axis: Axes, keepdims: bool = False) -> Tensor:
-    return _fold(x, axis, Fold(_finite_range(x.dtype)[1], minimum), keepdims)
-
-
-@lowers("reduce_any")
-def reduce_any(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
-    return reduce(cast(x, BOOL), axis, 0, operator.or_, keepdims)
-
-
-@lowers("reduce_all")
-def reduce_all(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
-    return reduce(cast(x, BOOL), axis, 1, operator.and_, keepdims)
+@canonicalizes("reduce_sum_like")
+def _sum_like(build: Builder, op: Op) -> Value:
+    (x, like), axes = op.operands, op.attributes["axis"]
+    total = build.add("reduce", [x], kind="sum", axis=axes) if axes else x
+    return build.add("reshape_like", [total, like], op.result.type)
 
 
 define("reduce_max_device_stage reduce_min_device_stage", "in -> out mask count", axis=INTS)
@@ -126,14 +107,11 @@ def _device_stage(x: TensorType, *, axis: Sequence[int]) -> list[TensorType]:
     return [reduced, x.with_dtype(BOOL), reduced.with_dtype(INT32)]
 
 
-@lowers("reduce_max_device_stage")
-def reduce_max_device_stage(x: Tensor, *, axis: Axes) -> list[Tensor]:
-    return _with_mask_and_count(x, reduce_max(x, axis=axis, keepdims=True), axis)
-
-
-@lowers("reduce_min_device_stage")
-def reduce_min_device_stage(x: Tensor, *, axis: Axes) -> list[Tensor]:
-    return _with_mask_and_count(x, reduce_min(x, axis=axis, keepdims=True), axis)
+def _extreme(kind: str, x: Tensor, *, axis: Axes) -> list[Tensor]:
+    """The largest or smallest elements, where they are, and how often each is there."""
+    extreme = reduction(x, kind=kind, axis=axis, keepdims=True)
+    mask = elementwise(Scalar.equals, x, extreme)
+    return [extreme, mask, sum_over(cast(mask, INT32), axis, keepdims=True)]
 
 
 define(
@@ -151,17 +129,14 @@ def _global_stage(
     return [_reduce(x, axis=axis, keepdims=keepdims), x.with_dtype(BOOL)]
 
 
-@lowers("reduce_max_global_stage")
-def reduce_max_global_stage(x: Tensor, _: Tensor, *, axis: Axes, keepdims: bool) -> list[Tensor]:
-    largest, mask, _ = reduce_max_device_stage(x, axis=axis)
-    return [reshape(largest, _reduced_shape(x, axis, keepdims)), mask]
+def _global_extreme(kind: str, x: Tensor, _: Tensor, *, axis: Axes, keepdims: bool) -> list[Tensor]:
+    extreme, mask, _ = _extreme(kind, x, axis=axis)
+    return [reshape(extreme, _reduced_shape(x, axis, keepdims)), mask]
 
 
-@lowers("reduce_min_global_stage")
-def reduce_min_global_stage(x: Tensor, _: Tensor, *, axis: Axes, keepdims: bool) -> list[Tensor]:
-    smallest, mask, _ = reduce_min_device_stage(x, axis=axis)
-    return [reshape(smallest, _reduced_shape(x, axis, keepdims)), mask]
-
+for _kind in ("max", "min"):
+    lowers(f"reduce_{_kind}_device_stage")(partial(_extreme, _kind))
+    lowers(f"reduce_{_kind}_global_stage")(partial(_global_extreme, _kind))
 
 define("sqrt_square_sum", "x -> y", Trait.FLOAT)
 
@@ -174,7 +149,7 @@ def _norm(x: TensorType) -> TensorType:
 @lowers("sqrt_square_sum")
 def sqrt_square_sum(x: Tensor) -> Tensor:
     squares = elementwise(lambda element: element * element, x)
-    return elementwise(sqrt, reduce_sum(squares, axis=range(x.rank)))
+    return elementwise(sqrt, sum_over(squares, range(x.rank)))
 
 
 define("var", "input -> output", dim=INTS, unbiased=True, keepdim=False, ignored="dtype")
@@ -222,11 +197,6 @@ def _finite_range(dtype: DType) -> tuple[float, float]:
     if dtype.kind == "f":
         return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-
-
-def _with_mask_and_count(x: Tensor, extreme: Tensor, axes: Axes) -> list[Tensor]:
-    mask = elementwise(Scalar.equals, x, extreme)
-    return [extreme, mask, sum_over(cast(mask, INT32), axes, keepdims=True)]
 
 
 def _axes_of(x: Tensor, axes: Axes) -> list[int]:

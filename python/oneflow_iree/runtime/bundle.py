@@ -24,7 +24,8 @@ from oneflow_iree.support.subclasses import Subclass
 from oneflow_iree.support.trees import Kind, TreeSpec, is_plain
 from oneflow_iree.toolchain.target import Target
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""Version 3 may hold canonical ops, `cond`, `while` and state, which earlier releases lack."""
 _FORMAT_NAME = "oneflow-iree bundle"
 _MANIFEST = "manifest.json"
 _DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)

@@ -5,18 +5,14 @@ Whether an op is folded never depends on a weight's value, so new weights give t
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable
 
 import numpy as np
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Graph, Op, Trait, Value
 from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array
-from oneflow_iree.ops.arithmetic import scalar_operand
-from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, is_constant
 
@@ -28,10 +24,6 @@ PASS = Pass(
 )
 
 Fold = Callable[..., Array]
-
-
-def _sum(_: Op, *terms: Array) -> Array:
-    return functools.reduce(operator.add, terms)
 
 
 def _reshape(op: Op, x: Array) -> Array:
@@ -53,15 +45,8 @@ def _concat(op: Op, *parts: Array) -> Array:
     return np.concatenate(parts, op.attributes["axis"])
 
 
-def _with_scalar(function: Fold) -> Fold:
-    def fold(op: Op, x: Array) -> Array:
-        return function(x, x.dtype.type(scalar_operand(op.attributes)))
-
-    return fold
-
-
 _MOVES: dict[str, Fold] = {
-    **dict.fromkeys(("identity", *RESHAPES), _reshape),
+    "identity": _reshape,
     "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
     "slice": _slice,
     "narrow": _narrow,
@@ -70,20 +55,16 @@ _MOVES: dict[str, Fold] = {
 
 # Only for float32 and float64 results, where NumPy rounds as OneFlow does.
 _ARITHMETIC: dict[str, Fold] = {
-    "add_n": _sum,
-    "broadcast_add": lambda _, x, y: x + y,
-    "broadcast_sub": lambda _, x, y: x - y,
-    "broadcast_mul": lambda _, x, y: x * y,
-    "broadcast_div": lambda _, x, y: x / y,
-    "scalar_add": _with_scalar(np.add),
-    "scalar_mul": _with_scalar(np.multiply),
-    "scalar_div": _with_scalar(np.divide),
+    "add": lambda _, x, y: x + y,
+    "sub": lambda _, x, y: x - y,
+    "mul": lambda _, x, y: x * y,
+    "div": lambda _, x, y: x / y,
     "rsqrt": lambda _, x: np.reciprocal(np.sqrt(x)),
     "cast": lambda op, x: x.astype(op.result.type.dtype),
 }
 
 
-@PASS.rule(*_MOVES, *_ARITHMETIC)
+@PASS.rule(Trait.RESHAPE, *_MOVES, *_ARITHMETIC)
 def fold_constants(rewriter: Rewriter) -> None:
     op, graph = rewriter.op, rewriter.graph
     if not all(map(is_constant, op.operands)) or not (fold := _fold_for(op)):
@@ -110,12 +91,12 @@ def _fold_for(op: Op) -> Fold | None:
         return None
     if op.name in _ARITHMETIC and op.result.type.dtype in (FLOAT32, FLOAT64):
         return _ARITHMETIC[op.name]
-    return _MOVES.get(op.name)
+    return _reshape if op.has(Trait.RESHAPE) else _MOVES.get(op.name)
 
 
-def _value_of(program: Graph, value: Value) -> Array | None:
+def _value_of(graph: Graph, value: Value) -> Array | None:
     if variable := value.produced_by("variable"):
-        return program.weights.get(variable.attributes["op_name"])
+        return graph.weights.get(variable.attributes["op_name"])
     if constant := value.produced_by("constant"):
         kind = "floating" if constant.attributes["is_floating_value"] else "integer"
         element = np.array(constant.attributes[f"{kind}_value"]).astype(value.type.dtype)

@@ -11,8 +11,10 @@ from numpy.polynomial import Polynomial
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.ops.attention import GELUS
+from oneflow_iree.ops.canonical import number_in
 from oneflow_iree.transforms.matching import (
     addends,
+    exponent_of,
     factor_of,
     is_fusible,
     is_private,
@@ -85,12 +87,12 @@ def _written(function: Op, formula: _Formula) -> tuple[Op, Value] | None:
     last, factor, x = function, 1.0, None
     if formula.shift:
         shift = last.result.only_user
-        if not shift or shift.name != "scalar_add" or number_of(shift) != formula.shift:
+        if not shift or number_of(shift, "add") != formula.shift:
             return None
         last = shift
     while x is None or factor != formula.factor:
         user = last.result.only_user
-        others = [other for own, other in orders(user, "broadcast_mul") if own == last.result]
+        others = [other for own, other in orders(user, "mul") if own == last.result]
         if x is None and others:
             x = others[0]
             if x.producer and (scale := factor_of(x.producer)) is not None:
@@ -113,25 +115,24 @@ def _written(function: Op, formula: _Formula) -> tuple[Op, Value] | None:
 def _polynomial(value: Value, x: Value, depth: int) -> Polynomial | None:
     if value == x:
         return Polynomial([0, 1])
+    if (number := number_in(value)) is not None:
+        return Polynomial([number]) if math.isfinite(number) else None
     if not depth or not (op := value.producer) or not 1 <= len(op.operands) <= 2:
         return None
     found = [_polynomial(operand, x, depth - 1) for operand in op.operands]
     terms = [term for term in found if term is not None]
     if len(terms) < len(found):
         return None
-    number = number_of(op) if op.name in ("scalar_add", "scalar_pow") else factor_of(op)
     result: Polynomial | None = None
     match op.name, terms:
-        case "add_n" | "broadcast_add", [first, second]:
+        case "add", [first, second]:
             result = first + second
-        case "broadcast_mul", [first, second]:
+        case "mul", [first, second]:
             result = first * second
+        case "div", [term, _] if (factor := factor_of(op)) is not None:
+            result = term * factor
         case "square", [term]:
             result = term * term
-        case "scalar_pow", [term] if number in (2, 3):
-            result = term ** int(number)
-        case "scalar_add", [term] if number is not None and math.isfinite(number):
-            result = term + number
-        case "scalar_mul" | "scalar_div", [term] if number is not None:
-            result = term * number
+        case "scalar_pow", [term] if (exponent := exponent_of(op)) in (2, 3):
+            result = term ** int(exponent)
     return result

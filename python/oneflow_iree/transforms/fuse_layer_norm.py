@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.matching import (
     addends,
+    exponent_of,
     factor_of,
     is_fusible,
     is_private,
@@ -17,6 +17,7 @@ from oneflow_iree.transforms.matching import (
     orders,
     spans,
     unexpanded,
+    unreshaped,
 )
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
@@ -50,7 +51,7 @@ class _Rows:
         return (*[1] * (len(wanted) - len(own)), *own) == wanted
 
 
-@PASS.rule("broadcast_mul", "broadcast_div")
+@PASS.rule("mul", "div")
 def fuse_layer_norm(rewriter: Rewriter) -> None:
     op = rewriter.op
     for rows, epsilon, gamma in _normalizations(op) if is_fusible(op.result) else ():
@@ -62,7 +63,7 @@ def fuse_layer_norm(rewriter: Rewriter) -> None:
 def _fuse(rewriter: Rewriter, rows: _Rows, epsilon: float, affine: list[Value]) -> None:
     last = rewriter.op
     while len(affine) < 2 and (user := last.result.only_user) and user.result.type == rows.x.type:
-        pairs = addends(user) if affine else orders(user, "broadcast_mul")
+        pairs = addends(user) if affine else orders(user, "mul")
         if not (found := [p for y, p in pairs if y == last.result and spans(p, rows.sizes)]):
             break
         last, affine = user, [*affine, *found]
@@ -75,15 +76,15 @@ def _fuse(rewriter: Rewriter, rows: _Rows, epsilon: float, affine: list[Value]) 
 
 def _normalizations(op: Op) -> Iterator[tuple[_Rows, float, list[Value]]]:
     """Each way to read `op` as deviations, perhaps times gamma, over a standard deviation."""
-    is_product = op.name == "broadcast_mul"
-    for numerator, spread in orders(op, op.name)[: 2 if is_product else 1]:
+    is_product = op.name == "mul"
+    for numerator, spread in orders(op, op.name):
         variance, exponent = _power(unexpanded(spread))
         epsilon = 0.0
-        if padding := variance.produced_by("scalar_add"):
-            variance, epsilon = padding.operands[0], number_of(padding)
+        if variance.producer and (padding := number_of(variance.producer, "add")) is not None:
+            variance, epsilon = variance.producer.operands[0], padding
         if exponent != (-0.5 if is_product else 0.5) or not epsilon >= 0:
             continue
-        scaled = [(x, [gamma]) for x, gamma in orders(numerator.producer, "broadcast_mul")]
+        scaled = [(x, [gamma]) for x, gamma in orders(numerator.producer, "mul")]
         for deviations, gamma in [(numerator, []), *scaled]:
             rows = _centered(deviations)
             is_whole = rows and rows.fit(spread) and _variance_of(variance) == rows
@@ -93,7 +94,7 @@ def _normalizations(op: Op) -> Iterator[tuple[_Rows, float, list[Value]]]:
 
 def _centered(value: Value) -> _Rows | None:
     """The rows from which `value` has taken their means."""
-    if not (difference := value.produced_by("broadcast_sub")):
+    if not (difference := value.produced_by("sub")):
         return None
     x, mean = difference.operands
     rows = _mean_of(unexpanded(mean))
@@ -101,23 +102,25 @@ def _centered(value: Value) -> _Rows | None:
 
 
 def _variance_of(value: Value) -> _Rows | None:
-    if op := _unreshaped(value).produced_by("var"):
+    if op := unreshaped(value).produced_by("var"):
         rows = None if op.attributes["unbiased"] else _trailing(op, op.attributes["dim"])
         centered = rows and _centered(rows.x)
         return centered if rows and centered and centered.axis == rows.axis else rows
     if not (squares := _mean_of(value)):
         return None
     op = squares.x.producer
-    rows = _centered(op.operands[0]) if op and _exponent_of(op) == 2 else None
+    rows = _centered(op.operands[0]) if op and _power_of(op) == 2 else None
     return rows if rows and rows.axis == squares.axis else None
 
 
 def _mean_of(value: Value) -> _Rows | None:
-    scaling = _unreshaped(value).producer
+    scaling = unreshaped(value).producer
     if not scaling or (factor := factor_of(scaling)) is None:
         return None
-    total = _unreshaped(scaling.operands[0]).produced_by("reduce_sum")
-    rows = _trailing(total, total.attributes["axis"]) if total else None
+    total = unreshaped(scaling.operands[0]).produced_by("reduce")
+    if not total or total.attributes["kind"] != "sum":
+        return None
+    rows = _trailing(total, total.attributes["axis"])
     return rows if rows and math.isclose(factor * math.prod(rows.sizes), 1, rel_tol=1e-14) else None
 
 
@@ -135,22 +138,15 @@ def _power(value: Value) -> tuple[Value, float]:
     total = 1.0
     for _ in range(_MOST_POWERS):
         op = value.producer
-        if op is None or (exponent := _exponent_of(op)) is None:
+        if op is None or (exponent := _power_of(op)) is None:
             break
         value, total = op.operands[0], total * exponent
     return value, total
 
 
-def _exponent_of(op: Op) -> float | None:
-    if op.name == "scalar_pow":
-        exponent = number_of(op)
+def _power_of(op: Op) -> float | None:
+    if (exponent := exponent_of(op)) is not None:
         return exponent if exponent in _EXPONENTS.values() else None
-    if op.name == "broadcast_mul" and len(set(op.operands)) == 1:
+    if op.name == "mul" and len(set(op.operands)) == 1:
         return 2
     return 1 if factor_of(op) == 1 else _EXPONENTS.get(op.name)
-
-
-def _unreshaped(value: Value) -> Value:
-    while op := value.produced_by(*RESHAPES):
-        value = op.operands[0]
-    return value

@@ -6,17 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from oneflow_iree.ir import Op, Value
+from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ops.masking import given_scalar
-from oneflow_iree.ops.shapes import RESHAPES
-from oneflow_iree.transforms.matching import (
-    addends,
-    is_fusible,
-    number_of,
-    orders,
-    unexpanded,
-)
+from oneflow_iree.transforms.matching import is_fusible, unexpanded
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, is_constant
 
@@ -30,13 +23,7 @@ PASS = Pass(
 _Operand: TypeAlias = "Value | float | None"
 _Sizes: TypeAlias = "tuple[Extent, ...]"
 
-_STEP_OF_OP = {
-    "scalar_add": "add",
-    "scalar_mul": "multiply",
-    "scalar_div": "divide",
-    "broadcast_sub": "subtract",
-    "broadcast_div": "divide",
-}
+_STEP_OF_OP = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +52,7 @@ def _steps_before(value: Value) -> tuple[list[_Step], _Sizes]:
     steps: list[_Step] = []
     finest = value.type.sizes
     while value.has_one_use and (op := value.producer):
-        if op.name in RESHAPES or (op.name == "expand" and op.operands[0].type == value.type):
+        if op.has(Trait.RESHAPE) or (op.name == "expand" and op.operands[0].type == value.type):
             value = op.operands[0]
             continue
         sizes = value.type.sizes
@@ -88,13 +75,11 @@ def _step_of(op: Op) -> _Step | None:
 def _readings(op: Op) -> Iterator[_Step]:
     """Each way to see `op` as something done to scores."""
     operands = op.operands
-    yield from (_Step("add", x, [addend]) for x, addend in addends(op))
-    yield from (_Step("multiply", x, [factor]) for x, factor in orders(op, "broadcast_mul"))
     match op.name:
-        case "scalar_add" | "scalar_mul" | "scalar_div":
-            yield _Step(_STEP_OF_OP[op.name], operands[0], [number_of(op)])
-        case "broadcast_sub" | "broadcast_div":
-            yield _Step(_STEP_OF_OP[op.name], operands[0], operands[1:])
+        case name if name in _STEP_OF_OP:
+            yield _Step(_STEP_OF_OP[name], operands[0], operands[1:])
+            if op.has(Trait.COMMUTATIVE):
+                yield _Step(_STEP_OF_OP[name], operands[1], operands[:1])
         case "masked_fill":
             yield _Step("fill", operands[0], [operands[1], given_scalar(op.attributes)])
         case "where_scalar_x" | "where_scalar_y":

@@ -1,13 +1,14 @@
-"""Small patterns that several fusions look for."""
+"""Small patterns that several passes look for."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from oneflow_iree.ir import Op, Value
+from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import FLOAT32, FLOAT64
 from oneflow_iree.ops.arithmetic import scalar_operand
+from oneflow_iree.ops.canonical import number_in
 
 # Beyond this, a divisor's reciprocal may not be a normal float32.
 _LARGEST_FACTOR = 2.0**100
@@ -20,54 +21,62 @@ def is_fusible(value: Value) -> bool:
 
 
 def is_private(result: Value, inputs: Collection[Value]) -> bool:
-    """Whether the values between `inputs` and `result` serve nothing else."""
+    """Whether the values between `inputs` and `result`, other than numbers, serve nothing else."""
     inside: set[Op | None] = set()
     between: set[Value] = set()
     pending = [result]
     while pending:
         value = pending.pop()
-        if value not in inputs and value not in between and (op := value.producer):
+        is_boundary = value in inputs or number_in(value) is not None
+        if not is_boundary and value not in between and (op := value.producer):
             inside.add(op)
             between.add(value)
             pending += op.operands
     return all(inside.issuperset(value.users) for value in between - {result})
 
 
-def number_of(op: Op) -> float:
-    """The number of a `scalar_*` op."""
-    return float(scalar_operand(op.attributes))
+def number_of(op: Op | None, *names: str) -> float | None:
+    """The second operand of `op`, if that is a number and `op` has one of these names."""
+    number = number_in(op.operands[1]) if op and op.name in names else None
+    return None if number is None else float(number)
+
+
+def exponent_of(op: Op) -> float | None:
+    """The power that `op` raises its operand to, if it is a `scalar_pow`."""
+    return float(scalar_operand(op.attributes)) if op.name == "scalar_pow" else None
 
 
 def factor_of(op: Op | None) -> float | None:
-    """What `op` multiplies its one operand by."""
-    if op is None or op.name not in ("scalar_mul", "scalar_div"):
+    """The number that `op` multiplies its first operand by."""
+    number = number_of(op, "mul", "div")
+    if op is None or number is None or not 1 / _LARGEST_FACTOR < abs(number) < _LARGEST_FACTOR:
         return None
-    number = number_of(op)
-    if not 1 / _LARGEST_FACTOR < abs(number) < _LARGEST_FACTOR:
-        return None
-    return number if op.name == "scalar_mul" else 1 / number
+    return number if op.name == "mul" else 1 / number
 
 
-def orders(op: Op | None, *names: str) -> list[tuple[Value, Value]]:
-    """Both orders of the operands, if `op` has two and one of these names."""
-    if op is None or op.name not in names or len(op.operands) != 2:
+def orders(op: Op | None, name: str) -> list[tuple[Value, Value]]:
+    """Each order that the operands of `op` may have, if it is `name` of two tensors."""
+    if op is None or op.name != name or number_of(op, name) is not None:
         return []
     first, second = op.operands
-    return [(first, second), (second, first)]
+    return [(first, second), (second, first)][: 2 if op.has(Trait.COMMUTATIVE) else 1]
 
 
 def addends(op: Op | None) -> list[tuple[Value, Value]]:
     """Each way to read `op` as a tensor of its result's type plus one that is broadcast to it."""
-    pairs = orders(op, "broadcast_add", "add_n")
-    if op and op.name == "bias_add" and op.attributes["axis"] in (-1, op.result.type.rank - 1):
-        pairs = orders(op, "bias_add")[:1]
-    return [(x, addend) for x, addend in pairs if op and x.type == op.result.type]
+    return [(x, addend) for x, addend in orders(op, "add") if op and x.type == op.result.type]
 
 
 def spans(parameter: Value, sizes: Sequence[Extent]) -> bool:
     """Whether `parameter` has these sizes, after any leading axes of size 1."""
     own = parameter.type.sizes
     return own == (*[1] * (len(own) - len(sizes)), *sizes)
+
+
+def unreshaped(value: Value) -> Value:
+    while op := value.produced_by(Trait.RESHAPE):
+        value = op.operands[0]
+    return value
 
 
 def unexpanded(value: Value) -> Value:

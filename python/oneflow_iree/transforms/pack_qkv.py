@@ -23,20 +23,20 @@ PASS = Pass(
 
 @dataclass(frozen=True)
 class _Layer:
-    product: Op
+    matmul: Op
     bias: Value | None
     last: Op
 
     @property
     def weight(self) -> Value:
-        return self.product.operands[1]
+        return self.matmul.operands[1]
 
     @property
     def width(self) -> int:
-        return self.product.result.type.shape[-1]
+        return self.matmul.result.type.shape[-1]
 
 
-@PASS.rule("matmul", "broadcast_matmul")
+@PASS.rule("matmul")
 def pack_projections(rewriter: Rewriter) -> None:
     if layers := rewriter.once(_groups).get(rewriter.op):
         # Blocks that share their weights, as ALBERT's do, share the packed ones too.
@@ -49,23 +49,23 @@ def _groups(graph: Graph) -> dict[Op, list[_Layer]]:
     for op in filter(_is_linear, graph.ops()):
         key = (op.operands[0], op.attributes["transpose_b"], op.attributes["alpha"])
         groups.setdefault(key, []).append(_with_bias(op))
-    return {layers[0].product: layers for layers in groups.values() if len(layers) > 1}
+    return {layers[0].matmul: layers for layers in groups.values() if len(layers) > 1}
 
 
 def _is_linear(op: Op) -> bool:
-    if op.name not in ("matmul", "broadcast_matmul") or op.attributes["transpose_a"]:
+    if op.name != "matmul" or op.attributes["transpose_a"]:
         return False
     weight = op.operands[1]
     is_matrix = weight.type.rank == 2 and weight.type.is_static
     return is_matrix and is_constant(weight) and is_fusible(weight) and is_fusible(op.result)
 
 
-def _with_bias(product: Op) -> _Layer:
-    user = product.result.only_user
+def _with_bias(matmul: Op) -> _Layer:
+    user = matmul.result.only_user
     for x, bias in addends(user):
-        if user and x == product.result and is_constant(bias) and spans(bias, x.type.sizes[-1:]):
-            return _Layer(product, bias, user)
-    return _Layer(product, None, product)
+        if user and x == matmul.result and is_constant(bias) and spans(bias, x.type.sizes[-1:]):
+            return _Layer(matmul, bias, user)
+    return _Layer(matmul, None, matmul)
 
 
 def _pack(rewriter: Rewriter, layers: Sequence[_Layer], joined: dict[object, Value]) -> None:
@@ -79,7 +79,7 @@ def _pack(rewriter: Rewriter, layers: Sequence[_Layer], joined: dict[object, Val
     if any(layer.bias for layer in layers):
         if ("bias", key) not in joined:
             joined["bias", key] = _concat(rewriter, [_bias_of(rewriter, x) for x in layers], 0)
-        packed = rewriter.add("broadcast_add", [packed, joined["bias", key]], packed_type)
+        packed = rewriter.add("add", [packed, joined["bias", key]], packed_type)
     start = 0
     for layer in layers:
         last, bounds = rewriter.at(layer.last), {"start": start, "length": layer.width}

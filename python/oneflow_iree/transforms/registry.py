@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable
 from enum import Enum, auto
 
 from oneflow_iree.ir import Graph, Trait
+from oneflow_iree.ops import OPS
+from oneflow_iree.ops.canonical import CANONICALIZERS
 from oneflow_iree.toolchain.target import Target
 from oneflow_iree.transforms.rewrite import Rewrite, Rule, apply_rules
 
@@ -22,6 +24,8 @@ class Stage(Enum):
 
 
 PASSES: dict[str, Pass] = {}
+FIRST_PASS = "canonicalize"
+"""Every pipeline starts with it, so no other pass meets OneFlow's spellings of an op."""
 
 
 class Pass:
@@ -41,6 +45,10 @@ class Pass:
 
     def rule(self, *roots: str | Trait) -> Callable[[Rewrite], Rewrite]:
         """Add a rule for the ops with one of these names or traits; without any, for every op."""
+        for name in (root for root in roots if isinstance(root, str)):
+            assert name in OPS, f"there is no op {name}"
+            is_seen = name not in CANONICALIZERS or self.name == FIRST_PASS
+            assert is_seen, f"{FIRST_PASS} leaves no {name}; match the canonical op"
 
         def register(rewrite: Rewrite) -> Rewrite:
             self.rules.append(Rule(rewrite, roots))
@@ -78,9 +86,9 @@ def run_passes(
     after_pass: Callable[[str, Graph], None] | None = None,
     disable: Collection[str] = (),
 ) -> Graph:
-    """A copy of `graph` after the named passes. The target is by default this machine."""
+    """A copy after `FIRST_PASS` and the named passes. The target is by default this machine."""
     graph = graph.copy()
-    for name in names:
+    for name in (FIRST_PASS, *(name for name in names if name != FIRST_PASS)):
         PASSES[name].run(graph, target, disable)
         if after_pass:
             after_pass(name, graph)

@@ -11,6 +11,7 @@ from oneflow_iree.ir import Builder, Graph, Op, Trait, Value
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import OPS
 from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ops.canonical import add_number
 from oneflow_iree.toolchain.target import Target
 
 T = TypeVar("T")
@@ -41,17 +42,22 @@ def apply_rules(graph: Graph, rules: Sequence[Rule], target: Target | None = Non
 
     No rule sees a dead op, and none is left.
     """
-    rewrites_for = cache(lambda name: [rule.rewrite for rule in rules if rule.is_for(name)])
     graph.remove_dead_code()
     for _ in range(MOST_SWEEPS):
-        sweep = _Sweep(graph, target)
-        for op in graph.ops():
-            for rewrite in rewrites_for(op.name):
-                if op.parent is not None:
-                    rewrite(Rewriter(sweep, op))
-        if not sweep.has_changed:
+        if not sweep(graph, rules, target):
             return
         graph.remove_dead_code()
+
+
+def sweep(graph: Graph, rules: Sequence[Rule], target: Target | None = None) -> bool:
+    """Try the rules once on each op that is there now. Returns whether one replaced anything."""
+    rewrites_for = cache(lambda name: [rule.rewrite for rule in rules if rule.is_for(name)])
+    state = _Sweep(graph, target)
+    for op in graph.ops():
+        for rewrite in rewrites_for(op.name):
+            if op.parent is not None:
+                rewrite(Rewriter(state, op))
+    return state.has_changed
 
 
 @dataclass
@@ -115,6 +121,10 @@ class Rewriter:
     def filled(self, result: TensorType, number: float) -> Value:
         value = {"is_floating_value": True, "floating_value": float(number)}
         return self.add("constant", [], result, shape=result.sizes, dtype=result.dtype, **value)
+
+    def with_number(self, name: str, x: Value, number: float) -> Value:
+        """`x + number`, if `name` is "add", and so on."""
+        return self.add(name, [x, add_number(Builder.in_front_of(self.op), number, x)], x.type)
 
     def transpose(self, x: Value, permutation: Sequence[int]) -> Value:
         result = permuted(x.type, permutation)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from oneflow_iree.ir import Value
+from oneflow_iree.ir import Trait, Value
 from oneflow_iree.ir.types import INT64, DType
-from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
 
@@ -61,15 +60,15 @@ def merge_transposes(rewriter: Rewriter) -> None:
         rewriter.replace(rewriter.transpose(source, permutation))
 
 
-@TRANSPOSES.rule(*RESHAPES)
+@TRANSPOSES.rule(Trait.RESHAPE)
 def merge_reshapes(rewriter: Rewriter) -> None:
     source, result = rewriter.op.operands[0], rewriter.op.result.type
-    if result.has_known_sizes and (source.produced_by(*RESHAPES) or source.type == result):
+    if result.has_known_sizes and (source.produced_by(Trait.RESHAPE) or source.type == result):
         _replace_with_reshape(rewriter, source)
 
 
 def _replace_with_reshape(rewriter: Rewriter, source: Value) -> None:
-    if inner := source.produced_by(*RESHAPES):
+    if inner := source.produced_by(Trait.RESHAPE):
         source = inner.operands[0]
     rewriter.replace(rewriter.reshape(source, rewriter.op.result.type.sizes))
 

@@ -6,12 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from oneflow_iree.ir import Op, Value
+from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ir.sizes import Extent, exact_quotient, product
-from oneflow_iree.ops.shapes import RESHAPES
-
-REARRANGEMENTS = (*RESHAPES, "transpose")
-SLICES = ("slice", "narrow", "split_like")
 
 Run: TypeAlias = "tuple[Extent, Extent]"
 """A count of elements, and the stride between them."""
@@ -19,7 +15,7 @@ Run: TypeAlias = "tuple[Extent, Extent]"
 
 @dataclass(frozen=True)
 class View:
-    """Each axis is a nest of runs, outermost first. Equal views read the same elements."""
+    """Each axis is a sequence of runs, outermost first. Equal views read the same elements."""
 
     offset: Extent
     axes: tuple[tuple[Run, ...], ...]
@@ -77,7 +73,7 @@ class View:
     def after(self, op: Op, result: Value) -> View | None:
         """The view of `result`, where this is that of the first operand of its `op`."""
         sizes = result.type.sizes
-        if op.name in RESHAPES:
+        if op.has(Trait.RESHAPE):
             return self.reshaped(sizes)
         if op.name == "transpose":
             return self.transposed(op.attributes["perm"])
@@ -93,6 +89,11 @@ class View:
                 return None
             starts[axis] = sum(part.type.sizes[axis] for part in earlier)
         return self.sliced(starts, sizes)
+
+
+def rearranges(op: Op) -> bool:
+    """Whether its result has just the elements of its operand."""
+    return op.has(Trait.RESHAPE) or op.name == "transpose"
 
 
 def _joined(runs: Iterable[Run]) -> tuple[Run, ...]:

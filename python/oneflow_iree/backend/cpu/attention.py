@@ -44,7 +44,6 @@ from oneflow_iree.ops.attention import (
     PackedHeads,
     SoftmaxSteps,
 )
-from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.rewrite import Rewriter
@@ -105,7 +104,7 @@ def _sole_producer(value: Value, *names: str) -> Op | None:
             return op
         # `masked_fill` expands its input even if only the mask is too small.
         is_same = op.name == "expand" and op.operands[0].type == value.type
-        if not is_same and op.name not in RESHAPES:
+        if not is_same and not op.has(Trait.RESHAPE):
             break
         value = op.operands[0]
     return None

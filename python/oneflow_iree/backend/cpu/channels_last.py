@@ -8,7 +8,6 @@ from __future__ import annotations
 from typing import Any
 
 from oneflow_iree.ir import Op, Trait, Value
-from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, permuted
@@ -19,9 +18,9 @@ PASS = Pass(
     (Stage.CPU, 10),
 )
 
-_CONVOLUTIONS = (*CONVOLUTIONS, "integer_conv")
+_CONVOLUTIONS = ("conv", "integer_conv")
 _WINDOWED = (*_CONVOLUTIONS, *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS)
-_ALONG_AN_AXIS = ("bias_add", "normalization", "concat")
+_ALONG_AN_AXIS = ("normalization", "concat")
 _WITH_A_VALUE_PER_AXIS = {
     "pad": ("padding_before", "padding_after"),
     "slice": ("start", "stop", "step"),
@@ -52,7 +51,7 @@ def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None
     if op.name in _WITH_A_VALUE_PER_AXIS:
         names = _WITH_A_VALUE_PER_AXIS[op.name]
         return {name: tuple(attributes[name][axis] for axis in order) for name in names}
-    if op.name == "reduce_sum":
+    if op.name == "reduce" and attributes["kind"] == "sum":
         return {"axis": tuple(sorted(order.index(axis % rank) for axis in attributes["axis"]))}
     # An operand of lower rank is reshaped, which needs its sizes.
     fits = all(x.type.rank == rank or x.type.has_known_sizes for x in op.operands)

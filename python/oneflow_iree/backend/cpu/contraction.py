@@ -49,7 +49,7 @@ from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.builder.windows import WindowDim, padded_for
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.ops.convolutions import CONVOLUTIONS, WINDOW
+from oneflow_iree.ops.convolutions import WINDOW
 from oneflow_iree.ops.int8 import check_sum_length
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
@@ -159,7 +159,7 @@ def _panels(rewriter: Rewriter, weight: Value, tile: Tile) -> Value:
     return rewriter.transpose(by_panel, [0, 2, 1, 3][: 2 + len(steps)])
 
 
-_MATMULS, _CONVS = ("matmul", "broadcast_matmul", "integer_matmul"), (*CONVOLUTIONS, "integer_conv")
+_MATMULS, _CONVS = ("matmul", "integer_matmul"), ("conv", "integer_conv")
 register(
     Kernel(
         "matmul-kernel", "packed_matmul", _MATMULS, _suits_matmul, _use_matmul, is_contraction=True

@@ -8,7 +8,7 @@ from oneflow_iree.backend.cpu.windows import is_depthwise
 from oneflow_iree.ir import Value
 from oneflow_iree.ir.sizes import product
 from oneflow_iree.ir.types import DYNAMIC
-from oneflow_iree.ops.convolutions import CONVOLUTIONS, WINDOW
+from oneflow_iree.ops.convolutions import WINDOW
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
 
@@ -18,14 +18,10 @@ PASS = Pass(
     (Stage.CPU, 30),
 )
 
-# Without groups, and with them.
-_MATMULS_FOR = {
-    **dict.fromkeys(CONVOLUTIONS, ("matmul", "batch_matmul")),
-    "integer_conv": ("integer_matmul", "integer_matmul"),
-}
+_MATMUL_FOR = {"conv": "matmul", "integer_conv": "integer_matmul"}
 
 
-@PASS.rule(*_MATMULS_FOR)
+@PASS.rule(*_MATMUL_FOR)
 def convolve_by_matmul(rewriter: Rewriter) -> None:
     op = rewriter.op
     if op.attributes["data_format"] != "channels_last":
@@ -45,7 +41,7 @@ def _rewrite(rewriter: Rewriter) -> None:
     pixels = product(result.sizes[:-1]) if result.has_known_sizes else DYNAMIC
     taps, group_filters = math.prod(kernel), filters // groups
 
-    matmul, batch_matmul = _MATMULS_FOR[op.name]
+    matmul = _MATMUL_FOR[op.name]
     patches = _patches(rewriter, x)
     if groups == 1:
         rows = rewriter.reshape(patches, [pixels, taps * group_channels])
@@ -58,11 +54,11 @@ def _rewrite(rewriter: Rewriter) -> None:
         rows = rewriter.reshape(by_group, [groups, pixels, taps * group_channels])
         columns = rewriter.reshape(weight, [groups, group_filters, taps * group_channels])
         sums_type = result.with_shape(groups, pixels, group_filters)
-        sums = rewriter.add(batch_matmul, [rows, columns], sums_type, transpose_b=True)
+        sums = rewriter.add(matmul, [rows, columns], sums_type, transpose_b=True)
         sums = rewriter.transpose(sums, [1, 0, 2])
     output = rewriter.reshape(sums, result.sizes)
     if bias:
-        output = rewriter.add("bias_add", [output, *bias], result, axis=result.rank - 1)
+        output = rewriter.add("add", [output, *bias], result)
     rewriter.replace(output)
 
 

@@ -29,10 +29,7 @@ ACTIVATIONS: dict[str, tuple[str, ...]] = {
 }
 """Each is the op of its name, and takes these attributes from `post_op_values`."""
 
-_BINARY = {
-    **dict.fromkeys(("add_n", "broadcast_add", "bias_add", "bias_gelu"), "add"),
-    "broadcast_mul": "multiply",
-}
+_BINARY = {"add": "add", "bias_gelu": "add", "mul": "multiply"}
 _MOST_POST_OPS = 6
 """Each is written out for every vector of a tile, and IREE limits a dispatch's operands."""
 
@@ -86,11 +83,10 @@ def replace_with_post_ops(
 
 def _other_operand(op: Op, x: Value) -> Value | None:
     """If it has the type of `x`, or one value for each channel."""
-    if op.name not in _BINARY or len(op.operands) != 2:
+    if op.name not in _BINARY:
         return None
     other = op.operands[op.operands[0] == x]
-    is_last_axis = (op.attributes.get("axis", -1) + 1) % x.type.rank == 0
-    if not is_last_axis or other.type.dtype != x.type.dtype:
+    if not other.type.rank or other.type.dtype != x.type.dtype:
         return None
     *leading, channels = (1, *other.type.sizes)
     is_per_channel = channels == x.type.sizes[-1] and all(size == 1 for size in leading)

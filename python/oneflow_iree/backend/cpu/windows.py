@@ -30,7 +30,7 @@ from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.tensors import as_index
 from oneflow_iree.lowering.builder.windows import Layout, WindowDim, slides
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.ops.convolutions import CONVOLUTIONS, WINDOW, image_type, window_counts
+from oneflow_iree.ops.convolutions import WINDOW, image_type, window_counts
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.rewrite import Rewriter
@@ -105,7 +105,7 @@ register(
     Kernel(
         "depthwise-conv-kernel",
         "depthwise_conv",
-        CONVOLUTIONS,
+        ("conv",),
         _suits_depthwise,
         _use_depthwise,
         is_contraction=True,

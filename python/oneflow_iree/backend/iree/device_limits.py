@@ -12,7 +12,7 @@ import numpy as np
 from iree.compiler import ir
 
 from oneflow_iree.backend.iree.analysis import launched_ops, maps_of
-from oneflow_iree.ir import Graph, Op
+from oneflow_iree.ir import Graph, Op, Trait
 from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.locations import to_location
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, Array, DType
@@ -33,11 +33,6 @@ _CUT_SHORT = (
 _FLUSHED = (
     "this op has a denormal constant, which the device would take for 0; "
     "use a number of at least {:.2g}, or the device cpu"
-)
-# Trained weights often hold denormal numbers, which are lost among the other terms of a sum.
-_LAYERS = (
-    *("conv1d", "conv2d", "conv3d", "matmul", "broadcast_matmul", "batch_matmul"),
-    *("normalization", "bias_add"),
 )
 
 
@@ -112,8 +107,16 @@ def _denormals_of(op: Op, program: Graph) -> Iterator[DType]:
     yield from (x for x in (FLOAT32, FLOAT64) if x in dtypes and _has_denormal(numbers, x))
     for variable in filter(None, (x.produced_by("variable") for x in op.operands)):
         weight = program.weights.get(variable.attributes["op_name"])
-        if op.name not in _LAYERS and weight is not None and weight.dtype in (FLOAT32, FLOAT64):
+        if weight is not None and weight.dtype in (FLOAT32, FLOAT64) and not _is_layer(op):
             yield from [weight.dtype] * _has_denormal(weight, weight.dtype)
+
+
+def _is_layer(op: Op | None) -> bool:
+    """Trained weights often hold denormal numbers, lost among the other terms of a sum."""
+    if op is None or op.has(Trait.RESHAPE):  # A bias is reshaped to broadcast.
+        return op is not None and all(map(_is_layer, op.result.users))
+    adds_bias = op.name == "add" and op.operands[0].produced_by(Trait.CONTRACTION)
+    return bool(adds_bias) or op.name in ("conv", "matmul", "normalization")
 
 
 def _has_denormal(numbers: Array, dtype: DType) -> bool:

@@ -13,21 +13,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir import Graph, Op, Trait, Value
 from oneflow_iree.ir.types import FLOAT32, Array
-from oneflow_iree.ops.convolutions import CONVOLUTIONS
 from oneflow_iree.ops.int8 import LONGEST_SUM
-from oneflow_iree.ops.shapes import RESHAPES
 from oneflow_iree.support.errors import Error
 
 Pattern: TypeAlias = "str | re.Pattern[str]"
 
-MATMULS = ("matmul", "batch_matmul", "broadcast_matmul")
-
 
 def summed_axis(op: Op, operand: int) -> int:
     """The axis of an operand that the op sums over: its channels."""
-    if op.name in CONVOLUTIONS:
+    if op.name == "conv":
         return -1 if op.attributes["data_format"] == "channels_last" else 1
     is_last = op.attributes["transpose_b"] if operand else not op.attributes["transpose_a"]
     return -1 if is_last else -2
@@ -90,10 +86,10 @@ def find_layers(graph: Graph) -> list[Layer]:
     taken: set[str] = set()
     probabilities: set[Value] = set()
     for op in graph.ops():
-        is_moved = op.name in (*RESHAPES, "transpose", "expand", "cast")
+        is_moved = op.has(Trait.RESHAPE) or op.name in ("transpose", "expand", "cast")
         if op.name == "softmax" or (is_moved and op.operands[0] in probabilities):
             probabilities.update(op.results)
-        if op.name not in (*MATMULS, *CONVOLUTIONS):
+        if op.name not in ("matmul", "conv"):
             continue
         variable, weight = _weight_of(graph, op)
         key: object = op
@@ -131,7 +127,7 @@ def unused_name(stem: str, taken: set[str]) -> str:
 
 
 def _weight_of(graph: Graph, op: Op) -> tuple[str, Weight] | tuple[None, None]:
-    is_convolution = op.name in CONVOLUTIONS
+    is_convolution = op.name == "conv"
     for operand in (1,) if is_convolution else (1, 0):
         if variable := op.operands[operand].produced_by("variable"):
             name = variable.attributes["op_name"]
@@ -143,7 +139,7 @@ def _weight_of(graph: Graph, op: Op) -> tuple[str, Weight] | tuple[None, None]:
 def _name_for(op: Op, variable: str | None) -> str:
     path = op.source.module_path
     if variable is None:
-        return f"{path}.{'conv' if op.name in CONVOLUTIONS else 'matmul'}".removeprefix(".")
+        return f"{path}.{op.name}".removeprefix(".")
     if path and not variable.startswith(f"{path}."):
         return path  # The weight is tied to another module's.
     return re.sub(r"(\.weight)?(#\d+)?$", "", variable, count=1)
@@ -153,7 +149,7 @@ def _obstacle(op: Op, weight: Weight | None) -> str:
     first = op.operands[0].type
     if first.dtype != FLOAT32:
         return f"it is {first.dtype}, not float32"
-    if weight is None and op.name in CONVOLUTIONS:
+    if weight is None and op.name == "conv":
         return "its weight is computed"
     if weight and not (weight.array.size and np.isfinite(weight.array).all()):
         return "its weight is empty or not finite"

@@ -10,9 +10,9 @@ import numpy as np
 
 from oneflow_iree.ir import Builder, Graph, Op, Value
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, INT32, Array, TensorType
-from oneflow_iree.ops.convolutions import CONVOLUTIONS
+from oneflow_iree.ops.canonical import add_number
 from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
-from oneflow_iree.transforms.quantization.layers import MATMULS, Layer, summed_axis, unused_name
+from oneflow_iree.transforms.quantization.layers import Layer, summed_axis, unused_name
 from oneflow_iree.transforms.quantization.plans import Plan
 
 _SMALLEST_PEAK = 1e-30
@@ -22,8 +22,8 @@ _MOST_LOST = 0.1
 # Short of overflow, these give finite results for finite operands.
 _STAY_FINITE = frozenset(
     {
-        *(*MATMULS, *CONVOLUTIONS, *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS),
-        *("add_n", "bias_add", "broadcast_add", "broadcast_sub", "broadcast_mul", "reduce_sum"),
+        *("matmul", "conv", *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS),
+        *("add", "sub", "mul", "reduce"),
         *("relu", "gelu", "silu", "tanh", "sigmoid", "hardtanh", "hardswish", "hardsigmoid"),
         *("reshape", "expand_dims", "squeeze", "transpose", "slice", "narrow", "concat", "softmax"),
     }
@@ -66,9 +66,11 @@ def with_switches(
             builder, result = Builder.in_front_of(op), op.result.type
             exact = builder.clone(op, {}).result
             rough = writer.write(op, layer, plans[layer.name], None)
-            for x in (builder.add("broadcast_sub", [rough, exact], result), exact):
+            for x in (builder.add("sub", [rough, exact], result), exact):
                 squares = builder.add("square", [x], result)
-                totals.append(builder.add("reduce_sum", [squares], axis=tuple(range(result.rank))))
+                totals.append(
+                    builder.add("reduce", [squares], kind="sum", axis=tuple(range(result.rank)))
+                )
             measured.append(layer.name)
             _replace(op, builder.add("where", [switches[layer.name], rough, exact], result))
     writer.graph.body.inputs += switches.values()
@@ -135,9 +137,11 @@ class _Writer:
             multiplier = self._floats(f"multiplier{operand}", inverse)
             check_finite = finite is not None and x not in finite
             if layer.has_probabilities and operand == 0:  # These cannot leave their range.
-                largest = self._add("reduce_max", [x], axis=(x.type.rank - 1,), keepdims=True)
+                largest = self._add(
+                    "reduce", [x], kind="max", axis=(x.type.rank - 1,), keepdims=True
+                )
                 peaks = self._map("clip_by_scalar_min", largest, floating_min=_SMALLEST_PEAK)
-                scaled = self._map("broadcast_div", x, peaks)
+                scaled = self._map("div", x, peaks)
             elif finite is not None:
                 checks = {"low": limits[0], "high": limits[1], "check_finite": check_finite}
                 scaled = self._map("check_range", x, multiplier, share=_MOST_LOST, **checks)
@@ -149,7 +153,7 @@ class _Writer:
                 finite.add(x)
         if layer.weight is None:
             result = self._matmul(*integers)
-            return self._map("broadcast_mul", result, peaks) if peaks else result
+            return self._map("mul", result, peaks) if peaks else result
         if layer.weight.is_kernel:
             return self._convolution(*integers)
         return self._linear(integers[0], is_weight_first=not layer.weight.operand)
@@ -160,15 +164,14 @@ class _Writer:
         if zero_point := self._plan.grids[0].zero_point:
             widened = self._add("cast", [b], dtype=FLOAT32)
             axis = summed_axis(self._op, 1) % b.type.rank
-            totals = self._add("reduce_sum", [widened], axis=(axis,))
-            shift = self._map(
-                "scalar_mul", totals, has_float_operand=True, float_operand=-zero_point
-            )
+            totals = self._add("reduce", [widened], kind="sum", axis=(axis,))
+            factor = add_number(Builder.in_front_of(self._op), float(-zero_point), like=totals)
+            shift = self._map("mul", totals, factor)
             *batch, columns = shift.type.sizes
             shape = (*batch, 1, columns)
             row = self._add("reshape", [shift], shift.type.with_shape(*shape), shape=shape)
-            sums = self._map("broadcast_add", sums, row)
-        return self._map("broadcast_mul", sums, self._floats("scale", self._plan.scale))
+            sums = self._map("add", sums, row)
+        return self._map("mul", sums, self._floats("scale", self._plan.scale))
 
     def _linear(self, x: Value, is_weight_first: bool) -> Value:
         assert self._plan.weight is not None
@@ -192,9 +195,10 @@ class _Writer:
         weight = self._variable("int8", np.moveaxis(plan.weight, -1, axis))
         attributes = op.attributes | {"padding_before": (0,) * len(padding)}
         sums = self._sums("integer_conv", x, weight, **attributes)
-        result = self._rescaled(sums, _along(plan.scale, axis, rank).shape)
+        shape = _along(plan.scale, axis, rank).shape
+        result = self._rescaled(sums, shape)
         for bias in op.operands[2:]:
-            result = self._map("bias_add", result, bias, axis=axis % rank)
+            result = self._map("add", result, self._add("reshape", [bias], shape=shape))
         return result
 
     def _sums(self, name: str, a: Value, b: Value, /, **attributes: Any) -> Value:
@@ -206,7 +210,7 @@ class _Writer:
         assert self._plan.offset is not None
         scale = self._floats("scale", self._plan.scale.reshape(shape))
         offset = self._floats("offset", self._plan.offset.reshape(shape))
-        return self._map("broadcast_add", self._map("broadcast_mul", sums, scale), offset)
+        return self._map("add", self._map("mul", sums, scale), offset)
 
     def _map(self, name: str, x: Value, /, *others: Value, **attributes: Any) -> Value:
         """An op whose result has the type of its first operand."""
