@@ -22,7 +22,10 @@ PUBLISHED = ("transformers", "reducing", "devices")
 # Their examples are parts of files, and have tests of their own below.
 EXCERPTS = ("adding-an-op", "fuzzing", "writing-a-test")
 # Each registers something, so it has a test file of its own.
-GUIDES = ("adding-a-kernel",)
+GUIDES = (
+    "adding-a-kernel",
+    "adding-a-pass",
+)
 
 
 class Net(nn.Module):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.transforms import PASSES, Stage, optional_passes, pipeline
+from oneflow_iree.transforms import PASSES, Stage, optional_passes, pipeline, run_passes
 from oneflow_iree.transforms.views import View
 
 FUSIONS = [
@@ -86,7 +86,7 @@ func.func @f(%x: !t, %y0: !s, %bias: tensor<4xf32>) -> !s {
 
 def calls_of(fusion, blocks):
     body = "".join(BLOCK.replace("#", str(i + 1)).replace("@", str(i)) for i in range(blocks))
-    program = parse_graph(f"{START}{body}return %y{blocks} : !s\n}}", "blocks.mlir")
+    program = run_passes(parse_graph(f"{START}{body}return %y{blocks} : !s\n}}", "blocks.mlir"), [])
     before = program.text()
     with cProfile.Profile() as profile:
         fusion(program)

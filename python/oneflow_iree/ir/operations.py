@@ -106,8 +106,8 @@ class Op:
 
     @property
     def is_dead(self) -> bool:
-        """An op without results is there for its effect."""
-        return bool(self.results) and not self.is_used
+        """An op without results is there for its effect, and a `state` declares the state."""
+        return bool(self.results) and not self.is_used and self.name != "state"
 
     def complete(self) -> None:
         """Check the op against its declaration, and fill in its attributes' defaults."""

@@ -26,104 +26,7 @@ PASS = Pass(
 )
 
 
-@PASS.rule("matmul")
-def fuse_attention(rewriter: Rewriter) -> None:
-    if _is_batched(rewriter.op):
-        may_bypass = rewriter.memo.setdefault("may_bypass", functools.cache(_serves_one_reader))
-        if not _fuse_scores(rewriter, may_bypass):
-            _fuse_context(rewriter, may_bypass)
-
-
-def _serves_one_reader(value: Value) -> bool:
-    """Or only slices, as a packed tensor does: each of those has its own part."""
-    return value.has_one_use or all(user and user.has(Trait.SLICE) for user in value.users)
-
-
-def _is_batched(op: Op) -> bool:
-    left, right = (operand.type.sizes[:-2] for operand in op.operands)
-    return bool(left) and left == right and all(map(is_fusible, [*op.operands, op.result]))
-
-
-def _fuse_scores(rewriter: Rewriter, may_bypass: Callable[[Value], bool]) -> bool:
-    op = rewriter.op
-    queries = find_heads(op.operands[0], op.attributes["transpose_a"], may_bypass)
-    keys = find_heads(op.operands[1], not op.attributes["transpose_b"], may_bypass)
-    for query, key in itertools.product(queries, keys):
-        agree = _shared(query) == _shared(key) and query.batch == key.batch
-        if agree and not (query.is_everything and key.is_everything):
-            break
-    else:
-        return False
-    scores = rewriter.add(
-        "attention_scores",
-        [rewriter.reshape(x.packed, x.packed_sizes) for x in (query, key)],
-        op.result.type.with_shape(query.batch, query.count, query.tokens, key.tokens),
-        **_shared(query),
-        query_offset=query.offset,
-        query_stride=query.stride,
-        query_scale=query.scale,
-        key_offset=key.offset,
-        key_stride=key.stride,
-        key_scale=key.scale,
-    )
-    if (alpha := op.attributes["alpha"]) != 1:
-        scores = rewriter.with_number("mul", scores, alpha)
-    rewriter.replace(rewriter.reshape(scores, op.result.type.sizes))
-    return True
-
-
-def _fuse_context(rewriter: Rewriter, may_bypass: Callable[[Value], bool]) -> None:
-    op = rewriter.op
-    if op.attributes["transpose_a"] or op.attributes["alpha"] != 1:
-        return
-    weights, values = op.operands
-    queries = weights.type.sizes[-2]
-    for value in find_heads(values, op.attributes["transpose_b"], may_bypass):
-        if value.is_everything or value.scale != 1:
-            continue
-        by_head = (value.batch, value.count, queries)
-        order = (0, 2, 1, 3) if value.layout == BATCH_MAJOR else (2, 0, 1, 3)
-        if merged := _rearranged(op.result, (*by_head, value.size), order):
-            break
-    else:
-        return
-    rows = (by_head[axis] for axis in order[:2])
-    context = rewriter.add(
-        "attention_context",
-        [
-            rewriter.reshape(weights, (*by_head, value.tokens)),
-            rewriter.reshape(value.packed, value.packed_sizes),
-        ],
-        merged.type.with_shape(*rows, value.count * value.size),
-        **_shared(value),
-        value_offset=value.offset,
-        value_stride=value.stride,
-    )
-    assert merged.producer
-    rewriter.at(merged.producer).replace(rewriter.reshape(context, merged.type.sizes))
-
-
-def _rearranged(value: Value, sizes: Sequence[Extent], order: Sequence[int]) -> Value | None:
-    """The last value to which nothing but `value` leads, and which has its axes in `order`."""
-    wanted = View.whole(sizes).transposed(order).runs
-    view: View | None = View.whole(value.type.sizes)
-    found = None
-    for _ in range(LONGEST_CHAIN):
-        if view is None:
-            break
-        found = value if view.runs == wanted else found
-        user = value.only_user
-        if user is None or not rearranges(user) or not is_fusible(user.result):
-            break
-        value, view = user.result, view.after(user, user.result)
-    return found
-
-
-def _shared(heads: Heads) -> Attributes:
-    return {"heads": heads.count, "head_size": heads.size, "layout": heads.layout}
-
-
-LONGEST_CHAIN = 12
+_LONGEST_CHAIN = 12
 """Of ops that only move elements. With a bound, each matmul takes constant time."""
 
 
@@ -160,7 +63,104 @@ class Heads:
         return View.of(self.offset, [[*batch, (self.count, self.stride)], token, [(self.size, 1)]])
 
 
-def find_heads(
+@PASS.rule("matmul")
+def fuse_attention(rewriter: Rewriter) -> None:
+    if _is_batched(rewriter.op):
+        may_bypass = rewriter.memo.setdefault("may_bypass", functools.cache(_serves_one_reader))
+        if not _fuse_scores(rewriter, may_bypass):
+            _fuse_context(rewriter, may_bypass)
+
+
+def _serves_one_reader(value: Value) -> bool:
+    """Or only slices, as a packed tensor does: each of those has its own part."""
+    return value.has_one_use or all(user and user.has(Trait.SLICE) for user in value.users)
+
+
+def _is_batched(op: Op) -> bool:
+    left, right = (operand.type.sizes[:-2] for operand in op.operands)
+    return bool(left) and left == right and all(map(is_fusible, [*op.operands, op.result]))
+
+
+def _fuse_scores(rewriter: Rewriter, may_bypass: Callable[[Value], bool]) -> bool:
+    op = rewriter.op
+    queries = _find_heads(op.operands[0], op.attributes["transpose_a"], may_bypass)
+    keys = _find_heads(op.operands[1], not op.attributes["transpose_b"], may_bypass)
+    for query, key in itertools.product(queries, keys):
+        agree = _shared(query) == _shared(key) and query.batch == key.batch
+        if agree and not (query.is_everything and key.is_everything):
+            break
+    else:
+        return False
+    scores = rewriter.add(
+        "attention_scores",
+        [rewriter.reshape(x.packed, x.packed_sizes) for x in (query, key)],
+        op.result.type.with_shape(query.batch, query.count, query.tokens, key.tokens),
+        **_shared(query),
+        query_offset=query.offset,
+        query_stride=query.stride,
+        query_scale=query.scale,
+        key_offset=key.offset,
+        key_stride=key.stride,
+        key_scale=key.scale,
+    )
+    if (alpha := op.attributes["alpha"]) != 1:
+        scores = rewriter.with_number("mul", scores, alpha)
+    rewriter.replace(rewriter.reshape(scores, op.result.type.sizes))
+    return True
+
+
+def _fuse_context(rewriter: Rewriter, may_bypass: Callable[[Value], bool]) -> None:
+    op = rewriter.op
+    if op.attributes["transpose_a"] or op.attributes["alpha"] != 1:
+        return
+    weights, values = op.operands
+    queries = weights.type.sizes[-2]
+    for value in _find_heads(values, op.attributes["transpose_b"], may_bypass):
+        if value.is_everything or value.scale != 1:
+            continue
+        by_head = (value.batch, value.count, queries)
+        order = (0, 2, 1, 3) if value.layout == BATCH_MAJOR else (2, 0, 1, 3)
+        if merged := _rearranged(op.result, (*by_head, value.size), order):
+            break
+    else:
+        return
+    rows = (by_head[axis] for axis in order[:2])
+    context = rewriter.add(
+        "attention_context",
+        [
+            rewriter.reshape(weights, (*by_head, value.tokens)),
+            rewriter.reshape(value.packed, value.packed_sizes),
+        ],
+        merged.type.with_shape(*rows, value.count * value.size),
+        **_shared(value),
+        value_offset=value.offset,
+        value_stride=value.stride,
+    )
+    assert merged.producer
+    rewriter.at(merged.producer).replace(rewriter.reshape(context, merged.type.sizes))
+
+
+def _rearranged(value: Value, sizes: Sequence[Extent], order: Sequence[int]) -> Value | None:
+    """The last value to which nothing but `value` leads, and which has its axes in `order`."""
+    wanted = View.whole(sizes).transposed(order).runs
+    view: View | None = View.whole(value.type.sizes)
+    found = None
+    for _ in range(_LONGEST_CHAIN):
+        if view is None:
+            break
+        found = value if view.runs == wanted else found
+        user = value.only_user
+        if user is None or not rearranges(user) or not is_fusible(user.result):
+            break
+        value, view = user.result, view.after(user, user.result)
+    return found
+
+
+def _shared(heads: Heads) -> Attributes:
+    return {"heads": heads.count, "head_size": heads.size, "layout": heads.layout}
+
+
+def _find_heads(
     operand: Value, is_transposed: bool, may_bypass: Callable[[Value], bool]
 ) -> list[Heads]:
     """Each way to read `operand`, [..., token, feature] unless transposed, as heads; best first."""
@@ -183,7 +183,7 @@ def find_heads(
 def _chain_to(operand: Value, may_bypass: Callable[[Value], bool]) -> list[Value]:
     """The values that lead to `operand`, each made from the one before by a view or a scaling."""
     chain, is_scaled = [operand], False
-    while len(chain) < LONGEST_CHAIN and (op := chain[0].producer) and may_bypass(chain[0]):
+    while len(chain) < _LONGEST_CHAIN and (op := chain[0].producer) and may_bypass(chain[0]):
         if not is_scaled and factor_of(op) is not None:
             is_scaled = True
         elif not rearranges(op) and not op.has(Trait.SLICE):

@@ -23,6 +23,18 @@ PASS = Pass(
 
 
 @dataclass(frozen=True)
+class Rows:
+    """Rows along `axis`, named by `ids`."""
+
+    axis: int
+    ids: Value
+    ids_shape: tuple[Extent, ...]
+    """What to reshape `ids` to: the axes before `axis`, which may broadcast, and the edges."""
+
+    from_end: bool = False
+
+
+@dataclass(frozen=True)
 class _Scale:
     factor: Value | float
     divides: bool = False
@@ -47,7 +59,7 @@ class _Messages:
 @PASS.rule()
 def fuse_gather_scatter(rewriter: Rewriter) -> None:
     op = rewriter.op
-    if (added := added_rows(op)) and _is_fusible(op.result.type):
+    if (added := _added_rows(op)) and _is_fusible(op.result.type):
         targets, updates = added
         leading = (*op.result.type.sizes[: targets.axis], targets.ids_shape[-1])
         if messages := _messages_in(updates, leading):
@@ -82,7 +94,7 @@ def _scale_in(op: Op, position_of_rows: int) -> _Scale:
     divides, scaled = op.name == "div", op.result.type.sizes
     if (number := number_of(op, op.name)) is not None and position_of_rows == 0:
         return _Scale(number, divides)
-    factor, shape = unstretched(op.operands[1 - position_of_rows], len(scaled))
+    factor, shape = _unstretched(op.operands[1 - position_of_rows], len(scaled))
     return _Scale(factor, divides, shape, scaled)
 
 
@@ -91,7 +103,7 @@ def _gathered_messages(op: Op, leading: tuple[Extent, ...]) -> _Messages | None:
     # `x[:, ids]` is traced as a gather between two transposes.
     if op.name == "transpose" and op.operands[0].has_one_use and (inner := op.operands[0].producer):
         op, permutation = inner, op.attributes["perm"]
-    if not (rows := gathered_rows(op)) or not _is_fusible(op.operands[0].type):
+    if not (rows := _gathered_rows(op)) or not _is_fusible(op.operands[0].type):
         return None
     table, edges = op.operands[0], rows.ids_shape[-1]
     sizes = table.type.sizes
@@ -148,19 +160,7 @@ def _fuse(rewriter: Rewriter, messages: _Messages, targets: Rows) -> None:
     rewriter.replace(rewriter.reshape(fused, result.sizes))
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Rows along `axis`, named by `ids`."""
-
-    axis: int
-    ids: Value
-    ids_shape: tuple[Extent, ...]
-    """What to reshape `ids` to: the axes before `axis`, which may broadcast, and the edges."""
-
-    from_end: bool = False
-
-
-def gathered_rows(op: Op) -> Rows | None:
+def _gathered_rows(op: Op) -> Rows | None:
     """The rows of its first operand that `op` reads, if it is a gather of rows."""
     if op.name not in ("gather", "embedding", "gather_nd", "dim_gather", "batch_gather"):
         return None
@@ -174,7 +174,7 @@ def gathered_rows(op: Op) -> Rows | None:
     return _by_list(index, table, op.attributes.get("axis", 0))
 
 
-def added_rows(op: Op) -> tuple[Rows, Value] | None:
+def _added_rows(op: Op) -> tuple[Rows, Value] | None:
     """The rows that `op` adds to and what it adds, if it is a scatter-add of rows."""
     operands, rows = op.operands, None
     if op.name == "dim_scatter_add" and operands[1].type.sizes == operands[2].type.sizes:
@@ -206,7 +206,7 @@ def _by_stretched_index(index: Value, x: Value, axis: int) -> Rows | None:
     if index.type.rank != x.type.rank or not -x.type.rank <= axis < x.type.rank:
         return None
     axis %= x.type.rank
-    ids, shape = unstretched(index)
+    ids, shape = _unstretched(index)
     pairs = enumerate(zip(index.type.sizes, x.type.sizes, strict=True))
     spans_x = all(own == whole for i, (own, whole) in pairs if i != axis)
     if not spans_x or shape[axis] != index.type.sizes[axis] or product(shape[axis + 1 :]) != 1:
@@ -214,7 +214,7 @@ def _by_stretched_index(index: Value, x: Value, axis: int) -> Rows | None:
     return Rows(axis, ids, shape[: axis + 1])
 
 
-def unstretched(value: Value, rank: int | None = None) -> tuple[Value, tuple[Extent, ...]]:
+def _unstretched(value: Value, rank: int | None = None) -> tuple[Value, tuple[Extent, ...]]:
     """What `value` is a broadcast of, and its shape with 1 for each axis that is stretched."""
     rank = value.type.rank if rank is None else rank
     while op := value.produced_by("expand", "broadcast_like", Trait.RESHAPE):
