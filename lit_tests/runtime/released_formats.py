@@ -59,3 +59,9 @@ def test_format_2_with_the_class_of_an_argument():
     batch.scale = 4
     with pytest.raises(ofi.Error, match=r"sample\.py:5 may depend on the classes and attributes"):
         model(batch)
+
+
+def test_format_3_with_canonical_ops_regions_and_state():
+    # Adds the sum of `x * 2` to a state that was saved at 5, if that sum is positive.
+    model = ofi.load(Path(__file__).parent / "Inputs" / "format_3.ofi")
+    assert [model(np.float32(x)).item() for x in ([1, 2], [-1, 0], [3, 0])] == [11, 11, 17]
