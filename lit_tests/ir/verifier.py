@@ -13,6 +13,7 @@ from oneflow_iree.ir import Builder, Graph, Region, Trait, Value
 from oneflow_iree.ir.parser import parse_graphs
 from oneflow_iree.ir.spec import OPS
 from oneflow_iree.lowering import lower
+from oneflow_iree.transforms.canonicalize import canonical
 
 # A well-typed op may still be beyond what we lower.
 UNSUPPORTED = re.compile("does not support|does not give|needs an int, a|division by zero")
@@ -81,7 +82,7 @@ def test_what_the_rule_accepts_is_lowered(op):
     refused = []
     for graph in filter(None, (well_typed(op, *mutant) for mutant in mutants(op))):
         try:
-            lower([graph])
+            lower([canonical(graph)])
         except Error as error:
             if not UNSUPPORTED.search(str(error)):
                 refused.append(f"{error}\n{graph.text()}")

@@ -6,7 +6,7 @@ import oneflow as flow
 import pytest
 
 from oneflow_iree.compiler import to_program
-from oneflow_iree.frontend.kernels import Kernel, run_kernel
+from oneflow_iree.frontend.interpreter import interpret
 from oneflow_iree.transforms import run_passes
 
 X = np.linspace(-1, 2, 18, dtype=np.float32).reshape(2, 3, 3)
@@ -22,9 +22,6 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_canonical_graph_gives_eagers_result(name):
     graph = run_passes(to_program(PROGRAMS[name], X), [])
-    values = {graph.inputs[0]: X}
-    for op in graph.ops():
-        results = run_kernel(Kernel.of(op), [values[x] for x in op.operands])
-        values.update(zip(op.results, results, strict=True))
+    values = interpret(graph, [X])
     expected = PROGRAMS[name](flow.tensor(X)).numpy()
     np.testing.assert_array_equal(values[graph.outputs[0]], expected)

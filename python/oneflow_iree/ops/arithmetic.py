@@ -11,6 +11,7 @@ from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
+    axis_index,
     broadcast,
     has_sizes,
     same_dtype,
@@ -23,7 +24,6 @@ from oneflow_iree.lowering import builder
 from oneflow_iree.lowering.builder import (
     Scalar,
     Tensor,
-    axis_index,
     elementwise,
     maximum,
     minimum,

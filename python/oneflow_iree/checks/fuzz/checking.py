@@ -31,6 +31,7 @@ from oneflow_iree.support.worker import (
     survive,
 )
 from oneflow_iree.toolchain import Toolchain
+from oneflow_iree.transforms.canonicalize import canonical
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -219,7 +220,7 @@ def _end(traced: _Traced, failure: Failure | None, config: Config) -> None:
     if failure:
         announce("lower", traced.script.name)
         try:
-            lower([traced.graph])
+            lower([canonical(traced.graph)])
         except Error as error:
             send(Outcome(traced.script, "refused", error.diagnostics[0].message))
             return
