@@ -40,7 +40,7 @@ _NEST_TAG = re.compile(r'"nest(\d+)"')
 _NAMED_BY_IREE = re.compile(r"_dispatch_\d|^_encoding|^__builtin")
 _COMPUTES = re.compile(r"(linalg|math|iree_linalg_ext)\..*|arith\.(?!constant).*")
 _DUMPS = ("--compile-to=stream", "--dump-compilation-phases-to=.", "--mlir-print-debuginfo")
-# These move no element, but IREE gives their locations to what it makes in their place.
+# These ops do no work, but their locations end up on the code that IREE makes from them.
 _UNTIMED = ("variable", "reshape")
 
 
@@ -184,7 +184,7 @@ def _names(op: Op, is_kernel: bool) -> tuple[str, ...]:
 
 
 def _phases(tagged: Graph, config: Config, fused: bool) -> tuple[str, str]:
-    """IREE's IR with its dispatches formed, and with equal ones merged and all in order."""
+    """IREE's IR at two phases: dispatches just formed, and then deduplicated and scheduled."""
     lowered = driver.lower([tagged], config, fused=fused)
     with lowered.module.context:
         # One op may become several dispatches, which their leading nests then tell apart.
@@ -211,7 +211,7 @@ def _bodies_in_order(formed_text: str, ordered_text: str) -> list[tuple[str, _Bo
 
 
 def _ops_of_call(module: ir.Module, name: str) -> list[ir.Operation]:
-    """Not those of the initialisers, which pack weights at load."""
+    """The ops called `name`, except those of the initialisers, which pack weights at load."""
     functions = (x.operation for x in module.body.operations if x.operation.name == "util.func")
     return [op for function in functions for op in nested_ops(function) if op.name == name]
 

@@ -56,7 +56,7 @@ class Method:
 
 
 def measure(job: Job, method: Method) -> Case:
-    """An engine's failure becomes its row. A model that eager cannot run is an `Error`."""
+    """If an engine fails, its row says why. Raises `Error` if eager cannot run the model."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="oneflow-iree-"))
         job = replace(job, folder=folder)

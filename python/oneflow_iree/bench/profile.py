@@ -133,7 +133,7 @@ def _profile_call(
         parameters = driver.lower([program], config).parameters
         calls, plain = list[list[Event]](), list[float]()
         with recorder(specialization, parameters, inputs) as record:
-            # In turns, so that a change in the machine's speed meets both kinds of call.
+            # In turns, so that a change in the machine's speed affects both kinds of call.
             for done in range(0, repeats, _CALLS_IN_A_TURN):
                 count = min(repeats - done, _CALLS_IN_A_TURN)
                 calls += record(count)

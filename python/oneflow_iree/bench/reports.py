@@ -38,7 +38,7 @@ class Report:
 
     @property
     def failures(self) -> list[str]:
-        """A peer that fails, or is faster, is none."""
+        """Why the run fails. A peer that fails or is faster does not count."""
         cases = self.results.cases
         found = [f"{x.name} was not timed" for x in cases if x.engines[OURS].problem]
         found += self.errors

@@ -133,7 +133,7 @@ class Change:
 
 
 def check_comparable(environment: Mapping[str, Any], baseline: Results) -> None:
-    # NumPy's matmul scales the times, and one timer leaves out the copies of a call.
+    # Times are scaled by NumPy's matmul, and `iree-benchmark-module` leaves out a call's copies.
     of_this_machine = () if environment.get("is_remote") else ("cpu", "numpy")
     for key in ("device", "device_model", "threads", *of_this_machine, "timer", "options"):
         if (earlier := baseline.environment.get(key)) != (now := environment.get(key)):

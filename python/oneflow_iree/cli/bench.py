@@ -66,7 +66,7 @@ def add_options(parser: ArgumentParser) -> None:
     options.add_disable_option(parser)
     options.add_threads_option(parser)
     parser.add_argument(
-        "--rounds", type=_rounds, default=9, metavar="N", help="each engine's turns (default: 9)"
+        "--rounds", type=_rounds, default=9, metavar="N", help="turns per engine (default: 9)"
     )
     parser.add_argument(
         "--time-limit",
@@ -79,7 +79,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--baseline",
         type=Path,
         metavar="FILE",
-        help="an earlier results.json: fail if a case is slower than there, beyond the noise",
+        help="an earlier results.json: fail if a case has become slower, beyond the noise",
     )
     parser.add_argument(
         "-o",
@@ -135,7 +135,7 @@ def execute(arguments: Namespace) -> Result:
         except Error as error:
             if not results.cases:
                 raise
-            unopened.append(error)  # The cases before it are too dear to lose.
+            unopened.append(error)  # Carry on, so as not to lose the cases already timed.
         compared = changes_since(baseline, results) if baseline else None
         report = Report(results, compared, list(map(str, unopened)))
         if arguments.output:  # After each case, since a run can take an hour.
@@ -167,7 +167,7 @@ def _jobs(arguments: Namespace) -> list[Job]:
     for model, _ in cases:
         require_frameworks(model)
     threads = arguments.threads or usual_threads()
-    # This refuses a wrong option before the long steps.
+    # Making the config reports a wrong option now, before any time is spent.
     config = Config.connected(
         arguments.toolchain, arguments.device, arguments.optimize, arguments.disable, threads
     )

@@ -60,7 +60,7 @@ def add_bump_options(parser: ArgumentParser) -> None:
         type=_slowdown,
         default=1.25,
         metavar="RATIO",
-        help="a model that is slower by more than this is unsafe (default: 1.25)",
+        help="unsafe if a model takes over RATIO times as long (default: 1.25)",
     )
     _add_suite_options(parser)
 

@@ -27,7 +27,7 @@ def execute(arguments: Namespace) -> Result:
             installations.uninstall(folder)
     used, limit = sum(map(disk_usage, cache.entries(cache_root()))), cache.limit()
     installed = {str(folder): disk_usage(folder) for folder in installations.installed_folders()}
-    lines = [f"{_megabytes(used)}  compiled modules and the like, in {cache_root()}"]
+    lines = [f"{_megabytes(used)}  compiled modules and other cached files, in {cache_root()}"]
     lines += [f"{_megabytes(limit)}  is their limit"]
     lines += [f"{_megabytes(size)}  {folder}" for folder, size in installed.items()]
     fields = {"folder": str(cache_root()), "bytes": used, "limit": limit, "installed": installed}

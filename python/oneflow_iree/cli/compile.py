@@ -39,7 +39,7 @@ def add_options(parser: ArgumentParser) -> None:
         help="write the bundle (FILE.ofi), or the IR of --emit, here",
     )
     parser.add_argument(
-        "--emit", choices=("oneflow", "optimized", "linalg"), help="give the IR at this stage"
+        "--emit", choices=("oneflow", "optimized", "linalg"), help="print the IR at this stage"
     )
     _add_int8_options(parser)
 
@@ -59,7 +59,7 @@ def _add_int8_options(parser: ArgumentParser) -> None:
         choices=("minmax", "entropy", "percentile"),
         help="how each activation's range is chosen (default: minmax)",
     )
-    add("--percentile", type=float, metavar="P", help="for that method (default: 99.999)")
+    add("--percentile", type=float, metavar="P", help="for --method percentile (default: 99.999)")
     add(
         "--exclude",
         action="append",
@@ -78,7 +78,7 @@ def _add_int8_options(parser: ArgumentParser) -> None:
         "--no-refine",
         action="store_const",
         const=True,
-        help="plain quantisation: one step for each activation, and weights rounded to nearest",
+        help="plain quantisation: one scale for each activation, and weights rounded to nearest",
     )
 
 
@@ -124,7 +124,7 @@ def _refuse_without_int8(arguments: Namespace) -> None:
 
 
 def _open_and_quantize(arguments: Namespace) -> tuple[Model, CompiledModel, Result]:
-    """The result is the report, which takes calibration data."""
+    """The `Result` is the report of errors, which is empty without calibration data."""
     from oneflow_iree.cli.loading import compiler_keywords, open_model
     from oneflow_iree.compiler import CompiledModel
     from oneflow_iree.compiler.arguments import Arguments
@@ -196,7 +196,7 @@ def _batches(
 
 
 def _cut(file: str, example: Array, wanted: TensorType, axis: int) -> list[Array]:
-    """A file with an axis more than the input is a stack of batches. Any other is cut up."""
+    """An array with one more axis than the input is a stack of batches. Any other is split."""
     import numpy as np
 
     from oneflow_iree.ir.types import TensorType

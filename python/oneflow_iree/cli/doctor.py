@@ -1,4 +1,4 @@
-"""`oneflow-iree doctor`: tries each part of the installation, and names the fix for each fault."""
+"""`oneflow-iree doctor`: tries each part of the installation, and says how to fix any problem."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def execute(arguments: Namespace) -> Result:
         _check(
             "compiling",
             lambda: _compile_and_run(arguments.device, arguments.toolchain),
-            "fix the toolchain and the device first; if they are sound, report this as a bug",
+            "fix the toolchain and the device first; if they work, report this as a bug",
         ),
     ]
     return Result(

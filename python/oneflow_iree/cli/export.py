@@ -35,7 +35,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--device",
         dest="target_device",
         metavar="DEVICE",
-        help="take the target and the flags of this device, which need not be there",
+        help="use the target and the flags of this device, which need not be available",
     )
     parser.add_argument(
         "-o", dest="output", type=Path, required=True, metavar="FOLDER", help="write the files here"
@@ -103,7 +103,7 @@ def _portable(model: Model, arguments: Namespace, config: Config) -> tuple[Graph
 
     call = Arguments.of(model.inputs).signature
     if isinstance(model.program, CompiledModel):
-        compile_model(model, arguments)  # For its refusal of the options that come too late.
+        compile_model(model, arguments)  # It rejects the options that a bundle cannot take.
         first = (bundle := Bundle(arguments.model)).specializations()[0]
         return stored_graph(bundle, first), stored_config(first, config)
     dynamic = compiler_keywords(model, arguments)["dynamic"]

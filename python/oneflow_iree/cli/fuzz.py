@@ -61,7 +61,7 @@ def add_options(parser: ArgumentParser) -> None:
         help="when a compile or a call counts as a hang (default: 120)",
     )
     parser.add_argument(
-        "--no-reduce", dest="reduces", action="store_false", help="leave the findings as they are"
+        "--no-reduce", dest="reduces", action="store_false", help="do not reduce failing programs"
     )
     parser.add_argument(
         "-o",

@@ -183,7 +183,7 @@ def _crash(number: int, stack: IO[bytes]) -> Diagnostic:
     frames = [Source(_unescaped(file), int(line)) for file, line in _FRAME.findall(main_thread)]
     message = (
         f"OneFlow, IREE or other native code ended the process ({name}); "
-        "its last words, if any, are above"
+        "its own error message, if any, is above"
     )
     users = (frame for frame in frames if not is_installed_code(frame.file))
     return Diagnostic(message, next(users, Source()))

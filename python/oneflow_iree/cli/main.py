@@ -17,14 +17,14 @@ _COMMANDS = {
     "export": "write files that IREE's runtime runs",
     "bench": "time models here and on other engines",
     "profile": "show where a compiled model's time goes",
-    "reduce": "shrink a failing program to a ready test",
+    "reduce": "shrink a failing program to a small test",
     "fuzz": "compare random programs with eager",
     "toolchain": "list, install, bump or bisect toolchains",
     "devices": "list the devices, and which are available",
     "tracker": "share devices among many clients",
     "worker": "offer a device to a tracker",
     "cache": "show what the cache holds, or clear it",
-    "doctor": "check this installation and name each fix",
+    "doctor": "check this installation and say how to fix it",
 }
 
 

@@ -171,7 +171,7 @@ def refuse_to_replace(output: PathName | None, inputs: Iterable[PathName | None]
 
 
 def spare_inputs(arguments: Namespace) -> None:
-    """Refuse an output that is a file of the model or its data."""
+    """Refuse an output path that would overwrite the model or its data."""
     options = vars(arguments)
     if not isinstance(model := options.get("model"), str):
         return

@@ -98,18 +98,18 @@ def _unwinding_on_signals() -> Iterator[None]:
     try:
         yield
     finally:
-        if last == -math.inf:  # After a signal, its echo may be still to come.
+        if last == -math.inf:  # After a signal, keep our handler for its second copy.
             for number, handler in earlier.items():
                 # None stands for a handler that Python did not install.
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
 def report(command: Callable[[], Result], *, as_json: bool = False) -> int:
-    """Run `command` with its steps on show, and print its result and nothing else to stdout."""
+    """Run `command`, showing its progress on stderr. Only its result goes to stdout."""
     with _stdout_sent_to_stderr(), progress.reported_to(shown_step):
         try:
             result = command()
-        except SystemExit as ending:  # Its status would pass for our verdict.
+        except SystemExit as ending:  # Its exit status would be mistaken for ours.
             message = f"the program called sys.exit({ending.code!r})"
             raise Error(message, _users_line(ending)) from None
     if as_json:
@@ -218,7 +218,7 @@ def _line(description: str, start: float) -> str:
 
 
 class _Log(io.FileIO):
-    """A full disk under the log must cost neither the result nor the exit status."""
+    """A stderr that ignores a full disk, so that the result and the exit status survive it."""
 
     def write(self, content: Any, /) -> int:
         try:

@@ -92,7 +92,7 @@ def _save(outputs: Sequence[Array], folder: Path) -> list[Path]:
     except OSError as error:
         raise Error(f"cannot make the folder '{folder}': {error.strerror}") from error
     paths = [folder / f"output{index}.npy" for index in range(len(outputs))]
-    with ExitStack() as files:  # None takes its place until all are written.
+    with ExitStack() as files:  # No file is replaced until all are written.
         for path, output in zip(paths, outputs, strict=True):
             file = files.enter_context(atomic_write(path))
             file.write(npy_content(output))

@@ -28,7 +28,7 @@ def add_options(parser: ArgumentParser) -> None:
         type=_port,
         default=8787,
         metavar="PORT",
-        help="it is always on loopback (default: %(default)s)",
+        help="the dashboard listens only on loopback (default: %(default)s)",
     )
     add_certificates_option(parser, default=None)
     commands = parser.add_subparsers(dest="subcommand", metavar="[COMMAND]")
@@ -120,7 +120,7 @@ def _status(address: Address) -> Result:
     waiting = [(str(place), x.key, x.client) for place, x in enumerate(queue, 1)]
     lines += [
         "",
-        *(aligned([("place", "key", "client"), *waiting]) if queue else ["No job waits."]),
+        *(aligned([("place", "key", "client"), *waiting]) if queue else ["No job is waiting."]),
     ]
     devices = [{**asdict(offer), "target": str(offer.target)} for offer in offers]
     return Result("\n".join(lines), {"devices": devices, "queue": list(map(asdict, queue))})

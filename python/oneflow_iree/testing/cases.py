@@ -30,7 +30,7 @@ _RELEASE = re.compile(rf"iree-{_NUMBER}\.{_NUMBER}|llvm-{_NUMBER}")
 
 @dataclass(frozen=True)
 class ExpectedFailure:
-    """A known fault. The case fails if it passes, or if it fails at another stage.
+    """Marks a known bug. The test fails if the case passes, or fails at another stage.
 
     `when` limits it to runs with one of these lit features, such as "iree-3.8" or "target-vulkan".
     """
@@ -83,7 +83,7 @@ class Case:
         return Tolerance(base.of_element * factor, base.of_largest * factor)
 
     def given_results(self, args: Sequence[object]) -> list[Array]:
-        """What `expected` says of a call, flattened."""
+        """The arrays that `expected` gives for these arguments, as a flat list."""
         given = self.expected(*args) if callable(self.expected) else self.expected
         leaves, _ = flatten(given, lambda x: isinstance(x, np.ndarray | np.generic))
         return list(map(np.asarray, leaves))
@@ -99,7 +99,7 @@ class Outcome:
     """Where it went wrong."""
     detail: str = ""
     kind: str = ""
-    """How it went wrong, in the words of a bump's report."""
+    """The kind of failure, as a bump's report names it, such as "wrong value"."""
 
     @property
     def is_failure(self) -> bool:
@@ -134,7 +134,7 @@ def case(
 ) -> None:
     """Declare that `program(*inputs)`, compiled, matches eager within an op's tolerance.
 
-    An input is a `Random` such as `f32(2, 3)`, an array, a plain value, or a nest of those.
+    An input is a `Random` such as `f32(2, 3)`, an array, a plain value, or a container of those.
 
     sizes: for inputs such as `f32("n", 3)`, the value of each name in each call of the one module.
     ops: names of ops, separated by spaces, that the captured program must contain.
@@ -158,7 +158,7 @@ def model_case(
     xfail: ExpectedFailure | None = None,
     slow: bool = False,
 ) -> None:
-    """Declare that a whole model passes `verify`, whose check also must not be vacuous."""
+    """Declare that a whole model passes `verify`, which also rejects a vacuous comparison."""
     _declare(Case(name, program, inputs, kwargs, xfail=xfail, slow=slow, is_model=True))
 
 

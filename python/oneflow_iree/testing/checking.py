@@ -27,7 +27,7 @@ from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 
 
 class _BadCaseError(Exception):
-    """Unlike an `Error`, it never satisfies the case's `raises`."""
+    """The case itself is wrong. Unlike an `Error`, this never satisfies its `raises`."""
 
 
 @dataclass
@@ -42,7 +42,7 @@ class _Prepared:
     case: Case
     calls: list[_Call] = field(default_factory=list)
     programs: dict[bool, Graph] = field(default_factory=dict)
-    """By whether it is optimised. The plain program is there only if the passes change it."""
+    """Keyed by `optimize`. The unoptimised program is there only if the passes change it."""
 
 
 class Batch:
@@ -92,7 +92,7 @@ class Batch:
             elif case.raises is None:
                 call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
                 if structure != trace.outputs:
-                    raise _BadCaseError("the results are nested unlike eager's")
+                    raise _BadCaseError("the traced results have another structure than eager's")
         return trace.program
 
     def _optimize(self, prepared: _Prepared, captured: Graph, name: str) -> None:
@@ -106,7 +106,7 @@ class Batch:
             if artifacts := self._artifacts(case, optimize):
                 artifacts.save_ir(program, driver.lower([program], config))
             elif optimize:
-                driver.lower([program], config)  # A refusal now spares splitting the module.
+                driver.lower([program], config)  # Fail here, not in the shared module.
             prepared.programs[optimize] = program.copy(name)
 
     def _compile_and_check(self, optimize: bool) -> None:
@@ -136,7 +136,7 @@ class Batch:
 
     @contextmanager
     def _stage(self, case: Case, stage: str, optimize: bool = True) -> Iterator[None]:
-        """End the case on an `Error`."""
+        """An `Error` in the block ends the case: it passes if `raises` matches, or else fails."""
         announce(stage, case.name)
         try:
             yield

@@ -1,4 +1,4 @@
-"""Finds cases that differ only in name, as a loop's lambda makes when it binds a variable late."""
+"""Finds cases that differ only in name, as when lambdas in a loop share the loop variable."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def duplicates(cases: Mapping[str, Case]) -> Iterator[tuple[str, str]]:
 
 
 def _fingerprint(value: Any, depth: int = 0) -> object:
-    """Equal only for values that behave alike. What cannot be looked into equals only itself."""
+    """Equal only for values that behave alike. An opaque object equals only itself."""
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, value.tobytes()
     if value is None or isinstance(value, bool | int | float | str | bytes | slice | np.generic):

@@ -1,4 +1,4 @@
-"""The cases that fail on some device, as listed beside the tests, and the features of a run."""
+"""Reads `expected_failures.toml`, which lists the cases that fail on some device."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class ListedFailures:
 
 
 def features_of(toolchain: Toolchain, device: Device) -> set[str]:
-    """Their lit features. It is an error if the device is not available."""
+    """The lit features of this toolchain and device. Raises if the device is not available."""
     connection = device.connection(toolchain)
     present = {
         f"target-{device.compiler_target.architecture}": True,

@@ -28,7 +28,7 @@ class Harness:
     """Where to keep what a bump compares of each case."""
 
     def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
-        """Run the named cases, or else all, but for the slow ones unless `slow`."""
+        """Run the named cases. Without names, run all; `slow` includes the slow ones."""
         features, listed = features_of(self.toolchain, self.device), ListedFailures(self.file)
         with Worker(self._time_limit) as worker:
             try:
@@ -59,7 +59,7 @@ class Harness:
                 yield _outcome_of(answer)
 
     def _time_limit(self, step: Step) -> float:
-        # The compiler has a time limit of its own, and is ended by the worker.
+        # The worker itself kills a compiler that hangs, so it must outlast the compiler's limit.
         compiling = 2 * self.toolchain.time_limit
         least = {START: _LEAST_SECONDS_TO_LOAD, "compile": compiling}.get(_stage_of(step), 0)
         return max(self.seconds_per_step, least) + self.device.seconds_in_queue

@@ -23,7 +23,7 @@ _DEFAULT_RANGES = {"f": (-4, 4), "i": (-100, 100), "u": (0, 256)}
 class Random:
     """A random tensor: uniform in [low, high), or for floats with neither bound, normal.
 
-    A size that is a name is dynamic.
+    A size that is a string, such as "n", is dynamic.
     """
 
     dtype: str
@@ -77,7 +77,7 @@ def with_values(
 
 
 def named_axes(args: Any, kwargs: Mapping[str, Any] | None) -> dict[int, dict[int, str]]:
-    """The `dynamic=` that the names in the inputs' shapes amount to."""
+    """The `dynamic=` argument for inputs whose shapes hold names, such as `f32("n", 3)`."""
     leaves, _ = flatten((args, dict(sorted((kwargs or {}).items()))), _is_input)
     return {
         index: {axis: size for axis, size in enumerate(leaf.shape) if isinstance(size, str)}

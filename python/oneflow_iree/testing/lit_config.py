@@ -1,6 +1,6 @@
 """Configures a lit suite, ours or another project's. A whole `lit.cfg.py` is:
 
-
+    from oneflow_iree.testing.lit_config import configure
     configure(config, lit_config)
 
 The suite then takes these, each as `--param NAME=VALUE`:
@@ -103,7 +103,7 @@ def configure(config: Any, lit_config: Any) -> None:
 
 
 class DeviceAwareTest(lit.formats.ShTest):  # type: ignore[misc]
-    """lit's shell tests, where `REQUIRES: has-DEVICE` asks that device only if the test is run."""
+    """lit's shell tests, but `REQUIRES: has-DEVICE` probes the device only if the test is run."""
 
     def execute(self, test: Any, lit_config: Any) -> Any:
         source = Path(test.getSourcePath()).read_text(encoding="utf-8", errors="replace")
@@ -143,11 +143,11 @@ def _set_environment(config: Any, toolchain: Toolchain, usual_root: Path) -> Non
     # Tests run in another folder.
     for name in filter(environment.get, ("ONEFLOW_IREE_DEVICES", "ONEFLOW_IREE_CERTIFICATES")):
         environment[name] = os.path.abspath(environment[name])
-    # Its folder, since tests run elsewhere and with another cache.
+    # Name it by folder, since tests run in another directory and with another cache.
     environment["ONEFLOW_IREE_TOOLCHAIN"] = str(toolchain.folder)
     cache = environment.get("ONEFLOW_IREE_CACHE") or Path(config.test_exec_root, ".compile-cache")
     environment["ONEFLOW_IREE_CACHE"] = str(Path(cache).expanduser().resolve())
-    # Filling it takes many seconds, so nested and recorded runs share it.
+    # Filling the bytecode cache takes many seconds, so nested and recorded runs share one.
     environment.setdefault("PYTHONPYCACHEPREFIX", str(usual_root.resolve() / ".pycache"))
     # Our commands are found there whether or not the environment is active.
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environment["PATH"]])
@@ -190,7 +190,7 @@ def _substitutions(
 
 
 def _quoted(path: str | Path) -> str:
-    """One word for lit's shell, as the replacement of a regular expression."""
+    """Quoted for lit's shell, and escaped because lit substitutes it with `re.sub`."""
     return shlex.quote(str(path)).replace("\\", r"\\")
 
 

@@ -29,7 +29,7 @@ def main() -> int:
     parser.add_argument("--no-optimize", dest="optimize", action="store_false")
     parser.add_argument("--tolerance", nargs=2, type=float, metavar=("OF_ELEMENT", "OF_LARGEST"))
     parser.add_argument(
-        "--time-limit", type=float, metavar="SECONDS", help=f"unless ${TIME_LIMIT_VARIABLE}"
+        "--time-limit", type=float, metavar="SECONDS", help=f"${TIME_LIMIT_VARIABLE} overrides it"
     )
     arguments = parser.parse_args()
     tolerance = Tolerance(*arguments.tolerance) if arguments.tolerance else MODEL_TOLERANCE

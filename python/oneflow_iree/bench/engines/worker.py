@@ -35,7 +35,7 @@ class Job:
     seed: int
     threads: int
     our_threads: int | None
-    """The same, or None to leave it to a device that is not this machine's CPU."""
+    """`threads` for our engine. None lets a device other than this machine's CPU choose."""
     toolchain: str | None
     device: str
     optimize: bool
@@ -62,7 +62,7 @@ class Loaded:
     version: str
     compile_seconds: float | None = None
     timer: Callable[[], float] | None = None
-    """A whole turn, for an engine that runs in a further process and so has a slow `call`."""
+    """Times a turn in place of `call`, which is slow if it has to start another process."""
 
 
 _loaded: list[Loaded] = []
@@ -137,6 +137,6 @@ def _wait_for_quiet() -> None:
 
 
 def _forget_peak() -> None:
-    """Building a model, and giving it another engine's weights, is not the cost of running it."""
+    """Reset the peak memory, so that building the model and loading weights do not count."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")

@@ -14,7 +14,7 @@ _PINS = PIN_FILE.relative_to(CHECKOUT)
 
 
 def check_checkout(root: Path) -> None:
-    """Refuse now what `apply_pin` would refuse after the long steps."""
+    """Raise now, before the long run, any error that `apply_pin` would raise after it."""
     if not (root / "pyproject.toml").is_file():
         raise Error("--apply rewrites a checkout of oneflow-iree; run it there, with tools/run")
     texts_with(root, read_pins(root / _PINS))

@@ -78,7 +78,7 @@ class Bisection:
 
 
 def toolchains_to_search(names: Sequence[str]) -> list[str]:
-    """Two releases stand for all releases from one to the other."""
+    """Expand two releases to every release from one to the other. Any other list stays."""
     versions = [release.version for name in names if (release := find_release(name))]
     if len(names) != 2 or len(versions) != 2:
         return list(names)
@@ -95,7 +95,7 @@ def bisect(subject: Subject, names: Sequence[str], device: Device, time_limit: f
     if len(names) < 2:
         raise Error("name at least two toolchains: a good one first, and a bad one last")
     for name in names:
-        if find_release(name) is None:  # A slip in a folder's name is no toolchain to pass over.
+        if find_release(name) is None:  # Report a mistyped folder now, rather than skip it later.
             find_toolchain(name)
     found = Bisection()
     ends = {index: side_at(index) for index in (0, len(names) - 1)}
@@ -120,7 +120,7 @@ def bisect(subject: Subject, names: Sequence[str], device: Device, time_limit: f
 
 
 def _confirm(found: Bisection, subject: Subject, side_at: Callable[[int], Side]) -> None:
-    """The answer rests on these two alone, so a step that chance decided shows here."""
+    """Rerun the last good and the first bad toolchain, in case a flaky result misled the search."""
     if found.last_good is None or found.first_bad is None:
         return
     for index in (found.first_bad, found.last_good) * _RERUNS:
@@ -146,7 +146,7 @@ def _step(found: Bisection, subject: Subject, index: int, side: Side) -> None:
 
 
 def _with_reproducers_kept(result: CaseResult, cache: Path) -> CaseResult:
-    """The attempt's own cache is about to go."""
+    """Copy the reproducers to the user's cache, since the attempt's is about to be deleted."""
     with suppress(OSError):
         shutil.copytree(cache / "reproducers", cache_root() / "reproducers", dirs_exist_ok=True)
         for folder in (cache / "reproducers").iterdir():

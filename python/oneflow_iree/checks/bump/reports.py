@@ -37,7 +37,7 @@ _LEGEND = (
 
 
 def remove_reports(folder: Path) -> None:
-    """So that an earlier verdict cannot pass for that of a run that was cut short."""
+    """If this run is cut short, an earlier run's verdict must not be mistaken for its own."""
     for path in [*(folder / name for name in _REPORTS), *folder.glob("diffs/*.ir.diff")]:
         path.unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""What one toolchain made of one case, and what a run keeps of the case to compare it later.
+"""The result of one case on one toolchain, and the files that are kept to compare it later.
 
 A case is a lit test, a differential case inside one, a model, or the Python bindings.
 """
@@ -69,7 +69,7 @@ def read_results(record: Path, prefix: str = "") -> list[CaseResult]:
 
 @dataclass(frozen=True)
 class Artifacts:
-    """What it takes to compare a case and compile it again alone.
+    """The files needed to compare a case between toolchains, and to compile it again alone.
 
     Each part is None if the case did not get that far.
     """

@@ -86,7 +86,7 @@ class _Comparison:
         )
         models = {x.name: x for x in self.plan.models if x.name in names}
         tests, verified = [name for name in names if name not in models], []
-        # Models come first, so that a slip in the name of one is found before the long step.
+        # Models come first, so that a mistyped name is reported before the long suite.
         for name, model in models.items():
             with progress.step(f"Verifying {name} on both"):
                 verified.append(side_by_side(base, candidate, partial(try_model, choice=model)))
@@ -150,7 +150,7 @@ class _Comparison:
                 change.mark_flaky(again)
             elif again and (again.kind == "wrong value" or not change.gives_wrong_values):
                 change.candidate = again  # Its reproducer is beside the reports, not in the cache.
-        # A test stops at a failure, so what comes after a flaky one has only now been run.
+        # A test stops at its first failure, so the cases after a flaky one have only now run.
         late = results.keys() - {x.name for x in self.verdict.changes if x.candidate}
         changes = [x for x in self.verdict.changes if x.name not in late]
         earlier = [result for result in before if result.name in late]
@@ -190,7 +190,7 @@ def _work_folder(output: Path) -> Iterator[Path]:
 
 
 def _measure(change: Change, configs: Sequence[Config]) -> str | None:
-    """Compile the case alone on both sides, past the cache, to fill in its figures and its diff.
+    """Compile the case alone on both sides, without the cache, for its figures and its diff.
 
     Gives the reason if a model cannot be timed.
     """

@@ -49,7 +49,7 @@ class Side:
     @classmethod
     def of(cls, name: str, device: Device, time_limit: float) -> Side:
         """`time_limit` is the seconds for one compile or run."""
-        if not name:  # An unset shell variable, which would stand for the default.
+        if not name:  # Probably an unset shell variable. It must not mean the default.
             raise Error("the name of the toolchain is empty")
         release = find_release(name)
         shown = release.version if release else name
@@ -65,14 +65,14 @@ class Attempt:
     side: Side
     folder: Path
     config: Config
-    """The side's, with the cache that this attempt may use."""
+    """The side's config, with the cache that this attempt may use."""
     _workers: list[Worker] = field(default_factory=list)
     _is_cancelled: bool = False
 
     @classmethod
     def start(cls, side: Side, work: Path, *, may_use_cache: bool = False) -> Attempt:
         folder, toolchain = Path(tempfile.mkdtemp(dir=work)), side.config.toolchain
-        # A release never changes. A folder may be a script over a build that has.
+        # A release never changes, but a folder may hold wrapper scripts for a build that has.
         if not (may_use_cache and side.is_release):
             toolchain = replace(toolchain, cache=folder / "cache")
         return cls(side, folder, replace(side.config, toolchain=toolchain))
@@ -106,7 +106,7 @@ class Attempt:
             DEVICE_VARIABLE: self.config.device.name,
         }
         try:
-            # One share more, so that lit's own limit for a test comes first.
+            # Allow time for one more test, so that lit's own time limit fires first.
             with self.worker(self.seconds_per_test * (tests + 1), environment) as worker:
                 return worker.call(_run_with_log, command)
         except WorkerDiedError as death:
@@ -130,7 +130,7 @@ def _run_with_log(command: Sequence[PathName]) -> Finished:
 def side_by_side(
     base: Attempt, candidate: Attempt, work: Callable[[Attempt], T]
 ) -> tuple[T, Future[T]]:
-    """For work that fills only one core. An error on the base ends the candidate's turn too."""
+    """Run single-core `work` on both at once. An error on the base cancels the candidate."""
     with ThreadPoolExecutor(1) as thread:
         try:
             later = thread.submit(work, candidate)

@@ -18,7 +18,7 @@ from oneflow_iree.support.errors import Error
 _LIT = (sys.executable, "-c", "import sys; del sys.path[0]; import lit.main; lit.main.main()")
 _LONGEST_DETAIL = 3000
 
-# The first that matches the failed command and its output names the kind.
+# The first pattern that matches the failed command and its output gives the kind of failure.
 _SIGNS = (
     ("time-out", r"timed out after|reached timeout"),
     ("crash", r"crashed \(|exit status:? (-\d+|13[2-9])\b"),
@@ -73,7 +73,7 @@ def _results_of(test: dict[str, Any], record: Path) -> Iterator[CaseResult]:
     temporary = record / Path(name).parent / "Output" / f"{Path(name).name}.tmp"
     cases = read_results(Path(f"{temporary}.cases"), prefix=name + CASE_SEPARATOR)
     checked, is_marked = Path(f"{temporary}.checked"), code in ("XFAIL", "XPASS")
-    # In these a case fails on purpose, or is covered by the test's own mark.
+    # If lit is content, a failing case failed on purpose, or the whole test is marked XFAIL.
     if code in ("PASS", "XFAIL"):
         cases = [case for case in cases if not case.fails_unexpectedly]
     yield from cases
@@ -83,7 +83,7 @@ def _results_of(test: dict[str, Any], record: Path) -> Iterator[CaseResult]:
     command = _failed_command(test["output"])
     explained = any(x.fails_unexpectedly or (x.works and x.is_marked) for x in cases)
     if code == "FAIL" and explained and re.search(r"\d+ passed, \d+ failed", command):
-        return  # The harness ran to its end, and its cases tell it all.
+        return  # The harness finished, so the results of its cases explain the failure.
     signs = (kind for kind, sign in _SIGNS if re.search(sign, command))
     kind = "time-out" if code == "TIMEOUT" else next(signs, "other")
     if len(command) > _LONGEST_DETAIL:

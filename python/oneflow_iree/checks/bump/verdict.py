@@ -64,7 +64,7 @@ class Change:
 
     @property
     def test(self) -> str:
-        """What must be run to try it again."""
+        """The lit test or the model to run in order to try this case again."""
         return self.name if self.is_model else self.name.partition(CASE_SEPARATOR)[0]
 
     @property
@@ -91,7 +91,7 @@ class Change:
 
     @property
     def is_sometimes_wrong(self) -> bool:
-        """Inputs are seeded, so a busy machine cannot explain this as it can a crash or a hang."""
+        """A busy machine can explain a flaky crash or hang, but not this: inputs are seeded."""
         return self.is_flaky and self.gives_wrong_values
 
     @property
@@ -154,12 +154,12 @@ class Verdict:
 
     @property
     def lost(self) -> list[Change]:
-        """The cases that passed on the base, and about which the candidate says nothing."""
+        """The cases that passed on the base, but did not run on the candidate."""
         return [x for x in self._missing if x.base and x.base.works]
 
     @property
     def untested(self) -> list[Change]:
-        """The cases that work on neither side, and that no mark accounts for."""
+        """The cases that pass on neither side, and are not marked as expected failures."""
         missing = [x for x in self._missing if x.base and x.base.fails_unexpectedly]
         return self.with_status(Status.STILL_FAILING) + missing
 

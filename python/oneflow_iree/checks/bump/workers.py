@@ -56,7 +56,7 @@ DEFAULT_MODELS = tuple(
 
 
 def try_model(attempt: Attempt, choice: ModelChoice) -> CaseResult:
-    """Verify it, and keep what times it later. An `Error` is a fault of the model itself."""
+    """Verify a model, and keep the files to time it with. Raises `Error` if it is unusable."""
     folder = evidence_folder(attempt.folder, choice.name)
     try:
         with attempt.worker(attempt.seconds_per_test) as worker:
@@ -105,7 +105,7 @@ def _keep_artifacts(model: Model, config: Config, artifacts: Artifacts) -> None:
 def try_bindings(attempt: Attempt, results: Iterable[CaseResult]) -> list[CaseResult]:
     """Lower the program of each of `results` again, with the toolchain's bindings if it has any.
 
-    Only the default pin's bindings are ever imported, so only this shows that a bump breaks them.
+    The suite always imports the default pin's bindings, so nothing else tests the candidate's.
     """
     if not (roots := _import_roots(attempt.config.toolchain)):
         return []

@@ -147,7 +147,7 @@ class Campaign:
     def _write(
         self, worker: FuzzWorker, write: Callable[[int, int], S], number: int
     ) -> S | Outcome:
-        """An outcome if eager does not survive one of the steps."""
+        """The program, or an `Outcome` if eager crashed or hung while it was generated."""
         try:
             return worker.call(write, self.seed, number)
         except WorkerDiedError as death:

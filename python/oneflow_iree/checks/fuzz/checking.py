@@ -1,4 +1,4 @@
-"""Takes programs to their outcomes in a worker process, however often OneFlow or IREE ends it."""
+"""Checks programs in a worker process, which is restarted whenever OneFlow or IREE crashes it."""
 
 from __future__ import annotations
 
@@ -37,8 +37,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _LEAST_SECONDS_TO_START = 300
-# In time limits of the toolchain. The worker itself ends a toolchain's program that hangs, so it is
-# given time to. A compile may run several of them, and the reducer any number.
+# Each stage's time limit, as a multiple of the toolchain's. The worker kills an IREE program that
+# hangs, so it must outlast it. A compile may run several such programs, and the reducer any number.
 _PATIENCE = {"compile": 10, "reduce": math.inf}
 _USUAL_PATIENCE = 2
 _WHO = {"capture": "capture", "load": "the runtime", "run": "the runtime"}
@@ -212,7 +212,7 @@ def _run(traced: _Traced, module: Module | FailedModule) -> Failure | None:
 
 def _failure_to_build(module: FailedModule, graph: Graph | None = None) -> Failure:
     if module.stage != "lower" and not isinstance(module.error, CompilerError | ExecutionError):
-        raise module.error  # An absent device or a full disk is no finding.
+        raise module.error  # A missing device or a full disk is not a compiler bug.
     return failure_of_error(module.error, graph)
 
 

@@ -1,6 +1,6 @@
-"""Runs each step in eager, and rejects it if a right compiler could give another result.
+"""Runs each step in eager, and rejects it if a correct compiler could give another result.
 
-Beside each value go a few noisy copies, in which every step that rounds is off by a part of its
+Each value has a few noisy copies, to which every step that rounds adds a fraction of the
 tolerance. A step is kept only if the copies of its results still match. That rules out
 cancellation, and rounding errors that decide a comparison, a `floor` or an `argmax`.
 """
@@ -32,7 +32,7 @@ _SMALLEST, _LARGEST = 1e-30, 1e7
 
 
 class RejectedError(Exception):
-    """The step is no use. The text is the cause."""
+    """The step must be left out. The message says why."""
 
 
 class Conditioner:

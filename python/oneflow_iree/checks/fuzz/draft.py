@@ -1,4 +1,4 @@
-"""A recipe writes one step of a program, from a draft: seeded choices, and the values so far."""
+"""A `Recipe` writes one step of a program. A `Draft` gives it random choices and operands."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class UnfitError(Exception):
 
 @dataclass(frozen=True)
 class Operand:
-    """A Python expression, which is how it formats, and its value."""
+    """A Python expression and its value. In an f-string it becomes the expression."""
 
     code: str
     array: Array
@@ -155,7 +155,7 @@ class Draft:
         return self.other(shape, dtype or x.dtype)
 
     def weight(self, shape: Sequence[int], dtype: str, low: float = -1, high: float = 1) -> Operand:
-        """A layer's tensor, which is now and then an input instead."""
+        """A weight for a layer. Now and then it is made an input instead."""
         return self.new(shape, dtype, low, high, is_weight=self.chance(0.8))
 
     def indices(self, shape: Sequence[int], bound: int, low: int = 0) -> Operand:
@@ -193,11 +193,11 @@ class Draft:
 class Recipe:
     name: str
     write: Callable[[Draft], str]
-    """Gives an expression, after any statements and "; ". Those may change only `t`."""
+    """Returns "STATEMENT; ...; EXPRESSION". The statements, if any, may change only `t`."""
     share: float
     """How often it is chosen. It is about the number of op types that the recipe covers."""
     is_exact: bool
-    """Whether every right implementation gives the same bits for the same operands."""
+    """Whether every correct implementation gives the same bits for the same operands."""
 
 
 RECIPES: list[Recipe] = []

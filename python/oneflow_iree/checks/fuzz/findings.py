@@ -1,4 +1,4 @@
-"""Merges failures that are one fault, and reduces one program for each."""
+"""Groups the failures that come from one bug, and reduces one program for each group."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Finding:
     folder: Path | None = None
 
     def explains(self, failure: Failure, ops: frozenset[str]) -> bool:
-        """Whether a program fails alike, and holds all the ops that this fault needs."""
+        """Whether a program fails alike, and contains all the ops that this bug needs."""
         if self.reduction.failure is None:
             return failure.signature == self.failure.signature
         return failure.is_like(self.failure) and ops.issuperset(self.reduction.ops)
@@ -45,7 +45,7 @@ class Finding:
         ours, theirs = self.reduction, other.reduction
         if ours.failure is None or theirs.failure is None:
             return False
-        # A crash says too little to be told from another by its message.
+        # Different crashes can have the same message, so their ops must match too.
         is_told_by_ops = ours.failure.kind == "crash"
         has_same_ops = set(ours.ops) == set(theirs.ops)
         return ours.failure.signature == theirs.failure.signature and (
@@ -76,8 +76,8 @@ def reduce_script(script: Script, config: Config, folder: Path) -> Reduction:
     eager, arguments = script.load()
     try:
         graph = trace(eager, arguments.signature.structure, arguments.signature.types).program
-        # Meet any hang of our passes now: the reducer's step has no time limit but the toolchain's.
-        with suppress(Exception):  # The reducer meets it again, and reports it.
+        # If our passes hang, let them do it here: the "reduce" stage has no overall time limit.
+        with suppress(Exception):  # The reducer hits the same error, and reports it.
             to_linalg(graph, replace(config, optimize=script.optimize))
         announce("reduce", script.name)
         reduced = reduce_program(
@@ -87,7 +87,7 @@ def reduce_script(script: Script, config: Config, folder: Path) -> Reduction:
             optimize=script.optimize,
             device=config.device,
             tolerance=OP_TOLERANCE,
-            keep_values=True,  # They are the fuzzer's.
+            keep_values=True,  # The values are random, so there is nothing private in them.
         )
         write_reproducers(reduced, folder)
     except Error as error:

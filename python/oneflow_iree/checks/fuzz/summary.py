@@ -21,7 +21,7 @@ _MOST_LISTED = 8
 _SHAPES_AND_NUMBERS = re.compile(r"\b\d+(x\d+)*x?|(?<=x)\d+")
 _MOST_CAUSES = 15
 _LONGEST_CAUSE = 160
-# What tells one program or call from another, and not one cause from another.
+# Details that are blanked in a message, so that messages with one cause are counted together.
 _INCIDENTAL = (
     (r"^this call has [^a-z]*([mn]=\d+,? )+(but )?", ""),
     (r"\S+\.py:\d+", "LINE"),

@@ -57,7 +57,7 @@ def _files_in(path: Path) -> list[Path]:
 
 def _compare(files: Sequence[Path]) -> Findings:
     declared = {(file, case.name): case for file in files for case in load_cases(file)}
-    # A refusal has no result, and eager may read outside a buffer on its input.
+    # A case with `raises=` has no result, and eager may read outside a buffer on its input.
     questions = [question for question, case in declared.items() if case.raises is None]
     opinions = dict(zip(questions, _ask("PyTorch", questions), strict=True))
     for (file, name), opinion in opinions.items():
@@ -65,8 +65,8 @@ def _compare(files: Sequence[Path]) -> Findings:
             print(f"NO OPINION: {file.stem}: {name}: {opinion.failure[:120]}")
     compared = [question for question in questions if not opinions[question].lacks_api]
     if not compared:
-        raise Error("PyTorch has an opinion on no case")
-    # Eager may be at fault where a case has `expected=`, so those cannot harm the others.
+        raise Error("PyTorch can run none of these cases, so there is nothing to compare")
+    # Cases with `expected=` go last: eager may be broken on them, and corrupt its process.
     compared.sort(key=lambda question: declared[question].expected is not None)
     print(
         f"{len(declared)} cases: {len(compared)} compared, {len(questions) - len(compared)} with "

@@ -1,6 +1,6 @@
 """How the two frameworks disagree on a case, and the record of the known disagreements.
 
-Each entry of the record is strict in both directions.
+Every disagreement must be in the record, and every entry of the record must still disagree.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from oneflow_iree.testing.inputs import generator_for, with_values
 from oneflow_iree.testing.second_opinion.answers import Answer
 
 KINDS = ("values", "dtype", "shape", "count", "OneFlow fails", "PyTorch fails", "expected")
-"""With "expected", PyTorch differs from the case's `expected=` where it does not from OneFlow."""
+"""The kind "expected" means that PyTorch agrees with OneFlow, but not with `expected=`."""
 SIDES = ("OneFlow", "PyTorch", "neither")
 
 
@@ -30,7 +30,7 @@ SIDES = ("OneFlow", "PyTorch", "neither")
 class Disagreement:
     kind: str
     follows: str
-    """Whose result the case asks of us."""
+    """Whose result the compiled program must give."""
     detail: str
 
 
@@ -147,7 +147,7 @@ def _differences(pytorch: Answer, other: Answer, tolerance: Tolerance) -> dict[s
 
 
 def _alike(actual: Array, wanted: Array) -> tuple[Array, Array]:
-    """In one dtype and shape, so that a known difference in those hides none in the values."""
+    """Give both one dtype and shape, so that a difference in those cannot hide wrong values."""
     is_coarser = actual.dtype.kind == wanted.dtype.kind == "f" and actual.itemsize < wanted.itemsize
     dtype = actual.dtype if is_coarser else wanted.dtype
     with np.errstate(over="ignore", invalid="ignore"):

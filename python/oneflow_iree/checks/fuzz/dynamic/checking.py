@@ -1,4 +1,4 @@
-"""Compiles one program as a user would, and holds each call to eager's result or error."""
+"""Compiles one program as a user would, and compares each call with eager's result or error."""
 
 from __future__ import annotations
 
@@ -40,13 +40,13 @@ _COLOURS = re.compile("\x1b\\[[0-9;]*m")
 class DynamicOutcome:
     script: DynamicScript
     status: Status
-    """What came of compiling it."""
+    """The outcome of compiling it."""
     cause: str = ""
     """Why it was refused or discarded."""
     calls: Counter[tuple[Answer, str]] = field(default_factory=Counter)
-    """By what came of them, and why they were refused or not compared."""
+    """Counted by their outcome, and by why they were refused or not compared."""
     failure: Failure | None = None
-    """The first."""
+    """The first failure, if there was any."""
 
     def add_failed_call(self, call: str, failure: Failure) -> None:
         self.failure = self.failure or replace(failure, detail=f"at {call}, {failure.detail}")
@@ -54,7 +54,7 @@ class DynamicOutcome:
 
 
 def check_dynamic(worker: FuzzWorker, script: DynamicScript) -> DynamicOutcome:
-    """A call that ends eager's process is still made on the compiled model."""
+    """If a call crashes eager, start again and make that call on the compiled model only."""
     fatal_calls: set[str] = set()
     while True:
         try:
@@ -82,11 +82,11 @@ class _Call:
     text: str
     inputs: list[Any]
     expected: _Results | None
-    """None if eager does not survive it."""
+    """None if eager crashes or hangs on this call."""
 
 
 def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) -> DynamicOutcome:
-    """`fatal_calls` are those that eager is known not to survive."""
+    """`fatal_calls` are the calls on which eager is known to crash or hang."""
     import_oneflow()
     names = execute(script.source, f"{script.name}.py")
     program = names["program"]
@@ -126,7 +126,7 @@ def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) 
 
 
 def _empty_products_zeroed() -> AbstractContextManager[None]:
-    """Eager leaves whatever was in memory in a matrix product without terms."""
+    """Eager returns uninitialised memory from a matmul whose inner size is 0. Make it zeros."""
     tensor = import_oneflow().Tensor
     matmul = tensor.__matmul__
 
@@ -140,7 +140,7 @@ def _results(function: Callable[..., Any], inputs: Sequence[Any]) -> _Results:
     try:
         return [to_array(tensor) for tensor in function(*inputs)]
     except Exception as error:
-        # Eager's kernels run behind Python, and one that aborts must do so within this step.
+        # Eager's kernels run asynchronously. Wait for them, so an abort is blamed on this call.
         to_array(to_tensor(np.zeros(1, FLOAT32)) + 1)
         return error
 
@@ -164,7 +164,7 @@ def _judge(actual: _Results, call: _Call, program: Any) -> tuple[Answer, str] | 
     if not (problem := _difference(actual, expected)):
         return "matched", ""
     if _is_rounding(actual, expected, call, program):
-        return "not compared", "eager's own rounding errors pass the tolerance"
+        return "not compared", "eager's own rounding errors exceed the tolerance"
     return Failure("wrong value", problem, "elements" if "elements wrong" in problem else "types")
 
 
@@ -179,7 +179,7 @@ def _difference(actual: Sequence[Array], expected: Sequence[Array]) -> str | Non
 
 
 def _is_rounding(actual: list[Array], expected: list[Array], call: _Call, program: Any) -> bool:
-    """Whether eager in float64 is out of tolerance with eager, and we are no further from it."""
+    """Whether eager's rounding explains the mismatch: we are at least as close to float64."""
     if [(x.shape, x.dtype) for x in actual] != [(x.shape, x.dtype) for x in expected]:
         return False
     exact = _results(program, [x.double() for x in call.inputs])
@@ -197,7 +197,7 @@ def _is_rounding(actual: list[Array], expected: list[Array], call: _Call, progra
 
 
 def _fault(error: Exception) -> Failure | None:
-    """None for a refusal."""
+    """The bug that this exception shows, or None if it is an ordinary refusal."""
     if isinstance(error, DeviceError):
         raise error
     is_fault = isinstance(error, CompilerError | ExecutionError) and not isinstance(

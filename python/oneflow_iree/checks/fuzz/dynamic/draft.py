@@ -26,14 +26,14 @@ class UnfitError(Exception):
 class Number:
     code: str
     most: float
-    """No call gives it a greater magnitude."""
+    """An upper bound on its magnitude, over all calls."""
 
 
 @dataclass(frozen=True)
 class Tensor:
     code: str
     most: float
-    """No call gives it more elements."""
+    """An upper bound on its number of elements, over all calls."""
     axes: tuple[int, ...]
     """Those that came from a dynamic axis."""
 
@@ -52,7 +52,7 @@ class Draft:
     """The program may behave otherwise near these sizes."""
 
     def copy(self) -> Draft:
-        """It shares the dice, so that a step that is drawn again differs."""
+        """The copy shares the random generator, so that a step that is drawn again differs."""
         parts = {name: copy.copy(x) for name, x in vars(self).items() if name != "dice"}
         return Draft(self.dice, **parts)
 

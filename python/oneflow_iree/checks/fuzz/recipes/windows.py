@@ -23,7 +23,7 @@ class _Window:
 
 
 def _window(d: Draft, sizes: tuple[int, ...], dilates: bool = True) -> _Window:
-    """One that fits, since eager aborts on others."""
+    """A window that fits in the input, since eager aborts on any other."""
     axes, is_pointwise = [], d.chance(0.15)
     for size in sizes:
         while True:
