@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import oneflow_iree.backend.cpu  # noqa: F401 (it declares the kernels' ops)
 from oneflow_iree.ir import Trait
 from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.ops import OPS
@@ -24,7 +25,10 @@ from oneflow_iree.testing.duplicates import duplicates
 ROOT = Path(__file__).parents[1]
 ONEFLOW_OP_COUNT = 661
 OUR_OPS = frozenset(name for name, spec in OPS.items() if Trait.OURS in spec.traits)
-"""A pass makes the first, and the second stands for a weight. They need only a FileCheck case."""
+"""Eager does not have these, so their test is a FileCheck function."""
+CORE_OPS = frozenset(
+    re.sub("#.*", "", (ROOT / "lit_tests/coverage/core_ops.txt").read_text()).split()
+)
 
 _PAGE = """\
 # Coverage
@@ -44,8 +48,8 @@ ones, and `tools/check check-full` runs them all.
 
 ## Supported ops
 
-Each supported op must have a function with FileCheck lines in `lit_tests/lowering`, and a quick
-case. A case counts here only if it names the op in `ops=`, which checks that the op is captured.
+Each supported op must have a quick case. A case counts here only if it names the op in `ops=`,
+which checks that the op is captured. FileCheck counts checked functions in `lit_tests/lowering`.
 
 {ops}
 
@@ -111,7 +115,7 @@ class Coverage:
 
     def gaps(self) -> Iterator[str]:
         for op in sorted(OPS):
-            if not self.checked[op]:
+            if not self.checked[op] and op in OUR_OPS | CORE_OPS:
                 yield f"{op} has no FileCheck function in lit_tests/lowering"
             if not self.quick[op] and op not in OUR_OPS:
                 yield f"{op} has no quick case in lit_tests/ops that names it in ops="

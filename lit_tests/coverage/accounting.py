@@ -26,8 +26,8 @@ def test_every_name_is_one_of_oneflows():
     assert sorted((SUPPORTED | REFUSED.keys()) - registry.op_names()) == []
 
 
-def test_no_op_is_both_supported_and_refused():
-    assert sorted(OPS.keys() & REFUSED.keys()) == []
+def test_no_core_op_is_refused():
+    assert sorted(PAGE["CORE_OPS"] - (SUPPORTED - REFUSED.keys())) == []
 
 
 def test_every_supported_op_has_a_rule():

@@ -46,6 +46,11 @@ def test_a_function_must_be_checked(gaps, removed):
     assert "no FileCheck function" in gap
 
 
+def test_an_op_outside_the_core_needs_only_a_case(gaps, monkeypatch):
+    monkeypatch.setattr("coverage_page.CORE_OPS", frozenset())
+    assert gaps("relu ", lowering="") == []
+
+
 @pytest.mark.parametrize("option", ["slow=True", "raises='x'", "xfail=ExpectedFailure('run', 'x')"])
 def test_a_case_must_be_quick_and_match(gaps, option):
     (gap,) = gaps("relu ", f"{PROOF[:-1]}, {option})")

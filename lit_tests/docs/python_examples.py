@@ -20,9 +20,10 @@ X = np.float32([[1, -2, 3, 0.5], [0, 1, 2, 3]])
 # Each needs a download, another toolchain or another device. published.test runs them.
 PUBLISHED = ("transformers", "reducing", "devices")
 # Their examples are parts of files, and have tests of their own below.
-EXCERPTS = ("adding-an-op", "fuzzing", "writing-a-test")
+EXCERPTS = ("fuzzing", "writing-a-test")
 # Each registers something, so it has a test file of its own.
 GUIDES = (
+    "adding-an-op",
     "adding-a-kernel",
     "adding-a-pass",
 )
@@ -80,7 +81,6 @@ def test_excerpts_are_in_the_sources():
     ]
     lines = {line.strip() for path in files for line in path.read_text().splitlines()}
     for text in (
-        *blocks("adding-an-op", "python"),
         *blocks("fuzzing", "python"),
         blocks("writing-a-test", "python")[1],
     ):

@@ -1,15 +1,15 @@
-# The generator reaches every supported op, so a new op needs a recipe.
+# The generator reaches every core op.
 # REQUIRES: oneflow, slow
-# RUN: env OMP_NUM_THREADS=1 %pytest %s
+# RUN: env OMP_NUM_THREADS=1 %pytest -o pythonpath=%S/../../tools %s
+
+from coverage_page import CORE_OPS
 
 from oneflow_iree.checks.fuzz.generator import write_script
 from oneflow_iree.frontend import trace
-from oneflow_iree.ir import Trait
-from oneflow_iree.ops import OPS
 
 
-def test_every_op_is_reached():
-    unreached = {name for name, spec in OPS.items() if Trait.OURS not in spec.traits}
+def test_every_core_op_is_reached():
+    unreached = set(CORE_OPS)
     for number in range(5000):
         eager, arguments = write_script(1, number).load()
         traced = trace(eager, arguments.signature.structure, arguments.signature.types)

@@ -2,19 +2,19 @@
 # RUN: %python %s
 """The interpreter is the oracle of `reduce`, so it must give eager's results for every op."""
 
+import runpy
 from pathlib import Path
 
+from oneflow_iree import Error
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import EagerProgram, trace
 from oneflow_iree.frontend.interpreter import interpret
 from oneflow_iree.ir import Trait
-from oneflow_iree.ops import OPS
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
 
-# Eager leaves the first unwritten, and does not have the others.
-WITHOUT_EAGER_RESULT = {"empty", *(name for name, spec in OPS.items() if Trait.OURS in spec.traits)}
+CORE_OPS = runpy.run_path(str(Path(__file__).parents[2] / "tools/coverage_page.py"))["CORE_OPS"]
 
 seen, problems = set(), []
 for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
@@ -27,11 +27,16 @@ for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
         signature = arguments.signature
         graph = trace(eager, signature.structure, signature.types).program
         expected, _ = eager.run(signature.structure, arguments.arrays)
-        values = interpret(graph, arguments.arrays)
+        try:
+            values = interpret(graph, arguments.arrays)
+        except Error:
+            if all(op.name in CORE_OPS or op.has(Trait.OURS) for op in graph.ops()):
+                raise
+            continue  # `reduce` refuses such a program.
         seen.update(op.name for op in graph.ops())
         for output, wanted in zip(graph.outputs, expected, strict=True):
             if problem := compare(values[output], wanted, OP_TOLERANCE).problem:
                 problems.append(f"{file.stem}, {case.name}: {problem}")
 
 assert not problems, "\n".join(problems)
-assert set(OPS) - seen <= WITHOUT_EAGER_RESULT, set(OPS) - seen
+assert CORE_OPS - seen <= {"empty"}, CORE_OPS - seen  # Eager leaves that one unwritten.

@@ -22,8 +22,6 @@ from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.ops import OPS
 from oneflow_iree.ops.canonical import eager_spelling
-from oneflow_iree.ops.convolutions import CONVOLUTIONS
-from oneflow_iree.ops.deconvolutions import DECONVOLUTIONS
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import Worker, WorkerDiedError
 
@@ -119,7 +117,7 @@ def _results(op: _Kernel, operands: Sequence[Array]) -> list[Any]:
     ports = spec.group(operands, op.segments)
     inputs = {name: len(group) for name, group in ports.items() if group}
     outputs = [port.name for port in spec.results[: op.result_count]]
-    attributes = op.attributes | _implied_attributes(op.name, op.attributes, ports)
+    attributes = op.attributes | spec.implied(op.attributes, *spec.arguments(ports.values()))
     if op.name.startswith(_OWN_DATA_FORMAT):
         del attributes["data_format"]
     # Of the functors that dispatch a prebuilt op, only this one takes any number of operands and
@@ -196,32 +194,3 @@ def _literal(value: Any) -> str:
     if isinstance(value, np.dtype):
         return str(element_type(value).oneflow_code)
     return repr(value) if isinstance(value, float) else json.dumps(value)
-
-
-def _implied_attributes(
-    name: str, given: Attributes, operands: Mapping[str, Sequence[Array]]
-) -> Attributes:
-    """Those that the dialect drops, and OneFlow's kernel reads."""
-    if name in CONVOLUTIONS:
-        return {"filters": operands["weight"][0].shape[0]}
-    if name in DECONVOLUTIONS:
-        return {"filters": operands["weight"][0].shape[1] * given["groups"]}
-    match name:
-        case "concat":
-            return {"max_dim_size": sum(x.shape[given["axis"]] for x in operands["in"])}
-        case "stack":
-            return {"max_dim_size": len(operands["in"])}
-        case "pad":
-            ends = zip(given["padding_before"], given["padding_after"], strict=True)
-            return {"padding": tuple(size for pair in reversed(list(ends)) for size in pair)}
-        case "var":
-            return {"dtype": operands["input"][0].dtype}
-        case "top_k":
-            return {"sorted": True}
-        case "binary_cross_entropy_with_logits":
-            return {"has_pos_weight": bool(operands["pos_weight"])}
-        case "combined_margin_loss":
-            return {"depth": operands["x"][0].shape[1]}
-        case "constant" | "arange" | "eye" | "tensor_constant":
-            return {"nd_sbp": ()}
-    return {}

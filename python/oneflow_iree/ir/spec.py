@@ -13,6 +13,7 @@ from oneflow_iree.support.errors import Error
 
 T = TypeVar("T")
 Check: TypeAlias = Callable[[Attributes, Collection[str]], "str | None"]
+Implied: TypeAlias = Callable[..., Attributes]
 
 SEGMENTS = "operand_segment_sizes"
 """The attribute that counts each operand's tensors, where their number alone does not."""
@@ -87,6 +88,7 @@ class OpSpec:
     traits: Trait
     check: Check | None
     regions: tuple[str, ...]
+    implied: Implied
 
     def default_segments(self, count: int) -> tuple[int, ...]:
         """Share `count` operands out: spare ones go to the first ports that can take them."""
@@ -143,6 +145,7 @@ def define(
     ignored: str = "",
     regions: str = "",
     check: Check | None = None,
+    implied: Implied = lambda *_: {},
     **attributes: object,
 ) -> None:
     """Add ops to the table, with OneFlow's own names and in its order of operands.
@@ -150,6 +153,7 @@ def define(
     An attribute is declared by its default value, or by its kind if it has none. `ignored` lists
     attributes that do not change the result. `check` sees the attributes and the names of the
     operands given, and returns why to refuse them. `regions` names the op's regions.
+    `implied(attributes, *arrays)` gives the ignored attributes that OneFlow's own kernel reads.
     """
     operands, results = (tuple(map(Port.parse, side.split())) for side in signature.split("->"))
     kinds = {name: declared_kind(declaration) for name, declaration in attributes.items()}
@@ -158,7 +162,7 @@ def define(
     for name in names.split():
         assert name not in OPS, f"{name} is defined twice"
         OPS[name] = OpSpec(
-            name, signature, operands, results, kinds, skipped, traits, check, bodies
+            name, signature, operands, results, kinds, skipped, traits, check, bodies, implied
         )
 
 

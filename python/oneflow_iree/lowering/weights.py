@@ -23,7 +23,7 @@ _MOST_PARAMETERS = 1000
 _MOST_POOLED_BYTES = 1 << 20
 _ALIGNMENT = 64
 _BROADCASTS = ("add", "sub", "mul", "div")
-_READERS = (*("matmul", "conv", "normalization", "layer_normalization", "bias_gelu"),)
+_READERS = ("matmul", "conv", "normalization", "layer_normalization", "bias_gelu")
 
 
 @dataclass

@@ -7,12 +7,7 @@ import operator
 
 from oneflow_iree.ir.attributes import FLOAT
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    axis_index,
-    has_sizes,
-    size_at,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import axis_index, has_sizes, size_at, type_rule
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,

@@ -21,14 +21,7 @@ from oneflow_iree.ir.type_rules import (
 )
 from oneflow_iree.ir.types import BOOL, FLOAT16, FLOAT32, INT8, INT32, UINT8, DType, TensorType
 from oneflow_iree.lowering import builder
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Tensor,
-    elementwise,
-    maximum,
-    minimum,
-    select,
-)
+from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, maximum, minimum, select
 from oneflow_iree.lowering.builder.floats import exact, to_integer
 from oneflow_iree.lowering.builder.generic import with_number
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise

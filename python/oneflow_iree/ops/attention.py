@@ -13,14 +13,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oneflow_iree.ir.attributes import (
-    FLOAT,
-    INT,
-    POSITIVE_INT,
-    AttributeKind,
-    Attributes,
-    one_of,
-)
+from oneflow_iree.ir.attributes import FLOAT, INT, POSITIVE_INT, AttributeKind, Attributes, one_of
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (

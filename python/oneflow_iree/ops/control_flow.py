@@ -14,9 +14,7 @@ from iree.compiler import ir
 from oneflow_iree.ir import Region
 from oneflow_iree.ir.attributes import STRING
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import BOOL, TensorType
 from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.barriers import force_copy, materialized, sized_like

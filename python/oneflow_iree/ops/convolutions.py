@@ -25,13 +25,13 @@ from oneflow_iree.lowering.builder import (
     Read,
     Tensor,
     along,
+    contraction,
     elementwise,
     generate,
     loops,
     reshape,
-    sum_of_products,
 )
-from oneflow_iree.lowering.builder.windows import Layout, padded_for, slides
+from oneflow_iree.lowering.builder.windows import Layout, padded_for, sliding_window
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.canonical import canonicalizes, renamed
 from oneflow_iree.support.errors import Error
@@ -92,6 +92,7 @@ _CONV: dict[str, Any] = {
     "groups": POSITIVE_INT.defaulting_to(1),
     "data_format": DATA_FORMAT,
     "ignored": "filters",
+    "implied": lambda _, x, weight, bias: {"filters": len(weight)},
 }
 define("conv", "in weight bias? -> out", Trait.CONTRACTION | Trait.OURS, **_CONV)
 define(" ".join(CONVOLUTIONS), "in weight bias? -> out", Trait.CONTRACTION, **_CONV)
@@ -134,13 +135,13 @@ def convolution(
     padding_before: tuple[int, ...],
     groups: int,
     data_format: str,
-    contract: Callable[..., Tensor] = sum_of_products,
+    contract: Callable[..., Tensor] = contraction,
 ) -> Tensor:
     layout = Layout(data_format)
     batch_size, _, sizes = layout.split(x.shape)
     filters, group_channels, _ = layout.split(weight.type.shape)
-    window = slides(sizes, kernel_size, strides, dilation_rate, padding_before)
-    steps, taps = [slide.step for slide in window], [slide.tap for slide in window]
+    window = sliding_window(sizes, kernel_size, strides, dilation_rate, padding_before)
+    steps, taps = [dim.step for dim in window], [dim.tap for dim in window]
     batch = Loop(batch_size)
     # Leaving out loops of one step gives the plain and depthwise forms that IREE vectorises.
     group = loops(groups) if groups > 1 else []
@@ -151,7 +152,7 @@ def convolution(
     padded = padded_for(x, layout, window, 0)
     group_sizes = [loop.size for loop in (*group, *inward)]
     padded = reshape(padded, layout.join([batch_size], group_sizes, layout.split(padded.shape)[2]))
-    positions: list[Index] = [slide.index for slide in window]
+    positions: list[Index] = [dim.index for dim in window]
     pixel = Read(padded, *layout.join([batch], [*group, *inward], positions))
     weight_loops = layout.join([*group, *outward], inward, taps)
     weight = reshape(weight, [loop.size for loop in weight_loops])
@@ -192,7 +193,7 @@ def im2col(
 ) -> Tensor:
     layout = Layout("channels_last")
     batch_size, channels, sizes = layout.split(x.shape)
-    window = slides(sizes, kernel_size, strides, dilation_rate, padding_before)
+    window = sliding_window(sizes, kernel_size, strides, dilation_rate, padding_before)
     batch, channel = loops(batch_size, channels)
     pixel = Read(padded_for(x, layout, window, 0), batch, *(s.index for s in window), channel)
     over = [batch, *(s.step for s in window), *(s.tap for s in window), channel]

@@ -9,12 +9,7 @@ from typing import Any
 from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    ceil_div,
-    expect,
-    require,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import ceil_div, expect, require, type_rule
 from oneflow_iree.ir.types import INT64, DType, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,
@@ -31,16 +26,22 @@ from oneflow_iree.lowering.builder import (
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
 
+
+def _on_one_device(*_: object) -> Attributes:
+    return {"nd_sbp": ()}
+
+
 define(
     "constant",
     "-> out",
     shape=SIZES,
     dtype=DTYPE,
+    implied=_on_one_device,
     is_floating_value=False,
     floating_value=0.0,
     integer_value=0,
 )
-define("tensor_constant", "in -> out", shape=SIZES, dtype=DTYPE)
+define("tensor_constant", "in -> out", shape=SIZES, dtype=DTYPE, implied=_on_one_device)
 define("empty", "-> out", shape=SIZES, dtype=DTYPE, ignored="device_type device_id")
 
 
@@ -84,12 +85,7 @@ define(
     floating_value=0.0,
     integral_value=0,
 )
-
-
-def _whole(number: Any) -> Any:
-    if isinstance(number, float) and not number.is_integer():
-        raise Error(f"needs whole numbers with a dynamic bound, not {number}; scale the range")
-    return int(number) if isinstance(number, float) else number
+define("fill_tensor_", "in value:any -> out", Trait.IN_PLACE)
 
 
 @type_rule("fill_ fill_tensor_")
@@ -104,15 +100,12 @@ def fill(
     return full(x.shape, floating_value if is_floating_value else integral_value, x.dtype)
 
 
-define("fill_tensor_", "in value:any -> out", Trait.IN_PLACE)
-
-
 @lowers("fill_tensor_")
 def fill_tensor(x: Tensor, value: Tensor) -> Tensor:
     return broadcast_to(cast(reshape(value, []), x.dtype), x.shape)
 
 
-define("eye", "-> out", rows=SIZE, cols=SIZE, dtype=DTYPE)
+define("eye", "-> out", rows=SIZE, cols=SIZE, dtype=DTYPE, implied=_on_one_device)
 
 
 @type_rule("eye")
@@ -129,6 +122,7 @@ define(
     "arange",
     "-> out",
     dtype=DTYPE,
+    implied=_on_one_device,
     integer_start=SIZE.defaulting_to(0),
     integer_limit=SIZE.defaulting_to(0),
     integer_delta=0,
@@ -168,3 +162,9 @@ def arange(*, dtype: DType, context: Context) -> Tensor:
 def _bounds(attributes: Attributes) -> list[Any]:
     kind = "integer" if attributes["dtype"].kind in "iu" else "float"
     return [attributes[f"{kind}_{name}"] for name in ("start", "limit", "delta")]
+
+
+def _whole(number: Any) -> Any:
+    if isinstance(number, float) and not number.is_integer():
+        raise Error(f"needs whole numbers with a dynamic bound, not {number}; scale the range")
+    return int(number) if isinstance(number, float) else number

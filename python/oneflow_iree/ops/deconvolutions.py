@@ -41,7 +41,7 @@ from oneflow_iree.lowering.builder import (
     working_dtype,
 )
 from oneflow_iree.lowering.builder.indexing import clamped
-from oneflow_iree.lowering.builder.windows import Layout, WindowDim, slides, window_read
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim, sliding_window, window_read
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.convolutions import WINDOW, image_sizes, window_counts
 from oneflow_iree.ops.matmuls import matmul
@@ -70,6 +70,7 @@ define(
     groups=POSITIVE_INT.defaulting_to(1),
     data_format=one_of("channels_first"),
     ignored="filters",
+    implied=lambda given, x, weight: {"filters": weight.shape[1] * given["groups"]},
 )
 
 
@@ -121,7 +122,7 @@ def deconvolution(
     settings = (kernel_size, strides, dilation_rate, padding_before, output_padding)
     if x.type.is_empty:
         raise Error(f"needs elements, which {x.type} lacks")
-    window = [_reversed_slide(*axis) for axis in zip(sizes, *settings, strict=True)]
+    window = [_reversed_dim(*axis) for axis in zip(sizes, *settings, strict=True)]
 
     group = [groups] if groups > 1 else []
     pixels = transpose(x, [1, 0, *range(2, x.rank)])
@@ -139,7 +140,7 @@ def deconvolution(
     return overlap_add(element, batch_size, filters, layout, window, x.dtype)
 
 
-def _reversed_slide(
+def _reversed_dim(
     steps: Size, taps: int, stride: int, dilation: int, padding: int, extra: int
 ) -> WindowDim:
     """The window that takes `steps` steps over an axis of the result."""
@@ -184,10 +185,10 @@ def unfold(
     data_format: str,
 ) -> Tensor:
     layout = Layout(data_format)
-    window = slides(layout.split(x.shape)[2], kernel_size, strides, dilation_rate, padding)
+    window = sliding_window(layout.split(x.shape)[2], kernel_size, strides, dilation_rate, padding)
     over, pixel = window_read(x, layout, window, 0)
     batch, channel, steps = layout.split(over)
-    taps = [slide.tap for slide in window]
+    taps = [dim.tap for dim in window]
     patches = generate([batch, channel, *taps, *steps], [pixel], lambda element: element)
     count = product(step.size for step in steps)
     return reshape(patches, [batch.size, channel.size * math.prod(kernel_size), count])
@@ -204,7 +205,7 @@ def fold_patches(
     padding: tuple[int, ...],
     data_format: str,
 ) -> Tensor:
-    window = slides(output_size, kernel_size, strides, dilation_rate, padding)
+    window = sliding_window(output_size, kernel_size, strides, dilation_rate, padding)
     batch_size, channels = x.shape[0], x.shape[1] // math.prod(kernel_size)
     patches = reshape(x, [batch_size, channels, *kernel_size, *(s.step.size for s in window)])
 
@@ -225,17 +226,17 @@ def overlap_add(
     dtype: DType,
 ) -> Tensor:
     """The image that `window` slides over. Each pixel gathers from the patches that cover it."""
-    batch, channel, *pixel = loops(batch_size, channels, *(slide.size for slide in window))
+    batch, channel, *pixel = loops(batch_size, channels, *(dim.size for dim in window))
     candidates = loops(*map(_most_overlaps, window))
 
     def term() -> Scalar:
         taps, steps, covers = [], [], constant(True, BOOL)
-        for slide, place, candidate in zip(window, pixel, candidates, strict=True):
-            target = place.value + slide.padding
-            tap, step = _tap_and_step(slide, target, candidate)
-            taps.append(clamped(tap, slide.tap.size))
-            steps.append(clamped(step, slide.step.size))
-            lands = (steps[-1] * slide.stride + taps[-1] * slide.dilation).equals(target)
+        for dim, place, candidate in zip(window, pixel, candidates, strict=True):
+            target = place.value + dim.padding
+            tap, step = _tap_and_step(dim, target, candidate)
+            taps.append(clamped(tap, dim.tap.size))
+            steps.append(clamped(step, dim.step.size))
+            lands = (steps[-1] * dim.stride + taps[-1] * dim.dilation).equals(target)
             covers &= lands & taps[-1].equals(tap)
         return select(covers, element(batch.value, channel.value, taps, steps), 0)
 
@@ -244,14 +245,14 @@ def overlap_add(
     return cast(sums, dtype)
 
 
-def _most_overlaps(slide: WindowDim) -> int:
-    taps = static(slide.tap.size)
-    return -(-taps // slide.stride) if slide.dilation == 1 else taps
+def _most_overlaps(dim: WindowDim) -> int:
+    taps = static(dim.tap.size)
+    return -(-taps // dim.stride) if dim.dilation == 1 else taps
 
 
-def _tap_and_step(slide: WindowDim, target: Scalar, candidate: Loop) -> tuple[Scalar, Scalar]:
+def _tap_and_step(dim: WindowDim, target: Scalar, candidate: Loop) -> tuple[Scalar, Scalar]:
     """A patch element that may land on `target`. Without dilation, every stride-th tap does."""
-    if slide.dilation == 1:
-        tap = target % slide.stride + candidate.value * slide.stride
-        return tap, target // slide.stride - candidate.value
-    return candidate.value, (target - candidate.value * slide.dilation) // slide.stride
+    if dim.dilation == 1:
+        tap = target % dim.stride + candidate.value * dim.stride
+        return tap, target // dim.stride - candidate.value
+    return candidate.value, (target - candidate.value * dim.dilation) // dim.stride

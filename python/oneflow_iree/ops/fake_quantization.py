@@ -9,13 +9,7 @@ from typing import Any
 
 from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    expect,
-    has_sizes,
-    same,
-    size_at,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import expect, has_sizes, same, size_at, type_rule
 from oneflow_iree.ir.types import UINT8, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,

@@ -87,7 +87,6 @@ define(
     divisors=INTS.defaulting_to(()),
     **_EDGES,
 )
-type_rule("dim_scatter_largest")(dim_scatter_type)
 
 
 @type_rule("gather_scatter_add scaled_gather_scatter_add")
@@ -176,6 +175,7 @@ def _add_rows_unfused(
 
 # As `dim_scatter_update`, but of the updates to one element the largest is kept, not the last.
 define("dim_scatter_largest", "input index:int src -> output", Trait.OURS, dim=INT)
+type_rule("dim_scatter_largest")(dim_scatter_type)
 
 
 @lowers("dim_scatter_largest")

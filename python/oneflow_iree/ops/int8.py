@@ -8,12 +8,7 @@ from collections.abc import Callable, Sequence
 
 from oneflow_iree.ir.attributes import DATA_FORMAT, FLOAT, POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    expect,
-    same_dtype,
-    stretches_to,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import expect, same_dtype, stretches_to, type_rule
 from oneflow_iree.ir.types import INT8, INT32, TensorType
 from oneflow_iree.lowering.builder import (
     Loop,
@@ -57,13 +52,6 @@ define(
 @type_rule("quantize")
 def _quantize(x: TensorType, multiplier: TensorType) -> TensorType:
     return _scaled(x, multiplier).with_dtype(INT8)
-
-
-@type_rule("check_range")
-def _scaled(x: TensorType, multiplier: TensorType) -> TensorType:
-    same_dtype(*(y.with_dtype(working_dtype(y.dtype)) for y in (x, multiplier)))
-    stretches_to(multiplier, x.sizes)
-    return x
 
 
 @lowers("quantize")
@@ -128,7 +116,7 @@ def integer_conv(x: Tensor, weight: Tensor, *, context: Context) -> Tensor:
 
 
 def _wide_sums(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
-    """IREE data-tiles this form, in which the operands are widened inside the nest."""
+    """IREE data-tiles this form, in which the operands are widened inside the generic."""
     zeros = full([loop.size for loop in over], 0, INT32)
     return accumulate(
         over, [left, right], lambda a, b, total: total + a.to(INT32) * b.to(INT32), zeros
@@ -151,6 +139,13 @@ define(
     share=FLOAT,
     check_finite=False,
 )
+
+
+@type_rule("check_range")
+def _scaled(x: TensorType, multiplier: TensorType) -> TensorType:
+    same_dtype(*(y.with_dtype(working_dtype(y.dtype)) for y in (x, multiplier)))
+    stretches_to(multiplier, x.sizes)
+    return x
 
 
 @lowers("check_range")

@@ -93,6 +93,7 @@ define(
     "input:any target weight? pos_weight? -> out",
     Trait.FLOAT,
     ignored="has_pos_weight",
+    implied=lambda _, *operands: {"has_pos_weight": operands[-1] is not None},
 )
 define("kl_div_loss", "input target -> out", Trait.FLOAT, log_target=False)
 define("smooth_l1_loss", "input target -> out", beta=FLOAT)
@@ -175,17 +176,7 @@ def sparse_cross_entropy(probabilities: Tensor, label: Tensor, *, depth: int) ->
     return elementwise(lambda p: -_floored_log(p), _of_label(probabilities, label, depth))
 
 
-define("softmax_cross_entropy", "prediction label -> prob out", Trait.FLOAT)
 define("sparse_softmax_cross_entropy", "prediction label:int -> prob out", Trait.FLOAT, depth=INT)
-define(
-    "combined_margin_loss",
-    "x label:int -> y theta",
-    Trait.FLOAT,
-    m1=FLOAT,
-    m2=FLOAT,
-    m3=FLOAT,
-    ignored="depth",
-)
 
 
 @type_rule("sparse_softmax_cross_entropy")
@@ -193,15 +184,18 @@ def _of_rows_with_scores(x: TensorType, label: TensorType, *, depth: int) -> lis
     return [x, _of_rows(x, label, depth=depth)]
 
 
-@type_rule("softmax_cross_entropy")
-def _of_distributions(x: TensorType, label: TensorType) -> list[TensorType]:
-    return [x, with_size(x.with_shape(*has_sizes(label, *x.sizes)), -1)]
-
-
 @lowers("sparse_softmax_cross_entropy")
 def sparse_softmax_cross_entropy(logits: Tensor, label: Tensor, *, depth: int) -> list[Tensor]:
     logs = log_softmax(logits)
     return [logs, elementwise(operator.neg, _of_label(logs, label, depth))]
+
+
+define("softmax_cross_entropy", "prediction label -> prob out", Trait.FLOAT)
+
+
+@type_rule("softmax_cross_entropy")
+def _of_distributions(x: TensorType, label: TensorType) -> list[TensorType]:
+    return [x, with_size(x.with_shape(*has_sizes(label, *x.sizes)), -1)]
 
 
 @lowers("softmax_cross_entropy")
@@ -222,6 +216,18 @@ def kl_divergence(x: Scalar, target: Scalar, *, log_target: bool) -> Scalar:
 def smooth_l1(x: Scalar, target: Scalar, *, beta: float) -> Scalar:
     distance = maximum(x - target, target - x)
     return select(distance < beta, distance * 0.5 * (distance / beta), distance - 0.5 * beta)
+
+
+define(
+    "combined_margin_loss",
+    "x label:int -> y theta",
+    Trait.FLOAT,
+    m1=FLOAT,
+    m2=FLOAT,
+    m3=FLOAT,
+    ignored="depth",
+    implied=lambda _, x, label: {"depth": x.shape[1]},
+)
 
 
 @type_rule("combined_margin_loss")

@@ -6,11 +6,7 @@ from collections.abc import Callable, Sequence
 
 from oneflow_iree.ir.attributes import SIZE, Attributes
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    broadcast,
-    expect,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import broadcast, expect, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Read,
@@ -39,8 +35,6 @@ def given_scalar(attributes: Attributes, prefix: str = "") -> float | None:
     names = [f"{prefix}{kind}_operand" for kind in _ZERO_OF_KIND]
     return next((attributes[name] for name in names if attributes[f"has_{name}"]), None)
 
-
-define("masked_fill", "x mask:any -> out", Trait.ELEMENTWISE, **_scalar_attributes())
 
 define("where", "condition:any x y -> out", Trait.ELEMENTWISE)
 define("where_scalar_x", "condition:any y -> out", Trait.ELEMENTWISE, **_scalar_attributes())
@@ -95,6 +89,9 @@ def where_scalar_xy(condition: Tensor, *, context: Context) -> Tensor:
     x, y = _scalar(context, "x_"), _scalar(context, "y_")
     dtype = context.result_types[0].dtype
     return elementwise(lambda holds: select(holds, constant(x, dtype), y), condition, dtype=dtype)
+
+
+define("masked_fill", "x mask:any -> out", Trait.ELEMENTWISE, **_scalar_attributes())
 
 
 @lowers_elementwise("masked_fill")

@@ -6,14 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    broadcast,
-    expect,
-    or_else,
-    same,
-    same_dtype,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import broadcast, expect, or_else, same, same_dtype, type_rule
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import (
     Loop,
@@ -22,11 +15,11 @@ from oneflow_iree.lowering.builder import (
     Tensor,
     broadcast_shape,
     broadcast_to,
+    contraction,
     elementwise,
     loops,
     product,
     reshape,
-    sum_of_products,
 )
 from oneflow_iree.lowering.builder.tensors import type_of
 from oneflow_iree.lowering.registry import lowers
@@ -60,7 +53,7 @@ def matmul(
     transpose_a: bool = False,
     transpose_b: bool = False,
     alpha: float = 1,
-    contract: Callable[..., Tensor] = sum_of_products,
+    contract: Callable[..., Tensor] = contraction,
 ) -> Tensor:
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     rows = a.shape[-1 if transpose_a else -2]
@@ -96,19 +89,19 @@ type_rule("vector_matrix_product")(lambda a, b: _with_vector(a, b, (1, 2)))
 @lowers("dot")
 def dot(x: Tensor, y: Tensor) -> Tensor:
     k = Loop(product(x.shape))
-    return sum_of_products([], Read(x, k), Read(y, k))
+    return contraction([], Read(x, k), Read(y, k))
 
 
 @lowers("matrix_vector_product")
 def matrix_vector_product(matrix: Tensor, vector: Tensor) -> Tensor:
     m, k = loops(*matrix.shape)
-    return sum_of_products([m], Read(matrix, m, k), Read(vector, k))
+    return contraction([m], Read(matrix, m, k), Read(vector, k))
 
 
 @lowers("vector_matrix_product")
 def vector_matrix_product(vector: Tensor, matrix: Tensor) -> Tensor:
     k, n = loops(*matrix.shape)
-    return sum_of_products([n], Read(vector, k), Read(matrix, k, n))
+    return contraction([n], Read(vector, k), Read(matrix, k, n))
 
 
 def _with_one_batch_axis(x: Tensor, batch: list[Size]) -> Tensor:

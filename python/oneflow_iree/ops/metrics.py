@@ -6,11 +6,7 @@ import math
 import operator
 
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import (
-    has_sizes,
-    same,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import has_sizes, same, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     Scalar,

@@ -1,4 +1,7 @@
-"""The ops that are out of scope. A reason is what the op is, a semicolon, and what to do."""
+"""The ops that are out of scope. A reason is what the op is, a semicolon, and what to do.
+
+An op that is declared is supported, even if it is listed here.
+"""
 
 from oneflow_iree.ir.spec import refuse
 

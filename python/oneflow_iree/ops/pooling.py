@@ -9,14 +9,7 @@ import numpy as np
 
 from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INTS, Attributes, one_of
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import (
-    ceil_div,
-    expect,
-    or_else,
-    require,
-    same_sizes,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import ceil_div, expect, or_else, require, same_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
 from oneflow_iree.lowering.builder import (
     SUM,
@@ -47,7 +40,7 @@ from oneflow_iree.lowering.builder.indexing import scatter_along
 from oneflow_iree.lowering.builder.windows import (
     Layout,
     WindowDim,
-    slides,
+    sliding_window,
     taps_within,
     window_maxima,
     window_means,
@@ -114,7 +107,9 @@ def max_pool(
     context: Context,
 ) -> tuple[Tensor, Tensor | None]:
     layout = Layout(data_format)
-    window = slides(layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode)
+    window = sliding_window(
+        layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode
+    )
     return window_maxima(x, layout, window, with_places=context.is_used[1])
 
 
@@ -132,12 +127,14 @@ def average_pool(
 ) -> Tensor:
     layout = Layout(data_format)
     dilation = [1] * len(kernel_size)
-    window = slides(layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode)
+    window = sliding_window(
+        layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode
+    )
 
-    def counted(slide: WindowDim) -> Size:
-        margin = slide.padding if count_include_pad else 0
-        is_always_whole = not ceil_mode and margin == slide.padding
-        return slide.tap.size if is_always_whole else taps_within(slide, margin)
+    def counted(dim: WindowDim) -> Size:
+        margin = dim.padding if count_include_pad else 0
+        is_always_whole = not ceil_mode and margin == dim.padding
+        return dim.tap.size if is_always_whole else taps_within(dim, margin)
 
     return window_means(
         x, layout, window, lambda: divisor_override or product(map(counted, window))
@@ -201,10 +198,10 @@ def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[WindowDi
     sizes = [static(size) for size in layout.split(x.shape)[2]]
     names = ("pool_size", "strides", "padding_before", "padding_after")
     axes = zip(sizes, *(attributes[name] for name in names), strict=True)
-    return layout, [_tf_slide(attributes["padding"], attributes["ceil_mode"], *a) for a in axes]
+    return layout, [_tf_dim(attributes["padding"], attributes["ceil_mode"], *a) for a in axes]
 
 
-def _tf_slide(
+def _tf_dim(
     padding: str, ceil_mode: bool, size: int, taps: int, stride: int, before: int, after: int
 ) -> WindowDim:
     """Unlike in the other pools, a window may lie wholly in the padding."""

@@ -14,11 +14,7 @@ from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import INT, INTS, one_of
 from oneflow_iree.ir.sizes import equal_products
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    axis_index,
-    require,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import axis_index, require, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, DType, TensorType
 from oneflow_iree.lowering.builder import (
     SUM,
@@ -152,7 +148,15 @@ def sqrt_square_sum(x: Tensor) -> Tensor:
     return elementwise(sqrt, sum_over(squares, range(x.rank)))
 
 
-define("var", "input -> output", dim=INTS, unbiased=True, keepdim=False, ignored="dtype")
+define(
+    "var",
+    "input -> output",
+    dim=INTS,
+    unbiased=True,
+    keepdim=False,
+    ignored="dtype",
+    implied=lambda _, x: {"dtype": x.dtype},
+)
 
 
 @type_rule("var")

@@ -57,12 +57,6 @@ def _flip(x: TensorType, *, dims: Sequence[int]) -> TensorType:
     return x
 
 
-@type_rule("roll")
-def _roll(x: TensorType, *, shifts: Sequence[int], dims: Sequence[int]) -> TensorType:
-    expect(0 < len(dims) == len(shifts), "needs one shift for each axis, and at least one")
-    return x
-
-
 @lowers("flip")
 def flip(x: Tensor, *, dims: tuple[int, ...]) -> Tensor:
     if x.rank == 0 or not dims:
@@ -79,6 +73,12 @@ def flip(x: Tensor, *, dims: tuple[int, ...]) -> Tensor:
 
 
 define("roll", "in -> out", shifts=INTS, dims=INTS)
+
+
+@type_rule("roll")
+def _roll(x: TensorType, *, shifts: Sequence[int], dims: Sequence[int]) -> TensorType:
+    expect(0 < len(dims) == len(shifts), "needs one shift for each axis, and at least one")
+    return x
 
 
 @lowers("roll")
@@ -117,6 +117,18 @@ def _diagonal(x: TensorType, *, offset: int) -> TensorType:
     return x.with_shape(*x.sizes[2:], _diagonal_length(x.sizes[0], x.sizes[1], offset))
 
 
+def _diagonal_length(rows: Extent, columns: Extent, offset: int) -> Extent:
+    rows, columns = rows + min(offset, 0), columns - max(offset, 0)
+    if isinstance(excess := rows - columns, int):
+        length = columns if excess > 0 else rows
+    else:
+        length = min(require_static(rows), require_static(columns))
+    if isinstance(length, int):
+        return max(length, 0)
+    require(length, ">=", 0)
+    return length
+
+
 @lowers("diagonal")
 def take_diagonal(x: Tensor, *, offset: int) -> Tensor:
     """The diagonal of the first two axes becomes the last axis."""
@@ -131,18 +143,6 @@ def take_diagonal(x: Tensor, *, offset: int) -> Tensor:
 
 
 define("diag", "in -> out", diagonal=0)
-
-
-def _diagonal_length(rows: Extent, columns: Extent, offset: int) -> Extent:
-    rows, columns = rows + min(offset, 0), columns - max(offset, 0)
-    if isinstance(excess := rows - columns, int):
-        length = columns if excess > 0 else rows
-    else:
-        length = min(require_static(rows), require_static(columns))
-    if isinstance(length, int):
-        return max(length, 0)
-    require(length, ">=", 0)
-    return length
 
 
 @type_rule("diag")

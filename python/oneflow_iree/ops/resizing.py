@@ -16,12 +16,7 @@ from typing import Any
 from oneflow_iree.ir.attributes import DATA_FORMAT, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import OPS, Trait, define
-from oneflow_iree.ir.type_rules import (
-    expect,
-    or_else,
-    require,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import expect, or_else, require, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT32, DType, TensorType
 from oneflow_iree.lowering.builder import (
     Loop,

@@ -35,7 +35,7 @@ from oneflow_iree.lowering.builder import (
 )
 from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.indexing import coordinates_of
-from oneflow_iree.lowering.builder.windows import Layout, slides
+from oneflow_iree.lowering.builder.windows import Layout, sliding_window
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes, window_counts
 from oneflow_iree.ops.matmuls import matmul
@@ -222,8 +222,8 @@ def deformable_convolution(
     inputs = groups * group_channels
     if x.type.is_empty:
         raise Error(f"needs elements, which {x.type} lacks")
-    window = slides(sizes, kernel, *_window_settings(context.attributes))
-    taps, steps = [slide.tap for slide in window], [slide.step for slide in window]
+    window = sliding_window(sizes, kernel, *_window_settings(context.attributes))
+    taps, steps = [dim.tap for dim in window], [dim.step for dim in window]
     batch, group, channel = loops(batch_size, offset_groups, inputs // offset_groups)
     counts = [step.size for step in steps]
     offset = reshape(offset, [batch_size, offset_groups, *kernel, 2, *counts])
@@ -234,9 +234,9 @@ def deformable_convolution(
 
     def sample(down: Scalar, across: Scalar, factor: Scalar | float = 1) -> Scalar:
         positions = []
-        for slide, shift in zip(window, (down, across), strict=True):
-            position = slide.position.to(shift.dtype) + shift
-            is_outside = (position <= -1) | (position >= size_as(slide.size, shift.dtype))
+        for dim, shift in zip(window, (down, across), strict=True):
+            position = dim.position.to(shift.dtype) + shift
+            is_outside = (position <= -1) | (position >= size_as(dim.size, shift.dtype))
             positions.append(select(is_outside, _OUTSIDE, position))
         plane = [batch.value, group.value * channel.size + channel.value]
         return interpolate(LINEAR, positions, lambda *at: element_or_zero(x, plane, *at)) * factor

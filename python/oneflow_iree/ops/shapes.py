@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from oneflow_iree.ir.attributes import INT, INTS, SIZE, SIZES
+from oneflow_iree.ir.attributes import INT, INTS, SIZE, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent, equal_products
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -31,8 +32,6 @@ from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.sizes import extent_of
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.support.errors import Error
-
-RESHAPES = ("reshape", "expand_dims", "squeeze")
 
 define(
     "identity amp_white_identity amp_black_identity to_contiguous", "in -> out", Trait.ELEMENTWISE
@@ -293,7 +292,14 @@ def split_like(x: Tensor, likes: list[Tensor], *, axis: int) -> list[Tensor]:
     return parts
 
 
-define("concat stack", "in* -> out", axis=INT, ignored="max_dim_size")
+_JOIN: dict[str, Any] = {"axis": INT, "ignored": "max_dim_size"}
+define(
+    "concat",
+    "in* -> out",
+    **_JOIN,
+    implied=lambda given, parts: {"max_dim_size": sum(x.shape[given["axis"]] for x in parts)},
+)
+define("stack", "in* -> out", **_JOIN, implied=lambda _, parts: {"max_dim_size": len(parts)})
 
 
 @type_rule("concat")
@@ -306,6 +312,12 @@ def _concat(parts: Sequence[TensorType], *, axis: int) -> TensorType:
         return parts[0].with_shape(*same_sizes(*(with_size(x, axis, total).sizes for x in parts)))
 
 
+@lowers("concat")
+def concat(inputs: list[Tensor], *, axis: int) -> Tensor:
+    inputs = [x for x in inputs if x.shape != (0,)] or inputs
+    return builder.concat(inputs, axis_index(axis, inputs[0].rank))
+
+
 @type_rule("stack")
 def _stack(parts: Sequence[TensorType], *, axis: int) -> TensorType:
     return _concat([_expand_dims(part, axis=axis) for part in parts], axis=axis)
@@ -316,10 +328,9 @@ def stack(inputs: list[Tensor], *, axis: int) -> Tensor:
     return concat([expand_dims(x, axis=axis) for x in inputs], axis=axis)
 
 
-@lowers("concat")
-def concat(inputs: list[Tensor], *, axis: int) -> Tensor:
-    inputs = [x for x in inputs if x.shape != (0,)] or inputs
-    return builder.concat(inputs, axis_index(axis, inputs[0].rank))
+def _padding_from_last_axis(given: Attributes, _: object) -> Attributes:
+    ends = zip(given["padding_before"][::-1], given["padding_after"][::-1], strict=True)
+    return {"padding": tuple(size for pair in ends for size in pair)}
 
 
 define(
@@ -330,6 +341,7 @@ define(
     floating_constant_value=0.0,
     integral_constant_value=0,
     ignored="padding",
+    implied=_padding_from_last_axis,
 )
 
 

@@ -5,12 +5,7 @@ from __future__ import annotations
 from oneflow_iree.ir.attributes import DTYPE, SIZE, one_of
 from oneflow_iree.ir.sizes import RELATIONS, Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    expect,
-    or_else,
-    require,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import expect, or_else, require, type_rule
 from oneflow_iree.ir.types import FLOAT64, INT64, DType, TensorType
 from oneflow_iree.lowering.builder import Scalar, Size, Tensor, from_indices, functions, size_as
 from oneflow_iree.lowering.builder.sizes import can_hold

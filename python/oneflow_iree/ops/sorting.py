@@ -86,7 +86,7 @@ def arg_sort(x: Tensor, *, direction: str) -> Tensor:
 
 
 # Any order will do for an unsorted result.
-define("top_k", "in -> out", k=INT, ignored="sorted")
+define("top_k", "in -> out", k=INT, ignored="sorted", implied=lambda *_: {"sorted": True})
 
 
 @type_rule("top_k")
@@ -332,7 +332,7 @@ def _power_of_two(exponent: Scalar) -> Scalar:
 
 
 def insertion_point(sequence: Tensor, row: Sequence[Scalar], value: Scalar, right: bool) -> Scalar:
-    """Where `value` belongs in a sorted row, by bisection. It is for the body of a nest."""
+    """Where `value` belongs in a sorted row, by bisection. It is for the body of a generic."""
     length = sequence.shape[-1]
 
     def halve(_: Scalar, low: Scalar, high: Scalar) -> list[Scalar]:

@@ -28,7 +28,7 @@ from oneflow_iree.lowering.builder import Scalar, Size, Tensor, maximum, minimum
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.tensors import as_index
-from oneflow_iree.lowering.builder.windows import Layout, WindowDim, slides
+from oneflow_iree.lowering.builder.windows import Layout, WindowDim, sliding_window
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW, image_type, window_counts
 from oneflow_iree.support.errors import Error
@@ -182,7 +182,9 @@ def window_dims(x: Tensor, context: Context) -> list[WindowDim]:
         raise Error("does not take negative padding")
     kernel, strides, dilations, padding = (attributes[name] for name in _WINDOW)
     sizes = CHANNELS_LAST.split(x.shape)[2]
-    return slides(sizes, kernel, strides, dilations, padding, attributes.get("ceil_mode", False))
+    return sliding_window(
+        sizes, kernel, strides, dilations, padding, attributes.get("ceil_mode", False)
+    )
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.toolchain import Toolchain
+from oneflow_iree.transforms.canonicalize import canonical
 
 _LONGEST_DETAIL = 500
 # What changes in a message as the program shrinks, or from one run to the next.
@@ -80,7 +81,7 @@ def check_valid(graph: Graph) -> None:
         raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
     graph.check_weights()
     graph.verify()
-    lower([graph])  # What we refuse ourselves is no failure of the toolchain's.
+    lower([canonical(graph)])  # What we refuse ourselves is no failure of the toolchain's.
 
 
 def to_linalg(graph: Graph, config: Config) -> Lowered:

@@ -21,10 +21,10 @@ from oneflow_iree.lowering.builder.movement import concat, pad, reshape, slice_a
 from oneflow_iree.lowering.builder.reductions import (
     SUM,
     Fold,
+    contraction,
     fold,
     mean_over,
     reduce,
-    sum_of_products,
     sum_over,
 )
 from oneflow_iree.lowering.builder.scalars import (
@@ -55,6 +55,7 @@ __all__ = [
     "cast",
     "concat",
     "constant",
+    "contraction",
     "elementwise",
     "fold",
     "from_indices",
@@ -74,7 +75,6 @@ __all__ = [
     "size_as",
     "slice_axes",
     "static",
-    "sum_of_products",
     "sum_over",
     "transpose",
     "update_slice",

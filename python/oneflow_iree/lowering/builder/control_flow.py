@@ -64,7 +64,7 @@ def only_if(condition: Scalar) -> Iterator[None]:
 def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried) -> list[Carried]:
     """Replace `starts` with `step(index, *values)`, `count` times.
 
-    A loop over tensors launches its ops at each step. One over scalars goes in a nest's body.
+    A loop over tensors launches its ops at each step. One over scalars goes in a generic's body.
     """
     if count == 0:
         return list(starts)

@@ -20,10 +20,7 @@ from oneflow_iree.ir.type_rules import axis_index
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT64, DType
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.movement import regroups_dynamic_axes, reshape
-from oneflow_iree.lowering.builder.origins import (
-    isolated_if_constant,
-    isolated_if_picked,
-)
+from oneflow_iree.lowering.builder.origins import isolated_if_constant, isolated_if_picked
 from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, differ, empty
@@ -68,7 +65,7 @@ class Loop(Index):
 
     @contextmanager
     def standing_at(self, value: Scalar) -> Iterator[None]:
-        """Gives the loop a value, in a nest that does not have it."""
+        """Gives the loop a value, in a generic that does not have it."""
         self._stand_in = value
         try:
             yield
@@ -77,7 +74,7 @@ class Loop(Index):
 
     @property
     def value(self) -> Scalar:
-        """The loop's current index. Only the body of a nest that has this loop may ask for it."""
+        """The current index. Only the body of a generic that has this loop may ask for it."""
         if self._stand_in is not None:
             return self._stand_in
         dim = integer_attribute(self.position)
@@ -85,7 +82,7 @@ class Loop(Index):
 
 
 class Read:
-    """The element of a tensor that each step of a nest reads."""
+    """The element of a tensor that each step of a generic reads."""
 
     def __init__(self, tensor: Tensor, *indices: Index | int) -> None:
         if len(indices) != tensor.rank:
@@ -189,7 +186,7 @@ def accumulate_with_history(
 
 
 class _Block:
-    """The body of a nest. It is built first, since its results decide the type of the op."""
+    """The body of a generic. It is built first, since its results decide the type of the op."""
 
     def __init__(
         self, nest: Sequence[Loop], reads: Sequence[Read], starts: Sequence[Tensor] = ()

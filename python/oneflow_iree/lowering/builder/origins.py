@@ -83,7 +83,7 @@ def isolated_if_constant(tensor: ir.Value) -> ir.Value:
 
 
 def _gathers_by_position(value: ir.Value) -> bool:
-    """Whether its nest reads stored floats, and asks for its own position along a long axis."""
+    """Whether its generic reads stored floats, and asks for its own position along a long axis."""
     op = producer_of(value)
     if op is None or op.name != "linalg.generic":
         return False

@@ -192,8 +192,8 @@ def mean_over(x: Tensor, axes: Sequence[int], keepdims: bool = False) -> Tensor:
     return elementwise(lambda total: total / size_as(count, total.dtype), totals, dtype=x.dtype)
 
 
-def sum_of_products(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
-    """A contraction: the sum over the loops not in `over`."""
+def contraction(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
+    """The sum of the two reads' products, over the loops not in `over`."""
     dtype = left.tensor.dtype
     inner = folded_loops(over, [left, right])
     is_long = not is_within(product(loop.size for loop in inner), LONGEST_PLAIN_PRODUCT)

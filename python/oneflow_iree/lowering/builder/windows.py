@@ -63,7 +63,7 @@ class WindowDim:
 
     @property
     def position(self) -> Scalar:
-        """In the body of a nest: the element that is read, counted in the axis without padding."""
+        """In a generic's body: the element that is read, counted in the axis without padding."""
         return self.step.value * self.stride + self.tap.value * self.dilation - self.padding
 
     @property
@@ -75,7 +75,7 @@ class WindowDim:
         return spare if isinstance(spare, int) else self.padding + self.stride - 1
 
 
-def slides(
+def sliding_window(
     sizes: Sequence[Size],
     kernel: Sequence[int],
     strides: Sequence[int],
@@ -84,10 +84,10 @@ def slides(
     ceil_mode: bool = False,
 ) -> list[WindowDim]:
     windows = zip(sizes, kernel, strides, dilations, padding, strict=True)
-    return [_slide(*window, ceil_mode) for window in windows]
+    return [_window_dim(*window, ceil_mode) for window in windows]
 
 
-def _slide(
+def _window_dim(
     size: Size, taps: int, stride: int, dilation: int, padding: int, ceil: bool
 ) -> WindowDim:
     extent = (taps - 1) * dilation + 1
@@ -100,8 +100,8 @@ def _slide(
 def padded_for(x: Tensor, layout: Layout, window: Sequence[WindowDim], fill: float) -> Tensor:
     """`x` with the padding that `WindowDim.index` counts on."""
     none: list[Size] = [0]
-    before = layout.join(none, none, [slide.padding for slide in window])
-    after = layout.join(none, none, [slide.padding_after for slide in window])
+    before = layout.join(none, none, [dim.padding for dim in window])
+    after = layout.join(none, none, [dim.padding_after for dim in window])
     return pad(x, before, after, fill)
 
 
@@ -110,9 +110,9 @@ def window_read(
 ) -> tuple[list[Loop], Read]:
     """The loops over the windows of each channel, and the read of each window's elements."""
     batch, channel = loops(*layout.split(x.shape)[:2])
-    positions: list[Index] = [slide.index for slide in window]
+    positions: list[Index] = [dim.index for dim in window]
     pixel = Read(padded_for(x, layout, window, fill), *layout.join([batch], [channel], positions))
-    return layout.join([batch], [channel], [slide.step for slide in window]), pixel
+    return layout.join([batch], [channel], [dim.step for dim in window]), pixel
 
 
 def window_means(
@@ -128,10 +128,10 @@ def window_means(
     return generate(over, [Read(sums, *over)], mean, x.dtype)
 
 
-def taps_within(slide: WindowDim, margin: int) -> Scalar:
+def taps_within(dim: WindowDim, margin: int) -> Scalar:
     """How many taps of the current window are at most `margin` outside the axis."""
-    begin = slide.step.value * slide.stride - slide.padding
-    return minimum(begin + slide.tap.size, slide.size + margin) - maximum(begin, -margin)
+    begin = dim.step.value * dim.stride - dim.padding
+    return minimum(begin + dim.tap.size, dim.size + margin) - maximum(begin, -margin)
 
 
 def window_maxima(
@@ -144,7 +144,7 @@ def window_maxima(
         return largest, None
 
     def candidate(element: Scalar) -> tuple[Scalar, list[Scalar]]:
-        return element, [slide.position for slide in window]
+        return element, [dim.position for dim in window]
 
     return with_places_of(largest, x, layout, over, [pixel], candidate)
 
