@@ -133,15 +133,13 @@ def _add_n(build: Builder, op: Op) -> Value:
         return build.add("saturating_add", terms, result)
     if len(terms) == 1:
         return build.add("identity", terms, result)
-
-    def total(values: Sequence[Value], dtype: DType) -> Value:
-        return functools.reduce(lambda *xy: build.add("add", xy, result.with_dtype(dtype)), values)
-
-    if len(terms) == 2 or any(x.type.dtype != FLOAT16 for x in terms):
-        return total(terms, result.dtype)
     # A float16 sum is rounded once, and not after each term.
-    wide = [build.add("cast", [x], dtype=FLOAT32) for x in terms]
-    return build.add("cast", [total(wide, FLOAT32)], result, dtype=FLOAT16)
+    is_widened = len(terms) > 2 and all(x.type.dtype == FLOAT16 for x in terms)
+    *first, last = [build.add("cast", [x], dtype=FLOAT32) for x in terms] if is_widened else terms
+    addends = [functools.reduce(lambda *pair: build.add("add", pair), first), last]
+    if is_widened:
+        return build.add("cast", [build.add("add", addends)], result, dtype=FLOAT16)
+    return build.add("add", addends, result)
 
 
 @type_rule("bias_add")
