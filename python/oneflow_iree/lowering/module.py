@@ -16,13 +16,12 @@ from oneflow_iree.ir.locations import diagnostics_of, to_location
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.sizes import ShapeGuard, SymExpr
 from oneflow_iree.ir.types import DYNAMIC, Array, TensorType
-from oneflow_iree.lowering.builder import Scalar, Tensor
 from oneflow_iree.lowering.builder.barriers import apart_from_updates, sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.processor import lowering_for
-from oneflow_iree.lowering.builder.scalars import index_constant
+from oneflow_iree.lowering.builder.scalars import Scalar, index_constant
 from oneflow_iree.lowering.builder.sizes import (
     SizeTable,
     extent_of,
@@ -30,7 +29,7 @@ from oneflow_iree.lowering.builder.sizes import (
     require_of_calls,
     size_of,
 )
-from oneflow_iree.lowering.builder.tensors import differ, dimension, empty, mlir_type
+from oneflow_iree.lowering.builder.tensors import Tensor, differ, dimension, empty, mlir_type
 from oneflow_iree.lowering.registry import RULES, Context
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error

@@ -11,7 +11,9 @@ from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.spec import OPS
 from oneflow_iree.ir.type_rules import keywords_of
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise
+from oneflow_iree.lowering.builder.generic import elementwise
+from oneflow_iree.lowering.builder.scalars import Scalar
+from oneflow_iree.lowering.builder.tensors import Tensor
 
 Operand: TypeAlias = "Tensor | list[Tensor] | None"
 Results: TypeAlias = "Tensor | Sequence[Tensor | None]"

@@ -14,10 +14,9 @@ from iree.compiler import ir
 from oneflow_iree.ir import Graph, Op, Trait, Value
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, DType, TensorType
-from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.scalars import index_constant
-from oneflow_iree.lowering.builder.tensors import mlir_type
+from oneflow_iree.lowering.builder.tensors import Tensor, mlir_type
 
 _MOST_PARAMETERS = 1000
 _MOST_POOLED_BYTES = 1 << 20

@@ -9,22 +9,12 @@ from oneflow_iree.ir.attributes import FLOAT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import axis_index, has_sizes, size_at, type_rule
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Tensor,
-    along,
-    cast,
-    elementwise,
-    functions,
-    maximum,
-    minimum,
-    product,
-    reduce,
-    reshape,
-    select,
-    sum_over,
-    working_dtype,
-)
+from oneflow_iree.lowering.builder import functions
+from oneflow_iree.lowering.builder.generic import along, cast, elementwise
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import reduce, sum_over
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select, working_dtype
+from oneflow_iree.lowering.builder.tensors import Tensor, product
 from oneflow_iree.lowering.registry import lowers, lowers_elementwise
 
 _SELU_SCALE = 1.0507009873554805

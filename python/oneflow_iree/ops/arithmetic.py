@@ -20,10 +20,11 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import BOOL, FLOAT16, FLOAT32, INT8, INT32, UINT8, DType, TensorType
-from oneflow_iree.lowering import builder
-from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, maximum, minimum, select
+from oneflow_iree.lowering.builder import generic
 from oneflow_iree.lowering.builder.floats import exact, to_integer
-from oneflow_iree.lowering.builder.generic import with_number
+from oneflow_iree.lowering.builder.generic import elementwise, with_number
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.canonical import add_number, canonicalizes, number_in
 from oneflow_iree.support.errors import Error
@@ -232,7 +233,7 @@ def _cast(x: TensorType, *, dtype: DType) -> TensorType:
 def cast(x: Tensor, *, dtype: DType) -> Tensor:
     if x.dtype.kind == "f" and dtype.kind in "iu":
         return elementwise(lambda element: to_integer(element, dtype), x)
-    return builder.cast(x, dtype)
+    return generic.cast(x, dtype)
 
 
 define("ceil floor rint round", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)

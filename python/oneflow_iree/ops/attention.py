@@ -30,31 +30,21 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
 )
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering.builder import (
-    SUM,
+from oneflow_iree.lowering.builder.barriers import materialized
+from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.builder.generic import (
     Read,
-    Scalar,
-    Tensor,
     accumulate,
     along,
     elementwise,
-    fold,
-    full,
     generate,
     loops,
-    materialized,
-    maximum,
-    product,
-    reshape,
-    select,
-    size_as,
-    slice_axes,
-    static,
     transpose,
-    working_dtype,
 )
-from oneflow_iree.lowering.builder.functions import sqrt
-from oneflow_iree.lowering.builder.reductions import is_within
+from oneflow_iree.lowering.builder.movement import reshape, slice_axes
+from oneflow_iree.lowering.builder.reductions import SUM, fold, is_within
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, select, working_dtype
+from oneflow_iree.lowering.builder.tensors import Tensor, full, product, size_as, static
 from oneflow_iree.lowering.registry import SCALAR_RULES, lowers
 from oneflow_iree.ops import activations
 from oneflow_iree.ops.matmuls import matmul

@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import BOOL, INT64, DType
-from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, maximum, minimum
 from oneflow_iree.lowering.builder.floats import is_finite
-from oneflow_iree.lowering.builder.generic import rounded_to, with_number
+from oneflow_iree.lowering.builder.generic import elementwise, rounded_to, with_number
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
+from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.arithmetic import SCALAR_OPERAND, scalar_operand
 

@@ -16,11 +16,10 @@ from oneflow_iree.ir.attributes import STRING
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import BOOL, TensorType
-from oneflow_iree.lowering.builder import Tensor
 from oneflow_iree.lowering.builder.barriers import force_copy, materialized, sized_like
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.sizes import size_of
-from oneflow_iree.lowering.builder.tensors import empty, mlir_type
+from oneflow_iree.lowering.builder.tensors import Tensor, empty, mlir_type
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
 

@@ -19,18 +19,18 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
 )
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering.builder import (
+from oneflow_iree.lowering.builder.generic import (
     Index,
     Loop,
     Read,
-    Tensor,
     along,
-    contraction,
     elementwise,
     generate,
     loops,
-    reshape,
 )
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import contraction
+from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.builder.windows import Layout, padded_for, sliding_window
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.canonical import canonicalizes, renamed

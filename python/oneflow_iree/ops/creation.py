@@ -11,18 +11,10 @@ from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import ceil_div, expect, require, type_rule
 from oneflow_iree.ir.types import INT64, DType, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Size,
-    Tensor,
-    broadcast_to,
-    cast,
-    from_indices,
-    full,
-    reshape,
-    size_as,
-    working_dtype,
-)
+from oneflow_iree.lowering.builder.generic import broadcast_to, cast, from_indices
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, size_as
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
 

@@ -22,25 +22,12 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
 )
 from oneflow_iree.ir.types import BOOL, DType, TensorType
-from oneflow_iree.lowering.builder import (
-    SUM,
-    Loop,
-    Scalar,
-    Size,
-    Tensor,
-    cast,
-    constant,
-    fold,
-    generate,
-    loops,
-    product,
-    reshape,
-    select,
-    static,
-    transpose,
-    working_dtype,
-)
+from oneflow_iree.lowering.builder.generic import Loop, cast, generate, loops, transpose
 from oneflow_iree.lowering.builder.indexing import clamped
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import SUM, fold
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, select, working_dtype
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
 from oneflow_iree.lowering.builder.windows import Layout, WindowDim, sliding_window, window_read
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.convolutions import WINDOW, image_sizes, window_counts

@@ -7,10 +7,12 @@ from typing import TypeAlias
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64, UINT8
-from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, floats, select
-from oneflow_iree.lowering.builder.generic import rounded_to, with_number
+from oneflow_iree.lowering.builder import floats
+from oneflow_iree.lowering.builder.generic import elementwise, rounded_to, with_number
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.processor import works_around
+from oneflow_iree.lowering.builder.scalars import Scalar, select
+from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.arithmetic import SCALAR_OPERAND, immediate, scalar_operand
 from oneflow_iree.support.errors import Error

@@ -11,7 +11,6 @@ import numpy as np
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, INT64
-from oneflow_iree.lowering.builder import Scalar, Tensor, elementwise, select
 from oneflow_iree.lowering.builder.floats import (
     SMALLEST_NORMAL,
     exact,
@@ -20,7 +19,9 @@ from oneflow_iree.lowering.builder.floats import (
     with_sign_of,
 )
 from oneflow_iree.lowering.builder.functions import exp, expm1, float64_exp2, log, log1p, log2, sqrt
-from oneflow_iree.lowering.builder.generic import rounded_to, with_number
+from oneflow_iree.lowering.builder.generic import elementwise, rounded_to, with_number
+from oneflow_iree.lowering.builder.scalars import Scalar, select
+from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.arithmetic import SCALAR_OPERAND, scalar_operand
 from oneflow_iree.support.errors import Error

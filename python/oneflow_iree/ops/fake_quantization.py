@@ -11,22 +11,13 @@ from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, same, size_at, type_rule
 from oneflow_iree.ir.types import UINT8, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Tensor,
-    along,
-    elementwise,
-    from_indices,
-    full,
-    maximum,
-    minimum,
-    product,
-    reduce,
-    reshape,
-    select,
-)
 from oneflow_iree.lowering.builder.floats import exact, to_integer, with_sign_of
 from oneflow_iree.lowering.builder.functions import log2
+from oneflow_iree.lowering.builder.generic import along, elementwise, from_indices
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import reduce
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Tensor, full, product
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.exponentials import power
 

@@ -30,22 +30,9 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import INT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Size,
-    Tensor,
-    broadcast_read,
-    elementwise,
-    generate,
-    loops,
-    maximum,
-    minimum,
-    product,
-    select,
-    size_as,
-)
 from oneflow_iree.lowering.builder.control_flow import for_, only_if
 from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.generic import broadcast_read, elementwise, generate, loops
 from oneflow_iree.lowering.builder.indexing import (
     clamped,
     overwrite,
@@ -54,7 +41,8 @@ from oneflow_iree.lowering.builder.indexing import (
 )
 from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer, run_kernel
 from oneflow_iree.lowering.builder.processor import can_run_kernels
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, size_as
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.scatters import dim_scatter, dim_scatter_type
 from oneflow_iree.support.errors import Error

@@ -17,18 +17,11 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import INT64, DType, TensorType
-from oneflow_iree.lowering.builder import (
-    Read,
-    Scalar,
-    Size,
-    Tensor,
-    constant,
-    generate,
-    loops,
-    reshape,
-    select,
-)
+from oneflow_iree.lowering.builder.generic import Read, generate, loops
 from oneflow_iree.lowering.builder.indexing import clamped, coordinates_of, require_in_range
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor
 from oneflow_iree.lowering.registry import lowers
 
 define("gather", "in indices:int -> out", axis=INT)

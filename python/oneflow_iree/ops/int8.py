@@ -10,23 +10,13 @@ from oneflow_iree.ir.attributes import DATA_FORMAT, FLOAT, POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, same_dtype, stretches_to, type_rule
 from oneflow_iree.ir.types import INT8, INT32, TensorType
-from oneflow_iree.lowering.builder import (
-    Loop,
-    Read,
-    Scalar,
-    Size,
-    Tensor,
-    accumulate,
-    elementwise,
-    full,
-    guards,
-    product,
-    select,
-    sum_over,
-    working_dtype,
-)
+from oneflow_iree.lowering.builder import guards
 from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.generic import Loop, Read, accumulate, elementwise
+from oneflow_iree.lowering.builder.reductions import sum_over
+from oneflow_iree.lowering.builder.scalars import Scalar, select, working_dtype
 from oneflow_iree.lowering.builder.sizes import can_hold
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW, convolution, convolution_type
 from oneflow_iree.ops.matmuls import matmul, matmul_type

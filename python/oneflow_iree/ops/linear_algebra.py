@@ -15,23 +15,13 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
 )
 from oneflow_iree.ir.types import BOOL, FLOAT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Tensor,
-    cast,
-    elementwise,
-    from_indices,
-    full,
-    maximum,
-    minimum,
-    product,
-    reduce,
-    reshape,
-    select,
-    slice_axes,
-)
 from oneflow_iree.lowering.builder.control_flow import repeat
+from oneflow_iree.lowering.builder.generic import cast, elementwise, from_indices
 from oneflow_iree.lowering.builder.guards import require_all
+from oneflow_iree.lowering.builder.movement import reshape, slice_axes
+from oneflow_iree.lowering.builder.reductions import reduce
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Tensor, full, product
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.sorting import index_of_largest
 

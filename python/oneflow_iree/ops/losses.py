@@ -19,28 +19,18 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Read,
-    Scalar,
-    Tensor,
-    cast,
-    constant,
-    elementwise,
-    from_indices,
-    full,
-    functions,
-    generate,
-    loops,
-    materialized,
-    maximum,
-    product,
-    reshape,
-    select,
-    size_as,
-    sum_over,
-)
+from oneflow_iree.lowering.builder import functions
+from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.control_flow import repeat, scan
 from oneflow_iree.lowering.builder.functions import exp, log
+from oneflow_iree.lowering.builder.generic import (
+    Read,
+    cast,
+    elementwise,
+    from_indices,
+    generate,
+    loops,
+)
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import (
     clamped,
@@ -48,6 +38,10 @@ from oneflow_iree.lowering.builder.indexing import (
     pick_from_rows,
     require_in_range,
 )
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import sum_over
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select
+from oneflow_iree.lowering.builder.tensors import Tensor, full, product, size_as
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.activations import log_softmax, softmax
 from oneflow_iree.ops.trigonometry import acos, cos

@@ -8,17 +8,9 @@ from oneflow_iree.ir.attributes import SIZE, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import broadcast, expect, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Read,
-    Scalar,
-    Size,
-    Tensor,
-    constant,
-    elementwise,
-    generate,
-    loops,
-    select,
-)
+from oneflow_iree.lowering.builder.generic import Read, elementwise, generate, loops
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.support.errors import Error
 

@@ -8,20 +8,17 @@ from typing import Any
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import broadcast, expect, or_else, same, same_dtype, type_rule
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering.builder import (
+from oneflow_iree.lowering.builder.generic import (
     Loop,
     Read,
-    Size,
-    Tensor,
     broadcast_shape,
     broadcast_to,
-    contraction,
     elementwise,
     loops,
-    product,
-    reshape,
 )
-from oneflow_iree.lowering.builder.tensors import type_of
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import contraction
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, type_of
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.canonical import canonicalizes, renamed
 

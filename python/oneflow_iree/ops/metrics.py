@@ -8,23 +8,14 @@ import operator
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import has_sizes, same, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Tensor,
-    elementwise,
-    from_indices,
-    maximum,
-    minimum,
-    product,
-    reshape,
-    select,
-    size_as,
-    sum_over,
-    transpose,
-)
 from oneflow_iree.lowering.builder.control_flow import scan
+from oneflow_iree.lowering.builder.generic import elementwise, from_indices, transpose
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import pick_from_rows
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import sum_over
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Tensor, product, size_as
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.sorting import index_of_largest, insertion_point, sort
 from oneflow_iree.support.errors import Error

@@ -19,16 +19,11 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import INT32, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Tensor,
-    along,
-    elementwise,
-    maximum,
-    mean_over,
-    sum_over,
-)
 from oneflow_iree.lowering.builder.functions import sqrt
+from oneflow_iree.lowering.builder.generic import along, elementwise
+from oneflow_iree.lowering.builder.reductions import mean_over, sum_over
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum
+from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
 

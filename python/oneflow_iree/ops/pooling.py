@@ -11,32 +11,20 @@ from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INTS, Attribu
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import ceil_div, expect, or_else, require, same_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
-from oneflow_iree.lowering.builder import (
-    SUM,
-    Fold,
-    Loop,
-    Read,
+from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.generic import Loop, Read, elementwise, generate, loops
+from oneflow_iree.lowering.builder.indexing import scatter_along
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import SUM, Fold, fold, mean_over
+from oneflow_iree.lowering.builder.scalars import (
     Scalar,
-    Size,
-    Tensor,
-    elementwise,
-    fold,
-    full,
-    generate,
-    loops,
     lowest_value,
     maximum,
-    mean_over,
     minimum,
-    product,
-    reshape,
     select,
-    size_as,
-    static,
     working_dtype,
 )
-from oneflow_iree.lowering.builder.floats import exact
-from oneflow_iree.lowering.builder.indexing import scatter_along
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product, size_as, static
 from oneflow_iree.lowering.builder.windows import (
     Layout,
     WindowDim,

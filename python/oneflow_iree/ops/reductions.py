@@ -16,30 +16,21 @@ from oneflow_iree.ir.sizes import equal_products
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import axis_index, require, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, DType, TensorType
-from oneflow_iree.lowering.builder import (
-    SUM,
-    Fold,
-    Read,
-    Scalar,
-    Size,
-    Tensor,
-    cast,
-    elementwise,
-    fold,
-    full,
-    loops,
-    maximum,
-    minimum,
-    product,
-    reduce,
-    reshape,
-    select,
-    size_as,
-    sum_over,
-)
 from oneflow_iree.lowering.builder.control_flow import scan
 from oneflow_iree.lowering.builder.functions import sqrt
-from oneflow_iree.lowering.builder.reductions import PRODUCT, fold_axes
+from oneflow_iree.lowering.builder.generic import Read, cast, elementwise, loops
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.reductions import (
+    PRODUCT,
+    SUM,
+    Fold,
+    fold,
+    fold_axes,
+    reduce,
+    sum_over,
+)
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product, size_as
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.canonical import canonicalizes, renamed
 

@@ -19,23 +19,13 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import INT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Size,
-    Tensor,
-    from_indices,
-    full,
-    maximum,
-    minimum,
-    product,
-    reshape,
-    select,
-    static,
-)
+from oneflow_iree.lowering.builder.generic import from_indices
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import clamped
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.sizes import require as require_at_run_time
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full, product, static
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.convolutions import image_sizes, image_type

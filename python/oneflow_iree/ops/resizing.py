@@ -18,27 +18,19 @@ from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import OPS, Trait, define
 from oneflow_iree.ir.type_rules import expect, or_else, require, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT32, DType, TensorType
-from oneflow_iree.lowering.builder import (
+from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.generic import (
     Loop,
     Read,
-    Scalar,
-    Size,
-    Tensor,
-    constant,
     elementwise,
     from_indices,
     generate,
     loops,
-    maximum,
-    reshape,
-    select,
-    size_as,
-    static,
-    working_dtype,
 )
-from oneflow_iree.lowering.builder.floats import exact
 from oneflow_iree.lowering.builder.indexing import clamped
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select, working_dtype
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as, static
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes, image_type

@@ -17,24 +17,12 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
 )
 from oneflow_iree.ir.types import FLOAT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Read,
-    Scalar,
-    Size,
-    Tensor,
-    from_indices,
-    generate,
-    loops,
-    maximum,
-    minimum,
-    product,
-    reshape,
-    select,
-    size_as,
-    transpose,
-)
 from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.generic import Read, from_indices, generate, loops, transpose
 from oneflow_iree.lowering.builder.indexing import coordinates_of
+from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, size_as
 from oneflow_iree.lowering.builder.windows import Layout, sliding_window
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes, window_counts

@@ -22,7 +22,6 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering.builder import Size, Tensor, full, product, reshape, slice_axes
 from oneflow_iree.lowering.builder.indexing import (
     Combine,
     coordinates_of,
@@ -30,6 +29,8 @@ from oneflow_iree.lowering.builder.indexing import (
     scatter_along,
     scatter_at,
 )
+from oneflow_iree.lowering.builder.movement import reshape, slice_axes
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.gathers import coordinate_count
 

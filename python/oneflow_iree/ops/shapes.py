@@ -25,11 +25,12 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.lowering import builder
-from oneflow_iree.lowering.builder import Size, Tensor, product, slice_axes, static
+from oneflow_iree.lowering.builder import generic, movement
 from oneflow_iree.lowering.builder.barriers import force_copy
+from oneflow_iree.lowering.builder.movement import slice_axes
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.sizes import extent_of
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.support.errors import Error
 
@@ -62,9 +63,9 @@ def _reshape(x: TensorType, *, shape: Sequence[Extent]) -> TensorType:
 @lowers("reshape")
 def reshape(x: Tensor, *, shape: tuple[Size, ...]) -> Tensor:
     if -1 not in shape:
-        return builder.reshape(x, shape)
+        return movement.reshape(x, shape)
     rest = product(x.shape) // product(size for size in shape if size != -1)
-    return builder.reshape(x, [rest if size == -1 else size for size in shape])
+    return movement.reshape(x, [rest if size == -1 else size for size in shape])
 
 
 define("reshape_like", "in like:any -> out", Trait.VIEW)
@@ -77,7 +78,7 @@ def _reshape_like(x: TensorType, like: TensorType) -> TensorType:
 
 @lowers("reshape_like")
 def reshape_like(x: Tensor, like: Tensor) -> Tensor:
-    return builder.reshape(x, like.shape)
+    return movement.reshape(x, like.shape)
 
 
 define("expand", "in -> out", Trait.VIEW, expand_shape=SIZES)
@@ -98,8 +99,8 @@ def _expand(x: TensorType, *, expand_shape: Sequence[Extent]) -> TensorType:
 def expand(x: Tensor, *, expand_shape: Sequence[Size]) -> Tensor:
     if tuple(expand_shape) == x.shape:
         return x
-    stretched = builder.broadcast_to(x, expand_shape)
-    source = builder.reshape(x, [*[1] * (stretched.rank - x.rank), *x.shape])
+    stretched = generic.broadcast_to(x, expand_shape)
+    source = movement.reshape(x, [*[1] * (stretched.rank - x.rank), *x.shape])
     return replace(stretched, stretched_from=source)
 
 
@@ -121,7 +122,7 @@ def _broadcast_like(
 def broadcast_like(x: Tensor, like: Tensor, *, broadcast_axes: tuple[int, ...]) -> Tensor:
     stretched = {axis_index(axis, like.rank) for axis in broadcast_axes}
     aligned = [1 if axis in stretched else size for axis, size in enumerate(like.shape)]
-    return expand(builder.reshape(x, aligned), expand_shape=like.shape)
+    return expand(movement.reshape(x, aligned), expand_shape=like.shape)
 
 
 define("expand_dims", "in -> out", Trait.RESHAPE | Trait.VIEW, axis=INT)
@@ -136,7 +137,7 @@ def _expand_dims(x: TensorType, *, axis: int) -> TensorType:
 @lowers("expand_dims")
 def expand_dims(x: Tensor, *, axis: int) -> Tensor:
     axis = axis_index(axis, x.rank + 1)
-    return builder.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])
+    return movement.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])
 
 
 define("squeeze", "in -> out", Trait.RESHAPE | Trait.VIEW, axes=INTS)
@@ -152,7 +153,7 @@ def _squeeze(x: TensorType, *, axes: Sequence[int]) -> TensorType:
 @lowers("squeeze")
 def squeeze(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
     dropped = {axis_index(axis, x.rank) for axis in axes}
-    return builder.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
+    return movement.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
 
 
 define("transpose", "input -> output", Trait.VIEW, perm=INTS)
@@ -167,7 +168,7 @@ def _transpose(x: TensorType, *, perm: Sequence[int]) -> TensorType:
 
 @lowers("transpose")
 def transpose(x: Tensor, *, perm: tuple[int, ...]) -> Tensor:
-    return builder.transpose(x, perm)
+    return generic.transpose(x, perm)
 
 
 define("slice", "x -> y", Trait.SLICE | Trait.VIEW, start=SIZES, stop=SIZES, step=INTS)
@@ -233,7 +234,7 @@ def slice_update(
         return update
     if slices_behind(x.mlir):
         x = force_copy(x, "update-of-slice")
-    return builder.update_slice(x, force_copy(update, "update-in-place"), starts, step)
+    return movement.update_slice(x, force_copy(update, "update-in-place"), starts, step)
 
 
 def _starts_and_counts(
@@ -315,7 +316,7 @@ def _concat(parts: Sequence[TensorType], *, axis: int) -> TensorType:
 @lowers("concat")
 def concat(inputs: list[Tensor], *, axis: int) -> Tensor:
     inputs = [x for x in inputs if x.shape != (0,)] or inputs
-    return builder.concat(inputs, axis_index(axis, inputs[0].rank))
+    return movement.concat(inputs, axis_index(axis, inputs[0].rank))
 
 
 @type_rule("stack")
@@ -371,4 +372,4 @@ def pad(
     integral_constant_value: int,
 ) -> Tensor:
     fill = floating_constant_value if x.dtype.kind == "f" else integral_constant_value
-    return builder.pad(x, padding_before, padding_after, fill)
+    return movement.pad(x, padding_before, padding_after, fill)

@@ -7,8 +7,11 @@ from oneflow_iree.ir.sizes import RELATIONS, Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, or_else, require, type_rule
 from oneflow_iree.ir.types import FLOAT64, INT64, DType, TensorType
-from oneflow_iree.lowering.builder import Scalar, Size, Tensor, from_indices, functions, size_as
+from oneflow_iree.lowering.builder import functions
+from oneflow_iree.lowering.builder.generic import from_indices
+from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.sizes import can_hold
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
 from oneflow_iree.lowering.registry import lowers
 
 # The 0-d tensor `scale * of ** power`, such as the 1/n of a mean.

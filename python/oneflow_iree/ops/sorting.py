@@ -21,38 +21,32 @@ from oneflow_iree.ir.type_rules import (
     with_size,
 )
 from oneflow_iree.ir.types import BOOL, INT32, INT64, TensorType
-from oneflow_iree.lowering.builder import (
-    Fold,
+from oneflow_iree.lowering.builder.barriers import materialized
+from oneflow_iree.lowering.builder.control_flow import bit_length, is_one_piece, repeat
+from oneflow_iree.lowering.builder.generic import (
     Read,
-    Scalar,
-    Size,
-    Tensor,
     accumulate,
     cast,
     elementwise,
-    fold,
     from_indices,
-    full,
     generate,
     loops,
-    lowest_value,
-    materialized,
-    maximum,
-    minimum,
-    product,
-    reduce,
-    reshape,
-    select,
-    size_as,
-    slice_axes,
-    sum_over,
-    update_slice,
 )
-from oneflow_iree.lowering.builder.control_flow import bit_length, is_one_piece, repeat
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import is_index_of, pick_from_rows
+from oneflow_iree.lowering.builder.movement import reshape, slice_axes, update_slice
+from oneflow_iree.lowering.builder.reductions import Fold, fold, reduce, sum_over
+from oneflow_iree.lowering.builder.scalars import Scalar, lowest_value, maximum, minimum, select
 from oneflow_iree.lowering.builder.sizes import KnownSize
-from oneflow_iree.lowering.builder.tensors import as_index, empty
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    as_index,
+    empty,
+    full,
+    product,
+    size_as,
+)
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.support.errors import Error
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import FLOAT64
-from oneflow_iree.lowering.builder import Scalar, select
 from oneflow_iree.lowering.builder.floats import exact, with_sign_of
 from oneflow_iree.lowering.builder.functions import erf, erfc, exp, log, log1p, polynomial, sqrt
+from oneflow_iree.lowering.builder.scalars import Scalar, select
 from oneflow_iree.lowering.registry import lowers_elementwise
 
 _WINITZKI = 0.147

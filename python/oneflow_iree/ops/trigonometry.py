@@ -12,7 +12,6 @@ import math
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import FLOAT64, INT32, INT64
-from oneflow_iree.lowering.builder import Scalar, constant, maximum, minimum, select
 from oneflow_iree.lowering.builder.floats import (
     FRACTION_BITS,
     decomposed,
@@ -22,6 +21,7 @@ from oneflow_iree.lowering.builder.floats import (
     with_sign_of,
 )
 from oneflow_iree.lowering.builder.functions import interpolated, polynomial, sqrt, terms_for
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, select
 from oneflow_iree.lowering.registry import lowers_elementwise
 
 _PIECE_BITS = 29

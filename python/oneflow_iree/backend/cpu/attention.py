@@ -29,12 +29,12 @@ from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, or_else, same, same_sizes, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
-from oneflow_iree.lowering.builder import Scalar, Size, Tensor, maximum, minimum, select, size_as
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.functions import normal_exp
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.reductions import is_within
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.attention import (
     BATCH_MAJOR,

@@ -34,19 +34,12 @@ from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule, with_size
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT8, INT16, INT32, TensorType
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Size,
-    Tensor,
-    elementwise,
-    minimum,
-    product,
-    static,
-)
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
+from oneflow_iree.lowering.builder.generic import elementwise
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.lowering.builder.windows import WindowDim, padded_for
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW

@@ -14,10 +14,11 @@ from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
-from oneflow_iree.lowering.builder import Scalar, Size, Tensor, minimum, size_as, static
 from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_SUM, is_within
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as, static
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.convolutions import image_type
 from oneflow_iree.toolchain.target import VectorUnit

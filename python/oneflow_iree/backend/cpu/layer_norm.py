@@ -17,21 +17,12 @@ from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule, unchanged
 from oneflow_iree.ir.types import FLOAT32
-from oneflow_iree.lowering.builder import (
-    Scalar,
-    Size,
-    Tensor,
-    maximum,
-    minimum,
-    product,
-    select,
-    static,
-)
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.functions import sqrt
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.attention import LONGEST_NARROW_SUM
 from oneflow_iree.support.errors import Error

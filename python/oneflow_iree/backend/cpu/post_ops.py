@@ -10,9 +10,9 @@ from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import FLOATS, AttributeKind
 from oneflow_iree.ir.types import FLOAT32
-from oneflow_iree.lowering.builder import Scalar, Size, Tensor
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.tensors import differ, type_of
+from oneflow_iree.lowering.builder.scalars import Scalar
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, differ, type_of
 from oneflow_iree.lowering.registry import SCALAR_RULES, Context
 from oneflow_iree.ops.attention import GELUS
 from oneflow_iree.support.errors import Error

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from oneflow_iree.ir import Op
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32
-from oneflow_iree.lowering.builder import Tensor
+from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit, host_target
 from oneflow_iree.transforms.registry import Pass, Stage

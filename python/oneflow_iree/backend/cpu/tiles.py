@@ -11,11 +11,10 @@ from iree.compiler import ir
 
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import FLOAT32, INT32, DType
-from oneflow_iree.lowering.builder import Scalar, Size, constant, minimum
 from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.emit import emit, segments
-from oneflow_iree.lowering.builder.scalars import storage_type
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum, storage_type
+from oneflow_iree.lowering.builder.tensors import Size, as_index
 from oneflow_iree.toolchain.target import VectorUnit
 
 T = TypeVar("T")

@@ -24,10 +24,10 @@ from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32, TensorType
-from oneflow_iree.lowering.builder import Scalar, Size, Tensor, maximum, minimum, product, static
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
-from oneflow_iree.lowering.builder.tensors import as_index
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.lowering.builder.windows import Layout, WindowDim, sliding_window
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW, image_type, window_counts

@@ -16,11 +16,13 @@ from oneflow_iree.ir import Graph, Op, Trait
 from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.locations import to_location
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, Array, DType
-from oneflow_iree.lowering.builder import Scalar, Size, elementwise, full, materialized, product
+from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.control_flow import fori_loop
+from oneflow_iree.lowering.builder.generic import elementwise
 from oneflow_iree.lowering.builder.origins import reduces
+from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.sizes import require
-from oneflow_iree.lowering.builder.tensors import dimension
+from oneflow_iree.lowering.builder.tensors import Size, dimension, full, product
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.toolchain.target import Target
 
