@@ -24,6 +24,7 @@ EXCERPTS = ("fuzzing", "writing-a-test")
 # Each registers something, so it has a test file of its own.
 GUIDES = (
     "adding-an-op",
+    "adding-a-workaround",
     "adding-a-kernel",
     "adding-a-pass",
 )

@@ -10,8 +10,11 @@ from oneflow_iree.checks.known_bugs import Reproducer, examine
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.target import find_target, host_target
 
 TOOLCHAIN = find_toolchain()
+# The releases were recorded with AVX2. Other vectors give IREE other tiles, and so other failures.
+IS_AS_RECORDED = host_target().vector_unit == find_target("x86-64-avx2").vector_unit
 # The workaround of the one left out is a second compile, which starts from the same module.
 PROGRAMS = [
     name
@@ -25,7 +28,7 @@ def test_a_reproducer(name):
     bug = KNOWN_BUGS[name]
     found = examine(bug, TOOLCHAIN)
     assert found.status != "UNFIXED", found.detail
-    if TOOLCHAIN.version in bug.releases.split() and not bug.caveat:
+    if TOOLCHAIN.version in bug.releases.split() and not bug.caveat and IS_AS_RECORDED:
         assert found.status != "not seen"
     assert bug.releases or bug.caveat, "say where it fails, or why that is not known"
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from oneflow_iree.backend.iree.known_bug import SPIRV, Edits, Flag, KnownBug, Probe
 from oneflow_iree.toolchain.target import Target
 
+# 20241104.1068 fails this only because it has no optimisation levels.
 _MULTI_USE_FUSION = Probe(
     """!rows = tensor<8x33xf32>
     func.func @f(%x: !rows) -> (!rows, !rows) {
@@ -122,12 +123,15 @@ BUGS = (
         "adjacent parts, as in `cat`, a slice of the first part races with its update.",
         'lambda x=f32("n", 4), row=f32(1, 4): flow.cat([x, row])[: x.shape[0]]',
         Flag(IN_ORDER),
+        releases="3.8.0 3.14.0",
+        caveat="It is a race, so the reproducer often passes.",
     ),
     KnownBug(
         "softmax-input-as-result",
         "A softmax does not compile if its dispatch also gives the softmax's input as a result.",
         "lambda x=f32(2, 50, 33): (y := x.relu(), y.softmax(1))",
         Flag("--iree-dispatch-creation-fuse-multi-use=false", lambda options: options.optimize),
+        releases="3.14.0",
     ),
     KnownBug(
         "aggressive-fusion",
@@ -135,7 +139,6 @@ BUGS = (
         _MULTI_USE_FUSION,
         Flag("--iree-dispatch-creation-enable-aggressive-fusion=false", lambda x: x.is_o2),
         releases="20241104.1068 3.8.0 3.11.0",
-        caveat="20241104.1068 fails the probe only because it has no optimisation levels.",
     ),
     KnownBug(
         "transpose-past-slice",
@@ -152,6 +155,7 @@ BUGS = (
         "lambda x=f32(1, 2, 9, 9), w=f32(32, 2, 3, 3): F.conv2d(x, w)",
         Edits("executable-configurations", lambda _: _WORKGROUP_SHAPES),
         devices=SPIRV,
+        caveat="It is a race, which the reproducer has not lost on llvmpipe.",
     ),
     KnownBug(
         "inexact-shaders",
@@ -159,6 +163,8 @@ BUGS = (
         "lambda x=edges(), y=f32(8): (x + y) - x",
         Edits("executable-targets", lambda _: _EXACT_SHADERS),
         devices=SPIRV,
+        releases="3.14.0",
+        caveat="It depends on the driver, and was seen on llvmpipe.",
     ),
     KnownBug(
         "constant-zeros",
@@ -167,13 +173,16 @@ BUGS = (
         "lambda x=edges(): x * 0",
         Edits("executable-targets", lambda _: _HIDDEN_ZEROS),
         devices=("vulkan",),
+        releases="3.14.0",
+        caveat="It depends on the driver, and was seen on llvmpipe.",
     ),
     KnownBug(
         "fused-multiply-add",
         "LLVM is allowed to fuse any multiply with any add, which changes the rounding.",
-        "lambda x=f32(16): x * x - flow.square(-x)",
+        "lambda x=f32(16): x * 3 - (x + x + x)",
         Edits("executable-targets", lambda _: _SEPARATE_ROUNDINGS),
         devices=("cpu",),
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "flushed-denormals",
@@ -181,5 +190,6 @@ BUGS = (
         "lambda x=f32(300, 300): x * 1e-20 * 1e-20 > 0",
         Edits("executable-targets", _keeping_denormals),
         devices=("cpu",),
+        releases="3.8.0 3.14.0",
     ),
 )

@@ -79,12 +79,14 @@ BUGS = (
         "A large matmul does not compile if it reads a slice, or if its result meets one.",
         "lambda x=f32(64, 50, 64), a=f32(64, 64): x[:, 0] * 2 + a @ a",
         Rewrite(_nearby_slices),
+        releases="3.14.0",
     ),
     KnownBug(
         "forked-contraction",
         "A large matmul does not compile if its dispatch has two results.",
         "lambda a=f32(12544, 27), b=f32(27, 64): (y := (a @ b).relu(), y * 2 + 1)",
         Rewrite(_forks),
+        releases="3.14.0",
     ),
     KnownBug(
         "merged-heads",
@@ -92,5 +94,6 @@ BUGS = (
         "lambda p=f32(2, 12, 16, 49), v=f32(2, 12, 49, 128), w=f32(1536, 64): (p @ "
         "v).transpose(1, 2).reshape(2, 16, 1536).relu() @ w",
         Rewrite(_merged_heads),
+        releases="3.14.0",
     ),
 )

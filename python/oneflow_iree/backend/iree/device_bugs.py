@@ -77,6 +77,7 @@ INTERPRETER_BUGS = (
         "lambda x=edges(): x * 0",
         Rewrite(_functions_with_zeros, _hide_zeros),
         devices=("vmvx",),
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "vmvx-reassociation",
@@ -84,6 +85,7 @@ INTERPRETER_BUGS = (
         "lambda x=edges(), y=f32(8): (x + y) - x",
         Rewrite(fusible_results),
         devices=("vmvx",),
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "vmvx-float-to-integer",
@@ -91,13 +93,15 @@ INTERPRETER_BUGS = (
         "lambda x=f32(32): (x * 9).int()",
         IN_RULE,
         devices=("vmvx",),
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "vmvx-nan-comparison",
         "All comparisons but `<` and `>` are wrong for a NaN.",
-        "lambda x=edges(), y=f32(8): (x <= y, x >= y, x == y, x != y)",
+        "lambda x=edges(): (x <= 1, x >= 1, x == x, x != x)",
         IN_RULE,
         devices=("vmvx",),
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "vmvx-remainder",
@@ -105,6 +109,7 @@ INTERPRETER_BUGS = (
         "lambda x=f32(32), y=f32(32): flow.fmod(x, y)",
         IN_RULE,
         devices=("vmvx",),
+        releases="3.8.0 3.14.0",
     ),
 )
 
@@ -113,9 +118,10 @@ GPU_BUGS = (
         "unused-loop-result",
         "A loop's unused result is freed at once, though it may share its allocation with the "
         "others.",
-        "lambda x=f32(6, 12): x.sort(1)[0] * 2",
+        "lambda x=f32(6, 12): x.topk(3, 1)[1]",
         Rewrite(_unused_loop_results),
         devices=GPUS,
+        releases="3.14.0",
     ),
     KnownBug(
         "reduction-race",
@@ -123,21 +129,26 @@ GPU_BUGS = (
         "lambda x=f32(4, 30): x * x.sum(0, keepdim=True)",
         Rewrite(_around_reductions),
         devices=SPIRV,
+        releases="3.14.0",
+        caveat="It depends on the driver, and was seen on llvmpipe.",
     ),
     KnownBug(
         "garbled-64-bits",
         "A value widened to 64 bits may go through a workgroup's memory, where llvmpipe garbles "
         "it.",
-        "lambda x=i64(5): x.int().long().to(flow.int8)",
+        "lambda x=f32(7), i=f32(5): flow.gather(x, 0, i.abs().int().long())",
         Rewrite(_widened_to_64_bits),
         devices=SPIRV,
+        releases="3.14.0",
+        caveat="It depends on the driver, and was seen on llvmpipe.",
     ),
     KnownBug(
         "byte-division",
         "There is no SPIR-V for a quotient of bytes, and wider integers are narrowed back to them.",
-        "lambda x=i64(8): x.to(flow.uint8) // (x + 1).flip(0).to(flow.uint8)",
+        "lambda x=i64(8), y=i64(8): x.to(flow.uint8) // (y + 1).to(flow.uint8)",
         IN_RULE,
         devices=GPUS,
+        caveat="The reproducer passes on 3.14.0 with llvmpipe; it may need another GPU profile.",
     ),
     KnownBug(
         "tanh-below-one",
@@ -145,5 +156,7 @@ GPU_BUGS = (
         "lambda x=edges(): x.tanh() == 1",
         IN_RULE,
         devices=GPUS,
+        releases="3.14.0",
+        caveat="It depends on the driver, and was seen on llvmpipe.",
     ),
 )

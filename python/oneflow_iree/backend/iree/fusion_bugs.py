@@ -159,18 +159,21 @@ BUGS = (
         "A matmul's operand is packed wrongly if it was transposed, and its axes merged and split.",
         "lambda w=f32(6, 2, 18), x=f32(2, 36, 16): w.permute(0, 2, 1).reshape(2, 3, 36) @ x",
         Rewrite(_regrouped_transposes),
+        releases="3.14.0",
     ),
     KnownBug(
         "equal-results",
         "A reduction does not compile if two results fused into it turn out to be one value.",
         "lambda x=f32(45, 3), b=f32(1): (mask := x.sum(1) >= b, mask.to(flow.int8))",
         Rewrite(_narrow_forks),
+        releases="3.14.0",
     ),
     KnownBug(
         "lost-step",
         "A slice loses its step if the tensor that it reads is computed in the same dispatch.",
-        "lambda x=f32(9): x.double()[::2] * 2",
+        "lambda x=f32(8): (x * 9).to(flow.int8).float()[::2] * 2",
         Rewrite(_stepped_over),
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "crossed-reads",
@@ -178,6 +181,7 @@ BUGS = (
         "diagonal is computed.",
         "lambda x=f32(5, 6): (s := x.sum(1))[:, None].exp() + s",
         Rewrite(_crossed_reductions),
+        releases="3.14.0",
     ),
     KnownBug(
         "repeated-size",
@@ -185,5 +189,6 @@ BUGS = (
         "packed.",
         'lambda x=f32(5, "n"), y=f32("n", "n"): x @ y',
         Rewrite(_with_two_dynamic_axes, _distinguish_sizes),
+        caveat="No pin has failed this reproducer with AVX2; the bug may need another processor.",
     ),
 )

@@ -36,7 +36,7 @@ class KnownBug:
     workaround: Rewrite | Flag | Edits | Literal["in a rule"]
     _: KW_ONLY
     releases: str = ""
-    """Those on which the reproducer was seen to fail, with spaces between them."""
+    """Those on which it was seen, with spaces between them. Others may have it too."""
     devices: Sequence[str] = ("cpu", "vmvx", *GPUS)
     """The kinds of target that get the workaround."""
     caveat: str = ""
@@ -62,7 +62,7 @@ class Rewrite:
 
 @dataclass(frozen=True)
 class Flag:
-    """One of `iree-compile`."""
+    """A flag for `iree-compile`."""
 
     text: str
     when: Callable[[Options], bool] = lambda _: True

@@ -10,45 +10,53 @@ BUGS = (
         "A term of a sum or product that is known to be constant is taken once, not at each step.",
         "lambda x=f32(6, 3): flow.ones_like(x).sum(1)",
         IN_RULE,
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "reduction-without-input",
         "A tensor that needs no input is put on the stack to be reduced to one element.",
         "lambda x=f32(3): flow.arange(9000).float().max() + x",
         IN_RULE,
+        releases="3.14.0",
     ),
     KnownBug(
         "sum-of-products",
         "A sum of products is taken for a matmul, and its operands are packed, at times on the "
         "stack.",
-        "lambda x=f32(2, 3000, 3), y=f32(3000, 3), w=f32(2, 3000, 1): ((x + y) * w).sum(1)",
+        "lambda x=f32(7, 2, 2), a=f32(1, 2, 2), b=f32(7, 2): "
+        "(s := (x * a).sum(2), F.leaky_relu(s + b, 0.2))",
         IN_RULE,
+        releases="3.14.0",
     ),
     KnownBug(
         "transposed-argmax",
         "A reduction loses one of its two results when a transpose is folded into it.",
         "lambda x=f32(3, 4, 5): x.argmax(2).t() + 1",
         IN_RULE,
+        releases="3.14.0",
     ),
     KnownBug(
         "pool-indices",
         "A max pool and the search for its indices are fused, and then cannot be distributed.",
         "lambda x=f32(2, 3, 8, 8): F.max_pool2d(x, 2, return_indices=True)",
         IN_RULE,
+        caveat="No pin has failed this reproducer with AVX2; the bug may need another processor.",
     ),
     KnownBug(
         "scan-fusion",
         "Fusions assume that no result is indexed by a loop that reduces, as that of a scan is.",
-        "lambda x=f32(9, 40): ((x * 2).cumsum(1) + x).sum(0)",
+        "lambda x=f32(3, 4, 5): x.transpose(0, 2).cumsum(1).transpose(0, 1) + 1",
         IN_RULE,
+        releases="3.14.0",
     ),
     KnownBug(
         "loop-schedule",
         "An op that feeds a loop may be scheduled with one that follows it. And the result of an "
-        "inner loop may lose its fence, and be read too early.",
+        "inner loop may lose its fence, and be read too early, as on 3.11.0.",
         "lambda x=f32(33): ((y := x.round()).exp() > 2, y.exp(), flow.searchsorted(y.sort()[0], "
         "1))",
         IN_RULE,
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "one-element-slice",
@@ -56,37 +64,43 @@ BUGS = (
         "axes.",
         "lambda x=f32(5): F.pad(x[2].reshape(1, 1), (1, 1, 1, 1)) * 2",
         IN_RULE,
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "unit-step",
         "A step along an axis of one element can crash the compiler.",
-        "lambda x=f32(4, 6): x[1:2:3, ::2] + 1",
+        "lambda x=f32(2, 1, 3, 4): x[::2]",
         IN_RULE,
+        releases="3.8.0",
     ),
     KnownBug(
         "gather-from-sparse-slice",
         "A gather does not compile if it reads a slice whose neighbouring elements lie apart.",
         "lambda x=f32(40, 50, 4): x[:, :, 3].flip(0)",
         IN_RULE,
+        releases="3.14.0",
     ),
     KnownBug(
         "gather-from-fewer-axes",
         "A gather does not compile if its source has fewer axes than it has loops.",
-        "lambda a=f32(16, 5000), b=f32(5000, 16): a @ b",
+        "lambda a=f32(9, 9301), b=f32(9301, 17): a @ b",
         IN_RULE,
+        releases="20241104.1068",
     ),
     KnownBug(
         "update-in-place",
         "A tensor is updated in place even while the same dispatch has yet to read it.",
         "lambda x=f32(400): flow._C.slice_update(y := x + 1, y[:-1] * 2, [1], [400], [1])",
         IN_RULE,
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "update-of-slice",
         "A slice is updated in place, though something else has yet to read it.",
-        "lambda x=f32(32, 16), v=f32(32): (flow._C.slice_update(y := x[8:24].reshape(-1), v, "
-        "[16], [48], [1]), y)",
+        "lambda v=f32(32): (flow._C.slice_update(y := flow.arange(512.0).reshape(32, "
+        "16)[8:24].reshape(-1), v, [16], [48], [1], inplace=False), y)",
         IN_RULE,
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "updated-and-returned",
@@ -94,18 +108,21 @@ BUGS = (
         "copies are merged.",
         "lambda x=f32(8), y=f32(2): (flow.scatter(x, 0, flow.arange(2) * 2, y), x)",
         IN_RULE,
+        releases="3.8.0 3.14.0",
     ),
     KnownBug(
         "scatter-into-slice",
         "A scatter into a slice writes to fresh memory, and loses the slice's elements.",
         "lambda x=f32(9, 7), i=i64(4), v=f32(4, 7): flow.index_add(x[3:], 0, i, v)",
         IN_RULE,
+        releases="3.8.0",
     ),
     KnownBug(
         "scatter-operands",
         "What computes a scatter's indices and updates is fused into it, and held on the stack.",
         "lambda x=f32(9, 64), i=i64(9000), v=f32(9000, 64): flow.index_add(x, 0, i, v.relu())",
         IN_RULE,
+        releases="3.14.0",
     ),
     KnownBug(
         "dynamic-fusion",
@@ -114,5 +131,6 @@ BUGS = (
         'lambda x=f32(1, "k"), y=f32("n", "k"): (p := x @ y.T, F.silu(p).softmax(1) * 2, '
         "p.abs().log1p())",
         IN_RULE,
+        caveat="No pin has failed this reproducer with AVX2; the bug may need another processor.",
     ),
 )
