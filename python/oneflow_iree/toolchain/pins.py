@@ -90,10 +90,11 @@ class _Content:
 def read_pins(path: Path = PIN_FILE) -> Pins:
     text = decode_text(read_bytes(path), path)
     try:
-        check_version(path, msgspec.json.decode(text, type=_Header).format_version, _FORMAT_VERSION)
-        content = msgspec.json.decode(text, type=_Content)
+        fields = json.loads(text)
+        check_version(path, msgspec.convert(fields, _Header).format_version, _FORMAT_VERSION)
+        content = msgspec.convert(fields, _Content)
         pins = {x.version: x for x in sorted(content.toolchains, key=_order)}
-    except (RecursionError, ValueError, msgspec.DecodeError) as error:
+    except (RecursionError, ValueError, msgspec.ValidationError) as error:
         if missing := re.search(r"missing required field `(\w+)`", str(error)):
             raise Error(f"{path} lacks the field '{missing[1]}'") from None
         raise Error(f"{path} is not a pin file: {error}") from None
