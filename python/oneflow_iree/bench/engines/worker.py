@@ -82,7 +82,8 @@ def load(name: str, job: Job) -> tuple[str, float | None]:
     with _answering():
         _forget_peak()
         job.save_arrays(name, loaded.call())
-    return loaded.version, loaded.compile_seconds
+    # PyTorch's version is of a class of its own, which the caller could not unpickle.
+    return str(loaded.version), loaded.compile_seconds
 
 
 def take_turn() -> float:
