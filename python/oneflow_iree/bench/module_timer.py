@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from oneflow_iree.ir.types import Array
-from oneflow_iree.runtime.jobs import Job, Launcher, SharedFile
+from oneflow_iree.runtime.jobs import Connection, Job, SharedFile
 from oneflow_iree.runtime.run_module import thread_flag, write_inputs, write_module, write_weights
 from oneflow_iree.support.errors import ExecutionError
 
@@ -35,15 +35,16 @@ def benchmark_flags(module: bytes, call: Path, threads: int | None) -> list[str]
 
 
 def module_timer(
-    module: bytes, call: Path, launcher: Launcher, threads: int | None = None
+    module: bytes, call: Path, connection: Connection, threads: int | None = None
 ) -> Callable[[], float]:
     """A function that gives the mean seconds of the call saved in `call`, after a warm-up."""
     flags = benchmark_flags(module, call, threads)
     flags += ["--benchmark_min_warmup_time=0.05", "--benchmark_min_time=0.3s"]
-    job = Job(PROGRAM, flags, {path.name: SharedFile(path) for path in call.iterdir()})
+    files = {path.name: SharedFile(path) for path in call.iterdir()}
+    job = Job(PROGRAM, flags, files, seconds=connection.time_limit)
 
     def seconds() -> float:
-        finished = launcher.run(job).finished
+        finished = connection.launcher.run(job).finished
         try:
             (run,) = json.loads(finished.stdout)["benchmarks"]
             return float(run["real_time"]) * _SECONDS_OF_UNIT[run["time_unit"]]

@@ -159,7 +159,7 @@ def _stored(source: Any, arguments: Arguments, config: Config) -> _Subject:
         program,
         optimize=config.optimize,
         disable=config.disable,
-        toolchain=config.toolchain.folder,
+        toolchain=config.toolchain,
         device=config.device,
     )
 

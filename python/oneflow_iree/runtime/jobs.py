@@ -92,7 +92,7 @@ class Connection:
     """What IREE's driver calls the processor."""
     driver_in_process: str | None = None
     """Set if the runtime that this Python imports can drive the device."""
-    time_limit: float | None = None
+    time_limit: float = field(default_factory=process.time_limit)
     """The seconds that a call in another process may take."""
 
 

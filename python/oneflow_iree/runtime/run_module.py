@@ -18,7 +18,6 @@ from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, TensorType, element_type
 from oneflow_iree.runtime.jobs import Connection, Job, shared_files
 from oneflow_iree.runtime.weights import parameter_index
-from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error, ExecutionError
 from oneflow_iree.support.files import atomic_folder, check_writable_folder, read_bytes
 
@@ -41,7 +40,7 @@ class RunModuleRuntime:
         threads: int | None,
     ) -> None:
         self._launcher = connection.launcher
-        self._seconds = connection.time_limit or process.time_limit()
+        self._seconds = connection.time_limit
         self._flags = [thread_flag(threads)] if threads else []
 
         def fill(folder: Path) -> None:

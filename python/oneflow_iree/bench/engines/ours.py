@@ -62,7 +62,7 @@ def load(job: Job) -> Loaded:
     called, folder = _specialization_for(model, inputs), job.file("call")
     program = driver.tune(called.portable, called.config)
     save_call(folder, program.name, driver.lower([program], called.config).parameters, inputs)
-    timer = module_timer(called.binary.module, folder, connection.launcher, job.our_threads)
+    timer = module_timer(called.binary.module, folder, connection, job.our_threads)
     return Loaded(partial(model.call_flat, inputs), version, timer=timer)
 
 

@@ -221,9 +221,9 @@ def _measure(change: Change, configs: Sequence[Config]) -> str | None:
             side = "candidate" if before else "base"
             return f"{change.name} was not timed: the {side} did not compile it a second time"
         try:
-            launchers = [config.connection.launcher for config in configs]
+            connections = [config.connection for config in configs]
             calls = [Artifacts(place).call_folder for place in places]
-            sides = zip((before[0], after[0]), calls, launchers, strict=True)
+            sides = zip((before[0], after[0]), calls, connections, strict=True)
             change.run_time = Ratio.of(*alternate([module_timer(*x) for x in sides], _TIMED_ROUNDS))
         except Error as error:
             return f"{change.name} was not timed: {error}"
