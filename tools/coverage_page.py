@@ -9,18 +9,22 @@ from __future__ import annotations
 
 import argparse
 import collections
+import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
 
 import oneflow_iree.backend.cpu  # noqa: F401 (it declares the kernels' ops)
 from oneflow_iree.ir import Trait
 from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.ops import OPS
 from oneflow_iree.testing.cases import Case, load_cases
-from oneflow_iree.testing.duplicates import duplicates
 
 ROOT = Path(__file__).parents[1]
 ONEFLOW_OP_COUNT = 661
@@ -29,6 +33,9 @@ OUR_OPS = frozenset(name for name, spec in OPS.items() if Trait.OURS in spec.tra
 CORE_OPS = frozenset(
     re.sub("#.*", "", (ROOT / "lit_tests/coverage/core_ops.txt").read_text()).split()
 )
+
+_DEEPEST = 20
+"""How far into a case's objects `_fingerprint` looks."""
 
 _PAGE = """\
 # Coverage
@@ -120,7 +127,7 @@ class Coverage:
             if not self.quick[op] and op not in OUR_OPS:
                 yield f"{op} has no quick case in lit_tests/ops that names it in ops="
         cases = {f"{x.name}: {case.name}": case for x in self.families for case in x.cases}
-        for first, second in duplicates(cases):
+        for first, second in _duplicates(cases):
             yield f"'{second}' is the same case as '{first}'"
 
 
@@ -146,6 +153,72 @@ def _proven_ops(cases: Iterable[Case]) -> collections.Counter[str]:
     """The harness fails a case whose capture lacks an op that it names."""
     passing = (case for case in cases if case.raises is None and case.xfail is None)
     return collections.Counter(op for case in passing for op in set(case.ops.split()))
+
+
+def _duplicates(cases: Mapping[str, Case]) -> Iterator[tuple[str, str]]:
+    """Pairs of keys whose cases run the same code on the same kind of inputs.
+
+    That happens when lambdas in a loop share the loop variable.
+    """
+    first_with: dict[object, str] = {}
+    for key, case in cases.items():
+        first = first_with.setdefault(_fingerprint((case.program, case.inputs, case.kwargs)), key)
+        if first != key:
+            yield first, key
+
+
+def _fingerprint(value: Any, depth: int = 0) -> object:
+    """Equal only for values that behave alike. An opaque object equals only itself."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, value.tobytes()
+    if value is None or isinstance(value, bool | int | float | str | bytes | slice | np.generic):
+        return type(value), repr(value)
+    parts = _parts(value) if depth < _DEEPEST else None
+    if parts is None:
+        return id(value)
+    return type(value), tuple(_fingerprint(part, depth + 1) for part in parts)
+
+
+def _parts(value: Any) -> list[Any] | None:
+    if isinstance(value, tuple | list):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names, value.co_argcount]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, type):
+        return None
+    if hasattr(type(value), "numpy"):
+        return [value.numpy()]
+    is_module_or_input = hasattr(type(value), "state_dict") or hasattr(type(value), "generate")
+    return [vars(value)] if is_module_or_input else None
+
+
+def _function_parts(function: FunctionType) -> list[Any] | None:
+    if function.__module__ != "<run_path>":
+        return None
+    return [
+        function.__code__,
+        function.__defaults__,
+        function.__kwdefaults__,
+        [cell.cell_contents for cell in function.__closure__ or ()],
+        [function.__globals__.get(name) for name in _names(function.__code__)],
+    ]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
 
 
 def _table(header: str, rows: Iterable[Iterable[object]]) -> str:

@@ -9,8 +9,7 @@ import numpy as np
 import oneflow as flow
 import pytest
 
-from oneflow_iree.checks.fuzz.conditioning import COPIES, Conditioner, RejectedError
-from oneflow_iree.checks.fuzz.generator import write_script
+from oneflow_iree.checks.fuzz.generator import COPIES, Conditioner, RejectedError, write_script
 
 X = np.float32([0.3, -1.7, 1.1, 0.7, 1.9])
 

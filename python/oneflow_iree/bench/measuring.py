@@ -29,12 +29,12 @@ from oneflow_iree.compiler.config import MOST_THREADS
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.inputs import parse_shape
-from oneflow_iree.models.names import array_file
 from oneflow_iree.models.resolve import is_transformer
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.environments import REFERENCE
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import array_file
 from oneflow_iree.support.worker import Worker, WorkerDiedError
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import host_target

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 from oneflow_iree.cli import options
 from oneflow_iree.cli.options import file_or_stdout, output_file
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import write_bytes
+from oneflow_iree.support.files import BUNDLE_SUFFIX, has_suffix, write_bytes
 
 if TYPE_CHECKING:
     from oneflow_iree.compiler import CompiledModel

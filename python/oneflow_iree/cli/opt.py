@@ -8,7 +8,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from oneflow_iree.cli.expected_diagnostics import mismatches
 from oneflow_iree.cli.options import file_or_stdout, refuse_to_replace
 from oneflow_iree.cli.reporting import (
     CHECK_FAILED,
@@ -22,7 +21,7 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.parser import parse_graphs
 from oneflow_iree.runtime.devices import Device
-from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.files import decode_text, read_bytes, write_bytes
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import TARGET_NAMES, find_target
@@ -30,6 +29,7 @@ from oneflow_iree.transforms import PASSES
 
 _SPLIT_MARKER = "// -----"
 _OPTIMIZE = "optimize"
+_EXPECTATION = re.compile(r"expected-error\s*(?:@\s*([+-]\d+|above|below))?\s*\{\{(.*)\}\}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -90,7 +90,7 @@ def _run(arguments: Namespace) -> int:
             outputs.append(_transform(parse_graphs(part, file), arguments, config))
         except Error as error:
             found = error.diagnostics
-        errors += mismatches(part, file, found) if arguments.verify_diagnostics else found
+        errors += _mismatches(part, file, found) if arguments.verify_diagnostics else found
     if errors and not arguments.verify_diagnostics:
         raise Error(errors)
     if errors:
@@ -141,3 +141,31 @@ def _transform(graphs: list[Graph], arguments: Namespace, config: Config) -> str
     linalg = driver.lower(graphs, config).text(arguments.print_locations).rstrip("\n") + "\n"
     dump("lower-to-linalg", linalg)
     return linalg
+
+
+def _mismatches(text: str, file: str, found: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """The `// expected-error {{text}}` comments that no error meets, and the errors without one."""
+    unexpected, missing = list(found), []
+    for line, wanted in _expectations(text):
+        matching = (d for d in unexpected if d.source.line == line and wanted in d.message)
+        if (match := next(matching, None)) is None:
+            missing.append(
+                Diagnostic(f'expected error "{wanted}" was not produced', Source(file, line))
+            )
+        else:
+            unexpected.remove(match)
+    return missing + [Diagnostic(f"unexpected error: {d.message}", d.source) for d in unexpected]
+
+
+def _expectations(text: str) -> Iterator[tuple[int, str]]:
+    matches = [_EXPECTATION.search(line) for line in text.split("\n")]
+    for index, match in enumerate(matches):
+        if match is None:
+            continue
+        target = index
+        if match[1] in ("above", "below"):
+            while 0 <= target < len(matches) and matches[target]:
+                target += 1 if match[1] == "below" else -1
+        else:
+            target += int(match[1] or 0)
+        yield target + 1, match[2]

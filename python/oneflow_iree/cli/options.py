@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from oneflow_iree.models.names import BUNDLE_SUFFIX, array_file, has_suffix, trimmed
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import PathName
+from oneflow_iree.support.files import BUNDLE_SUFFIX, PathName, array_file, has_suffix, trimmed
 
 _STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1")
 

@@ -8,9 +8,8 @@ from pathlib import Path
 from oneflow_iree.cli import options
 from oneflow_iree.cli.options import seconds
 from oneflow_iree.cli.reporting import Result
-from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import check_writable_folder
+from oneflow_iree.support.files import BUNDLE_SUFFIX, check_writable_folder, has_suffix
 from oneflow_iree.toolchain import find_toolchain
 
 

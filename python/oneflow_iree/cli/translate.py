@@ -9,6 +9,7 @@ from oneflow_iree.cli import options
 from oneflow_iree.cli.options import file_or_stdout, spare_inputs
 from oneflow_iree.cli.reporting import Result, exit_status, report
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import BUNDLE_SUFFIX, has_suffix, write_bytes
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,8 +44,6 @@ def _translate(arguments: Namespace) -> Result:
     # Imported here so that --help is instant.
     from oneflow_iree.cli.loading import open_model
     from oneflow_iree.compiler import to_program
-    from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
-    from oneflow_iree.support.files import write_bytes
 
     if has_suffix(arguments.model, BUNDLE_SUFFIX):
         raise Error("a bundle is already translated: `oneflow-iree compile --emit` prints its IR")

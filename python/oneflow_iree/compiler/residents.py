@@ -12,8 +12,8 @@ from functools import partial
 
 from oneflow_iree.ir import Graph, Op, Trait
 from oneflow_iree.runtime.executable import Executable
-from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.jobs import Connection
+from oneflow_iree.support.process import renew_in_forks
 
 _MOST_LOADED = 128
 _MOST_COPIES = 4

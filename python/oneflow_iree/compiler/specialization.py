@@ -24,10 +24,10 @@ from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import Binary, Bundle, StoredSpecialization
-from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.support.process import renew_in_forks
 from oneflow_iree.support.trees import TENSOR, TreeSpec
 
 _STAGES = ("oneflow", "optimized", "linalg")

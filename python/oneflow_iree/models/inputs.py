@@ -16,9 +16,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from oneflow_iree.ir.types import ELEMENT_TYPES, Array, DType, TensorType
-from oneflow_iree.models.names import array_file, has_suffix
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import PathName, read_bytes
+from oneflow_iree.support.files import PathName, array_file, has_suffix, read_bytes
 from oneflow_iree.support.process import physical_memory
 
 _DTYPES = {name: each.dtype for each in ELEMENT_TYPES for name in (each.spelling, each.dtype.name)}

@@ -16,7 +16,6 @@ from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.conditioning import conditioned
 from oneflow_iree.models.inputs import input_array, one_for_each_array, random_array
-from oneflow_iree.models.names import BUNDLE_SUFFIX, has_suffix
 from oneflow_iree.models.python_files import parameter_names, program_in_file
 from oneflow_iree.models.repositories import CONFIG_FILE, HUB_PREFIX, Repository
 from oneflow_iree.models.transformers.building import with_checkpoint
@@ -26,6 +25,7 @@ from oneflow_iree.models.weight_files import read_repository, read_weights
 from oneflow_iree.models.weights import Weights, fitted, load_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import BUNDLE_SUFFIX, has_suffix
 
 Arrays = tuple[Array, ...]
 

@@ -9,11 +9,11 @@ from typing import Protocol
 import numpy as np
 
 from oneflow_iree.ir.types import Array, TensorType
-from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.jobs import DEVICE_LOST, Connection
 from oneflow_iree.runtime.run_module import RunModuleRuntime
 from oneflow_iree.runtime.weights import shared_parameters
 from oneflow_iree.support.errors import ExecutionError, InputError
+from oneflow_iree.support.process import renew_in_forks
 
 _GUARD_MESSAGE = re.compile(r"\[\[(.*?)\]\](?!\])", re.DOTALL)
 _RETRIES = 2

@@ -13,11 +13,11 @@ from iree import runtime
 
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, TensorType, element_type
-from oneflow_iree.runtime.forks import renew_in_forks
 from oneflow_iree.runtime.jobs import DEVICE_LOST
 from oneflow_iree.runtime.run_module import thread_flag
 from oneflow_iree.runtime.weights import parameter_index
 from oneflow_iree.support.errors import ExecutionError
+from oneflow_iree.support.process import renew_in_forks
 
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError)
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import json
 import os
 import platform
 import sys
@@ -16,7 +14,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import cache_root
+from oneflow_iree.support.files import cache_root, digest
 from oneflow_iree.support.installations import install_once, is_whole, run_uv
 
 _DISTRIBUTION = "oneflow-iree"
@@ -35,7 +33,7 @@ class Environment:
 
     @property
     def folder(self) -> Path:
-        return _folder_for(self.name, [asdict(self), platform.system(), platform.machine()])
+        return _folder_for(self.name, asdict(self), platform.system(), platform.machine())
 
     @property
     def python(self) -> Path:
@@ -107,14 +105,13 @@ def _links_to_this_package() -> Path:
         for home in homes:
             (folder / home.name).symlink_to(home)
 
-    folder = _folder_for("links", [*map(str, homes), description])
+    folder = _folder_for("links", *map(str, homes), description)
     install_once(folder, "links to oneflow-iree", fill)
     return folder
 
 
-def _folder_for(name: str, content: object) -> Path:
-    key = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
-    return cache_root() / "environments" / f"{name}-{key}"
+def _folder_for(name: str, *content: object) -> Path:
+    return cache_root() / "environments" / f"{name}-{digest(*content)[:16]}"
 
 
 REFERENCE = Environment(

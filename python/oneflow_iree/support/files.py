@@ -1,4 +1,4 @@
-"""Where this package keeps files, and how it writes them so that none is ever half written."""
+"""Files: their names as people type them, where ours go, and writing them whole or not at all."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -24,7 +25,24 @@ PathName: TypeAlias = "str | os.PathLike[str]"
 
 BLOCK = 4096
 """What a file system gives the smallest file."""
+BUNDLE_SUFFIX = ".ofi"
+_ARRAY_FILE = re.compile(r"(?is)(.*\.np[yz])|(.*?\.npz):(.+)")
 _OPEN_FILES = ("/dev/std", "/dev/fd/", "/proc/self/fd/")
+
+
+def trimmed(name: str) -> str:
+    """Without the spaces of a paste or the CR of a Windows script, unless a file has that name."""
+    return name if os.path.lexists(name) else name.strip()
+
+
+def has_suffix(name: PathName, *suffixes: str) -> bool:
+    return os.fspath(name).lower().endswith(suffixes)
+
+
+def array_file(spec: PathName) -> tuple[str, str | None] | None:
+    """The file and the array's name in `FILE.npy`, `FILE.npz` or `FILE.npz:NAME`."""
+    match = _ARRAY_FILE.fullmatch(trimmed(os.fspath(spec)))
+    return (match[1] or match[2], match[3]) if match else None
 
 
 def cache_root() -> Path:

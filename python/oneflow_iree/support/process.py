@@ -1,14 +1,15 @@
-"""Runs a program with a time limit, and says in words how it ended."""
+"""Processes: running one with a time limit, saying how it ended, and renewing state in a fork."""
 
 from __future__ import annotations
 
 import os
 import signal
 import subprocess
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from oneflow_iree.support.errors import Error
 
@@ -96,3 +97,25 @@ def run(
 def physical_memory() -> int:
     """This machine's, in bytes."""
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+class Renewable(Protocol):
+    """A forked child has its parent's memory, but none of its other threads."""
+
+    def renew_after_fork(self) -> None:
+        """Replace each lock, which a thread of the parent may hold forever."""
+
+
+_renewables: weakref.WeakSet[Renewable] = weakref.WeakSet()
+
+
+def renew_in_forks(item: Renewable) -> None:
+    _renewables.add(item)
+
+
+def _renew_all() -> None:
+    for item in list(_renewables):
+        item.renew_after_fork()
+
+
+os.register_at_fork(after_in_child=_renew_all)

@@ -28,7 +28,6 @@ import sys
 import tempfile
 import threading
 import time
-import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,7 +36,7 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.process import describe_exit
+from oneflow_iree.support.process import describe_exit, renew_in_forks
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -109,7 +108,7 @@ class Worker:
         self._process: _Process | None = None
         self._lock, self._turn = threading.Lock(), threading.Lock()
         self._is_closed = False
-        _workers.add(self)
+        renew_in_forks(self)
 
     def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """An `Error` is raised again here. Any other exception ends the worker, as a crash does."""
@@ -178,7 +177,8 @@ class Worker:
         if self._is_closed:
             raise Error("the worker process was stopped")
 
-    def _leave_to_parent(self) -> None:
+    def renew_after_fork(self) -> None:
+        """A forked child must neither talk to the process, nor end it, nor keep it alive."""
         if self._process:
             self._process.hang_up()
         self._process, self._lock, self._turn = None, threading.Lock(), threading.Lock()
@@ -285,16 +285,6 @@ class _Process:
         self.channel.close()
         if self._watchdog.stdin:
             self._watchdog.stdin.close()
-
-
-def _leave_workers_to_parent() -> None:
-    """A forked child must neither talk to them, nor end them, nor keep them alive."""
-    for worker in _workers:
-        worker._leave_to_parent()
-
-
-_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_leave_workers_to_parent)
 
 
 # The worker's side.

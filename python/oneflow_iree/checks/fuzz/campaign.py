@@ -108,7 +108,7 @@ class Campaign:
     def _workers(self, count: int) -> Iterator[list[FuzzWorker]]:
         """Each starts its process only once it has work."""
         with scratch_folder() as cache, ExitStack() as stack:
-            settings = self.toolchain, self.seconds_per_step, Path(cache), self.device
+            settings = self.toolchain, self.seconds_per_step, cache, self.device
             yield [stack.enter_context(FuzzWorker(*settings)) for _ in range(count)]
 
     def _spread(

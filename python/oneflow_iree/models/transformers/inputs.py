@@ -9,9 +9,9 @@ import numpy as np
 
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models.inputs import input_array, one_for_each_array
-from oneflow_iree.models.names import array_file
 from oneflow_iree.models.transformers.config import Config
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import array_file
 
 INPUT_NAMES = (
     "input_ids",
