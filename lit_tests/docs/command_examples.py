@@ -117,4 +117,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = re.findall(r"(?m)^\| \[.*\]\(docs/(.*)\.md\)", PAGES["README"].read_text())
-    assert sorted(listed) == sorted(PAGES.keys() - {"README"})
+    assert sorted(listed) == sorted(PAGES.keys() - {"README", "CONTRIBUTING"})

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
-PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+TOP_PAGES = (ROOT / "README.md", ROOT / "CONTRIBUTING.md")
+PAGES = {path.stem: path for path in (*TOP_PAGES, *sorted(ROOT.glob("docs/*.md")))}
 
 
 def blocks(page, language):
