@@ -9,7 +9,8 @@ import pytest
 from oneflow import nn
 
 import oneflow_iree as ofi
-from oneflow_iree.compiler import Runner
+from oneflow_iree.compiler import Runner, to_program
+from oneflow_iree.transforms.canonicalize import canonical
 
 X = np.float32([[1, -2], [3, 4]])
 Pair = collections.namedtuple("Pair", "left right")
@@ -141,7 +142,9 @@ def test_stages_and_the_option_that_turns_optimisation_off():
     )
     assert "oneflow.conv2d" in tuned.mlir("oneflow")
     assert "oneflow.packed_conv" in tuned.mlir("optimized")
-    assert plain.mlir("optimized") == plain.mlir("oneflow")
+    # Only the spellings change.
+    assert '"oneflow.conv"' in plain.mlir("optimized")
+    assert plain.mlir("optimized") == canonical(to_program(layer, X[None, None])).text()
     assert "flow.dispatch" in tuned.mlir("linalg")
     assert "linalg.generic" in plain.mlir("linalg")
     with pytest.raises(ofi.Error, match="no stage 'tosa'"):
