@@ -13,7 +13,7 @@ from oneflow_iree.ir import Builder, Graph, Region, Trait, Value
 from oneflow_iree.ir.parser import parse_graphs
 from oneflow_iree.ir.spec import OPS
 from oneflow_iree.lowering import lower
-from oneflow_iree.transforms.canonicalize import canonical
+from oneflow_iree.transforms import canonical
 
 # A well-typed op may still be beyond what we lower.
 UNSUPPORTED = re.compile("does not support|does not give|needs an int, a|division by zero")

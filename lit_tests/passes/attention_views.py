@@ -10,7 +10,7 @@ import pytest
 
 from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.transforms import PASSES, Stage, optional_passes, pipeline, run_passes
-from oneflow_iree.transforms.views import View
+from oneflow_iree.transforms.fuse_attention import View
 
 FUSIONS = [
     name

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from oneflow_iree.compiler.quantization.calibration import Batches
-from oneflow_iree.compiler.quantization.collectors import (
+from oneflow_iree.compiler.quantization.calibration import (
+    Batches,
     ChannelObserver,
     Entropy,
     MinMax,

@@ -14,7 +14,7 @@ from oneflow_iree.lowering import lower
 from oneflow_iree.lowering.builder.kernels import PRODUCTS
 from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.support.errors import Source
-from oneflow_iree.transforms.canonicalize import canonical
+from oneflow_iree.transforms import canonical
 
 
 def flops_by_source(static: Graph) -> Counter[Source]:

@@ -19,8 +19,7 @@ from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError
 from oneflow_iree.support.files import scratch_folder
-from oneflow_iree.transforms import run_passes
-from oneflow_iree.transforms.canonicalize import canonical
+from oneflow_iree.transforms import canonical, run_passes
 
 AfterPass = Callable[[str, Graph], None]
 

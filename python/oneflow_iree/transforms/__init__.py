@@ -7,6 +7,7 @@ from oneflow_iree.transforms.registry import (
     PASSES,
     Pass,
     Stage,
+    canonical,
     optional_passes,
     pipeline,
     run_passes,
@@ -16,4 +17,4 @@ for _module in pkgutil.iter_modules(__path__):
     if _module.name != "quantization":  # It has no passes, and few commands need it.
         importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["PASSES", "Pass", "Stage", "optional_passes", "pipeline", "run_passes"]
+__all__ = ["PASSES", "Pass", "Stage", "canonical", "optional_passes", "pipeline", "run_passes"]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from operator import mul
+from typing import TypeAlias
 
 from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ir.attributes import Attributes
@@ -16,7 +16,6 @@ from oneflow_iree.ops.attention import BATCH_MAJOR, LAYOUTS
 from oneflow_iree.transforms.matching import factor_of, is_fusible
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
-from oneflow_iree.transforms.views import View, rearranges
 
 PASS = Pass(
     "fuse-attention",
@@ -25,6 +24,8 @@ PASS = Pass(
     optional=True,
 )
 
+Run: TypeAlias = "tuple[Extent, Extent]"
+"""A count of elements, and the stride between them."""
 
 _LONGEST_CHAIN = 12
 """Of ops that only move elements. With a bound, each matmul takes constant time."""
@@ -150,7 +151,7 @@ def _rearranged(value: Value, sizes: Sequence[Extent], order: Sequence[int]) -> 
             break
         found = value if view.runs == wanted else found
         user = value.only_user
-        if user is None or not rearranges(user) or not is_fusible(user.result):
+        if user is None or not _rearranges(user) or not is_fusible(user.result):
             break
         value, view = user.result, view.after(user, user.result)
     return found
@@ -186,7 +187,7 @@ def _chain_to(operand: Value, may_bypass: Callable[[Value], bool]) -> list[Value
     while len(chain) < _LONGEST_CHAIN and (op := chain[0].producer) and may_bypass(chain[0]):
         if not is_scaled and factor_of(op) is not None:
             is_scaled = True
-        elif not rearranges(op) and not op.has(Trait.SLICE):
+        elif not _rearranges(op) and not op.has(Trait.SLICE):
             break
         if not op.operands[0].type.has_known_sizes:
             break
@@ -208,7 +209,7 @@ def _through(chain: Sequence[Value]) -> tuple[View | None, float]:
 def _guesses(packed: Value, view: View, tokens: Extent, size: int, scale: float) -> Iterator[Heads]:
     """A token's features are some trailing axes of `packed`; the rest follows from which."""
     sizes, matrices, offset = packed.type.sizes, view.axes[0], view.offset
-    for features in dict.fromkeys(accumulate(reversed(sizes), mul)):
+    for features in dict.fromkeys(itertools.accumulate(reversed(sizes), mul)):
         batch = exact_quotient(product(sizes), features * tokens)
         if batch is None or not isinstance(features, int) or not isinstance(offset, int):
             continue
@@ -222,3 +223,101 @@ def _guesses(packed: Value, view: View, tokens: Extent, size: int, scale: float)
             for layout in LAYOUTS:
                 placing = (features, count, size, offset, stride)
                 yield Heads(packed, layout, batch, tokens, *placing, scale)
+
+
+@dataclass(frozen=True)
+class View:
+    """Where the elements of a reshaped, transposed and sliced tensor lie in the original.
+
+    Each axis is a sequence of runs, outermost first. Equal views read the same elements.
+    """
+
+    offset: Extent
+    axes: tuple[tuple[Run, ...], ...]
+
+    @classmethod
+    def of(cls, offset: Extent, axes: Iterable[Iterable[Run]]) -> View:
+        return cls(offset, tuple(map(_joined, axes)))
+
+    @classmethod
+    def whole(cls, sizes: Sequence[Extent]) -> View:
+        return cls.of(0, ([(size, product(sizes[i + 1 :]))] for i, size in enumerate(sizes)))
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        """The order of all the elements, whatever the shape."""
+        return _joined(run for axis in self.axes for run in axis)
+
+    def transposed(self, permutation: Sequence[int]) -> View:
+        return View(self.offset, tuple(self.axes[axis] for axis in permutation))
+
+    def reshaped(self, sizes: Sequence[Extent]) -> View | None:
+        """None if an axis would end in the middle of a run."""
+        runs = list(self.runs)
+        axes: list[list[Run]] = []
+        for size in reversed(sizes):
+            needed = size
+            axes.insert(0, [])
+            while needed != 1 and runs:
+                count, stride = runs.pop()
+                if (rest := exact_quotient(needed, count)) is not None:
+                    axes[0].insert(0, (count, stride))
+                    needed = rest
+                elif (rest := exact_quotient(count, needed)) is not None:
+                    axes[0].insert(0, (needed, stride))
+                    runs.append((rest, stride * needed))
+                    needed = 1
+                else:
+                    return None
+            if needed != 1:
+                return None
+        return None if runs else View.of(self.offset, axes)
+
+    def sliced(self, starts: Sequence[Extent], sizes: Sequence[Extent]) -> View | None:
+        offset, axes = self.offset, list(self.axes)
+        for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+            if size == product(count for count, _ in axes[axis]):
+                continue
+            if len(axes[axis]) != 1 or not isinstance(start, int):
+                return None
+            ((count, stride),) = axes[axis]
+            offset += (start if start >= 0 else start + count) * stride
+            axes[axis] = ((size, stride),)
+        return View.of(offset, axes)
+
+    def after(self, op: Op, result: Value) -> View | None:
+        """The view of `result`, where this is that of the first operand of its `op`."""
+        sizes = result.type.sizes
+        if op.has(Trait.RESHAPE):
+            return self.reshaped(sizes)
+        if op.name == "transpose":
+            return self.transposed(op.attributes["perm"])
+        if op.name == "slice":
+            is_dense = set(op.attributes["step"]) <= {1}
+            return self.sliced(op.attributes["start"], sizes) if is_dense else None
+        starts: list[Extent] = [0] * len(sizes)
+        if op.name == "narrow":
+            starts[op.attributes["dim"]] = op.attributes["start"]
+        else:
+            axis, earlier = op.attributes["axis"], op.results[: op.results.index(result)]
+            if axis < 0:  # It counts from the end of the other operands, whose rank may be lower.
+                return None
+            starts[axis] = sum(part.type.sizes[axis] for part in earlier)
+        return self.sliced(starts, sizes)
+
+
+def _rearranges(op: Op) -> bool:
+    """Whether its result has just the elements of its operand."""
+    return op.has(Trait.RESHAPE) or op.name == "transpose"
+
+
+def _joined(runs: Iterable[Run]) -> tuple[Run, ...]:
+    joined: list[Run] = []
+    for count, stride in runs:
+        if count == 1:
+            continue
+        if joined and joined[-1][1] == count * stride:
+            joined[-1] = (joined[-1][0] * count, stride)
+        else:
+            joined.append((count, stride))
+    return tuple(joined)

@@ -39,8 +39,7 @@ class _Layer:
 @PASS.rule("matmul")
 def pack_projections(rewriter: Rewriter) -> None:
     if layers := rewriter.once(_groups).get(rewriter.op):
-        # Blocks that share their weights, as ALBERT's do, share the packed ones too.
-        _pack(rewriter, layers, joined=rewriter.memo)
+        _pack(rewriter, layers)
 
 
 def _groups(graph: Graph) -> dict[Op, list[_Layer]]:
@@ -68,7 +67,9 @@ def _with_bias(matmul: Op) -> _Layer:
     return _Layer(matmul, None, matmul)
 
 
-def _pack(rewriter: Rewriter, layers: Sequence[_Layer], joined: dict[object, Value]) -> None:
+def _pack(rewriter: Rewriter, layers: Sequence[_Layer]) -> None:
+    # Blocks that share their weights, as ALBERT's do, share the packed ones too.
+    joined: dict[object, Value] = rewriter.memo
     first, width = rewriter.op, sum(layer.width for layer in layers)
     packed_type = first.result.type.with_shape(*first.result.type.sizes[:-1], width)
     axis = 0 if first.attributes["transpose_b"] else 1

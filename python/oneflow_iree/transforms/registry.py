@@ -1,15 +1,15 @@
-"""The passes by name, and the default pipeline that follows from their declarations."""
+"""The passes by name, the default pipeline that follows from them, and its first pass."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from enum import Enum, auto
 
-from oneflow_iree.ir import Graph, Trait
+from oneflow_iree.ir import Builder, Graph, Trait
 from oneflow_iree.ops import OPS
 from oneflow_iree.ops.canonical import CANONICALIZERS
 from oneflow_iree.toolchain.target import Target
-from oneflow_iree.transforms.rewrite import Rewrite, Rule, apply_rules
+from oneflow_iree.transforms.rewrite import Rewrite, Rewriter, Rule, apply_rules, sweep
 
 
 class Stage(Enum):
@@ -24,8 +24,6 @@ class Stage(Enum):
 
 
 PASSES: dict[str, Pass] = {}
-FIRST_PASS = "canonicalize"
-"""Every pipeline starts with it, so no other pass meets OneFlow's spellings of an op."""
 
 
 class Pass:
@@ -47,8 +45,8 @@ class Pass:
         """Add a rule for the ops with one of these names or traits; without any, for every op."""
         for name in (root for root in roots if isinstance(root, str)):
             assert name in OPS, f"there is no op {name}"
-            is_seen = name not in CANONICALIZERS or self.name == FIRST_PASS
-            assert is_seen, f"{FIRST_PASS} leaves no {name}; match the canonical op"
+            is_seen = name not in CANONICALIZERS
+            assert is_seen, f"canonicalize leaves no {name}; match the canonical op"
 
         def register(rewrite: Rewrite) -> Rewrite:
             self.rules.append(Rule(rewrite, roots))
@@ -61,6 +59,26 @@ class Pass:
     ) -> None:
         """Edit `graph` in place, without the rules that `disable` names."""
         apply_rules(graph, [rule for rule in self.rules if rule.name not in disable], target)
+
+
+def _rewrite_spelling(rewriter: Rewriter) -> None:
+    op = rewriter.op
+    op.verify()  # An error should name the op as the program spells it.
+    rewriter.replace(CANONICALIZERS[op.name](Builder.in_front_of(op), op))
+
+
+_FIRST = Pass(
+    "canonicalize", "Leave one add, reduce, matmul and conv. It runs before any other pass."
+)
+_FIRST.rules.append(Rule(_rewrite_spelling, tuple(CANONICALIZERS)))
+
+
+def canonical(graph: Graph) -> Graph:
+    """`graph` as the lowering takes it. Dead ops stay, so that it refuses wrong ones too."""
+    if any(op.name in CANONICALIZERS for op in graph.ops()):
+        graph = graph.copy()
+        sweep(graph, _FIRST.rules)
+    return graph
 
 
 def pipeline(*stages: Stage) -> tuple[str, ...]:
@@ -86,9 +104,9 @@ def run_passes(
     after_pass: Callable[[str, Graph], None] | None = None,
     disable: Collection[str] = (),
 ) -> Graph:
-    """A copy after `FIRST_PASS` and the named passes. The target is by default this machine."""
+    """A copy after `canonicalize` and the named passes. The target is by default this machine."""
     graph = graph.copy()
-    for name in (FIRST_PASS, *(name for name in names if name != FIRST_PASS)):
+    for name in (_FIRST.name, *(name for name in names if name != _FIRST.name)):
         PASSES[name].run(graph, target, disable)
         if after_pass:
             after_pass(name, graph)

@@ -29,13 +29,13 @@ _WITH_A_VALUE_PER_AXIS = {
 
 @PASS.rule()
 def use_channels_last(rewriter: Rewriter) -> None:
-    op, channels_last = rewriter.op, rewriter.memo
-    converted = [x for x in op.operands if x in channels_last]
+    op = rewriter.op
+    converted = [x for x in op.operands if x in rewriter.memo]
     if op.name in _CONVOLUTIONS or converted:
         rank = (converted or op.operands)[0].type.rank
         order = (0, *range(2, rank), 1)
         if (changes := _changed_attributes(op, order)) is not None:
-            _convert(rewriter, order, changes, channels_last)
+            _convert(rewriter, order, changes)
 
 
 def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None:
@@ -58,13 +58,9 @@ def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None
     return {} if op.has(Trait.ELEMENTWISE) and fits else None
 
 
-def _convert(
-    rewriter: Rewriter,
-    order: tuple[int, ...],
-    changes: dict[str, Any],
-    channels_last: dict[Value, Value],
-) -> None:
+def _convert(rewriter: Rewriter, order: tuple[int, ...], changes: dict[str, Any]) -> None:
     op, rank = rewriter.op, len(order)
+    channels_last: dict[Value, Value] = rewriter.memo
 
     def convert(x: Value) -> Value:
         if x.type.rank == rank:

@@ -24,19 +24,13 @@ _MATMUL_FOR = {"conv": "matmul", "integer_conv": "integer_matmul"}
 @PASS.rule(*_MATMUL_FOR)
 def convolve_by_matmul(rewriter: Rewriter) -> None:
     op = rewriter.op
-    if op.attributes["data_format"] != "channels_last":
-        return
-    x = op.operands[0].type
-    # A reshape can infer only one size that has no formula.
-    can_reshape = op.result.type.has_known_sizes or x.shape.count(DYNAMIC) <= 1
-    if not is_depthwise(op) and can_reshape and not x.is_empty:
-        _rewrite(rewriter)
-
-
-def _rewrite(rewriter: Rewriter) -> None:
-    op = rewriter.op
     x, weight, *bias = op.operands
     result, groups = op.result.type, op.attributes["groups"]
+    if op.attributes["data_format"] != "channels_last" or is_depthwise(op) or x.type.is_empty:
+        return
+    # A reshape can infer only one size that has no formula.
+    if not result.has_known_sizes and x.type.shape.count(DYNAMIC) > 1:
+        return
     filters, *kernel, group_channels = weight.type.shape
     pixels = product(result.sizes[:-1]) if result.has_known_sizes else DYNAMIC
     taps, group_filters = math.prod(kernel), filters // groups

@@ -1,4 +1,4 @@
-"""The kernels for windows within one channel: depthwise convolutions and max pools.
+"""The kernels for windows within one channel: depthwise convolutions, and max and average pools.
 
 A vector is some channels of one pixel. The input is not padded: taps outside it read nothing.
 """
@@ -23,11 +23,12 @@ from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
-from oneflow_iree.ir.types import FLOAT32, TensorType
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
+from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, size_as, static
 from oneflow_iree.lowering.builder.windows import Layout, WindowDim, sliding_window
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW, image_type, window_counts
@@ -36,13 +37,14 @@ from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.rewrite import Rewriter
 
 CHANNELS_LAST = Layout("channels_last")
-_WINDOW = ("kernel_size", "strides", "dilation_rate", "padding_before")
 
 _WIDEST_WINDOW = 13
 """A line of the window is written out."""
 _MOST_TAPS = 1024
 """The kernel adds them one after another."""
 _WIDEST_TILE = 8
+_MOST_VECTORS = 8
+"""That a workgroup of a global average pool takes."""
 
 
 def is_depthwise(conv: Op) -> bool:
@@ -50,7 +52,7 @@ def is_depthwise(conv: Op) -> bool:
     return bool(conv.attributes["groups"] > 1 and conv.operands[1].type.shape[-1] == 1)
 
 
-def takes_images(op: Op) -> bool:
+def _takes_images(op: Op) -> bool:
     sizes = op.operands[0].type.sizes
     is_channels_last = op.attributes["data_format"] == "channels_last"
     return is_channels_last and len(sizes) == 4 and isinstance(sizes[3], int)
@@ -58,7 +60,7 @@ def takes_images(op: Op) -> bool:
 
 def _has_short_windows(op: Op) -> bool:
     """Which taps fall outside a line is settled at compile time, so the width must be static."""
-    if not takes_images(op) or not isinstance(op.operands[0].type.sizes[2], int):
+    if not _takes_images(op) or not isinstance(op.operands[0].type.sizes[2], int):
         return False
     return bool(op.attributes["kernel_size"][1] <= _WIDEST_WINDOW)
 
@@ -159,10 +161,10 @@ def max_pool(x: Tensor, *, context: Context) -> Tensor:
 
 def _lower(name: str, x: Tensor, others: list[Tensor], context: Context) -> Tensor:
     attributes = context.attributes
-    require_image(x, attributes["lanes"])
+    _require_image(x, attributes["lanes"])
     shape = (x.shape[0], *(dim.step.size for dim in window_dims(x, context)), x.shape[3])
     post_ops = PostOps.of(context, others[1:], shape) if others else PostOps()
-    taps, strides, dilations, padding = (attributes[name] for name in _WINDOW)
+    taps, strides, dilations, padding = (attributes[name] for name in WINDOW)
     kernel = _Microkernel(attributes["lanes"], taps, strides, dilations, padding, post_ops)
     products = product([*shape, *kernel.kernel]) if others else 0
     return run_kernel(
@@ -170,7 +172,7 @@ def _lower(name: str, x: Tensor, others: list[Tensor], context: Context) -> Tens
     )
 
 
-def require_image(x: Tensor, lanes: int) -> None:
+def _require_image(x: Tensor, lanes: int) -> None:
     require_float32(x)
     if x.rank != 4 or static(x.shape[3]) < lanes:
         raise Error(f"needs images of {lanes} channels or more, not {x.type}")
@@ -178,9 +180,9 @@ def require_image(x: Tensor, lanes: int) -> None:
 
 def window_dims(x: Tensor, context: Context) -> list[WindowDim]:
     attributes = context.attributes
-    if any(amount < 0 for amount in attributes["padding_before"]):
+    kernel, strides, dilations, padding = (attributes[name] for name in WINDOW)
+    if any(amount < 0 for amount in padding):
         raise Error("does not take negative padding")
-    kernel, strides, dilations, padding = (attributes[name] for name in _WINDOW)
     sizes = CHANNELS_LAST.split(x.shape)[2]
     return sliding_window(
         sizes, kernel, strides, dilations, padding, attributes.get("ceil_mode", False)
@@ -286,3 +288,78 @@ class _Microkernel:
 
 def _lines_per_workgroup(shape: tuple[Size, ...]) -> int:
     return math.ceil(ELEMENTS_PER_WORKGROUP / (static(shape[2]) * static(shape[3])))
+
+
+def _suits_average_pool(op: Op, _: VectorUnit) -> bool:
+    return _takes_images(op) and op.result.type.shape[1:3] == (1, 1)
+
+
+def _use_average_pool(rewriter: Rewriter, unit: VectorUnit) -> None:
+    op, lanes = rewriter.op, lanes_for(rewriter.op.result.type.shape[3], unit)
+    rewriter.replace(rewriter.add("channel_mean", op.operands, op.result.type, lanes=lanes))
+
+
+register(
+    Kernel(
+        "average-pool-kernel",
+        "channel_mean",
+        ("adaptive_avg_pool2d",),
+        _suits_average_pool,
+        _use_average_pool,
+    )
+)
+
+define("channel_mean", "in -> out", Trait.OURS, lanes=POSITIVE_INT)
+
+
+@type_rule("channel_mean")
+def _channel_mean(x: TensorType) -> TensorType:
+    return image_type(x, "channels_last", (1, 1))
+
+
+@lowers("channel_mean")
+def channel_mean(x: Tensor, *, lanes: int) -> Tensor:
+    _require_image(x, lanes)
+    shape, kernel = (x.shape[0], 1, 1, x.shape[3]), _MeanMicrokernel(lanes)
+    return run_kernel("channel_mean", [x], shape, FLOAT32, kernel.workgroups(shape), kernel)
+
+
+@dataclass(frozen=True)
+class _MeanMicrokernel:
+    """A workgroup takes a few vectors of one image's channels."""
+
+    lanes: int
+
+    def workgroups(self, shape: Sequence[Size]) -> Size:
+        return shape[0] * self._shares(static(shape[3]))[0]
+
+    def _shares(self, channels: int) -> tuple[int, int]:
+        vectors = math.ceil(channels / self.lanes)
+        count = min(2 * math.ceil(vectors / (2 * _MOST_VECTORS)), vectors)
+        return count, math.ceil(vectors / count)
+
+    def __call__(self, workgroup: Scalar, result: Buffer, x: Buffer) -> None:
+        _, height, width, channels = x.shape
+        shares, vectors = self._shares(static(channels))
+        image, first = workgroup // shares, workgroup % shares * vectors
+        starts = [minimum((first + i) * self.lanes, channels - self.lanes) for i in range(vectors)]
+        # There is a sum for each line, and one of the lines. A long one would drift in float32.
+        of_line, of_image = (
+            splats(0, self.lanes, vectors, FLOAT32 if is_within(n, LONGEST_PLAIN_SUM) else FLOAT64)
+            for n in (width, height)
+        )
+
+        def add_line(line: Scalar, totals: list[Scalar]) -> list[Scalar]:
+            def add_pixel(column: Scalar, sums: list[Scalar]) -> list[Scalar]:
+                loaded = (x.load(self.lanes, image, line, column, start) for start in starts)
+                return list(map(_add_to, sums, loaded))
+
+            return list(map(_add_to, totals, fori_loop(of_line, (0, width, 1), add_pixel)))
+
+        for start, total in zip(starts, fori_loop(of_image, (0, height, 1), add_line), strict=True):
+            mean = total / size_as(height * width, total.dtype)
+            result.store(mean.to(FLOAT32), image, 0, 0, start)
+
+
+def _add_to(total: Scalar, term: Scalar) -> Scalar:
+    return total + term.to(total.dtype)

@@ -31,7 +31,7 @@ from oneflow_iree.support.worker import (
     survive,
 )
 from oneflow_iree.toolchain import Toolchain
-from oneflow_iree.transforms.canonicalize import canonical
+from oneflow_iree.transforms import canonical
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.toolchain import Toolchain
-from oneflow_iree.transforms.canonicalize import canonical
+from oneflow_iree.transforms import canonical
 
 _LONGEST_DETAIL = 500
 # What changes in a message as the program shrinks, or from one run to the next.

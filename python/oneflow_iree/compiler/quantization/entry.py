@@ -14,8 +14,12 @@ from typing import Any
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes
 from oneflow_iree.compiler.model import CompiledModel
-from oneflow_iree.compiler.quantization.calibration import Batches, calibrate
-from oneflow_iree.compiler.quantization.collectors import Method, collector_factory
+from oneflow_iree.compiler.quantization.calibration import (
+    Batches,
+    Method,
+    calibrate,
+    collector_factory,
+)
 from oneflow_iree.compiler.quantization.float_model import FloatModel
 from oneflow_iree.compiler.quantization.report import (
     ErrorMeter,
