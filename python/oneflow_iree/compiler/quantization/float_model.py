@@ -85,11 +85,27 @@ class FloatModel:
         trace.program.require_straight_line("quantize")
         trace.program.check_weights()
         with progress.step("Finding the layers"):
-            # A fusion would hide a layer's matmul inside an op of its own.
-            graph = driver.optimize(trace.program, replace(self._config, disable=optional_passes()))
+            graph = _cleaned(trace.program, self._config)
             graph.weights = shared_weights(graph.weights)
             signature = replace(call, types=graph.input_types)
             return FloatGraph(signature, replace(trace, program=graph), find_layers(graph))
+
+
+def _cleaned(program: Graph, config: Config) -> Graph:
+    """A saved table has the digests of the weights that this leaves, so those must never change.
+
+    They have no batch norm folded in through a hand-written `conv + bias[C, 1, 1]`. Such a sum is
+    an output while the passes run, since nothing folds through a value with a second use.
+    """
+    graph, count = program.copy(), len(program.outputs)
+    graph.remove_dead_code()
+    sums = (op for op in graph.body.ops() if op.name == "broadcast_add")
+    graph.body.outputs += [op.result for op in sums if op.operands[1].type.rank > 1]
+    # A fusion would hide a layer's matmul inside an op of its own.
+    graph = driver.optimize(graph, replace(config, disable=optional_passes()))
+    graph.body.outputs = graph.outputs[:count]
+    graph.remove_dead_code()
+    return graph
 
 
 def _identities(found: FloatGraph) -> set[tuple[str, str]]:
