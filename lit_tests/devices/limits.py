@@ -28,6 +28,27 @@ def test_a_layer_may_have_denormal_weights():
     assert on_vmvx(lambda x: layer(x[None])).tolist() == [[1]]
 
 
+def test_a_denormal_constant_after_a_layer_is_not_taken_for_its_bias():
+    layer = flow.nn.Linear(4, 2, bias=False)
+    with pytest.raises(ofi.Error, match="denormal constant"):
+        on_vmvx(lambda x: (layer(x[None]) + EPSILON).log())
+
+
+@pytest.mark.parametrize(
+    ("kind", "in_int8"),
+    [(flow.nn.Conv2d, False), (flow.nn.Conv2d, True), (flow.nn.ConvTranspose2d, False)],
+)
+def test_a_layer_may_have_a_denormal_bias(kind, in_int8):
+    layer, x = kind(2, 2, 1), X.reshape(1, 2, 2, 1)
+    layer.weight.data.fill_(1)
+    layer.bias.data.copy_(flow.tensor([1e-40, 1]))
+    if in_int8:
+        model = ofi.quantize(layer, [(x,)], device="vmvx")
+    else:
+        model = ofi.compile(layer, x, device="vmvx")
+    np.testing.assert_allclose(model(x).ravel(), [1.75, -2, 2.75, -1], atol=0.05 * in_int8)
+
+
 def test_a_cast_truncates():
     assert on_vmvx(lambda x: x.int()).tolist() == [0, 0, 1, -2]
 

@@ -23,8 +23,11 @@ from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.sizes import require
 from oneflow_iree.lowering.builder.tensors import Size, dimension, full, product
+from oneflow_iree.ops.deconvolutions import DECONVOLUTIONS
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.toolchain.target import Target
+from oneflow_iree.transforms.matching import unreshaped
+from oneflow_iree.transforms.rewrite import is_constant
 
 _MOST_STEPS = 65_535
 """Of all the loops of one thread, on llvmpipe."""
@@ -117,8 +120,24 @@ def _is_layer(op: Op | None) -> bool:
     """Trained weights often hold denormal numbers, lost among the other terms of a sum."""
     if op is None or op.has(Trait.RESHAPE):  # A bias is reshaped to broadcast.
         return op is not None and all(map(_is_layer, op.result.users))
-    adds_bias = op.name == "add" and op.operands[0].produced_by(Trait.CONTRACTION)
-    return bool(adds_bias) or op.name in ("conv", "matmul", "normalization")
+    return op.name in ("conv", "matmul", "normalization") or _adds_bias(op)
+
+
+def _adds_bias(op: Op) -> bool:
+    """Whether it adds one value for each channel to a layer's result."""
+    if op.name != "add":
+        return False
+    x, bias = op.operands
+    rank = bias.type.rank
+    if not 0 < rank < x.type.rank or bias.type.shape != (x.type.shape[-rank], *[1] * (rank - 1)):
+        return False
+    x = unreshaped(x)
+    while (earlier := x.produced_by("add")) and is_constant(unreshaped(earlier.operands[1])):
+        x = unreshaped(earlier.operands[0])
+    # An int8 layer casts its sums, and scales them.
+    if (scaling := x.produced_by("mul")) and (cast := scaling.operands[0].produced_by("cast")):
+        x = cast.operands[0]
+    return x.produced_by(Trait.CONTRACTION, *DECONVOLUTIONS) is not None
 
 
 def _has_denormal(numbers: Array, dtype: DType) -> bool:
