@@ -41,12 +41,16 @@ def _narrow(op: Op, x: Array) -> Array:
     return x.swapaxes(0, axis)[start : start + length].swapaxes(0, axis)
 
 
+def _concat(op: Op, *parts: Array) -> Array:
+    return np.concatenate(parts, op.attributes["axis"])
+
+
 _MOVES: dict[str, Fold] = {
     "identity": _reshape,
     "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
     "slice": _slice,
     "narrow": _narrow,
-    "concat": lambda op, *parts: np.concatenate(parts, op.attributes["axis"]),
+    "concat": _concat,
 }
 
 # Only for float32 and float64 results, where NumPy rounds as OneFlow does.
