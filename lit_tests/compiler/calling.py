@@ -10,7 +10,7 @@ from oneflow import nn
 
 import oneflow_iree as ofi
 from oneflow_iree.compiler import Runner, to_program
-from oneflow_iree.transforms.canonicalize import canonical
+from oneflow_iree.transforms import canonical
 
 X = np.float32([[1, -2], [3, 4]])
 Pair = collections.namedtuple("Pair", "left right")
