@@ -67,3 +67,19 @@ func.func @axes_differ(%x: !t, %gamma: !row, %beta: !row) -> !t {
   %y = "oneflow.broadcast_add"(%scaled, %beta) : (!t, !row) -> !t
   return %y : !t
 }
+
+// In float16 this epsilon is 0, so it must not be read as it is written.
+// CHECK-LABEL: @float16_epsilon(
+// CHECK-NOT: epsilon = 1.000000e-08
+// CHECK: return
+func.func @float16_epsilon(%x: !t) -> !t {
+  %sum = "oneflow.reduce_sum"(%x) {axis = [1], keepdims = true} : (!t) -> !stat
+  %mean = "oneflow.scalar_mul"(%sum) {has_float_operand = true, float_operand = 0.25} : (!stat) -> !stat
+  %var = "oneflow.var"(%x) {dim = [1], keepdim = true, unbiased = false} : (!t) -> !stat
+  %epsilon = "oneflow.constant"() {shape = [], dtype = f16, is_floating_value = true, floating_value = 1.0e-8} : () -> tensor<f16>
+  %padded = "oneflow.broadcast_add"(%var, %epsilon) : (!stat, tensor<f16>) -> !stat
+  %inverse = "oneflow.rsqrt"(%padded) : (!stat) -> !stat
+  %deviation = "oneflow.broadcast_sub"(%x, %mean) : (!t, !stat) -> !t
+  %y = "oneflow.broadcast_mul"(%deviation, %inverse) : (!t, !stat) -> !t
+  return %y : !t
+}

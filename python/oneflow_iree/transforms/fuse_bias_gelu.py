@@ -115,7 +115,7 @@ def _written(function: Op, formula: _Formula) -> tuple[Op, Value] | None:
 def _polynomial(value: Value, x: Value, depth: int) -> Polynomial | None:
     if value == x:
         return Polynomial([0, 1])
-    if (number := number_in(value)) is not None:
+    if value.type.dtype == x.type.dtype and (number := number_in(value)) is not None:
         return Polynomial([number]) if math.isfinite(number) else None
     if not depth or not (op := value.producer) or not 1 <= len(op.operands) <= 2:
         return None

@@ -37,7 +37,11 @@ def is_private(result: Value, inputs: Collection[Value]) -> bool:
 
 def number_of(op: Op | None, *names: str) -> float | None:
     """The second operand of `op`, if that is a number and `op` has one of these names."""
-    number = number_in(op.operands[1]) if op and op.name in names else None
+    if op is None or op.name not in names:
+        return None
+    x, y = op.operands
+    # A float16 constant beside a float32 tensor is not the number that is written in it.
+    number = number_in(y) if x.type.dtype == y.type.dtype else None
     return None if number is None else float(number)
 
 
