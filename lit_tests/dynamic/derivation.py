@@ -1,6 +1,7 @@
 # Which formulas and conditions a trace with symbols gives, and which programs it refuses.
 # REQUIRES: oneflow
 # RUN: %pytest %s
+import contextlib
 import functools
 import logging
 import math
@@ -229,6 +230,20 @@ def test_a_second_trace_finds_a_size_that_a_rule_has_lost(monkeypatch):
 def test_a_wrong_request(dynamic, message):
     with pytest.raises(Error, match=re.escape(message)):
         derive(flow.relu, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [None, {0: {0: "n"}}])
+def test_an_error_in_type_inference_is_reported_even_if_caught(dynamic):
+    weight = flow.ones(4).to(flow.bfloat16)
+
+    def program(x):
+        y = x + weight.float()
+        with contextlib.suppress(Exception):
+            len(y)
+        return (y.contiguous() + 1).contiguous()
+
+    with pytest.raises(Error, match="the dtype bfloat16 is not supported"):
+        to_program(program, np.ones((3, 4), np.float32), dynamic=dynamic)
 
 
 def test_oneflow_is_left_as_it_was():

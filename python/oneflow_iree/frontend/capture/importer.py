@@ -154,11 +154,25 @@ class TypeInference:
         """Those that it has seen, in order."""
         self.failures: dict[Value, Error] = {}
         """Why a value has no type. That matters only if the value is needed."""
+        self._interruption: Exception | None = None
 
     @_unwatched()
     def value_of(self, tensor: Any) -> Value:
         """What a tensor holds now. This brings everything up to date."""
+        # The ops after an error are lost, and the program or a hook may have caught that error.
+        if self._interruption:
+            raise self._interruption
         mark(Mark.OPERAND, tensor)
+        try:
+            value = self._read_up_to_mark()
+        except Exception as error:
+            self._interruption = error
+            raise
+        if value in self.failures:
+            raise self.failures[value]
+        return value
+
+    def _read_up_to_mark(self) -> Value:
         for kind, message, op in self.importer.add(*self._reader.read()):
             if op and op.name == "variable":
                 self.ops.append(op)
@@ -167,8 +181,6 @@ class TypeInference:
                 value = self.importer.marked_by(message)
             else:
                 self.visit(kind, message, op)
-        if value in self.failures:
-            raise self.failures[value]
         return value
 
     def visit(self, kind: Mark | None, message: Any, op: Op | None) -> None:
