@@ -73,7 +73,7 @@ def test_a_size_of_zero(loaded, sizes):
 
 def test_axes_of_one_name_must_agree(loaded):
     with pytest.raises(
-        ofi.Error, match="'seq' is 5 on axis 1 of input 0, but 1 on axis 1 of input 1"
+        ofi.SizeError, match="'seq' is 5 on axis 1 of input 0, but 1 on axis 1 of input 1"
     ):
         loaded(inputs(2, 5)[0], weights=inputs(2, 1)[1])
 

@@ -104,7 +104,7 @@ def named_sizes(declared: Sequence[TensorType], given: Sequence[TensorType]) -> 
                 place = f"{value} on axis {axis} of input {index}"
                 places.setdefault(name, place)
                 if sizes.setdefault(name, value) != value:
-                    raise Error(f"the size '{name}' is {places[name]}, but {place}")
+                    raise SizeError(f"the size '{name}' is {places[name]}, but {place}")
     return sizes
 
 

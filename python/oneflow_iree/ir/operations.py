@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.spec import OPS, OpSpec, Trait, spec_of
-from oneflow_iree.ir.type_rules import Inferred, SizeError, infer
+from oneflow_iree.ir.type_rules import Inferred, ShapeError, infer
 from oneflow_iree.ir.types import DYNAMIC, TensorType
 from oneflow_iree.support.errors import Error, Source
 
@@ -134,7 +134,7 @@ class Op:
             return infer(self.spec, operands, keywords, self.segments)
         except Error as error:
             given = ", ".join(str(x.type) for x in self._used)
-            of = f" of ({given})" if isinstance(error, SizeError) and given else ""
+            of = f" of ({given})" if isinstance(error, ShapeError) and given else ""
             raise Error(f"'oneflow.{self.name}'{of} {error}", self.source) from error.__cause__
 
     def verify(self) -> Inferred:

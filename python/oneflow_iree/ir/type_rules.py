@@ -28,7 +28,7 @@ TYPE_RULES: dict[str, Rule] = {}
 _conditions: ContextVar[dict[ShapeGuard, str]] = ContextVar("conditions")
 
 
-class SizeError(Error):
+class ShapeError(Error):
     """Sizes that do not fit. Its message has only numbers, so the operands' types are added."""
 
 
@@ -69,7 +69,7 @@ def infer(
             dtype = BOOL if Trait.PREDICATE in spec.traits else operands[0].dtype
             found = TensorType.sized(broadcast(*(x.sizes for x in operands)), dtype)
     except (IndexError, ValueError, ZeroDivisionError) as error:  # The rule lacks a check.
-        raise SizeError("cannot take these operands with its attributes") from error
+        raise ShapeError("cannot take these operands with its attributes") from error
     finally:
         _conditions.reset(token)
     return Inferred([found] if isinstance(found, TensorType) else list(found), conditions)
@@ -108,7 +108,7 @@ def require(left: Extent, relation: str, right: Extent, reason: str = "") -> Non
     if not isinstance(left - right, int):
         _conditions.get().setdefault(condition, reason)
     elif not condition.holds({}):
-        raise SizeError(f"needs {condition}{reason and f': {reason}'}")
+        raise ShapeError(f"needs {condition}{reason and f': {reason}'}")
 
 
 @contextmanager
@@ -116,7 +116,7 @@ def or_else(problem: str) -> Iterator[None]:
     """Gives the sizes that are refused in the `with` block a better message."""
     try:
         yield
-    except SizeError:
+    except ShapeError:
         raise Error(problem) from None
 
 
@@ -131,7 +131,7 @@ def same(*sizes: Extent) -> Extent:
 
 def same_sizes(*shapes: Sequence[Extent]) -> list[Extent]:
     if len(ranks := dict.fromkeys(map(len, shapes))) > 1:
-        raise SizeError(f"needs one number of axes, not {' and '.join(map(str, ranks))}")
+        raise ShapeError(f"needs one number of axes, not {' and '.join(map(str, ranks))}")
     return [same(*sizes) for sizes in zip(*shapes, strict=True)]
 
 

@@ -70,7 +70,7 @@ class InputError(ExecutionError):
 
 
 class SizeError(Error):
-    """A call has sizes that break a condition of the program."""
+    """A call's dynamic sizes contradict each other, or break a condition of the program."""
 
 
 class DeviceError(Error):
