@@ -15,6 +15,7 @@ from oneflow_iree.backend.iree import workarounds
 from oneflow_iree.backend.iree.known_bug import IN_RULE, Probe
 from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
 from oneflow_iree.ir.parser import parse_graph
+from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.toolchain import find_toolchain
 
 PROBED = [bug for bug in KNOWN_BUGS.values() if isinstance(bug.reproducer, Probe)]
@@ -94,6 +95,17 @@ def test_a_workaround_can_be_turned_off(tmp_path):
     command = ["oneflow-opt", "--lower-to-linalg", f"--toolchain={tmp_path}", tmp_path / "f.mlir"]
     assert b"barrier" in subprocess.check_output(command)
     assert b"barrier" not in subprocess.check_output([*command, "--disable=unused-argument"])
+
+
+def test_a_loaded_bundle_has_every_workaround(tmp_path):
+    # This one changes only a flag, so the linalg cannot tell the two modules apart.
+    graph, modules = parse_graph(IGNORES_AN_INPUT, "f.mlir"), []
+    ofi.compile(graph, disable=["update-race"]).save(tmp_path / "without.ofi")
+    ofi.load(tmp_path / "without.ofi").save(tmp_path / "loaded.ofi")
+    ofi.compile(graph).save(tmp_path / "with.ofi")
+    for name in ("without", "loaded", "with"):
+        modules += [x.binary for x in Bundle(tmp_path / f"{name}.ofi").specializations()]
+    assert modules[0].linalg_digest != modules[1].linalg_digest == modules[2].linalg_digest
 
 
 def test_names_are_unique_and_rules_name_their_bugs():

@@ -70,6 +70,15 @@ def _is_computed(tensor: ir.Value) -> bool:
     return any(is_map(producer_of(x)) for x in backward_slice(tensor))
 
 
+REASSOCIATION = KnownBug(
+    "vmvx-reassociation",
+    "Within a dispatch, `(x + y) - x` is taken for `y`.",
+    "lambda x=edges(), y=f32(8): (x + y) - x",
+    Rewrite(fusible_results),
+    devices=("vmvx",),
+    releases="3.8.0 3.14.0",
+)
+
 INTERPRETER_BUGS = (
     KnownBug(
         "vmvx-zeros",
@@ -79,14 +88,7 @@ INTERPRETER_BUGS = (
         devices=("vmvx",),
         releases="3.8.0 3.14.0",
     ),
-    KnownBug(
-        "vmvx-reassociation",
-        "Within a dispatch, `(x + y) - x` is taken for `y`.",
-        "lambda x=edges(), y=f32(8): (x + y) - x",
-        Rewrite(fusible_results),
-        devices=("vmvx",),
-        releases="3.8.0 3.14.0",
-    ),
+    REASSOCIATION,
     KnownBug(
         "vmvx-float-to-integer",
         "A float is converted to the nearest integer, not towards 0.",

@@ -31,7 +31,7 @@ _FAMILIES = (
     contraction_bugs.BUGS,
     fusion_bugs.BUGS,
     device_bugs.GPU_BUGS,
-    probed_bugs.BUGS,
+    *([bug] for bug in probed_bugs.BUGS),  # The barriers of one may spare those of the next.
     compiler_bugs.BUGS,
 )
 KNOWN_BUGS = {bug.name: bug for family in _FAMILIES for bug in family}
@@ -52,8 +52,9 @@ def lower(graphs: Sequence[Graph], options: Options, *, fused: bool = True) -> l
             check_loops(block)
         if target.may_flush_denormals:
             check_denormals(graph, block, target)
-        for value in () if fused else device_bugs.fusible_results(Function(block)):
-            insert_barrier(value)
+        if not fused and not is_on[device_bugs.REASSOCIATION.name]:  # It adds the same barriers.
+            for value in device_bugs.fusible_results(Function(block)):
+                insert_barrier(value)
         for family in _FAMILIES:
             _rewrite(Function(block), [bug for bug in family if is_on[bug.name]], options)
         _tie_sizes(block)
