@@ -17,8 +17,7 @@ from oneflow_iree import Error
 from oneflow_iree.checks.bump.applying import apply_pin, texts_with
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.pins import Package, read_pins
-from oneflow_iree.toolchain.releases import Release, versions_between
-from oneflow_iree.toolchain.selection import find_release
+from oneflow_iree.toolchain.releases import Release, find_release, versions_between
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = Path(__file__).parent / "Inputs" / "pins_format_1.json"

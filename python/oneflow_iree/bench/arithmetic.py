@@ -9,7 +9,7 @@ from collections import Counter
 from iree.compiler import ir
 
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.locations import from_location
+from oneflow_iree.ir.attributes import from_location
 from oneflow_iree.lowering import lower
 from oneflow_iree.lowering.builder.kernels import PRODUCTS
 from oneflow_iree.lowering.builder.origins import reduces

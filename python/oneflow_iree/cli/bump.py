@@ -109,7 +109,7 @@ def execute_bump(arguments: Namespace) -> Result:
 def _apply(verdict: Verdict, lines: list[str]) -> list[str]:
     from oneflow_iree.checks.bump.applying import CHECKOUT, apply_pin
     from oneflow_iree.checks.bump.results import BINDINGS
-    from oneflow_iree.toolchain.selection import find_release
+    from oneflow_iree.toolchain.releases import find_release
 
     release = find_release(verdict.candidate.name)
     bindings = next((x.candidate for x in verdict.changes if x.name == BINDINGS), None)

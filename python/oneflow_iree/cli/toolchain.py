@@ -59,8 +59,7 @@ def _list(arguments: Namespace) -> Result:
 
 def _entry(pin: Pin, *, is_default: bool) -> dict[str, Any]:
     from oneflow_iree.toolchain.discovery import installed_folder
-    from oneflow_iree.toolchain.releases import Release
-    from oneflow_iree.toolchain.selection import is_imported
+    from oneflow_iree.toolchain.releases import Release, is_imported
 
     release = Release(pin.version, pin)
     folder = installed_folder() if is_imported(release) else release.folder

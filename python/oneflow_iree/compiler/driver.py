@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from oneflow_iree.backend.iree import workarounds
-from oneflow_iree.backend.iree.compilation import compile_module
-from oneflow_iree.backend.iree.inspection import count_dispatches
+from oneflow_iree.backend.iree.compilation import compile_module, count_dispatches
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array

@@ -42,12 +42,9 @@ class EagerProgram:
         if isinstance(program, nn.Graph):
             return cls._of_graph(program)
         if isinstance(program, type) or not callable(program):
-            is_class = isinstance(program, type)
-            described = (
-                f"the class {program.__name__}"
-                if is_class
-                else f"a value of type {type(program).__name__}"
-            )
+            described = f"a value of type {type(program).__name__}"
+            if isinstance(program, type):
+                described = f"the class {program.__name__}"
             raise Error(
                 f"cannot compile {described}; pass an instance "
                 "of nn.Module, an nn.Graph, a function, or the path of a saved graph or .mlir file"

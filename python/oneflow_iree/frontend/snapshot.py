@@ -224,9 +224,9 @@ def check_own_tensors(
     tensors: Sequence[Any],
     prepare: Preparation | None = None,
 ) -> None:
-    """Refuse a tensor argument that the program tells from a plain copy of it.
+    """Refuse a tensor argument that the program treats differently from a plain copy of it.
 
-    A trace stands a new tensor in for each argument, so `x is self.weight`, `x.requires_grad` and
+    A trace replaces each argument with a new tensor, so `x is self.weight`, `x.requires_grad` and
     `isinstance(x, nn.Parameter)` are never true in it. `tensors` are as the caller gave them.
     """
     if not any(map(is_oneflow_tensor, tensors)):
@@ -240,7 +240,7 @@ def check_own_tensors(
             return
 
         def work() -> tuple[Source | None]:
-            return (_line_that_tells(eager, inputs, types, given),)
+            return (_line_that_distinguishes(eager, inputs, types, given),)
 
         if (answer := try_in_child(work, tracing_on(types), prepare)) is None:
             with undone(Reach(eager.roots(inputs)), None):
@@ -265,7 +265,7 @@ def _twin(tensor: Any) -> Any:
     return copy.requires_grad_()
 
 
-def _line_that_tells(
+def _line_that_distinguishes(
     eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType], own: Mapping[int, Any]
 ) -> Source | None:
     """It is called with copies in their place, and then with the tensors themselves."""

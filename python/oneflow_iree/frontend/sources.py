@@ -80,7 +80,7 @@ def source_of(frames: Iterable[Frame]) -> Source:
     for name, frame_file, frame_line in frames:
         if frame_file == _MODULE_FRAME_FILE:
             module_path = name
-        elif _is_users(frame_file, oneflow_folder) and not (file and _is_helpers(frame_file)):
+        elif _is_users(frame_file, oneflow_folder) and not (file and _is_library_file(frame_file)):
             file, line = frame_file, frame_line
     return Source(file, line, module_path)
 
@@ -123,7 +123,7 @@ def is_programs(namespace: Mapping[str, Any]) -> bool:
     return not (file.startswith(_STANDARD_LIBRARY) if file else package in sys.stdlib_module_names)
 
 
-def _is_helpers(file: str) -> bool:
+def _is_library_file(file: str) -> bool:
     names = ("numpy", *ADOPTED)
     return any(f"-packages/{name}{end}" in file for name in names for end in ("/", ".py"))
 
@@ -186,10 +186,8 @@ def refusals_noted() -> Iterator[None]:
     for error in filter(_is_about_tracing, failures):
         # The outermost frame caught it. `logging` may, and then only prints a complaint.
         catcher, _ = next(traceback.walk_tb(error.__traceback__))
-        if (
-            catcher.f_globals.get("__name__") != "logging"
-            and (source := source_of_error(error)).file
-        ):
+        source = source_of_error(error)
+        if source.file and catcher.f_globals.get("__name__") != "logging":
             raise caught(source, "needs a tensor's values, which are not known while tracing")
 
 

@@ -66,8 +66,7 @@ def trace(
 
     def run() -> Trace:
         return for_any_strides(
-            lambda x: _trace(eager, inputs, types, mode(x), notices, contested),
-            first_difference,
+            lambda x: _trace(eager, inputs, types, mode(x), notices, contested), first_difference
         )
 
     found = run()

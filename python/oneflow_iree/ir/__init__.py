@@ -18,6 +18,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-        return getattr(
-            importlib.import_module(f"{__name__}.{_HOMES.get(name, 'operations')}"), name
-        )
+        home = _HOMES.get(name, "operations")
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -1,4 +1,4 @@
-"""Attributes as Python values, and their conversion to and from MLIR."""
+"""Attributes as Python values, and the conversion of these, types and sources to and from MLIR."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.ir.sizes import Extent, SymExpr, parse_extent
+from oneflow_iree.ir.sizes import SymExpr, parse_extent
 from oneflow_iree.ir.types import DYNAMIC, Array, DType, TensorType, element_type
-from oneflow_iree.support.errors import Error
+from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.process import physical_memory
 
 Attributes: TypeAlias = dict[str, Any]
@@ -41,9 +41,8 @@ class AttributeKind:
 
 
 def _integer(value: Any) -> int | None:
-    return (
-        int(value) if isinstance(value, int | np.integer) and not isinstance(value, bool) else None
-    )
+    is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return int(value) if is_integer else None
 
 
 def _float(value: Any) -> float | None:
@@ -149,7 +148,7 @@ def _dtype_of(element: ir.Type) -> DType:
 
 @functools.lru_cache(maxsize=1024)
 def _formula(text: str) -> SymExpr:
-    extent: Extent = parse_extent(text)
+    extent = parse_extent(text)
     if isinstance(extent, int):
         raise Error(f"the size {text!r} is constant; write it in place of its ?")
     return extent
@@ -206,3 +205,31 @@ def _from_dense(attribute: ir.DenseElementsAttr) -> Array:
     if dtype == np.bool_ or not len(attribute):
         return np.array([attribute[i] for i in range(len(attribute))], dtype).reshape(shape)
     return np.broadcast_to(np.array(attribute).view(dtype), shape).copy()
+
+
+def to_location(source: Source) -> ir.Location:
+    """As in `loc("layer1.conv"("model.py":12:0))`."""
+    # MLIR takes only UTF-8, and a path may be in any encoding.
+    file, name = (
+        x.encode(errors="backslashreplace").decode() for x in (source.file, source.module_path)
+    )
+    line = ir.Location.file(file, source.line, 0) if file else ir.Location.unknown()
+    return ir.Location.name(name, line) if name else line
+
+
+def from_location(location: ir.Location) -> Source:
+    if isinstance(location, ir.NameLoc):
+        line = from_location(location.child_loc)
+        return Source(line.file, line.line, location.name_str)
+    if isinstance(location, ir.FileLineColLoc):
+        return Source(location.filename, location.start_line)
+    return Source()
+
+
+def diagnostics_of(error: ir.MLIRError) -> list[Diagnostic]:
+    # A diagnostic's location has the base class, whatever its kind, until it is made again.
+    found = [
+        Diagnostic(d.message, from_location(ir.Location.from_attr(d.location.attr)))
+        for d in error.error_diagnostics
+    ]
+    return found or [Diagnostic(str(error))]

@@ -162,7 +162,7 @@ class Op:
 
 
 def _named(x: TensorType, operand: int) -> TensorType:
-    """Each `?` without a formula gets a name, so that a rule can reckon with it."""
+    """Each `?` without a formula gets a name, so that a rule can compute with it."""
     axes = enumerate(x.shape)
     return x.with_shape(*(SymExpr.named(f"_{operand}_{i}") if n == DYNAMIC else n for i, n in axes))
 

@@ -11,9 +11,8 @@ import numpy as np
 from iree.compiler import ir
 
 from oneflow_iree.ir import oneflow_spelling
-from oneflow_iree.ir.attributes import from_mlir, from_mlir_type
+from oneflow_iree.ir.attributes import diagnostics_of, from_location, from_mlir, from_mlir_type
 from oneflow_iree.ir.graph import Graph, Role
-from oneflow_iree.ir.locations import diagnostics_of, from_location
 from oneflow_iree.ir.nesting_limits import check_nesting, place_of
 from oneflow_iree.ir.operations import Builder, Region, Value
 from oneflow_iree.ir.printer import PREFIX, RETURN, YIELD, new_context
@@ -165,8 +164,6 @@ def _add(builder: Builder, op: ir.Operation, operands: list[Value], file: str) -
     counts = np.asarray(attributes.pop(SEGMENTS, ()))
     if counts.ndim != 1 or (counts.size and counts.dtype.kind != "i"):
         raise Error(f"'{op.name}' needs a list of integers for '{SEGMENTS}'")
-    segments, regions = (
-        tuple(counts.tolist()) or None,
-        [_region(x, YIELD, file) for x in op.regions],
-    )
+    segments = tuple(counts.tolist()) or None
+    regions = [_region(x, YIELD, file) for x in op.regions]
     return builder.unchecked(name, operands, types, attributes, segments, regions).results

@@ -8,8 +8,7 @@ from types import ModuleType
 
 from iree.compiler import ir
 
-from oneflow_iree.ir.attributes import to_mlir, to_mlir_type
-from oneflow_iree.ir.locations import to_location
+from oneflow_iree.ir.attributes import to_location, to_mlir, to_mlir_type
 from oneflow_iree.ir.operations import Region
 from oneflow_iree.ir.spec import SEGMENTS, Trait
 from oneflow_iree.ir.types import Array

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from iree.compiler import ir
 
 from oneflow_iree.ir import Graph, Op, Region, Role, Value
-from oneflow_iree.ir.attributes import map_attributes
+from oneflow_iree.ir.attributes import diagnostics_of, map_attributes, to_location
 from oneflow_iree.ir.graph import formulas_of, state_of
-from oneflow_iree.ir.locations import diagnostics_of, to_location
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.sizes import ShapeGuard, SymExpr
 from oneflow_iree.ir.types import DYNAMIC, Array, TensorType

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import reduces
+from oneflow_iree.lowering.builder.origins import backward_slice, producer_of, reduces
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 
@@ -68,11 +68,16 @@ def inputs_of(op: ir.Operation) -> list[ir.Value]:
 
 
 def is_elementwise(op: ir.Operation) -> bool:
-    return op.name in RESHAPES or (op.name == "linalg.generic" and not reduces(op))
+    return op.name in RESHAPES or is_map(op)
 
 
 def is_map(op: ir.Operation | None) -> bool:
     return op is not None and op.name == "linalg.generic" and not reduces(op)
+
+
+def is_computed(tensor: ir.Value) -> bool:
+    """Whether an elementwise op lies behind it, which IREE may fuse into whatever reads it."""
+    return any(is_map(producer_of(x)) for x in backward_slice(tensor))
 
 
 def is_contraction(op: ir.Operation) -> bool:
@@ -86,6 +91,10 @@ def is_contraction(op: ir.Operation) -> bool:
 
 def maps_of(op: ir.Operation) -> list[ir.AffineMap]:
     return [ir.AffineMapAttr(access).value for access in op.attributes["indexing_maps"]]
+
+
+def dynamic_axes(value: ir.Value) -> list[int]:
+    return [axis for axis, size in enumerate(getattr(value.type, "shape", ())) if size < 0]
 
 
 def long_axes(tensor: ir.Value) -> dict[int, int]:

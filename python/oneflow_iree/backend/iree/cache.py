@@ -64,7 +64,7 @@ def cached(root: Path, kind: str, key: str, produce: Callable[[], bytes]) -> byt
             stack.enter_context(filelock.FileLock(f"{path}.lock"))
         if (content := _read(path)) is not None:
             return content
-        limit()  # A slip in it is refused before the long step.
+        limit()  # A mistyped limit is refused before the slow step.
         content = produce()
         with suppress(Error), atomic_write(path) as file:
             file.write(hashlib.sha256(content).digest() + content)
@@ -124,8 +124,8 @@ def _trim(size: int, spared: Path) -> int:
     sizes = {path: disk_usage(path) for path in times}
     total = sum(sizes.values())
     for path in sorted(times, key=times.__getitem__):
-        is_in_work = "." in path.name and time.time() - times[path] < _SECONDS_OF_A_WRITE
-        if total > size and path != spared and not is_in_work:
+        is_being_written = "." in path.name and time.time() - times[path] < _SECONDS_OF_A_WRITE
+        if total > size and path != spared and not is_being_written:
             _remove(path)
             _remove(path.with_suffix(".lock"))
             total -= sizes[path]

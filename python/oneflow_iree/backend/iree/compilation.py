@@ -1,4 +1,4 @@
-"""Turns linalg into a compiled module, through the cache."""
+"""Runs `iree-compile`: for a module, through the cache, or for its IR on the way down."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from oneflow_iree.support.errors import CompilerError, Error, FailureKind, Sourc
 from oneflow_iree.support.files import digest, scratch_folder
 from oneflow_iree.toolchain import Toolchain
 
+_FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 _INPUT, _MENDED, _OUTPUT = "input.mlir", "mended.mlir", "module.vmfb"
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
 _LONGEST_CAUSE = 300
@@ -42,11 +44,8 @@ def compiler_flags(options: Options) -> list[str]:
 
 def _workaround_flags(options: Options) -> Iterator[str]:
     for bug in compiler_bugs.BUGS:
-        if (
-            isinstance(flag := bug.workaround, Flag)
-            and bug.concerns(options)
-            and flag.when(options)
-        ):
+        flag = bug.workaround
+        if isinstance(flag, Flag) and bug.concerns(options) and flag.when(options):
             name, _, value = flag.text.partition("=")
             # A toolchain that lacks a feature has no flag to turn it off.
             is_known = value != "false" or options.toolchain.has_flag(name)
@@ -218,3 +217,38 @@ def _write_reproducer(folder: Path, run: Invocation, command: list[str]) -> Path
     if is_in_cache:
         cache.make_room_for(folder)
     return folder / "reproduce.sh"
+
+
+def count_dispatches(phases: Path) -> dict[str, int]:
+    """For each function the dispatches of one call, from the folder that a compile has filled.
+
+    Packing weights at load is not counted.
+    """
+    stream = "".join(x.read_text(errors="replace") for x in phases.glob("*.stream.mlir"))
+    functions = _FUNCTION.finditer(stream)
+    return {match[2]: match[0].count("stream.cmd.dispatch ") for match in functions}
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Looks inside the compiler. No method uses the cache, and each gives None if it fails."""
+
+    linalg: str
+    options: Options
+
+    def timed_module(self) -> tuple[bytes, float] | None:
+        """The compiled module, and the seconds that it took."""
+        start = time.perf_counter()
+        with invoke_compiler(self.linalg, self.options) as run:
+            return (run.output.read_bytes(), time.perf_counter() - start) if run.output else None
+
+    def ir_after(self, phase: str) -> str | None:
+        with invoke_compiler(self.linalg, self.options, f"--compile-to={phase}") as run:
+            return run.output.read_text(encoding="utf-8", errors="replace") if run.output else None
+
+    def optimized_llvm_ir(self) -> str | None:
+        dump = "--iree-hal-dump-executable-intermediates-to=."
+        flags = dump, "--iree-llvmcpu-debug-symbols=false"
+        with invoke_compiler(self.linalg, self.options, *flags) as run:
+            files = sorted(run.output.parent.glob("*.optimized.ll")) if run.output else []
+            return "".join(file.read_text(errors="replace") for file in files) if files else None

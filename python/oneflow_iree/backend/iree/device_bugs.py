@@ -9,33 +9,29 @@ from iree.compiler import ir
 from oneflow_iree.backend.iree.analysis import (
     Function,
     inputs_of,
-    is_map,
+    is_computed,
     launched_ops,
     nested_ops,
 )
 from oneflow_iree.backend.iree.known_bug import GPUS, IN_RULE, SPIRV, KnownBug, Rewrite
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.origins import (
-    backward_slice,
-    producer_of,
-    reduces,
-)
+from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.lowering.builder.scalars import constant
 
 
-def _zeros(function: Function) -> Iterator[ir.Operation]:
+def _zeros(function: Function) -> list[ir.Operation]:
     constants = (op for op in nested_ops(function.block) if op.name == "arith.constant")
     floats = (op for op in constants if isinstance(op.result.type, ir.F32Type))
-    return (op for op in floats if str(op.attributes["value"]).startswith("0.000000e+00"))
+    return [op for op in floats if str(op.attributes["value"]).startswith("0.000000e+00")]
 
 
 def _functions_with_zeros(function: Function) -> list[Function]:
-    return [function] if list(_zeros(function)) else []
+    return [function] if _zeros(function) else []
 
 
 def _hide_zeros(function: Function) -> None:
-    zeros = list(_zeros(function))
+    zeros = _zeros(function)
     with ir.InsertionPoint.at_block_begin(function.block):
         zero = constant(0, FLOAT32).mlir
         hidden = emit("util.optimization_barrier", [zero], zero.type)
@@ -55,7 +51,7 @@ def _unused_loop_results(function: Function) -> Iterator[ir.Value]:
 
 def _around_reductions(function: Function) -> Iterator[ir.Value]:
     for op in filter(reduces, launched_ops(function.block)):
-        yield from filter(_is_computed, inputs_of(op))
+        yield from filter(is_computed, inputs_of(op))
         yield from op.results
 
 
@@ -64,10 +60,6 @@ def _widened_to_64_bits(function: Function) -> Iterator[ir.Value]:
         widths = [x.type.element_type.width for x in inputs_of(op)]
         if widths and max(widths) < 64:
             yield from (x for x in op.results if x.type.element_type.width == 64)
-
-
-def _is_computed(tensor: ir.Value) -> bool:
-    return any(is_map(producer_of(x)) for x in backward_slice(tensor))
 
 
 REASSOCIATION = KnownBug(

@@ -13,8 +13,7 @@ from iree.compiler import ir
 
 from oneflow_iree.backend.iree.analysis import launched_ops, maps_of
 from oneflow_iree.ir import Graph, Op, Trait
-from oneflow_iree.ir.attributes import attribute_items
-from oneflow_iree.ir.locations import to_location
+from oneflow_iree.ir.attributes import attribute_items, to_location
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, Array, DType
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.control_flow import fori_loop

@@ -1,4 +1,4 @@
-"""Fusions of elementwise ops that IREE gets wrong."""
+"""Fusions that IREE gets wrong: of elementwise ops, and into a contraction's dispatch."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from iree.compiler import ir
 from oneflow_iree.backend.iree.analysis import (
     RESHAPES,
     Function,
+    dynamic_axes,
     inputs_of,
+    is_computed,
+    is_contraction,
+    is_elementwise,
     is_map,
     long_axes,
     maps_of,
 )
 from oneflow_iree.backend.iree.known_bug import KnownBug, Rewrite
 from oneflow_iree.lowering.builder.emit import emit, segments
-from oneflow_iree.lowering.builder.origins import (
-    backward_slice,
-    producer_of,
-    reduces,
-)
+from oneflow_iree.lowering.builder.origins import backward_slice, producer_of, reduces
 from oneflow_iree.lowering.builder.scalars import index_constant, minimum
 from oneflow_iree.lowering.builder.tensors import dimension
 
@@ -37,13 +37,13 @@ _BEYOND_ANY_SIZE = 2**48
 def _regrouped_transposes(function: Function) -> Iterator[ir.Value]:
     operands = function.contraction_operands
     for split in (x for operand in operands for x in backward_slice(operand)):
-        merged = _before(split, "tensor.expand_shape")
-        source = None if merged is None else _before(merged, "tensor.collapse_shape")
+        merged = _reshape_source(split, "tensor.expand_shape")
+        source = None if merged is None else _reshape_source(merged, "tensor.collapse_shape")
         if source is not None and any(map(_is_transposed, backward_slice(source))):
             yield source
 
 
-def _before(value: ir.Value, name: str) -> ir.Value | None:
+def _reshape_source(value: ir.Value, name: str) -> ir.Value | None:
     """What the op `name` made `value` from, if it changed more than axes of size 1."""
     if (op := producer_of(value)) is None or op.name != name:
         return None
@@ -69,10 +69,10 @@ def _narrow_forks(function: Function) -> Iterator[ir.Value]:
             yield value
 
 
-def _stepped_over(function: Function) -> Iterator[ir.Value]:
+def _strided_sources(function: Function) -> Iterator[ir.Value]:
     for op in (op for op in function.ops if op.name == "tensor.extract_slice"):
         has_step = set(ir.DenseI64ArrayAttr(op.attributes["static_strides"])) - {1}
-        if has_step and any(is_map(producer_of(x)) for x in backward_slice(op.operands[0])):
+        if has_step and is_computed(op.operands[0]):
             yield op.operands[0]
 
 
@@ -85,7 +85,7 @@ def _crossed_reductions(function: Function) -> Iterator[ir.Value]:
     for position, op in enumerate(function.ops):
         if op.name in (*RESHAPES, "tensor.extract_slice") and op.operands[0] in placements:
             placements[op.result] = _reshaped(placements[op.operands[0]], op.operands[0], op.result)
-        elif op.name == "linalg.generic" and _has_terms(op):
+        elif op.name == "linalg.generic" and _stays_a_reduction(op):
             placements.update((x, {position: tuple(long_axes(x))}) for x in op.results)
         elif op.name == "linalg.generic":
             found: _Placement = {}
@@ -116,8 +116,8 @@ def _reshaped(placement: _Placement, before: ir.Value, after: ir.Value) -> _Plac
     return {root: tuple(moved[x] for x in axes if x in moved) for root, axes in placement.items()}
 
 
-def _has_terms(op: ir.Operation) -> bool:
-    """Whether it stays a reduction. IREE makes an elementwise op of a sum of one term."""
+def _stays_a_reduction(op: ir.Operation) -> bool:
+    """IREE makes an elementwise op of a sum of one term."""
     if not reduces(op):
         return False
     *maps, own = (list(map(str, access.results)) for access in maps_of(op))
@@ -126,17 +126,14 @@ def _has_terms(op: ir.Operation) -> bool:
 
 
 def _with_two_dynamic_axes(function: Function) -> Iterator[ir.Operation]:
-    return (x for x in function.contractions if max(len(_dynamic(y)) for y in inputs_of(x)) > 1)
-
-
-def _dynamic(tensor: ir.Value) -> list[int]:
-    return list(filter(tensor.type.is_dynamic_dim, range(tensor.type.rank)))
+    ops = function.contractions
+    return (op for op in ops if any(len(dynamic_axes(x)) > 1 for x in inputs_of(op)))
 
 
 def _distinguish_sizes(contraction: ir.Operation) -> None:
     with ir.InsertionPoint(contraction), contraction.location:
         for position, operand in enumerate(inputs_of(contraction)):
-            if len(axes := _dynamic(operand)) > 1:
+            if len(axes := dynamic_axes(operand)) > 1:
                 contraction.operands[position] = _with_own_sizes(operand, axes)
             else:  # IREE would pack it in its producer, before the other's sizes exist.
                 barrier = emit("util.optimization_barrier", [operand], operand.type)
@@ -172,7 +169,7 @@ BUGS = (
         "lost-step",
         "A slice loses its step if the tensor that it reads is computed in the same dispatch.",
         "lambda x=f32(8): (x * 9).to(flow.int8).float()[::2] * 2",
-        Rewrite(_stepped_over),
+        Rewrite(_strided_sources),
         releases="3.8.0 3.14.0",
     ),
     KnownBug(
@@ -190,5 +187,86 @@ BUGS = (
         'lambda x=f32(5, "n"), y=f32("n", "n"): x @ y',
         Rewrite(_with_two_dynamic_axes, _distinguish_sizes),
         caveat="No pin has failed this reproducer with AVX2; the bug may need another processor.",
+    ),
+)
+
+
+def _nearby_slices(function: Function) -> Iterator[ir.Value]:
+    """Those that a contraction reads, and those that meet its result in an elementwise op."""
+    # For each value, the slices and the contractions that IREE could fuse into whatever reads it.
+    slices: dict[ir.Value, list[ir.Value]] = {}
+    contracted: set[ir.Value] = set()
+    # The values that are one slice, at most reshaped, transposed or converted.
+    views: set[ir.Value] = set()
+    for op in function.ops:
+        inputs = inputs_of(op)
+        sources = list(dict.fromkeys(source for x in inputs for source in slices.get(x, ())))
+        if op.name == "tensor.extract_slice":
+            slices[op.result] = [op.result]
+            views.add(op.result)
+        elif is_contraction(op):
+            yield from (slices[x][0] for x in inputs if x in views)
+            contracted.update(op.results)
+        elif is_elementwise(op) and not contracted.isdisjoint(inputs):
+            yield from sources
+            contracted.update(op.results)
+        elif is_elementwise(op):
+            slices.update(dict.fromkeys(op.results, sources))
+            if len(inputs) == 1 and inputs[0] in views:
+                views.update(op.results)
+
+
+def _merged_heads(function: Function) -> Iterator[ir.Value]:
+    for operand in function.contraction_operands:
+        position = function.epilogue_of.get(operand)
+        if position is not None and operand.type.rank < function.ops[position].result.type.rank:
+            yield operand
+
+
+def _forks(function: Function) -> Iterator[ir.Value]:
+    """The values at which an epilogue branches into more than one result."""
+    epilogue_of = function.epilogue_of
+    # For each value, the results that its epilogue computes from it.
+    exits: dict[ir.Value, set[ir.Value]] = {}
+    for value in reversed(epilogue_of):
+        branches = []
+        for user in (use.owner.operation for use in value.uses):
+            is_fused = len(user.results) == 1 and epilogue_of.get(user.result) == epilogue_of[value]
+            branches.append(exits[user.result] if is_fused else {_before_reshapes(value)})
+        exits[value] = set().union(*branches)
+        if len(branches) > 1 and len(exits[value]) > 1:
+            yield value
+
+
+def _before_reshapes(value: ir.Value) -> ir.Value:
+    while value.owner.operation.name in RESHAPES:
+        value = value.owner.operands[0]
+    return value
+
+
+# A contraction's dispatch works on packed tiles. With these fusions, IREE moves too much at once,
+# on the stack or as one vector, and cannot compile it.
+CONTRACTION_BUGS = (
+    KnownBug(
+        "slice-in-contraction",
+        "A large matmul does not compile if it reads a slice, or if its result meets one.",
+        "lambda x=f32(64, 50, 64), a=f32(64, 64): x[:, 0] * 2 + a @ a",
+        Rewrite(_nearby_slices),
+        releases="3.14.0",
+    ),
+    KnownBug(
+        "forked-contraction",
+        "A large matmul does not compile if its dispatch has two results.",
+        "lambda a=f32(12544, 27), b=f32(27, 64): (y := (a @ b).relu(), y * 2 + 1)",
+        Rewrite(_forks),
+        releases="3.14.0",
+    ),
+    KnownBug(
+        "merged-heads",
+        "A batched matmul does not compile if its axes are merged for the next matmul.",
+        "lambda p=f32(2, 12, 16, 49), v=f32(2, 12, 49, 128), w=f32(1536, 64): (p @ "
+        "v).transpose(1, 2).reshape(2, 16, 1536).relu() @ w",
+        Rewrite(_merged_heads),
+        releases="3.14.0",
     ),
 )

@@ -100,7 +100,7 @@ def require_known_processor(toolchain: Toolchain, target: Target) -> None:
     if not target.has_named_processor or _knows(toolchain, target, target.cpu):
         return
     known = _known_processors(toolchain, target)
-    if known and target.cpu not in known:  # Otherwise the compiler has some other fault.
+    if known and target.cpu not in known:  # Otherwise the trial failed for another reason.
         raise Error(
             f"IREE {toolchain.version} does not know the processor '{target.cpu}' for "
             f"{target.architecture}; choose among {', '.join(known)}"

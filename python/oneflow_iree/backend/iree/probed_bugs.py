@@ -161,7 +161,7 @@ def _reducing_extremes(function: Function) -> Iterator[ir.Operation]:
         yield from (x for x in nested_ops(op.regions[0].blocks[0]) if x.name in _EXTREMES)
 
 
-def _disguise(op: ir.Operation) -> None:
+def _hide_extreme(op: ir.Operation) -> None:
     """Give the result its own sign. IREE then sees no maximum, and does not vectorise the op."""
     value = op.result
     with ir.InsertionPoint.after(op), op.location:
@@ -176,7 +176,7 @@ def _arguments_not_returned(function: Function) -> Iterator[ir.Value]:
             yield argument
 
 
-def _use(argument: ir.Value) -> None:
+def _keep_in_use(argument: ir.Value) -> None:
     with ir.InsertionPoint.at_block_begin(argument.owner):
         create("util.optimization_barrier", [argument], [argument.type])
 
@@ -210,14 +210,14 @@ BUGS = (
         "The unused lanes of a float maximum's last vector count as -0, and a minimum's as a "
         "finite number.",
         _MASKED_EXTREMES,
-        Rewrite(_reducing_extremes, _disguise),
+        Rewrite(_reducing_extremes, _hide_extreme),
         releases="20241104.1068 3.8.0 3.11.0",
     ),
     KnownBug(
         "unused-argument",
         "The virtual machine crashes on entering a function that does not use an argument.",
         _UNUSED_ARGUMENT,
-        Rewrite(_arguments_not_returned, _use),
+        Rewrite(_arguments_not_returned, _keep_in_use),
         releases="20241104.1068 3.8.0",
     ),
 )

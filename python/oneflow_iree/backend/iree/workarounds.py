@@ -9,13 +9,12 @@ from iree.compiler import ir
 from oneflow_iree import lowering
 from oneflow_iree.backend.iree import (
     compiler_bugs,
-    contraction_bugs,
     device_bugs,
     fusion_bugs,
     probed_bugs,
     rule_bugs,
 )
-from oneflow_iree.backend.iree.analysis import Function, launched_ops
+from oneflow_iree.backend.iree.analysis import Function, dynamic_axes, launched_ops
 from oneflow_iree.backend.iree.device_limits import check_denormals, check_loops
 from oneflow_iree.backend.iree.known_bug import KnownBug, Rewrite
 from oneflow_iree.backend.iree.options import Options
@@ -24,11 +23,11 @@ from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import insert_barrier
 from oneflow_iree.lowering.builder.tensors import dimension
 
-# Families rewrite a function in this order. The bugs of one all see it as the last family left it.
+# Families rewrite a function in this order. Within one, all searches run before any change.
 _FAMILIES = (
     rule_bugs.BUGS,
     device_bugs.INTERPRETER_BUGS,
-    contraction_bugs.BUGS,
+    fusion_bugs.CONTRACTION_BUGS,
     fusion_bugs.BUGS,
     device_bugs.GPU_BUGS,
     *([bug] for bug in probed_bugs.BUGS),  # The barriers of one may spare those of the next.
@@ -81,16 +80,11 @@ def _insert_barrier(value: ir.Value) -> None:
 def _tie_sizes(block: ir.Block) -> None:
     """State the dynamic sizes of the barriers that no rule made. IREE cannot tell them."""
     for op in list(launched_ops(block)):
-        if op.name != "util.optimization_barrier" or not _is_dynamic(op.result.type):
+        if op.name != "util.optimization_barrier" or not (axes := dynamic_axes(op.result)):
             continue
         source, result = op.operands[0], op.result
         if any(use.owner.operation.name != _TIE for use in result.uses):
-            axes = filter(result.type.is_dynamic_dim, range(result.type.rank))
             with ir.InsertionPoint.after(op), op.location:
                 sizes = [dimension(source, axis).mlir for axis in axes]
                 tied = create(_TIE, [result, *sizes], [result.type])
             result.replace_all_uses_except(tied.result, tied)
-
-
-def _is_dynamic(mlir: ir.Type) -> bool:
-    return isinstance(mlir, ir.RankedTensorType) and not mlir.has_static_shape

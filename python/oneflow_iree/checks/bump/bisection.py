@@ -21,8 +21,7 @@ from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
 from oneflow_iree.toolchain.pins import release_order
-from oneflow_iree.toolchain.releases import versions_between
-from oneflow_iree.toolchain.selection import find_release, find_toolchain
+from oneflow_iree.toolchain.releases import find_release, find_toolchain, versions_between
 
 _RERUNS = 2
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from oneflow_iree.backend.iree.inspection import Inspection
+from oneflow_iree.backend.iree.compilation import Inspection
 from oneflow_iree.bench.module_timer import module_timer
 from oneflow_iree.bench.timing import Ratio, alternate
 from oneflow_iree.checks.bump.results import BINDINGS, Artifacts, CaseResult

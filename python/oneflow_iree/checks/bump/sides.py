@@ -19,7 +19,7 @@ from oneflow_iree.support.files import PathName
 from oneflow_iree.support.process import Finished
 from oneflow_iree.support.worker import Worker, WorkerDiedError
 from oneflow_iree.toolchain import find_toolchain
-from oneflow_iree.toolchain.selection import find_release
+from oneflow_iree.toolchain.releases import find_release
 
 T = TypeVar("T")
 

@@ -206,12 +206,8 @@ class StrideQueries:
         number: Callable[[Extent], Any] = lambda extent: extent,
     ) -> None:
         """`holds` and `number` give the program a condition and a size, if these are dynamic."""
-        self._inference, self._guesses, self._holds, self._number = (
-            inference,
-            guesses,
-            holds,
-            number,
-        )
+        self._inference, self._guesses = inference, guesses
+        self._holds, self._number = holds, number
         self._functionalizer = Functionalizer(inference.imported, writable=None)
         self._ops_resolved = 0
         self._refusal: Error | None = None

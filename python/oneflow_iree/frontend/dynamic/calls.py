@@ -183,9 +183,8 @@ class Calls(TypeInference):
             self._current = None
         elif op:
             call = self._current or _Call(op.name, op.source, operands=op.operands)
-            for own in (
-                [op] if kind or self._is_untyped(call, op) else self._with_formulas(call, op)
-            ):
+            ops = [op] if kind or self._is_untyped(call, op) else self._with_formulas(call, op)
+            for own in ops:
                 for condition, reason in self.add(own).items():
                     self._require(condition, reason, own)
 

@@ -80,10 +80,8 @@ class SizeLog:
         holds = self.hint(first) <= self.hint(second)
         if self.hint(first) == self.hint(second):
             # It takes the side that is `preferred`, or else one on which a size of 1 can grow.
-            own, grown = (
-                ShapeGuard(first, "<=", second),
-                {x: max(n, 2) for x, n in self.hints.items()},
-            )
+            own = ShapeGuard(first, "<=", second)
+            grown = {x: max(n, 2) for x, n in self.hints.items()}
             is_other = ShapeGuard(second, "<=", first) in self._preferred
             holds = own in self._preferred or (not is_other and all_hold([own], grown))
         low, high = (first, second) if holds else (second, first)
@@ -108,13 +106,9 @@ class SizeLog:
             if known.is_branch and not is_branch:
                 self.guards[condition] = replace(known, is_branch=False)
         elif not implies([], condition):
-            self.guards[condition] = Guard(
-                condition,
-                reason,
-                source or here(),
-                is_branch,
-                self.has_guessed and condition.relation == "==",
-            )
+            tentative = self.has_guessed and condition.relation == "=="
+            guard = Guard(condition, reason, source or here(), is_branch, tentative)
+            self.guards[condition] = guard
 
     def note(self, message: str, source: Source | None = None) -> None:
         """Refuse the program once it has returned."""

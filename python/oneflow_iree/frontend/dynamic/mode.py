@@ -139,9 +139,8 @@ class SymbolicMode:
 
     def _describer(self, original: Callable[[Any], str]) -> Callable[[Any], str]:
         def describe(tensor: Any) -> str:
-            return str(self.calls.inside(original, (tensor,), {})) + TEXT_MARK * bool(
-                tensor.is_lazy
-            )
+            text = str(self.calls.inside(original, (tensor,), {}))
+            return text + TEXT_MARK if tensor.is_lazy else text
 
         return describe
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from iree.compiler import ir
 
-from oneflow_iree.ir.locations import from_location
+from oneflow_iree.ir.attributes import from_location
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate
 from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.emit import create

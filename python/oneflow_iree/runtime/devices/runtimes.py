@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oneflow_iree.runtime.jobs import Revision
 from oneflow_iree.support.errors import DeviceError, Error
-from oneflow_iree.toolchain.selection import find_release
+from oneflow_iree.toolchain.releases import find_release
 
 _FOUND = "oneflow-iree runtime: "
 _WHEEL = "iree/_runtime_libs"

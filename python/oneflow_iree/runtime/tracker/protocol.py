@@ -26,7 +26,7 @@ from oneflow_iree.runtime.jobs import DAYS_KEPT, Connection, Job, Reply, Revisio
 from oneflow_iree.support.errors import DeviceError, Error
 from oneflow_iree.support.files import atomic_write
 from oneflow_iree.toolchain import Toolchain, find_toolchain
-from oneflow_iree.toolchain.selection import find_release
+from oneflow_iree.toolchain.releases import find_release
 from oneflow_iree.toolchain.target import Target
 
 STATION = "oneflow_iree"
