@@ -63,14 +63,11 @@ def test_commands_on_mlir(page):
 
 def test_debugging_a_failing_case():
     Path("lit_tests").symlink_to(ROOT / "lit_tests")
-    Path("bug.py").write_text(blocks("reducing", "py")[0])
     make = [sys.executable, "lit_tests/Inputs/faulty_toolchain.py", "faulty", "miscompile"]
     subprocess.run([*make, "arith.maximumf", "arith.minimumf"], check=True)
     environment = os.environ | {"ONEFLOW_IREE_TOOLCHAIN": str(Path("faulty").resolve())}
     steps = [
-        (1, "FAIL: max_pool/float64 (compare)"),
-        (0, ""),
-        (0, ""),
+        (1, "First wrong op: 'oneflow.max_pool_2d'"),
         (0, "linalg.generic"),
         (1, "First wrong op: 'oneflow.max_pool_2d'"),
         (0, "to 1: max_pool_2d"),

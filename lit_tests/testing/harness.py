@@ -55,11 +55,13 @@ def test_each_case_is_reported_by_name(finished):
     assert finished.returncode == 1
 
 
-def test_the_rerun_command_runs_that_case_alone(finished):
+def test_the_rerun_command_runs_that_case_alone(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     command = re.search(r"rerun: (.*breaks the compiler.*)", finished.stdout)[1]
     again = subprocess.run(shlex.split(command), capture_output=True, text=True, check=False)
     assert "crashed (SIGSEGV)" in again.stdout
     assert again.stdout.endswith("0 passed, 1 failed\n")
+    assert "tensor<777x" in Path("bug/program.mlir").read_text()
 
 
 @pytest.mark.parametrize(
@@ -68,6 +70,8 @@ def test_the_rerun_command_runs_that_case_alone(finished):
         ("", [], "has no case to run"),
         ("case('a', abs)", ["--case=b"], "has no case named 'b'"),
         ("case('a', abs); case('a', abs)", [], "two cases are named 'a'"),
+        ("case('a', abs)", ["--save=bug"], "--save needs exactly one --case"),
+        ("case('a', abs)", ["--case=a", f"--save={__file__}"], "is not a writable folder"),
         ("case('a', abs, slow=True)", [], "has no case to run"),
     ],
 )

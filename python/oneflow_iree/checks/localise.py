@@ -51,6 +51,7 @@ def find_culprit(
     config: Config,
     *,
     if_ops_agree: Localisation,
+    tolerance: Tolerance = MODEL_TOLERANCE,
 ) -> Localisation:
     """Explain `actual`, the wrong results of `program`. It raises no `Error`: a verdict stands.
 
@@ -60,16 +61,16 @@ def find_culprit(
         with progress.step("Looking for the wrong op"):
             program.require_straight_line("the search for it")
             whole = Example.of(program, inputs)
-            differs = _Wrong(whole, list(actual), MODEL_TOLERANCE).comparisons()
-            return _search(whole, config) if differs else if_ops_agree
+            differs = _Wrong(whole, list(actual), tolerance).comparisons()
+            return _search(whole, config, tolerance) if differs else if_ops_agree
     except Error as error:
         return Localisation("unknown", str(error))
 
 
-def _search(whole: Example, config: Config) -> Localisation:
+def _search(whole: Example, config: Config, tolerance: Tolerance) -> Localisation:
     if single := _first_wrong_op(whole, config):
         return _described("op", single, config)
-    if not (window := _first_wrong_window(whole, config)):
+    if not (window := _first_wrong_window(whole, config, tolerance)):
         return Localisation("unknown", "the results were right when the model ran again")
     window = _narrowed(window, config)
     if window.is_rounding():
@@ -85,14 +86,14 @@ def _first_wrong_op(whole: Example, config: Config) -> _Wrong | None:
     return None
 
 
-def _first_wrong_window(whole: Example, config: Config) -> _Wrong | None:
+def _first_wrong_window(whole: Example, config: Config, tolerance: Tolerance) -> _Wrong | None:
     ops, width = whole.ops, _WINDOW_GROWTH
     while width < len(ops):
         starts = range(0, len(ops) - width // 2, width // 2)
-        for wrong in _wrong_among(whole, [ops[i : i + width] for i in starts], config):
+        for wrong in _wrong_among(whole, [ops[i : i + width] for i in starts], config, tolerance):
             return wrong
         width *= _WINDOW_GROWTH
-    return next(_wrong_among(whole, [ops], config), None) if ops else None
+    return next(_wrong_among(whole, [ops], config, tolerance), None) if ops else None
 
 
 def _narrowed(wrong: _Wrong, config: Config) -> _Wrong:
@@ -103,7 +104,7 @@ def _narrowed(wrong: _Wrong, config: Config) -> _Wrong:
         while enough - right > 1:
             count = (right + enough) // 2
             chosen = ops[:count] if keeps_start else ops[-count:]
-            if found := next(_wrong_among(whole, [chosen], config), None):
+            if found := next(_wrong_among(whole, [chosen], config, wrong.tolerance), None):
                 wrong, enough = found, count
             else:
                 right = count
@@ -111,10 +112,7 @@ def _narrowed(wrong: _Wrong, config: Config) -> _Wrong:
 
 
 def _wrong_among(
-    whole: Example,
-    groups: Sequence[Sequence[Op]],
-    config: Config,
-    tolerance: Tolerance = MODEL_TOLERANCE,
+    whole: Example, groups: Sequence[Sequence[Op]], config: Config, tolerance: Tolerance
 ) -> Iterator[_Wrong]:
     """The groups of ops that give wrong results, in order."""
     count = max(1, _OPS_PER_COMPILE // max(map(len, groups), default=1))

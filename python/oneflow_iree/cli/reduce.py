@@ -31,6 +31,7 @@ def add_options(parser: ArgumentParser) -> None:
         help="count a compile or a run that takes longer as a hang "
         "(default: scaled to the toolchain's speed and the number of ops)",
     )
+    parser.add_argument("--op-tolerance", action="store_true", help="compare as a test case does")
     parser.add_argument(
         "--keep-values",
         action="store_true",
@@ -40,6 +41,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE
     from oneflow_iree.checks.reduce import reduce_program, write_reproducers
     from oneflow_iree.cli.loading import open_model
     from oneflow_iree.compiler import to_program
@@ -55,6 +57,7 @@ def execute(arguments: Namespace) -> Result:
         toolchain,
         optimize=arguments.optimize,
         device=arguments.device,
+        tolerance=OP_TOLERANCE if arguments.op_tolerance else MODEL_TOLERANCE,
         time_limit=arguments.time_limit,
         keep_values=arguments.keep_values,
     )

@@ -13,6 +13,7 @@ from pathlib import Path
 from oneflow_iree.checks.bump.results import CaseResult, append_result
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import check_writable_folder
 from oneflow_iree.testing.cases import Outcome
 from oneflow_iree.testing.harness import Harness
 from oneflow_iree.toolchain import find_toolchain
@@ -31,6 +32,7 @@ def main() -> int:
     parser.add_argument(
         "--record", type=Path, metavar="FOLDER", help="keep here what `toolchain bump` compares"
     )
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help="write one --case as files")
     parser.add_argument(
         "--timeout", type=float, default=120, metavar="SECONDS", help="for each step of a case"
     )
@@ -40,10 +42,13 @@ def main() -> int:
     file = arguments.file.absolute()
     counts: collections.Counter[str] = collections.Counter()
     try:
+        if arguments.save:
+            if len(arguments.case or ()) != 1:
+                raise Error("--save needs exactly one --case")
+            check_writable_folder(arguments.save, "the case")
         device = find_device(arguments.device or None)
-        harness = Harness(
-            file, find_toolchain(toolchain), device, arguments.timeout, arguments.record
-        )
+        folders = (arguments.record, arguments.save)
+        harness = Harness(file, find_toolchain(toolchain), device, arguments.timeout, *folders)
         for outcome in harness.run(arguments.case, arguments.slow):
             if arguments.record:
                 append_result(arguments.record, _as_result(outcome))
@@ -72,7 +77,7 @@ def _describe(outcome: Outcome, file: Path, toolchain: str | None, device: str) 
         command = [sys.executable, "-m", __package__, str(file), f"--case={outcome.name}"]
         command += [f"--toolchain={toolchain}"] * bool(toolchain)
         command += [f"--device={device}"] * (device != "cpu")
-        lines.append(f"    rerun: {shlex.join(command)}")
+        lines.append(f"    rerun: {shlex.join(command)} --save=bug")
     return "\n".join(filter(None, lines))
 
 

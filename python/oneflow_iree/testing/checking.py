@@ -8,9 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from oneflow_iree.checks.batch import Module, build_modules
 from oneflow_iree.checks.bump.results import Artifacts, evidence_folder
 from oneflow_iree.checks.compare import compare
+from oneflow_iree.checks.localise import find_culprit
+from oneflow_iree.checks.report import Localisation
 from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Arguments
@@ -24,6 +28,8 @@ from oneflow_iree.support.errors import CompilerError, DeviceError, Error, Execu
 from oneflow_iree.support.worker import announce, send
 from oneflow_iree.testing.cases import Case, Outcome
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
+
+_OPS_AGREE = Localisation("expectation", "the traced ops give this in eager too")
 
 
 class _BadCaseError(Exception):
@@ -40,6 +46,7 @@ class _Call:
 @dataclass
 class _Prepared:
     case: Case
+    captured: Graph = field(init=False)
     calls: list[_Call] = field(default_factory=list)
     programs: dict[bool, Graph] = field(default_factory=dict)
     """Keyed by `optimize`. The unoptimised program is there only if the passes change it."""
@@ -48,8 +55,8 @@ class _Prepared:
 class Batch:
     """Sends an `Outcome` for each case. `record` is where to keep what a bump compares."""
 
-    def __init__(self, config: Config, record: Path | None) -> None:
-        self._config, self._record = config, record
+    def __init__(self, config: Config, record: Path | None, save: Path | None) -> None:
+        self._config, self._record, self._folder = config, record, save
         self._pending: dict[str, _Prepared] = {}
 
     def run(self, cases: Sequence[Case]) -> None:
@@ -59,9 +66,9 @@ class Batch:
                 continue
             self._pending[case.name] = prepared = _Prepared(case)
             with self._stage(case, "capture"):
-                captured = self._capture(prepared)
+                self._capture(prepared)
                 with self._stage(case, "compile"):
-                    self._optimize(prepared, captured, f"case{index}")
+                    self._optimize(prepared, f"case{index}")
         for optimize in (True, False):
             self._compile_and_check(optimize)
 
@@ -69,13 +76,15 @@ class Batch:
         args, kwargs = with_values((case.inputs, case.kwargs), generator_for(case.name))
         toolchain, device = self._config.toolchain, self._config.device
         with self._stage(case, "capture"):
+            if self._folder:
+                self._capture(_Prepared(case))
             announce("compile", case.name)  # It runs the compiler, so it needs that time limit.
             report = verify(
                 case.program, *args, kwargs=kwargs, toolchain=toolchain, device=device, repeats=1
             )
             self._end(case, "compare", "\n".join(report.problems))
 
-    def _capture(self, prepared: _Prepared) -> Graph:
+    def _capture(self, prepared: _Prepared) -> None:
         """Trace the program, and note each call with the results that it should give."""
         case = prepared.case
         eager, rng = EagerProgram.of(case.program), generator_for(case.name)
@@ -93,10 +102,26 @@ class Batch:
                 call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
                 if structure != trace.outputs:
                     raise _BadCaseError("the traced results have another structure than eager's")
-        return trace.program
+        prepared.captured = trace.program
+        self._save(prepared, prepared.calls[0])
 
-    def _optimize(self, prepared: _Prepared, captured: Graph, name: str) -> None:
-        case, config = prepared.case, self._config
+    def _save(self, prepared: _Prepared, call: _Call) -> None:
+        if folder := self._folder:
+            # Sizes that are meant to be refused may give no static program.
+            graph = prepared.captured if prepared.case.raises else prepared.captured.at(call.sizes)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "program.mlir").write_text(graph.text(locations=True, weights=True), "utf-8")
+            np.savez(folder / "inputs.npz", *call.arrays)
+            np.savez(folder / "expected.npz", *call.expected)
+
+    def _culprit(self, prepared: _Prepared, call: _Call, got: list[Array], optimize: bool) -> str:
+        announce("compile", prepared.case.name)  # The search needs the compiler's time limit.
+        config, tolerance = replace(self._config, optimize=optimize), prepared.case.tolerance
+        question = (prepared.captured.at(call.sizes), call.arrays, got, config)
+        return f"\n{find_culprit(*question, if_ops_agree=_OPS_AGREE, tolerance=tolerance)}"
+
+    def _optimize(self, prepared: _Prepared, name: str) -> None:
+        case, captured, config = prepared.case, prepared.captured, self._config
         programs = {True: driver.tune(driver.optimize(captured, config), config)}
         if programs[True].text() != captured.text():
             programs[False] = captured
@@ -121,16 +146,20 @@ class Batch:
                     raise module.error
 
     def _check(self, prepared: _Prepared, module: Module, optimize: bool) -> None:
-        case, problems = prepared.case, []
+        case, problems, culprit = prepared.case, list[str](), ""
         with self._stage(case, "run", optimize):
             for call in prepared.calls:
+                if not problems:
+                    self._save(prepared, call)
                 actual = module.call(case.name, call.arrays, call.sizes)
                 if call is prepared.calls[0] and (artifacts := self._artifacts(case, optimize)):
                     artifacts.save_run(actual, module.dispatches.get(module.graphs[case.name].name))
                 if found := _problem(case, actual, call.expected):
+                    if self._folder and not (problems or case.raises):
+                        culprit = self._culprit(prepared, call, actual, optimize)
                     problems.append(found + f" at {describe_sizes(call.sizes)}" * bool(call.sizes))
             if problems:
-                self._end(case, "compare", "\n".join(problems) + _path_note(optimize))
+                self._end(case, "compare", "\n".join(problems) + _path_note(optimize) + culprit)
             elif not optimize or False not in prepared.programs:
                 self._end(case, "compare", "")
 

@@ -26,6 +26,7 @@ class Harness:
     seconds_per_step: float
     record: Path | None = None
     """Where to keep what a bump compares of each case."""
+    save: Path | None = None
 
     def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
         """Run the named cases. Without names, run all; `slow` includes the slow ones."""
@@ -79,7 +80,7 @@ class Harness:
         from oneflow_iree.testing.checking import Batch
 
         cases = [cases_of(self.file)[name] for name in names]
-        Batch(Config(self.toolchain, device=self.device), self.record).run(cases)
+        Batch(Config(self.toolchain, device=self.device), self.record, self.save).run(cases)
 
 
 def _outcome_of(death: WorkerDiedError) -> Outcome:

@@ -1,0 +1,60 @@
+# REQUIRES: oneflow, host-cpu
+# RUN: %pytest %s
+"""`--save` writes a case as files, and names the wrong op at the case's own tolerance."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+FAULTY = Path(__file__).parents[1] / "Inputs" / "faulty_toolchain.py"
+CASES = """
+import numpy as np
+import oneflow as flow
+from oneflow_iree.testing import case, f32, model_case, seeded
+
+case("slight", flow.maximum, np.float32([1000, 0.05]), np.float32([1000, 0]))
+sizes = [{"n": 2}, {"n": 3}, {"n": 4}]
+case("sizes", lambda x: -x, f32("n"), sizes=sizes, expected=lambda x: -x + (len(x) > 2))
+model_case("model", seeded(flow.nn.Linear(3, 2)), f32(4, 3))
+"""
+SAVED = ["bug/program.mlir", "--input=bug/inputs.npz"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_cases(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cases.py").write_text(CASES)
+
+
+def run(status, *command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def save(status, name, *options):
+    harness = [sys.executable, "-m", "oneflow_iree.testing", "cases.py"]
+    return run(status, *harness, f"--case={name}", "--save=bug", *options)
+
+
+def test_an_error_within_a_models_tolerance_is_found_and_reduced():
+    run(0, sys.executable, FAULTY, "faulty", "miscompile", "arith.maximumf", "arith.minimumf")
+    faulty = f"--toolchain={Path('faulty').resolve()}"
+    assert "First wrong op: 'oneflow.elementwise_maximum'" in save(1, "slight", faulty)
+    run(2, "oneflow-iree", "reduce", *SAVED, faulty)
+    run(0, "oneflow-iree", "reduce", *SAVED, faulty, "--op-tolerance", "--keep-values")
+
+
+def test_the_first_failing_sizes_are_saved_with_the_given_results():
+    assert "No op is wrong" in save(1, "sizes")
+    assert "tensor<3xf32>" in Path("bug/program.mlir").read_text()
+    (given,), (expected,) = (np.load(f"bug/{x}.npz").values() for x in ("inputs", "expected"))
+    np.testing.assert_array_equal(expected, 1 - given)
+
+
+def test_a_model_is_saved_with_its_weights():
+    save(0, "model")
+    run(0, "oneflow-iree", "verify", *SAVED, "--expect=bug/expected.npz")
