@@ -85,3 +85,12 @@ def test_a_file_that_runs_nothing_fails(tmp_path, text, options, message):
 @pytest.mark.parametrize("target", TARGET_NAMES)
 def test_a_failure_can_be_expected_on_each_target(target):
     ExpectedFailure("run", "a reason", when=(f"target-{find_target(target).architecture}",))
+
+
+def test_the_device_reaches_a_file_that_compiles_by_itself(tmp_path):
+    file = tmp_path / "own.py"
+    file.write_text(
+        "from oneflow_iree.runtime.devices import find_device\n"
+        "raise RuntimeError(f'it sees {find_device().name}')\n"
+    )
+    assert "it sees vmvx" in differential(file, "--device=vmvx").stderr

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from oneflow_iree.runtime.devices import Device
+from oneflow_iree.runtime.devices.selection import DEVICE_VARIABLE
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import START, Step, Worker, WorkerDiedError, survive
 from oneflow_iree.testing.cases import ExpectedFailure, Outcome, cases_of
@@ -31,7 +33,10 @@ class Harness:
     def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
         """Run the named cases. Without names, run all; `slow` includes the slow ones."""
         features, listed = features_of(self.toolchain, self.device), ListedFailures(self.file)
-        with Worker(self._time_limit) as worker:
+        # These are for a file that calls `ofi.compile` itself. Under lit it has them too.
+        variables = {"ONEFLOW_IREE_TOOLCHAIN": str(self.toolchain.folder)}
+        variables[DEVICE_VARIABLE] = self.device.name
+        with Worker(self._time_limit, environment=os.environ | variables) as worker:
             try:
                 declared = worker.call(self._declared)
             except WorkerDiedError as death:
