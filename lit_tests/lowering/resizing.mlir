@@ -90,10 +90,10 @@ func.func @bicubic_2d(%a: tensor<1x2x3x4xf32>) -> tensor<1x2x6x8xf32> {
 
 // CHECK-LABEL: @dynamic_size_is_scaled_in_integers(
 // CHECK-SAME: %[[X:[a-z0-9]+]]: tensor<1x2x?xf32>
-// CHECK: arith.constant 5 : index
-// CHECK: arith.muli
+// CHECK: %[[HALF:.+]] = arith.divsi %{{.+}}, %c2
 // CHECK: arith.constant 2 : index
-// CHECK: arith.divsi
+// CHECK-NEXT: %[[TWICE:.+]] = arith.muli
+// CHECK-NEXT: arith.addi %[[HALF]], %[[TWICE]]
 // CHECK: tensor.extract %[[X]]
 func.func @dynamic_size_is_scaled_in_integers(%a: tensor<1x2x?xf32>) -> tensor<1x2x?xf32> {
   %0 = "oneflow.upsample_nearest_1d"(%a) {scale_factor = 2.5} : (tensor<1x2x?xf32>) -> tensor<1x2x?xf32>

@@ -161,10 +161,17 @@ class Op:
         self.parent = None
 
 
+def unnamed_size(operand: int, axis: int) -> str:
+    """What a type rule calls a `?` that has no formula."""
+    return f"_{operand}_{axis}"
+
+
 def _named(x: TensorType, operand: int) -> TensorType:
     """Each `?` without a formula gets a name, so that a rule can compute with it."""
     axes = enumerate(x.shape)
-    return x.with_shape(*(SymExpr.named(f"_{operand}_{i}") if n == DYNAMIC else n for i, n in axes))
+    return x.with_shape(
+        *(SymExpr.named(unnamed_size(operand, i)) if n == DYNAMIC else n for i, n in axes)
+    )
 
 
 def _may_be_equal(declared: TensorType, found: TensorType) -> bool:

@@ -12,8 +12,10 @@ from iree.compiler import ir
 from oneflow_iree.ir import Graph, Op, Region, Role, Value
 from oneflow_iree.ir.attributes import diagnostics_of, map_attributes, to_location
 from oneflow_iree.ir.graph import formulas_of, state_of
+from oneflow_iree.ir.operations import unnamed_size
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.sizes import ShapeGuard, SymExpr
+from oneflow_iree.ir.type_rules import Inferred
 from oneflow_iree.ir.types import DYNAMIC, Array, TensorType
 from oneflow_iree.lowering.builder.barriers import apart_from_updates, sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
@@ -21,14 +23,20 @@ from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
 from oneflow_iree.lowering.builder.processor import lowering_for
 from oneflow_iree.lowering.builder.scalars import Scalar, index_constant
-from oneflow_iree.lowering.builder.sizes import (
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
     SizeTable,
+    Tensor,
+    compare,
+    differ,
+    dimension,
+    empty,
     extent_of,
+    mlir_type,
     require,
     require_of_calls,
     size_of,
 )
-from oneflow_iree.lowering.builder.tensors import Tensor, differ, dimension, empty, mlir_type
 from oneflow_iree.lowering.registry import RULES, Context
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error
@@ -75,8 +83,13 @@ def lower(
     """
     with new_context(), ir.Location.unknown():
         lowered = Lowered(graphs, ir.Module.create(), {})
+        functions: list[_Function] = []
         with lowering_for(target, works_around), defining_kernels_in(lowered.module):
-            functions = [x for graph in graphs for x in _lower_graph(graph, lowered)]
+            for graph in graphs:
+                weights = Weights(graph, lowered.parameters)
+                for name, entry in graph.entries.items():
+                    guards = lowered.guards.setdefault(name, {})
+                    functions += _Function(name, entry, graph, weights, lowered).lower(guards)
         for function in functions:
             _erase_unused_results(function.block)
             finish(function.graph, function.block)
@@ -90,16 +103,8 @@ def lower(
     return lowered
 
 
-def _lower_graph(graph: Graph, lowered: Lowered) -> Iterator[_Function]:
-    weights = Weights(graph, lowered.parameters)
-    for name, entry in graph.entries.items():
-        yield from _Function(name, entry, graph, weights, lowered).lower(
-            lowered.guards.setdefault(name, {})
-        )
-
-
 class _Function:
-    """That of an entry point, or of a region inside one."""
+    """The MLIR function of an entry point, or of a region inside one."""
 
     def __init__(
         self, name: str, region: Region, graph: Graph, weights: Weights, lowered: Lowered
@@ -130,7 +135,7 @@ class _Function:
         self.block = self._function.regions[0].blocks.append(*inputs)
 
     def lower(self, guards: dict[ShapeGuard, Diagnostic]) -> list[_Function]:
-        """Returns it with the functions of its regions."""
+        """Fills in its body. Returns it, followed by the functions of its regions."""
         self._guards = guards
         problems: dict[str, Diagnostic] = {}
         with ir.InsertionPoint(self.block), self._taking_inputs(), checking_at_end():
@@ -169,7 +174,7 @@ class _Function:
             if isinstance(size, SymExpr)
         ]
         names = {size.name: found for size, found in reversed(axes) if size.name}
-        table = SizeTable(names)
+        table = self._sizes = SizeTable(names)
         with table.in_use():
             for size, found in axes:
                 if found is not names.get(str(size)):
@@ -192,34 +197,53 @@ class _Function:
             name = op.attributes["op_name"]
             self._tensors[op.result] = self._weights.load(name, op.result.type, self._function)
         elif op.name not in (Role.STATE.value, "update_state"):
-            conditions = op.verify().conditions
+            inferred = op.verify()
             functions = [(self._outline(region), region) for region in op.regions]
             try:
-                self._apply_rule(op, functions)
-                if all(x.type.has_known_sizes for x in op.operands):
-                    self._require(conditions)
+                self._apply_rule(op, inferred, functions)
             except Error as error:
                 raise Error(f"'oneflow.{op.name}' {error}", op.source) from None
 
-    def _apply_rule(self, op: Op, functions: Sequence[tuple[str, Region]]) -> None:
+    def _apply_rule(
+        self, op: Op, inferred: Inferred, functions: Sequence[tuple[str, Region]]
+    ) -> None:
+        unnamed = {
+            unnamed_size(index, axis): size
+            for index, x in enumerate(op.operands)
+            if not x.type.has_known_sizes
+            for axis, size in enumerate(self._tensors[x].shape)
+        }
+
+        def result_shape() -> list[Size]:
+            return [self._sizes.size_with(size, unnamed) for size in inferred.types[0].sizes]
+
         attributes = map_attributes(
             lambda x: size_of(x) if isinstance(x, SymExpr) else x, op.attributes
         )
         types, is_used = tuple(x.type for x in op.results), tuple(x.is_used for x in op.results)
         groups = ([self._tensors[x] for x in group] for group in op.named_operands.values())
-        context = Context(attributes, types, is_used, op.operands, functions)
+        context = Context(attributes, types, result_shape, is_used, op.operands, functions)
         lowered = RULES[op.name](op.spec.arguments(groups), context)
         tensors = [lowered] if isinstance(lowered, Tensor) else lowered
         for result, tensor in zip(op.results, tensors, strict=False):
             if tensor is not None:
                 self._tensors[result] = _as_declared(tensor, result.type)
+        for condition, reason in inferred.conditions.items():
+            self._require(op, condition, reason, unnamed)
 
-    def _require(self, conditions: Mapping[ShapeGuard, str]) -> None:
-        """Those of a type rule. That a tensor's size is positive is checked already."""
-        for condition, reason in conditions.items():
-            margin = condition.left - condition.right + (condition.relation == ">=")
-            if condition.relation not in (">", ">=") or margin not in self._positive:
-                require_of_calls(condition, reason)
+    def _require(
+        self, op: Op, condition: ShapeGuard, reason: str, unnamed: Mapping[str, Size]
+    ) -> None:
+        """Make calls check a type rule's condition. `_taking_inputs` saw to positive sizes."""
+        sides = (condition.left, condition.right)
+        margin = condition.left - condition.right + (condition.relation == ">=")
+        if any(isinstance(side, SymExpr) and side.names & unnamed.keys() for side in sides):
+            if not condition.always_holds:
+                left, right = (self._sizes.size_with(side, unnamed) for side in sides)
+                problem = f"the sizes of the operands of 'oneflow.{op.name}' do not fit"
+                require(compare(left, condition.relation, right), problem)
+        elif condition.relation not in (">", ">=") or margin not in self._positive:
+            require_of_calls(condition, reason)
 
 
 def _input(argument: ir.Value, tensor_type: TensorType) -> Tensor:

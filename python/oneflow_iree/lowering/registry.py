@@ -13,7 +13,7 @@ from oneflow_iree.ir.type_rules import keywords_of
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder.generic import elementwise
 from oneflow_iree.lowering.builder.scalars import Scalar
-from oneflow_iree.lowering.builder.tensors import Tensor
+from oneflow_iree.lowering.builder.tensors import Size, Tensor
 
 Operand: TypeAlias = "Tensor | list[Tensor] | None"
 Results: TypeAlias = "Tensor | Sequence[Tensor | None]"
@@ -27,6 +27,8 @@ class Context:
 
     attributes: Attributes
     result_types: tuple[TensorType, ...]
+    result_shape: Callable[[], list[Size]]
+    """That of the first result, as the type rule gives it."""
     is_used: tuple[bool, ...]
     """A rule may give None for a result that nothing uses."""
     operands: Sequence[Value]

@@ -101,9 +101,7 @@ def silu(x: Scalar) -> Scalar:
     return x / (1 + functions.normal_exp(-x))
 
 
-@lowers_elementwise("tanh")
-def tanh(x: Scalar) -> Scalar:
-    return functions.tanh(x)
+lowers_elementwise("tanh")(functions.tanh)
 
 
 @lowers_elementwise("gelu")

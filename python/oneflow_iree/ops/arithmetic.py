@@ -1,11 +1,11 @@
-"""Arithmetic on elements, rounding, and casts."""
+"""Arithmetic on elements, rounding, casts, quotients and remainders."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
@@ -19,15 +19,32 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
     with_size,
 )
-from oneflow_iree.ir.types import BOOL, FLOAT16, FLOAT32, INT8, INT32, UINT8, DType, TensorType
+from oneflow_iree.ir.types import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    INT64,
+    UINT8,
+    DType,
+    TensorType,
+)
 from oneflow_iree.lowering.builder import generic
-from oneflow_iree.lowering.builder.floats import exact, to_integer
-from oneflow_iree.lowering.builder.generic import elementwise, with_number
+from oneflow_iree.lowering.builder.functions import exact, remainder, to_integer
+from oneflow_iree.lowering.builder.generic import elementwise, rounded_to, with_number
+from oneflow_iree.lowering.builder.guards import require_all
+from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.canonical import add_number, canonicalizes, number_in
 from oneflow_iree.support.errors import Error
+
+Binary: TypeAlias = Callable[[Scalar, Scalar], Scalar]
+
+_BY_ZERO = "integer division by zero"
 
 SCALAR_OPERAND: dict[str, Any] = {
     "has_int_operand": False,
@@ -81,14 +98,18 @@ def multiply(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
     return _binary(operator.mul, x, y, context)
 
 
-def _binary(
-    body: Callable[[Scalar, Scalar], Scalar], x: Tensor, y: Tensor, context: Context
-) -> Tensor:
-    number = immediate(context)
+@lowers("div")
+def divide(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
+    number = _immediate(context)
+    return _by_tensor(_quotient, x, y) if number is None else _by_number(_quotient, x, number)
+
+
+def _binary(body: Binary, x: Tensor, y: Tensor, context: Context) -> Tensor:
+    number = _immediate(context)
     return elementwise(body, x, y) if number is None else with_number(body, x, number)
 
 
-def immediate(context: Context) -> float | None:
+def _immediate(context: Context) -> float | None:
     """The second operand, if it is a number that can stand in the body of the generic."""
     x, y = context.operands
     return number_in(y) if x.type.dtype == y.type.dtype else None
@@ -176,7 +197,6 @@ def _weighted_sum(terms: Sequence[TensorType], *, weights: Sequence[float]) -> T
 
 @lowers("fused_weighted_sum")
 def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float) -> Tensor:
-
     def total(*elements: Scalar) -> Scalar:
         terms = [element * weight for element, weight in zip(elements, weights, strict=True)]
         return functools.reduce(operator.add, terms) * alpha
@@ -184,21 +204,13 @@ def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float
     return elementwise(total, *inputs)
 
 
-@lowers_elementwise("negative")
-def negative(x: Scalar) -> Scalar:
-    return -x
-
-
-@lowers_elementwise("abs")
-def absolute(x: Scalar) -> Scalar:
-    return abs(x)
-
-
 @lowers_elementwise("sign")
 def sign(x: Scalar) -> Scalar:
     return select(x > 0, 1, select(x < 0, -1, x.like(0)))
 
 
+lowers_elementwise("negative")(Scalar.__neg__)
+lowers_elementwise("abs")(Scalar.__abs__)
 lowers_elementwise("elementwise_maximum", "broadcast_maximum")(maximum)
 lowers_elementwise("elementwise_minimum", "broadcast_minimum")(minimum)
 
@@ -239,22 +251,117 @@ def cast(x: Tensor, *, dtype: DType) -> Tensor:
 define("ceil floor rint round", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 define("trunc", "in -> out", Trait.ELEMENTWISE | Trait.FLOAT)
 
-
-@lowers_elementwise("ceil")
-def round_up(x: Scalar) -> Scalar:
-    return exact("ceil", x)
-
-
-@lowers_elementwise("floor")
-def round_down(x: Scalar) -> Scalar:
-    return exact("floor", x)
+for _name in ("ceil", "floor", "trunc"):
+    lowers_elementwise(_name)(functools.partial(exact, _name))
+lowers_elementwise("round", "rint")(functools.partial(exact, "roundeven"))
 
 
-@lowers_elementwise("trunc")
-def round_toward_zero(x: Scalar) -> Scalar:
-    return exact("trunc", x)
+# On integers these and `div` all truncate toward zero, as eager's do.
+define("broadcast_fmod floordiv truncdiv", "x y -> z", Trait.ELEMENTWISE)
+define("xdivy", "x y -> z", Trait.ELEMENTWISE | Trait.FLOAT)
+define(
+    "scalar_fmod scalar_floordiv scalar_truncdiv",
+    "in -> out",
+    Trait.ELEMENTWISE,
+    **SCALAR_OPERAND,
+)
+define("reciprocal reciprocal_no_nan", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 
 
-@lowers_elementwise("round", "rint")
-def round_half_to_even(x: Scalar) -> Scalar:
-    return exact("roundeven", x)
+@lowers("floordiv")
+def floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    return _by_tensor(lambda a, b: _through_float64(_floored_quotient(a, b)), x, y)
+
+
+@lowers("truncdiv")
+def truncating_divide(x: Tensor, y: Tensor) -> Tensor:
+    return _by_tensor(lambda a, b: _through_float64(_truncated_quotient(a, b)), x, y)
+
+
+@lowers("broadcast_fmod")
+def fmod(x: Tensor, y: Tensor) -> Tensor:
+    return _by_tensor(_remainder, x, y)
+
+
+@lowers("scalar_floordiv")
+def scalar_floor_divide(x: Tensor, *, context: Context) -> Tensor:
+    return _by_number(_floored_quotient, x, scalar_operand(context.attributes))
+
+
+@lowers("scalar_truncdiv")
+def scalar_truncating_divide(x: Tensor, *, context: Context) -> Tensor:
+    return _by_number(_truncated_quotient, x, scalar_operand(context.attributes))
+
+
+@lowers("scalar_fmod")
+def scalar_fmod(x: Tensor, *, context: Context) -> Tensor:
+    return _by_number(_remainder, x, scalar_operand(context.attributes))
+
+
+@lowers_elementwise("xdivy")
+def divide_unless_zero(x: Scalar, y: Scalar) -> Scalar:
+    return select(x.equals(0), 0, x / y)
+
+
+@lowers_elementwise("reciprocal")
+def reciprocal(x: Scalar) -> Scalar:
+    return 1 / x
+
+
+@lowers_elementwise("reciprocal_no_nan")
+def reciprocal_unless_zero(x: Scalar) -> Scalar:
+    return select(x.equals(0), 0, reciprocal(x))
+
+
+def _by_tensor(division: Binary, x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype.kind != "f":
+        require_all(lambda divisor: divisor.differs_from(0), y, problem=_BY_ZERO)
+    return elementwise(division, x, y)
+
+
+def _by_number(division: Binary, x: Tensor, divisor: float) -> Tensor:
+    if x.dtype.kind != "f" and rounded_to(divisor, x.dtype) == 0:
+        raise Error(f"is an {_BY_ZERO}")
+    return with_number(division, x, divisor)
+
+
+def _quotient(x: Scalar, y: Scalar) -> Scalar:
+    if x.is_float:
+        return x / y
+    if x.dtype == UINT8 and works_around("byte-division"):
+        # The half keeps a rough division from falling short of a whole quotient.
+        return ((x.to(FLOAT32) + 0.5) / _harmless(y).to(FLOAT32)).to(UINT8)
+    quotient = x / _harmless(y)
+    return select(y.equals(-1), -x, quotient) if x.dtype.kind == "i" else quotient
+
+
+def _floored_quotient(x: Scalar, y: Scalar) -> Scalar:
+    return exact("floor", x / y) if x.is_float else _quotient(x, y)
+
+
+def _truncated_quotient(x: Scalar, y: Scalar) -> Scalar:
+    return exact("trunc", x / y) if x.is_float else _quotient(x, y)
+
+
+def _remainder(x: Scalar, y: Scalar) -> Scalar:
+    if x.dtype == BOOL:
+        return _remainder(x.to(UINT8), y.to(UINT8)).to(BOOL)
+    if x.dtype == UINT8 and works_around("byte-division"):
+        return x - _quotient(x, y) * y
+    return remainder(x, y) if x.is_float else x % _harmless(y)
+
+
+def _harmless(divisor: Scalar) -> Scalar:
+    """1 in place of the divisors on which a processor traps: 0, and -1 under the lowest value."""
+    traps = divisor.equals(0)
+    if divisor.dtype.kind == "i":
+        traps = traps | divisor.equals(-1)
+    return select(traps, 1, divisor)
+
+
+def _through_float64(quotient: Scalar) -> Scalar:
+    """Eager rounds even an integer quotient of two tensors as a float64, which keeps 53 bits."""
+    if quotient.dtype != INT64:
+        return quotient
+    rounded = quotient.to(FLOAT64)
+    return select(rounded < 2.0**63, to_integer(rounded, INT64), quotient)

@@ -45,9 +45,9 @@ from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.reductions import SUM, fold, is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Tensor, full, product, size_as, static
-from oneflow_iree.lowering.registry import SCALAR_RULES, lowers
+from oneflow_iree.lowering.registry import SCALAR_RULES, Context, lowers
 from oneflow_iree.ops import activations
-from oneflow_iree.ops.matmuls import matmul
+from oneflow_iree.ops.linear_algebra import matmul
 from oneflow_iree.support.errors import Error
 
 BATCH_MAJOR = "batch_major"
@@ -110,14 +110,26 @@ SOFTMAX_STEPS = AttributeKind("a list of steps (" + ", ".join(OPERANDS_OF_STEP) 
 
 @dataclass(frozen=True)
 class PackedHeads:
+    """Where `count` heads of `size` features lie along the last axis of a packed tensor."""
+
     count: int
     size: int
     layout: str
+    offset: int
+    stride: int
+    scale: float
 
-    def check(self, packed: TensorType, offset: int, stride: int) -> tuple[Extent, Extent]:
+    @classmethod
+    def named(cls, name: str, attributes: Attributes) -> PackedHeads:
+        """Those of the op's query, key or value."""
+        shared = attributes["heads"], attributes["head_size"], attributes["layout"]
+        offset, stride = attributes[f"{name}_offset"], attributes[f"{name}_stride"]
+        return cls(*shared, offset, stride, attributes.get(f"{name}_scale", 1))
+
+    def check(self, packed: TensorType) -> tuple[Extent, Extent]:
         """Gives its batch size and its length."""
         expect(packed.rank == 3, f"needs a packed tensor of rank 3, not {packed}")
-        width = self.count * stride
+        offset, stride, width = self.offset, self.stride, self.count * self.stride
         if max(width, offset + width - stride + self.size) > require_static(packed.sizes[2]):
             raise Error(
                 f"cannot find {self.count} heads of {self.size} features, {stride} apart and from"
@@ -126,10 +138,10 @@ class PackedHeads:
         first, second = packed.sizes[:2]
         return (first, second) if self.layout == BATCH_MAJOR else (second, first)
 
-    def of(self, packed: Tensor, offset: int, stride: int, scale: float = 1) -> Tensor:
+    def of(self, packed: Tensor) -> Tensor:
         """The heads as [batch, head, token, feature]."""
         *rows, features = packed.shape
-        width = self.count * stride
+        offset, stride, width = self.offset, self.stride, self.count * self.stride
         start = min(offset, static(features) - width)
         part = reshape(
             slice_axes(packed, [0, 0, start], [*rows, width]), [*rows, self.count, stride]
@@ -140,7 +152,7 @@ class PackedHeads:
         part = slice_axes(part, [0, 0, 0, offset - start], [*rows, self.count, self.size])
         first, second, head, feature = source = loops(*part.shape)
         batch, token = (first, second) if self.layout == BATCH_MAJOR else (second, first)
-        over = [batch, head, token, feature]
+        over, scale = [batch, head, token, feature], self.scale
         return generate(over, [Read(part, *source)], lambda x: x if scale == 1 else x * scale)
 
     def merged(self, by_head: Tensor) -> Tensor:
@@ -154,31 +166,16 @@ define("attention_scores", "query key -> scores", Trait.OURS, **SCORES)
 @type_rule("attention_scores")
 def _scores(query: TensorType, key: TensorType, *, attributes: Attributes) -> TensorType:
     _require_one_float(query, key)
-    split = PackedHeads(attributes["heads"], attributes["head_size"], attributes["layout"])
-    batch, queries = split.check(query, attributes["query_offset"], attributes["query_stride"])
-    others, keys = split.check(key, attributes["key_offset"], attributes["key_stride"])
+    batch, queries = PackedHeads.named("query", attributes).check(query)
+    others, keys = PackedHeads.named("key", attributes).check(key)
     with or_else(f"needs one batch size in {query} and {key}"):
-        return query.with_shape(same(batch, others), split.count, queries, keys)
+        return query.with_shape(same(batch, others), attributes["heads"], queries, keys)
 
 
 @lowers("attention_scores")
-def attention_scores(
-    query: Tensor,
-    key: Tensor,
-    *,
-    heads: int,
-    head_size: int,
-    layout: str,
-    query_offset: int,
-    query_stride: int,
-    query_scale: float,
-    key_offset: int,
-    key_stride: int,
-    key_scale: float,
-) -> Tensor:
-    split = PackedHeads(heads, head_size, layout)
-    queries = split.of(query, query_offset, query_stride, query_scale)
-    keys = split.of(key, key_offset, key_stride, key_scale)
+def attention_scores(query: Tensor, key: Tensor, *, context: Context) -> Tensor:
+    queries = PackedHeads.named("query", context.attributes).of(query)
+    keys = PackedHeads.named("key", context.attributes).of(key)
     return matmul(queries, keys, transpose_b=True)
 
 
@@ -189,8 +186,7 @@ define("attention_context", "weights value -> context", Trait.OURS, **CONTEXT)
 def _context(weights: TensorType, value: TensorType, *, attributes: Attributes) -> TensorType:
     _require_one_float(weights, value)
     heads, size, layout = (attributes[name] for name in ("heads", "head_size", "layout"))
-    place = attributes["value_offset"], attributes["value_stride"]
-    batch, keys = PackedHeads(heads, size, layout).check(value, *place)
+    batch, keys = PackedHeads.named("value", attributes).check(value)
     with or_else(f"cannot apply the weights {weights} to {heads} heads of {value}"):
         batch = same_sizes((batch, heads, keys), (*weights.sizes[:2], *weights.sizes[3:]))[0]
     rows = [batch, weights.sizes[2]]
@@ -198,19 +194,9 @@ def _context(weights: TensorType, value: TensorType, *, attributes: Attributes) 
 
 
 @lowers("attention_context")
-def attention_context(
-    weights: Tensor,
-    value: Tensor,
-    *,
-    heads: int,
-    head_size: int,
-    layout: str,
-    value_offset: int,
-    value_stride: int,
-) -> Tensor:
-    split = PackedHeads(heads, head_size, layout)
-    values = split.of(value, value_offset, value_stride)
-    return split.merged(matmul(weights, values))
+def attention_context(weights: Tensor, value: Tensor, *, context: Context) -> Tensor:
+    heads = PackedHeads.named("value", context.attributes)
+    return heads.merged(matmul(weights, heads.of(value)))
 
 
 def _require_one_float(*types: TensorType) -> None:

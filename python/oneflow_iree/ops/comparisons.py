@@ -8,23 +8,15 @@ from collections.abc import Callable
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import BOOL, INT64, DType
-from oneflow_iree.lowering.builder.floats import is_finite
+from oneflow_iree.lowering.builder.functions import is_finite
 from oneflow_iree.lowering.builder.generic import elementwise, rounded_to, with_number
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
 from oneflow_iree.ops.arithmetic import SCALAR_OPERAND, scalar_operand
 
-RELATION_NAMES = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_CONNECTIVE_NAMES = ("and", "or", "xor")
 _PREDICATE = Trait.ELEMENTWISE | Trait.PREDICATE
 
-for name in RELATION_NAMES:
-    define(f"broadcast_{name}", "x y -> z", _PREDICATE)
-for name in _CONNECTIVE_NAMES:
-    define(f"broadcast_logical_{name}", "x y -> z", _PREDICATE)
-for name in (*RELATION_NAMES, *_CONNECTIVE_NAMES):
-    define(f"scalar_logical_{name}", "in -> out", _PREDICATE, **SCALAR_OPERAND)
 define(
     "broadcast_isclose_eq_nan broadcast_isclose_neq_nan",
     "x y -> z",
@@ -39,6 +31,8 @@ define("not_equal_zero", "x -> y", Trait.ELEMENTWISE)
 
 
 def _register(on_tensors: str, on_number: str, test: Callable[[Scalar, Scalar], Scalar]) -> None:
+    define(on_tensors, "x y -> z", _PREDICATE)
+    define(on_number, "in -> out", _PREDICATE, **SCALAR_OPERAND)
     lowers_elementwise(on_tensors)(test)
 
     @lowers(on_number)
@@ -54,6 +48,7 @@ _RELATIONS: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "greater": operator.gt,
     "greater_equal": operator.ge,
 }
+RELATION_NAMES = tuple(_RELATIONS)
 _CONNECTIVES: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "and": lambda x, y: x.to(BOOL) & y.to(BOOL),
     "or": lambda x, y: x.to(BOOL) | y.to(BOOL),

@@ -1,4 +1,4 @@
-"""Branches and loops, and the tensors that outlive a call.
+"""Branches, loops, conditions on a call's sizes, and the tensors that outlive a call.
 
 `cond` and `while` become `scf` ops whose regions each call a function of their own. So the
 workarounds for IREE see a branch or a loop's body just as they see an entry point.
@@ -12,14 +12,14 @@ from typing import TypeAlias
 from iree.compiler import ir
 
 from oneflow_iree.ir import Region
-from oneflow_iree.ir.attributes import STRING
+from oneflow_iree.ir.attributes import SIZE, STRING, one_of
+from oneflow_iree.ir.sizes import RELATIONS, Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import type_rule
+from oneflow_iree.ir.type_rules import or_else, require, type_rule
 from oneflow_iree.ir.types import BOOL, TensorType
 from oneflow_iree.lowering.builder.barriers import force_copy, materialized, sized_like
 from oneflow_iree.lowering.builder.emit import create
-from oneflow_iree.lowering.builder.sizes import size_of
-from oneflow_iree.lowering.builder.tensors import Tensor, empty, mlir_type
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, can_hold, empty, mlir_type, size_of
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
 
@@ -131,3 +131,23 @@ def _results(op: ir.Operation, context: Context) -> list[Tensor]:
         return materialized(sized_like(Tensor.of(value, declared), value))
 
     return list(map(result, context.result_types))
+
+
+# It refuses a call whose dynamic sizes the program itself would not take.
+define(
+    "require_size", "->", Trait.OURS, left=SIZE, relation=one_of(*RELATIONS), right=SIZE, reason=""
+)
+
+
+@type_rule("require_size")
+def _require_size(*, left: Extent, relation: str, right: Extent, reason: str) -> list[TensorType]:
+    with or_else(f"needs {left} {relation} {right}, which never holds"):
+        require(left, relation, right, reason)
+    return []
+
+
+@lowers("require_size")
+def require_size(*, left: Size, relation: str, right: Size, reason: str) -> list[Tensor]:
+    # Unlike a type rule's condition, it keeps its reason even if it only says a size is positive.
+    can_hold(left, relation, right, reason)
+    return []

@@ -6,18 +6,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INT, POSITIVE_INTS
+from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INT, POSITIVE_INTS, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    expect,
-    has_sizes,
-    or_else,
-    require,
-    same_dtype,
-    same_sizes,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import expect, has_sizes, or_else, same_dtype, same_sizes, type_rule
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder.generic import (
     Index,
@@ -31,10 +23,9 @@ from oneflow_iree.lowering.builder.generic import (
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.reductions import contraction
 from oneflow_iree.lowering.builder.tensors import Tensor
-from oneflow_iree.lowering.builder.windows import Layout, padded_for, sliding_window
-from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.lowering.builder.windows import Layout, Window, padded_for
+from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.canonical import canonicalizes, renamed
-from oneflow_iree.support.errors import Error
 
 CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
 """OneFlow's spellings of `conv`."""
@@ -48,11 +39,10 @@ WINDOW: dict[str, Any] = {
 }
 
 
-def image_sizes(x: TensorType, data_format: str) -> tuple[Extent, tuple[Extent, ...]]:
+def image_sizes(x: TensorType, data_format: str) -> tuple[Extent, list[Extent]]:
     """The channels, and the spatial sizes."""
     expect(x.rank >= 3, f"needs a tensor of rank 3 or more, not {x.rank}")
-    is_first = data_format == "channels_first"
-    return (x.sizes[1], x.sizes[2:]) if is_first else (x.sizes[-1], x.sizes[1:-1])
+    return Layout(data_format).split(x.sizes)[1:]
 
 
 def image_type(
@@ -60,31 +50,7 @@ def image_type(
 ) -> TensorType:
     """The type of an image like `x`, with other spatial sizes."""
     channels = image_sizes(x, data_format)[0] if channels is None else channels
-    rest = (channels, *sizes) if data_format == "channels_first" else (*sizes, channels)
-    return x.with_shape(x.sizes[0], *rest)
-
-
-def window_counts(
-    sizes: Sequence[Extent],
-    kernel_size: Sequence[int],
-    strides: Sequence[int],
-    dilations: Sequence[int],
-    padding: Sequence[int],
-    ceil_mode: bool = False,
-) -> list[Extent]:
-    settings = (kernel_size, strides, dilations, padding)
-    if any(len(values) != len(sizes) for values in settings):
-        raise Error(f"needs a kernel size, stride, dilation and padding for {len(sizes)} axes")
-    counts = []
-    for size, taps, stride, dilation, pad in zip(sizes, *settings, strict=True):
-        extent = (taps - 1) * dilation + 1
-        reach = 2 * pad - extent
-        if ceil_mode:  # The last window must start before the padding that follows the image.
-            reach = min(reach + stride - 1, pad - 1)
-        with or_else(f"has a window of {extent}, which is larger than its padded input"):
-            require(size, ">=", -reach, "the input is too small for its window")
-        counts.append((size + reach) // stride + 1)
-    return counts
+    return x.with_shape(*Layout(data_format).join(x.sizes[:1], [channels], sizes))
 
 
 _CONV: dict[str, Any] = {
@@ -101,26 +67,21 @@ canonicalizes(*CONVOLUTIONS)(renamed("conv"))
 
 @type_rule("conv", *CONVOLUTIONS)
 def convolution_type(
-    x: TensorType,
-    weight: TensorType,
-    bias: TensorType | None = None,
-    *,
-    kernel_size: Sequence[int],
-    strides: Sequence[int],
-    dilation_rate: Sequence[int],
-    padding_before: Sequence[int],
-    groups: int,
-    data_format: str,
+    x: TensorType, weight: TensorType, bias: TensorType | None = None, *, attributes: Attributes
 ) -> TensorType:
+    window, groups, data_format = (
+        Window.of(attributes),
+        attributes["groups"],
+        attributes["data_format"],
+    )
     (channels, sizes), (of_group, taps) = (image_sizes(y, data_format) for y in (x, weight))
     same_dtype(x, weight)
     with or_else(f"has the weight {weight}, which does not fit {x} and its attributes"):
         filters = weight.sizes[0]
-        same_sizes((channels, filters % groups, *taps), (of_group * groups, 0, *kernel_size))
+        same_sizes((channels, filters % groups, *taps), (of_group * groups, 0, *window.kernel))
     if bias:
         has_sizes(bias, filters)
-    counts = window_counts(sizes, kernel_size, strides, dilation_rate, padding_before)
-    return image_type(x, data_format, counts, filters)
+    return image_type(x, data_format, window.counts(sizes), filters)
 
 
 @lowers("conv")
@@ -129,18 +90,13 @@ def convolution(
     weight: Tensor,
     bias: Tensor | None,
     *,
-    kernel_size: tuple[int, ...],
-    strides: tuple[int, ...],
-    dilation_rate: tuple[int, ...],
-    padding_before: tuple[int, ...],
-    groups: int,
-    data_format: str,
+    context: Context,
     contract: Callable[..., Tensor] = contraction,
 ) -> Tensor:
-    layout = Layout(data_format)
+    layout, groups = Layout(context.attributes["data_format"]), context.attributes["groups"]
     batch_size, _, sizes = layout.split(x.shape)
     filters, group_channels, _ = layout.split(weight.type.shape)
-    window = sliding_window(sizes, kernel_size, strides, dilation_rate, padding_before)
+    window = Window.of(context.attributes).over(sizes)
     steps, taps = [dim.step for dim in window], [dim.tap for dim in window]
     batch = Loop(batch_size)
     # Leaving out loops of one step gives the plain and depthwise forms that IREE vectorises.
@@ -169,31 +125,16 @@ define("im2col", "in -> out", Trait.OURS, **WINDOW)
 
 
 @type_rule("im2col")
-def _im2col(
-    x: TensorType,
-    *,
-    kernel_size: Sequence[int],
-    strides: Sequence[int],
-    dilation_rate: Sequence[int],
-    padding_before: Sequence[int],
-) -> TensorType:
-    _, sizes = image_sizes(x, "channels_last")
-    counts = window_counts(sizes, kernel_size, strides, dilation_rate, padding_before)
-    return image_type(x, "channels_last", (*counts, *kernel_size))
+def _im2col(x: TensorType, *, attributes: Attributes) -> TensorType:
+    window, (_, sizes) = Window.of(attributes), image_sizes(x, "channels_last")
+    return image_type(x, "channels_last", (*window.counts(sizes), *window.kernel))
 
 
 @lowers("im2col")
-def im2col(
-    x: Tensor,
-    *,
-    kernel_size: tuple[int, ...],
-    strides: tuple[int, ...],
-    dilation_rate: tuple[int, ...],
-    padding_before: tuple[int, ...],
-) -> Tensor:
+def im2col(x: Tensor, *, context: Context) -> Tensor:
     layout = Layout("channels_last")
     batch_size, channels, sizes = layout.split(x.shape)
-    window = sliding_window(sizes, kernel_size, strides, dilation_rate, padding_before)
+    window = Window.of(context.attributes).over(sizes)
     batch, channel = loops(batch_size, channels)
     pixel = Read(padded_for(x, layout, window, 0), batch, *(s.index for s in window), channel)
     over = [batch, *(s.step for s in window), *(s.tap for s in window), channel]

@@ -9,8 +9,9 @@ from typing import Any
 from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import ceil_div, expect, require, type_rule
-from oneflow_iree.ir.types import INT64, DType, TensorType
+from oneflow_iree.ir.type_rules import ceil_div, expect, or_else, require, type_rule
+from oneflow_iree.ir.types import FLOAT64, INT64, DType, TensorType
+from oneflow_iree.lowering.builder import functions
 from oneflow_iree.lowering.builder.generic import broadcast_to, cast, from_indices
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar, working_dtype
@@ -141,14 +142,11 @@ def _arange(*, attributes: Attributes) -> TensorType:
 
 @lowers("arange")
 def arange(*, dtype: DType, context: Context) -> Tensor:
-    start, limit, delta = _bounds(context.attributes)
+    (start, limit, delta), shape = _bounds(context.attributes), context.result_shape()
     if not isinstance(start, Scalar) and not isinstance(limit, Scalar):
-        count = math.ceil((limit - start) / delta)
-        return from_indices([count], lambda i: i.to(working_dtype(dtype)) * delta + start, dtype)
-    start, limit, step = map(_whole, (start, limit, delta))
-    span = limit - start if step > 0 else start - limit
-    count = (span + abs(step) - 1) // abs(step)
-    return from_indices([count], lambda i: i.to(INT64) * step + size_as(start, INT64), dtype)
+        return from_indices(shape, lambda i: i.to(working_dtype(dtype)) * delta + start, dtype)
+    start, step = _whole(start), _whole(delta)
+    return from_indices(shape, lambda i: i.to(INT64) * step + size_as(start, INT64), dtype)
 
 
 def _bounds(attributes: Attributes) -> list[Any]:
@@ -160,3 +158,28 @@ def _whole(number: Any) -> Any:
     if isinstance(number, float) and not number.is_integer():
         raise Error(f"needs whole numbers with a dynamic bound, not {number}; scale the range")
     return int(number) if isinstance(number, float) else number
+
+
+# The 0-d tensor `scale * of ** power`, such as the 1/n of a mean.
+define("size", "-> out", Trait.OURS, of=SIZE, scale=1.0, power=1.0, dtype=DTYPE)
+
+
+@type_rule("size")
+def _size(*, of: Extent, power: float, dtype: DType) -> TensorType:
+    expect(abs(power) in (0.5, 1), f"needs a power of 1, -1, 0.5 or -0.5, not {power}")
+    if power < 0:
+        with or_else(f"divides by {of}"):
+            require(of, ">", 0, "it divides by that size")
+    return TensorType((), dtype)
+
+
+@lowers("size")
+def size(*, of: Size, scale: float, power: float, dtype: DType) -> Tensor:
+    def element() -> Scalar:
+        if scale == power == 1:
+            return size_as(of, INT64)
+        base = size_as(of, FLOAT64)
+        base = functions.sqrt(base) if abs(power) == 0.5 else base
+        return base * scale if power > 0 else scale / base
+
+    return from_indices([], element, dtype)

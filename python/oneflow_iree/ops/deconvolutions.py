@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, one_of
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, Attributes, one_of
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import (
     expect,
@@ -27,12 +27,11 @@ from oneflow_iree.lowering.builder.indexing import clamped
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.reductions import SUM, fold
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
-from oneflow_iree.lowering.builder.windows import Layout, WindowDim, sliding_window, window_read
-from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.ops.convolutions import WINDOW, image_sizes, window_counts
-from oneflow_iree.ops.matmuls import matmul
-from oneflow_iree.support.errors import Error
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, require_elements, static
+from oneflow_iree.lowering.builder.windows import Layout, Window, WindowDim, window_read
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.ops.convolutions import WINDOW, image_sizes
+from oneflow_iree.ops.linear_algebra import matmul
 
 DECONVOLUTIONS = ("deconv1d", "deconv2d", "deconv3d")
 
@@ -45,7 +44,9 @@ _WINDOW: dict[str, Any] = {
     "data_format": one_of("channels_first"),
 }
 
-PatchElement: TypeAlias = Callable[[Scalar, Scalar, Sequence[Scalar], Sequence[Scalar]], Scalar]
+_LAYOUT = Layout("channels_first")
+
+PatchElement: TypeAlias = Callable[[Scalar, Scalar, list[Scalar], list[Scalar]], Scalar]
 """Reads the patches, given the batch, the channel, the taps and the steps."""
 
 # For channels-last, OneFlow takes the number of filters from the wrong axis of the weight.
@@ -62,24 +63,15 @@ define(
 
 
 @type_rule(*DECONVOLUTIONS)
-def _deconvolution(
-    x: TensorType,
-    weight: TensorType,
-    *,
-    kernel_size: Sequence[int],
-    strides: Sequence[int],
-    dilation_rate: Sequence[int],
-    padding_before: Sequence[int],
-    output_padding: Sequence[int],
-    groups: int,
-) -> TensorType:
+def _deconvolution(x: TensorType, weight: TensorType, *, attributes: Attributes) -> TensorType:
+    window, groups = Window.of(attributes), attributes["groups"]
     channels, given = image_sizes(x, "channels_first")
     _, taps_of_weight = image_sizes(weight, "channels_first")
     same_dtype(x, weight)
     with or_else(f"has the weight {weight}, which does not fit {x} and its attributes"):
         inputs = weight.sizes[0]
-        same_sizes((channels, inputs % groups, *taps_of_weight), (inputs, 0, *kernel_size))
-    axes = (given, kernel_size, strides, dilation_rate, padding_before, output_padding)
+        same_sizes((channels, inputs % groups, *taps_of_weight), (inputs, 0, *window.kernel))
+    axes = (given, *window.settings, attributes["output_padding"])
     expect(len(set(map(len, axes))) == 1, f"needs a window for each spatial axis of {x}")
     sizes = [
         (size - 1) * stride + (taps - 1) * dilation + 1 - 2 * pad + extra
@@ -91,25 +83,15 @@ def _deconvolution(
 
 
 @lowers(*DECONVOLUTIONS)
-def deconvolution(
-    x: Tensor,
-    weight: Tensor,
-    *,
-    kernel_size: tuple[int, ...],
-    strides: tuple[int, ...],
-    dilation_rate: tuple[int, ...],
-    padding_before: tuple[int, ...],
-    output_padding: tuple[int, ...],
-    groups: int,
-    data_format: str,
-) -> Tensor:
-    layout = Layout(data_format)
-    batch_size, _, sizes = layout.split(x.shape)
-    inputs, group_filters, kernel = layout.split(weight.type.shape)
-    settings = (kernel_size, strides, dilation_rate, padding_before, output_padding)
-    if x.type.is_empty:
-        raise Error(f"needs elements, which {x.type} lacks")
-    window = [_reversed_dim(*axis) for axis in zip(sizes, *settings, strict=True)]
+def deconvolution(x: Tensor, weight: Tensor, *, groups: int, context: Context) -> Tensor:
+    batch_size, _, sizes = _LAYOUT.split(x.shape)
+    inputs, group_filters, kernel = _LAYOUT.split(weight.type.shape)
+    require_elements(x)
+    # The window slides over the result, and takes a step for each pixel of `x`.
+    axes = zip(
+        context.result_shape()[2:], sizes, *Window.of(context.attributes).settings, strict=True
+    )
+    window = [WindowDim(size, Loop(steps), Loop(taps), *rest) for size, steps, taps, *rest in axes]
 
     group = [groups] if groups > 1 else []
     pixels = transpose(x, [1, 0, *range(2, x.rank)])
@@ -119,20 +101,10 @@ def deconvolution(
     patches = matmul(weight, pixels, transpose_a=True)
     patches = reshape(patches, [filters, *kernel, batch_size, *sizes])
 
-    def element(
-        batch: Scalar, channel: Scalar, taps: Sequence[Scalar], steps: Sequence[Scalar]
-    ) -> Scalar:
+    def element(batch: Scalar, channel: Scalar, taps: list[Scalar], steps: list[Scalar]) -> Scalar:
         return patches.gather(channel, *taps, batch, *steps)
 
-    return overlap_add(element, batch_size, filters, layout, window, x.dtype)
-
-
-def _reversed_dim(
-    steps: Size, taps: int, stride: int, dilation: int, padding: int, extra: int
-) -> WindowDim:
-    """The window that takes `steps` steps over an axis of the result."""
-    size = (steps - 1) * stride + (taps - 1) * dilation + 1 - 2 * padding + extra
-    return WindowDim(size, Loop(steps), Loop(taps), stride, dilation, padding)
+    return _overlap_add(element, batch_size, filters, window, x.dtype)
 
 
 define("unfold", "x -> y", **_WINDOW)
@@ -141,74 +113,49 @@ define("fold", "x -> y", **_WINDOW, output_size=POSITIVE_INTS)
 
 @type_rule("unfold fold")
 def _patches(
-    x: TensorType,
-    *,
-    kernel_size: Sequence[int],
-    strides: Sequence[int],
-    dilation_rate: Sequence[int],
-    padding: Sequence[int],
-    output_size: Sequence[int] = (),
+    x: TensorType, *, attributes: Attributes, output_size: Sequence[int] = ()
 ) -> TensorType:
+    window = Window.of(attributes)
     if output_size:
         has_rank(x, 3)
-    (channels, sizes), taps = image_sizes(x, "channels_first"), math.prod(kernel_size)
-    counts = window_counts(output_size or sizes, kernel_size, strides, dilation_rate, padding)
+    (channels, sizes), taps = image_sizes(x, "channels_first"), math.prod(window.kernel)
+    counts = window.counts(output_size or sizes)
     if not output_size:
         return x.with_shape(x.sizes[0], channels * taps, math.prod(counts))
-    with or_else(f"cannot reshape {x} to {math.prod(counts)} patches of {list(kernel_size)}"):
+    with or_else(f"cannot reshape {x} to {math.prod(counts)} patches of {list(window.kernel)}"):
         same(*sizes, math.prod(counts))
         same(channels % taps, 0)
     return x.with_shape(x.sizes[0], channels // taps, *output_size)
 
 
 @lowers("unfold")
-def unfold(
-    x: Tensor,
-    *,
-    kernel_size: tuple[int, ...],
-    strides: tuple[int, ...],
-    dilation_rate: tuple[int, ...],
-    padding: tuple[int, ...],
-    data_format: str,
-) -> Tensor:
-    layout = Layout(data_format)
-    window = sliding_window(layout.split(x.shape)[2], kernel_size, strides, dilation_rate, padding)
-    over, pixel = window_read(x, layout, window, 0)
-    batch, channel, steps = layout.split(over)
+def unfold(x: Tensor, *, context: Context) -> Tensor:
+    window = Window.of(context.attributes).over(x.shape[2:])
+    (batch, channel, *steps), pixel = window_read(x, _LAYOUT, window, 0)
     taps = [dim.tap for dim in window]
     patches = generate([batch, channel, *taps, *steps], [pixel], lambda element: element)
     count = product(step.size for step in steps)
-    return reshape(patches, [batch.size, channel.size * math.prod(kernel_size), count])
+    return reshape(patches, [*context.result_shape()[:2], count])
 
 
 @lowers("fold")
 def fold_patches(
-    x: Tensor,
-    *,
-    output_size: tuple[int, ...],
-    kernel_size: tuple[int, ...],
-    strides: tuple[int, ...],
-    dilation_rate: tuple[int, ...],
-    padding: tuple[int, ...],
-    data_format: str,
+    x: Tensor, *, output_size: tuple[int, ...], kernel_size: tuple[int, ...], context: Context
 ) -> Tensor:
-    window = sliding_window(output_size, kernel_size, strides, dilation_rate, padding)
+    window = Window.of(context.attributes).over(output_size)
     batch_size, channels = x.shape[0], x.shape[1] // math.prod(kernel_size)
     patches = reshape(x, [batch_size, channels, *kernel_size, *(s.step.size for s in window)])
 
-    def element(
-        batch: Scalar, channel: Scalar, taps: Sequence[Scalar], steps: Sequence[Scalar]
-    ) -> Scalar:
+    def element(batch: Scalar, channel: Scalar, taps: list[Scalar], steps: list[Scalar]) -> Scalar:
         return patches.gather(batch, channel, *taps, *steps)
 
-    return overlap_add(element, batch_size, channels, Layout(data_format), window, x.dtype)
+    return _overlap_add(element, batch_size, channels, window, x.dtype)
 
 
-def overlap_add(
+def _overlap_add(
     element: PatchElement,
     batch_size: Size,
     channels: Size,
-    layout: Layout,
     window: Sequence[WindowDim],
     dtype: DType,
 ) -> Tensor:
@@ -227,8 +174,7 @@ def overlap_add(
             covers &= lands & taps[-1].equals(tap)
         return select(covers, element(batch.value, channel.value, taps, steps), 0)
 
-    over = layout.join([batch], [channel], pixel)
-    sums = fold(SUM, over, [], term, working_dtype(dtype), reducing=candidates)
+    sums = fold(SUM, [batch, channel, *pixel], [], term, working_dtype(dtype), reducing=candidates)
     return cast(sums, dtype)
 
 

@@ -11,8 +11,7 @@ from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, same, size_at, type_rule
 from oneflow_iree.ir.types import UINT8, TensorType
-from oneflow_iree.lowering.builder.floats import exact, to_integer, with_sign_of
-from oneflow_iree.lowering.builder.functions import log2
+from oneflow_iree.lowering.builder.functions import exact, log2, to_integer, with_sign_of
 from oneflow_iree.lowering.builder.generic import along, elementwise, from_indices
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.reductions import reduce

@@ -168,8 +168,9 @@ type_rule("dim_scatter_largest")(dim_scatter_type)
 
 @lowers("dim_scatter_largest")
 def dim_scatter_largest(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
-    # The first scatter takes the elements of `x` out of the running, where there is an update.
-    return dim_scatter(dim_scatter(x, dim, index, source, overwrite), dim, index, source, maximum)
+    # Overwrite first, so that the old element does not count toward the maximum.
+    updated = dim_scatter(overwrite, x, index, source, dim=dim)
+    return dim_scatter(maximum, updated, index, source, dim=dim)
 
 
 @dataclass(frozen=True)

@@ -33,26 +33,18 @@ def _gather(x: TensorType, indices: TensorType, *, axis: int = 0) -> TensorType:
     return with_size(x, axis, *indices.sizes)
 
 
-@lowers("gather")
-def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+@lowers("gather", "embedding")
+def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = axis_index(axis, x.rank)
     require_in_range([indices], [x.shape[axis]])
-    before, picks, after = (
-        loops(*x.shape[:axis]),
-        loops(*indices.shape),
-        loops(*x.shape[axis + 1 :]),
-    )
+    before, after = loops(*x.shape[:axis]), loops(*x.shape[axis + 1 :])
+    picks = loops(*indices.shape)
 
     def element(index: Scalar) -> Scalar:
         outer, inner = [loop.value for loop in before], [loop.value for loop in after]
         return x.gather(*outer, clamped(index, x.shape[axis]), *inner)
 
     return generate([*before, *picks, *after], [Read(indices, *picks)], element, x.dtype)
-
-
-@lowers("embedding")
-def embedding(weight: Tensor, indices: Tensor) -> Tensor:
-    return gather(weight, indices, axis=0)
 
 
 define("dim_gather", "input index:int -> output", dim=INT)

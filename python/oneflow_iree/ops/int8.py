@@ -11,19 +11,20 @@ from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, same_dtype, stretches_to, type_rule
 from oneflow_iree.ir.types import INT8, INT32, TensorType
 from oneflow_iree.lowering.builder import guards
-from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.functions import exact
 from oneflow_iree.lowering.builder.generic import Loop, Read, accumulate, elementwise
 from oneflow_iree.lowering.builder.reductions import sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, select, working_dtype
-from oneflow_iree.lowering.builder.sizes import can_hold
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, can_hold, full, product
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW, convolution, convolution_type
-from oneflow_iree.ops.matmuls import matmul, matmul_type
+from oneflow_iree.ops.linear_algebra import matmul, matmul_type
 from oneflow_iree.support.errors import Error
 
 LONGEST_SUM = 2**31 // 128**2 - 1
 """How many products of int8s an int32 can always hold."""
+
+_NOT_FINITE = "an int8 layer was given a NaN or an infinity, which it cannot represent"
 
 _LARGEST_STEPS = 1e12
 """Its square can be summed without overflow."""
@@ -53,8 +54,7 @@ def quantize(x: Tensor, multiplier: Tensor, *, zero_point: int, check_finite: bo
         return select(level < 127, level, 127)
 
     if check_finite:
-        problem = "an int8 layer was given a NaN or an infinity, which it cannot represent"
-        guards.require_finite(x, problem)
+        guards.require_finite(x, _NOT_FINITE)
     return elementwise(nearest, x, multiplier, dtype=INT8)
 
 
@@ -102,7 +102,7 @@ type_rule("integer_conv")(_in_int32(convolution_type))
 @lowers("integer_conv")
 def integer_conv(x: Tensor, weight: Tensor, *, context: Context) -> Tensor:
     check_sum_length(product(weight.shape[1:]))
-    return convolution(x, weight, None, **context.attributes, contract=_wide_sums)
+    return convolution(x, weight, None, context=context, contract=_wide_sums)
 
 
 def _wide_sums(over: Sequence[Loop], left: Read, right: Read) -> Tensor:
@@ -142,16 +142,16 @@ def _scaled(x: TensorType, multiplier: TensorType) -> TensorType:
 def check_range(
     x: Tensor, multiplier: Tensor, *, low: float, high: float, share: float, check_finite: bool
 ) -> Tensor:
-    def overdraft(element: Scalar, factor: Scalar) -> Scalar:
+    def excess(element: Scalar, factor: Scalar) -> Scalar:
+        """Its sum is positive where too much is out of range, and NaN if `check_finite` fails."""
         steps = _clamped(element * factor, -_LARGEST_STEPS, _LARGEST_STEPS)
         beyond = steps - _clamped(steps, low, high)
         squares = beyond * beyond - steps * steps * share**2
         return squares + (element - element) if check_finite else squares
 
-    totals = sum_over(elementwise(overdraft, x, multiplier), range(min(x.rank - 1, 1), x.rank))
+    totals = sum_over(elementwise(excess, x, multiplier), range(min(x.rank - 1, 1), x.rank))
     if check_finite:
-        problem = "an int8 layer was given a NaN or an infinity, which it cannot represent"
-        guards.require_finite(totals, problem)
+        guards.require_finite(totals, _NOT_FINITE)
     guards.require_finite(
         elementwise(lambda total: select(total > 0, total.like(math.inf), 0), totals),
         "an int8 layer was given values far outside the range that it was calibrated for; scale "

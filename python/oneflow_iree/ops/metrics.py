@@ -15,7 +15,7 @@ from oneflow_iree.lowering.builder.indexing import pick_from_rows
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.reductions import sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.lowering.builder.tensors import Tensor, product, size_as
+from oneflow_iree.lowering.builder.tensors import Tensor, product, require_elements, size_as
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.sorting import index_of_largest, insertion_point, sort
 from oneflow_iree.support.errors import Error
@@ -38,8 +38,7 @@ def _decoder(log_probs: TensorType, lengths: TensorType) -> list[TensorType]:
 @lowers("ctc_greedy_decoder")
 def ctc_greedy_decoder(log_probs: Tensor, lengths: Tensor, *, merge_repeated: bool) -> list[Tensor]:
     """Each step's likeliest label, without blanks, which are the last label. Zeros follow."""
-    if log_probs.type.is_empty:
-        raise Error(f"needs elements, which {log_probs.type} lacks")
+    require_elements(log_probs)
     steps, batch, labels = log_probs.shape
     require_all(lambda n: n <= size_as(steps, INT64), lengths, problem="a length is out of range")
     by_sample = transpose(log_probs, [1, 0, 2])

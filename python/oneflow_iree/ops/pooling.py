@@ -11,7 +11,7 @@ from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INTS, Attribu
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import ceil_div, expect, or_else, require, same_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
-from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.functions import exact
 from oneflow_iree.lowering.builder.generic import Loop, Read, elementwise, generate, loops
 from oneflow_iree.lowering.builder.indexing import scatter_along
 from oneflow_iree.lowering.builder.movement import reshape
@@ -27,15 +27,15 @@ from oneflow_iree.lowering.builder.scalars import (
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product, size_as, static
 from oneflow_iree.lowering.builder.windows import (
     Layout,
+    Window,
     WindowDim,
-    sliding_window,
     taps_within,
     window_maxima,
     window_means,
     with_places_of,
 )
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.ops.convolutions import image_sizes, image_type, window_counts
+from oneflow_iree.ops.convolutions import image_sizes, image_type
 from oneflow_iree.support.errors import Error
 
 MAX_POOLS = ("max_pool_1d", "max_pool_2d", "max_pool_3d")
@@ -52,6 +52,7 @@ _WINDOW: dict[str, Any] = {
     "data_format": DATA_FORMAT,
 }
 
+_TF_WINDOW = ("pool_size", "strides", "padding_before", "padding_after")
 _EXACT_IN_FLOAT32 = 2**24
 
 define(
@@ -65,63 +66,29 @@ define(" ".join(AVERAGE_POOLS), "x -> y", **_WINDOW, count_include_pad=False, di
 
 
 @type_rule(*MAX_POOLS, *AVERAGE_POOLS)
-def _pool(
-    x: TensorType,
-    *,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    ceil_mode: bool,
-    data_format: str,
-    dilation: Sequence[int] | None = None,
-) -> list[TensorType]:
-    sizes = image_sizes(x, data_format)[1]
-    dilation = [1] * len(sizes) if dilation is None else dilation
-    counts = window_counts(sizes, kernel_size, stride, dilation, padding, ceil_mode)
+def _pool(x: TensorType, *, data_format: str, attributes: Attributes) -> list[TensorType]:
+    counts = Window.of(attributes).counts(image_sizes(x, data_format)[1])
     pooled = image_type(x, data_format, counts)
     return [pooled, pooled.with_dtype(INT64)]
 
 
 @lowers(*MAX_POOLS)
-def max_pool(
-    x: Tensor,
-    *,
-    kernel_size: tuple[int, ...],
-    stride: tuple[int, ...],
-    dilation: tuple[int, ...],
-    padding: tuple[int, ...],
-    ceil_mode: bool,
-    data_format: str,
-    context: Context,
-) -> tuple[Tensor, Tensor | None]:
+def max_pool(x: Tensor, *, data_format: str, context: Context) -> tuple[Tensor, Tensor | None]:
     layout = Layout(data_format)
-    window = sliding_window(
-        layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode
-    )
+    window = Window.of(context.attributes).over(layout.split(x.shape)[2])
     return window_maxima(x, layout, window, with_places=context.is_used[1])
 
 
 @lowers(*AVERAGE_POOLS)
 def average_pool(
-    x: Tensor,
-    *,
-    kernel_size: tuple[int, ...],
-    stride: tuple[int, ...],
-    padding: tuple[int, ...],
-    ceil_mode: bool = False,
-    count_include_pad: bool = False,
-    divisor_override: int = 0,
-    data_format: str,
+    x: Tensor, *, count_include_pad: bool, divisor_override: int, data_format: str, context: Context
 ) -> Tensor:
     layout = Layout(data_format)
-    dilation = [1] * len(kernel_size)
-    window = sliding_window(
-        layout.split(x.shape)[2], kernel_size, stride, dilation, padding, ceil_mode
-    )
+    window = Window.of(context.attributes).over(layout.split(x.shape)[2])
 
     def counted(dim: WindowDim) -> Size:
         margin = dim.padding if count_include_pad else 0
-        is_always_whole = not ceil_mode and margin == dim.padding
+        is_always_whole = not context.attributes["ceil_mode"] and margin == dim.padding
         return dim.tap.size if is_always_whole else taps_within(dim, margin)
 
     return window_means(
@@ -144,18 +111,11 @@ define(
 
 @type_rule("tf_avg_pool_2d tf_max_pool_2d")
 def _tensorflow_pool(
-    x: TensorType,
-    *,
-    pool_size: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    padding_before: Sequence[int],
-    padding_after: Sequence[int],
-    ceil_mode: bool,
-    data_format: str,
+    x: TensorType, *, padding: str, ceil_mode: bool, attributes: Attributes
 ) -> TensorType:
+    data_format = attributes["data_format"]
     counts = []
-    axes = (image_sizes(x, data_format)[1], pool_size, strides, padding_before, padding_after)
+    axes = (image_sizes(x, data_format)[1], *(attributes[name] for name in _TF_WINDOW))
     if x.dtype.kind != "f" or len(set(map(len, axes))) > 1:
         raise Error(f"needs floats, and a window for each spatial axis, but has {x}")
     for size, taps, stride, before, after in zip(*axes, strict=True):
@@ -170,38 +130,34 @@ def _tensorflow_pool(
 
 @lowers("tf_avg_pool_2d")
 def tf_average_pool(x: Tensor, *, context: Context) -> Tensor:
-    layout, window = _tf_window(x, context.attributes)
+    layout, window = _tf_window(x, context)
     return window_means(x, layout, window, lambda: product(taps_within(s, 0) for s in window))
 
 
 @lowers("tf_max_pool_2d")
 def tf_max_pool(x: Tensor, *, context: Context) -> Tensor:
-    largest, _ = window_maxima(x, *_tf_window(x, context.attributes), with_places=False)
+    largest, _ = window_maxima(x, *_tf_window(x, context), with_places=False)
     # OneFlow starts from the lowest finite number.
     return elementwise(lambda element: maximum(element, float(np.finfo(x.dtype).min)), largest)
 
 
-def _tf_window(x: Tensor, attributes: Attributes) -> tuple[Layout, list[WindowDim]]:
-    layout = Layout(attributes["data_format"])
-    sizes = [static(size) for size in layout.split(x.shape)[2]]
-    names = ("pool_size", "strides", "padding_before", "padding_after")
-    axes = zip(sizes, *(attributes[name] for name in names), strict=True)
-    return layout, [_tf_dim(attributes["padding"], attributes["ceil_mode"], *a) for a in axes]
-
-
-def _tf_dim(
-    padding: str, ceil_mode: bool, size: int, taps: int, stride: int, before: int, after: int
-) -> WindowDim:
+def _tf_window(x: Tensor, context: Context) -> tuple[Layout, list[WindowDim]]:
     """Unlike in the other pools, a window may lie wholly in the padding."""
-    if padding == "customized":
-        count = (size + before + after - taps + (stride - 1 if ceil_mode else 0)) // stride + 1
-    elif padding == "valid":
-        count, before = (size - taps) // stride + 1, 0
-    else:
-        count = -(-size // stride)
+    layout, padding = Layout(context.attributes["data_format"]), context.attributes["padding"]
+    sizes = [static(size) for size in layout.split(x.shape)[2]]
+    counts = map(static, layout.split(context.result_shape())[2])
+    axes = zip(sizes, counts, *(context.attributes[name] for name in _TF_WINDOW), strict=True)
+    window = []
+    for size, count, taps, stride, given, _ in axes:
         needed = max((count - 1) * stride + taps - size, 0)
-        before = needed // 2 if padding == "same_upper" else needed - needed // 2
-    return WindowDim(size, Loop(count), Loop(taps), stride, 1, before)
+        before = {
+            "customized": given,
+            "valid": 0,
+            "same_upper": needed // 2,
+            "same_lower": needed - needed // 2,
+        }
+        window.append(WindowDim(size, Loop(count), Loop(taps), stride, 1, before[padding]))
+    return layout, window
 
 
 define(
@@ -216,23 +172,14 @@ define(
 
 
 @type_rule(*MAX_UNPOOLS)
-def _unpool(
-    x: TensorType,
-    indices: TensorType,
-    *,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    has_output_size: bool,
-    output_size: Sequence[int],
-) -> TensorType:
-    axes = (image_sizes(x, "channels_first")[1], kernel_size, stride, padding)
-    with or_else(
-        problem := f"needs a window for each spatial axis of {x}, and indices of its shape"
-    ):
+def _unpool(x: TensorType, indices: TensorType, *, attributes: Attributes) -> TensorType:
+    window, output_size = Window.of(attributes), attributes["output_size"]
+    axes = (image_sizes(x, "channels_first")[1], window.kernel, window.strides, window.padding)
+    problem = f"needs a window for each spatial axis of {x}, and indices of its shape"
+    with or_else(problem):
         expect(len(set(map(len, axes))) == 1, problem)
         same_sizes(x.sizes, indices.sizes)
-    if has_output_size:
+    if attributes["has_output_size"]:
         if len(output_size) != x.rank or output_size[1] != x.sizes[1] or min(output_size) < 0:
             raise Error(f"needs an output size that starts with the batch and channels of {x}")
         return x.with_shape(*output_size)
@@ -245,21 +192,8 @@ def _unpool(
 
 
 @lowers(*MAX_UNPOOLS)
-def max_unpool(
-    x: Tensor,
-    indices: Tensor,
-    *,
-    kernel_size: tuple[int, ...],
-    stride: tuple[int, ...],
-    padding: tuple[int, ...],
-    has_output_size: bool,
-    output_size: tuple[int, ...],
-) -> Tensor:
-    batch_size, channels, counts = Layout("channels_first").split(x.shape)
-    axes = zip(counts, kernel_size, stride, padding, strict=True)
-    inferred = [(count - 1) * step + taps - 2 * margin for count, taps, step, margin in axes]
-    sizes = output_size[2:] if has_output_size else inferred
-
+def max_unpool(x: Tensor, indices: Tensor, *, context: Context) -> Tensor:
+    (batch_size, channels, *counts), sizes = x.shape, context.result_shape()[2:]
     planes = full([batch_size, channels, product(sizes)], 0, x.dtype)
     flat_shape = [batch_size, channels, product(counts)]
     planes = scatter_along(planes, 2, reshape(indices, flat_shape), reshape(x, flat_shape))

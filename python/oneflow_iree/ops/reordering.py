@@ -24,10 +24,18 @@ from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import clamped
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.lowering.builder.sizes import require as require_at_run_time
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full, product, static
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    as_index,
+    full,
+    product,
+    require_elements,
+    static,
+)
+from oneflow_iree.lowering.builder.tensors import require as require_at_run_time
 from oneflow_iree.lowering.builder.windows import Layout
-from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes, image_type
 from oneflow_iree.ops.shapes import narrow
 from oneflow_iree.support.errors import Error
@@ -202,20 +210,18 @@ def _windows(x: TensorType, *, dimension: int, size: int, step: int) -> TensorTy
 
 
 @lowers("unfold_tensor")
-def unfold_tensor(x: Tensor, *, dimension: int, size: int, step: int) -> Tensor:
+def unfold_tensor(x: Tensor, *, dimension: int, step: int, context: Context) -> Tensor:
     """Windows along one axis. A new last axis runs through each window."""
     if x.rank == 0:
-        return reshape(x, [size])
+        return reshape(x, context.result_shape())
     axis = axis_index(dimension, x.rank)
-    shape = [*x.shape, size]
-    shape[axis] = (x.shape[axis] - size) // step + 1
 
     def element(*positions: Scalar) -> Scalar:
         *sources, tap = positions
         sources[axis] = sources[axis] * step + tap
         return x.gather(*sources)
 
-    return from_indices(shape, element, x.dtype)
+    return from_indices(context.result_shape(), element, x.dtype)
 
 
 define("repeat_interleave", "in:int cumsum:int -> out", repeat_num=INT)
@@ -300,8 +306,7 @@ def _amounts_by_axis(
     x: Tensor, padding: Sequence[int], data_format: str
 ) -> dict[int, Sequence[int]]:
     axes = Layout(data_format).split(range(x.rank))[2]
-    if x.type.is_empty:
-        raise Error(f"needs elements, which {x.type} lacks")
+    require_elements(x)
     return {axis: padding[2 * i : 2 * i + 2] for i, axis in enumerate(reversed(axes))}
 
 

@@ -18,7 +18,7 @@ from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import OPS, Trait, define
 from oneflow_iree.ir.type_rules import expect, or_else, require, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT32, DType, TensorType
-from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.functions import exact
 from oneflow_iree.lowering.builder.generic import (
     Loop,
     Read,
@@ -30,13 +30,11 @@ from oneflow_iree.lowering.builder.generic import (
 from oneflow_iree.lowering.builder.indexing import clamped
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as, static
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes, image_type
 from oneflow_iree.support.errors import Error
-
-_LARGEST_EXACT_FACTOR = 2**20
 
 # An `output_size`, where there is one, overrides the scales.
 _SIZE: dict[str, Any] = {"output_size": SIZES.defaulting_to(()), "data_format": DATA_FORMAT}
@@ -94,8 +92,9 @@ def _upsample(x: TensorType, *, attributes: Attributes) -> TensorType:
 def _scaled_extent(size: Extent, scale: float) -> Extent:
     if isinstance(size, int):
         return int(size * scale)
+    # IREE has no float64 outside kernels, so a dynamic size takes only a scale that is exact.
     numerator, denominator = scale.as_integer_ratio()
-    if numerator >= _LARGEST_EXACT_FACTOR:
+    if numerator > _LARGEST_NUMERATOR:
         raise Error(f"cannot scale a dynamic size by {scale}, which rounds; give the size instead")
     return size * numerator // denominator
 
@@ -126,33 +125,23 @@ def _stretches(x: Tensor, context: Context) -> list[_Stretch]:
     attributes = context.attributes
     axes = Layout(attributes["data_format"]).split(range(x.rank))[2]
     scales = [attributes[name] for name in _SCALES if name in attributes]
-    counts = attributes["output_size"] or [None] * len(scales)
+    shape = context.result_shape()
     if any(x.shape[axis] == 0 for axis in axes):
         raise Error(f"needs {len(scales)} spatial axes with elements and sizes, not {x.type}")
     stretches = [
-        _stretch(axis, x.shape[axis], scale, count, attributes.get("align_corners", False))
-        for axis, scale, count in zip(axes, scales, counts, strict=True)
+        _stretch(axis, x.shape[axis], shape[axis], scale, attributes)
+        for axis, scale in zip(axes, scales, strict=True)
     ]
     # Up to two dimensions, OneFlow copies an input that keeps its size, whatever the scales.
     return (stretches if len(axes) == 3 else _unless_size_is_kept(stretches))[::-1]
 
 
-def _stretch(axis: int, size: Size, scale: float, count: Size | None, aligned: bool) -> _Stretch:
-    ratio = scale if count is None else _real(count) / _real(size)
-    if count is None:
-        count = _scaled(size, scale)
-    if not aligned:
+def _stretch(axis: int, size: Size, count: Size, scale: float, attributes: Attributes) -> _Stretch:
+    ratio = _real(count) / _real(size) if attributes["output_size"] else scale
+    if not attributes.get("align_corners"):
         return _Stretch(axis, size, count, 1 / ratio)
     gaps = max(count - 1, 1) if isinstance(count, int) else maximum(count - 1, 1)
     return _Stretch(axis, size, count, _real(size - 1) / _real(gaps))
-
-
-def _scaled(size: Size, scale: float) -> Size:
-    # IREE has no float64 outside kernels, so a dynamic size takes only a scale that is exact.
-    numerator, denominator = scale.as_integer_ratio()
-    if numerator <= _LARGEST_NUMERATOR:
-        return size * numerator // denominator
-    return int(static(size) * scale)
 
 
 def _real(size: Size) -> Scalar | float:

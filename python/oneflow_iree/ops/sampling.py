@@ -17,16 +17,16 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
 )
 from oneflow_iree.ir.types import FLOAT64, TensorType
-from oneflow_iree.lowering.builder.floats import exact
+from oneflow_iree.lowering.builder.functions import exact
 from oneflow_iree.lowering.builder.generic import Read, from_indices, generate, loops, transpose
 from oneflow_iree.lowering.builder.indexing import coordinates_of
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, size_as
-from oneflow_iree.lowering.builder.windows import Layout, sliding_window
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, require_elements, size_as
+from oneflow_iree.lowering.builder.windows import Layout, Window
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.ops.convolutions import image_sizes, window_counts
-from oneflow_iree.ops.matmuls import matmul
+from oneflow_iree.ops.convolutions import image_sizes
+from oneflow_iree.ops.linear_algebra import matmul
 from oneflow_iree.ops.resizing import CUBIC, LINEAR, element_or_zero, interpolate
 from oneflow_iree.support.errors import Error
 
@@ -90,8 +90,7 @@ def grid_sample(
     x: Tensor, grid: Tensor, *, interpolation_mode: str, padding_mode: str, align_corners: bool
 ) -> Tensor:
     batch_size, channels, sizes = Layout("channels_first").split(x.shape)
-    if x.type.is_empty:
-        raise Error(f"needs elements, which {x.type} lacks")
+    require_elements(x)
     batch, channel, *point = loops(batch_size, channels, *grid.shape[1:-1])
 
     def padded(*positions: Scalar) -> list[Scalar]:
@@ -177,7 +176,7 @@ def _deform_conv(
     groups, offset_groups = attributes["groups"], attributes["offset_groups"]
     if x.sizes[1] != groups * of_group or filters % groups or groups * of_group % offset_groups:
         raise Error(f"has the weight {weight}, which does not fit {x} and its groups")
-    counts = window_counts(x.sizes[2:], kernel, *_window_settings(attributes))
+    counts = _window(kernel, attributes).counts(x.sizes[2:])
     taps = offset_groups * math.prod(kernel)
     batch, _, *counts = has_sizes(offset, x.sizes[0], 2 * taps, *counts)
     if attributes["use_mask"]:
@@ -185,11 +184,11 @@ def _deform_conv(
     return x.with_shape(batch, filters, *counts)
 
 
-def _window_settings(attributes: Attributes) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+def _window(kernel: Sequence[int], attributes: Attributes) -> Window:
     strides, dilations, padding = (
         [attributes[f"{name}_{axis}"] for axis in "hw"] for name in ("stride", "dilation", "pad")
     )
-    return strides, dilations, padding
+    return Window(kernel, strides, dilations, padding)
 
 
 @lowers("deform_conv2d")
@@ -208,9 +207,8 @@ def deformable_convolution(
     batch_size, _, sizes = layout.split(x.shape)
     filters, group_channels, kernel = layout.split(weight.type.shape)
     inputs = groups * group_channels
-    if x.type.is_empty:
-        raise Error(f"needs elements, which {x.type} lacks")
-    window = sliding_window(sizes, kernel, *_window_settings(context.attributes))
+    require_elements(x)
+    window = _window(kernel, context.attributes).over(sizes)
     taps, steps = [dim.tap for dim in window], [dim.step for dim in window]
     batch, group, channel = loops(batch_size, offset_groups, inputs // offset_groups)
     counts = [step.size for step in steps]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 
 from oneflow_iree.ir.attributes import FLOAT, INT, SIZE, SIZES
 from oneflow_iree.ir.sizes import Extent
@@ -63,32 +64,13 @@ def dim_scatter_type(x: TensorType, index: TensorType, *source: TensorType, dim:
     return x
 
 
-@lowers("dim_scatter_update")
-def dim_scatter_update(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
-    return dim_scatter(x, dim, index, source, overwrite)
+def _with_number(
+    combine: Combine, x: Tensor, index: Tensor, *, dim: int, src_scalar: float
+) -> Tensor:
+    return dim_scatter(combine, x, index, full(index.shape, src_scalar, x.dtype), dim=dim)
 
 
-@lowers("dim_scatter_add")
-def dim_scatter_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
-    return dim_scatter(x, dim, index, source, operator.add)
-
-
-@lowers("dim_scatter_mul")
-def dim_scatter_mul(x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
-    return dim_scatter(x, dim, index, source, operator.mul)
-
-
-@lowers("dim_scatter_update_scalar")
-def dim_scatter_update_scalar(x: Tensor, index: Tensor, *, dim: int, src_scalar: float) -> Tensor:
-    return dim_scatter_update(x, index, full(index.shape, src_scalar, x.dtype), dim=dim)
-
-
-@lowers("dim_scatter_add_scalar")
-def dim_scatter_add_scalar(x: Tensor, index: Tensor, *, dim: int, src_scalar: float) -> Tensor:
-    return dim_scatter_add(x, index, full(index.shape, src_scalar, x.dtype), dim=dim)
-
-
-def dim_scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, combine: Combine) -> Tensor:
+def dim_scatter(combine: Combine, x: Tensor, index: Tensor, source: Tensor, *, dim: int) -> Tensor:
     if index.type.is_empty:
         return x
     target, index, source = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index, source))
@@ -96,6 +78,13 @@ def dim_scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, combine: Com
     updates = slice_axes(source, [0] * source.rank, index.shape)
     scattered = scatter_along(target, dim, _index_of_rows(index, target, dim), updates, combine)
     return reshape(scattered, x.shape)
+
+
+lowers("dim_scatter_update")(partial(dim_scatter, overwrite))
+lowers("dim_scatter_add")(partial(dim_scatter, operator.add))
+lowers("dim_scatter_mul")(partial(dim_scatter, operator.mul))
+lowers("dim_scatter_update_scalar")(partial(_with_number, overwrite))
+lowers("dim_scatter_add_scalar")(partial(_with_number, operator.add))
 
 
 def _index_of_rows(index: Tensor, x: Tensor, dim: int) -> Tensor:

@@ -29,9 +29,8 @@ from oneflow_iree.lowering.builder import generic, movement
 from oneflow_iree.lowering.builder.barriers import force_copy
 from oneflow_iree.lowering.builder.movement import slice_axes
 from oneflow_iree.lowering.builder.origins import slices_behind
-from oneflow_iree.lowering.builder.sizes import extent_of
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
-from oneflow_iree.lowering.registry import lowers
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, extent_of, static
+from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
 
 define(
@@ -60,25 +59,12 @@ def _reshape(x: TensorType, *, shape: Sequence[Extent]) -> TensorType:
     return x.with_shape(*sizes)
 
 
-@lowers("reshape")
-def reshape(x: Tensor, *, shape: tuple[Size, ...]) -> Tensor:
-    if -1 not in shape:
-        return movement.reshape(x, shape)
-    rest = product(x.shape) // product(size for size in shape if size != -1)
-    return movement.reshape(x, [rest if size == -1 else size for size in shape])
-
-
 define("reshape_like", "in like:any -> out", Trait.VIEW)
 
 
 @type_rule("reshape_like")
 def _reshape_like(x: TensorType, like: TensorType) -> TensorType:
     return _reshape(x, shape=like.sizes)
-
-
-@lowers("reshape_like")
-def reshape_like(x: Tensor, like: Tensor) -> Tensor:
-    return movement.reshape(x, like.shape)
 
 
 define("expand", "in -> out", Trait.VIEW, expand_shape=SIZES)
@@ -96,10 +82,10 @@ def _expand(x: TensorType, *, expand_shape: Sequence[Extent]) -> TensorType:
 
 
 @lowers("expand")
-def expand(x: Tensor, *, expand_shape: Sequence[Size]) -> Tensor:
-    if tuple(expand_shape) == x.shape:
+def expand(x: Tensor, *, context: Context) -> Tensor:
+    if (shape := tuple(context.result_shape())) == x.shape:
         return x
-    stretched = generic.broadcast_to(x, expand_shape)
+    stretched = generic.broadcast_to(x, shape)
     source = movement.reshape(x, [*[1] * (stretched.rank - x.rank), *x.shape])
     return replace(stretched, stretched_from=source)
 
@@ -119,10 +105,12 @@ def _broadcast_like(
 
 
 @lowers("broadcast_like")
-def broadcast_like(x: Tensor, like: Tensor, *, broadcast_axes: tuple[int, ...]) -> Tensor:
+def broadcast_like(
+    x: Tensor, like: Tensor, *, broadcast_axes: tuple[int, ...], context: Context
+) -> Tensor:
     stretched = {axis_index(axis, like.rank) for axis in broadcast_axes}
     aligned = [1 if axis in stretched else size for axis, size in enumerate(like.shape)]
-    return expand(movement.reshape(x, aligned), expand_shape=like.shape)
+    return expand(movement.reshape(x, aligned), context=context)
 
 
 define("expand_dims", "in -> out", Trait.RESHAPE | Trait.VIEW, axis=INT)
@@ -132,12 +120,6 @@ define("expand_dims", "in -> out", Trait.RESHAPE | Trait.VIEW, axis=INT)
 def _expand_dims(x: TensorType, *, axis: int) -> TensorType:
     axis = axis_index(axis, x.rank + 1)
     return x.with_shape(*x.sizes[:axis], 1, *x.sizes[axis:])
-
-
-@lowers("expand_dims")
-def expand_dims(x: Tensor, *, axis: int) -> Tensor:
-    axis = axis_index(axis, x.rank + 1)
-    return movement.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])
 
 
 define("squeeze", "in -> out", Trait.RESHAPE | Trait.VIEW, axes=INTS)
@@ -150,10 +132,9 @@ def _squeeze(x: TensorType, *, axes: Sequence[int]) -> TensorType:
     return x.with_shape(*(size for axis, size in enumerate(x.sizes) if axis not in dropped))
 
 
-@lowers("squeeze")
-def squeeze(x: Tensor, *, axes: tuple[int, ...]) -> Tensor:
-    dropped = {axis_index(axis, x.rank) for axis in axes}
-    return movement.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
+@lowers("reshape", "reshape_like", "expand_dims", "squeeze")
+def reshape(x: Tensor, *_: Tensor, context: Context) -> Tensor:
+    return movement.reshape(x, context.result_shape())
 
 
 define("transpose", "input -> output", Trait.VIEW, perm=INTS)
@@ -196,9 +177,9 @@ def _slice(
 
 @lowers("slice")
 def strided_slice(
-    x: Tensor, *, start: tuple[Size, ...], stop: tuple[Size, ...], step: tuple[int, ...]
+    x: Tensor, *, start: tuple[Size, ...], step: tuple[int, ...], context: Context
 ) -> Tensor:
-    return slice_axes(x, *_starts_and_counts(x, start, stop, step), step)
+    return slice_axes(x, list(map(_first_index, x.shape, start)), context.result_shape(), step)
 
 
 define("slice_update", "ref value -> y", Trait.IN_PLACE, start=SIZES, stop=SIZES, step=INTS)
@@ -222,14 +203,9 @@ def _slice_update(
 
 @lowers("slice_update")
 def slice_update(
-    x: Tensor,
-    update: Tensor,
-    *,
-    start: tuple[Size, ...],
-    stop: tuple[Size, ...],
-    step: tuple[int, ...],
+    x: Tensor, update: Tensor, *, start: tuple[Size, ...], step: tuple[int, ...]
 ) -> Tensor:
-    starts, _ = _starts_and_counts(x, start, stop, step)
+    starts = list(map(_first_index, x.shape, start))
     if update.shape == x.shape:
         return update
     if slices_behind(x.mlir):
@@ -237,21 +213,13 @@ def slice_update(
     return movement.update_slice(x, force_copy(update, "update-in-place"), starts, step)
 
 
-def _starts_and_counts(
-    x: Tensor, start: Sequence[Size], stop: Sequence[Size], step: Sequence[int]
-) -> tuple[list[Size], list[Size]]:
-    taken = list(map(_start_and_count, x.shape, start, stop, step))
-    return [begin for begin, _ in taken], [count for _, count in taken]
-
-
-def _start_and_count(size: Size, start: Size, stop: Size, step: int) -> tuple[Size, Size]:
-    if isinstance(size, int) and isinstance(start, int) and isinstance(stop, int):
-        indices = range(size)[start:stop:step]
-        return indices.start, len(indices)
+def _first_index(size: Size, start: Size) -> Size:
+    """A negative start counts from the end, and a static one is clamped to a static axis."""
+    if isinstance(size, int) and isinstance(start, int):
+        return range(size)[start:].start
     if extent_of(size) is None:
         static(size)
-    start, stop = (size + x if isinstance(x, int) and x < 0 else x for x in (start, stop))
-    return start, (stop - start + step - 1) // step
+    return size + start if isinstance(start, int) and start < 0 else start
 
 
 define("narrow", "in -> out", Trait.SLICE | Trait.VIEW, dim=INT, start=SIZE, length=SIZE)
@@ -326,7 +294,9 @@ def _stack(parts: Sequence[TensorType], *, axis: int) -> TensorType:
 
 @lowers("stack")
 def stack(inputs: list[Tensor], *, axis: int) -> Tensor:
-    return concat([expand_dims(x, axis=axis) for x in inputs], axis=axis)
+    axis = axis_index(axis, inputs[0].rank + 1)
+    parts = [movement.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]]) for x in inputs]
+    return concat(parts, axis=axis)
 
 
 def _padding_from_last_axis(given: Attributes, _: object) -> Attributes:

@@ -37,8 +37,8 @@ from oneflow_iree.lowering.builder.indexing import is_index_of, pick_from_rows
 from oneflow_iree.lowering.builder.movement import reshape, slice_axes, update_slice
 from oneflow_iree.lowering.builder.reductions import Fold, fold, reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, lowest_value, maximum, minimum, select
-from oneflow_iree.lowering.builder.sizes import KnownSize
 from oneflow_iree.lowering.builder.tensors import (
+    KnownSize,
     Size,
     Tensor,
     as_index,
@@ -84,12 +84,13 @@ define("top_k", "in -> out", k=INT, ignored="sorted", implied=lambda *_: {"sorte
 
 
 @type_rule("top_k")
-def _top_k(x: TensorType, *, k: int) -> TensorType:
+def _top_k(x: TensorType, *, k: int, declared: Sequence[TensorType] = ()) -> TensorType:
     require(k, ">=", 0)
     x = with_an_axis(x)
     if isinstance(size := x.sizes[-1], int):
         k = min(k, size)
-    require(k, "<=", size)
+    if all(y.has_known_sizes for y in declared):  # A `?` without a formula may be shorter.
+        require(k, "<=", size)
     return with_size(x, -1, k).with_dtype(INT64)
 
 

@@ -12,15 +12,18 @@ import math
 
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import FLOAT64, INT32, INT64
-from oneflow_iree.lowering.builder.floats import (
+from oneflow_iree.lowering.builder.functions import (
     FRACTION_BITS,
     decomposed,
     exact,
     has_minus_sign,
+    interpolated,
     is_finite,
+    polynomial,
+    sqrt,
+    terms_for,
     with_sign_of,
 )
-from oneflow_iree.lowering.builder.functions import interpolated, polynomial, sqrt, terms_for
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, select
 from oneflow_iree.lowering.registry import lowers_elementwise
 
@@ -81,7 +84,7 @@ def _atan_slope(square: float) -> float:
 
 
 def _sine_and_cosine(x: Scalar) -> tuple[Scalar, Scalar]:
-    quarters, rest = quarter_turns(select(is_finite(x), abs(x), 0))
+    quarters, rest = _quarter_turns(select(is_finite(x), abs(x), 0))
     rest = select(is_finite(x), rest, math.nan)
     terms = range(terms_for(x, float64_terms=9))
     sine = rest * polynomial(rest * rest, [(-1) ** n / math.factorial(2 * n + 1) for n in terms])
@@ -89,12 +92,11 @@ def _sine_and_cosine(x: Scalar) -> tuple[Scalar, Scalar]:
     is_odd = (quarters & 1).equals(1)
     sine, cosine = select(is_odd, cosine, sine), select(is_odd, -sine, cosine)
     is_opposite = quarters >= 2
-    return select(is_opposite ^ has_minus_sign(x), -sine, sine), select(
-        is_opposite, -cosine, cosine
-    )
+    sine = select(is_opposite ^ has_minus_sign(x), -sine, sine)
+    return sine, select(is_opposite, -cosine, cosine)
 
 
-def quarter_turns(angle: Scalar) -> tuple[Scalar, Scalar]:
+def _quarter_turns(angle: Scalar) -> tuple[Scalar, Scalar]:
     """An int32 count of quarter turns, modulo 4, and the rest, which is within pi / 4 of zero.
 
     The angle must be finite and not negative.

@@ -11,7 +11,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -144,9 +144,9 @@ def _attention(
 ) -> TensorType:
     for x in (query, key, value, *(x for x in operands if x.dtype != BOOL)):
         expect(x.dtype == FLOAT32, f"needs float32 elements, but has {x}")
-    split = PackedHeads(attributes["heads"], attributes["head_size"], attributes["layout"])
+    split = PackedHeads.named("query", attributes)
     (batch, queries), keys, values = (
-        split.check(x, attributes[f"{name}_offset"], attributes[f"{name}_stride"])
+        PackedHeads.named(name, attributes).check(x)
         for name, x in (("query", query), ("key", key), ("value", value))
     )
     with or_else(f"cannot attend from {query} to {key} and {value}"):
@@ -161,15 +161,9 @@ def attention(
     query: Tensor, key: Tensor, value: Tensor, operands: list[Tensor], *, context: Context
 ) -> Tensor:
     given = context.attributes
-    split = PackedHeads(given["heads"], given["head_size"], given["layout"])
+    split = PackedHeads.named("query", given)
     require_float32(query, key, value, *(x for x in operands if x.dtype != BOOL))
-
-    def heads_in(name: str) -> Heads:
-        return Heads(
-            given[f"{name}_offset"], given[f"{name}_stride"], given.get(f"{name}_scale", 1)
-        )
-
-    places = heads_in("query"), heads_in("key"), heads_in("value")
+    places = split, PackedHeads.named("key", given), PackedHeads.named("value", given)
     steps, tile = SoftmaxSteps(given["steps"]), (given["rows"], given["vectors"], given["lanes"])
     kernel = _Microkernel(split.count, split.size, split.layout, *places, steps, *tile)
     if kernel.width > _most_queries(split.size):
@@ -182,24 +176,15 @@ def attention(
 
 
 @dataclass(frozen=True)
-class Heads:
-    """Where the heads are in a packed tensor."""
-
-    offset: int
-    stride: int
-    scale: float = 1
-
-
-@dataclass(frozen=True)
 class _Microkernel:
     """A workgroup takes one head of one sequence, for as many queries as its vectors hold."""
 
     heads: int
     head_size: int
     layout: str
-    query: Heads
-    key: Heads
-    value: Heads
+    query: PackedHeads
+    key: PackedHeads
+    value: PackedHeads
     steps: Callable[..., Scalar]
     """Gives a score from its product and an element of each operand."""
     rows: int
@@ -279,7 +264,7 @@ class _Workgroup:
 
         return in_rows(fori_loop([*peaks, *zeros], (start, stop, _KEYS_AT_A_TIME), add_chunk), 2)
 
-    def _position(self, x: Buffer, heads: Heads, token: Scalar) -> Scalar:
+    def _position(self, x: Buffer, heads: PackedHeads, token: Scalar) -> Scalar:
         is_batch_major = self._kernel.layout == BATCH_MAJOR
         rows = (self._batch, token) if is_batch_major else (token, self._batch)
         return x.position(*rows, self._head * heads.stride + heads.offset)
@@ -373,8 +358,9 @@ class _Workgroup:
     def _each_result(self) -> Iterator[tuple[Scalar, Scalar, Scalar]]:
         """The feature and the lane of each element, and its position in the result."""
         size, width = self._kernel.head_size, self._kernel.width
+        merged = replace(self._kernel.query, offset=0, stride=size)
         with for_(0, minimum(self._query_count - self._first_query, width)) as lane:
-            first = self._position(self._result, Heads(0, size), self._first_query + lane)
+            first = self._position(self._result, merged, self._first_query + lane)
             with for_(0, size) as feature:
                 yield feature, lane, first + feature
 

@@ -20,7 +20,7 @@ from oneflow_iree.backend.cpu.tiles import (
     splats,
 )
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import POSITIVE_INT
+from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
@@ -29,9 +29,9 @@ from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, size_as, static
-from oneflow_iree.lowering.builder.windows import Layout, WindowDim, sliding_window
+from oneflow_iree.lowering.builder.windows import Layout, Window, WindowDim
 from oneflow_iree.lowering.registry import Context, lowers
-from oneflow_iree.ops.convolutions import WINDOW, image_type, window_counts
+from oneflow_iree.ops.convolutions import WINDOW, image_type
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.rewrite import Rewriter
@@ -130,17 +130,9 @@ define("window_maximum", "in -> out", Trait.OURS, **WINDOW, ceil_mode=False, lan
 
 @type_rule("depthwise_conv window_maximum")
 def windows_type(
-    x: TensorType,
-    *_: object,
-    kernel_size: Sequence[int],
-    strides: Sequence[int],
-    dilation_rate: Sequence[int],
-    padding_before: Sequence[int],
-    ceil_mode: bool = False,
-    filters: int | None = None,
+    x: TensorType, *_: object, attributes: Attributes, filters: int | None = None
 ) -> TensorType:
-    window = (kernel_size, strides, dilation_rate, padding_before)
-    counts = window_counts(x.sizes[1:-1], *window, ceil_mode)
+    counts = Window.of(attributes).counts(x.sizes[1:-1])
     return image_type(x, "channels_last", counts, filters).with_dtype(FLOAT32)
 
 
@@ -179,14 +171,10 @@ def _require_image(x: Tensor, lanes: int) -> None:
 
 
 def window_dims(x: Tensor, context: Context) -> list[WindowDim]:
-    attributes = context.attributes
-    kernel, strides, dilations, padding = (attributes[name] for name in WINDOW)
-    if any(amount < 0 for amount in padding):
+    window = Window.of(context.attributes)
+    if any(amount < 0 for amount in window.padding):
         raise Error("does not take negative padding")
-    sizes = CHANNELS_LAST.split(x.shape)[2]
-    return sliding_window(
-        sizes, kernel, strides, dilations, padding, attributes.get("ceil_mode", False)
-    )
+    return window.over(CHANNELS_LAST.split(x.shape)[2])
 
 
 @dataclass(frozen=True)

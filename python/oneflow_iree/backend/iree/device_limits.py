@@ -20,8 +20,7 @@ from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.generic import elementwise
 from oneflow_iree.lowering.builder.origins import reduces
 from oneflow_iree.lowering.builder.scalars import Scalar
-from oneflow_iree.lowering.builder.sizes import require
-from oneflow_iree.lowering.builder.tensors import Size, dimension, full, product
+from oneflow_iree.lowering.builder.tensors import Size, dimension, full, product, require
 from oneflow_iree.ops.deconvolutions import DECONVOLUTIONS
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.toolchain.target import Target

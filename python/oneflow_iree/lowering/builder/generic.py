@@ -126,7 +126,7 @@ def generate(
         dtype = FLOAT16 if was_widened else result.dtype
     destination = empty([loop.size for loop in over], dtype)
     block.mlir.add_argument(storage_type(dtype), ir.Location.current)
-    (table,) = block.finish(over, reads, [destination], [result])
+    (table,) = block.finish(over, reads, [Read(destination, *over)], [result])
     return Tensor(isolated_if_picked(table.mlir), table.shape, dtype)
 
 
@@ -162,7 +162,7 @@ def accumulate(
     counts = len(nest) > len(over) and any(op.operation.name in _COUNTING for op in block.mlir)
     if counts and works_around("constant-terms"):
         reads = [_opaque(read) for read in reads]
-    return block.finish(over, [*reads, *lender], starts, totals)
+    return block.finish(over, [*reads, *lender], [Read(x, *over) for x in starts], totals)
 
 
 def _opaque(read: Read) -> Read:
@@ -182,7 +182,7 @@ def accumulate_with_history(
         element, total = block.load([read.tensor, start])
         total = combine(total, element)
     writes = [Read(start, *over), Read(history, *nest)]
-    return block.finish_writing(over, [read], writes, [total, total])
+    return block.finish(over, [read], writes, [total, total])
 
 
 class _Block:
@@ -203,16 +203,6 @@ class _Block:
         return [Scalar.load(value, x.dtype) for x, value in zip(tensors, arguments, strict=False)]
 
     def finish(
-        self,
-        over: Sequence[Loop],
-        reads: Sequence[Read],
-        destinations: Sequence[Tensor],
-        results: Sequence[Scalar],
-    ) -> list[Tensor]:
-        writes = [Read(destination, *over) for destination in destinations]
-        return self.finish_writing(over, reads, writes, results)
-
-    def finish_writing(
         self,
         over: Sequence[Loop],
         reads: Sequence[Read],
@@ -307,7 +297,7 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
 def along(vector: Tensor, axis: int, like: Tensor) -> Tensor:
     """A vector with one element for each index of an axis of `like`, shaped to broadcast."""
     axis = axis_index(axis, like.rank)
-    Read(vector, Loop(like.shape[axis]))  # checks the rank and the size
+    Read(vector, Loop(like.shape[axis]))  # Checks the rank and the size.
     return reshape(vector, [*vector.shape, *[1] * (like.rank - axis - 1)])
 
 

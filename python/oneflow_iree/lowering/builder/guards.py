@@ -12,8 +12,7 @@ from oneflow_iree.ir.types import INT32
 from oneflow_iree.lowering.builder.generic import elementwise
 from oneflow_iree.lowering.builder.reductions import reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum
-from oneflow_iree.lowering.builder.sizes import require
-from oneflow_iree.lowering.builder.tensors import Tensor
+from oneflow_iree.lowering.builder.tensors import Tensor, require
 
 _must_be_zero: ContextVar[list[tuple[Tensor, str, ir.Location]]] = ContextVar("must_be_zero")
 

@@ -22,8 +22,7 @@ from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select, storage_type
-from oneflow_iree.lowering.builder.sizes import extent_of
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, size_as, static
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, extent_of, product, size_as, static
 from oneflow_iree.support.errors import Error
 
 Combine: TypeAlias = Callable[[Scalar, Scalar], Scalar]

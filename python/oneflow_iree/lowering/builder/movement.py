@@ -18,7 +18,6 @@ from oneflow_iree.lowering.builder.tensors import (
     Tensor,
     differ,
     empty,
-    exceeds,
     full,
     mlir_type,
     product,
@@ -169,7 +168,7 @@ def _slice_op(
 
 
 def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], fill: float) -> Tensor:
-    """Add `fill` around `x`. A negative amount removes elements."""
+    """Add `fill` around `x`. A negative amount removes elements, and must be static."""
     shape = [_plus(_plus(size, b), a) for size, b, a in zip(x.shape, before, after, strict=True)]
     cut_before, cut_after = ([_negative_part(n) for n in side] for side in (before, after))
     kept = [_plus(n, -b - a) for n, b, a in zip(x.shape, cut_before, cut_after, strict=True)]
@@ -211,7 +210,4 @@ def _plus(size: Size, amount: Size) -> Size:
 
 
 def _negative_part(amount: Size) -> int:
-    if isinstance(amount, int):
-        return max(-amount, 0)
-    exceeds(0, amount)  # refuses a call that would remove elements
-    return 0
+    return max(-amount, 0) if isinstance(amount, int) else 0

@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.type_rules import or_else, require
 from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.generic import Index, Loop, Read, elementwise, generate, loops
@@ -21,6 +24,7 @@ from oneflow_iree.lowering.builder.scalars import (
     working_dtype,
 )
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
+from oneflow_iree.support.errors import Error
 
 T = TypeVar("T")
 
@@ -75,26 +79,60 @@ class WindowDim:
         return spare if isinstance(spare, int) else self.padding + self.stride - 1
 
 
-def sliding_window(
-    sizes: Sequence[Size],
-    kernel: Sequence[int],
-    strides: Sequence[int],
-    dilations: Sequence[int],
-    padding: Sequence[int],
-    ceil_mode: bool = False,
-) -> list[WindowDim]:
-    windows = zip(sizes, kernel, strides, dilations, padding, strict=True)
-    return [_window_dim(*window, ceil_mode) for window in windows]
+@dataclass(frozen=True)
+class Window:
+    """An op's window, with a number for each spatial axis. `padding` is on both ends of an axis."""
 
+    kernel: Sequence[int]
+    strides: Sequence[int]
+    dilations: Sequence[int]
+    padding: Sequence[int]
+    ceil_mode: bool = False
 
-def _window_dim(
-    size: Size, taps: int, stride: int, dilation: int, padding: int, ceil: bool
-) -> WindowDim:
-    extent = (taps - 1) * dilation + 1
-    # Rounding up adds a window only if that starts before the padding at the end.
-    reach = min(2 * padding - extent + stride - 1, padding - 1) if ceil else 2 * padding - extent
-    count = (size + reach + stride) // stride
-    return WindowDim(size, Loop(count), Loop(taps), stride, dilation, padding)
+    @classmethod
+    def of(cls, attributes: Attributes) -> Window:
+        """OneFlow's convolutions and pools name these attributes differently."""
+        kernel = attributes["kernel_size"]
+        dilations: Sequence[int] = attributes.get("dilation", [1] * len(kernel))
+        return cls(
+            kernel,
+            attributes["strides" if "strides" in attributes else "stride"],
+            attributes.get("dilation_rate", dilations),
+            attributes["padding_before" if "padding_before" in attributes else "padding"],
+            attributes.get("ceil_mode", False),
+        )
+
+    @property
+    def settings(self) -> tuple[Sequence[int], ...]:
+        return self.kernel, self.strides, self.dilations, self.padding
+
+    def counts(self, sizes: Sequence[Extent]) -> list[Extent]:
+        """For a type rule: how many places the window takes along each axis."""
+        if any(len(values) != len(sizes) for values in self.settings):
+            raise Error(f"needs a kernel size, stride, dilation and padding for {len(sizes)} axes")
+        counts = []
+        for size, taps, stride, dilation, padding in zip(sizes, *self.settings, strict=True):
+            extent = (taps - 1) * dilation + 1
+            reach = self._reach(extent, stride, padding)
+            with or_else(f"has a window of {extent}, which is larger than its padded input"):
+                require(size, ">=", -reach, "the input is too small for its window")
+            counts.append((size + reach) // stride + 1)
+        return counts
+
+    def over(self, sizes: Sequence[Size]) -> list[WindowDim]:
+        """For a lowering: the loops that slide it along axes of these sizes."""
+        dims = []
+        for size, taps, stride, dilation, padding in zip(sizes, *self.settings, strict=True):
+            reach = self._reach((taps - 1) * dilation + 1, stride, padding)
+            step, tap = loops((size + reach + stride) // stride, taps)
+            dims.append(WindowDim(size, step, tap, stride, dilation, padding))
+        return dims
+
+    def _reach(self, extent: int, stride: int, padding: int) -> int:
+        """The last window starts at most `size + reach` elements into the padded axis."""
+        reach = 2 * padding - extent
+        # Rounding up adds a window only if that starts before the padding at the end.
+        return min(reach + stride - 1, padding - 1) if self.ceil_mode else reach
 
 
 def padded_for(x: Tensor, layout: Layout, window: Sequence[WindowDim], fill: float) -> Tensor:
