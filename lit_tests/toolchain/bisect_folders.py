@@ -1,6 +1,7 @@
 # `toolchain bisect`, over folders.
 # REQUIRES: slow
 # RUN: %pytest %s
+# END.
 
 import pytest
 
