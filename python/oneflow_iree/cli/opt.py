@@ -65,6 +65,11 @@ def _parser() -> ArgumentParser:
     add("--print-weights", action="store_true", help="show the values of variables")
     add("--toolchain", help="the IREE to lower for: a version, a name or a folder")
     add("--disable", action="append", default=[], metavar="NAME", help="a fusion or a workaround")
+    add(
+        "--plain",
+        action="store_true",
+        help="named linalg ops; no fusion, kernel or barrier of ours",
+    )
     add("--target", default="host", help=f"one of {', '.join(TARGET_NAMES)}")
 
     add = parser.add_argument_group("passes").add_argument
@@ -107,7 +112,8 @@ def _run(arguments: Namespace) -> int:
 def _config(arguments: Namespace) -> Config:
     find_target(arguments.target)
     device = Device(arguments.target, target=arguments.target)
-    default = Config(find_toolchain(arguments.toolchain), disable=arguments.disable, device=device)
+    toolchain = find_toolchain(arguments.toolchain)
+    default = Config(toolchain, disable=arguments.disable, device=device, plain=arguments.plain)
     pipelines = {_OPTIMIZE: default.portable_passes + default.target_passes}
     names = (name for flag in arguments.passes for name in pipelines.get(flag, [flag]))
     return replace(default, passes=tuple(names))

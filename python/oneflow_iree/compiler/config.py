@@ -8,7 +8,7 @@ from numbers import Integral
 
 from oneflow_iree.backend.cpu import KERNELS
 from oneflow_iree.backend.iree.options import Options
-from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
+from oneflow_iree.backend.iree.workarounds import FUSION_BUGS, KNOWN_BUGS
 from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.runtime.jobs import Connection
 from oneflow_iree.support.errors import Error
@@ -34,6 +34,8 @@ class Config:
     device: Device = field(default_factory=find_device)
     passes: tuple[str, ...] | None = None
     """Run these in place of the default passes."""
+    plain: bool = False
+    """Leave the work to IREE: linalg's named ops, and none of our fusions, kernels or barriers."""
 
     def __post_init__(self) -> None:
         threads = 1 if self.threads is None else self.threads
@@ -71,7 +73,8 @@ class Config:
     @property
     def iree(self) -> Options:
         disabled = frozenset(KNOWN_BUGS).intersection(self.disable)
-        return Options(self.toolchain, self.target, self.optimize, disabled)
+        disabled |= FUSION_BUGS if self.plain else set()
+        return Options(self.toolchain, self.target, self.optimize, disabled, self.plain)
 
     @property
     def connection(self) -> Connection:
@@ -81,11 +84,11 @@ class Config:
     def portable_passes(self) -> tuple[str, ...]:
         if self.passes is not None or not self.optimize:
             return self.passes or ()
-        return self._enabled(Stage.CLEANUP, Stage.FUSION)
+        return self._enabled(Stage.CLEANUP, *([] if self.plain else [Stage.FUSION]))
 
     @property
     def target_passes(self) -> tuple[str, ...]:
-        is_default = self.optimize and self.passes is None
+        is_default = self.optimize and self.passes is None and not self.plain
         return self._enabled(Stage.CPU) if is_default and self.target.is_native_cpu else ()
 
     def _enabled(self, *stages: Stage) -> tuple[str, ...]:

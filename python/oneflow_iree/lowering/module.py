@@ -37,6 +37,7 @@ from oneflow_iree.lowering.builder.tensors import (
     require_of_calls,
     size_of,
 )
+from oneflow_iree.lowering.named_ops import name_ops
 from oneflow_iree.lowering.registry import RULES, Context
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error
@@ -67,8 +68,13 @@ class Lowered:
     """For each entry point, what a call's dynamic sizes must satisfy, and the error otherwise."""
 
     def text(self, locations: bool = False) -> str:
-        text = self.module.operation.get_asm(enable_debug_info=locations, use_local_scope=True)
-        return _ALLOCA.sub(_GENERIC_ALLOCA, str(text))
+        return portable_text(self.module, locations)
+
+
+def portable_text(module: ir.Module, locations: bool = False) -> str:
+    """As every pinned toolchain reads it."""
+    text = module.operation.get_asm(enable_debug_info=locations, use_local_scope=True)
+    return _ALLOCA.sub(_GENERIC_ALLOCA, str(text))
 
 
 def lower(
@@ -76,6 +82,8 @@ def lower(
     target: Target | None = None,
     works_around: Callable[[str], bool] = lambda _: True,
     finish: Callable[[Graph, ir.Block], None] = lambda *_: None,
+    *,
+    named_ops: bool = False,
 ) -> Lowered:
     """The default target is any CPU. The backend gives the two hooks, for a module to compile.
 
@@ -84,7 +92,7 @@ def lower(
     with new_context(), ir.Location.unknown():
         lowered = Lowered(graphs, ir.Module.create(), {})
         functions: list[_Function] = []
-        with lowering_for(target, works_around), defining_kernels_in(lowered.module):
+        with lowering_for(target, works_around, named_ops), defining_kernels_in(lowered.module):
             for graph in graphs:
                 weights = Weights(graph, lowered.parameters)
                 for name, entry in graph.entries.items():
@@ -93,6 +101,8 @@ def lower(
         for function in functions:
             _erase_unused_results(function.block)
             finish(function.graph, function.block)
+            if named_ops:
+                name_ops(function.block)
         try:
             lowered.module.operation.verify()
         except ir.MLIRError as error:

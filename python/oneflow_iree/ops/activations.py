@@ -12,9 +12,11 @@ from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import functions
 from oneflow_iree.lowering.builder.generic import along, cast, elementwise
 from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.processor import uses_named_ops
 from oneflow_iree.lowering.builder.reductions import reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Tensor, product
+from oneflow_iree.lowering.named_ops import named_softmax
 from oneflow_iree.lowering.registry import lowers, lowers_elementwise
 
 _SELU_SCALE = 1.0507009873554805
@@ -171,6 +173,8 @@ def _softmax(x: TensorType) -> TensorType:
 
 @lowers("softmax")
 def softmax(x: Tensor) -> Tensor:
+    if uses_named_ops() and x.rank:
+        return cast(named_softmax(cast(x, working_dtype(x.dtype))), x.dtype)
     weights = elementwise(functions.normal_exp, _below_row_maximum(x))
     totals = sum_over(weights, [-1], keepdims=True)
     return elementwise(operator.truediv, weights, totals, dtype=x.dtype)

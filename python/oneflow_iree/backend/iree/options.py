@@ -51,6 +51,7 @@ class Options:
     optimize: bool = True
     disabled: frozenset[str] = frozenset()
     """The known bugs whose workarounds are turned off."""
+    named_ops: bool = False
 
     @property
     def is_tuned(self) -> bool:
@@ -94,6 +95,20 @@ def _device_flag(device: str, backend: str, file_format: str, profile: str) -> s
     settings = f"{{iree.gpu.target = {profile}, iree_codegen.target_info = {profile}}}"
     executable = f'#hal.executable.target<"{backend}", "{file_format}", {settings}>'
     return f'--iree-hal-target-device=#hal.device.target<"{device}", [{executable}]>'
+
+
+def with_named_cpu(options: Options) -> Options:
+    """For a command that goes to another machine, where "host" would mean that machine's CPU."""
+    toolchain, target = options.toolchain, options.target
+    if target.cpu != "host":
+        return options
+    if "host" not in toolchain.answers:
+        flags = [*target_flags(toolchain, target), "--compile-to=flow"]
+        printed = toolchain.run("iree-compile", "-", *flags, stdin=_MODULE).stdout
+        toolchain.answers["host"] = re.findall(r'\bcpu = "([\w.-]+)"', printed)
+    # LLVM takes a processor that it does not know for the most basic one.
+    known = [name for name in toolchain.answers["host"] if name not in ("generic", "x86-64")]
+    return replace(options, target=replace(target, cpu=known[0]) if known else target.portable())
 
 
 def require_known_processor(toolchain: Toolchain, target: Target) -> None:

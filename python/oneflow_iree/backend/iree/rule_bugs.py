@@ -134,3 +134,10 @@ BUGS = (
         caveat="No pin has failed this reproducer with AVX2; the bug may need another processor.",
     ),
 )
+
+_FUSIONS = (
+    *("constant-terms", "reduction-without-input", "sum-of-products", "transposed-argmax"),
+    *("pool-indices", "scan-fusion", "one-element-slice", "gather-from-sparse-slice"),
+    "scatter-operands",
+)
+FUSION_BUGS = tuple(bug for bug in BUGS if bug.name in _FUSIONS)

@@ -34,6 +34,10 @@ _FAMILIES = (
     compiler_bugs.BUGS,
 )
 KNOWN_BUGS = {bug.name: bug for family in _FAMILIES for bug in family}
+FUSION_BUGS = frozenset(
+    bug.name for bug in (*rule_bugs.FUSION_BUGS, *fusion_bugs.CONTRACTION_BUGS, *fusion_bugs.BUGS)
+)
+"""Those whose workarounds keep IREE from a fusion. None of them is a race."""
 
 _TIE = "flow.tensor.tie_shape"
 
@@ -58,7 +62,7 @@ def lower(graphs: Sequence[Graph], options: Options, *, fused: bool = True) -> l
             _rewrite(Function(block), [bug for bug in family if is_on[bug.name]], options)
         _tie_sizes(block)
 
-    return lowering.lower(graphs, target, works_around, finish)
+    return lowering.lower(graphs, target, works_around, finish, named_ops=options.named_ops)
 
 
 def _rewrite(function: Function, bugs: Sequence[KnownBug], options: Options) -> None:

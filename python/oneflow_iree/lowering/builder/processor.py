@@ -10,21 +10,29 @@ from oneflow_iree.toolchain.target import Target
 
 _target: ContextVar[Target | None] = ContextVar("target", default=None)
 _works_around: ContextVar[Callable[[str], bool]] = ContextVar("hook", default=lambda _: False)
+_named_ops: ContextVar[bool] = ContextVar("named_ops", default=False)
 
 
 @contextmanager
-def lowering_for(target: Target | None, works_around: Callable[[str], bool]) -> Iterator[None]:
-    tokens = _target.set(target), _works_around.set(works_around)
+def lowering_for(
+    target: Target | None, works_around: Callable[[str], bool], named_ops: bool = False
+) -> Iterator[None]:
+    tokens = _target.set(target), _works_around.set(works_around), _named_ops.set(named_ops)
     try:
         yield
     finally:
         _target.reset(tokens[0])
         _works_around.reset(tokens[1])
+        _named_ops.reset(tokens[2])
 
 
 def works_around(bug: str) -> bool:
     """Whether to avoid the bug of this name. Its record in `backend/iree` says what goes wrong."""
     return _works_around.get()(bug)
+
+
+def uses_named_ops() -> bool:
+    return _named_ops.get()
 
 
 def can_run_kernels() -> bool:
