@@ -24,7 +24,7 @@ jobs:
     outputs:
       version: ${{ steps.new.outputs.version }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - id: new
@@ -40,7 +40,7 @@ jobs:
         run: |
           cat build/bump/report.md >> "$GITHUB_STEP_SUMMARY"
           git diff > build/bump/pins.patch
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() && steps.new.outputs.version }}
         with:
           name: bump
@@ -54,8 +54,8 @@ jobs:
       contents: write
       pull-requests: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           name: bump
           path: build/bump

@@ -18,7 +18,7 @@ jobs:
     outputs:
       versions: ${{ steps.read.outputs.versions }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - id: read
@@ -36,13 +36,13 @@ jobs:
       matrix:
         version: ${{ fromJSON(needs.pins.outputs.versions) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: tools/check "check-iree-$VERSION"
         env:
           VERSION: ${{ matrix.version }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: junit-${{ matrix.version }}
