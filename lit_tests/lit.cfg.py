@@ -1,9 +1,15 @@
 import subprocess
+from pathlib import Path
 
 from oneflow_iree.testing.lit_config import configure
 
 config.name = "oneflow-iree"
 configure(config, lit_config)
+
+# A bump replays the differential cases itself. Of the rest it needs those that test IREE.
+if lit_config.params.get("record"):
+    folders = {path.name for path in Path(config.test_source_root).iterdir()}
+    config.excludes |= folders - {"codegen", "lowering", "quantization"}
 
 # The tests of full and read-only disks mount their own.
 if not subprocess.getstatusoutput("unshare --map-root-user --mount mount -t tmpfs none /tmp")[0]:

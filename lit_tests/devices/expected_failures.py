@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.runtime.devices import features_of, find_device
 from oneflow_iree.support.errors import Error
 from oneflow_iree.testing import ExpectedFailure
-from oneflow_iree.testing.expected_failures import ListedFailures, features_of
+from oneflow_iree.testing.expected_failures import ListedFailures
 from oneflow_iree.toolchain import find_toolchain
 
 CASES = """

@@ -12,7 +12,7 @@ import pytest
 import oneflow_iree as ofi
 from oneflow_iree.backend.iree.compilation import compiler_flags, invoke_compiler
 from oneflow_iree.backend.iree.options import Options
-from oneflow_iree.checks.reduce.reproducers import _compile_commands
+from oneflow_iree.checks.reduce.portable import compile_commands
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import find_target
 
@@ -55,7 +55,7 @@ def test_a_compile(linalg):
 
 def test_the_commands_of_a_reproducer(linalg, tmp_path):
     (tmp_path / "input.mlir").write_text(linalg)
-    for name, *arguments in _compile_commands(OPTIONS, [*compiler_flags(OPTIONS), DUMP]):
+    for name, *arguments in compile_commands(OPTIONS, [*compiler_flags(OPTIONS), DUMP]):
         program = TOOLCHAIN.program(name) if name == "iree-compile" else name
         subprocess.run([program, *arguments], cwd=tmp_path, check=True)
     assert_each_axis_has_work(tmp_path)

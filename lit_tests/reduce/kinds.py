@@ -36,7 +36,7 @@ def check_reproducers(faulty, tmp_path):
         test, script = write_reproducers(reduced, tmp_path / "my folder")
         flags = test.read_text().partition("\n")[0].partition("%s")[2].split()
         replay = [sys.executable, "-m", "oneflow_iree.testing.replay", test, *flags]
-        for folder, status in ((reduced.toolchain.folder, 1), (faulty("none"), 0)):
+        for folder, status in ((reduced.config.toolchain.folder, 1), (faulty("none"), 0)):
             limit = {"ONEFLOW_IREE_TIME_LIMIT": "10"} if status else {}
             ended = subprocess.run(
                 [*replay, "--toolchain", folder], env=os.environ | limit, check=False

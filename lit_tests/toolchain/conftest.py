@@ -45,7 +45,8 @@ class Checkout:
 
     def bump(self, candidate, *options):
         """From the toolchain under test. Gives the process, and the report's cases by name."""
-        done = self.run("bump", candidate, "--base", find_toolchain().folder, *options)
+        quick = ("--paths=default", "--reduce=0")  # The options may replace these.
+        done = self.run("bump", candidate, "--base", find_toolchain().folder, *quick, *options)
         return done, {
             case["name"]: case for case in json.loads(self.report("report.json"))["cases"]
         }

@@ -108,9 +108,12 @@ def test_a_crash_leaves_a_reproducer_and_no_cache_entry(folder):
     with pytest.raises(ofi.CompilerError, match=r"iree-compile crashed \(SIGSEGV\)") as caught:
         compile_with(folder)
     script = Path(re.search("reproducer: (.*)", str(caught.value))[1])
-    assert subprocess.run([script], check=False).returncode == -11
+    for file in script.parent.iterdir():
+        assert not re.search(rf"{re.escape(str(folder))}|cpu=host", file.read_text())
+    variables = {"PATH": f"{folder}:/usr/bin:/bin"}
+    assert subprocess.run([script], check=False, env=variables).returncode == -11
     (folder / "mended").touch()
-    subprocess.run([script], check=True)
+    subprocess.run([script], check=True, env=variables)
     assert compile_with(folder)(X).tolist() == [3, 6]
 
 

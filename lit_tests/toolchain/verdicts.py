@@ -4,14 +4,16 @@
 import json
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 
 from oneflow_iree.bench.timing import Ratio, alternate
+from oneflow_iree.checks.bump.causes import causes_of
 from oneflow_iree.checks.bump.reports import headline, markdown_text, write_reports
-from oneflow_iree.checks.bump.results import Artifacts, CaseResult
+from oneflow_iree.checks.bump.results import CaseResult
 from oneflow_iree.checks.bump.sides import Identity
-from oneflow_iree.checks.bump.verdict import Verdict, changes_between
+from oneflow_iree.checks.bump.verdict import BugChange, Verdict, changes_between
+from oneflow_iree.checks.corpus.store import Entry
+from oneflow_iree.checks.known_bugs import Finding
 
 RESULTS = {
     "passes": [CaseResult("t::c")],
@@ -26,7 +28,7 @@ OTHER = [CaseResult("other")]
 
 
 def verdict_of(before, after):
-    changes = changes_between(before, after, models=())
+    changes = changes_between(before, after)
     return Verdict(Identity("old"), Identity("new"), 1.25, changes)
 
 
@@ -64,18 +66,60 @@ def test_a_case(before, after, status, word, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("value", "verdict"),
-    [(1.0, "INCONCLUSIVE: 1 case passes on neither side"), (2.0, "UNSAFE: 1 case newly fails")],
+    ("drift", "headed"),
+    [(0.5, "INCONCLUSIVE: 1 case passes on neither side"), (2.0, "UNSAFE: 1 case newly fails")],
 )
-def test_a_case_that_is_wrong_on_both_must_be_wrong_alike(value, verdict, tmp_path):
-    def results(side, number):
-        specimen = Artifacts(tmp_path / side)
-        specimen.folder.mkdir(parents=True)
-        specimen.save_run([np.float32([number])], None)
-        return [*OTHER, CaseResult("t::c", "wrong value", evidence=tmp_path / side)]
+def test_a_case_that_is_wrong_on_both_must_be_wrong_alike(drift, headed):
+    verdict = verdict_of(OTHER + RESULTS["is wrong"], OTHER + RESULTS["is wrong"])
+    verdict.changes[-1].drift = drift
+    assert headline(verdict).startswith(headed)
 
-    found = headline(verdict_of(results("base", 1.0), results("candidate", value)))
-    assert found.startswith(verdict)
+
+@pytest.mark.parametrize(
+    ("before", "status", "word"),
+    [("passes", "newly failing", "unsafe"), ("is rejected", "failing before too", "safe")],
+)
+def test_off_the_users_path_only_a_change_counts(before, status, word):
+    verdict = verdict_of(OTHER + RESULTS[before], OTHER + RESULTS["crashes"])
+    verdict.changes[-1].is_strict = False
+    assert (verdict.changes[-1].status.value, verdict.word) == (status, word)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status", "word"),
+    [
+        ("present", "not seen", "fixed", "safe"),
+        ("not seen", "present", "brought back", "safe"),
+        ("present", "UNFIXED", "workaround fails", "unsafe"),
+    ],
+)
+def test_a_known_bug_that_changes_is_reported(before, after, status, word):
+    verdict = verdict_of(OTHER, OTHER)
+    verdict.bugs = [BugChange("lost-step", Finding(before), Finding(after))]
+    assert f"| lost-step | {status} |" in markdown_text(verdict)
+    assert verdict.word == word
+
+
+def test_a_run_that_stopped_early_is_never_safe():
+    verdict = verdict_of(OTHER, OTHER)
+    verdict.untried = 3
+    assert headline(verdict) == "INCONCLUSIVE: it stopped with 3 more to try"
+
+
+def test_failures_are_grouped_by_their_message_or_else_by_their_most_suspicious_op():
+    ops = {"a": "add floor", "b": "floor", "c": "add", "d": "add exp", "e": "add", "f": "add"}
+    entries = {k: Entry(k, ops=tuple(x.split()), size=len(x.split())) for k, x in ops.items()}
+    failures = [
+        *(CaseResult(name, "wrong value", "output 0 is wrong") for name in "abd"),
+        CaseResult("e", "compile", "a.py:1: 'linalg.fill' op has tensor<2xf32> (in module 'x')"),
+        CaseResult("f", "compile", "b.py:7: 'linalg.fill' op has tensor<3x4xf32>"),
+    ]
+    causes = causes_of(changes_between([], failures), entries)
+    assert [(cause.title, cause.cases) for cause in causes] == [
+        ("in programs with floor", ["b", "a"]),
+        ("'linalg.fill' op has tensor", ["e", "f"]),
+        ("in programs with exp", ["d"]),
+    ]
 
 
 def test_a_suite_that_fails_on_both_proves_nothing():

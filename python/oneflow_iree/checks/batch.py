@@ -1,18 +1,19 @@
 """Compiles many programs as one module, since starting the compiler costs more than a small one.
 
-The differential tests and the fuzzer both use it, inside a worker.
+The differential tests, the fuzzer and the bump all use it, inside a worker.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
+from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.support.errors import CompilerError
 from oneflow_iree.support.worker import announce
@@ -21,12 +22,15 @@ from oneflow_iree.support.worker import announce
 @dataclass(frozen=True)
 class Module:
     graphs: Mapping[str, Graph]
-    executable: Executable
+    binary: bytes
+    executable: Executable | None
+    """None if it was only compiled."""
     dispatches: Mapping[str, int]
     """By the name of each graph, if they were counted."""
 
     def call(self, key: str, inputs: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
         graph = self.graphs[key]
+        assert self.executable is not None
         return self.executable.call(graph.name, inputs, [x.at(sizes) for x in graph.output_types])
 
 
@@ -39,7 +43,11 @@ class FailedModule:
 
 
 def build_modules(
-    graphs: Mapping[str, Graph], config: Config, *, count_dispatches: bool = False
+    graphs: Mapping[str, Graph],
+    config: Config,
+    *,
+    count_dispatches: bool = False,
+    load: Callable[[bytes, Lowered, Config], Executable | None] = driver.load,
 ) -> Iterator[Module | FailedModule]:
     """The graphs have been through the passes, and each has its own name.
 
@@ -60,15 +68,15 @@ def build_modules(
         else:
             binary, dispatches = driver.compile(lowered, config), {}
         announce(stage := "load", subject)
-        executable = driver.load(binary, lowered, config)
+        executable = load(binary, lowered, config)
     except Exception as error:
         failed = FailedModule(tuple(graphs), stage, error)
     else:
-        yield Module(graphs, executable, dispatches)
+        yield Module(graphs, binary, executable, dispatches)
         return
     for keys in _parts(graphs, failed.error):
         part = {key: graphs[key] for key in keys}
-        yield from build_modules(part, config, count_dispatches=count_dispatches)
+        yield from build_modules(part, config, count_dispatches=count_dispatches, load=load)
     yield failed
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,6 +71,18 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Comparison:
             f"at {index} it is {actual.flat[worst]!s}, but should be {expected.flat[worst]!s}"
         )
     return Comparison(float(errors.flat[worst]), float(allowed.flat[worst]), problem)
+
+
+def problem_of(
+    actual: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance, raises: str | None
+) -> str:
+    """What is wrong with a call that gave results, if anything."""
+    if raises is not None:
+        return f"raised no error that matches '{raises}'"
+    if len(actual) != len(expected) or not actual:
+        return f"gave {len(actual)} tensors to compare with {len(expected)}"
+    problems = (compare(*pair, tolerance).problem for pair in zip(actual, expected, strict=True))
+    return "\n".join(f"output {i} {problem}" for i, problem in enumerate(problems) if problem)
 
 
 def _errors(actual: Array, expected: Array) -> Array:

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import functools
+import textwrap
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from oneflow_iree.backend.iree.known_bug import KnownBug, Probe
+from oneflow_iree.backend.iree.options import Options, target_flags, with_named_cpu
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
+from oneflow_iree.checks.reduce.portable import (
+    INPUT,
+    LinalgCall,
+    LinalgCase,
+    seen_with,
+    write_issue,
+    write_portable,
+    write_script,
+)
 from oneflow_iree.compiler import driver, to_program
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import import_oneflow, to_array, to_tensor
@@ -22,7 +34,9 @@ from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError, DeviceError, ExecutionError
+from oneflow_iree.support.files import write_bytes
 from oneflow_iree.toolchain import Toolchain
+from oneflow_iree.toolchain.target import host_target
 
 _NAMED_SIZE = 67
 """More than the largest of IREE's tiles, and a multiple of none."""
@@ -36,20 +50,60 @@ class Finding:
     detail: str = ""
 
 
-def examine(bug: KnownBug, toolchain: Toolchain) -> Finding:
+def examine(
+    bug: KnownBug,
+    toolchain: Toolchain,
+    device: Device | None = None,
+    recorded: Reproducer | None = None,
+) -> Finding:
+    """By default on the first of the bug's devices that is at hand."""
     with progress.step(f"Trying {bug.name}"), progress.reported_to(nullcontext):
         if isinstance(bug.reproducer, Probe):
             return Finding("present" if bug.reproducer.fails_on(toolchain) else "not seen")
-        if not has_oneflow():
+        if not (recorded or has_oneflow()):
             return Finding("not tried", "it needs OneFlow")
-        if not (device := _device_for(tuple(bug.devices), toolchain)):
+        if not (device := device or _device_for(tuple(bug.devices), toolchain)):
             return Finding("not tried", f"it needs {' or '.join(bug.devices)}")
-        reproducer, config = Reproducer.of(bug.reproducer), Config(toolchain, device=device)
+        reproducer = recorded or Reproducer.of(bug.reproducer)
+        config = Config(toolchain, device=device)
         if not (failure := reproducer.failure(replace(config, disable=[bug.name]))):
             return Finding("not seen", bug.caveat)
         if remaining := reproducer.failure(config):
             return Finding("UNFIXED", remaining)
         return Finding("present", failure)
+
+
+def write_report(bug: KnownBug, found: Finding, toolchain: Toolchain, folder: Path) -> None:
+    """For a bug that is present: its reproducer without the workaround, and a text to file."""
+    remarks = [bug.description, seen_with(toolchain)]
+    if isinstance(probe := bug.reproducer, Probe):
+        folder.mkdir(parents=True, exist_ok=True)
+        write_bytes(folder / INPUT, f"{textwrap.dedent('    ' + probe.module)}\n".encode())
+        flags = target_flags(toolchain, with_named_cpu(Options(toolchain, host_target())).target)
+        commands = [["iree-compile", INPUT, *flags, *probe.flags]]
+        if probe.inputs:
+            commands[0].append("-o=module.vmfb")
+            commands.append(["iree-run-module", "--module=module.vmfb", *probe.call_flags])
+        outcome = f"Without the bug, the output matches this regular expression: {probe.sound}"
+        write_script(folder, commands, [*remarks, outcome])
+    else:
+        device, outcome = _device_for(tuple(bug.devices), toolchain), found.detail
+        assert device is not None
+        config, reproducer = (
+            Config(toolchain, True, [bug.name], device=device),
+            Reproducer.of(probe),
+        )
+        lowered, expected = reproducer.lower(config), reproducer.expected
+        types = [*map(TensorType.of, expected)]
+        call = LinalgCall(reproducer.graph.name, reproducer.inputs, types, expected, OP_TOLERANCE)
+        case = LinalgCase(lowered.text(), lowered.parameters, [call])
+        write_portable(folder, case, config, remarks)
+    write_issue(
+        folder,
+        bug.description.partition(". ")[0].rstrip("."),
+        [bug.description, outcome],
+        toolchain,
+    )
 
 
 @functools.cache

@@ -45,7 +45,7 @@ _FILE = (
     "the file's own ops, run one by one in OneFlow eager, and not with the program that wrote it; "
     "for that, verify the program, or give its results with --expect"
 )
-_VACUOUS = (
+VACUOUS = (
     "the check of {} is vacuous: other inputs move it by less than 100 times the tolerance, so a "
     "wrong model would match too; if the weights are freshly initialised, load trained ones, or "
     "verify oneflow_iree.conditioned(module, *inputs) (on the command line, --weights random)"
@@ -101,13 +101,13 @@ def verify(
     with progress.step("Comparing with eager"):
         tried, runs = [arrays], [(subject.compiled(arrays), subject.eager(arrays))]
         unmoved = set(range(len(names)))
-        for other in _other_inputs(arrays):
+        for other in other_inputs(arrays):
             try:
                 runs.append((subject.compiled(other), subject.eager(other)))
             except InputError:
                 continue
             tried.append(other)
-            unmoved &= _unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
+            unmoved &= unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
             if not unmoved:
                 break
         for other in _resized_inputs(arrays, subject.program.input_types):
@@ -116,7 +116,7 @@ def verify(
                 runs.append((subject.compiled(other), subject.eager(other)))
                 tried.append(other)
     outputs = _compare_runs(names, runs)
-    problems = _problems(outputs) + [_VACUOUS.format(names[index]) for index in sorted(unmoved)]
+    problems = _problems(outputs) + [VACUOUS.format(names[index]) for index in sorted(unmoved)]
     engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
     compiled_seconds, *eager = _median_seconds([partial(x, arrays) for x in engines], repeats)
     report = Report(
@@ -222,7 +222,7 @@ def _median_seconds(engines: Sequence[Callable[[], object]], repeats: int) -> li
     return [statistics.median(seconds) for seconds in samples]
 
 
-def _other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
+def other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
     """Inputs to try in turn. The first keep to the range of the given ones, which is valid."""
     rng = np.random.default_rng(20260101)
     for _ in range(2):
@@ -260,7 +260,7 @@ def _within_range_of(array: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.clip(values, finite.min(), finite.max()), array.dtype)
 
 
-def _unmoved_outputs(program: Graph, first: Sequence[Array], second: Sequence[Array]) -> set[int]:
+def unmoved_outputs(program: Graph, first: Sequence[Array], second: Sequence[Array]) -> set[int]:
     """The outputs on which a comparison proves nothing.
 
     Those that no input reaches are exempt, and so are integers, which may rightly stay the same,

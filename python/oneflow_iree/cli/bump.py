@@ -1,8 +1,7 @@
-"""`oneflow-iree toolchain bump` and `bisect`: is a toolchain safe, and which one broke a case?"""
+"""`toolchain bump`, `merge` and `bisect`: is a toolchain safe, and which one broke a case?"""
 
 from __future__ import annotations
 
-import re
 import textwrap
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
@@ -10,7 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oneflow_iree.cli.options import add_device_option, seconds, whole_number
+from oneflow_iree.cli import corpus, options
+from oneflow_iree.cli.options import seconds, whole_number
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 _TOOLCHAIN = "a version, 'default', 'latest', 'llvm-22' or a folder"
 _IREE = "https://github.com/iree-org/iree"
-_SUITE = "lit_tests"
+_PATHS = (
+    *("default", "plain", "plain-tiled"),
+    *("x86-64", "x86-64-avx2", "x86-64-avx512", "aarch64", "riscv64"),
+)
 _SECONDS = 120
 
 
@@ -30,24 +33,9 @@ def add_bump_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("candidate", metavar="CANDIDATE", help=_TOOLCHAIN)
     add("--base", default="default", metavar="TOOLCHAIN", help="by default, the default pin")
-    add("--filter", type=_pattern, metavar="REGEX", help="keep only matching tests and models")
-    add(
-        "--model",
-        dest="models",
-        action="append",
-        nargs="+",
-        metavar=("MODEL", "INPUT"),
-        help="a model and its inputs, in place of ResNet-50, MobileNetV2 and ViT-small; repeatable",
-    )
+    corpus.add_scope_options(parser)
     add("--apply", action="store_true", help="if it is safe, make the candidate the default pin")
-    add(
-        "-o",
-        dest="output",
-        type=Path,
-        default=Path("build", "bump"),
-        metavar="FOLDER",
-        help="where the reports go (default: build/bump)",
-    )
+    _add_output_option(parser)
     add(
         "--reruns",
         type=whole_number,
@@ -62,44 +50,109 @@ def add_bump_options(parser: ArgumentParser) -> None:
         metavar="RATIO",
         help="unsafe if a model takes over RATIO times as long (default: 1.25)",
     )
-    _add_suite_options(parser)
+    add(
+        "--max-failures",
+        type=whole_number,
+        default=200,
+        metavar="N",
+        help="stop once N cases newly fail, or with 0 never (default: 200)",
+    )
+    add(
+        "--paths",
+        type=_paths,
+        default=",".join(_PATHS),
+        metavar="A,B",
+        help=f"the ways to compile each case (default: {','.join(_PATHS)})",
+    )
+    add(
+        "--reduce",
+        type=whole_number,
+        default=5,
+        metavar="N",
+        help="reduce a case for each of the N largest causes (default: 5)",
+    )
+    add(
+        "--keep-values",
+        action="store_true",
+        help="let a reproducer hold the inputs and weights of your own cases and models",
+    )
+    options.add_spreading_options(parser)
+    _add_device_options(parser)
+
+
+def _add_output_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        default=Path("build", "bump"),
+        metavar="FOLDER",
+        help="where the reports go (default: build/bump)",
+    )
 
 
 def execute_bump(arguments: Namespace) -> Result:
     from oneflow_iree.checks.bump.applying import CHECKOUT, check_checkout
-    from oneflow_iree.checks.bump.reports import (
-        as_json,
-        remove_reports,
-        terminal_text,
-        write_reports,
-    )
+    from oneflow_iree.checks.bump.reports import remove_reports
     from oneflow_iree.checks.bump.run import Plan, bump
-    from oneflow_iree.checks.bump.workers import DEFAULT_MODELS, ModelChoice
+    from oneflow_iree.checks.bump.shards import write_shard
+    from oneflow_iree.checks.corpus.sources import DEFAULT_MODELS
 
     device, time_limit = _device_and_time_limit(arguments)
-    suite, output = _chosen_suite(arguments), arguments.output
-    if not [*suite.glob("lit.cfg*"), *suite.glob("lit.site.cfg*")]:
-        raise Error(
-            f"there is no lit suite at {suite}; give --suite the folder of a lit.cfg.py, "
-            "and choose among its tests with --filter"
-        )
+    scope, output = corpus.chosen_scope(arguments), arguments.output
+    if arguments.apply and arguments.shard:
+        raise Error("one shard cannot say that a bump is safe: give --apply to `toolchain merge`")
     if arguments.apply:
         check_checkout(CHECKOUT)
-    models = [ModelChoice(model, tuple(inputs)) for model, *inputs in arguments.models or ()]
     plan = Plan(
-        suite,
-        models or DEFAULT_MODELS,
-        arguments.filter,
-        arguments.reruns,
-        arguments.max_slowdown,
+        scope,
+        arguments.paths,
         device,
         time_limit,
+        arguments.reruns,
+        arguments.max_slowdown,
+        arguments.max_failures,
+        arguments.reduce,
+        None if arguments.keep_values else [model.test for model in DEFAULT_MODELS],
+        corpus.is_own_test(scope.suite),
+        arguments.shard,
+        arguments.workers,
     )
     output.mkdir(parents=True, exist_ok=True)
     remove_reports(output)
     verdict = bump(arguments.base, arguments.candidate, plan, output)
-    write_reports(verdict, output)
-    lines, rewritten = [terminal_text(verdict), f"The reports are in {output}."], []
+    if arguments.shard:
+        write_shard(verdict, output)
+    return _reported(verdict, arguments)
+
+
+def add_merge_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("shards", nargs="+", type=Path, metavar="FOLDER", help="the -o of each shard")
+    add("--apply", action="store_true", help="if it is safe, make the candidate the default pin")
+    _add_output_option(parser)
+
+
+def execute_merge(arguments: Namespace) -> Result:
+    from oneflow_iree.checks.bump.applying import CHECKOUT, check_checkout
+    from oneflow_iree.checks.bump.reports import remove_reports
+    from oneflow_iree.checks.bump.shards import merge, read_shards
+
+    output, shards = arguments.output, read_shards(arguments.shards)
+    if any(output.resolve() == folder.resolve() for folder in shards):
+        raise Error(f"the reports would replace those of the shard in {output}; give another -o")
+    if arguments.apply:
+        check_checkout(CHECKOUT)
+    output.mkdir(parents=True, exist_ok=True)
+    remove_reports(output)
+    return _reported(merge(shards, output), arguments)
+
+
+def _reported(verdict: Verdict, arguments: Namespace) -> Result:
+    from oneflow_iree.checks.bump.reports import as_json, terminal_text, write_reports
+
+    write_reports(verdict, arguments.output)
+    lines, rewritten = [terminal_text(verdict), f"The reports are in {arguments.output}."], []
     if arguments.apply:
         rewritten = _apply(verdict, lines) if verdict.is_safe else []
         lines.append(f"Rewrote {', '.join(rewritten)}." if rewritten else "The pins are unchanged.")
@@ -130,17 +183,12 @@ def add_bisect_options(parser: ArgumentParser) -> None:
         help="a good release and a bad one, to search those between; or a list of toolchains",
     )
     add("--input", dest="inputs", action="append", default=[], help="an input of the MODEL")
-    _add_suite_options(parser)
+    corpus.add_suite_options(parser)
+    _add_device_options(parser)
 
 
-def _add_suite_options(parser: ArgumentParser) -> None:
-    add_device_option(parser)
-    parser.add_argument(
-        "--suite",
-        type=Path,
-        metavar="FOLDER",
-        help="the lit suite; by default ./lit_tests, else the one in this package's checkout",
-    )
+def _add_device_options(parser: ArgumentParser) -> None:
+    options.add_device_option(parser)
     parser.add_argument(
         "--time-limit",
         type=seconds,
@@ -150,11 +198,14 @@ def _add_suite_options(parser: ArgumentParser) -> None:
 
 
 def execute_bisect(arguments: Namespace) -> Result:
-    from oneflow_iree.checks.bump.bisection import Subject, bisect, toolchains_to_search
+    from oneflow_iree.checks.bump.bisection import bisect, toolchains_to_search, trial_of
+    from oneflow_iree.checks.bump.subjects import find_subject
+    from oneflow_iree.checks.corpus.store import Corpus
 
     device, time_limit = _device_and_time_limit(arguments)
-    subject = Subject.of(arguments.case, arguments.inputs, _chosen_suite(arguments))
-    found = bisect(subject, toolchains_to_search(arguments.toolchains), device, time_limit)
+    subject = find_subject(arguments.case, arguments.inputs, corpus.chosen_suite(arguments))
+    trial = trial_of(subject, Corpus(arguments.corpus.absolute()))
+    found = bisect(trial, toolchains_to_search(arguments.toolchains), device, time_limit)
     tried = {
         index: {**asdict(identity), "failure": result.kind, "detail": result.detail}
         for index, (identity, result) in sorted(found.tried.items())
@@ -192,24 +243,17 @@ def _conclusion(found: Bisection) -> list[str]:
     return lines + [f"not tried  {name}: {reason}" for name, reason in found.skipped.items()]
 
 
-def _chosen_suite(arguments: Namespace) -> Path:
-    from oneflow_iree.checks.bump.applying import CHECKOUT
-
-    nearby = Path(_SUITE) if Path(_SUITE).is_dir() else CHECKOUT / _SUITE
-    return Path(arguments.suite or nearby).absolute()
-
-
 def _device_and_time_limit(arguments: Namespace) -> tuple[Device, float]:
     from oneflow_iree.runtime.devices import find_device
 
     return find_device(arguments.device), arguments.time_limit or process.time_limit(_SECONDS)
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
+def _paths(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if unknown := [name for name in names if name not in _PATHS]:
+        raise ArgumentTypeError(f"'{unknown[0]}' is not a path; choose among {', '.join(_PATHS)}")
+    return ["" if name == "default" else name for name in names]
 
 
 def _slowdown(text: str) -> float:

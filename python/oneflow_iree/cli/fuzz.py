@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -46,13 +45,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     options.add_toolchain_option(parser)
     options.add_device_option(parser)
-    parser.add_argument(
-        "--jobs",
-        type=count,
-        default=min(os.cpu_count() or 1, 8),
-        metavar="N",
-        help="the number of worker processes (default: one for each core, up to 8)",
-    )
+    options.add_jobs_option(parser)
     parser.add_argument(
         "--time-limit",
         type=seconds,

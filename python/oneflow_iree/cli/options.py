@@ -111,6 +111,32 @@ def add_device_option(parser: ArgumentParser) -> None:
     )
 
 
+def add_jobs_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs",
+        type=count,
+        default=min(os.cpu_count() or 1, 8),
+        metavar="N",
+        help="the number of worker processes (default: one for each core, up to 8)",
+    )
+
+
+def add_spreading_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--workers", metavar="tracker:KEY", help="spread the work over a tracker's workers"
+    )
+    parser.add_argument(
+        "--shard", type=_shard, metavar="I/N", help="do part I of N, for a merge to join"
+    )
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]+)\s*/\s*([0-9]+)\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
+    return int(match[1]), int(match[2])
+
+
 def add_json_option(parser: ArgumentParser, default: object = SUPPRESS) -> None:
     """A nested command has no default, which would undo a `--json` that came before its name."""
     parser.add_argument(

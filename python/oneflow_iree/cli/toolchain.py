@@ -5,11 +5,13 @@ from __future__ import annotations
 import textwrap
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oneflow_iree.cli import bump
+from oneflow_iree.cli import bump, corpus
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import check_writable_folder
 
 if TYPE_CHECKING:
     from oneflow_iree.toolchain.pins import Pin
@@ -29,6 +31,8 @@ def add_options(parser: ArgumentParser) -> None:
     _add_install_options(add("install", "install toolchains, checking the hashes of pinned ones"))
     _add_bugs_options(add("bugs", "try each known bug of IREE on a toolchain"))
     bump.add_bump_options(add("bump", "say whether moving to another toolchain is safe"))
+    bump.add_merge_options(add("merge", "join the reports of a bump's shards"))
+    corpus.add_options(add("corpus", "record the cases that a bump replays, or export them"))
     bump.add_bisect_options(add("bisect", "find the first toolchain at which a case fails"))
 
 
@@ -38,6 +42,8 @@ def execute(arguments: Namespace) -> Result:
         "install": _install,
         "bugs": _bugs,
         "bump": bump.execute_bump,
+        "merge": bump.execute_merge,
+        "corpus": corpus.execute,
         "bisect": bump.execute_bisect,
     }
     return subcommands[arguments.subcommand](arguments)
@@ -96,19 +102,30 @@ def _add_bugs_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("name", nargs="?", metavar="TOOLCHAIN", help="a version, a name or a folder")
     add("--only", action="append", default=[], metavar="BUG", help="try just this; repeatable")
+    add(
+        "-o",
+        dest="output",
+        type=Path,
+        metavar="FOLDER",
+        help="write a report for each that is present",
+    )
 
 
 def _bugs(arguments: Namespace) -> Result:
     from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
-    from oneflow_iree.checks.known_bugs import examine
+    from oneflow_iree.checks.known_bugs import examine, write_report
     from oneflow_iree.toolchain import find_toolchain
 
     if unknown := [name for name in arguments.only if name not in KNOWN_BUGS]:
         raise Error(f"there is no known bug {unknown[0]!r}; choose among {', '.join(KNOWN_BUGS)}")
+    if arguments.output:
+        check_writable_folder(arguments.output, "the reports")
     toolchain = find_toolchain(arguments.name)
     lines, entries = [f"IREE {toolchain.version} (LLVM {toolchain.llvm_version})"], []
     for bug in map(KNOWN_BUGS.__getitem__, dict.fromkeys(arguments.only or KNOWN_BUGS)):
         found = examine(bug, toolchain)
+        if arguments.output and found.status in ("present", "UNFIXED"):
+            write_report(bug, found, toolchain, arguments.output / bug.name)
         lines.append(f"{found.status:<11}{bug.name}")
         for text in (bug.description, found.detail):
             lines += textwrap.wrap(text, 100, initial_indent=" " * 13, subsequent_indent=" " * 13)

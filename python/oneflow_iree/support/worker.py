@@ -71,6 +71,10 @@ class WorkerDiedError(Exception):
         self.step, self.log, self.is_hang = step, log, is_hang
         self.suspects: tuple[str, ...] = ()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        again = functools.partial(WorkerDiedError, is_hang=self.is_hang)
+        return again, (str(self), self.step, self.log)
+
     @property
     def kind(self) -> Literal["crash", "time-out"]:
         return "time-out" if self.is_hang else "crash"
@@ -125,7 +129,7 @@ class Worker:
         self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Generator[Any, None, T]:
         """Like `call`, but for one thread, and it yields what the function passes to `send`."""
-        request = _pickled((function, args, kwargs))
+        request = pickled((function, args, kwargs))
         with self._lock:
             self._check_open()
             process = self._process = self._process or self._start()
@@ -304,7 +308,7 @@ def send(item: object) -> None:
 
 def _post(kind: str, value: object) -> None:
     if _caller:
-        _caller.send_bytes(_pickled((kind, value, os.fstat(2).st_size)))
+        _caller.send_bytes(pickled((kind, value, os.fstat(2).st_size)))
 
 
 def _serve(descriptor: int) -> None:
@@ -335,7 +339,7 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def _pickled(value: object) -> bytes:
+def pickled(value: object) -> bytes:
     buffer = io.BytesIO()
     _Pickler(buffer, protocol=5).dump(value)
     return buffer.getvalue()

@@ -30,7 +30,10 @@ def main() -> int:
     parser.add_argument("--toolchain", help="the IREE to test: a version, a name or a folder")
     parser.add_argument("--device", help="where to run the cases")
     parser.add_argument(
-        "--record", type=Path, metavar="FOLDER", help="keep here what `toolchain bump` compares"
+        "--record", type=Path, metavar="FOLDER", help="list the results here, for `toolchain bump`"
+    )
+    parser.add_argument(
+        "--capture", nargs=2, metavar=("CORPUS", "TEST"), help="only add the cases to a corpus"
     )
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="write one --case as files")
     parser.add_argument(
@@ -42,13 +45,16 @@ def main() -> int:
     file = arguments.file.absolute()
     counts: collections.Counter[str] = collections.Counter()
     try:
+        if arguments.capture:
+            return _capture(file, *arguments.capture)
         if arguments.save:
             if len(arguments.case or ()) != 1:
                 raise Error("--save needs exactly one --case")
             check_writable_folder(arguments.save, "the case")
         device = find_device(arguments.device or None)
-        folders = (arguments.record, arguments.save)
-        harness = Harness(file, find_toolchain(toolchain), device, arguments.timeout, *folders)
+        harness = Harness(
+            file, find_toolchain(toolchain), device, arguments.timeout, arguments.save
+        )
         for outcome in harness.run(arguments.case, arguments.slow):
             if arguments.record:
                 append_result(arguments.record, _as_result(outcome))
@@ -63,6 +69,16 @@ def main() -> int:
     expected = f", {counts['XFAIL']} failed as expected" if counts["XFAIL"] else ""
     print(f"{counts['PASS']} passed, {counts['failed']} failed{expected}")
     return 1 if counts["failed"] else 0
+
+
+def _capture(file: Path, folder: str, test: str) -> int:
+    # A run of the cases does not wait for these.
+    from oneflow_iree.checks.corpus.capture import record
+    from oneflow_iree.checks.corpus.store import Corpus
+    from oneflow_iree.testing.recording import CaseFile
+
+    record(CaseFile(file, test), Corpus(Path(folder).absolute()))
+    return 0
 
 
 def _as_result(outcome: Outcome) -> CaseResult:

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree.checks.batch import Module, build_modules
-from oneflow_iree.checks.bump.results import Artifacts, evidence_folder
-from oneflow_iree.checks.compare import compare
+from oneflow_iree.checks.compare import problem_of
 from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import Localisation
 from oneflow_iree.checks.verify import verify
@@ -32,7 +31,7 @@ from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 _OPS_AGREE = Localisation("expectation", "the traced ops give this in eager too")
 
 
-class _BadCaseError(Exception):
+class BadCaseError(Exception):
     """The case itself is wrong. Unlike an `Error`, this never satisfies its `raises`."""
 
 
@@ -52,11 +51,32 @@ class _Prepared:
     """Keyed by `optimize`. The unoptimised program is there only if the passes change it."""
 
 
-class Batch:
-    """Sends an `Outcome` for each case. `record` is where to keep what a bump compares."""
+def capture(case: Case) -> tuple[Graph, list[_Call]]:
+    """Trace the program, and note each call with the results that it should give."""
+    eager, rng = EagerProgram.of(case.program), generator_for(case.name)
+    given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
+    axes = named_axes(case.inputs, case.kwargs)
+    trace = traced(eager, Arguments.of(*given[0]).signature, axes, rehearse=False)
+    if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
+        raise BadCaseError(f"the program has no '{min(missing)}' op")
+    calls = []
+    for sizes, (args, kwargs) in zip(case.sizes, given, strict=True):
+        arguments = Arguments.of(args, kwargs)
+        calls.append(call := _Call(sizes, arguments.arrays))
+        if case.expected is not None:
+            call.expected = case.given_results(args)
+        elif case.raises is None:
+            call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
+            if structure != trace.outputs:
+                raise BadCaseError("the traced results have another structure than eager's")
+    return trace.program, calls
 
-    def __init__(self, config: Config, record: Path | None, save: Path | None) -> None:
-        self._config, self._record, self._folder = config, record, save
+
+class Batch:
+    """Sends an `Outcome` for each case."""
+
+    def __init__(self, config: Config, save: Path | None) -> None:
+        self._config, self._folder = config, save
         self._pending: dict[str, _Prepared] = {}
 
     def run(self, cases: Sequence[Case]) -> None:
@@ -85,24 +105,7 @@ class Batch:
             self._end(case, "compare", "\n".join(report.problems))
 
     def _capture(self, prepared: _Prepared) -> None:
-        """Trace the program, and note each call with the results that it should give."""
-        case = prepared.case
-        eager, rng = EagerProgram.of(case.program), generator_for(case.name)
-        given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
-        axes = named_axes(case.inputs, case.kwargs)
-        trace = traced(eager, Arguments.of(*given[0]).signature, axes, rehearse=False)
-        if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
-            raise _BadCaseError(f"the program has no '{min(missing)}' op")
-        for sizes, (args, kwargs) in zip(case.sizes, given, strict=True):
-            arguments = Arguments.of(args, kwargs)
-            prepared.calls.append(call := _Call(sizes, arguments.arrays))
-            if case.expected is not None:
-                call.expected = case.given_results(args)
-            elif case.raises is None:
-                call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
-                if structure != trace.outputs:
-                    raise _BadCaseError("the traced results have another structure than eager's")
-        prepared.captured = trace.program
+        prepared.captured, prepared.calls = capture(prepared.case)
         self._save(prepared, prepared.calls[0])
 
     def _save(self, prepared: _Prepared, call: _Call) -> None:
@@ -128,16 +131,13 @@ class Batch:
         for optimize, program in programs.items():
             if case.raises is None:
                 program.at(case.sizes[0]).verify()
-            if artifacts := self._artifacts(case, optimize):
-                artifacts.save_ir(program, driver.lower([program], config))
-            elif optimize:
+            if optimize:
                 driver.lower([program], config)  # Fail here, not in the shared module.
             prepared.programs[optimize] = program.copy(name)
 
     def _compile_and_check(self, optimize: bool) -> None:
         graphs = {k: x.programs[optimize] for k, x in self._pending.items()}
-        config, counts = replace(self._config, optimize=optimize), optimize and bool(self._record)
-        for module in build_modules(graphs, config, count_dispatches=counts):
+        for module in build_modules(graphs, replace(self._config, optimize=optimize)):
             if isinstance(module, Module):
                 for name in module.graphs:
                     self._check(self._pending[name], module, optimize)
@@ -152,9 +152,7 @@ class Batch:
                 if not problems:
                     self._save(prepared, call)
                 actual = module.call(case.name, call.arrays, call.sizes)
-                if call is prepared.calls[0] and (artifacts := self._artifacts(case, optimize)):
-                    artifacts.save_run(actual, module.dispatches.get(module.graphs[case.name].name))
-                if found := _problem(case, actual, call.expected):
+                if found := problem_of(actual, call.expected, case.tolerance, case.raises):
                     if self._folder and not (problems or case.raises):
                         culprit = self._culprit(prepared, call, actual, optimize)
                     problems.append(found + f" at {describe_sizes(call.sizes)}" * bool(call.sizes))
@@ -169,7 +167,7 @@ class Batch:
         announce(stage, case.name)
         try:
             yield
-        except _BadCaseError as error:
+        except BadCaseError as error:
             self._end(case, stage, str(error))
         except Error as error:
             stages = {CompilerError: "compile", ExecutionError: "run", DeviceError: "device"}
@@ -180,26 +178,11 @@ class Batch:
             kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
             self._end(case, stage, "" if is_wanted else f"{error}{_path_note(optimize)}", kind)
 
-    def _artifacts(self, case: Case, optimize: bool) -> Artifacts | None:
-        return (
-            Artifacts(evidence_folder(self._record, case.name), optimize) if self._record else None
-        )
-
     def _end(self, case: Case, stage: str, problem: str, kind: str = "") -> None:
         self._pending.pop(case.name, None)
         kind = kind or ("wrong value" if stage == "compare" else stage)
         failure = Outcome(case.name, "FAIL", stage, problem, kind)
         send(failure if problem else Outcome(case.name, "PASS"))
-
-
-def _problem(case: Case, actual: Sequence[Array], expected: Sequence[Array]) -> str:
-    if case.raises is not None:
-        return f"raised no error that matches '{case.raises}'"
-    if len(actual) != len(expected) or not actual:
-        return f"gave {len(actual)} tensors to compare with {len(expected)}"
-    tolerance = case.tolerance
-    problems = (compare(*pair, tolerance).problem for pair in zip(actual, expected, strict=True))
-    return "\n".join(f"output {i} {problem}" for i, problem in enumerate(problems) if problem)
 
 
 def _path_note(optimize: bool) -> str:

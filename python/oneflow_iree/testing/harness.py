@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneflow_iree.runtime.devices import Device
+from oneflow_iree.runtime.devices import Device, features_of
 from oneflow_iree.runtime.devices.selection import DEVICE_VARIABLE
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import START, Step, Worker, WorkerDiedError, survive
 from oneflow_iree.testing.cases import ExpectedFailure, Outcome, cases_of
-from oneflow_iree.testing.expected_failures import ListedFailures, features_of
+from oneflow_iree.testing.expected_failures import ListedFailures
 from oneflow_iree.toolchain import Toolchain
 
 _BATCH_SIZE = 40
@@ -26,8 +26,6 @@ class Harness:
     toolchain: Toolchain
     device: Device
     seconds_per_step: float
-    record: Path | None = None
-    """Where to keep what a bump compares of each case."""
     save: Path | None = None
 
     def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
@@ -85,7 +83,7 @@ class Harness:
         from oneflow_iree.testing.checking import Batch
 
         cases = [cases_of(self.file)[name] for name in names]
-        Batch(Config(self.toolchain, device=self.device), self.record, self.save).run(cases)
+        Batch(Config(self.toolchain, device=self.device), self.save).run(cases)
 
 
 def _outcome_of(death: WorkerDiedError) -> Outcome:

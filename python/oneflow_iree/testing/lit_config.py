@@ -34,10 +34,9 @@ import lit.util
 
 from oneflow_iree.backend.iree.compilation import compiler_flags
 from oneflow_iree.backend.iree.options import Options
-from oneflow_iree.runtime.devices import DEVICE_VARIABLE, find_device
+from oneflow_iree.runtime.devices import DEVICE_VARIABLE, features_of, find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
-from oneflow_iree.testing.expected_failures import features_of
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.target import Target
 

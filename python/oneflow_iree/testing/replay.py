@@ -27,6 +27,8 @@ def main() -> int:
     parser.add_argument("file", type=Path)
     parser.add_argument("--toolchain", help="the IREE to test")
     parser.add_argument("--no-optimize", dest="optimize", action="store_false")
+    parser.add_argument("--plain", action="store_true", help="lower to named linalg ops")
+    parser.add_argument("--disable", action="append", default=[], metavar="NAME")
     parser.add_argument("--tolerance", nargs=2, type=float, metavar=("OF_ELEMENT", "OF_LARGEST"))
     parser.add_argument(
         "--time-limit", type=float, metavar="SECONDS", help=f"${TIME_LIMIT_VARIABLE} overrides it"
@@ -39,7 +41,8 @@ def main() -> int:
             if not 0 < arguments.time_limit < math.inf:
                 raise Error("--time-limit must be a positive number of seconds")
             toolchain = replace(toolchain, time_limit=arguments.time_limit)
-        failure = _replay(arguments.file, Config(toolchain, arguments.optimize), tolerance)
+        config = Config(toolchain, arguments.optimize, arguments.disable, plain=arguments.plain)
+        failure = _replay(arguments.file, config, tolerance)
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

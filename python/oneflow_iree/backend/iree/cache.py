@@ -27,7 +27,7 @@ from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import BLOCK, atomic_write, digest, disk_usage
 from oneflow_iree.toolchain import Toolchain
 
-_KINDS = ("modules", "reproducers", "fingerprints", "faults")
+_KINDS = ("modules", "reproducers", "fingerprints", "faults", "results")
 # The user may have named a folder that holds other things too.
 _OUR_NAME = re.compile(r"[0-9a-f]{16}|[0-9a-f]{64}(\.lock)?|\.[0-9a-f]{32}\.(partial|old)")
 _TALLY = ".tally"

@@ -15,12 +15,32 @@ from pathlib import Path
 
 from oneflow_iree.backend.iree import cache, compiler_bugs
 from oneflow_iree.backend.iree.known_bug import Edits, Flag
-from oneflow_iree.backend.iree.options import Options, require_known_processor, target_flags
+from oneflow_iree.backend.iree.options import (
+    Options,
+    require_known_processor,
+    target_flags,
+    with_named_cpu,
+)
 from oneflow_iree.support import process, progress
 from oneflow_iree.support.errors import CompilerError, Error, FailureKind, Source
 from oneflow_iree.support.files import digest, scratch_folder
 from oneflow_iree.toolchain import Toolchain
 
+PHASES = (
+    *(
+        "input",
+        "abi",
+        "preprocessing",
+        "global-optimization",
+        "dispatch-creation",
+        "flow",
+        "stream",
+    ),
+    *("executable-sources", "executable-configurations", "executable-targets", "hal", "vm", "end"),
+)
+"""Those of `iree-compile`, in order. LLVM's code generator runs in "hal"."""
+
+_FOLDER_OF_LOCATION = re.compile(r'"[^"\n]*/(?=[^"/\n]*":\d+:\d)')
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 _INPUT, _MENDED, _OUTPUT = "input.mlir", "mended.mlir", "module.vmfb"
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
@@ -147,6 +167,29 @@ def invoke_compiler(linalg: str, options: Options, *more_flags: str) -> Iterator
         yield run
 
 
+def compile_with_handover(linalg: str, first: Options, phase: str, then: Options) -> bytes | None:
+    """One toolchain compiles up to the end of `phase`, and another does the rest."""
+    early = PHASES[: PHASES.index(phase) + 1]
+    mends = {x.phase: (first, x) for x in mends_for(first) if x.phase in early}
+    mends.setdefault(phase, (first, Mend(phase, ())))
+    mends |= {x.phase: (then, x) for x in mends_for(then) if x.phase not in early}
+    mends.setdefault("end", (then, Mend("end", ())))
+    text, name, resume = linalg, _INPUT, list[str]()
+    for options, mend in mends.values():
+        flags = [*compiler_flags(options), *resume, *mend.stop_flags * (mend.phase != "end")]
+        with _invoked(text, name, options.toolchain, flags) as run:
+            if not run.output or mend.phase == "end":
+                return run.output.read_bytes() if run.output else None
+            text = mend.apply(run.output.read_text(encoding="utf-8", errors="replace"))
+        name, resume = _MENDED, [mend.resume_flag]
+    raise AssertionError("the last phase returns")
+
+
+def without_folders(text: str) -> str:
+    """IR for other people, to whom the folders of this machine mean nothing."""
+    return _FOLDER_OF_LOCATION.sub('"', text)
+
+
 @contextmanager
 def _invoked(
     text: str, name: str, toolchain: Toolchain, flags: Sequence[str]
@@ -169,9 +212,11 @@ def _run_compiler(linalg: str, options: Options, dump: list[str], key: str) -> b
             return run.output.read_bytes()
         finished = run.finished
         cause, source = _first_cause(finished.stderr)
-        settings = (f"{name}={value}" for name, value in toolchain.compiler_variables.items())
-        command = ["env", *settings, *(word for word in run.command if word not in dump)]
-        reproducer = _write_reproducer(toolchain.cache / "reproducers" / key[:16], run, command)
+        flags = (flag for flag in run.command[1:] if flag not in dump)
+        cpu = f"target-cpu={with_named_cpu(options).target.cpu}"
+        command = ["iree-compile", *(flag.replace("target-cpu=host", cpu) for flag in flags)]
+        folder = toolchain.cache / "reproducers" / key[:16]
+        reproducer = _write_reproducer(folder, run, command, toolchain)
         error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
         error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
         raise error
@@ -196,11 +241,18 @@ def _first_cause(log: str) -> tuple[str, Source | None]:
     return f": {first_line[:_LONGEST_CAUSE]}" if first_line else "", None
 
 
-def _write_reproducer(folder: Path, run: Invocation, command: list[str]) -> Path:
+def _write_reproducer(
+    folder: Path, run: Invocation, command: list[str], toolchain: Toolchain
+) -> Path:
+    script = (
+        "#!/bin/sh",
+        f"# It takes iree-compile from the PATH. Seen with IREE {toolchain.version}.",
+        f'cd "$(dirname "$0")" && exec {shlex.join(command)}\n',
+    )
     files = {
-        run.input_name: run.input,
-        "compiler.log": run.finished.stderr,
-        "reproduce.sh": f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n',
+        run.input_name: without_folders(run.input),
+        "compiler.log": re.sub(r"(?<![\w.-])/(?:[^\s/:]+/)+", "", run.finished.stderr),
+        "reproduce.sh": "\n".join(script),
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)

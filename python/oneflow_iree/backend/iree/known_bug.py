@@ -88,6 +88,10 @@ class Probe:
     inputs: tuple[str, ...] = ()
     """For the function `f`. Without them, it is the compiler's output that is judged."""
 
+    @property
+    def call_flags(self) -> list[str]:
+        return ["--device=local-sync", "--function=f", *(f"--input={x}" for x in self.inputs)]
+
     def fails_on(self, toolchain: Toolchain) -> bool:
         if self.module not in toolchain.answers:
             toolchain.answers[self.module] = self._cached_answer(toolchain)
@@ -116,8 +120,7 @@ class Probe:
                 return ""
             if not self.inputs:
                 return (scratch / "module").read_text(encoding="utf-8", errors="replace")
-            call = ["--module=module", "--function=f", *(f"--input={x}" for x in self.inputs)]
-            ran = toolchain.run("iree-run-module", "--device=local-sync", *call, cwd=scratch)
+            ran = toolchain.run("iree-run-module", "--module=module", *self.call_flags, cwd=scratch)
             if ran.abnormal_end == "time-out":
                 raise Error(f"iree-run-module {ran.failure}")
             return ran.stdout

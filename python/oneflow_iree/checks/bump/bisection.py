@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,57 +11,61 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oneflow_iree.backend.iree.cache import make_room_for
-from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult, read_results
-from oneflow_iree.checks.bump.sides import Attempt, Identity, Side
-from oneflow_iree.checks.bump.suite import run_tests
-from oneflow_iree.checks.bump.workers import ModelChoice, try_model
+from oneflow_iree.checks.bump import tasks
+from oneflow_iree.checks.bump.results import CaseResult
+from oneflow_iree.checks.bump.sides import Identity, Side
+from oneflow_iree.checks.bump.subjects import RecordedCase
+from oneflow_iree.checks.bump.suite import LitRun, seconds_per_test
+from oneflow_iree.checks.corpus.paths import UNOPTIMIZED, on_path
+from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Corpus, Recording
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
+from oneflow_iree.support.worker import Worker, WorkerDiedError
 from oneflow_iree.toolchain.pins import release_order
 from oneflow_iree.toolchain.releases import find_release, find_toolchain, versions_between
+
+Trial = Callable[[Side], CaseResult]
 
 _RERUNS = 2
 
 
-@dataclass(frozen=True)
-class Subject:
-    """A lit test, one differential case of a file, or a model."""
+def trial_of(subject: RecordedCase | Path, corpus: Corpus) -> Trial:
+    if isinstance(subject, Path):
+        return functools.partial(_run_test, subject)
+    # Under lit, a differential case must pass without the optimisations too.
+    is_of_a_test = CASE_SEPARATOR in subject.name and not subject.path
+    paths = [subject.path, *[UNOPTIMIZED] * is_of_a_test]
+    return functools.partial(_replay, subject.name, corpus.recording(subject.entry(corpus)), paths)
 
-    file: Path | None = None
-    case: str = ""
-    model: ModelChoice | None = None
 
-    @classmethod
-    def of(cls, name: str, inputs: Sequence[str], suite: Path) -> Subject:
-        test, _, case = name.partition(CASE_SEPARATOR)
-        for file in (Path(test), suite / test):
-            if file.is_file():
-                return cls(file.absolute(), case)
-        if case or ":" not in name:
-            raise Error(f"'{test}' is not a test here or in {suite}, nor a model")
-        return cls(model=ModelChoice(name, tuple(inputs)))
+def _replay(name: str, recording: Recording, paths: Sequence[str], side: Side) -> CaseResult:
+    with Worker(seconds_per_test(side.time_limit) + side.device.seconds_in_queue) as worker:
+        for path in paths:
+            try:
+                results, _ = worker.call(tasks.replay_batch, side, path, {name: recording}, 1)
+            except WorkerDiedError as death:
+                raise Error(f"trying {name}, the worker {death.with_last_words}") from None
+            if (result := results[name]).kind:
+                return CaseResult(name, result.kind, on_path(result.detail, path))
+    return CaseResult(name)
 
-    def try_on(self, attempt: Attempt) -> CaseResult:
-        if self.model:
-            return try_model(attempt, self.model)
-        assert self.file is not None
-        if self.case:
-            harness = [sys.executable, "-m", "oneflow_iree.testing", f"--case={self.case}"]
-            finished = attempt.run([*harness, f"--record={attempt.folder}", self.file])
-            results, log = read_results(attempt.folder), finished.stdout.strip()
-        else:
-            results = run_tests(attempt, [self.file], slow=self._is_slow())
-            results = [x for x in results if not (x.is_marked and CASE_SEPARATOR in x.name)]
-            log = "its REQUIRES or UNSUPPORTED line leaves it out"
+
+def _run_test(file: Path, side: Side) -> CaseResult:
+    lines = file.read_text(errors="replace").splitlines()
+    is_slow = any("REQUIRES:" in line and "slow" in line for line in lines)
+    with tempfile.TemporaryDirectory() as work:
+        results = LitRun(side, Path(work)).run_tests([file], slow=is_slow)
+        results = [x for x in results if not (x.is_marked and CASE_SEPARATOR in x.name)]
         if not results:
-            raise Error(f"the case did not run on {attempt.side.identity.name}: {log}")
-        return next((result for result in results if not result.works), results[0])
-
-    def _is_slow(self) -> bool:
-        lines = self.file.read_text(errors="replace").splitlines() if self.file else []
-        return any("REQUIRES:" in line and "slow" in line for line in lines)
+            raise Error(
+                f"the case did not run on {side.identity.name}: "
+                "its REQUIRES or UNSUPPORTED line leaves it out"
+            )
+        result = next((result for result in results if not result.works), results[0])
+        (folder,) = Path(work).iterdir()
+        return _with_reproducers_kept(result, folder / "cache")
 
 
 @dataclass
@@ -86,7 +89,7 @@ def toolchains_to_search(names: Sequence[str]) -> list[str]:
     return found[::-1] if backwards else found
 
 
-def bisect(subject: Subject, names: Sequence[str], device: Device, time_limit: float) -> Bisection:
+def bisect(trial: Trial, names: Sequence[str], device: Device, time_limit: float) -> Bisection:
     @functools.cache
     def side_at(index: int) -> Side:
         return Side.of(names[index], device, time_limit)
@@ -99,7 +102,7 @@ def bisect(subject: Subject, names: Sequence[str], device: Device, time_limit: f
     found = Bisection()
     ends = {index: side_at(index) for index in (0, len(names) - 1)}
     for index, side in ends.items():
-        _step(found, subject, index, side)
+        _step(found, trial, index, side)
         if found.last_good is None:
             return found
     between = list(range(1, len(names) - 1)) if found.first_bad is not None else []
@@ -107,36 +110,35 @@ def bisect(subject: Subject, names: Sequence[str], device: Device, time_limit: f
     while between:
         index = between.pop(len(between) // 2)
         try:
-            _step(found, subject, index, side_at(index))
+            _step(found, trial, index, side_at(index))
         except Error as error:
             skipped[index] = str(error)
         suspects = range((found.last_good or 0) + 1, found.first_bad or 0)
         between = [x for x in between if x in suspects]
         skipped = {x: reason for x, reason in skipped.items() if x in suspects}
     found.skipped = {names[index]: reason for index, reason in sorted(skipped.items())}
-    _confirm(found, subject, side_at)
+    _confirm(found, trial, side_at)
     return found
 
 
-def _confirm(found: Bisection, subject: Subject, side_at: Callable[[int], Side]) -> None:
+def _confirm(found: Bisection, trial: Trial, side_at: Callable[[int], Side]) -> None:
     """Rerun the last good and the first bad toolchain, in case a flaky result misled the search."""
     if found.last_good is None or found.first_bad is None:
         return
     for index in (found.first_bad, found.last_good) * _RERUNS:
         side, (identity, result) = side_at(index), found.tried[index]
-        if _try(subject, side, f"Confirming {identity.name}").works != result.works:
+        if _try(trial, side, f"Confirming {identity.name}").works != result.works:
             found.flaky, found.last_good, found.first_bad = identity, None, None
             return
 
 
-def _try(subject: Subject, side: Side, step: str) -> CaseResult:
-    with progress.step(step), tempfile.TemporaryDirectory() as work:
-        attempt = Attempt.start(side, Path(work))
-        return _with_reproducers_kept(subject.try_on(attempt), attempt.config.toolchain.cache)
+def _try(trial: Trial, side: Side, step: str) -> CaseResult:
+    with progress.step(step):
+        return trial(side)
 
 
-def _step(found: Bisection, subject: Subject, index: int, side: Side) -> None:
-    result = _try(subject, side, f"Trying {side.identity.name}")
+def _step(found: Bisection, trial: Trial, index: int, side: Side) -> None:
+    result = _try(trial, side, f"Trying {side.identity.name}")
     found.tried[index] = side.identity, result
     if result.works:
         found.last_good = index
@@ -145,7 +147,7 @@ def _step(found: Bisection, subject: Subject, index: int, side: Side) -> None:
 
 
 def _with_reproducers_kept(result: CaseResult, cache: Path) -> CaseResult:
-    """Copy the reproducers to the user's cache, since the attempt's is about to be deleted."""
+    """Copy the reproducers to the user's cache, since the run's is about to be deleted."""
     with suppress(OSError):
         shutil.copytree(cache / "reproducers", cache_root() / "reproducers", dirs_exist_ok=True)
         for folder in (cache / "reproducers").iterdir():

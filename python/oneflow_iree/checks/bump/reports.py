@@ -7,22 +7,31 @@ import html
 import json
 import math
 import re
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from oneflow_iree.checks.bump.replay_comparison import REPRODUCERS
 from oneflow_iree.checks.bump.results import CaseResult
-from oneflow_iree.checks.bump.verdict import Change, Pair, Status, Verdict
-from oneflow_iree.support.files import digest, write_bytes
+from oneflow_iree.checks.bump.shards import SHARD_FILE
+from oneflow_iree.checks.bump.verdict import Change, Pair, Status, Verdict, first_cause
+from oneflow_iree.checks.corpus.export import folder_name
+from oneflow_iree.support.files import write_bytes
 from oneflow_iree.support.text_tables import aligned, as_markdown, markdown_table, one_line
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 _REPORTS = ("report.md", "report.json", "report.xml")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 _LONGEST_CAUSE = 160
+_ADVICE = {
+    "fixed": "its workaround can go, once no pin has the bug",
+    "brought back": "nothing: its workaround covers it",
+    "workaround fails": "find another workaround",
+}
 _FIGURES = ("drift", "dispatches", "module size", "compile time")
 
 # GitHub refuses a body of over 65,536 characters.
@@ -30,6 +39,7 @@ _MOST_CHARACTERS = 60_000
 _MOST_ROWS = 20
 _MOST_DIFF_LINES = 40
 _LONGEST_LINE = 200
+_LONGEST_FINDING = 400
 _LEGEND = (
     "Drift is the largest difference between the two toolchains' results, as a share of the "
     "tolerance. A ratio is the candidate's run time over the base's."
@@ -38,8 +48,10 @@ _LEGEND = (
 
 def remove_reports(folder: Path) -> None:
     """If this run is cut short, an earlier run's verdict must not be mistaken for its own."""
-    for path in [*(folder / name for name in _REPORTS), *folder.glob("diffs/*.ir.diff")]:
+    for path in [*(folder / x for x in (*_REPORTS, SHARD_FILE)), *folder.glob("diffs/*.ir.diff")]:
         path.unlink(missing_ok=True)
+    for issue in folder.glob(f"{REPRODUCERS}/*/iree/issue.md"):
+        shutil.rmtree(issue.parents[1])
 
 
 def write_reports(verdict: Verdict, folder: Path) -> None:
@@ -60,7 +72,12 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "base": asdict(verdict.base),
         "candidate": asdict(verdict.candidate),
         "seconds": verdict.seconds,
+        "toolchain_seconds": verdict.toolchain_seconds,
+        "shard": verdict.shard and [verdict.shard.number, verdict.shard.count],
+        "untried": verdict.untried,
         "notes": verdict.notes,
+        "causes": [asdict(cause) for cause in verdict.causes],
+        "known_bugs": [asdict(bug) | {"status": bug.status} for bug in verdict.bugs],
         "cases": [_case_json(change) for change in verdict.changes],
     }
 
@@ -87,8 +104,7 @@ def _result_json(result: CaseResult | None) -> dict[str, Any] | None:
 
 
 def _diff_file(change: Change) -> str:
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", change.name)[:80].strip("-")
-    return f"diffs/{readable}-{digest(change.name)[:6]}.ir.diff"
+    return f"diffs/{folder_name(change.name)}.ir.diff"
 
 
 def _junit(verdict: Verdict) -> str:
@@ -115,6 +131,11 @@ def _junit(verdict: Verdict) -> str:
             add(*names)
         else:
             add(*names, "skipped", status.value, failure.detail if failure else "")
+    for bug in verdict.bugs:
+        tag = "failure" * (bug.status == "workaround fails")
+        add("known bugs", bug.name, tag, bug.status, bug.candidate.detail)
+    if verdict.untried:
+        add("bump", "the rest", "failure", f"{verdict.untried} cases were not tried")
     if verdict.run_problem:
         add("bump", "the run", "failure", verdict.run_problem)
     for count, path in (("tests", "*"), ("failures", "*/failure"), ("skipped", "*/skipped")):
@@ -127,14 +148,17 @@ def _junit(verdict: Verdict) -> str:
 class Table:
     title: str
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
 
 
 def headline(verdict: Verdict) -> str:
     if verdict.is_safe:
-        return "SAFE"
+        shard = verdict.shard
+        return f"SAFE in shard {shard.number} of {shard.count}" if shard else "SAFE"
     advice = "; fix each, mark it as an expected failure, or leave it out with --filter"
-    reasons = "; ".join(verdict.reasons) + advice * (verdict.word == "inconclusive")
+    reasons = "; ".join(verdict.reasons) + advice * (
+        verdict.word == "inconclusive" and bool(verdict.untested)
+    )
     return f"{verdict.word.upper()}: {reasons}"
 
 
@@ -146,15 +170,22 @@ def tally(verdict: Verdict) -> str:
 
 
 def tables(verdict: Verdict) -> list[Table]:
-    found = [
+    causes = [
+        (x.kind, _shortened(x.title), str(len(x.cases)), " ".join(x.ops) or "-", x.folder or "-")
+        for x in verdict.causes
+    ]
+    found = [Table("Causes", ("failure", "cause", "cases", "reduced to", "reproducer"), causes)]
+    found += [
         Table(
             status.value.capitalize(),
             ("case", "failure", "cause"),
             [_failure_row(change) for change in verdict.with_status(status)],
         )
         for status in Status
-        if status not in (Status.PASSING, Status.EXPECTED)
+        if status not in (Status.PASSING, Status.EXPECTED, Status.FAILING_BEFORE)
     ]
+    bugs = [(x.name, x.status, _ADVICE[x.status]) for x in verdict.bugs if x.status in _ADVICE]
+    found.append(Table("Known bugs that changed", ("bug", "change", "what to do"), bugs))
     models = [
         (x.name, *_figures(x), _run_time(x), str(x.run_time or "-"))
         for x in verdict.changes
@@ -175,7 +206,9 @@ def terminal_text(verdict: Verdict, most_rows: int = 15) -> str:
         lines += [f"  {line}" for line in aligned([table.header, *table.rows[:most_rows]])]
         if len(table.rows) > most_rows:
             lines.append(f"  and {len(table.rows) - most_rows} more")
-    return "\n".join([*lines, "", *verdict.notes, tally(verdict), headline(verdict)])
+    return "\n".join(
+        [*lines, "", *_findings(verdict), *verdict.notes, tally(verdict), headline(verdict)]
+    )
 
 
 def _failure_row(change: Change) -> tuple[str, ...]:
@@ -185,11 +218,16 @@ def _failure_row(change: Change) -> tuple[str, ...]:
     elif change.candidate is None:
         cause = "lit left its test out, or the test ended before it"
     else:
-        lines = failure.detail.splitlines() if failure else []
-        telling = (x for x in lines if "error:" in x and "error: command" not in x)
-        cause = next(telling, lines[0] if lines else "").strip()
-        cause = cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:_LONGEST_CAUSE]}..."
+        cause = _shortened(first_cause(failure.detail if failure else ""))
     return change.name, (failure and failure.kind) or "-", cause
+
+
+def _shortened(cause: str) -> str:
+    return cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:_LONGEST_CAUSE]}..."
+
+
+def _findings(verdict: Verdict) -> list[str]:
+    return [f"{cause.cases[0]}: {note}" for cause in verdict.causes for note in cause.notes]
 
 
 def _figures(change: Change) -> tuple[str, ...]:
@@ -221,6 +259,7 @@ def markdown_text(verdict: Verdict) -> str:
         "\n".join(f"- {as_markdown(side)}" for side in sides),
         *map(as_markdown, [tally(verdict), *verdict.notes]),
         *map(_markdown_section, tables(verdict)),
+        *(as_markdown(x[:_LONGEST_FINDING]) for x in _findings(verdict)[:_MOST_ROWS]),
         _LEGEND,
     ]
     shown = [change for change in verdict.changes if change.ir_diff or change.is_culprit]

@@ -1,4 +1,4 @@
-"""The steps of a bump: try both toolchains, try again what differs, and measure what changed."""
+"""The steps of a bump: try both toolchains, try again what differs, and explain what changed."""
 
 from __future__ import annotations
 
@@ -6,170 +6,271 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from oneflow_iree.backend.iree.compilation import Inspection
-from oneflow_iree.bench.module_timer import module_timer
-from oneflow_iree.bench.timing import Ratio, alternate
-from oneflow_iree.checks.bump.results import BINDINGS, Artifacts, CaseResult
-from oneflow_iree.checks.bump.sides import Attempt, Identity, Side, side_by_side
-from oneflow_iree.checks.bump.suite import list_tests, run_tests
-from oneflow_iree.checks.bump.verdict import Change, Status, Verdict, changes_between
-from oneflow_iree.checks.bump.workers import ModelChoice, try_bindings, try_model
-from oneflow_iree.compiler.config import Config
+from oneflow_iree.backend.iree import cache
+from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
+from oneflow_iree.checks.bump import tasks
+from oneflow_iree.checks.bump.bindings import covering, try_bindings
+from oneflow_iree.checks.bump.causes import causes_of
+from oneflow_iree.checks.bump.lit_comparison import compare_tests
+from oneflow_iree.checks.bump.replay_comparison import ReplayComparison
+from oneflow_iree.checks.bump.results import BINDINGS, CaseResult
+from oneflow_iree.checks.bump.selection import (
+    Batch,
+    TestFile,
+    batches_of,
+    is_replayed,
+    on_other_instruction_sets,
+    recorded,
+)
+from oneflow_iree.checks.bump.sides import Identity, Journal, Side
+from oneflow_iree.checks.bump.suite import LitRun, seconds_per_test
+from oneflow_iree.checks.bump.verdict import BugChange, Change, Shard, Verdict
+from oneflow_iree.checks.corpus.capture import Source, current_listing
+from oneflow_iree.checks.corpus.sources import BugReproducers, FuzzedPrograms, ModelChoice
+from oneflow_iree.checks.corpus.store import Corpus, Entry, Listing
+from oneflow_iree.checks.known_bugs import Finding
+from oneflow_iree.checks.pool import Pool, open_pool
+from oneflow_iree.frontend.framework import has_oneflow
 from oneflow_iree.runtime.devices import Device
-from oneflow_iree.support import process, progress
-from oneflow_iree.support.errors import Error
+from oneflow_iree.support import progress
+from oneflow_iree.support.errors import DeviceError, Error
+from oneflow_iree.support.files import digest
+from oneflow_iree.support.worker import WorkerDiedError
 
-_TIMED_ROUNDS = 9
-_NUMBERED_NAME = re.compile(r"(?<=[%!#])\d+\b")
+T = TypeVar("T")
+
+_UNFINISHED = "unfinished"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What there is to try."""
+
+    suite: Path
+    corpus: Corpus
+    models: Sequence[ModelChoice]
+    fuzzed: FuzzedPrograms
+    filter: re.Pattern[str] | None
+    jobs: int
+
+    def keeps(self, name: str) -> bool:
+        return not self.filter or self.filter.search(name) is not None
 
 
 @dataclass(frozen=True)
 class Plan:
-    suite: Path
-    models: Sequence[ModelChoice]
-    filter: re.Pattern[str] | None
-    reruns: int
-    max_slowdown: float
+    scope: Scope
+    paths: Collection[str]
     device: Device
     time_limit: float
     """The seconds for one compile or run."""
+    reruns: int
+    max_slowdown: float
+    max_failures: int
+    reductions: int
+    public: Collection[str] | None
+    """The models whose values may go into a reproducer. None allows those of any case."""
+    is_suite_public: bool
+    shard: tuple[int, int] | None = None
+    workers: str | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    listings: dict[str, Listing]
+    lit_tests: list[str]
+    notes: list[str]
+
+
+def select(scope: Scope, sides: Sequence[Side], work: Path) -> Selection:
+    """Records what is to be replayed. The other tests run under lit."""
+    lit = LitRun(sides[0], work)
+    tests = list(filter(scope.keeps, lit.list_tests(scope.suite, as_bump=False)))
+    chosen = tests if scope.filter else lit.list_tests(scope.suite, as_bump=True)
+    features = [side.features for side in sides]
+    files = [TestFile(scope.suite / x, x) for x in tests if (scope.suite / x).is_file()]
+    # Models come first, so that a mistyped name is reported before the long suite.
+    sources: list[Source | TestFile] = [x for x in scope.models if scope.keeps(x.test)]
+    sources += (x for x in files if is_replayed(x.file, features))
+    notes = []
+    extras: list[Source] = [scope.fuzzed] if scope.fuzzed.count else []
+    for extra in (*extras, BugReproducers()):
+        if not scope.keeps(extra.test):
+            continue
+        if has_oneflow() or current_listing(extra.test, extra.folder, scope.corpus):
+            sources.append(extra)
+        else:
+            notes.append(f"'{extra.test}' was left out: it is not recorded, and needs OneFlow.")
+    found = recorded(sources, scope.corpus, scope.jobs)
+    for test, problem in found.problems.items():
+        notes.append(
+            f"{test} runs under lit, since it cannot be recorded: {problem.splitlines()[0]}"
+        )
+    under_lit = [
+        x for x in tests if x in found.problems or (x in chosen and x not in found.listings)
+    ]
+    return Selection(found.listings, under_lit, notes)
 
 
 def bump(base_name: str, candidate_name: str, plan: Plan, output: Path) -> Verdict:
-    """Compiler failures leave their reproducers under `output`."""
-    start, device = time.monotonic(), plan.device
-    base = Side.of(base_name, device, plan.time_limit)
-    verdict = Verdict(base.identity, Identity(candidate_name), plan.max_slowdown)
-    if not device.is_host_cpu:
-        device.connection(base.config.toolchain)
-        verdict.notes.append(f"The device is {device.name}, for {device.compiler_target}.")
-    if plan.filter:
-        verdict.notes.append(f"Only tests and models that match {plan.filter.pattern} were run.")
-    try:
-        candidate = Side.of(candidate_name, device, plan.time_limit)
-        for program in ("iree-opt", "iree-run-module"):
-            candidate.config.toolchain.program(program)
-        device.connection(candidate.config.toolchain)
-    except Error as error:
-        verdict.obstacle = f"the candidate cannot be used: {error}"
-    else:
-        verdict.candidate = candidate.identity
-        with _work_folder(output) as work:
-            _Comparison(base, candidate, plan, work, verdict).run()
+    """Failures leave their reproducers under `output`."""
+    start, scope = time.monotonic(), plan.scope
+    seconds = seconds_per_test(plan.time_limit) + plan.device.seconds_in_queue
+    with open_pool(scope.jobs, plan.workers, plan.device, seconds) as pool:
+        device = pool.device
+        base = Side.of(base_name, device, plan.time_limit)
+        verdict = Verdict(base.identity, Identity(candidate_name), plan.max_slowdown)
+        if not device.is_host_cpu:
+            device.connection(base.toolchain)
+            verdict.notes.append(f"The device is {device.name}, for {device.compiler_target}.")
+        if scope.filter:
+            verdict.notes.append(
+                f"Only tests and models that match {scope.filter.pattern} were run."
+            )
+        try:
+            candidate = Side.of(candidate_name, device, plan.time_limit)
+            candidate.toolchain.program("iree-opt")
+            device.connection(candidate.toolchain)
+        except Error as error:
+            verdict.obstacle = f"the candidate cannot be used: {error}"
+        else:
+            verdict.candidate = candidate.identity
+            journals = Journal(base, scope.corpus.folder), Journal(candidate, output / _UNFINISHED)
+            with _work_folder(output) as work:
+                try:
+                    _Bump(journals, plan, pool, verdict, output, work).run()
+                except DeviceError as error:
+                    verdict.obstacle = f"the device failed during the run: {error}"
+                except WorkerDiedError as death:
+                    verdict.obstacle = f"a worker {death.with_last_words}"
+    if not verdict.obstacle:
+        cache.clear(output / _UNFINISHED)
+        for folder in (*output.glob(f"{_UNFINISHED}/*"), output / _UNFINISHED):
+            with suppress(OSError):
+                folder.rmdir()
+    verdict.changes.sort(key=lambda change: change.name)
     verdict.seconds = time.monotonic() - start
     return verdict
 
 
 @dataclass(frozen=True)
-class _Comparison:
-    base: Side
-    candidate: Side
+class _Bump:
+    journals: tuple[Journal, Journal]
     plan: Plan
-    work: Path
+    pool: Pool
     verdict: Verdict
+    output: Path
+    work: Path
 
     def run(self) -> None:
-        tests = list_tests(Attempt.start(self.base, self.work), self.plan.suite)
-        names = [*(model.name for model in self.plan.models), *tests]
-        names = [x for x in names if not self.plan.filter or self.plan.filter.search(x)]
-        if not names:
-            return
-        base, candidate = (
-            Attempt.start(side, self.work, may_use_cache=True)
-            for side in (self.base, self.candidate)
+        plan, scope, verdict = self.plan, self.plan.scope, self.verdict
+        selection = select(scope, [x.side for x in self.journals], self.work)
+        verdict.notes += selection.notes
+        listings = dict(selection.listings)
+        bugs = listings.pop(BugReproducers.test, None)
+        batches = list(self._batches(listings))
+        if plan.shard:
+            whole = [x.key for x in batches], selection.lit_tests, bool(bugs)
+            verdict.shard = Shard(*plan.shard, digest(*(x.side.key for x in self.journals), *whole))
+        if fuzzed := listings.get(scope.fuzzed.test):
+            count = f"{len(fuzzed.entries)} program{'s' * (len(fuzzed.entries) != 1)}"
+            verdict.notes.append(f"The fuzzer's part was {count} of seed {scope.fuzzed.seed}.")
+        replays = ReplayComparison(self.journals, scope.corpus, self.pool, verdict)
+        replays.run(self._share(batches), plan.max_failures)
+        replays.confirm(plan.reruns)
+        entries = [x for listing in listings.values() for x in listing.entries]
+        verdict.changes += self._share([self._ended(x) for x in entries if not x.file])
+        if not verdict.untried:
+            tests = self._share(selection.lit_tests)
+            if tests:
+                compare_tests(self.journals, scope.suite, tests, plan.reruns, self.work, verdict)
+            if (listings or selection.lit_tests) and self._share([BINDINGS]):
+                self._try_bindings(listings.values())
+            if bugs:
+                self._examine_bugs(bugs)
+            replays.time_models()
+        verdict.causes = causes_of(verdict.changes, replays.entries)
+        replays.inspect_changed()
+        replays.write_reproducers(self.output, plan.reductions, self._is_public)
+
+    def _batches(self, listings: dict[str, Listing]) -> Iterator[Batch]:
+        scope, paths = self.plan.scope, self.plan.paths
+        models = {x.test for x in scope.models}
+        for test, listing in listings.items():
+            is_model, is_strict = test in models, test != scope.fuzzed.test
+            yield from batches_of(listing, paths, is_model=is_model, is_strict=is_strict)
+        if self.plan.device.is_host_cpu:
+            files = (x for test, x in listings.items() if test not in (*models, scope.fuzzed.test))
+            yield from on_other_instruction_sets(files, paths)
+
+    def _share(self, items: list[T]) -> list[T]:
+        number, count = self.plan.shard or (1, 1)
+        return items[number - 1 :: count]
+
+    def _ended(self, entry: Entry) -> Change:
+        """A case that ended as it was captured, before any toolchain had a part in it."""
+        marks = (entry.mark_for(journal.side.features) for journal in self.journals)
+        kind = "capture" if entry.problem else None
+        before, after = (
+            CaseResult(entry.name, kind, entry.problem, bool(x and x.stage == "capture"))
+            for x in marks
         )
-        models = {x.name: x for x in self.plan.models if x.name in names}
-        tests, verified = [name for name in names if name not in models], []
-        # Models come first, so that a mistyped name is reported before the long suite.
-        for name, model in models.items():
-            with progress.step(f"Verifying {name} on both"):
-                verified.append(side_by_side(base, candidate, partial(try_model, choice=model)))
-        before = [result for result, _ in verified] + self._try(base, tests)
-        try:
-            after = [later.result() for _, later in verified] + self._try(candidate, tests)
-            self._compare(*self._with_bindings(before, after))
-        except Error as error:
-            self.verdict.obstacle = f"the candidate cannot be tested: {error}"
+        return Change(entry.name, before, after)
 
-    def _with_bindings(
-        self, before: list[CaseResult], after: list[CaseResult]
-    ) -> tuple[list[CaseResult], list[CaseResult]]:
-        base, candidate = (Attempt.start(side, self.work) for side in (self.base, self.candidate))
-        with progress.step("Trying the Python bindings of both"):
-            tried, later = side_by_side(
-                base, candidate, lambda x: try_bindings(x, before if x is base else after)
-            )
-        if not later.result():
-            self.verdict.notes.append("The candidate has no bindings for this Python to try.")
-            return before, after
-        return before + tried, after + later.result()
+    def _is_public(self, batch: Batch) -> bool:
+        plan = self.plan
+        if plan.public is None or batch.title == plan.scope.fuzzed.test:
+            return True
+        return batch.title in plan.public if batch.is_model else plan.is_suite_public
 
-    def _compare(self, before: Sequence[CaseResult], after: Sequence[CaseResult]) -> None:
-        self.verdict.changes = changes_between(before, after, (x.name for x in self.plan.models))
-        # The base comes first, since a case that then passes there is a new failure to try again.
-        for _ in range(self.plan.reruns):
-            self._rerun_base()
-        for _ in range(self.plan.reruns):
-            self._rerun_candidate(before)
-        self._measure_all([x for x in self.verdict.changes if x.has_changed or x.is_model])
+    def _try_bindings(self, listings: Collection[Listing]) -> None:
+        corpus = self.plan.scope.corpus
+        entries = covering(x for listing in listings for x in listing.entries if not x.marks)
+        question = digest(BINDINGS, [x.key for x in entries])
 
-    def _try(self, attempt: Attempt, names: Sequence[str]) -> list[CaseResult]:
-        models, side = {x.name: x for x in self.plan.models}, attempt.side.identity.name
-        results = []
-        for name in (name for name in names if name in models):
-            with progress.step(f"Verifying {name} on {side}"):
-                results.append(try_model(attempt, models[name]))
-        if paths := [self.plan.suite / name for name in names if name not in models]:
-            with progress.step(f"Running {len(paths)} lit test{'s' * (len(paths) > 1)} on {side}"):
-                results += run_tests(attempt, paths)
-        return results
+        def ask(journal: Journal) -> list[CaseResult]:
+            def tried() -> list[CaseResult]:
+                return list(filter(None, [try_bindings(journal.side, entries, corpus)]))
 
-    def _rerun_base(self) -> None:
-        """A case that fails on the base by chance would hide a real failure on the candidate."""
-        doubtful = self.verdict.with_status(Status.NEWLY_PASSING, Status.STILL_FAILING)
-        doubtful = [x for x in doubtful if x.base and x.base.fails_unexpectedly]
-        results = self._rerun(self.base, doubtful)
-        for change in doubtful:
-            if (again := results.get(change.name)) and again.works:
-                if change.status is Status.NEWLY_PASSING:
-                    change.mark_flaky(again)
-                else:
-                    change.replace_base(again)
+            return journal.recall(digest(question, journal.side.location), list[CaseResult], tried)
 
-    def _rerun_candidate(self, before: Sequence[CaseResult]) -> None:
-        failing = self.verdict.with_status(Status.NEWLY_FAILING)
-        results = self._rerun(self.candidate, failing)
-        for change in failing:
-            if (again := results.get(change.name)) and again.works:
-                change.mark_flaky(again)
-            elif again and (again.kind == "wrong value" or not change.gives_wrong_values):
-                change.candidate = again  # Its reproducer is beside the reports, not in the cache.
-        # A test stops at its first failure, so the cases after a flaky one have only now run.
-        late = results.keys() - {x.name for x in self.verdict.changes if x.candidate}
-        changes = [x for x in self.verdict.changes if x.name not in late]
-        earlier = [result for result in before if result.name in late]
-        changes += changes_between(earlier, [results[name] for name in late], models=())
-        self.verdict.changes = sorted(changes, key=lambda change: change.name)
+        with progress.step("Trying the Python bindings"):
+            if after := ask(self.journals[1]):
+                before = ask(self.journals[0])
+                self.verdict.changes.append(Change(BINDINGS, next(iter(before), None), after[0]))
+            else:
+                self.verdict.notes.append("The candidate has no bindings for this Python to try.")
 
-    def _rerun(self, side: Side, failures: Sequence[Change]) -> dict[str, CaseResult]:
-        """Whole tests run again, since a case may fail only in the module that it shares."""
-        names = sorted({change.test for change in failures} - {BINDINGS})
-        return {x.name: x for x in self._try(Attempt.start(side, self.work), names)}
+    def _examine_bugs(self, listing: Listing) -> None:
+        """One with a caveat is left out: that its reproducer passes would mean nothing."""
+        corpus = self.plan.scope.corpus
+        kind, entries = self.pool.device.compiler_target.kind, {x.name: x for x in listing.entries}
+        bugs = (x for x in KNOWN_BUGS.values() if kind in x.devices and not x.caveat)
+        names = self._share(
+            [x.name for x in bugs if x.name in entries or not isinstance(x.reproducer, str)]
+        )
 
-    def _measure_all(self, changes: Sequence[Change]) -> None:
-        configs = (self.base.config, self.candidate.config)
-        cases = [change for change in changes if not change.is_model]
-        groups = {f"Measuring {x.name}": [x] for x in changes if x.is_model}
-        groups |= {f"Comparing the IR of {len(cases)} changed cases": cases} if cases else {}
-        for step, group in groups.items():
-            with progress.step(step):
-                self.verdict.notes += filter(None, (_measure(x, configs) for x in group))
+        def examine(name: str) -> BugChange:
+            return BugChange(name, *(finding(name, journal) for journal in self.journals))
+
+        def finding(name: str, journal: Journal) -> Finding:
+            def ask() -> Finding:
+                recording = corpus.recording(entries[name]) if name in entries else None
+                return self.pool.call(tasks.examine_bug, journal.side, name, recording)
+
+            return journal.recall(digest(name, name in entries and entries[name].key), Finding, ask)
+
+        with (
+            progress.step(f"Trying {len(names)} known bugs"),
+            closing(self.pool.map(examine, names)) as found,
+        ):
+            self.verdict.bugs = sorted(found, key=lambda bug: bug.name)
 
 
 @contextmanager
@@ -187,69 +288,3 @@ def _work_folder(output: Path) -> Iterator[Path]:
         for folder in [*work.glob("*/cache"), *work.glob("*"), work]:
             with suppress(OSError):
                 folder.rmdir()
-
-
-def _measure(change: Change, configs: Sequence[Config]) -> str | None:
-    """Compile the case alone on both sides, without the cache, for its figures and its diff.
-
-    Gives the reason if a model cannot be timed.
-    """
-    results = change.measured
-    places = [result.evidence for result in results if result and result.evidence]
-    if len(places) < len(results):
-        return None
-    if any(place.is_file() for place in places):
-        texts = [x.read_text(errors="replace") if x.is_file() else "" for x in places]
-        change.ir_diff = _diff("FileCheck's input", *texts)
-        return None
-    optimize = not (change.failure and "optimize=False" in change.failure.detail)
-    linalg = [Artifacts(place, optimize).linalg for place in places]
-    inspections = [
-        # A compiler that hung once is not waited for again.
-        Inspection(text, replace(config, optimize=optimize).iree)
-        if text and x and x.kind != "time-out"
-        else None
-        for text, config, x in zip(linalg, configs, results, strict=True)
-    ]
-    before, after = (x and x.timed_module() for x in inspections)
-    change.module_bytes = (len(before[0]) if before else None, len(after[0]) if after else None)
-    change.compile_seconds = (before[1] if before else None, after[1] if after else None)
-    if change.has_changed:
-        change.ir_diff = _diff("linalg", *linalg) + _compilers_diff(inspections)
-    if change.is_model and all(result and result.works for result in results):
-        if not (before and after):
-            side = "candidate" if before else "base"
-            return f"{change.name} was not timed: the {side} did not compile it a second time"
-        try:
-            connections = [config.connection for config in configs]
-            calls = [Artifacts(place).call_folder for place in places]
-            sides = zip((before[0], after[0]), calls, connections, strict=True)
-            change.run_time = Ratio.of(*alternate([module_timer(*x) for x in sides], _TIMED_ROUNDS))
-        except Error as error:
-            return f"{change.name} was not timed: {error}"
-    return None
-
-
-def _compilers_diff(inspections: Sequence[Inspection | None]) -> str:
-    before, after = inspections
-    if not (before and after):
-        return ""
-    dispatches = _diff("dispatches", before.ir_after("flow"), after.ir_after("flow"))
-    return dispatches + _diff("LLVM IR", before.optimized_llvm_ir(), after.optimized_llvm_ir())
-
-
-def _diff(stage: str, before: str | None, after: str | None) -> str:
-    if before == after:
-        return ""
-    if before is None or after is None:
-        return f"# {stage}: the {'base' if before is None else 'candidate'} did not get this far\n"
-    # One new value renumbers all that follow, which would bury the change.
-    blanked = [_NUMBERED_NAME.sub("_", text) for text in (before, after)]
-    texts = blanked if blanked[0] != blanked[1] else [before, after]
-    # difflib takes minutes on a model's LLVM IR.
-    with tempfile.TemporaryDirectory() as scratch, suppress(Error):
-        for side, text in zip(("base", "candidate"), texts, strict=True):
-            Path(scratch, side).write_text(text, encoding="utf-8")
-        labels = (f"--label=base: {stage}", f"--label=candidate: {stage}")
-        return process.run(["diff", "-u", *labels, "base", "candidate"], cwd=scratch).stdout
-    return f"# {stage}: it differs, and `diff` is not installed to show how\n"

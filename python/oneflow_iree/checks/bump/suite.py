@@ -1,22 +1,33 @@
-"""Runs lit tests on one toolchain, and gives a result for each test and each case inside it."""
+"""A lit suite on one toolchain: which tests it has, and a result for each test and each case."""
 
 from __future__ import annotations
 
 import importlib.util
 import json
 import math
+import os
 import re
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oneflow_iree.checks.bump.results import CASE_SEPARATOR, CaseResult, read_results
-from oneflow_iree.checks.bump.sides import Attempt
+from oneflow_iree.checks.bump.results import CaseResult, read_results
+from oneflow_iree.checks.bump.sides import Side
+from oneflow_iree.checks.corpus.store import CASE_SEPARATOR
+from oneflow_iree.runtime.devices import DEVICE_VARIABLE
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.files import PathName
+from oneflow_iree.support.process import Finished
+from oneflow_iree.support.worker import Worker, WorkerDiedError
 
 _LIT = (sys.executable, "-c", "import sys; del sys.path[0]; import lit.main; lit.main.main()")
 _LONGEST_DETAIL = 3000
+_COMPILES_PER_TEST = 30
+_LEAST_SECONDS_PER_TEST = 600
 
 # The first pattern that matches the failed command and its output gives the kind of failure.
 _SIGNS = (
@@ -30,39 +41,76 @@ _SIGNS = (
 )
 
 
-def list_tests(attempt: Attempt, suite: Path) -> list[str]:
-    """The paths of a suite's tests, from its top."""
-    finished = attempt.run([*_lit(attempt), "--show-tests", suite])
-    if finished.failure:
-        raise Error(f"lit cannot list the tests of {suite}:\n{finished.stdout.strip()}")
-    return re.findall(r"^  .+? :: (.+)$", finished.stdout, re.MULTILINE)
+def seconds_per_test(time_limit: float) -> float:
+    return max(time_limit * _COMPILES_PER_TEST, _LEAST_SECONDS_PER_TEST)
 
 
-def run_tests(attempt: Attempt, paths: Sequence[Path], *, slow: bool = False) -> list[CaseResult]:
-    if not paths:
-        return []
-    report = attempt.folder / "lit.json"
-    params = [f"--param=timeout={math.ceil(attempt.seconds_per_test)}", f"--param=slow={int(slow)}"]
-    finished = attempt.run([*_lit(attempt), *params, "--quiet", "-o", report, *paths], len(paths))
-    if not report.exists():
-        raise Error(f"lit {finished.failure or 'ran nothing'}:\n{finished.stdout.strip()}")
-    tests = json.loads(report.read_text(encoding="utf-8"))["tests"]
-    if len(tests) < len(paths):
-        raise Error(f"lit ran {len(tests)} of {len(paths)} tests:\n{finished.stdout.strip()}")
-    # `configure` makes this folder. A suite without it would test one toolchain on both sides.
-    if not (record := attempt.folder / "lit").is_dir():
-        raise Error(
-            "the suite cannot be told which toolchain to test: its lit.cfg.py must call "
-            "oneflow_iree.testing.lit_config.configure"
-        )
-    return [result for test in tests for result in _results_of(test, record)]
+@dataclass(frozen=True)
+class LitRun:
+    """Each run has a folder of its own under `work`, with an empty compile cache."""
+
+    side: Side
+    work: Path
+
+    def list_tests(self, suite: Path, *, as_bump: bool) -> list[str]:
+        """Their paths from the suite's top. A suite may leave some out of a bump."""
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        record = [f"--param=record={folder / 'lit'}"] * as_bump
+        finished = self._lit(folder, [*record, "--show-tests", suite], 1)
+        if finished.failure:
+            raise Error(f"lit cannot list the tests of {suite}:\n{finished.stdout.strip()}")
+        return re.findall(r"^  .+? :: (.+)$", finished.stdout, re.MULTILINE)
+
+    def run_tests(self, paths: Sequence[Path], *, slow: bool = False) -> list[CaseResult]:
+        if not paths:
+            return []
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        report, record = folder / "lit.json", folder / "lit"
+        seconds = math.ceil(seconds_per_test(self.side.time_limit))
+        params = (f"record={record}", f"timeout={seconds}", f"slow={int(slow)}")
+        options = [*(f"--param={x}" for x in params), "--quiet"]
+        finished = self._lit(folder, [*options, "-o", report, *paths], len(paths))
+        if not report.exists():
+            raise Error(f"lit {finished.failure or 'ran nothing'}:\n{finished.stdout.strip()}")
+        tests = json.loads(report.read_text(encoding="utf-8"))["tests"]
+        if len(tests) < len(paths):
+            raise Error(f"lit ran {len(tests)} of {len(paths)} tests:\n{finished.stdout.strip()}")
+        # `configure` makes this folder. A suite without it would test one toolchain on both sides.
+        if not record.is_dir():
+            raise Error(
+                "the suite cannot be told which toolchain to test: its lit.cfg.py must call "
+                "oneflow_iree.testing.lit_config.configure"
+            )
+        return [result for test in tests for result in _results_of(test, record)]
+
+    def _lit(self, folder: Path, options: Sequence[PathName], tests: int) -> Finished:
+        """Its log is `stdout`. It takes its settings from the documented variables."""
+        if importlib.util.find_spec("lit") is None:
+            raise Error("running tests needs lit: install oneflow-iree with its extra [test]")
+        toolchain = self.side.toolchain
+        # lit's own variables could leave tests out.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("LIT_")} | {
+            "ONEFLOW_IREE_TOOLCHAIN": str(toolchain.folder),
+            "ONEFLOW_IREE_CACHE": str(folder / "cache"),
+            "ONEFLOW_IREE_TIME_LIMIT": str(toolchain.time_limit),
+            DEVICE_VARIABLE: self.side.device.name,
+        }
+        # Allow time for one more test, so that lit's own time limit fires first.
+        seconds = seconds_per_test(toolchain.time_limit) * (tests + 1)
+        try:
+            with Worker(seconds, environment=environment) as worker:
+                command = [*_LIT, f"--param=toolchain={toolchain.folder}", *options]
+                return worker.call(run_with_log, command)
+        except WorkerDiedError as death:
+            return Finished(death.tail, "", str(death), death.kind)
 
 
-def _lit(attempt: Attempt) -> list[str]:
-    if importlib.util.find_spec("lit") is None:
-        raise Error("running tests needs lit: install oneflow-iree with its extra [test]")
-    toolchain, record = attempt.config.toolchain.folder, attempt.folder / "lit"
-    return [*_LIT, f"--param=toolchain={toolchain}", f"--param=record={record}"]
+def run_with_log(command: Sequence[PathName]) -> Finished:
+    # Not a pipe, which a process that the command leaves behind would hold open.
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        status = subprocess.call(command, stdout=log, stderr=log)
+        log.seek(0)
+        return Finished.of(status, log.read(), "")
 
 
 def _results_of(test: dict[str, Any], record: Path) -> Iterator[CaseResult]:
@@ -72,7 +120,8 @@ def _results_of(test: dict[str, Any], record: Path) -> Iterator[CaseResult]:
     # These are %t.cases and %t.checked, which lit_config.py has the test write.
     temporary = record / Path(name).parent / "Output" / f"{Path(name).name}.tmp"
     cases = read_results(Path(f"{temporary}.cases"), prefix=name + CASE_SEPARATOR)
-    checked, is_marked = Path(f"{temporary}.checked"), code in ("XFAIL", "XPASS")
+    piped, is_marked = Path(f"{temporary}.checked"), code in ("XFAIL", "XPASS")
+    checked = piped.read_text(errors="replace") if piped.is_file() else ""
     # If lit is content, a failing case failed on purpose, or the whole test is marked XFAIL.
     if code in ("PASS", "XFAIL"):
         cases = [case for case in cases if not case.fails_unexpectedly]

@@ -8,9 +8,10 @@ from enum import Enum
 from typing import Literal, TypeAlias
 
 from oneflow_iree.bench.timing import Ratio
-from oneflow_iree.checks.bump.results import BINDINGS, CASE_SEPARATOR, Artifacts, CaseResult
+from oneflow_iree.checks.bump.results import BINDINGS, CaseResult
 from oneflow_iree.checks.bump.sides import Identity
-from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, compare
+from oneflow_iree.checks.corpus.store import CASE_SEPARATOR
+from oneflow_iree.checks.known_bugs import Finding
 
 Pair: TypeAlias = "tuple[float | None, float | None]"
 """A figure on the base and on the candidate."""
@@ -23,6 +24,7 @@ class Status(str, Enum):
     NEWLY_EXPECTED = "newly failing as marked"
     STILL_FAILING = "failing on both"
     NOT_RUN = "not run on the candidate"
+    FAILING_BEFORE = "failing before too"
     NEWLY_PASSING = "newly passing"
     EXPECTED = "failing as marked"
     PASSING = "passing"
@@ -34,6 +36,8 @@ class Change:
     base: CaseResult | None
     candidate: CaseResult | None
     is_model: bool = False
+    is_strict: bool = True
+    """Whether it must pass. Otherwise it only must not start to fail."""
     passing_rerun: CaseResult | None = None
     drift: float = 0.0
     """The largest difference between the two toolchains' results, as a share of the tolerance."""
@@ -48,19 +52,22 @@ class Change:
         return self.passing_rerun is not None
 
     @property
-    def measured(self) -> list[CaseResult | None]:
-        """The base's result and the candidate's, with a rerun in place of a chance failure."""
-        if self.passing_rerun and self.candidate and self.candidate.works:
-            return [self.passing_rerun, self.candidate]
-        return [self.base, self.passing_rerun or self.candidate]
+    def is_base_doubtful(self) -> bool:
+        """A case that fails on the base by chance would hide a real failure on the candidate."""
+        is_open = self.is_strict and self.status in (Status.NEWLY_PASSING, Status.STILL_FAILING)
+        return is_open and self.base is not None and self.base.fails_unexpectedly
 
-    def replace_base(self, passing_rerun: CaseResult) -> None:
-        self.base = passing_rerun
-        _compare_artifacts(self)
+    def after_rerun_of_base(self, again: CaseResult | None) -> None:
+        if again and again.works and self.status is Status.NEWLY_PASSING:
+            self.passing_rerun = again
+        elif again and again.works:
+            self.base = again
 
-    def mark_flaky(self, passing_rerun: CaseResult) -> None:
-        self.passing_rerun = passing_rerun
-        _compare_artifacts(self)
+    def after_rerun_of_candidate(self, again: CaseResult | None) -> None:
+        if again and again.works:
+            self.passing_rerun = again
+        elif again and (again.kind == "wrong value" or not self.gives_wrong_values):
+            self.candidate = again
 
     @property
     def test(self) -> str:
@@ -81,6 +88,8 @@ class Change:
             return Status.EXPECTED if failed_before else Status.NEWLY_EXPECTED
         if base is None or base.works:
             return Status.NEWLY_FAILING
+        if not self.is_strict:
+            return Status.FAILING_BEFORE
         # An old failure must not hide a new one.
         is_graver = candidate.kind in _GRAVE_KINDS and candidate.kind != base.kind
         return Status.NEWLY_FAILING if is_graver or self.drift > 1 else Status.STILL_FAILING
@@ -107,32 +116,63 @@ class Change:
         before, after = self.dispatches
         moved = (Status.NEWLY_FAILING, Status.NEWLY_EXPECTED, Status.NEWLY_PASSING)
         recounted = None not in self.dispatches and before != after
-        return self.status in moved or self.drift > 0 or recounted
+        has_drifted = self.drift > 0 and self.status is not Status.FAILING_BEFORE
+        return self.status in moved or has_drifted or recounted
 
 
-def changes_between(
-    base: Iterable[CaseResult], candidate: Iterable[CaseResult], models: Iterable[str]
-) -> list[Change]:
+def changes_between(base: Iterable[CaseResult], candidate: Iterable[CaseResult]) -> list[Change]:
     before, after = ({result.name: result for result in side} for side in (base, candidate))
-    model_names = set(models)
     # A lit test whose cases fail has no result of its own.
     after_tests = {name.partition(CASE_SEPARATOR)[0] for name in after}
     names = (before.keys() - after_tests) | after.keys()
-    changes = [Change(x, before.get(x), after.get(x), x in model_names) for x in sorted(names)]
-    for change in changes:
-        _compare_artifacts(change)
-    return changes
+    return [Change(name, before.get(name), after.get(name)) for name in sorted(names)]
 
 
-def _compare_artifacts(change: Change) -> None:
-    places = [result.evidence for result in change.measured if result and result.evidence]
-    if len(places) < 2:
-        return
-    before, after = map(Artifacts, places)
-    change.dispatches = before.dispatches, after.dispatches
-    tolerance = MODEL_TOLERANCE if change.is_model else OP_TOLERANCE
-    pairs = zip(after.outputs or (), before.outputs or (), strict=False)
-    change.drift = max((compare(*pair, tolerance).severity for pair in pairs), default=0.0)
+def first_cause(detail: str) -> str:
+    lines = detail.splitlines()
+    telling = (x for x in lines if "error:" in x and "error: command" not in x)
+    return next(telling, lines[0] if lines else "").strip()
+
+
+@dataclass
+class Cause:
+    """Cases that newly fail in the same way."""
+
+    kind: str
+    title: str
+    cases: list[str]
+    """The first is the one that the reproducer comes from."""
+    folder: str | None = None
+    """Of the reproducer, from the folder of the reports."""
+    ops: list[str] = field(default_factory=list)
+    """Those of the reproducer, if it was reduced."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class BugChange:
+    """A known bug of IREE, tried without its workaround on both sides."""
+
+    name: str
+    base: Finding
+    candidate: Finding
+
+    @property
+    def status(self) -> str:
+        before, after = (x.status in ("present", "UNFIXED") for x in (self.base, self.candidate))
+        if self.candidate.status == "UNFIXED" and self.base.status != "UNFIXED":
+            return "workaround fails"
+        if before != after:
+            return "fixed" if before else "brought back"
+        return "in both" if before else "in neither"
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    count: int
+    key: str
+    """Stands for the whole bump."""
 
 
 @dataclass
@@ -145,6 +185,13 @@ class Verdict:
     """What kept the candidate from being tried."""
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    toolchain_seconds: float = 0.0
+    """The processor time of the candidate's compiler and runtime, as it replayed the cases."""
+    untried: int = 0
+    """The cases that were left out once enough had failed."""
+    causes: list[Cause] = field(default_factory=list)
+    bugs: list[BugChange] = field(default_factory=list)
+    shard: Shard | None = None
 
     def with_status(self, *statuses: Status) -> list[Change]:
         return [change for change in self.changes if change.status in statuses]
@@ -177,10 +224,12 @@ class Verdict:
         results = (x for change in cases for x in (change.base, change.candidate) if x)
         if lost := next((result for result in results if result.kind == "device"), None):
             return f"the device failed during the run: {lost.detail}"
-        if not any(change.candidate for change in cases):
+        if self.shard:  # The other shards may have all the tests.
+            return None
+        if not (self.bugs or any(change.candidate for change in cases)):
             return "no test ran on the candidate"
         has_passed = any(x.is_flaky or (x.candidate and x.candidate.works) for x in cases)
-        if not (has_passed or self.untested):
+        if cases and not (has_passed or self.untested):
             return "no test passed on the candidate"
         return None
 
@@ -189,7 +238,8 @@ class Verdict:
         """Each reason why the bump is not safe."""
         count = len(self.untested)
         cases = "1 case passes" if count == 1 else f"{count} cases pass"
-        return self._faults + [f"{cases} on neither side, with no mark"] * bool(count)
+        untried = [f"it stopped with {self.untried} more to try"] * bool(self.untried)
+        return self._faults + [f"{cases} on neither side, with no mark"] * bool(count) + untried
 
     @property
     def _faults(self) -> list[str]:
@@ -204,6 +254,8 @@ class Verdict:
             for cases, one, many in groups
             if cases
         ]
+        broken = (bug for bug in self.bugs if bug.status == "workaround fails")
+        reasons += [f"the reproducer of {bug.name} fails despite its workaround" for bug in broken]
         slower = filter(self.is_too_slow, self.changes)
         reasons += [f"{x.name} takes {x.run_time} times as long to run" for x in slower]
         return reasons + ([self.run_problem] if self.run_problem else [])
@@ -214,4 +266,4 @@ class Verdict:
 
     @property
     def word(self) -> Literal["safe", "unsafe", "inconclusive"]:
-        return "unsafe" if self._faults else "inconclusive" if self.untested else "safe"
+        return "unsafe" if self._faults else "inconclusive" if self.reasons else "safe"

@@ -116,10 +116,17 @@ def wrong_value(
     return None
 
 
-def failure_of(kind: FailureKind, message: str, graph: Graph | None = None) -> Failure:
-    detail = cause = message.strip().partition("\n")[0][:_LONGEST_DETAIL]
+def gist(message: str) -> str:
+    """Its first line, without what differs between programs that have one fault."""
+    line = message.strip().partition("\n")[0][:_LONGEST_DETAIL]
     for pattern, replacement in _INCIDENTAL:
-        cause = re.sub(pattern, replacement, cause)
+        line = re.sub(pattern, replacement, line)
+    return line
+
+
+def failure_of(kind: FailureKind, message: str, graph: Graph | None = None) -> Failure:
+    detail = message.strip().partition("\n")[0][:_LONGEST_DETAIL]
+    cause = gist(detail)
     if kind in ("wrong value", "time-out"):
         ops = graph.ops() if graph else ()
         cause = " ".join(sorted({op.name for op in ops} - {"variable"}))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.example import Example, without_dead_code
 from oneflow_iree.checks.reduce import candidates
-from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wrong_value
+from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, to_linalg, wrong_value
+from oneflow_iree.checks.reduce.portable import LinalgCall, LinalgCase
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend.framework import require_oneflow
 from oneflow_iree.ir import Builder, Graph, Region
@@ -38,9 +39,7 @@ class Reduced:
     expected: list[Array] | None
     """Eager's results. None if eager cannot run the program."""
     failure: Failure
-    toolchain: Toolchain
-    device: Device
-    optimize: bool
+    config: Config
     tolerance: Tolerance
     time_limit: float
     notes: tuple[str, ...]
@@ -49,6 +48,11 @@ class Reduced:
     def op_names(self) -> list[str]:
         """Those of the ops that compute: all but the variables."""
         return [op.name for op in self.program.ops() if op.name != "variable"]
+
+    def as_linalg(self) -> LinalgCase:
+        lowered, types = to_linalg(self.program, self.config), self.program.output_types
+        call = LinalgCall(MAIN, self.inputs, types, self.expected, self.tolerance)
+        return LinalgCase(lowered.text(locations=True), lowered.parameters, [call])
 
 
 def reduce_program(
@@ -61,20 +65,22 @@ def reduce_program(
     tolerance: Tolerance = MODEL_TOLERANCE,
     time_limit: float | None = None,
     keep_values: bool = False,
+    plain: bool = False,
+    disable: Collection[str] = (),
 ) -> Reduced:
     """Shrink `program` while it fails the same way. Raises `Error` if it does not fail.
 
     Unless `keep_values`, it also does if the failure shows only with the given weights and inputs.
     """
-    config = Config(toolchain, optimize, device=find_device(device))
+    config = Config(toolchain, optimize, disable, device=find_device(device), plain=plain)
     check_valid(program)
     with progress.step("Running in eager"):
         example, notes = _example(program, inputs)
     config.device.connection(toolchain)  # What that installs must outlast the cache below.
     # Candidates would litter the user's cache, and a cached module would hide a slow compile.
     with scratch_folder() as cache:
-        config = replace(config, toolchain=replace(toolchain, cache=cache))
-        test = _InterestingnessTest(config, tolerance, time_limit)
+        uncached = replace(config, toolchain=replace(toolchain, cache=cache))
+        test = _InterestingnessTest(uncached, tolerance, time_limit)
         while not (search := _Search(test, example, notes)).run():
             test.patience *= _MORE_PATIENCE  # It was only slow.
     best = search.best
@@ -90,9 +96,7 @@ def reduce_program(
         best.inputs,
         best.expected,
         search.failure,
-        toolchain,
-        config.device,
-        optimize,
+        config,
         tolerance,
         test.limit_for(best) * (1 if time_limit else _MORE_PATIENCE),
         tuple(search.notes),

@@ -105,7 +105,7 @@ class Device:
         target = self.compiler_target
         with _naming(self):
             if self.key:
-                return _tracker(self).connect(Revision.of(toolchain), target)
+                return tracker_of(self).connect(Revision.of(toolchain), target)
             return _direct(self, toolchain)
 
     def connection(self, toolchain: Toolchain) -> Connection:
@@ -146,8 +146,19 @@ _connected = functools.cache(Device.connect)
 @functools.cache  # A worker that restarts must not fail a run that is under way.
 def _offered_target(device: Device) -> Target:
     with _naming(device):
-        target = _tracker(device).offered_target()
+        target = tracker_of(device).offered_target()
     return replace(target, flags=(*target.flags, *device.flags))
+
+
+def features_of(toolchain: Toolchain, device: Device) -> set[str]:
+    """The lit features of this toolchain and device. Raises if the device is not available."""
+    connection = device.connection(toolchain)
+    present = {
+        f"target-{device.compiler_target.architecture}": True,
+        "host-cpu": device.is_host_cpu,
+        "llvmpipe": "llvmpipe" in connection.description,
+    }
+    return {*toolchain.features, *(name for name, is_present in present.items() if is_present)}
 
 
 def driver_of(device: Device) -> str:
@@ -163,7 +174,7 @@ def _naming(device: Device) -> Iterator[None]:
         raise DeviceError(f"the device '{device.name}' is not available: {error}") from None
 
 
-def _tracker(device: Device) -> TrackerClient:
+def tracker_of(device: Device) -> TrackerClient:
     require_dask()
     from oneflow_iree.runtime.tracker.client import TrackerClient
 

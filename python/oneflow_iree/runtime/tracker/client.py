@@ -6,6 +6,7 @@ import asyncio
 import atexit
 import logging
 import os
+import pickle
 import socket
 import threading
 import time
@@ -16,7 +17,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.config
 import msgspec
@@ -29,7 +30,10 @@ from oneflow_iree.runtime.tracker.addresses import Address, security_of
 from oneflow_iree.runtime.tracker.protocol import Missing, Offer, Refusal, Request
 from oneflow_iree.support import process, progress
 from oneflow_iree.support.errors import DeviceError
-from oneflow_iree.toolchain.target import Target
+from oneflow_iree.support.worker import pickled
+from oneflow_iree.toolchain.target import Target, host_target
+
+T = TypeVar("T")
 
 _MOST_ENCLOSED_BYTES = 1 << 20
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -64,6 +68,72 @@ class TrackerClient:
                 "give them different keys, or the device a target that they all run"
             )
         return targets.pop()
+
+    def hosts(self) -> list[Target]:
+        """The CPU of each worker itself, whatever device it offers."""
+        addresses = [offer.address for offer in self.offers()]
+        with session(self.address) as client:
+            answers = ask_workers(client, addresses, host_target).values()
+        if hosts := [answer for answer in answers if isinstance(answer, Target)]:
+            return hosts
+        raise DeviceError(f"no worker with the key '{self.key}' answers")
+
+    def call(
+        self, seconds: float, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        """As `Worker.call`, on whichever worker comes free. If one is lost, another takes over."""
+        request = pickled((seconds, function, args, kwargs))
+        with session(self.address) as client:
+            answer = self.submit(client, protocol.run_call, request)
+        assert isinstance(answer, bytes)
+        is_error, value = pickle.loads(answer)
+        if is_error:
+            raise value
+        return value
+
+    def submit(
+        self,
+        client: Client,
+        function: Callable[[Any], T],
+        request: object,
+        workers: list[str] | None = None,
+        has_waited: bool = False,
+    ) -> T | Refusal:
+        """Only a job for named `workers` can be refused, once they have all gone."""
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            future = client.submit(
+                function,
+                request,
+                key=f"job-{uuid.uuid4().hex}",
+                resources={protocol.resource_of(self.key): 1},
+                workers=workers,
+                priority=int(has_waited),
+                fifo_timeout="0 ms",
+            )
+        try:
+            return self._answer(client, future, workers)
+        except KilledWorker as error:
+            raise DeviceError(f"{error.allowed_failures + 1} workers died with this job") from None
+        finally:
+            future.release()
+
+    def _answer(self, client: Client, future: Future[T], workers: list[str] | None) -> T | Refusal:
+        """The worker ends a job that runs for too long, and the tracker drops a silent worker."""
+        waited, is_done = 0.0, threading.Event()
+        future.add_done_callback(lambda _: is_done.set())
+        while waited < self.seconds_to_wait:
+            start = time.monotonic()
+            if is_done.wait(_SECONDS_BETWEEN_LOOKS):
+                answer: T = future.result()
+                return answer
+            if not ask_tracker(client, protocol.is_running, future.key):
+                waited += time.monotonic() - start
+                if workers and not {x.address for x in self.offers()}.intersection(workers):
+                    return Refusal(workers[0], f"the worker at {workers[0]} has gone")
+        raise DeviceError(
+            f"no device with the key '{self.key}' came free in "
+            f"{self.seconds_to_wait:g} s; `oneflow-iree tracker status` shows the queue"
+        )
 
     def connect(self, revision: Revision, target: Target) -> Connection:
         """One worker that has the runtime is enough. Jobs pass over those that refuse them."""
@@ -115,9 +185,8 @@ class _Launcher:
         )
         trips: list[str] = []
         with session(self.tracker.address) as client:
-            while isinstance(
-                answer := self._ask(client, request, workers, bool(trips or workers)), Missing
-            ):
+            ask = partial(self.tracker.submit, client, protocol.run_request, request, workers)
+            while isinstance(answer := ask(bool(trips or workers)), Missing):
                 trips.append(answer.worker)
                 if trips.count(answer.worker) > _SPARE_TRIPS:
                     return Refusal(answer.worker, f"{answer.worker} does not keep its files")
@@ -125,46 +194,6 @@ class _Launcher:
                     if refusal := _send(client, files[digest], answer.worker):
                         return refusal
         return answer
-
-    def _ask(
-        self, client: Client, request: Request, workers: list[str] | None, has_waited: bool
-    ) -> Reply | Missing | Refusal:
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            future = client.submit(
-                protocol.run_request,
-                request,
-                key=f"job-{uuid.uuid4().hex}",
-                resources={protocol.resource_of(self.tracker.key): 1},
-                workers=workers,
-                priority=int(has_waited),
-                fifo_timeout="0 ms",
-            )
-        try:
-            return self._answer(client, future, workers)
-        except KilledWorker as error:
-            raise DeviceError(f"{error.allowed_failures + 1} workers died with this job") from None
-        finally:
-            future.release()
-
-    def _answer(
-        self, client: Client, future: Future[object], workers: list[str] | None
-    ) -> Reply | Missing | Refusal:
-        """The worker ends a job that runs for too long, and the tracker drops a silent worker."""
-        waited, is_done = 0.0, threading.Event()
-        future.add_done_callback(lambda _: is_done.set())
-        while waited < self.tracker.seconds_to_wait:
-            start = time.monotonic()
-            if is_done.wait(_SECONDS_BETWEEN_LOOKS):
-                answer: Reply | Missing | Refusal = future.result()
-                return answer
-            if not ask_tracker(client, protocol.is_running, future.key):
-                waited += time.monotonic() - start
-                if workers and not {x.address for x in self.tracker.offers()}.intersection(workers):
-                    return Refusal(workers[0], f"the worker at {workers[0]} has gone")
-        raise DeviceError(
-            f"no device with the key '{self.tracker.key}' came free in "
-            f"{self.tracker.seconds_to_wait:g} s; `oneflow-iree tracker status` shows the queue"
-        )
 
 
 def _send(client: Client, file: SharedFile, worker: str) -> Refusal | None:

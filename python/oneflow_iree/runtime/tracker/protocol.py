@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import os
+import pickle
 import shutil
 import tempfile
 import time
@@ -25,6 +26,7 @@ from distributed.worker import thread_state
 from oneflow_iree.runtime.jobs import DAYS_KEPT, Connection, Job, Reply, Revision, SharedFile
 from oneflow_iree.support.errors import DeviceError, Error
 from oneflow_iree.support.files import atomic_write
+from oneflow_iree.support.worker import Worker, WorkerDiedError, pickled
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.releases import find_release
 from oneflow_iree.toolchain.target import Target
@@ -88,6 +90,18 @@ class Station:
     toolchain: Toolchain
     time_limit: float
     store: Store
+    _helpers: dict[float, Worker] = field(default_factory=dict)
+
+    def helper(self, seconds: float) -> Worker:
+        """It stays for the next call, since starting one costs as much as a small compile."""
+        if seconds not in self._helpers:
+            self.stop_helpers()
+            self._helpers[seconds] = Worker(seconds)
+        return self._helpers[seconds]
+
+    def stop_helpers(self) -> None:
+        while self._helpers:
+            self._helpers.popitem()[1].close()
 
     def connection(self, wanted: Revision) -> Connection:
         return self.device.connection(self._toolchain(wanted))
@@ -137,6 +151,19 @@ def run_request(request: Request) -> Reply | Missing | Refusal:
     if is_cancelled():
         raise Reschedule
     return answer
+
+
+def run_call(request: bytes) -> bytes:
+    """A part of a bump. It runs in a process of its own, where a crash costs only this call."""
+    seconds, function, args, kwargs = pickle.loads(request)
+    station: Station = get_worker().extensions[STATION]
+    try:
+        answer = False, station.helper(seconds).call(function, *args, **kwargs)
+    except (Error, WorkerDiedError) as error:
+        answer = True, error
+    if get_worker().status != Status.running:
+        raise Reschedule
+    return pickled(answer)
 
 
 async def describe(revision: Revision, dask_worker: Any) -> str | Refusal:

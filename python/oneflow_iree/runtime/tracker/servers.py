@@ -103,10 +103,12 @@ def serve_device(
             death_timeout=30,
         )
         store = Store(cache_root() / "device-files")
-        worker.extensions[STATION] = Station(device, toolchain, time_limit, store)
+        station = worker.extensions[STATION] = Station(device, toolchain, time_limit, store)
         await _started(worker, f"cannot join the tracker at {address}")
         announce(f"Offering {device.name}, for {target}, as '{key}' at {address}")
-        if not await _until_stopped(worker):
+        is_signalled = await _until_stopped(worker)
+        station.stop_helpers()
+        if not is_signalled:
             raise DeviceError(f"the tracker at {address} has gone")
 
     _run(serve)

@@ -1,0 +1,1 @@
+"""Differential cases that were captured once, and can then be replayed without OneFlow."""

@@ -1,0 +1,148 @@
+"""What a corpus holds besides test files: models, fuzzed programs and the known bugs."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
+from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, compare
+from oneflow_iree.checks.corpus.capture import Captured
+from oneflow_iree.checks.corpus.paths import UNOPTIMIZED, USERS
+from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark, stored
+from oneflow_iree.checks.fuzz.generator import write_script
+from oneflow_iree.checks.known_bugs import Reproducer
+from oneflow_iree.checks.verify import VACUOUS, other_inputs, unmoved_outputs
+from oneflow_iree.compiler.arguments import Arguments, trace_call
+from oneflow_iree.compiler.dynamic import traced
+from oneflow_iree.frontend import EagerProgram, import_oneflow, trace
+from oneflow_iree.models.resolve import Model, resolve
+from oneflow_iree.support.errors import Error
+from oneflow_iree.support.worker import WorkerDiedError
+
+_INPUTS_IN_RANGE = 2
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A MODEL, and its `--input`s."""
+
+    model: str
+    inputs: tuple[str, ...] = ()
+
+    @property
+    def test(self) -> str:
+        return " ".join([self.model, *self.inputs])
+
+    @property
+    def folder(self) -> Path:
+        return Path.cwd()
+
+    def declared(self) -> dict[str, tuple[Mark, ...]]:
+        return {self.test: ()}
+
+    def capture(self, name: str) -> Captured | str:
+        try:
+            model: Model = resolve(self.model, self.inputs)
+            if not model.runs_eagerly:
+                raise Error("it cannot run in eager; name flowvision:NAME or FILE.py:NAME")
+            return capture_model(model.program, model.inputs, None)
+        except Error as error:
+            raise Error(f"cannot use the model {name}: {error}") from None
+
+    def of_death(self, death: WorkerDiedError) -> str:
+        raise Error(f"cannot use the model {self.test}: the process {death.with_last_words}")
+
+
+DEFAULT_MODELS = tuple(
+    ModelChoice(f"flowvision:{name}")
+    for name in ("resnet50", "mobilenet_v2", "vit_small_patch16_224")
+)
+
+
+def capture_model(
+    program: Any, inputs: tuple[Any, ...], kwargs: Mapping[str, Any] | None
+) -> Captured | str:
+    """With other inputs too, as `verify` has, until the outputs are seen to depend on them."""
+    eager, arguments = EagerProgram.of(program), Arguments.of(inputs, kwargs)
+    arguments.check_against(eager)
+    signature, found = trace_call(
+        functools.partial(traced, eager, dynamic=None), arguments.signature
+    )
+    first, _ = eager.run(signature.structure, arguments.arrays)
+    calls = [Call({}, stored(arguments.arrays), stored(first))]
+    unmoved = set(range(len(first)))
+    # Later inputs may hold an index that is out of range, on which eager would crash.
+    has_indices = any(x.dtype.kind != "f" for x in arguments.arrays)
+    tries = _INPUTS_IN_RANGE if has_indices else None
+    for other in itertools.islice(other_inputs(arguments.arrays), tries):
+        results, _ = eager.run(signature.structure, other)
+        calls.append(Call({}, stored(other), stored(results)))
+        unmoved &= unmoved_outputs(found.program, first, results)
+        if not unmoved:
+            return Captured(found.program, calls, MODEL_TOLERANCE)
+    return VACUOUS.format(found.outputs.paths("output")[min(unmoved)])
+
+
+@dataclass(frozen=True)
+class FuzzedPrograms:
+    """The first programs of a seed. Those that eager or the frontend cannot take are left out."""
+
+    seed: int
+    count: int
+    folder = Path(__file__).parent
+
+    @property
+    def test(self) -> str:
+        return f"fuzz --seed {self.seed} --count {self.count}"
+
+    @classmethod
+    def named(cls, test: str) -> FuzzedPrograms | None:
+        match = re.fullmatch(r"fuzz --seed (\d+) --count (\d+)", test)
+        return cls(int(match[1]), int(match[2])) if match else None
+
+    def declared(self) -> dict[str, tuple[Mark, ...]]:
+        import_oneflow()
+        return {f"{self.test}{CASE_SEPARATOR}{number}": () for number in range(self.count)}
+
+    def capture(self, name: str) -> Captured | None:
+        script = write_script(self.seed, int(name.rpartition(CASE_SEPARATOR)[2]))
+        eager, arguments = script.load()
+        structure, types = arguments.signature.structure, arguments.signature.types
+        try:
+            expected, _ = eager.run(structure, arguments.arrays)
+            graph = trace(eager, structure, types).program
+        except Error:
+            return None
+        pairs = zip(expected, script.expected or expected, strict=True)
+        if not all(compare(*pair, OP_TOLERANCE).ok for pair in pairs):
+            return None
+        call = Call({}, stored(arguments.arrays), stored(expected))
+        return Captured(
+            graph, [call], OP_TOLERANCE, paths=(USERS if script.optimize else UNOPTIMIZED,)
+        )
+
+    def of_death(self, death: WorkerDiedError) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class BugReproducers:
+    test = "known bugs"
+    folder = Path(__file__).parent
+
+    def declared(self) -> dict[str, tuple[Mark, ...]]:
+        return {name: () for name, bug in KNOWN_BUGS.items() if isinstance(bug.reproducer, str)}
+
+    def capture(self, name: str) -> Captured:
+        found = Reproducer.of(str(KNOWN_BUGS[name].reproducer))
+        call = Call({}, stored(found.inputs), stored(found.expected))
+        return Captured(found.graph, [call], OP_TOLERANCE, paths=(USERS,))
+
+    def of_death(self, death: WorkerDiedError) -> str:
+        raise Error(f"cannot record the known bugs: the process {death.with_last_words}")
