@@ -1,5 +1,5 @@
 // The plain path gives IREE linalg's named ops, and none of our kernels or barriers.
-// RUN: %opt --plain --optimize --lower-to-linalg | %reparse | FileCheck %s
+// RUN: %opt --plain --disable=unused-argument --optimize --lower-to-linalg | %reparse | FileCheck %s
 
 // CHECK-LABEL: @linear(
 // CHECK: %[[W:.+]] = linalg.transpose ins(%arg1 : tensor<4x3xf32>) {{.*}} permutation = [1, 0]

@@ -39,7 +39,8 @@ def test_the_report_names_the_wrong_op_of_a_model(checkout, faulty):
     in_kernel = ("miscompile", r"vector.fma (%\w+), (%\w+), %\w+", r"arith.divf \1, \2")
     candidate = faulty("bad", ("miscompile", "arith.mulf", "arith.divf"), in_kernel)
     net = f"{Path(__file__).parent}/Inputs/net.py:build"
-    done, _ = checkout.bump(candidate, "--filter=net.py", "--reruns=0", "--model", net, "2x16")
+    options = "--filter=net.py", "--reruns=0", "--reduce=1"
+    done, _ = checkout.bump(candidate, *options, "--model", net, "2x16")
     assert done.returncode == 1
     assert re.search(r"First wrong op: 'oneflow\.\w*matmul' in module '0'", done.stdout)
 

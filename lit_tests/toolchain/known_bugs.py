@@ -36,7 +36,7 @@ def empty_cache(tmp_path, monkeypatch):
 def wrap(folder, on_trial=":"):
     """The toolchain under test, which logs each run of a trial after the given shell command."""
     log = shlex.quote(str(folder / "log"))
-    hook = f'[ "$2" = --module=module ] && {{ echo tried >> {log}; {on_trial}; }}'
+    hook = f'[ "$1" = --module=module ] && {{ echo tried >> {log}; {on_trial}; }}'
     for name, line in {"iree-compile": ":", "iree-run-module": hook}.items():
         real = shlex.quote(str(find_toolchain().program(name)))
         (folder / name).write_text(f'#!/bin/sh\n{line}\nexec {real} "$@"\n')
