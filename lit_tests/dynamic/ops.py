@@ -113,6 +113,13 @@ case(
     IMAGE,
     sizes=IMAGES,
 )
+case(
+    "resize/aligned_to_one_element",
+    lambda x, like: F.interpolate(x, size=like.shape, mode="bilinear", align_corners=True),
+    f32(1, 2, 4, 5),
+    f32("h", "w"),
+    sizes=[{"h": 3, "w": 7}, {"h": 1, "w": 6}, {"h": 2, "w": 1}, {"h": 1, "w": 1}],
+)
 
 
 def quotients_of_sizes(x):

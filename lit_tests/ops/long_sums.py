@@ -45,6 +45,17 @@ case("max/dynamic", lambda x: x.amax(0), f32("n", 2), sizes=SIZES, slow=True)
 case("mse_loss", F.mse_loss, tenths(LONG), np.zeros(LONG, np.float32), slow=True)
 in_float64("prod", flow.prod, np.full(LONG, 1 + 2.0**-23, np.float32), slow=True)
 
+# The terms and the total fit in float16, but the sum of a block does not.
+CANCELLING = np.float16([512] * 5000 + [-512] * 4999)
+case("sum/float16/partial_sums", lambda x: x.sum(0), CANCELLING, expected=np.float16(512))
+case(
+    "matmul/float16/partial_sums",
+    flow.matmul,
+    np.tile(CANCELLING, (9, 1)),
+    np.ones((9999, 10), np.float16),
+    expected=np.full((9, 10), 512, np.float16),
+)
+
 PEAKED = np.float32([[1] + [0] * LONG])
 in_float64("softmax", lambda x: F.softmax(x, -1), PEAKED)
 in_float64(

@@ -42,6 +42,19 @@ case(
 )
 
 
+def shifted_between(bias_shape):
+    """Every axis has three elements, so only the values tell which axis the bias runs along."""
+    convolution, norm = seeded(nn.Conv2d(2, 3, 1)), seeded(nn.BatchNorm2d(3))
+    bias = flow.tensor([-2.0, 0.5, 3.0]).reshape(bias_shape)
+    return lambda x: norm(convolution(x) + bias)
+
+
+for axis, name in enumerate(("batch", "channels", "rows", "columns")):
+    case(
+        f"batch_norm/bias_along_{name}", shifted_between((3, 1, 1, 1)[: 4 - axis]), f32(3, 2, 3, 3)
+    )
+
+
 def batch_norm_add_relu(x, gamma, beta, addend=None, mean=None, variance=None, training=True):
     return flow._C.normalization_add_relu(
         x, addend, mean, variance, gamma, beta, epsilon=0.3, is_training=training
