@@ -9,9 +9,8 @@ import sys
 from pathlib import Path
 
 import msgspec
-import psutil
 import pytest
-from lab import eventually
+from lab import eventually, is_at_work
 
 from oneflow_iree.toolchain import find_toolchain
 
@@ -61,16 +60,9 @@ def test_shards_and_a_trackers_workers(lab, project):
     lab.tracker()
     workers = lab.workers(("k", "cpu"), ("k", "cpu"))
     client = lab.start(*bump(project, candidate, spread, "--workers=tracker:k"))
-    eventually(lambda: any(helpers_of(worker) for worker in workers))
-    next(worker for worker in workers if helpers_of(worker)).kill()
+    eventually(lambda: next(filter(is_at_work, workers), None)).kill()
     lab.finish(client, status=1)
     assert findings(spread) == findings(alone)
-
-
-def helpers_of(worker):
-    return [
-        x for x in psutil.Process(worker.pid).children() if "worker._serve" in " ".join(x.cmdline())
-    ]
 
 
 def test_a_killed_bump_resumes(lab, project):

@@ -11,8 +11,8 @@ from faulty_toolchain import faulty_toolchain
 
 from oneflow_iree.cli.main import main
 
-# Of these programs of seed 0, 32 and 41 divide by a number, and 1 does not divide.
-PROGRAMS = "--only 1,32,41 --jobs 1"
+# Of these programs of seed 0, 36 and 41 divide by a number, and 1 does not divide.
+PROGRAMS = "--only 1,36,41 --jobs 1"
 
 
 @pytest.fixture
@@ -35,10 +35,10 @@ def test_wrong_values_are_found_merged_and_reduced(fuzz, tmp_path):
     result = json.loads(stdout)
     assert (status, result["matched"], result["failed"]) == (1, 1, 2)
     (finding,) = result["findings"]
-    assert (finding["kind"], finding["programs"]) == ("wrong value", [32, 41])
+    assert (finding["kind"], finding["programs"]) == ("wrong value", [36, 41])
     assert finding["reduced_ops"] == ["scalar_div"]
     written = sorted(path.name for path in (tmp_path / "fuzz-findings").iterdir())
-    assert written == ["fuzz_0_32", "fuzz_0_32.py", "fuzz_0_41.py"]
+    assert written == ["fuzz_0_36", "fuzz_0_36.py", "fuzz_0_41.py"]
 
     test = tmp_path / finding["reproducers"] / "test.mlir"
     replay = [sys.executable, "-m", "oneflow_iree.testing.replay", test]
@@ -53,9 +53,9 @@ def test_a_crash_costs_only_the_programs_that_cause_it(fuzz, tmp_path):
     assert "outcomes: 1 matched, 2 failed, 0 refused, 0 discarded" in stdout
     assert stdout.endswith(
         "finding 1: crash: iree-compile crashed (SIGSEGV)\n"
-        "    programs 32, 41\n"
+        "    programs 36, 41\n"
         "    reduced to: scalar_div\n"
-        "    reproducers: found/new/fuzz_0_32\n"
+        "    reproducers: found/new/fuzz_0_36\n"
         "\nFAIL: 1 finding\n"
     )
     _, printed, _ = fuzz("--print 41")
@@ -72,6 +72,9 @@ def test_a_crash_costs_only_the_programs_that_cause_it(fuzz, tmp_path):
         ("--time-limit nan", "not a positive number of seconds"),
         ("--only 1 --count 2", "not allowed with"),
         ("--only 1 --first 2", "--first goes with --count"),
+        ("--only 1 --shard 1/2", "more shards than the 1 programs"),
+        ("--merge . --shard 1/2", "--merge checks no program"),
+        ("--merge .", "holds no finished shard"),
         ("--toolchain nowhere", "the toolchain 'nowhere' is not a folder"),
         ("-o file/findings", "cannot write findings to file/findings"),
     ],

@@ -2,6 +2,7 @@
 # REQUIRES: oneflow
 # RUN: env OMP_NUM_THREADS=1 %pytest %s
 
+import functools
 import re
 import runpy
 
@@ -9,9 +10,21 @@ import numpy as np
 import oneflow as flow
 import pytest
 
-from oneflow_iree.checks.fuzz.generator import COPIES, Conditioner, RejectedError, write_script
+from oneflow_iree.checks.compare import MODEL_TOLERANCE
+from oneflow_iree.checks.fuzz.conditioner import COPIES, Conditioner, RejectedError
+from oneflow_iree.checks.fuzz.draft import Extremes
+from oneflow_iree.checks.fuzz.generator import write_script
+from oneflow_iree.checks.fuzz.script import execute
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.frontend import trace
+from oneflow_iree.runtime.devices import Device
+from oneflow_iree.toolchain import find_toolchain
 
 X = np.float32([0.3, -1.7, 1.1, 0.7, 1.9])
+NETWORKS = (60, 64, 89, 141, 175, 178, 199, 236)
+
+of_seed_5 = functools.cache(functools.partial(write_script, 5))
 
 
 def source(seed, number):
@@ -39,6 +52,44 @@ def test_the_source_runs_alone_and_gives_what_its_steps_gave(tmp_path, number):
 def test_some_programs_return_an_input_and_some_a_weight():
     returned = " ".join(source(3, number).rpartition("return")[2] for number in range(30))
     assert set(re.findall(r"([a-z])\d", returned)) == {"v", "x", "w"}
+
+
+@pytest.mark.parametrize(
+    ("text", "op"), [("is_training=False) + ", "packed_conv"), ("t = [part.permute", "attention")]
+)
+def test_some_programs_are_networks_that_our_passes_rewrite(text, op):
+    script = next(x for x in map(of_seed_5, NETWORKS) if text in x.source)
+    eager, arguments = script.load()
+    graph = trace(eager, arguments.signature.structure, arguments.signature.types).program
+    config = Config(find_toolchain(), device=Device("avx2", target="x86-64-avx2"))
+    assert script.tolerance == MODEL_TOLERANCE
+    assert len([x for x in graph.ops() if x.name != "variable"]) > 15
+    assert op in driver.tune(driver.optimize(graph, config), config).text()
+
+
+@pytest.mark.parametrize("spike", ["np.nan", "np.inf", "3e38", "1e-42"])
+def test_some_operands_hold_extreme_values(spike):
+    script = next(
+        x for x in map(of_seed_5, range(300)) if spike in x.source.partition("def program")[0]
+    )
+    names = execute(script.source)
+    weights = [x.numpy() for x in names.values() if isinstance(x, flow.Tensor)]
+    assert any(Extremes.of(x) for x in [*names["inputs"], *weights])
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "refused", "taken"),
+    [
+        ("x.max()", np.nan, Extremes.ORDERED, Extremes.NAN),
+        ("x.sum()", 3e38, Extremes.NOT_FINITE, Extremes.HUGE_OR_TINY),
+        ("x * 0", np.inf, Extremes.INFINITE, Extremes.NOT_FINITE),
+    ],
+)
+def test_a_step_meets_and_makes_only_the_extremes_that_it_takes(code, value, refused, taken):
+    step = f"result = {code}", {"x": [np.float32([1, value])] * COPIES}, True
+    assert Conditioner(0).run(*step, taken)
+    with pytest.raises(RejectedError, match="not finite"):
+        Conditioner(0).run(*step, refused)
 
 
 def run(first, second, is_second_exact):

@@ -79,6 +79,14 @@ def has_ended(process):
         return True
 
 
+def is_at_work(worker):
+    """Whether a tracker's worker is in the middle of a part of a bump or of a fuzzer's run."""
+    with suppress(psutil.NoSuchProcess):
+        children = psutil.Process(worker.pid).children()
+        return any(x.children() for x in children if "worker._serve" in " ".join(x.cmdline()))
+    return False
+
+
 class Lab:
     """Everything that it starts, near or far, has its folder `scratch` as TMPDIR."""
 

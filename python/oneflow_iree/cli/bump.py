@@ -95,8 +95,8 @@ def execute_bump(arguments: Namespace) -> Result:
     from oneflow_iree.checks.bump.applying import CHECKOUT, check_checkout
     from oneflow_iree.checks.bump.reports import remove_reports
     from oneflow_iree.checks.bump.run import Plan, bump
-    from oneflow_iree.checks.bump.shards import write_shard
     from oneflow_iree.checks.corpus.sources import DEFAULT_MODELS
+    from oneflow_iree.checks.shards import write_shard
 
     device, time_limit = _device_and_time_limit(arguments)
     scope, output = corpus.chosen_scope(arguments), arguments.output
@@ -135,8 +135,8 @@ def add_merge_options(parser: ArgumentParser) -> None:
 
 def execute_merge(arguments: Namespace) -> Result:
     from oneflow_iree.checks.bump.applying import CHECKOUT, check_checkout
+    from oneflow_iree.checks.bump.merging import merge, read_shards
     from oneflow_iree.checks.bump.reports import remove_reports
-    from oneflow_iree.checks.bump.shards import merge, read_shards
 
     output, shards = arguments.output, read_shards(arguments.shards)
     if any(output.resolve() == folder.resolve() for folder in shards):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from oneflow_iree.cli import options
 from oneflow_iree.cli.options import count, seconds, whole_number
 from oneflow_iree.cli.reporting import Result
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import check_writable_folder
+from oneflow_iree.support.files import check_writable_folder, scratch_folder
 from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.toolchain.releases import portable_name
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -46,6 +49,10 @@ def add_options(parser: ArgumentParser) -> None:
     options.add_toolchain_option(parser)
     options.add_device_option(parser)
     options.add_jobs_option(parser)
+    options.add_spreading_options(parser)
+    parser.add_argument(
+        "--merge", nargs="+", type=Path, metavar="FOLDER", help="join the -o of each shard"
+    )
     parser.add_argument(
         "--time-limit",
         type=seconds,
@@ -71,20 +78,37 @@ def _numbers(text: str) -> list[int]:
 
 
 def execute(arguments: Namespace) -> Result:
+    from oneflow_iree.backend.iree.cache import fingerprint
     from oneflow_iree.checks.fuzz.campaign import Campaign
+    from oneflow_iree.checks.fuzz.series import Series
+    from oneflow_iree.checks.pool import open_pool
     from oneflow_iree.frontend.framework import require_oneflow
     from oneflow_iree.runtime.devices import find_device
 
     if arguments.first is not None and (arguments.only or arguments.print is not None):
         raise Error("--first goes with --count, not with --only or --print")
+    if arguments.merge and (arguments.shard or arguments.workers):
+        raise Error("--merge checks no program, so it takes no --shard or --workers")
     require_oneflow()
-    device, toolchain = find_device(arguments.device), find_toolchain(arguments.toolchain)
-    settings = arguments.seed, toolchain, arguments.folder, arguments.jobs, arguments.time_limit
-    campaign = Campaign(*settings, arguments.reduces, arguments.dynamic, device)
+    device, name = find_device(arguments.device), portable_name(arguments.toolchain)
+    build = fingerprint(find_toolchain(name))
+    series = Series(arguments.seed, arguments.dynamic, name, build, device, arguments.time_limit)
     if arguments.print is not None:
-        script = campaign.script(arguments.print)
+        with scratch_folder() as cache, series.worker(cache) as worker:
+            script = series.script(worker, arguments.print)
         return Result(script.source, {"source": script.source, "optimize": script.optimize})
     check_writable_folder(arguments.folder, "findings")
     first = arguments.first or 0
-    summary = campaign.run(arguments.only or range(first, first + arguments.count))
+    numbers = arguments.only or range(first, first + arguments.count)
+    if arguments.shard and arguments.shard[1] > len(numbers):
+        raise Error(f"there are more shards than the {len(numbers)} programs")
+    if arguments.merge:
+        campaign = Campaign(series, numbers, arguments.folder)
+        answers = campaign.merged(arguments.merge)
+    else:
+        # The pool's workers start processes of their own, whose steps have the time limits.
+        with open_pool(arguments.jobs, arguments.workers, device, math.inf) as pool:
+            campaign = Campaign(replace(series, device=pool.device), numbers, arguments.folder)
+            answers = campaign.run(pool, arguments.shard)
+    summary = campaign.summary(answers, reduces=arguments.reduces and not arguments.shard)
     return Result(str(summary), summary.to_json(), ok=summary.ok)

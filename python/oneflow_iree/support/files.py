@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import hashlib
 import io
 import json
@@ -58,6 +59,13 @@ def cache_root() -> Path:
 def digest(*parts: object) -> str:
     """A name for what depends on these, such as an entry of the cache."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+@functools.cache
+def package_digest() -> str:
+    """Stands for the code of this package."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return digest(*(hashlib.sha256(path.read_bytes()).hexdigest() for path in files))
 
 
 @contextmanager

@@ -144,8 +144,7 @@ def find_toolchain(name: PathName | Toolchain | None = None) -> Toolchain:
     """Installs a release if need be. None means `$ONEFLOW_IREE_TOOLCHAIN`, else the default pin."""
     if isinstance(name, Toolchain):
         return name
-    chosen = name or os.environ.get("ONEFLOW_IREE_TOOLCHAIN") or "default"
-    if release := find_release(chosen):
+    if release := find_release(chosen := _chosen(name)):
         if not is_imported(release):
             return release.install()
         return Toolchain(installed_folder(), answers=_imported(release).answers)
@@ -158,6 +157,16 @@ def find_toolchain(name: PathName | Toolchain | None = None) -> Toolchain:
     toolchain = Toolchain(folder)
     toolchain.program("iree-compile")
     return toolchain
+
+
+def portable_name(name: str | None) -> str:
+    """What finds the toolchain from another folder or machine: a version, or a whole path."""
+    release = find_release(_chosen(name))
+    return release.version if release else str(find_toolchain(name).folder)
+
+
+def _chosen(name: PathName | None) -> PathName:
+    return name or os.environ.get("ONEFLOW_IREE_TOOLCHAIN") or "default"
 
 
 def find_release(name: PathName) -> Release | None:

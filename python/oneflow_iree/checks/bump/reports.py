@@ -16,9 +16,9 @@ from xml.etree import ElementTree
 
 from oneflow_iree.checks.bump.replay_comparison import REPRODUCERS
 from oneflow_iree.checks.bump.results import CaseResult
-from oneflow_iree.checks.bump.shards import SHARD_FILE
 from oneflow_iree.checks.bump.verdict import Change, Pair, Status, Verdict, first_cause
 from oneflow_iree.checks.corpus.export import folder_name
+from oneflow_iree.checks.shards import SHARD_FILE
 from oneflow_iree.support.files import write_bytes
 from oneflow_iree.support.text_tables import aligned, as_markdown, markdown_table, one_line
 

@@ -30,12 +30,13 @@ from oneflow_iree.checks.bump.selection import (
 )
 from oneflow_iree.checks.bump.sides import Identity, Journal, Side
 from oneflow_iree.checks.bump.suite import LitRun, seconds_per_test
-from oneflow_iree.checks.bump.verdict import BugChange, Change, Shard, Verdict
+from oneflow_iree.checks.bump.verdict import BugChange, Change, Verdict
 from oneflow_iree.checks.corpus.capture import Source, current_listing
 from oneflow_iree.checks.corpus.sources import BugReproducers, FuzzedPrograms, ModelChoice
 from oneflow_iree.checks.corpus.store import Corpus, Entry, Listing
 from oneflow_iree.checks.known_bugs import Finding
 from oneflow_iree.checks.pool import Pool, open_pool
+from oneflow_iree.checks.shards import Shard
 from oneflow_iree.frontend.framework import has_oneflow
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.support import progress

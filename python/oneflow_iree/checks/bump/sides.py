@@ -12,11 +12,10 @@ from typing import TypeVar
 import msgspec
 
 from oneflow_iree.backend.iree import cache
-from oneflow_iree.checks.corpus.capture import source_digest
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.runtime.devices import Device, features_of
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import digest
+from oneflow_iree.support.files import digest, package_digest
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.releases import find_release
 
@@ -76,7 +75,7 @@ class Side:
     def key(self) -> str:
         """Stands for all that a result depends on, but the case."""
         place = repr((self.device, self.device.compiler_target))
-        return digest(self.build, place, self.time_limit, source_digest())
+        return digest(self.build, place, self.time_limit, package_digest())
 
 
 def _build_of(toolchain: Toolchain) -> str:

@@ -12,6 +12,7 @@ from oneflow_iree.checks.bump.results import BINDINGS, CaseResult
 from oneflow_iree.checks.bump.sides import Identity
 from oneflow_iree.checks.corpus.store import CASE_SEPARATOR
 from oneflow_iree.checks.known_bugs import Finding
+from oneflow_iree.checks.shards import Shard
 
 Pair: TypeAlias = "tuple[float | None, float | None]"
 """A figure on the base and on the candidate."""
@@ -165,14 +166,6 @@ class BugChange:
         if before != after:
             return "fixed" if before else "brought back"
         return "in both" if before else "in neither"
-
-
-@dataclass(frozen=True)
-class Shard:
-    number: int
-    count: int
-    key: str
-    """Stands for the whole bump."""
 
 
 @dataclass

@@ -32,7 +32,7 @@ from oneflow_iree.frontend.framework import has_oneflow
 from oneflow_iree.ir import Graph
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import cache_root, digest, is_library_code
+from oneflow_iree.support.files import cache_root, digest, is_library_code, package_digest
 from oneflow_iree.support.worker import START, Worker, WorkerDiedError, announce, send, survive
 from oneflow_iree.toolchain import find_toolchain
 
@@ -113,16 +113,9 @@ def current_listing(test: str, folder: Path, corpus: Corpus) -> Listing | None:
 
 
 @functools.cache
-def source_digest() -> str:
-    """Stands for the code of this package."""
-    package = Path(__file__).parents[2]
-    return digest(*map(_checksum, sorted(package.rglob("*.py"))))
-
-
-@functools.cache
 def software_digest() -> str:
     versions = (x.version for name in _LIBRARIES for x in metadata.distributions(name=name))
-    return digest(source_digest(), *versions)
+    return digest(package_digest(), *versions)
 
 
 def _checksum(path: Path) -> str:

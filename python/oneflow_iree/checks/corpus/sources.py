@@ -120,11 +120,11 @@ class FuzzedPrograms:
         except Error:
             return None
         pairs = zip(expected, script.expected or expected, strict=True)
-        if not all(compare(*pair, OP_TOLERANCE).ok for pair in pairs):
+        if not all(compare(*pair, script.tolerance).ok for pair in pairs):
             return None
         call = Call({}, stored(arguments.arrays), stored(expected))
         return Captured(
-            graph, [call], OP_TOLERANCE, paths=(USERS if script.optimize else UNOPTIMIZED,)
+            graph, [call], script.tolerance, paths=(USERS if script.optimize else UNOPTIMIZED,)
         )
 
     def of_death(self, death: WorkerDiedError) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from oneflow_iree.checks.batch import FailedModule, Module, build_modules
-from oneflow_iree.checks.compare import OP_TOLERANCE, compare
+from oneflow_iree.checks.compare import compare
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce.failure import Failure, failure_of, wrong_value
 from oneflow_iree.compiler import driver
@@ -186,7 +186,7 @@ def _trace(script: Script) -> _Traced | None:
         send(Outcome(script, "discarded", error.diagnostics[0].message))
         return None
     pairs = zip(expected, script.expected or expected, strict=True)
-    if not all(compare(*pair, OP_TOLERANCE).ok for pair in pairs):
+    if not all(compare(*pair, script.tolerance).ok for pair in pairs):
         cause = "eager gives other results when each step runs on copies of its operands"
         send(Outcome(script, "discarded", cause))
         return None
@@ -207,7 +207,7 @@ def _run(traced: _Traced, module: Module | FailedModule) -> Failure | None:
         actual = module.call(traced.script.name, traced.inputs, {})
     except ExecutionError as error:
         return failure_of_error(error, traced.graph)
-    return wrong_value(traced.graph, actual, traced.expected, OP_TOLERANCE)
+    return wrong_value(traced.graph, actual, traced.expected, traced.script.tolerance)
 
 
 def _failure_to_build(module: FailedModule, graph: Graph | None = None) -> Failure:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import math
 import random
@@ -25,6 +26,36 @@ LARGEST_SIZE = 60_000
 _DTYPE_SHARES = {"float32": 14, "float64": 2, "int64": 2, "int32": 2}
 # Mostly small and odd, but also around and well beyond the sizes of IREE's vectors and tiles.
 _SIZES = (1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 50, 64, 130)
+_SMALLEST, _LARGEST = 1e-30, 1e7
+
+
+class Extremes(enum.Flag):
+    """The kinds of values that are not ordinary."""
+
+    NONE = 0
+    NAN = 1
+    INFINITE = 2
+    HUGE_OR_TINY = 4
+    NOT_FINITE = NAN | INFINITE
+    """For a sum, where the order of the terms would decide whether it overflows."""
+    ORDERED = INFINITE | HUGE_OR_TINY
+    """For an op in which eager drops a NaN."""
+    ALL = NAN | INFINITE | HUGE_OR_TINY
+
+    @classmethod
+    def of(cls, array: Array) -> Extremes:
+        magnitude = np.abs(array.astype(np.float64))
+        finite = magnitude[np.isfinite(magnitude) & (magnitude != 0)]
+        is_outside = (finite <= _SMALLEST) | (finite >= _LARGEST)
+        found = np.isnan(magnitude).any(), np.isinf(magnitude).any(), is_outside.any()
+        return cls(sum(int(has) << bit for bit, has in enumerate(found)))
+
+
+_SPIKES = {
+    Extremes.NAN: ("nan",),
+    Extremes.INFINITE: ("inf", "-inf"),
+    Extremes.HUGE_OR_TINY: ("3e38", "-3e38", "1e20", "-4e9", "1e-36", "-1e-42", "-0.0"),
+}
 
 
 class UnfitError(Exception):
@@ -64,7 +95,8 @@ class Operand:
             # A float outside the integer's range has no defined conversion.
             need(bool(np.all(np.abs(self.array) < np.iinfo(dtype).max)))
             need(dtype != "uint8" or self.array.min() >= 0)
-        return Operand(f"{self}.to(flow.{dtype})", self.array.astype(dtype))
+        with np.errstate(over="ignore"):
+            return Operand(f"{self}.to(flow.{dtype})", self.array.astype(dtype))
 
     def reshaped(self, shape: Shape) -> Operand:
         if shape == self.shape:
@@ -86,6 +118,8 @@ class Draft:
     """Each input (`x`) and weight (`w`) that was asked for: its NumPy expression, and its value."""
     focus: Operand | None = None
     """The value that the next step continues from, unless the program has no step yet."""
+    spikes: Extremes = Extremes.NONE
+    """What a few elements of a new operand may be, unless its recipe asks for a range."""
 
     def choice(self, *options: T) -> T:
         return self.dice.choice(options)
@@ -175,6 +209,7 @@ class Draft:
         is_weight: bool = False,
     ) -> Operand:
         need(math.prod(shape) <= LARGEST_SIZE)
+        kinds = [x for x in _SPIKES if x in self.spikes and low is None and dtype in FLOATS]
         if low is not None:
             draw = "uniform" if dtype.startswith("float") else "integers"
         elif dtype.startswith("float") and self.chance(0.9):
@@ -184,8 +219,16 @@ class Draft:
             draw, low, high = "integers", 0 if dtype in ("bool", "uint8") else -bound, bound
         seed, shape = self.dice.randrange(10**6), tuple(shape)
         array = getattr(np.random.default_rng(seed), draw)(low, high, shape).astype(dtype)
+        code = f'rng({seed}).{draw}({low}, {high}, {shape}).astype("{dtype}")'
+        if kinds and shape and self.chance(0.7):
+            places = [self.dice.randrange(array.size) for _ in range(self.between(1, 3))]
+            values = {place: self.choice(*_SPIKES[self.choice(*kinds)]) for place in places}
+            array.put([*values], [*map(float, values.values())])
+            listed = ", ".join(f"{place}: {value}" for place, value in values.items())
+            listed = listed.replace("nan", "np.nan").replace("inf", "np.inf")
+            code = f"spiked({code}, {{{listed}}})"
         name = f"{'w' if is_weight else 'x'}{len(self.leaves)}"
-        self.leaves[name] = f'rng({seed}).{draw}({low}, {high}, {shape}).astype("{dtype}")', array
+        self.leaves[name] = code, array
         return Operand(name, array)
 
 
@@ -198,14 +241,18 @@ class Recipe:
     """How often it is chosen. It is about the number of op types that the recipe covers."""
     is_exact: bool
     """Whether every correct implementation gives the same bits for the same operands."""
+    extremes: Extremes = Extremes.NONE
+    """What its operands and results may hold. On the others eager cannot be trusted."""
 
 
 RECIPES: list[Recipe] = []
 
 
-def recipe(share: float, *, exact: bool = False) -> Callable[[Callable[[Draft], str]], Recipe]:
+def recipe(
+    share: float, *, exact: bool = False, extremes: Extremes = Extremes.NONE
+) -> Callable[[Callable[[Draft], str]], Recipe]:
     def register(write: Callable[[Draft], str]) -> Recipe:
-        RECIPES.append(Recipe(write.__name__, write, share, exact))
+        RECIPES.append(Recipe(write.__name__, write, share, exact, extremes))
         return RECIPES[-1]
 
     return register

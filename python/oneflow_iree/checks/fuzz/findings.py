@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from oneflow_iree.checks.compare import OP_TOLERANCE
 from oneflow_iree.checks.fuzz.checking import Outcome
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure, reduce_program, write_reproducers
@@ -86,7 +85,7 @@ def reduce_script(script: Script, config: Config, folder: Path) -> Reduction:
             config.toolchain,
             optimize=script.optimize,
             device=config.device,
-            tolerance=OP_TOLERANCE,
+            tolerance=script.tolerance,
             keep_values=True,  # The values are random, so there is nothing private in them.
         )
         write_reproducers(reduced, folder)

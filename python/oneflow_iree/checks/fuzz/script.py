@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.ir.types import Array
@@ -15,6 +16,12 @@ import oneflow as flow
 import oneflow.nn.functional as F
 from numpy.random import default_rng as rng
 from oneflow import nn
+"""
+_SPIKED = """
+def spiked(array, values):
+    array.put([*values], [*values.values()])
+    return array
+
 """
 
 
@@ -37,6 +44,7 @@ class Script:
     """Its results with each step run on its own, in eager."""
     rejected_steps: Mapping[str, int] = field(default_factory=dict, compare=False)
     """How many steps the generator tried and left out, by cause."""
+    tolerance: Tolerance = OP_TOLERANCE
 
     @property
     def name(self) -> str:
@@ -65,6 +73,7 @@ def source_text(
     lines = [
         f"# {comment}",
         IMPORTS,
+        *[_SPIKED] * any(x.startswith("spiked") for x in (*inputs.values(), *weights.values())),
         *(f"{name} = flow.tensor({code})" for name, code in weights.items()),
         "inputs = [",
         *(f"    {code}," for code in inputs.values()),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import Draft, Operand, Recipe, need, recipe
+from oneflow_iree.checks.fuzz.draft import Draft, Extremes, Operand, Recipe, need, recipe
 
 
-@recipe(6)
+@recipe(6, extremes=Extremes.NOT_FINITE)
 def linear(d: Draft) -> str:
     x = d.operand(least=2, most=4)
     features = d.choice(d.size(), x.shape[-1])
@@ -13,7 +13,7 @@ def linear(d: Draft) -> str:
     return f"F.linear({x}, {d.weight((features, x.shape[-1]), x.dtype)}{bias})"
 
 
-@recipe(8)
+@recipe(8, extremes=Extremes.NOT_FINITE)
 def matmul(d: Draft) -> str:
     x = d.operand(least=2, most=4)
     *batch, rows, inner = x.shape
@@ -26,7 +26,7 @@ def matmul(d: Draft) -> str:
     )
 
 
-@recipe(3)
+@recipe(3, extremes=Extremes.NOT_FINITE)
 def vector_product(d: Draft) -> str:
     x = d.operand(least=1, most=2)
     first, last = (d.other((size,), x.dtype) for size in (x.shape[0], x.shape[-1]))
@@ -52,7 +52,11 @@ def inverse(d: Draft) -> str:
 
 
 def _attention(d: Draft) -> str:
-    x = d.operand(least=3, most=3)
+    return attention_of(d, d.operand(least=3, most=3))[0]
+
+
+def attention_of(d: Draft, x: Operand) -> tuple[str, int]:
+    """A statement and an expression, and the size of the result's last axis."""
     heads, size = d.choice(1, 2, 3, 4), d.choice(1, 2, 5, 16, 17)
     is_time_major = d.chance(0.3)
     batch, tokens = x.shape[1::-1] if is_time_major else x.shape[:2]
@@ -67,7 +71,7 @@ def _attention(d: Draft) -> str:
     return (
         f"t = [part.permute{split} for part in {_projections(d, x, heads, size)}]; "
         f"({scores}.softmax(-1) @ t[2]).permute{merge}.reshape{(*x.shape[:2], -1)}"
-    )
+    ), heads * size
 
 
 def _projections(d: Draft, x: Operand, heads: int, size: int) -> str:

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import ANY, FLOATS, INTEGERS, NUMBERS, Draft, Operand, recipe
+from oneflow_iree.checks.fuzz.draft import (
+    ANY,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    Draft,
+    Extremes,
+    Operand,
+    recipe,
+)
 
 _RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
 _CONNECTIVES = ("logical_and", "logical_or", "logical_xor")
@@ -24,13 +33,13 @@ def _scalar(d: Draft, x: Operand) -> float:
     return d.number() if x.is_float or d.chance(0.2) else d.between(-5, 5)
 
 
-@recipe(14)
+@recipe(14, extremes=Extremes.ALL)
 def function(d: Draft) -> str:
     names = "exp expm1 sin cos tan sinh cosh tanh atan asinh erf erfc sigmoid square"
     return f"flow.{d.choice(*names.split())}({d.operand()})"
 
 
-@recipe(12)
+@recipe(12, extremes=Extremes.ALL)
 def partial_function(d: Draft) -> str:
     x = d.operand()
     names = "log log2 log10 log1p sqrt rsqrt reciprocal _C.lgamma _C.reciprocal_no_nan"
@@ -41,19 +50,20 @@ def partial_function(d: Draft) -> str:
     )
 
 
-@recipe(14)
+@recipe(14, extremes=Extremes.NOT_FINITE)
 def activation(d: Draft) -> str:
     x, slope = d.operand(), d.number(0.1, 1.5)
     names = "gelu silu selu mish hardswish hardsigmoid softsign softplus logsigmoid"
+    overflowing = ("mish", "softplus", "logsigmoid") if d.spikes else ()  # In eager.
     return d.choice(
-        *(f"F.{name}({x})" for name in names.split()),
+        *(f"F.{name}({x})" for name in names.split() if name not in overflowing),
         *(f"nn.{name}({slope})({x})" for name in ("ELU", "CELU", "LeakyReLU", "Softshrink")),
         f'F.gelu({x}, approximate="tanh")',
         f"flow._C.quick_gelu({x})",
     )
 
 
-@recipe(9, exact=True)
+@recipe(9, exact=True, extremes=Extremes.ALL)
 def clipping(d: Draft) -> str:
     x, low, high = d.operand(NUMBERS), d.number(-1.5, 0), d.number(0.1, 2)
     floats: tuple[str, ...] = (
@@ -73,14 +83,14 @@ def clipping(d: Draft) -> str:
     )
 
 
-@recipe(8, exact=True)
+@recipe(8, exact=True, extremes=Extremes.ALL)
 def rounding(d: Draft) -> str:
     if d.chance(0.35):
         return f"flow.{d.choice('abs', 'neg', 'sign')}({d.operand(NUMBERS)})"
     return f"flow.{d.choice('floor', 'ceil', 'round', 'trunc', '_C.rint')}({d.operand()})"
 
 
-@recipe(16)
+@recipe(16, extremes=Extremes.ALL)
 def arithmetic(d: Draft) -> str:
     x = d.operand((*NUMBERS, "float16"))
     y = d.broadcastable(x, d.dtype(NUMBERS) if d.chance(0.1) else None)
@@ -89,14 +99,14 @@ def arithmetic(d: Draft) -> str:
     return d.choice(f"{x} + {y}", f"{x} + {y}", f"{x} - {y}", f"{x} * {y}", f"{x} / {_nonzero(y)}")
 
 
-@recipe(7)
+@recipe(7, extremes=Extremes.ALL)
 def scalar_arithmetic(d: Draft) -> str:
     x = d.operand((*NUMBERS, "float16"))
     number = _scalar(d, x)
     return d.choice(f"{x} + {number}", f"{number} - {x}", f"{x} * {number}", f"{x} / {number or 3}")
 
 
-@recipe(3)
+@recipe(3, extremes=Extremes.NOT_FINITE)
 def sum_of_several(d: Draft) -> str:
     x = d.operand()
     terms = f"[{x}, {d.other(x.shape, x.dtype)}, {d.other(x.shape, x.dtype)}]"
@@ -113,7 +123,7 @@ def division(d: Draft) -> str:
     return d.choice(f"{x} // {y}", f"flow.fmod({x}, {y})", f"flow._C.trunc_divide({x}, {y})")
 
 
-@recipe(6)
+@recipe(6, extremes=Extremes.ALL)
 def power(d: Draft) -> str:
     x = d.operand()
     y = d.broadcastable(x)
@@ -127,34 +137,34 @@ def power(d: Draft) -> str:
     )
 
 
-@recipe(4, exact=True)
+@recipe(4, exact=True, extremes=Extremes.ORDERED)
 def extreme_of_two(d: Draft) -> str:
     x = d.operand(NUMBERS)
     return f"flow.{d.choice('maximum', 'minimum')}({x}, {d.broadcastable(x)})"
 
 
-@recipe(10, exact=True)
+@recipe(10, exact=True, extremes=Extremes.ORDERED)
 def comparison(d: Draft) -> str:
     x = d.operand(NUMBERS)
     number = d.choice(0, 1, d.number() if x.is_float else 2)
     return f"{x} {d.choice(*_RELATIONS)} {d.choice(str(d.broadcastable(x)), str(number))}"
 
 
-@recipe(6, exact=True)
+@recipe(6, exact=True, extremes=Extremes.ALL)
 def logic(d: Draft) -> str:
     x = d.operand((*NUMBERS, "bool"))
     y = d.choice(str(d.broadcastable(x)), str(d.between(0, 1)))
     return d.choice(*(f"flow.{name}({x}, {y})" for name in _CONNECTIVES), f"flow.logical_not({x})")
 
 
-@recipe(3)
+@recipe(3, extremes=Extremes.ALL)
 def float_test(d: Draft) -> str:
     x = d.operand()
     close = f"flow.isclose({x}, {d.broadcastable(x)}, atol=0.7, equal_nan={d.chance()})"
     return d.choice(close, close, *(f"flow.is{name}({x})" for name in ("nan", "inf", "finite")))
 
 
-@recipe(8, exact=True)
+@recipe(8, exact=True, extremes=Extremes.ORDERED)
 def selection(d: Draft) -> str:
     x = d.operand((*FLOATS, "int64", "int32", "int8", "bool"))
     mask, number = d.broadcastable(x, "bool"), _scalar(d, x)
@@ -170,7 +180,7 @@ def selection(d: Draft) -> str:
     )
 
 
-@recipe(8, exact=True)
+@recipe(8, exact=True, extremes=Extremes.ALL)
 def cast(d: Draft) -> str:
     x = d.operand(ANY)
     for _ in range(d.choice(1, 1, 2, 3)):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import FLOATS, Draft, recipe, with_size
+from oneflow_iree.checks.fuzz.draft import FLOATS, Draft, Extremes, recipe, with_size
 
 _INDEXED = (*FLOATS, "int64", "int32", "int8")
 # Eager's other integer kernels add where they should multiply.
 _SCATTERED = (*FLOATS, "int32")
 
 
-@recipe(7, exact=True)
+@recipe(7, exact=True, extremes=Extremes.ALL)
 def gather(d: Draft) -> str:
     x = d.operand(_INDEXED, least=1, most=4)
     axis, count = d.axis(x), d.size()
@@ -41,7 +41,7 @@ def lookup(d: Draft) -> str:
     )
 
 
-@recipe(7)
+@recipe(7, extremes=Extremes.NOT_FINITE)
 def scatter(d: Draft) -> str:
     x = d.operand(_SCATTERED, least=1, most=4)
     axis = d.axis(x)
@@ -58,7 +58,7 @@ def scatter(d: Draft) -> str:
     )
 
 
-@recipe(5)
+@recipe(5, extremes=Extremes.NOT_FINITE)
 def scatter_rows(d: Draft) -> str:
     x = d.operand(_SCATTERED, least=1, most=4)
     rows, *row = x.shape

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import Draft, need, recipe
+from oneflow_iree.checks.fuzz.draft import Draft, Extremes, need, recipe
 from oneflow_iree.checks.fuzz.recipes.elementwise import within_one
 
 
-@recipe(3)
+@recipe(3, extremes=Extremes.NOT_FINITE)
 def batch_norm(d: Draft) -> str:
     x = d.operand(least=2)
     channels = (x.shape[1],)
@@ -23,7 +23,7 @@ def batch_norm_add_relu(d: Draft) -> str:
     return f"flow._C.normalization_add_relu({tensors}, epsilon=0.3, is_training=True)"
 
 
-@recipe(4)
+@recipe(4, extremes=Extremes.NAN)
 def normalisation(d: Draft) -> str:
     x = d.operand(least=2)
     last = x.shape[-d.choice(1, 1, 2) :]
@@ -36,7 +36,7 @@ def normalisation(d: Draft) -> str:
     )
 
 
-@recipe(3)
+@recipe(3, extremes=Extremes.NOT_FINITE)
 def per_channel(d: Draft) -> str:
     x = d.operand(least=2)
     axis = d.choice(1, d.axis(x))

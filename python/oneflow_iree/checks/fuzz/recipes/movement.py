@@ -9,6 +9,7 @@ from oneflow_iree.checks.fuzz.draft import (
     FLOATS,
     NUMBERS,
     Draft,
+    Extremes,
     Operand,
     need,
     recipe,
@@ -31,7 +32,7 @@ def _slices(d: Draft, x: Operand) -> tuple[str, tuple[int, ...]]:
     return ", ".join(parts), tuple(shape)
 
 
-@recipe(9, exact=True)
+@recipe(9, exact=True, extremes=Extremes.ALL)
 def reshape(d: Draft) -> str:
     x = d.operand(ANY)
     shape = d.factored(x.array.size, d.between(int(x.array.size > 1), 4))
@@ -44,25 +45,25 @@ def reshape(d: Draft) -> str:
     )
 
 
-@recipe(8, exact=True)
+@recipe(8, exact=True, extremes=Extremes.ALL)
 def transpose(d: Draft) -> str:
     x = d.operand(ANY, least=2)
     return f"{x}.permute{tuple(d.dice.sample(range(x.rank), x.rank))}"
 
 
-@recipe(2, exact=True)
+@recipe(2, exact=True, extremes=Extremes.ALL)
 def identity(d: Draft) -> str:
     name = d.choice("identity", "amp_white_identity", "amp_black_identity")
     return f"flow._C.{name}({d.operand()})"
 
 
-@recipe(9, exact=True)
+@recipe(9, exact=True, extremes=Extremes.ALL)
 def slicing(d: Draft) -> str:
     x = d.operand(ANY, least=1)
     return f"{x}[{_slices(d, x)[0]}]"
 
 
-@recipe(4, exact=True)
+@recipe(4, exact=True, extremes=Extremes.ALL)
 def splitting(d: Draft) -> str:
     x = d.operand(ANY, least=1)
     axis = d.axis(x)
@@ -77,7 +78,7 @@ def splitting(d: Draft) -> str:
     )
 
 
-@recipe(7, exact=True)
+@recipe(7, exact=True, extremes=Extremes.ALL)
 def joining(d: Draft) -> str:
     x = d.operand(ANY, least=1)
     axis, is_stack = d.axis(x), d.chance(0.3)
@@ -87,7 +88,7 @@ def joining(d: Draft) -> str:
     return f"flow.{'stack' if is_stack else 'cat'}([{', '.join(parts)}], {axis})"
 
 
-@recipe(5, exact=True)
+@recipe(5, exact=True, extremes=Extremes.ALL)
 def expansion(d: Draft) -> str:
     x = d.operand(ANY, most=4)
     shape = (d.between(1, 3), *(d.size() if size == 1 else size for size in x.shape))
@@ -99,21 +100,21 @@ def expansion(d: Draft) -> str:
     )
 
 
-@recipe(4, exact=True)
+@recipe(4, exact=True, extremes=Extremes.ALL)
 def constant_pad(d: Draft) -> str:
     x = d.operand(_WIDE, least=1)
     amounts = tuple(d.between(0, 3) for _ in range(2 * d.between(1, min(x.rank, 3))))
     return f"F.pad({x}, {amounts}, value={d.choice(0, 0, 1, -2)})"
 
 
-@recipe(4, exact=True)
+@recipe(4, exact=True, extremes=Extremes.ALL)
 def edge_pad(d: Draft) -> str:
     x = d.operand(least=3, most=4)
     amounts = tuple(d.between(0, min(size - 1, 3)) for size in x.shape[:1:-1] for _ in range(2))
     return f'F.pad({x}, {amounts}, mode="{d.choice("reflect", "replicate")}")'
 
 
-@recipe(8, exact=True)
+@recipe(8, exact=True, extremes=Extremes.ALL)
 def reordering(d: Draft) -> str:
     x = d.operand(NUMBERS, least=1)
     axis, strides = d.axis(x), (d.between(0, 3), d.between(1, 2))
@@ -131,7 +132,7 @@ def reordering(d: Draft) -> str:
     )
 
 
-@recipe(5, exact=True)
+@recipe(5, exact=True, extremes=Extremes.ALL)
 def triangle(d: Draft) -> str:
     if d.chance(0.25):
         x = d.operand(_WIDE, least=1, most=2)
@@ -163,7 +164,7 @@ def creation(d: Draft) -> str:
     return d.choice(f"{x} + {made}", f"{x} * {made}", f"flow.maximum({x}, {made})", made)
 
 
-@recipe(7)
+@recipe(7, extremes=Extremes.ALL)
 def write_in_place(d: Draft) -> str:
     x = d.operand(_WIDE, least=1)
     index, shape = _slices(d, x)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from oneflow_iree.checks.fuzz.draft import FLOATS, NUMBERS, Draft, need, recipe, with_size
+from oneflow_iree.checks.fuzz.draft import FLOATS, NUMBERS, Draft, Extremes, need, recipe, with_size
 
 
-@recipe(9)
+@recipe(9, extremes=Extremes.NAN)
 def total(d: Draft) -> str:
     x = d.operand((*NUMBERS, "bool"), least=1)
     axes = d.axes(x)
@@ -35,7 +35,7 @@ def statistic(d: Draft) -> str:
     )
 
 
-@recipe(8, exact=True)
+@recipe(8, exact=True, extremes=Extremes.ORDERED)
 def extreme(d: Draft) -> str:
     x = d.operand(NUMBERS, least=1)
     name, axis, keep = d.choice("max", "min"), d.axis(x), f"keepdim={d.chance()}"
@@ -58,13 +58,13 @@ def staged_extreme(d: Draft) -> str:
     )
 
 
-@recipe(2, exact=True)
+@recipe(2, exact=True, extremes=Extremes.ALL)
 def quantifier(d: Draft) -> str:
     x = d.operand((*NUMBERS, "bool"), least=1)
     return f"flow.{d.choice('any', 'all')}({x}, {d.axis(x)}, {d.chance()})"
 
 
-@recipe(3)
+@recipe(3, extremes=Extremes.NOT_FINITE)
 def scan(d: Draft) -> str:
     x = d.operand((*FLOATS, "int64", "int32"), least=1)
     return f"flow.{d.choice('cumsum', 'cumprod') if x.is_float else 'cumsum'}({x}, {d.axis(x)})"
@@ -84,7 +84,7 @@ def softmax(d: Draft) -> str:
     )
 
 
-@recipe(6, exact=True)
+@recipe(6, exact=True, extremes=Extremes.ORDERED)
 def ordering(d: Draft) -> str:
     x = d.operand(NUMBERS, least=1)
     axis = d.axis(x)

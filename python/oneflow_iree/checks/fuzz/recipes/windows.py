@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from oneflow_iree.checks.fuzz.draft import Draft, Operand, need, recipe
+from oneflow_iree.checks.fuzz.draft import Draft, Extremes, Operand, need, recipe
 
 _LINEAR_MODES = {3: ["linear"], 4: ["bilinear", "bicubic"], 5: ["trilinear"]}
 
@@ -40,7 +40,7 @@ def _image(d: Draft) -> Operand:
     return d.operand(least=4, most=4) if d.chance(0.4) else d.operand(least=3, most=5)
 
 
-@recipe(8)
+@recipe(8, extremes=Extremes.NOT_FINITE)
 def convolution(d: Draft) -> str:
     x = _image(d)
     window, channels = _window(d, x.shape[2:]), x.shape[1]
@@ -51,14 +51,14 @@ def convolution(d: Draft) -> str:
     return f"F.conv{x.rank - 2}d({x}, {weight}, {bias}, {window}, groups={groups})"
 
 
-@recipe(2, exact=True)
+@recipe(2, exact=True, extremes=Extremes.ALL)
 def even_zero_pad(d: Draft) -> str:
     x = _image(d)
     amounts = [amount for _ in x.shape[2:] for amount in [d.between(0, 2)] * 2]
     return f"F.pad({x}, {tuple(amounts)})"
 
 
-@recipe(3)
+@recipe(3, extremes=Extremes.NOT_FINITE)
 def transposed_convolution(d: Draft) -> str:
     x = d.operand(least=3, most=5)
     need(x.array.size < 5000)
@@ -72,7 +72,7 @@ def transposed_convolution(d: Draft) -> str:
     return f"F.conv_transpose{x.rank - 2}d({x}, {weight}, None, {options})"
 
 
-@recipe(6, exact=True)
+@recipe(6, exact=True, extremes=Extremes.ORDERED)
 def max_pool(d: Draft) -> str:
     x = _image(d)
     rank, window = x.rank - 2, _window(d, x.shape[2:], dilates=False)
@@ -88,7 +88,7 @@ def max_pool(d: Draft) -> str:
     )
 
 
-@recipe(6)
+@recipe(6, extremes=Extremes.NOT_FINITE)
 def average_pool(d: Draft) -> str:
     x = _image(d)
     rank, window = x.rank - 2, _window(d, x.shape[2:], dilates=False)
@@ -111,7 +111,7 @@ def channels_last_pool(d: Draft) -> str:
     )
 
 
-@recipe(2)
+@recipe(2, extremes=Extremes.NOT_FINITE)
 def patches(d: Draft) -> str:
     x = d.operand(least=4, most=4)
     window = _window(d, x.shape[2:])

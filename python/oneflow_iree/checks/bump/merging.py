@@ -7,37 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from oneflow_iree.checks.bump.verdict import Cause, Verdict
+from oneflow_iree.checks.shards import check_whole, read_shard
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import read_bytes, write_bytes
-
-SHARD_FILE = "shard.msgpack"
-"""It lasts only until the merge, which the same release must do."""
-
-
-def write_shard(verdict: Verdict, folder: Path) -> None:
-    write_bytes(folder / SHARD_FILE, msgspec.msgpack.encode(verdict))
 
 
 def read_shards(folders: Sequence[Path]) -> dict[Path, Verdict]:
-    """Each shard of one bump must be there once, or a case could be lost."""
-    verdicts = {folder: _read(folder) for folder in folders}
+    verdicts = {folder: read_shard(folder, Verdict) for folder in folders}
     for folder, verdict in verdicts.items():
         if verdict.shard is None:
             raise Error(f"the shard in {folder} did not run: {verdict.obstacle}")
-    shards = [x.shard for x in verdicts.values() if x.shard]
-    if len({(x.count, x.key) for x in shards}) > 1:
-        raise Error(
-            "the shards are not of one bump: their toolchains, processors, options or cases differ"
-        )
-    numbers = sorted(x.number for x in shards)
-    if numbers != list(range(1, shards[0].count + 1)):
-        given = ", ".join(map(str, numbers))
-        raise Error(
-            f"a merge needs each of the shards 1 to {shards[0].count} once, and has {given}"
-        )
+    check_whole([x.shard for x in verdicts.values() if x.shard])
     return verdicts
 
 
@@ -63,12 +43,3 @@ def merge(shards: dict[Path, Verdict], output: Path) -> Verdict:
         toolchain_seconds=sum(x.toolchain_seconds for x in verdicts),
         shard=None,
     )
-
-
-def _read(folder: Path) -> Verdict:
-    if not (path := folder / SHARD_FILE).exists():
-        raise Error(f"{folder} holds no finished shard; name the -o of a bump with --shard")
-    try:
-        return msgspec.msgpack.decode(read_bytes(path), type=Verdict)
-    except msgspec.DecodeError as error:
-        raise Error(f"{path} is damaged, or of another release: {error}") from None
