@@ -17,7 +17,7 @@ from oneflow_iree.runtime.devices import Device, features_of
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import digest, package_digest
 from oneflow_iree.toolchain import Toolchain, find_toolchain
-from oneflow_iree.toolchain.releases import find_release
+from oneflow_iree.toolchain.releases import find_release, portable_name
 
 T = TypeVar("T")
 
@@ -55,8 +55,7 @@ class Side:
         shown = release.version if release else name
         toolchain = find_toolchain(shown)
         identity = Identity(shown, toolchain.version, toolchain.llvm_version, toolchain.commit)
-        location = shown if release else str(toolchain.folder)
-        return cls(identity, location, _build_of(toolchain), device, time_limit)
+        return cls(identity, portable_name(shown), _build_of(toolchain), device, time_limit)
 
     @property
     def toolchain(self) -> Toolchain:
