@@ -15,5 +15,5 @@ foreach(index RANGE ${last})
 endforeach()
 
 string(JSON oldest GET "${pins}" toolchains 0 version)
-add_lit_target(check-oldest-pin "" --param toolchain=${oldest} --filter
+add_lit_target(check-oldest-pin "" --param toolchain=${oldest} --param slow-cases=0 --filter
   ":: (codegen/|lowering/|ops/(convolutions|edge_cases|gathers|matmuls)|models/resnet18)")

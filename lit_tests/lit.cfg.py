@@ -4,6 +4,7 @@ from pathlib import Path
 from oneflow_iree.testing.lit_config import configure
 
 config.name = "oneflow-iree"
+lit_config.params.setdefault("slow-cases", "1")
 configure(config, lit_config)
 
 # A bump replays the differential cases itself. Of the rest it needs those that test IREE.

@@ -123,7 +123,7 @@ def test_another_filecheck_is_used(project):
     assert verdicts(lit(project, "--param=filecheck=true")) == {"check.test": "PASS"}
 
 
-@pytest.mark.parametrize("name", ["toolchain", "filecheck", "slow", "timeout"])
+@pytest.mark.parametrize("name", ["toolchain", "filecheck", "slow", "slow-cases", "timeout"])
 def test_a_bad_parameter_is_named(project, name):
     write_test(project, "any.test", "true")
     output = lit(project, f"--param={name}=nonsense")

@@ -82,6 +82,31 @@ def test_a_file_that_runs_nothing_fails(tmp_path, text, options, message):
     assert message in finished.stderr
 
 
+def test_a_failure_that_needs_a_joint_module_is_reported(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(CASES.parents[2] / "Inputs")
+    from faulty_toolchain import faulty_toolchain
+
+    (file := tmp_path / "cases.py").write_text(
+        "from oneflow_iree.testing import case, f32\ncase('a', abs, f32(2))\ncase('b', abs, f32(3))"
+    )
+    toolchain = faulty_toolchain(tmp_path / "bad", "crash", "func @case1")
+    finished = differential(file, f"--toolchain={toolchain}")
+    assert finished.stdout.startswith("FAIL: a and 1 more together (compile)\n")
+    assert "--case=a --case=b" in finished.stdout
+    assert finished.stdout.endswith("2 passed, 1 failed\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "names"), [([], "a"), (["--slow-cases"], "ab"), (["--slow"], "abc")]
+)
+def test_slow_cases_run_when_asked_for(tmp_path, options, names):
+    (file := tmp_path / "cases.py").write_text(
+        "from oneflow_iree.testing import case, model_case\n"
+        "case('a', None)\ncase('b', None, slow=True)\nmodel_case('c', None, slow=True)"
+    )
+    assert sorted(re.findall(r"FAIL: (\w)", differential(file, *options).stdout)) == [*names]
+
+
 @pytest.mark.parametrize("target", TARGET_NAMES)
 def test_a_failure_can_be_expected_on_each_target(target):
     ExpectedFailure("run", "a reason", when=(f"target-{find_target(target).architecture}",))

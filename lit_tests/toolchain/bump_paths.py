@@ -91,6 +91,16 @@ def test_a_wide_failure_stops_the_bump(checkout, faulty):
     assert len(cases) == 5
 
 
+def test_failing_fast_gives_only_a_verdict(checkout, faulty):
+    suite = checkout.folder / "lit_tests"
+    shutil.copy(suite / "ops.py", suite / "ops_again.py")
+    candidate = faulty("bad", ("miscompile", "math.floor", "math.ceil"))
+    done, cases = checkout.bump(candidate, "--filter=ops", "--fail-fast")
+    assert re.search("UNSAFE: .*it stopped with 5 more to try", done.stdout)
+    assert set(failing(cases).values()) == {"wrong value"}
+    assert not [*checkout.folder.glob("build/bump/*/*")]
+
+
 def test_a_known_bug_has_a_report_whose_script_fails(checkout, faulty, tmp_path):
     done = checkout.run(
         "bugs", "--only=lost-step", "--only=merged-batches", "-o", tmp_path, "--json"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
@@ -51,8 +51,8 @@ def build_modules(
 ) -> Iterator[Module | FailedModule]:
     """The graphs have been through the passes, and each has its own name.
 
-    A module that fails is split until the graphs at fault stand alone, and is yielded after its
-    parts. A graph that stands alone is compiled exactly as a user's is.
+    A module that fails is split until the graphs at fault stand alone. If no part fails, it is
+    yielded after them. A graph that stands alone is compiled exactly as a user's is.
     """
     if not graphs:
         return
@@ -74,10 +74,23 @@ def build_modules(
     else:
         yield Module(graphs, binary, executable, dispatches)
         return
+    is_explained = False
     for keys in _parts(graphs, failed.error):
         part = {key: graphs[key] for key in keys}
-        yield from build_modules(part, config, count_dispatches=count_dispatches, load=load)
-    yield failed
+        for module in build_modules(part, config, count_dispatches=count_dispatches, load=load):
+            is_explained |= isinstance(module, FailedModule)
+            yield module
+    if subject is not None or not (is_explained or _needs_no_fusion(failed, graphs, config)):
+        yield failed
+
+
+def _needs_no_fusion(module: FailedModule, graphs: Mapping[str, Graph], config: Config) -> bool:
+    """Whether one of its graphs compiled alone only at the driver's second try."""
+    once = replace(config, disable=[*config.disable, "dynamic-fusion"])
+    dynamic = ({key: graph} for key, graph in graphs.items() if graph.formulas())
+    alone = (x for one in dynamic for x in build_modules(one, once, load=lambda *_: None))
+    is_rejected = isinstance(module.error, CompilerError) and module.error.kind == "compile"
+    return is_rejected and any(isinstance(x, FailedModule) for x in alone)
 
 
 def _parts(graphs: Mapping[str, Graph], error: Exception) -> list[list[str]]:

@@ -58,6 +58,11 @@ def add_bump_options(parser: ArgumentParser) -> None:
         help="stop once N cases newly fail, or with 0 never (default: 200)",
     )
     add(
+        "--fail-fast",
+        action="store_true",
+        help="only give a verdict: stop at the first new failure, and write no diff or reproducer",
+    )
+    add(
         "--paths",
         type=_paths,
         default=",".join(_PATHS),
@@ -111,12 +116,13 @@ def execute_bump(arguments: Namespace) -> Result:
         time_limit,
         arguments.reruns,
         arguments.max_slowdown,
-        arguments.max_failures,
+        1 if arguments.fail_fast else arguments.max_failures,
         arguments.reduce,
         None if arguments.keep_values else [model.test for model in DEFAULT_MODELS],
         corpus.is_own_test(scope.suite),
         arguments.shard,
         arguments.workers,
+        explains=not arguments.fail_fast,
     )
     output.mkdir(parents=True, exist_ok=True)
     remove_reports(output)

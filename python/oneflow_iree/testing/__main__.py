@@ -26,7 +26,16 @@ def main() -> int:
     )
     parser.add_argument("file", type=Path)
     parser.add_argument("--case", action="append", metavar="NAME", help="run only this; repeatable")
-    parser.add_argument("--slow", action="store_true", help="run the slow cases too")
+    parser.add_argument(
+        "--slow", action="store_const", const="all", default="none", help="run the slow cases too"
+    )
+    parser.add_argument(
+        "--slow-cases",
+        action="store_const",
+        const="optimized",
+        dest="slow",
+        help="run the slow cases too, but no slow model, and only optimised",
+    )
     parser.add_argument("--toolchain", help="the IREE to test: a version, a name or a folder")
     parser.add_argument("--device", help="where to run the cases")
     parser.add_argument(
@@ -53,9 +62,14 @@ def main() -> int:
             check_writable_folder(arguments.save, "the case")
         device = find_device(arguments.device or None)
         harness = Harness(
-            file, find_toolchain(toolchain), device, arguments.timeout, arguments.save
+            file,
+            find_toolchain(toolchain),
+            device,
+            arguments.timeout,
+            arguments.save,
+            arguments.slow,
         )
-        for outcome in harness.run(arguments.case, arguments.slow):
+        for outcome in harness.run(arguments.case):
             if arguments.record:
                 append_result(arguments.record, _as_result(outcome))
             counts["failed" if outcome.is_failure else outcome.status] += 1
@@ -90,10 +104,11 @@ def _describe(outcome: Outcome, file: Path, toolchain: str | None, device: str) 
     title = f"{outcome.status}: {outcome.name}" + (f" ({outcome.stage})" if outcome.stage else "")
     lines = [title, textwrap.indent(outcome.detail.strip(), "    ")]
     if outcome.is_failure:
-        command = [sys.executable, "-m", __package__, str(file), f"--case={outcome.name}"]
+        command = [sys.executable, "-m", __package__, str(file)]
+        command += [f"--case={name}" for name in outcome.together or [outcome.name]]
         command += [f"--toolchain={toolchain}"] * bool(toolchain)
         command += [f"--device={device}"] * (device != "cpu")
-        lines.append(f"    rerun: {shlex.join(command)} --save=bug")
+        lines.append(f"    rerun: {shlex.join(command)}{' --save=bug' * (not outcome.together)}")
     return "\n".join(filter(None, lines))
 
 

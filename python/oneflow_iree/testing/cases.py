@@ -21,6 +21,8 @@ from oneflow_iree.support.trees import flatten
 from oneflow_iree.testing.inputs import generator_for, with_values
 
 Stage = Literal["capture", "compile", "run", "compare"]
+Slow = Literal["none", "optimized", "all"]
+"""How much of the slow cases to run. "optimized" leaves out models, and `optimize=False`."""
 
 # Spelt out, since PyTorch's environment loads cases but cannot import the toolchain's modules.
 _ARCHITECTURES = ("aarch64", "cuda", "metal", "riscv64", "vmvx", "vulkan", "x86_64")
@@ -82,6 +84,9 @@ class Case:
         factor = self.slack[0] if self.slack else 1
         return Tolerance(base.of_element * factor, base.of_largest * factor)
 
+    def is_run(self, slow: Slow) -> bool:
+        return not self.slow or slow == "all" or (slow == "optimized" and not self.is_model)
+
     def given_results(self, args: Sequence[object]) -> list[Array]:
         """The arrays that `expected` gives for these arguments, as a flat list."""
         given = self.expected(*args) if callable(self.expected) else self.expected
@@ -100,6 +105,8 @@ class Outcome:
     detail: str = ""
     kind: str = ""
     """The kind of failure, as a bump's report names it, such as "wrong value"."""
+    together: tuple[str, ...] = ()
+    """The cases of a module that fails, though each of them compiles alone."""
 
     @property
     def is_failure(self) -> bool:

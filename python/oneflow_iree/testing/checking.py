@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oneflow_iree.checks.batch import Module, build_modules
+from oneflow_iree.checks.batch import FailedModule, Module, build_modules
 from oneflow_iree.checks.compare import problem_of
 from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import Localisation
@@ -25,7 +25,7 @@ from oneflow_iree.ir.sizes import describe_sizes
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.support.worker import announce, send
-from oneflow_iree.testing.cases import Case, Outcome
+from oneflow_iree.testing.cases import Case, Outcome, Slow
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 
 _OPS_AGREE = Localisation("expectation", "the traced ops give this in eager too")
@@ -75,8 +75,8 @@ def capture(case: Case) -> tuple[Graph, list[_Call]]:
 class Batch:
     """Sends an `Outcome` for each case."""
 
-    def __init__(self, config: Config, save: Path | None) -> None:
-        self._config, self._folder = config, save
+    def __init__(self, config: Config, save: Path | None, slow: Slow) -> None:
+        self._config, self._folder, self._slow = config, save, slow
         self._pending: dict[str, _Prepared] = {}
 
     def run(self, cases: Sequence[Case]) -> None:
@@ -126,7 +126,8 @@ class Batch:
     def _optimize(self, prepared: _Prepared, name: str) -> None:
         case, captured, config = prepared.case, prepared.captured, self._config
         programs = {True: driver.tune(driver.optimize(captured, config), config)}
-        if programs[True].text() != captured.text():
+        is_tried_once = case.slow and self._slow == "optimized"
+        if not is_tried_once and programs[True].text() != captured.text():
             programs[False] = captured
         for optimize, program in programs.items():
             if case.raises is None:
@@ -144,6 +145,8 @@ class Batch:
             elif len(module.keys) == 1:
                 with self._stage(self._pending[module.keys[0]].case, "compile", optimize):
                     raise module.error
+            else:
+                send(_joint_failure(module, optimize))
 
     def _check(self, prepared: _Prepared, module: Module, optimize: bool) -> None:
         case, problems, culprit = prepared.case, list[str](), ""
@@ -183,6 +186,16 @@ class Batch:
         kind = kind or ("wrong value" if stage == "compare" else stage)
         failure = Outcome(case.name, "FAIL", stage, problem, kind)
         send(failure if problem else Outcome(case.name, "PASS"))
+
+
+def _joint_failure(module: FailedModule, optimize: bool) -> Outcome:
+    error, keys = module.error, module.keys
+    if not isinstance(error, Error):
+        raise error
+    kind = error.kind if isinstance(error, CompilerError | ExecutionError) else "compile"
+    detail = f"{error}{_path_note(optimize)}\nIt fails only with all of: {', '.join(keys)}"
+    name = f"{keys[0]} and {len(keys) - 1} more together"
+    return Outcome(name, "FAIL", "compile", detail, kind, together=keys)
 
 
 def _path_note(optimize: bool) -> str:

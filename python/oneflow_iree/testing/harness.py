@@ -11,7 +11,7 @@ from oneflow_iree.runtime.devices import Device, features_of
 from oneflow_iree.runtime.devices.selection import DEVICE_VARIABLE
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import START, Step, Worker, WorkerDiedError, survive
-from oneflow_iree.testing.cases import ExpectedFailure, Outcome, cases_of
+from oneflow_iree.testing.cases import ExpectedFailure, Outcome, Slow, cases_of
 from oneflow_iree.testing.expected_failures import ListedFailures
 from oneflow_iree.toolchain import Toolchain
 
@@ -27,9 +27,10 @@ class Harness:
     device: Device
     seconds_per_step: float
     save: Path | None = None
+    slow: Slow = "none"
 
-    def run(self, names: Sequence[str] | None, slow: bool) -> Iterator[Outcome]:
-        """Run the named cases. Without names, run all; `slow` includes the slow ones."""
+    def run(self, names: Sequence[str] | None) -> Iterator[Outcome]:
+        """Run the named cases, or else all that are not too slow."""
         features, listed = features_of(self.toolchain, self.device), ListedFailures(self.file)
         # These are for a file that calls `ofi.compile` itself. Under lit it has them too.
         variables = {"ONEFLOW_IREE_TOOLCHAIN": str(self.toolchain.folder)}
@@ -42,17 +43,21 @@ class Harness:
             listed.check_names(declared)
             if unknown := set(names or ()) - declared.keys():
                 raise Error(f"{self.file} has no case named '{min(unknown)}'")
-            usual = [name for name, (is_slow, _) in declared.items() if slow or not is_slow]
+            usual = [name for name, (is_run, _) in declared.items() if is_run]
             chosen = [name for name in declared if name in names] if names else usual
             for start in range(0, len(chosen), _BATCH_SIZE):
                 for outcome in self._run_batch(worker, chosen[start : start + _BATCH_SIZE]):
+                    if outcome.together:
+                        yield outcome
+                        continue
                     xfail = listed.failure_of(outcome.name, features) or declared[outcome.name][1]
                     yield outcome.given(xfail, features)
 
     def _run_batch(self, worker: Worker, names: Sequence[str]) -> Iterator[Outcome]:
-        def start(names: Sequence[str]) -> Iterator[tuple[str, Outcome]]:
+        def start(names: Sequence[str]) -> Iterator[tuple[str | None, Outcome]]:
             try:
-                yield from ((x.name, x) for x in worker.stream(self._check, names))
+                for outcome in worker.stream(self._check, names):
+                    yield None if outcome.together else outcome.name, outcome
             except WorkerDiedError as death:
                 raise self._load_error(death) if death.step.stage == START else death from None
 
@@ -74,8 +79,8 @@ class Harness:
     # These two run in the worker.
 
     def _declared(self) -> dict[str, tuple[bool, ExpectedFailure | None]]:
-        """Whether each case is slow, and how it is marked to fail."""
-        return {name: (case.slow, case.xfail) for name, case in cases_of(self.file).items()}
+        """Whether each case runs without being named, and how it is marked to fail."""
+        return {name: (x.is_run(self.slow), x.xfail) for name, x in cases_of(self.file).items()}
 
     def _check(self, names: Sequence[str]) -> None:
         # Imported here, so that only the worker waits for the compiler's modules.
@@ -83,7 +88,7 @@ class Harness:
         from oneflow_iree.testing.checking import Batch
 
         cases = [cases_of(self.file)[name] for name in names]
-        Batch(Config(self.toolchain, device=self.device), self.save).run(cases)
+        Batch(Config(self.toolchain, device=self.device), self.save, self.slow).run(cases)
 
 
 def _outcome_of(death: WorkerDiedError) -> Outcome:

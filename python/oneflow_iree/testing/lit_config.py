@@ -9,6 +9,7 @@ The suite then takes these, each as `--param NAME=VALUE`:
     device      where programs run; by default $ONEFLOW_IREE_DEVICE, else the CPU
     filecheck   the FileCheck program; by default PyPI's `filecheck`
     slow        1 to run the tests that say `REQUIRES: slow` too
+    slow-cases  1 to run the slow differential cases too, but no slow model, and only optimised
     timeout     seconds that one test may take, or 0 for no limit
     record      a folder for the tests' output and for what `toolchain bump` compares
 """
@@ -86,7 +87,7 @@ def configure(config: Any, lit_config: Any) -> None:
     config.excludes = {*config.excludes, "Inputs", "conftest.py", "lit.cfg.py", "lit.local.cfg.py"}
 
     try:
-        slow = _is_slow(params)
+        slow = _is_on("slow", params)
         if lit_config.maxIndividualTestTime is None:
             config.maxIndividualTestTime = _timeout(params, slow)
         with progress.reported_to(lambda step: nullcontext(lit_config.note(step))):
@@ -120,11 +121,11 @@ class DeviceAwareTest(lit.formats.ShTest):  # type: ignore[misc]
         return super().execute(test, lit_config)
 
 
-def _is_slow(params: dict[str, str]) -> bool:
+def _is_on(name: str, params: dict[str, str]) -> bool:
     try:
-        return bool(lit.util.pythonize_bool(params.get("slow")))
+        return bool(lit.util.pythonize_bool(params.get(name)))
     except ValueError:
-        raise Error(f"--param slow takes 0 or 1, not '{params['slow']}'") from None
+        raise Error(f"--param {name} takes 0 or 1, not '{params[name]}'") from None
 
 
 def _timeout(params: dict[str, str], slow: bool) -> int:
@@ -165,7 +166,8 @@ def _substitutions(
         settings = (_quoted(f"{name}={value}") for name, value in linker.items())
         programs["iree-compile"] = " ".join(["env", *settings, programs["iree-compile"]])
     programs["FileCheck"] = _quoted(Path(filecheck_path).absolute())
-    differential = f"{python} -m oneflow_iree.testing{' --slow' * _is_slow(params)}"
+    slow = next((f" --{name}" for name in ("slow", "slow-cases") if _is_on(name, params)), "")
+    differential = f"{python} -m oneflow_iree.testing{slow}"
     if params.get("record"):
         differential += " --record %t.cases"
         programs["FileCheck"] = f"""sh -c 'tee -a "$0" | "$@"' %t.checked {programs["FileCheck"]}"""

@@ -43,6 +43,8 @@ class Toolchain:
     """The seconds that one run of one of its programs may take."""
     cache: Path = field(default_factory=cache_root, compare=False)
     """The folder for compiled modules, reproducers, and what is known about the toolchain."""
+    is_threaded: bool = field(default=True, compare=False)
+    """Whether its compiler may use every core. That is a waste where each has work already."""
     answers: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """What its programs have been asked so far. Copies share it."""
 

@@ -197,7 +197,8 @@ def _invoked(
     command = [str(toolchain.program("iree-compile")), name, *flags, "-o", _OUTPUT]
     with scratch_folder() as scratch:
         Path(scratch, name).write_text(text, encoding="utf-8")
-        finished = toolchain.run("iree-compile", *command[1:], cwd=scratch)
+        threads = ["--mlir-disable-threading"] * (not toolchain.is_threaded)
+        finished = toolchain.run("iree-compile", *command[1:], *threads, cwd=scratch)
         output = Path(scratch, _OUTPUT)
         is_written = not finished.failure and output.is_file() and output.stat().st_size > 0
         yield Invocation(text, name, command, finished, output if is_written else None)

@@ -103,8 +103,11 @@ class ReplayComparison:
             recording = self._corpus.recording(batch.entries[0])
             try:
                 with progress.step(f"Timing {change.name}"):
-                    question = (self._sides, batch.path, recording, modules)
-                    change.run_time = self._pool.call(tasks.time_model, *question)
+                    question = (batch.path, recording, modules, self._verdict.max_slowdown)
+                    change.run_time, spent = self._pool.call(
+                        tasks.time_model, self._sides, *question
+                    )
+                    self._verdict.toolchain_seconds += spent * self._pool.jobs  # Nothing else runs.
             except DeviceError:
                 raise
             except Error as error:

@@ -80,6 +80,8 @@ class Plan:
     is_suite_public: bool
     shard: tuple[int, int] | None = None
     workers: str | None = None
+    explains: bool = True
+    """Whether to compare the IR of changed cases, and to write reproducers."""
 
 
 @dataclass(frozen=True)
@@ -197,8 +199,9 @@ class _Bump:
                 self._examine_bugs(bugs)
             replays.time_models()
         verdict.causes = causes_of(verdict.changes, replays.entries)
-        replays.inspect_changed()
-        replays.write_reproducers(self.output, plan.reductions, self._is_public)
+        if plan.explains:
+            replays.inspect_changed()
+            replays.write_reproducers(self.output, plan.reductions, self._is_public)
 
     def _batches(self, listings: dict[str, Listing]) -> Iterator[Batch]:
         scope, paths = self.plan.scope, self.plan.paths

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import resource
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,8 +27,7 @@ from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import scratch_folder
 
-_TIMED_ROUNDS, _LEAST_ROUNDS = 9, 3
-_ENOUGH_SECONDS = 5
+_LEAST_ROUNDS, _MOST_ROUNDS = 3, 9
 _NUMBERED_NAME = re.compile(r"(?<=[%!#])\d+\b")
 
 
@@ -62,20 +63,29 @@ def examine_bug(side: Side, name: str, recording: Recording | None) -> Finding:
 
 
 def time_model(
-    sides: Sequence[Side], path: str, recording: Recording, modules: Sequence[bytes]
-) -> Ratio:
-    configs = [_config(side, path) for side in sides]
+    sides: Sequence[Side], path: str, recording: Recording, modules: Sequence[bytes], limit: float
+) -> tuple[Ratio, float]:
+    """Also gives the seconds that the last side's runtime took."""
+    configs, spent = [_config(side, path) for side in sides], [0.0] * len(sides)
+
+    def clocked(index: int, timer: Callable[[], float]) -> float:
+        start = time.perf_counter()
+        seconds = timer()
+        spent[index] += time.perf_counter() - start
+        return seconds
+
     with scratch_folder() as folder:
         timers = []
         for index, (config, module) in enumerate(zip(configs, modules, strict=True)):
             case, call = as_linalg([recording], config), folder / str(index)
             save_call(call, case.calls[0].function, case.parameters, case.calls[0].inputs)
-            timers.append(module_timer(module, call, config.connection))
-        # IREE's own convolutions can take seconds a call.
+            timer = module_timer(module, call, config.connection)
+            timers.append(functools.partial(clocked, index, timer))
         early = alternate(timers, _LEAST_ROUNDS)
-        is_slow = sum(map(sum, early)) > _ENOUGH_SECONDS
-        late = alternate(timers, 0 if is_slow else _TIMED_ROUNDS - _LEAST_ROUNDS)
-    return Ratio.of(*(first + rest for first, rest in zip(early, late, strict=True)))
+        # Once three of nine ratios are within the limit, so is their lower quartile.
+        is_sound = all(after <= limit * before for before, after in zip(*early, strict=True))
+        late = alternate(timers, 0 if is_sound else _MOST_ROUNDS - _LEAST_ROUNDS)
+    return Ratio.of(*(first + rest for first, rest in zip(early, late, strict=True))), spent[-1]
 
 
 @dataclass(frozen=True)

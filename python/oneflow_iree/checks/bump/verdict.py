@@ -179,7 +179,7 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
     toolchain_seconds: float = 0.0
-    """The processor time of the candidate's compiler and runtime, as it replayed the cases."""
+    """The processor time of the candidate's compiler and runtime in the replay and the timing."""
     untried: int = 0
     """The cases that were left out once enough had failed."""
     causes: list[Cause] = field(default_factory=list)

@@ -9,7 +9,6 @@ import functools
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import msgspec
 
@@ -62,7 +61,6 @@ def replay(
         except Error as error:
             results[name] = _failure(case, "compile", error)
     load = functools.partial(driver.load, isolated=True) if runs else lambda *_: None
-    unbuilt: set[str] = set()
     with cache.bypassed("modules"):
         start = time.perf_counter()
         for module in build_modules(graphs, config, count_dispatches=True, load=load):
@@ -75,10 +73,9 @@ def replay(
                     results[name].module, results[name].compile_seconds = module.binary, seconds
             elif len(module.keys) == 1:
                 results[module.keys[0]] = _unbuilt(cases[module.keys[0]], module)
-            elif unbuilt.isdisjoint(module.keys) and not _needs_no_fusion(module, graphs, config):
+            else:
                 results[TOGETHER] = found = _unbuilt(None, module)
                 found.detail += f"\nIt fails only with all of: {', '.join(module.keys)}"
-            unbuilt.update(module.keys if isinstance(module, FailedModule) else ())
             if _hangs(results) >= most_hangs:
                 break
     return {name: Replayed("time-out", "", NOT_TRIED) for name in cases} | results
@@ -144,12 +141,3 @@ def _failure(case: Recording | None, stage: str, error: Error) -> Replayed:
     kind = error.kind if isinstance(error, CompilerError | ExecutionError) else stage
     # That reproducer is in a scratch folder.
     return Replayed(kind, stage, re.sub(r"\nreproducer: .*", "", str(error)))
-
-
-def _needs_no_fusion(module: FailedModule, graphs: Mapping[str, Graph], config: Config) -> bool:
-    """Whether one of its graphs compiled alone only at the driver's second try."""
-    once = replace(config, disable=[*config.disable, "dynamic-fusion"])
-    dynamic = ({key: graphs[key]} for key in module.keys if graphs[key].formulas())
-    alone = (x for one in dynamic for x in build_modules(one, once, load=lambda *_: None))
-    is_rejected = isinstance(module.error, CompilerError) and module.error.kind == "compile"
-    return is_rejected and any(isinstance(x, FailedModule) for x in alone)

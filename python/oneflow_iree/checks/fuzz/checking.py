@@ -68,7 +68,7 @@ class FuzzWorker(Worker):
     def __init__(
         self, toolchain: Toolchain, seconds: float, cache: Path, device: Device | None = None
     ) -> None:
-        toolchain = replace(toolchain, time_limit=seconds, cache=cache)
+        toolchain = replace(toolchain, time_limit=seconds, cache=cache, is_threaded=False)
         self.config = Config(toolchain, device=find_device(device))
         # Threads only spin on tensors this small.
         super().__init__(self._time_limit, environment=os.environ | {"OMP_NUM_THREADS": "1"})

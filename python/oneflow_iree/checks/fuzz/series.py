@@ -28,7 +28,7 @@ from oneflow_iree.toolchain import find_toolchain
 
 S = TypeVar("S", bound=Script)
 
-_PROGRAMS_IN_A_MODULE = 25
+_PROGRAMS_IN_A_MODULE = 45
 
 
 @dataclass
