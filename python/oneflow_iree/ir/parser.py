@@ -48,7 +48,7 @@ def _entries(text: str, file: str) -> dict[str, Region]:
     check_nesting(text, file)
     _check_strings(text, file)
     entries: dict[str, Region] = {}
-    with new_context():
+    with new_context("func"):  # The parser loads any other dialect that it meets.
         try:
             module = ir.Module.parse(text)
         except ir.MLIRError as error:
