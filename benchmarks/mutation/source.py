@@ -1,0 +1,216 @@
+"""How many mutants of our lowerings, passes and kernels does the suite of `tools/check` kill?
+
+    .venv/bin/python benchmarks/mutation/source.py [--seed S] [--count N] [-o FOLDER]
+
+Each mutant meets only tests that can see it, and only for `--seconds`, so the share is a lower
+bound. A run that was stopped resumes, and `--again` retries the survivors on today's tests.
+The exit status is 1 if under 95% are killed, of those that `harmless.toml` does not list.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import difflib
+import os
+import queue
+import re
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import msgspec
+import probes
+
+from oneflow_iree.support.environments import Environment
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+PACKAGE, SUITE = ROOT / "python" / "oneflow_iree", ROOT / "lit_tests"
+MUTATED = ("ops", "lowering", "transforms", "backend/cpu")
+# The other folders test our tools, and compile little.
+TESTS = (
+    "codegen|compiler|coverage|dynamic|frontend|fuzz|graphs|ir|lowering|models|ops|passes"
+    "|quantization|runtime|transformers"
+)
+LEAST_SHARE = 0.95
+SECONDS_TO_HANG = 600
+COSMIC_RAY = Environment("mutation", "3.10", ("cosmic-ray==8.9.0",))
+LIT = Path(sys.executable).with_name("lit")
+
+
+class Mutant(msgspec.Struct):
+    file: str
+    source: str
+    change: str = ""
+    probe: str = ""
+    tried: list[str] = []
+    killer: str = ""
+
+
+class Reach(msgspec.Struct):
+    """One test's run on the source with probes."""
+
+    passes: bool
+    seconds: float
+    hits: dict[str, int]
+
+
+class Results(msgspec.Struct):
+    mutants: list[Mutant]
+    tests: dict[str, Reach] = {}
+
+
+class Copy:
+    """A copy of the package, and a place for the output of the tests that run on it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.package = folder, folder / "python" / PACKAGE.name
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(PACKAGE.parent, self.package.parent, ignore=shutil.ignore_patterns("*.pyc"))
+        shutil.copy(probes.__file__, self.package.parent)
+        (folder / "lit.site.cfg.py").write_text(
+            f"config.test_exec_root = {str(folder)!r}\n"
+            f"lit_config.load_config(config, {str(SUITE / 'lit.cfg.py')!r})\n"
+        )
+
+    def write(self, file: str, source: str) -> None:
+        time.sleep(1)  # Python tells its bytecode's age in whole seconds.
+        (self.package / file).write_text(source)
+
+    def run(self, test: str) -> Reach:
+        (log := self.folder / "probes.log").write_text("")
+        built = ROOT / "build" / SUITE.name
+        variables = os.environ | {
+            "PYTHONPATH": str(self.package.parent),
+            "PYTHONPYCACHEPREFIX": str(built / ".pycache"),
+            "ONEFLOW_IREE_CACHE": str(built / ".compile-cache"),
+            probes.LOG_VARIABLE: str(log),
+        }
+        start = time.monotonic()
+        command = [LIT, f"--param=timeout={SECONDS_TO_HANG}", self.folder / test]
+        finished = subprocess.run(command, env=variables, capture_output=True, check=False)
+        hits = collections.Counter(log.read_text().split())
+        return Reach(not finished.returncode, time.monotonic() - start, hits)
+
+
+def sample(seed: int, count: int) -> list[Mutant]:
+    files = sorted(
+        x.relative_to(PACKAGE) for part in MUTATED for x in (PACKAGE / part).rglob("*.py")
+    )
+    COSMIC_RAY.install()
+    command = [COSMIC_RAY.python, HERE / "sampling.py", str(seed), str(count), *files]
+    mutants = msgspec.json.decode(subprocess.check_output(command, cwd=PACKAGE), type=list[Mutant])
+    for mutant in mutants:
+        texts = (PACKAGE / mutant.file).read_text(), mutant.source
+        lines = [*difflib.unified_diff(*(x.splitlines() for x in texts), n=0)][3:]
+        mutant.change = f"{mutant.file}: " + " => ".join(line[1:].strip() for line in lines)
+    return mutants
+
+
+def tests_of_suite() -> list[str]:
+    listed = subprocess.check_output([LIT, "--show-tests", SUITE], text=True)
+    return re.findall(rf":: ((?:{TESTS})/.*)", listed)
+
+
+def add_probes(copy: Copy, mutants: list[Mutant]) -> None:
+    for file in {mutant.file for mutant in mutants}:
+        sources = {str(index): x.source for index, x in enumerate(mutants) if x.file == file}
+        probed = probes.add_probes(copy.package / file, file, sources)
+        for name in sources:
+            mutants[int(name)].probe = name if name in probed else file
+
+
+def tests_for(mutant: Mutant, tests: dict[str, Reach]) -> list[str]:
+    """The likeliest to kill it for their cost come first."""
+    words = {word[:5] for word in re.findall(r"[a-z0-9]+", Path(mutant.file).stem)}
+
+    def cost(test: str) -> float:
+        is_namesake = any(word in Path(test).stem for word in words)
+        return tests[test].seconds ** 0.5 / tests[test].hits[mutant.probe] / (1 + 4 * is_namesake)
+
+    return sorted(
+        (x for x, reach in tests.items() if reach.passes and mutant.probe in reach.hits), key=cost
+    )
+
+
+def judge(mutant: Mutant, tests: list[str], copy: Copy, seconds: float) -> None:
+    copy.write(mutant.file, mutant.source)
+    deadline, tried = time.monotonic() + seconds, []
+    for test in tests:
+        tried.append(test)
+        if not copy.run(test).passes:
+            mutant.killer = test
+        if mutant.killer or time.monotonic() > deadline:
+            break
+    mutant.tried = tried or ["none"]
+    copy.write(mutant.file, (PACKAGE / mutant.file).read_text())
+    ending = (
+        f"killed by {mutant.killer}"
+        if mutant.killer
+        else f"SURVIVES {len(tried)} of {len(tests)} tests"
+    )
+    print(f"{ending}: {mutant.change}", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument(
+        "--seconds", type=float, default=60, help="start no test for a mutant after this"
+    )
+    parser.add_argument("--again", action="store_true", help="retry the survivors")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("-o", dest="folder", type=Path, default=Path("build/source-mutants"))
+    arguments = parser.parse_args()
+    folder = arguments.folder.absolute() / f"{arguments.count}-of-seed-{arguments.seed}"
+    if (file := folder / "results.json").exists():
+        results = msgspec.json.decode(file.read_bytes(), type=Results)
+    else:
+        results = Results(sample(arguments.seed, arguments.count))
+    harmless = msgspec.toml.decode((HERE / "harmless.toml").read_bytes())
+
+    def spread(work, items, *, probed: bool = False) -> None:
+        idle: queue.Queue[Copy] = queue.Queue()
+        for index in range(arguments.jobs):
+            idle.put(copy := Copy(folder / f"{'probed' if probed else 'copy'}{index}"))
+            if probed:
+                add_probes(copy, results.mutants)
+
+        def on_a_copy(item) -> None:
+            work(item, copy := idle.get())
+            idle.put(copy)
+
+        with ThreadPoolExecutor(arguments.jobs) as threads:
+            for done in as_completed([threads.submit(on_a_copy, item) for item in items]):
+                done.result()
+                file.write_bytes(msgspec.json.encode(results))
+
+    def probe(test: str, copy: Copy) -> None:
+        results.tests[test] = copy.run(test)
+
+    spread(probe, [x for x in tests_of_suite() if x not in results.tests], probed=True)
+    for test in (x for x, reach in results.tests.items() if not reach.passes):
+        print(f"left out, since it fails without a mutant: {test}", flush=True)
+    waiting = [
+        x
+        for x in results.mutants
+        if not x.killer and x.change not in harmless and (arguments.again or not x.tried)
+    ]
+    spread(lambda x, copy: judge(x, tests_for(x, results.tests), copy, arguments.seconds), waiting)
+    survivors = [x.change for x in results.mutants if not x.killer]
+    killed, missed = (
+        len(results.mutants) - len(survivors),
+        [x for x in survivors if x not in harmless],
+    )
+    print(*(f"missed: {change}" for change in missed), sep="\n")
+    print(f"{killed} killed, {len(missed)} missed, {len(survivors) - len(missed)} harmless")
+    return killed < LEAST_SHARE * (killed + len(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
