@@ -48,8 +48,8 @@ below. Ops of our own, such as `im2col` and `variable`, are not counted.
 
 {op_totals}
 
-The cases in `lit_tests/ops` compare compiled results with eager's. `tools/check` runs the quick
-ones, and `tools/check check-full` runs them all.
+The cases in `lit_tests/ops` compare compiled results with eager's. `tools/check` runs them all
+optimised, and the quick ones with `optimize=False` too. `check-full` runs all both ways.
 
 {case_totals}
 

@@ -81,13 +81,25 @@ def _is_body(parent: ast.AST, child: ast.AST) -> bool:
     return isinstance(parent, ast.FunctionDef) and child in parent.body
 
 
+def _uses(tree: ast.Module, statement: ast.AST) -> list[ast.Name]:
+    """Of a private constant, if only functions use it."""
+    name = getattr(statement.targets[0], "id", "") if isinstance(statement, ast.Assign) else ""
+    uses = {x for x in ast.walk(tree) if isinstance(x, ast.Name) and x.id == name}
+    bodies = (y for x in ast.walk(tree) if isinstance(x, ast.FunctionDef) for y in x.body)
+    inside = uses & {x for body in bodies for x in ast.walk(body)}
+    return [*inside] if name.startswith("_") and len(inside) == len(uses) - 1 else []
+
+
 class _Probing(ast.NodeTransformer):
     def __init__(self, file: str, tree: ast.AST, mutants: Mapping[str, str]) -> None:
         self._file, self._probes = file, collections.defaultdict(list)
         for name, source in mutants.items():
             path = _difference(tree, ast.parse(source))
             if not any(_is_body(x, y) for (x, _), (y, _) in itertools.pairwise(path)):
-                continue  # It runs on import, so any test that uses its file may see it.
+                # It runs on import. Without a probe, any test that uses its file may see it.
+                for use in _uses(tree, path[1][0]):
+                    self._probes[use].append((name, []))
+                continue
             while not isinstance(path[-1][0], ast.stmt | ast.expr) or any(
                 isinstance(x, ast.pattern | ast.JoinedStr) for x, _ in path[:-1]
             ):

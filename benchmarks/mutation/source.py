@@ -33,9 +33,11 @@ PACKAGE, SUITE = ROOT / "python" / "oneflow_iree", ROOT / "lit_tests"
 MUTATED = ("ops", "lowering", "transforms", "backend/cpu")
 # The other folders test our tools, and compile little.
 TESTS = (
-    "codegen|compiler|coverage|dynamic|frontend|fuzz|graphs|ir|lowering|models|ops|passes"
-    "|quantization|runtime|transformers"
+    "(?:codegen|compiler|coverage|dynamic|frontend|fuzz|graphs|ir|lowering|models|ops|passes"
+    "|quantization|robustness|runtime|transformers)/.*"
+    r"|(?:devices/(?:limits|targets|vulkan|workgroups)|reduce/interpreter)\..*"
 )
+DECLARATIONS = "coverage/dialect.test"
 LEAST_SHARE = 0.95
 SECONDS_TO_HANG = 600
 COSMIC_RAY = Environment("mutation", "3.10", ("cosmic-ray==8.9.0",))
@@ -113,7 +115,7 @@ def sample(seed: int, count: int) -> list[Mutant]:
 
 def tests_of_suite() -> list[str]:
     listed = subprocess.check_output([LIT, "--show-tests", SUITE], text=True)
-    return re.findall(rf":: ((?:{TESTS})/.*)", listed)
+    return re.findall(rf":: ({TESTS})", listed)
 
 
 def add_probes(copy: Copy, mutants: list[Mutant]) -> None:
@@ -132,9 +134,8 @@ def tests_for(mutant: Mutant, tests: dict[str, Reach]) -> list[str]:
         is_namesake = any(word in Path(test).stem for word in words)
         return tests[test].seconds ** 0.5 / tests[test].hits[mutant.probe] / (1 + 4 * is_namesake)
 
-    return sorted(
-        (x for x, reach in tests.items() if reach.passes and mutant.probe in reach.hits), key=cost
-    )
+    seeing = (x for x, reach in tests.items() if reach.passes and mutant.probe in reach.hits)
+    return [DECLARATIONS] * (mutant.probe == mutant.file) + sorted(seeing, key=cost)
 
 
 def judge(mutant: Mutant, tests: list[str], copy: Copy, seconds: float) -> None:
@@ -161,7 +162,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument(
-        "--seconds", type=float, default=60, help="start no test for a mutant after this"
+        "--seconds", type=float, default=30, help="start no test for a mutant after this"
     )
     parser.add_argument("--again", action="store_true", help="retry the survivors")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())

@@ -88,6 +88,17 @@ on_sequences("attention", attention, X, boolean("b", "s"))
 on_sequences("flip_and_roll", lambda x: (x.flip(1), flow.roll(x, 2, 1)))
 on_sequences("cumsum", lambda x: x.cumsum(1))
 on_sequences("sort", lambda x: x.sort(1), raises="cannot sort a tensor with a dynamic size")
+on_sequences(
+    "searchsorted",
+    lambda x, values: flow.searchsorted(x.cumsum(0), values * x.sum()),
+    f32("s", low=1, high=2),
+    f32(99, low=-0.1, high=1.1),
+    sizes=[{"s": 1}, {"s": 2}, {"s": 8}, {"s": 150}],
+)
+on_sequences("diagonal", lambda x: x.diagonal(1), f32("s", "s"), raises="dynamic size on this axis")
+on_sequences("diag", lambda x: (flow.diag(x), flow.diag(x, -2)), f32("s"))
+on_sequences("from_a_size", lambda x: TABLE.weight[x.shape[1] : 155] + x.mean(), sizes=LONGER)
+on_sequences("cross_entropy", F.cross_entropy, f32(3, "s"), i64(3, low=0, high=4), sizes=LONGER)
 on_sequences("inverse", lambda x: flow.linalg.inv(x + 9 * flow.eye(3)), f32("b", 3, 3))
 on_sequences("top_k", lambda x: x.topk(2, 1), sizes=LONGER)
 on_sequences("gather", lambda x, i: flow.gather(x, 2, i), X, i64("b", "s", 2, low=0, high=4))
@@ -113,6 +124,14 @@ case(
     IMAGE,
     sizes=IMAGES,
 )
+case(
+    "resize/to_a_size",
+    lambda x, like: F.interpolate(x, size=like.shape),
+    f32(1, 2, 4, 5),
+    f32("h", "w"),
+    sizes=IMAGES,
+)
+case("conv/weight_as_input", F.conv2d, IMAGE, f32(4, 3, 2, 3), f32(4), sizes=IMAGES)
 case(
     "resize/aligned_to_one_element",
     lambda x, like: F.interpolate(x, size=like.shape, mode="bilinear", align_corners=True),

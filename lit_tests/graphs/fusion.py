@@ -2,13 +2,22 @@
 # RUN: %differential %s
 import numpy as np
 import oneflow as flow
-from spellings import FUSED, by_coordinates, into_its_own_table, plain, scaled, sorted_first
+from spellings import FUSED, KEPT, by_coordinates, into_its_own_table, plain, scaled, sorted_first
 
 from oneflow_iree.testing import case, f32, i64
 
 QUICK = ("own_table", "heads", "many_scales", "shared_by_a_batch", "from_the_end", "slices")
 for name, (program, *inputs) in FUSED.items():
     case(name, program, *inputs, slow=name not in QUICK)
+for name, (program, *inputs) in KEPT.items():
+    case(f"kept/{name}", program, *inputs, slow=True)
+case(
+    "dynamic_width",
+    plain,
+    f32(5, "w"),
+    *[i64("e", low=0, high=5)] * 2,
+    sizes=[{"w": 1, "e": 3}, {"w": 300, "e": 20}],
+)
 
 HALVES = np.arange(42, dtype=np.float16).reshape(2, 21)
 case(
@@ -52,6 +61,7 @@ for name, program, sources, targets in (
     ("huge_target", into_its_own_table, [0, 0], [0, 2**62]),
     ("negative_target", into_its_own_table, [0, 0], [-1, 0]),
     ("source_before_the_start", by_coordinates, [0, -4], [0, 0]),
+    ("source_far_before_the_start", by_coordinates, [-(2**40), 0], [0, 0]),
     ("target_before_the_start", by_coordinates, [0, 0], [-51, 0]),
 ):
     case(f"bad/{name}", program, f32(3, 2), np.int64(sources), np.int64(targets), raises=OUT)

@@ -49,3 +49,47 @@ def test_a_wrong_type_is_found():
     Builder(region).add("transpose", region.inputs, region.inputs[0].type, perm=(1, 0))
     with pytest.raises(Error, match="gives 3x2xf32, but its result is declared as 2x3xf32"):
         Graph({"main": region}).verify()
+
+
+IMAGE, POOLED = "1x2x4x4xf32", "1x2x2xf32 1x2x2xi64"
+UNPOOL = {"kernel_size": (2,), "stride": (2,), "padding": (0,), "has_output_size": True}
+DEFORMED = "1x{}x4x4xf32 1x2x4x4xf32 {}x2x1x1xf32 1x1x4x4xf32"
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "attributes", "message"),
+    [
+        ("reshape", "6xf32", {"shape": (-1, -1)}, "cannot infer"),
+        ("reshape", "6xf32", {"shape": (-1, 0)}, "cannot infer"),
+        ("slice", "6xf32", {"start": (0, 0), "stop": (1,), "step": (1,)}, "for each axis"),
+        ("slice", "6xf32", {"start": (0,), "stop": (1, 1), "step": (1,)}, "for each axis"),
+        ("slice", "6xf32", {"start": (0,), "stop": (1,), "step": (1, 1)}, "for each axis"),
+        ("slice", "6x2xf32", {"start": (0,), "stop": (1,), "step": (1,)}, "for each axis"),
+        ("slice", "6xf32", {"start": (0,), "stop": (1,), "step": (0,)}, "positive"),
+        ("as_strided", "6xf32", {"size": (2,), "stride": (1, 1)}, "a stride for each size"),
+        ("as_strided", "6xf32", {"size": (2, 2), "stride": (1,)}, "a stride for each size"),
+        ("as_strided", "6xf32", {"size": (2,), "stride": (-1,)}, "no negative"),
+        ("as_strided", "6xf32", {"size": (2,), "stride": (6,)}, "would read element 6"),
+        ("affine_grid", "1x2x3xi32", {"size": (1, 1, 2, 2)}, "as affine maps"),
+        ("affine_grid", "1x3x3xf32", {"size": (1, 1, 2, 2)}, "as affine maps"),
+        ("grid_sample", "1x2x4x4xi32 1x1x1x2xi32", {}, "floats of one dtype"),
+        ("grid_sample", f"{IMAGE} 1x1x1x3xf32", {}, "as points in"),
+        ("deform_conv2d", DEFORMED.format(3, 2), {}, "does not fit"),
+        ("deform_conv2d", DEFORMED.format(4, 3), {"groups": 2}, "does not fit"),
+        ("deform_conv2d", DEFORMED.format(2, 2), {"offset_groups": 3}, "does not fit"),
+        ("max_unpool_1d", POOLED, {**UNPOOL, "output_size": (1, 2)}, "an output size"),
+        ("max_unpool_1d", POOLED, {**UNPOOL, "output_size": (1, 2, 4, 4)}, "an output size"),
+        ("max_unpool_1d", POOLED, {**UNPOOL, "output_size": (1, 3, 4)}, "an output size"),
+        ("max_unpool_1d", POOLED, {**UNPOOL, "output_size": (1, 2, -1)}, "an output size"),
+        ("adaptive_avg_pool2d", IMAGE, {"output_size": (2, -1)}, "positive output size"),
+        ("adaptive_avg_pool2d", IMAGE, {"output_size": (2, 2, 2)}, "positive output size"),
+        ("ctc_greedy_decoder", "4x2xf32 2xi64", {}, "time, batch, labels"),
+        ("ctc_greedy_decoder", "4x2x3x1xf32 2xi64", {}, "time, batch, labels"),
+        ("ctc_greedy_decoder", "4x2x3xf32 2xi32", {}, "int64 lengths"),
+        ("ctc_loss", "4x2x3xf32 2x1x1xi64 2xi64 2xi64", {"max_target_length": 1}, "cannot score"),
+        ("ctc_loss", "4x2x3xf32 2x1xi64 2xi64 2xi64", {"max_target_length": -1}, "cannot score"),
+    ],
+)
+def test_refusals(name, operands, attributes, message):
+    with pytest.raises(Error, match=message):
+        infer(name, operands, **attributes)

@@ -26,3 +26,5 @@ for dtype, exponents in (("float32", [-88, -90, -95]), ("float64", [-709, -712, 
     case(f"pow/{dtype}", lambda x: x**0.3, TINY)
     case(f"fmod/{dtype}", flow.fmod, TINY * 7, TINY[::-1].copy())
     case(f"positive/{dtype}", lambda x: x > 0, TINY)
+    SMALLEST = np.finfo(dtype).smallest_subnormal * np.array([1, -1], dtype)
+    case(f"sinh/{dtype}/smallest", lambda x: flow.sinh(x) / x, SMALLEST, slow=True)

@@ -1,9 +1,10 @@
-# REQUIRES: oneflow, slow
-# RUN: %pytest %s
+# REQUIRES: oneflow
+# RUN: %pytest %s %if !slow %{ -k "not 501" %}
 """Over 1,000 weights share a parameter for each dtype."""
 
 import numpy as np
 import oneflow as flow
+import pytest
 from oneflow import nn
 
 import oneflow_iree as ofi
@@ -11,9 +12,9 @@ from oneflow_iree.testing import seeded
 
 
 class Deep(nn.Module):
-    def __init__(self):
+    def __init__(self, depth):
         super().__init__()
-        self.layers = nn.ModuleList(nn.Linear(5, 5) for _ in range(501))
+        self.layers = nn.ModuleList(nn.Linear(5, 5) for _ in range(depth))
         self.table = nn.Parameter(flow.randn(7, 5))
         self.register_buffer("rows", flow.tensor([[3], [0], [6]]))
         self.register_buffer("scale", flow.tensor([0.3, 1, 2, 3, 4], dtype=flow.float64))
@@ -26,8 +27,11 @@ class Deep(nn.Module):
         return changed, x.double() * self.scale, self.table
 
 
-def test_each_call_reads_the_right_slices():
-    module = seeded(Deep())
+@pytest.mark.parametrize("depth", [3, 501])
+def test_each_call_reads_the_right_slices(depth, monkeypatch):
+    if depth == 3:  # As many as 1,000 take long to compile.
+        monkeypatch.setattr("oneflow_iree.lowering.weights._MOST_PARAMETERS", 5)
+    module = seeded(Deep(depth))
     model = ofi.compile(module, np.zeros((3, 5), np.float32))
     assert (
         model.mlir("linalg").count("util.global private") == 4

@@ -113,7 +113,54 @@ def sorted_first(descending=False, key=lambda updates: updates):
     return scatter
 
 
+def by_batch_gather(x, sources, targets):
+    return flow.index_add(x, 1, targets, flow.batch_gather(x, sources))
+
+
+def along_columns(x, sources, targets):
+    return flow.index_add(x, 1, targets, x.index_select(1, sources))
+
+
+def by_broadcast_like(x, sources, targets):
+    index = flow.broadcast_like(targets.unsqueeze(1), flow.zeros(E, 4), [1])
+    return flow.scatter_add(x, 0, index, x[sources])
+
+
+def onto(base):
+    return lambda x, sources, targets: flow.index_add(base(x), 0, targets, x[sources])
+
+
+def scaled_in_two_shapes(x, sources, targets, first, second):
+    rows = (x[sources].view(E, 2, 3) * first).view(E, 3, 2) * second
+    return summed(x, targets, rows.view(E, 6))
+
+
+def scaled_while_flat(x, sources, targets, weights):
+    return summed(x, targets, (x[sources].flatten() * weights).view(E, -1))
+
+
+def transposed_rows(x, sources, targets):
+    return flow.index_add(x, 0, targets, x[sources].T)
+
+
+def each_row_by_two_ids(x, sources, targets):
+    return flow.index_add(x[0], 0, targets, flow.gather_nd(x, sources))
+
+
+def in_another_order(order, other=lambda order: order, axis=0):
+    def scatter(x, index, updates):
+        first = order(updates).long()
+        return flow.scatter(x, axis, index.gather(axis, first), updates.gather(axis, other(first)))
+
+    return scatter
+
+
+def ascending(updates):
+    return flow.argsort(updates, dim=0)
+
+
 EDGES = (ids(E), ids(E))
+SMALL = (f32(5, 5), ids(5, 5, below=5), f32(5, 5, low=-3, high=3))
 FUSED = {
     "expanded_index": (by_expanded_index, f32(N, 70), ids(2, E), f32(E)),
     "repeated_index": (by_repeated_index, f32(N, 4), *EDGES),
@@ -128,6 +175,12 @@ FUSED = {
     "vector": (scaled, f32(N), *EDGES, f32(E)),
     "one_node_and_edge": (plain, f32(1, 1), ids(1, below=1), ids(1, below=1)),
     "slices": (from_slices, f32(N + 5, 7), ids(3, E), f32(2, E)),
+    "batch_gather": (by_batch_gather, f32(2, N, 3), ids(2, E), ids(E)),
+    "columns": (along_columns, f32(3, N), *EDGES),
+    "broadcast_like": (by_broadcast_like, f32(N, 4), *EDGES),
+    "onto_a_constant": (onto(lambda x: flow.full((N * 4,), 2.0).view(N, 4)), f32(N, 4), *EDGES),
+    "onto_an_input": (onto(lambda x: x), f32(N, 2, 3), *EDGES),
+    "largest_of_a_column": (sorted_first(), f32(9, 1), ids(20, 1, below=9), f32(20, 1)),
     "largest": (sorted_first(), f32(9, 3), ids(20, 3, below=9), f32(20, 3)),
     "largest_of_a_vector": (sorted_first(), f32(9), ids(8, below=9), f32(8)),
 }
@@ -139,6 +192,16 @@ KEPT = {
     "rows_are_the_divisor": (rows_are_the_divisor, f32(N, 4, low=1), *EDGES, f32(E, 4)),
     "other_axis": (other_axis, f32(4, 4), ids(4, below=4), ids(4, below=4)),
     "rows_are_regrouped": (rows_are_regrouped, f32(N, 4), ids(E), ids(2 * E)),
+    "scaled_in_two_shapes": (scaled_in_two_shapes, f32(N, 6), *EDGES, f32(2, 1), f32(3, 1)),
+    "scaled_while_flat": (scaled_while_flat, f32(N, 2), *EDGES, f32(2 * E)),
+    "transposed_rows": (transposed_rows, f32(4, 4), ids(4, below=4), ids(4, below=4)),
+    "two_ids": (each_row_by_two_ids, f32(N, N, 2), ids(E, 2), ids(E)),
+    "two_orders": (in_another_order(ascending, lambda x: x.flip(0)), *SMALL),
+    "sorted_across": (in_another_order(lambda x: flow.argsort(x, dim=1)), *SMALL),
+    "order_transposed": (in_another_order(lambda x: ascending(x).T), *SMALL),
+    "keys_transposed": (in_another_order(lambda x: ascending(x.T)), *SMALL),
+    "keys_truncated": (in_another_order(lambda x: ascending(x.long())), *SMALL),
+    "first_of_the_order": (in_another_order(lambda x: ascending(x)[:3]), *SMALL),
     "integers": (plain, i32(N, 4), *EDGES),
     "smallest": (sorted_first(descending=True), f32(3), ids(8, below=3), f32(8)),
     "sorted_by_another_key": (sorted_first(key=flow.abs), f32(3), ids(8, below=3), f32(8)),

@@ -56,10 +56,15 @@ def before_and_after_bias(first, second, x):
     return product, product + first.bias, second(x)
 
 
+def with_a_bias_of_rows(first, second, x):
+    return first(x) + second.bias[:, None], second(x)
+
+
 add("pack/widths", "", Layers(each, (3, 17, 1), (True, False, True)), f32(5, 8), slow=False)
 add("pack/no_biases", "", Layers(each, (4, 4), (False, False)), f32(2, 3, 8))
 add("pack/product_is_used", "", Layers(before_and_after_bias, (4, 6)), f32(2, 3, 8))
 add("pack/gated", "", Layers(lambda a, b, x: F.silu(a(x)) * b(x), (33, 33)), f32(2, 19, 8))
+add("pack/bias_of_rows", "", Layers(with_a_bias_of_rows, (5, 5), (False, True)), f32(5, 8))
 
 
 # The two products.
@@ -146,7 +151,31 @@ def merged_wrongly(x):
     return attend(*map(split, x.chunk(3, -1))).reshape(2, 5, 8)
 
 
-PACKED = f32(2, 5, 24)
+def shared_keys(q, k):
+    return split(q) @ split(k).transpose(-1, -2)
+
+
+def with_operands(change_q=split, change_k=split, change_v=split, product=flow.matmul):
+    def program(q, k, v):
+        return merge(product(change_q(q) @ change_k(k).transpose(-1, -2), change_v(v)))
+
+    return program
+
+
+def sliced(*index):
+    return lambda x: split(x[index])
+
+
+def scaled_often(x):
+    return split(x * 0.5) * 3
+
+
+def regrouped(x):
+    """An axis of the result ends in the middle of one of the transposed tensor's."""
+    return x.reshape(2, 4, 10).transpose(1, 2).reshape(2, 2, 5, 4)
+
+
+PACKED, PART = f32(2, 5, 24), f32(2, 5, 8)
 SIZES = [{"b": 1, "s": 1}, {"b": 2, "s": 37}, {"b": 3, "s": 80}]
 NOT_FINITE = np.linspace(-1, 1, 360, dtype=np.float32).reshape(3, 5, 24)
 NOT_FINITE[0, 1, 2], NOT_FINITE[1, 2, 13], NOT_FINITE[2, 3, 20] = NAN, INF, -INF
@@ -176,6 +205,31 @@ add("miss/heads_are_used", "attention_scores", with_heads, PACKED)
 add("miss/heads_last", "", heads_last, PACKED)
 add("miss/not_transposed", "", not_transposed, PACKED)
 add("miss/merged_wrongly", "attention_scores", merged_wrongly, PACKED)
+add("miss/one_batch_of_keys", "", shared_keys, PART, f32(1, 5, 8))
+add(
+    "miss/integers",
+    "",
+    shared_keys,
+    *[i64(2, 5, 8, low=-3, high=4)] * 2,
+    expected=lambda q, k: np.einsum(
+        "bqhd,bkhd->bhqk", q.reshape(2, 5, 2, 4), k.reshape(2, 5, 2, 4)
+    ),
+)
+for name, fused, changes, width in (
+    ("from_the_end", PRODUCTS, {"change_k": sliced(..., slice(-9, -1))}, 12),
+    ("scaled_twice", PRODUCTS, {"change_k": scaled_often}, 8),
+    ("miss/every_other", PRODUCTS, {"change_k": sliced(..., slice(None, None, 2))}, 16),
+    ("miss/regrouped", "attention_context", {"change_k": regrouped}, 8),
+    ("miss/scaled_values", "attention_scores", {"change_v": lambda x: split(x) * 0.5}, 8),
+    ("miss/alpha", "attention_scores", {"product": lambda p, v: flow.matmul(p, v, alpha=0.5)}, 8),
+    (
+        "miss/transposed_weights",
+        "attention_scores",
+        {"product": lambda p, v: flow.matmul(p, v, transpose_a=True)},
+        8,
+    ),
+):
+    add(f"operands/{name}", fused, with_operands(**changes), PART, f32(2, 5, width), PART)
 
 
 # Softmax.
@@ -241,6 +295,30 @@ add(
     "softmax/miss/other_rows", "", lambda x, b: (x + b).reshape(2, 5, 3).softmax(-1), SCORES, f32(5)
 )
 add("softmax/miss/subtracted", "", lambda x, b: (b - x).softmax(-1), SCORES, f32(5))
+add(
+    "softmax/where_scalar_first",
+    SOFTMAX,
+    lambda x, m: flow.where(m, -9.0, x).softmax(-1),
+    f64(3, 5),
+    boolean(5),
+)
+add(
+    "softmax/0-d_operand",
+    SOFTMAX,
+    lambda x, a, b: ((x + b).reshape(6, 5) * a).softmax(-1),
+    SCORES,
+    f32(),
+    f32(3, 1),
+)
+add(
+    "softmax/rows_regrouped",
+    SOFTMAX,
+    lambda x, a, b: ((x + b).reshape(3, 2, 5) + a).softmax(-1),
+    SCORES,
+    f32(2, 1),
+    f32(3, 1),
+)
+add("softmax/miss/expanded", "", lambda x: (x * 0.3).expand(2, 3, 5).softmax(-1), f32(3, 5))
 
 
 # Layer norm.
@@ -283,6 +361,55 @@ add("norm/miss/other_tensor", "", lambda x, y: centered(x) / (variance(y) + 0.1)
 add("norm/miss/mean_is_used", "", lambda x: (F.layer_norm(x, (7,)), x.mean(2, keepdim=True)), X)
 
 
+def normalized(deviations=centered, spread=variance, epsilon=0.1):
+    return lambda x: deviations(x) / (spread(x) + epsilon).sqrt()
+
+
+def mean_of(function):
+    return lambda x: function(centered(x)).mean(-1, keepdim=True)
+
+
+def less(statistic):
+    return lambda x: x - statistic(x)
+
+
+add(
+    "norm/variance_of_deviations",
+    NORM,
+    normalized(spread=lambda x: centered(x).var(-1, False, True)),
+    X,
+)
+add("norm/no_epsilon", NORM, lambda x: centered(x) / variance(x).sqrt(), X)
+add(
+    "norm/two_axes",
+    NORM,
+    normalized(lambda x: centered(x, (1, 2)), lambda x: variance(x, (1, 2))),
+    X,
+)
+add(
+    "norm/miss/gamma_of_rows",
+    "",
+    lambda x, g: g * centered(x) / (variance(x) + 0.1).sqrt(),
+    SQUARE,
+    f32(5, 1),
+)
+for name, parts in {
+    "negative_epsilon": {"epsilon": -1e-3},
+    "absolute_deviations": {"spread": mean_of(flow.abs)},
+    "fourth_powers": {"spread": mean_of(lambda x: x**4)},
+    "raw_squares": {"spread": lambda x: (x * x).mean(-1, keepdim=True)},
+    "sum_of_squares": {"spread": lambda x: centered(x).square().sum(-1, keepdim=True)},
+    "wrong_count": {"spread": lambda x: centered(x).square().sum(-1, keepdim=True) / 6},
+    "largest_square": {"spread": lambda x: centered(x).square().amax(-1, keepdim=True) / 7},
+    "squares_over_more_axes": {"spread": lambda x: centered(x).square().mean((1, 2), keepdim=True)},
+    "variance_over_more_axes": {"spread": lambda x: centered(x).var((1, 2), False, True)},
+    "first_element": {"deviations": less(lambda x: x[..., :1] / 7)},
+    "mean_of_another": {"deviations": less(lambda x: x.abs().mean(-1, keepdim=True))},
+    "middle_axis": {"deviations": lambda x: centered(x, 1), "spread": lambda x: variance(x, 1)},
+}.items():
+    add(f"norm/miss/{name}", "", normalized(**parts), X)
+
+
 # GELU.
 def by_erf(x, slope=1 / 1.41421):
     return x * 0.5 * (1 + flow.erf(x * slope))
@@ -312,3 +439,23 @@ add("gelu/sigmoid", GELU, biased(lambda x: x * flow.sigmoid(1.702 * x)), X, BIAS
 add("gelu/miss/other_slope", "", biased(lambda x: by_erf(x, 0.7)), X, BIAS)
 add("gelu/miss/other_axis", "", biased(F.gelu), SQUARE, f32(5, 1))
 add("gelu/miss/sum_is_used", "", biased(lambda x: (F.gelu(x), x)), X, BIAS)
+add(
+    "gelu/squared",
+    GELU,
+    biased(lambda x: x * 0.5 * (1 + (x * (0.797885 + 0.0356774 * x**2)).tanh())),
+    X,
+    BIAS,
+)
+add("gelu/float64", GELU, biased(lambda x: by_erf(x, math.sqrt(0.5))), f64(3, 7), f64(7))
+add("gelu/miss/float64_with_six_digits", "", biased(by_erf), f64(3, 7), f64(7))
+add("gelu/miss/0-d", "", biased(F.gelu), f32(), f32())
+for name, formula in {
+    "other_factor": lambda x: x * 0.25 * (1 + flow.erf(x / 1.41421)),
+    "halved_twice": lambda x: x * 0.5 * ((1 + flow.erf(x / 1.41421)) * 0.5),
+    "other_shift": lambda x: x * 0.5 * (2 + flow.erf(x / 1.41421)),
+    "no_x": lambda x: 0.5 * (1 + flow.erf(x / 1.41421)),
+    "no_cube": lambda x: x * 0.5 * (1 + flow.tanh(x * 0.797885)),
+    "extra_square": lambda x: x * flow.sigmoid(1.702 * x + x.square()),
+    "infinite_slope": lambda x: x * flow.sigmoid(x * INF),
+}.items():
+    add(f"gelu/miss/{name}", "", biased(formula), X, BIAS)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 import oneflow as flow
 import oneflow.nn.functional as F
-from attention_cases import merge, split, time_major, time_major_interleaved, vit
+from attention_cases import merge, separate, split, time_major, time_major_interleaved, vit
 from oneflow import nn
 
 from oneflow_iree.testing import boolean, f32, seeded
@@ -76,6 +76,7 @@ def add_pool(name, kernel, pool, x, **options):
 
 add("depthwise/long_lines", DEPTHWISE, depthwise(17, 3, 1, 1), f32(2, 17, 29, 37))
 add("depthwise/dilated", DEPTHWISE, depthwise(5, (3, 2), (2, 3), (4, 3), (3, 2)), f32(2, 5, 8, 11))
+add("depthwise/wide", DEPTHWISE, depthwise(5, (2, 5), (1, 2), (0, 1)), f32(1, 5, 4, 23))
 add("depthwise/window_over_the_image", DEPTHWISE, depthwise(33, 7, 1, 3), f32(1, 33, 2, 3))
 add("depthwise/windows_in_the_padding", DEPTHWISE, depthwise(3, 2, 1, 4), f32(2, 3, 3, 1))
 add("depthwise/dynamic", DEPTHWISE, depthwise(5, 3, 2, 1), f32("b", 5, "h", 6), sizes=LINES)
@@ -207,6 +208,7 @@ add(
     f32(1, 2, 19, 53),
     boolean(2, 1, 19, 53),
 )
+add("attention/scaled_operands", ATTENTION, separate, *cross(7, 53, 6))
 add("attention/time_major", ATTENTION, time_major, f32(50, 3, 30), f32(3, 50))
 add("attention/heads_in_the_batch", ATTENTION, time_major_interleaved, f32(9, 3, 18))
 add(

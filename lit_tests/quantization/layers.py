@@ -1,0 +1,68 @@
+# Which ops of a program are layers, what they are called, and what keeps one in float.
+# REQUIRES: oneflow
+# RUN: %pytest %s
+import numpy as np
+import oneflow as flow
+import oneflow.nn.functional as F
+import pytest
+from oneflow import nn
+
+import oneflow_iree as ofi
+from oneflow_iree.compiler import to_program
+from oneflow_iree.transforms import Stage, pipeline, run_passes
+from oneflow_iree.transforms.quantization.layers import find_layers
+
+X = np.random.default_rng(0).uniform(-1, 1, (4, 4)).astype(np.float32)
+
+
+def layers_of(program, *inputs):
+    return find_layers(run_passes(to_program(program, *inputs), pipeline(Stage.CLEANUP)))
+
+
+@pytest.mark.parametrize(
+    ("product", "has_probabilities"),
+    [
+        (lambda p, v: p @ v, True),
+        (lambda p, v: p.reshape(2, 2, 4) @ v, True),
+        (lambda p, v: p.expand(3, 4, 4) @ v, True),
+        (lambda p, v: p.reshape(2, 2, 4).transpose(0, 1) @ v, True),
+        (lambda p, v: (p * 2) @ v, False),
+        (lambda p, v: v @ p, False),
+        (lambda p, v: flow.matmul(p, v, transpose_a=True), False),
+        (lambda p, v: p @ flow.tensor(X), False),
+    ],
+)
+def test_probabilities_are_followed_through_moves(product, has_probabilities):
+    (layer,) = layers_of(lambda x, v: product(x.softmax(-1), v), X, X)
+    assert layer.has_probabilities == has_probabilities
+
+
+@pytest.mark.parametrize(
+    ("program", "obstacle"),
+    [
+        (lambda x: x @ x, ""),
+        (lambda x: x.double() @ x.double(), "it is float64, not float32"),
+        (lambda x: F.conv2d(x[None, None], x[None, None]), "its weight is computed"),
+        (lambda x: x @ flow.tensor(X * np.inf), "its weight is empty or not finite"),
+    ],
+)
+def test_obstacles(program, obstacle):
+    assert [layer.obstacle for layer in layers_of(program, X)] == [obstacle]
+
+
+def test_a_tied_weight_is_named_for_the_module_that_multiplies():
+    tied = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 5))
+    tied[1].weight = tied[0].weight
+    assert [layer.name for layer in layers_of(tied.eval(), np.int64([1, 2]))] == ["1"]
+
+
+def test_either_operand_may_be_transposed():
+    weight, x = flow.tensor(X[:3]), X[:3, :2]
+
+    def program(x):
+        return flow.matmul(x, weight, transpose_a=True), flow.matmul(weight, x, transpose_a=True)
+
+    model = ofi.quantize(program, [(x,)])
+    assert model.mlir("optimized").count("oneflow.integer_matmul") == 2
+    for found, exact in zip(model(x), (x.T @ X[:3], X[:3].T @ x), strict=True):
+        np.testing.assert_allclose(found, exact, atol=0.03)
