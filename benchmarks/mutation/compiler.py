@@ -66,12 +66,23 @@ class Mutant(msgspec.Struct):
             (folder / name).unlink(missing_ok=True)
             (folder / name).symlink_to(real.program(name))
         settings = {"compiler": str(real.program("iree-compile")), "phases": PHASES}
-        settings |= {"phase": self.phase, "rule": self.rule, "types": harmless or self.types}
+        settings |= {
+            "phase": self.phase,
+            "rule": self.rule,
+            "types": None if harmless else self.types,
+        }
         (folder / "bug.json").write_text(json.dumps(settings))
         command = shlex.join([sys.executable, "-S", spoiling.__file__, str(folder / "bug.json")])
         (folder / "iree-compile").write_text(f'#!/bin/sh\n# {settings}\nexec {command} "$@"\n')
         (folder / "iree-compile").chmod(0o755)
         return replace(find_toolchain(str(folder)), time_limit=30, cache=folder / "cache")
+
+    def spoils(self, case: Recording, folder: Path) -> bool:
+        def failure(*, harmless: bool) -> str | None:
+            config = config_on(self.path, Config(self.toolchain(folder, harmless=harmless)))
+            return replay({"witness": case}, config)["witness"].kind
+
+        return failure(harmless=False) == "wrong value" and not failure(harmless=True)
 
 
 def candidates(case: Recording, path: str, phase: str) -> list[Mutant]:
@@ -101,17 +112,7 @@ def drawn(seed: int, count: int, folder: Path) -> Iterator[Mutant]:
             found = [x for x in candidates(case, path, phase) if (x.rule, x.types) not in taken]
         except Error:
             continue
-        if not found:
-            continue
-        mutant = choice(found)
-
-        def failure(
-            *, harmless: bool, mutant: Mutant = mutant, case: Recording = case
-        ) -> str | None:
-            config = Config(mutant.toolchain(folder / "trial", harmless=harmless))
-            return replay({"witness": case}, config_on(mutant.path, config))["witness"].kind
-
-        if failure(harmless=False) == "wrong value" and not failure(harmless=True):
+        if found and (mutant := choice(found)).spoils(case, folder / "trial"):
             taken.add((mutant.rule, mutant.types))
             yield msgspec.structs.replace(mutant, witness=entry.name)
 
@@ -125,22 +126,18 @@ def parts_to_try(mutant: Mutant, listings: list[Listing]) -> Iterator[list[str]]
     files = [x for x in listings if x.test.endswith(".py")]
     scores = {x.test: sum(map(likelihood, x.entries)) / len(x.entries) for x in files if x.entries}
     likely = sorted(filter(scores.get, scores), key=lambda test: -scores[test])[:LIKELY_TESTS]
-    for pattern in (
-        *(f"^{re.escape(x)}$" for x in likely[:1]),
-        "^fuzz --",
-        *(f"^{re.escape(x)}$" for x in likely[1:]),
-    ):
+    patterns = [f"^{re.escape(test)}$" for test in likely]
+    for pattern in (*patterns[:1], "^fuzz --", *patterns[1:]):
         yield [f"--filter={pattern}", "--paths=default,plain,plain-tiled"]
 
 
 def bump(toolchain: Toolchain, options: list[str]) -> dict:
     output = toolchain.folder / "report"
     command = [*COMMAND, "bump", toolchain.folder, "--fail-fast", "-o", output, "--json", *options]
-    return json.loads(
-        subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, check=False
-        ).stdout
-    )
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    if finished.returncode > 1:
+        raise Error(finished.stderr)
+    return json.loads(finished.stdout)
 
 
 def judge(mutant: Mutant, folder: Path, parts: list[list[str]]) -> None:

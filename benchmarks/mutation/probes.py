@@ -10,7 +10,7 @@ import ast
 import collections
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 LOG_VARIABLE = "ONEFLOW_IREE_PROBES"
@@ -26,7 +26,7 @@ def reached(name: str) -> None:
             file.write(f"{name}\n")
 
 
-def compared(name: str, original, mutated, *operands):
+def compared(name: str, original: Callable, mutated: Callable, *operands: object) -> object:
     """Only plain values are tried twice, since an operator on ours emits IR."""
     result = original(*operands)
     try:

@@ -18,6 +18,7 @@ from pathlib import Path
 from cosmic_ray.ast import ast_nodes, get_ast
 from cosmic_ray.mutating import mutate_code
 from cosmic_ray.plugins import get_operator, operator_names
+from parso.tree import NodeOrLeaf
 
 # The others mostly raise at once (`a >> b` for `a + b`), or change nothing (`is` for `==`).
 _ARITHMETIC, _BITS, _ORDER = (
@@ -32,7 +33,7 @@ _PLAUSIBLE = re.compile(
 )
 
 
-def _is_annotation(node: object) -> bool:
+def _is_annotation(node: NodeOrLeaf) -> bool:
     while parent := node.parent:
         index = parent.children.index(node)
         before = parent.children[index - 1] if index else None

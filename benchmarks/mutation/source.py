@@ -19,13 +19,17 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import probes
 
 from oneflow_iree.support.environments import Environment
+
+T = TypeVar("T")
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -175,14 +179,14 @@ def main() -> int:
         results = Results(sample(arguments.seed, arguments.count))
     harmless = msgspec.toml.decode((HERE / "harmless.toml").read_bytes())
 
-    def spread(work, items, *, probed: bool = False) -> None:
+    def spread(work: Callable[[T, Copy], None], items: list[T], *, probed: bool = False) -> None:
         idle: queue.Queue[Copy] = queue.Queue()
         for index in range(arguments.jobs):
             idle.put(copy := Copy(folder / f"{'probed' if probed else 'copy'}{index}"))
             if probed:
                 add_probes(copy, results.mutants)
 
-        def on_a_copy(item) -> None:
+        def on_a_copy(item: T) -> None:
             work(item, copy := idle.get())
             idle.put(copy)
 
