@@ -3,7 +3,7 @@
     .venv/bin/python benchmarks/mutation/source.py [--seed S] [--count N] [-o FOLDER]
 
 Each mutant meets only tests that can see it, and only for `--seconds`, so the share is a lower
-bound. A run that was stopped resumes, and `--again` retries the survivors on today's tests.
+bound. A run that was stopped resumes, and `--again` gives the survivors more time.
 The exit status is 1 if under 95% are killed, of those that `harmless.toml` does not list.
 """
 
@@ -144,8 +144,8 @@ def tests_for(mutant: Mutant, tests: dict[str, Reach]) -> list[str]:
 
 def judge(mutant: Mutant, tests: list[str], copy: Copy, seconds: float) -> None:
     copy.write(mutant.file, mutant.source)
-    deadline, tried = time.monotonic() + seconds, []
-    for test in tests:
+    deadline, tried = time.monotonic() + seconds, [*mutant.tried]
+    for test in (x for x in tests if x not in mutant.tried):
         tried.append(test)
         if not copy.run(test).passes:
             mutant.killer = test
@@ -166,9 +166,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument(
-        "--seconds", type=float, default=30, help="start no test for a mutant after this"
+        "--seconds", type=float, default=60, help="start no test for a mutant after this"
     )
-    parser.add_argument("--again", action="store_true", help="retry the survivors")
+    parser.add_argument("--again", action="store_true", help="give the survivors more time")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("-o", dest="folder", type=Path, default=Path("build/source-mutants"))
     arguments = parser.parse_args()
