@@ -83,6 +83,7 @@ DEFORMED = "1x{}x4x4xf32 1x2x4x4xf32 {}x2x1x1xf32 1x1x4x4xf32"
         ("max_unpool_1d", POOLED, {**UNPOOL, "output_size": (1, 2, -1)}, "an output size"),
         ("adaptive_avg_pool2d", IMAGE, {"output_size": (2, -1)}, "positive output size"),
         ("adaptive_avg_pool2d", IMAGE, {"output_size": (2, 2, 2)}, "positive output size"),
+        ("prelu", "2x3xf32 0xf32", {}, "needs"),
         ("ctc_greedy_decoder", "4x2xf32 2xi64", {}, "time, batch, labels"),
         ("ctc_greedy_decoder", "4x2x3x1xf32 2xi64", {}, "time, batch, labels"),
         ("ctc_greedy_decoder", "4x2x3xf32 2xi32", {}, "int64 lengths"),

@@ -184,6 +184,7 @@ def dense_softmax(x, label):
 case("sparse_softmax", sparse_softmax, SCORES, CLASSES, ops="sparse_softmax_cross_entropy")
 case("sparse_softmax/float64", sparse_softmax, f64(2, 3, 5), i32(2, 3, low=0, high=5), slow=True)
 case("sparse_softmax/negative", sparse_softmax, f32(2, 3), np.int64([0, -1]), raises="out of range")
+case("softmax_cross_entropy/3-d", dense_softmax, f32(3, 3, 3), f32(3, 3, 3, low=0, high=1))
 case("softmax_cross_entropy", dense_softmax, SCORES, PROBABILITIES, ops="softmax_cross_entropy")
 case(
     "softmax_cross_entropy/far_out",

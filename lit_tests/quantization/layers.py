@@ -11,6 +11,7 @@ import oneflow_iree as ofi
 from oneflow_iree.compiler import to_program
 from oneflow_iree.transforms import Stage, pipeline, run_passes
 from oneflow_iree.transforms.quantization.layers import find_layers
+from oneflow_iree.transforms.quantization.plans import Calibration, plan_for
 
 X = np.random.default_rng(0).uniform(-1, 1, (4, 4)).astype(np.float32)
 
@@ -66,3 +67,10 @@ def test_either_operand_may_be_transposed():
     assert model.mlir("optimized").count("oneflow.integer_matmul") == 2
     for found, exact in zip(model(x), (x.T @ X[:3], X[:3].T @ x), strict=True):
         np.testing.assert_allclose(found, exact, atol=0.03)
+
+
+@pytest.mark.parametrize(("low", "zero_point"), [(0, -128), (0.5, -128), (-0.5, 0)])
+def test_an_operand_that_is_never_negative_gets_all_256_steps(low, zero_point):
+    (layer,) = layers_of(flow.matmul, X, X)
+    plan = plan_for(layer, Calibration(((low, 2), (-1, 1)), "", None), refine=True)
+    assert plan.grids[0].zero_point == zero_point

@@ -155,6 +155,11 @@ def in_another_order(order, other=lambda order: order, axis=0):
     return scatter
 
 
+def gathered_across(x, index, updates):
+    order = flow.argsort(updates, dim=0).long()
+    return flow.scatter(x, 0, index.gather(1, order), updates.gather(1, order))
+
+
 def ascending(updates):
     return flow.argsort(updates, dim=0)
 
@@ -197,6 +202,7 @@ KEPT = {
     "transposed_rows": (transposed_rows, f32(4, 4), ids(4, below=4), ids(4, below=4)),
     "two_ids": (each_row_by_two_ids, f32(N, N, 2), ids(E, 2), ids(E)),
     "two_orders": (in_another_order(ascending, lambda x: x.flip(0)), *SMALL),
+    "gathered_across": (gathered_across, *SMALL),
     "sorted_across": (in_another_order(lambda x: flow.argsort(x, dim=1)), *SMALL),
     "order_transposed": (in_another_order(lambda x: ascending(x).T), *SMALL),
     "keys_transposed": (in_another_order(lambda x: ascending(x.T)), *SMALL),

@@ -318,6 +318,7 @@ add(
     f32(2, 1),
     f32(3, 1),
 )
+add("softmax/vector", SOFTMAX, lambda x, b: (x + b).softmax(-1), f32(5), f32(5))
 add("softmax/miss/expanded", "", lambda x: (x * 0.3).expand(2, 3, 5).softmax(-1), f32(3, 5))
 
 
@@ -448,6 +449,7 @@ add(
 )
 add("gelu/float64", GELU, biased(lambda x: by_erf(x, math.sqrt(0.5))), f64(3, 7), f64(7))
 add("gelu/miss/float64_with_six_digits", "", biased(by_erf), f64(3, 7), f64(7))
+add("gelu/miss/both_broadcast", "", biased(F.gelu), f32(3, 1), BIAS)
 add("gelu/miss/0-d", "", biased(F.gelu), f32(), f32())
 for name, formula in {
     "other_factor": lambda x: x * 0.25 * (1 + flow.erf(x / 1.41421)),

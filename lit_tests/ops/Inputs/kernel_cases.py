@@ -90,6 +90,13 @@ add(
     lambda x: F.conv2d(x, CORNERS, padding=1, groups=4),
     f32(1, 4, 4, 5, low=1, high=2),
 )
+TALL = flow.tensor(np.float32([1, 1, INF, 1, 1]).reshape(1, 1, 5, 1).repeat(4, 0))
+add(
+    "depthwise/infinity_deep_in_the_padding",
+    DEPTHWISE,
+    lambda x: F.conv2d(x, TALL, padding=(4, 0), groups=4),
+    f32(1, 4, 3, 5, low=1, high=2),
+)
 
 MAXIMUM, MEAN = "window_maximum", "channel_mean"
 NOT_FINITE = np.linspace(-9, -1, 3 * 4 * 6, dtype=np.float32).reshape(1, 3, 4, 6)
