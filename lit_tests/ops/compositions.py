@@ -152,3 +152,30 @@ for kind, update in UPDATES.items():
         "weight": lambda x, y, update=update: (update(KEPT, y), KEPT),
     }.items():
         case(f"updated_and_returned/{kind}/{name}", program, f32(8), f32(2))
+
+
+def also_read_whole(window):
+    return lambda x, *others: (window(y := x * x, *others), x - y)
+
+
+for name, (window, *inputs) in {
+    "conv1d": (lambda y, w: F.conv1d(y, w, stride=3, groups=3), f32(1, 3, 8), f32(3, 1, 1)),
+    "conv2d": (lambda y, w: F.conv2d(y, w, stride=2), f32(2, 1, 5, 6), f32(1, 1, 1, 1)),
+    "conv3d": (
+        lambda y, w: F.conv3d(y, w, stride=(2, 2, 3), groups=3),
+        f32(4, 3, 1, 1, 4),
+        f32(3, 1, 1, 1, 1),
+    ),
+    "max_pool": (lambda y: F.max_pool2d(y, 1, 2), f32(2, 3, 5, 6)),
+    "average_pool": (lambda y: F.avg_pool1d(y, 1, 3), f32(2, 3, 8)),
+}.items():
+    case(f"read_with_a_stride/{name}", also_read_whole(window), *inputs)
+case(
+    "pad_of_pad", lambda x: F.pad(F.pad(x.round(), (3, 2), value=-2), (0, 0, 1, 1)), f32(1, 1, 2, 1)
+)
+for name, second in {
+    "after_a_product": lambda y: F.pad(y * 1, (1, 0, 1, 1), value=3),
+    "max_pool": lambda y: F.max_pool2d(y, 3, 1, 1),
+    "conv": lambda y: F.conv2d(y, flow.ones(2, 2, 3, 3), padding=1),
+}.items():
+    case(f"pad_of_pad/{name}", lambda x, f=second: f(F.pad(x, (3, 2), value=-2)), f32(1, 2, 3, 4))

@@ -76,6 +76,29 @@ def _strided_sources(function: Function) -> Iterator[ir.Value]:
             yield op.operands[0]
 
 
+def _partly_read(function: Function) -> Iterator[ir.Value]:
+    for op in (op for op in function.ops if op.name == "linalg.generic"):
+        reads = zip(inputs_of(op), maps_of(op), strict=False)
+        strided = [x for x, access in reads if not access.is_projected_permutation]
+        if strided and not _has_long_reduction(op):
+            yield from filter(is_computed, strided)
+
+
+def _has_long_reduction(op: ir.Operation) -> bool:
+    """A window's reads skip elements too, but it is elementwise to IREE only with one tap."""
+    kinds = enumerate(map(str, op.attributes["iterator_types"]))
+    reduced = {f"d{index}" for index, kind in kinds if "reduction" in kind}
+    reads = zip(op.operands, maps_of(op), strict=True)
+    return any(str(access.results[axis]) in reduced for x, access in reads for axis in long_axes(x))
+
+
+def _padded_twice(function: Function) -> Iterator[ir.Value]:
+    for op in (op for op in function.ops if op.name == "tensor.pad"):
+        # IREE may simplify what lies between the two.
+        sources = map(producer_of, backward_slice(op.operands[0]))
+        yield from (x.result for x in sources if x is not None and x.name == "tensor.pad")
+
+
 def _width(tensor: ir.Value) -> int:
     return int(tensor.type.element_type.width)
 
@@ -170,6 +193,24 @@ BUGS = (
         "A slice loses its step if the tensor that it reads is computed in the same dispatch.",
         "lambda x=f32(8): (x * 9).to(flow.int8).float()[::2] * 2",
         Rewrite(_strided_sources),
+        releases="3.8.0 3.14.0",
+    ),
+    KnownBug(
+        "partly-read-result",
+        "A tensor with other uses is fused into an op that reads it with a stride, so only the "
+        "elements which that op reads are stored.",
+        "lambda x=f32(4, 3, 1, 1, 4), w=f32(3, 1, 1, 1, 1): "
+        "(F.conv3d(y := x * x, w, stride=(2, 2, 3), groups=3), x - y)",
+        Rewrite(_partly_read),
+        releases="3.14.0",
+        caveat="It needs IREE's fusion of tensors with several uses, which `optimize` turns off.",
+    ),
+    KnownBug(
+        "pad-of-pad",
+        "A tensor that is padded twice, with two values, gets only one of them, or does not "
+        "compile.",
+        "lambda x=f32(1, 1, 2, 1): F.pad(F.pad(x.round(), (3, 2), value=-2), (0, 0, 1, 1))",
+        Rewrite(_padded_twice),
         releases="3.8.0 3.14.0",
     ),
     KnownBug(

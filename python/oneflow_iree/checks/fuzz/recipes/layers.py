@@ -85,13 +85,15 @@ def loss_of_classes(d: Draft) -> str:
     rows, classes = x.shape
     need(classes > 1)
     labels, reduction = d.indices((rows,), classes), _reduction(d)
+    # In float64, eager takes these logarithms in float32, and rounds them its own way.
+    narrow, dtype = (f"{x}.float()", "float32") if x.dtype == "float64" else (x, x.dtype)
     return d.choice(
         f"nn.NLLLoss({reduction}, ignore_index=1)({x}, {labels})",
         f"nn.CrossEntropyLoss({reduction})({x}, {labels})",
-        f"flow._C.sparse_cross_entropy({x}.softmax(1), {labels}, {classes})",
-        f"flow._C.distributed_sparse_cross_entropy({x}.sigmoid(), {labels}, {classes})",
+        f"flow._C.sparse_cross_entropy({narrow}.softmax(1), {labels}, {classes})",
+        f"flow._C.distributed_sparse_cross_entropy({narrow}.sigmoid(), {labels}, {classes})",
         f"flow._C.sparse_softmax_cross_entropy({x}, {labels})",
-        f"flow._C.softmax_cross_entropy({x}, {d.new(x.shape, x.dtype, 0, 1)})",
+        f"flow._C.softmax_cross_entropy({narrow}, {d.new(x.shape, dtype, 0, 1)})",
         f"flow._C.combined_margin_loss({within_one(x)}, {labels}, 1.3, 0.4, 0.2)",
     )
 
