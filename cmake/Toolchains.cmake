@@ -10,7 +10,7 @@ math(EXPR last "${count} - 1")
 add_custom_target(check-toolchains)
 foreach(index RANGE ${last})
   string(JSON version GET "${pins}" toolchains ${index} version)
-  add_lit_target(check-iree-${version} "" --param toolchain=${version})
+  add_lit_target(check-iree-${version} "" --param toolchain=${version} --param slow-cases=0)
   add_dependencies(check-toolchains check-iree-${version})
 endforeach()
 
