@@ -60,7 +60,7 @@ class Executable:
         try:
             runtime = self._runtime = self._runtime or self._new_runtime()
         except ExecutionError as error:
-            if not (DEVICE_LOST in str(error) and retries):
+            if not (DEVICE_LOST.search(str(error)) and retries):
                 raise
         else:
             self.on_load(self)
@@ -91,7 +91,7 @@ class Executable:
         except ExecutionError as error:
             if guard := _GUARD_MESSAGE.search(str(error)):
                 raise InputError(guard[1]) from None
-            if is_lost := DEVICE_LOST in str(error):
+            if is_lost := DEVICE_LOST.search(str(error)):
                 self.unload()
             if not (is_lost and retries):
                 raise

@@ -142,6 +142,6 @@ class InProcessRuntime:
 
 
 def _execution_error(error: Exception) -> ExecutionError:
-    if DEVICE_LOST in str(error):
+    if DEVICE_LOST.search(str(error)):
         _devices.open.clear()
     return ExecutionError(f"IREE's runtime failed: {error}")

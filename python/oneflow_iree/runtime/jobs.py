@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -19,8 +20,8 @@ from oneflow_iree.toolchain import Toolchain
 
 DAYS_KEPT = 7
 """How long another machine keeps a shared file that no job uses."""
-DEVICE_LOST = "VK_ERROR_DEVICE_LOST"
-"""In the error of a Vulkan device that has to be opened again."""
+DEVICE_LOST = re.compile(r"VK_ERROR_DEVICE_LOST|DATA_LOSS; while invoking .*hal\.fence\.await")
+"""In the error of a Vulkan device that has to be opened again. A waiter may get only the code."""
 
 _CHUNK_BYTES = 16 << 20
 _HAS_PROC = os.path.isdir("/proc/self/fd")
