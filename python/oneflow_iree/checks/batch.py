@@ -41,6 +41,10 @@ class FailedModule:
     """One of "lower", "compile" and "load"."""
     error: Exception
 
+    @property
+    def joint_note(self) -> str:
+        return f"It fails only with all of: {', '.join(self.keys)}"
+
 
 def build_modules(
     graphs: Mapping[str, Graph],

@@ -193,7 +193,7 @@ def _joint_failure(module: FailedModule, optimize: bool) -> Outcome:
     if not isinstance(error, Error):
         raise error
     kind = error.kind if isinstance(error, CompilerError | ExecutionError) else "compile"
-    detail = f"{error}{_path_note(optimize)}\nIt fails only with all of: {', '.join(keys)}"
+    detail = f"{error}{_path_note(optimize)}\n{module.joint_note}"
     name = f"{keys[0]} and {len(keys) - 1} more together"
     return Outcome(name, "FAIL", "compile", detail, kind, together=keys)
 

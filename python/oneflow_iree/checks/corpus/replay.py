@@ -75,7 +75,7 @@ def replay(
                 results[module.keys[0]] = _unbuilt(cases[module.keys[0]], module)
             else:
                 results[TOGETHER] = found = _unbuilt(None, module)
-                found.detail += f"\nIt fails only with all of: {', '.join(module.keys)}"
+                found.detail += f"\n{module.joint_note}"
             if _hangs(results) >= most_hangs:
                 break
     return {name: Replayed("time-out", "", NOT_TRIED) for name in cases} | results
