@@ -8,7 +8,7 @@ import oneflow.nn.functional as F
 
 from oneflow_iree.testing import case, f32, i64
 
-case("0-d/flip", lambda x: x.flip(0), f32(), slow=True)
+case("0-d/flip", lambda x: x.flip(0), f32())
 case("0-d/unfold", lambda x: x.unfold(0, 1, 1), f32(), slow=True)
 # Eager ends the process on these.
 case("0-d/cumsum", lambda x: x.cumsum(0), f32(), expected=lambda x: x, slow=True)

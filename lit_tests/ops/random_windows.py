@@ -37,4 +37,4 @@ def drawn(kind, number):
 
 for kind in ("conv", "depthwise", "max_pool", "average_pool"):
     for number in range(6):
-        case(f"{kind}/{number}", *drawn(kind, number), slow=True)
+        case(f"{kind}/{number}", *drawn(kind, number), slow=number > 0)
