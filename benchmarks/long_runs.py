@@ -22,7 +22,7 @@ import psutil
 
 import oneflow_iree as ofi
 from oneflow_iree.compiler import to_program
-from oneflow_iree.runtime.weights import release_free_memory
+from oneflow_iree.support.memory import release_free_memory
 
 MOST_BYTES_A_CALL = 10
 MOST_BYTES_A_COMPILE = 50_000

@@ -7,6 +7,7 @@ import tracemalloc
 
 import numpy as np
 import oneflow as flow
+import psutil
 import pytest
 from oneflow import nn
 
@@ -24,11 +25,18 @@ def rows(count, width=1024):
 
 
 def held_by(work):
+    """NumPy's own blocks, and the distinct weights that IREE is given, which lie in mappings."""
+
+    def parameters():
+        gc.collect()
+        modules = (x for x in gc.get_objects() if type(x) is Executable)
+        return sum({id(x): x.nbytes for y in modules for x in y._parameters.values()}.values())
+
+    before = parameters()
     tracemalloc.start()
     try:
         kept = work()
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0], kept
+        return parameters() - before + tracemalloc.get_traced_memory()[0], kept
     finally:
         tracemalloc.stop()
 
@@ -55,7 +63,7 @@ def test_weights_that_differ_in_one_bit_stay_apart():
     weights = {str(index): np.zeros(10_000, np.float32) for index in range(len(values))}
     for weight, value in zip(weights.values(), values, strict=True):
         weight[1] = value
-    shared = shared_parameters(weights)
+    shared_parameters(shared := dict(weights))
     assert all(shared[name].tobytes() == weight.tobytes() for name, weight in weights.items())
     assert shared["1"] is shared["3"]
 
@@ -69,3 +77,41 @@ def test_modules_that_copy_their_weights_are_unloaded_and_still_work(monkeypatch
     for count in (2, 3, 4, 5, 1):
         np.testing.assert_allclose(model(rows(count)), rows(count) @ weight, atol=1e-3)
     assert len(unloaded) == 2
+
+
+def resident():
+    gc.collect()
+    return psutil.Process().memory_info().rss
+
+
+def test_a_weight_that_is_still_shared_does_not_keep_its_neighbours():
+    shared_parameters(weights := {"large": rows(16384), "small": rows(3)})
+    before, small = resident(), weights["small"]
+    weights.clear()
+    assert before - resident() > 60e6
+    np.testing.assert_array_equal(small, rows(3))
+
+
+def test_a_large_model_keeps_its_other_copies_in_files(tmp_path):
+    net = seeded(nn.Sequential(nn.Linear(1024, 8192), nn.BatchNorm1d(8192)))
+    want, size = net(flow.tensor(rows(2))).numpy(), 1024 * 8192 * 4
+    held, model = held_by(lambda: ofi.compile(net, rows(1)))
+    assert held < 1.5 * size
+    with flow.no_grad():
+        net[0].weight.zero_()
+    np.testing.assert_allclose(model(rows(2)), want, atol=1e-4)
+    model.save(path := tmp_path / "model.ofi")
+    model = ofi.load(path)
+    path.write_bytes(b"")  # Nothing may still be mapped.
+    np.testing.assert_allclose(model(rows(2)), want, atol=1e-4)
+
+
+def test_an_aligned_input_is_read_in_place_only_if_nothing_can_write_it():
+    x, layer, ids = flow.tensor(rows(512)), seeded(nn.Linear(1024, 3)), flow.tensor([1, 1])
+    assert x.numpy().ctypes.data % 64 == 0
+    reads = ofi.compile(lambda x: layer(x[1:]), x)
+    updates = ofi.compile(lambda x: (layer(x), flow._C.index_add(x * 1, 0, ids, x[:2], 1)), x)
+    assert [model._first._only_read["main"] for model in (reads, updates)] == [{0}, set()]
+    updates(x)
+    np.testing.assert_array_equal(x.numpy(), rows(512))
+    np.testing.assert_allclose(reads(x).numpy(), layer(x[1:]).numpy(), atol=1e-4)

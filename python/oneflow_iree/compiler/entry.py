@@ -21,10 +21,10 @@ from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.stored import read_stored
 from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.runtime.devices import Device
-from oneflow_iree.runtime.weights import release_free_memory
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
+from oneflow_iree.support.memory import release_free_memory
 from oneflow_iree.toolchain import Toolchain
 
 _ENTRY_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -68,6 +68,7 @@ def compile(
 
     first = specialize(signature)
     arguments.check_against(tracer.snapshot)
+    release_free_memory()
     return CompiledModel([first], specialize, tracer.snapshot)
 
 

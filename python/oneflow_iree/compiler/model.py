@@ -18,10 +18,10 @@ from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.state.input_mutation import MutatedInputs
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import write_bundle
-from oneflow_iree.runtime.weights import release_free_memory
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
+from oneflow_iree.support.memory import release_free_memory
 from oneflow_iree.support.process import renew_in_forks
 from oneflow_iree.support.trees import CLASSES, ORDER, OVERRIDES, REPEATS
 

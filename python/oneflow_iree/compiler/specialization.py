@@ -15,7 +15,7 @@ from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import SizeRules
-from oneflow_iree.compiler.residents import copied_bytes
+from oneflow_iree.compiler.residents import copied_bytes, inputs_only_read
 from oneflow_iree.frontend import Trace
 from oneflow_iree.frontend.state.input_mutation import MUTATED
 from oneflow_iree.ir import Graph, Role
@@ -54,7 +54,7 @@ class _State:
     """The current value of each state, which all entry points share. Their calls take turns."""
 
     def __init__(self, graph: Graph) -> None:
-        self.values = {name: graph.weights[name] for name in graph.variables(Role.STATE)}
+        self.values = {name: graph.weights[name].copy() for name in graph.variables(Role.STATE)}
         self.lock = threading.Lock()
         renew_in_forks(self)
 
@@ -106,15 +106,19 @@ class Specialization:
                 module, config.target, toolchain.version, toolchain.llvm_version, digest
             )
         self.name, self.binary = portable.name, binary
-        portable.weights = shared_weights({x: portable.weights[x] for x in portable.variables()})
+        if not is_stored:
+            used = {name: portable.weights[name] for name in portable.variables()}
+            portable.weights = shared_weights(used)
         self._portable: Callable[[], Graph] = lambda: portable
         self.threads = config.threads or (1 if _is_tiny(tuned) else None)
         self.copied_bytes = copied_bytes(tuned, config.connection)
+        tuned.weights.clear()  # So that each is freed once it is laid out.
         with progress.step("Loading the module and its weights"):
             # A bundle's model decides which of its specializations to keep loaded.
             threaded = replace(config, threads=self.threads)
             self.executable = driver.load(binary.module, lowered, threaded, lazily=is_stored)
         self.entries = {x: _EntryPoint(portable, x, lowered.guards[x]) for x in portable.entries}
+        self._only_read = {name: inputs_only_read(x) for name, x in tuned.entries.items()}
         self._state = _State(portable)
         self._static: Specialization | None = None
 
@@ -193,7 +197,9 @@ class Specialization:
         if entry.reads or entry.updates:
             results = self._call_with_state(entry, arrays, output_types)
         else:
-            results = self.executable.call(self.name, arrays, output_types)
+            results = self.executable.call(
+                self.name, arrays, output_types, self._only_read[self.name]
+            )
         if watcher := _call_watcher.get():
             watcher(self, arrays)
         return results

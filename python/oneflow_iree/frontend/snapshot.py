@@ -32,6 +32,7 @@ from oneflow_iree.frontend.tracing import Trace
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, Source
+from oneflow_iree.support.memory import spilled
 from oneflow_iree.support.trees import TreeSpec, is_plain
 
 Tracing = Callable[[EagerProgram], Trace]
@@ -109,11 +110,14 @@ class Snapshot:
         return replace(found, notices={**found.notices, **findings.mutated})
 
     def _copy(self, tensors: Sequence[Any]) -> None:
+        arrays: dict[int, Array] = {}
         for tensor in tensors:
-            if id(tensor) not in self._values:
+            if id(tensor) not in self._values and id(tensor) not in arrays:
                 with suppress(Error, RuntimeError):  # A trace that uses it is refused.
-                    self._values[id(tensor)] = to_array(tensor).copy()
+                    arrays[id(tensor)] = to_array(tensor)
                     self._tensors.append(tensor)
+        copies = spilled(list(arrays.values())) or [array.copy() for array in arrays.values()]
+        self._values.update(zip(arrays, copies, strict=True))
 
     def _restoration(self, inputs: TreeSpec) -> Preparation | None:
         """What puts the program back as it was. None if it still is."""

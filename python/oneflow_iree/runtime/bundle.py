@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import struct
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ import numpy as np
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import FileWithOwnPosition, PathName, atomic_write, check_version
+from oneflow_iree.support.memory import forget_mapped_pages, mapped
 from oneflow_iree.support.subclasses import Subclass
 from oneflow_iree.support.trees import Kind, TreeSpec, is_plain
 from oneflow_iree.toolchain.target import Target
@@ -28,7 +30,12 @@ FORMAT_VERSION = 3
 """Version 3 may hold canonical ops, `cond`, `while` and state, which earlier releases lack."""
 _FORMAT_NAME = "oneflow-iree bundle"
 _MANIFEST = "manifest.json"
-_DAMAGE = (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+_DAMAGE = (
+    *(zipfile.BadZipFile, struct.error),
+    *(EOFError, LookupError, RuntimeError, TypeError, ValueError),
+)
+_LOCAL_HEADER = struct.Struct("<26xHH")
+"""In front of each member. It ends in the lengths of the two fields that follow it."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +87,10 @@ class Bundle:
     def __init__(self, path: PathName) -> None:
         self._path = path
         with self.reading():
-            self._archive = zipfile.ZipFile(io.BufferedReader(FileWithOwnPosition(path)))
+            self._file = FileWithOwnPosition(path)
+            self._archive = zipfile.ZipFile(io.BufferedReader(self._file))
             # Python's own parser, since a constant may be NaN, which msgspec's does not take.
-            content = json.loads(_Reader(self._archive).member(_MANIFEST))
+            content = json.loads(_Reader(self._archive).member(_MANIFEST).tobytes())
             header = msgspec.convert(content, _Header)
             if header.format != _FORMAT_NAME or not content.get("variants"):
                 raise ValueError("its manifest is not a bundle's")
@@ -90,8 +98,10 @@ class Bundle:
             self._entries = msgspec.convert(content, _Manifest).variants
 
     def specializations(self) -> list[StoredSpecialization]:
+        """Their weights are mapped, and would change with the file: copy what is to be kept."""
         with self.reading():
-            return list(map(_Reader(self._archive).specialization, self._entries))
+            reader = _Reader(self._archive, mapped(self._file.fileno()))
+            return list(map(reader.specialization, self._entries))
 
     def read_again(self, index: int) -> StoredSpecialization:
         with self.reading("has changed since it was loaded; load it again"):
@@ -186,24 +196,29 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        self._read: dict[str, bytes] = {}
+    def __init__(self, archive: zipfile.ZipFile, mapping: Array | None = None) -> None:
+        self._archive, self._mapping = archive, mapping
+        self._read: dict[str, Array] = {}
 
-    def member(self, name: str) -> bytes:
+    def member(self, name: str) -> Array:
+        info = self._archive.getinfo(name)
         # Nothing is written compressed, so a member is never larger than the file.
-        if self._archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+        if info.compress_type != zipfile.ZIP_STORED:
             raise ValueError(f"{name} is compressed")
-        return self._archive.read(name)
+        if self._mapping is None:
+            return np.frombuffer(self._archive.read(name), np.uint8)
+        header = self._mapping[info.header_offset :]
+        start = _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(header.data))
+        return header[start : start + info.file_size]
 
     def specialization(self, entry: _Entry) -> StoredSpecialization:
         inputs, toolchain = _tree_spec(entry.inputs), entry.toolchain
         if inputs.kind != "tuple" or [x.kind for x in inputs.children] != ["tuple", "dict"]:
             raise ValueError("its inputs are not those of a call")
-        module = self._checked(entry.module)
+        module = self._checked(entry.module).tobytes()
         return StoredSpecialization(
-            self._checked(entry.program).decode(),
-            {name: np.frombuffer(self._checked(x), np.uint8) for name, x in entry.weights.items()},
+            self._checked(entry.program).tobytes().decode(),
+            {name: self._checked(x) for name, x in entry.weights.items()},
             entry.input_types,
             entry.output_types,
             inputs,
@@ -214,15 +229,16 @@ class _Reader:
             entry.disabled_kernels,
         )
 
-    def _checked(self, name: str) -> bytes:
+    def _checked(self, name: str) -> Array:
         if name not in self._read:
             self._read[name] = self.member(name)
-            if _member_name(name.partition("/")[0], self._read[name]) != name:
+            if _member_name(name.partition("/")[0], self._read[name].data) != name:
                 raise ValueError(f"{name} does not match its checksum")
+            forget_mapped_pages()
         return self._read[name]
 
 
-def _member_name(folder: str, content: bytes) -> str:
+def _member_name(folder: str, content: bytes | memoryview) -> str:
     return f"{folder}/{hashlib.sha256(content).hexdigest()}"
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -21,7 +21,11 @@ _RETRIES = 2
 
 class Runtime(Protocol):
     def invoke(
-        self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]
+        self,
+        function: str,
+        inputs: Sequence[Array],
+        outputs: Sequence[TensorType],
+        only_read: Collection[int] = (),
     ) -> list[Array]:
         """Take contiguous arrays and give new ones, none of them empty."""
 
@@ -40,15 +44,19 @@ class Executable:
         self,
         connection: Connection,
         module: bytes,
-        parameters: Mapping[str, Array],
+        parameters: dict[str, Array],
         threads: int | None = None,
         *,
         isolated: bool = False,
         lazily: bool = False,
     ) -> None:
-        """An `isolated` module runs in a process of its own, since it may crash or hang."""
+        """An `isolated` module runs in a process of its own, since it may crash or hang.
+
+        Each of `parameters` is replaced by its shared copy, so that a model is never held twice.
+        """
         self._connection, self._threads = connection, threads
-        self._module, self._parameters = module, shared_parameters(parameters)
+        shared_parameters(parameters)
+        self._module, self._parameters = module, dict(parameters)
         self._driver = None if isolated else connection.driver_in_process
         self._runtime: Runtime | None = None
         self.on_load: Callable[[Executable], None] = lambda _: None
@@ -80,13 +88,21 @@ class Executable:
         function: str,
         inputs: Sequence[Array],
         outputs: Sequence[TensorType],
+        only_read: Collection[int] = (),
         retries: int = _RETRIES,
     ) -> list[Array]:
-        """The results share no memory with the inputs, the weights or each other."""
+        """The results share no memory with the inputs, the weights or each other.
+
+        `only_read` has the positions of the inputs that need no copy, since IREE cannot write them.
+        """
         passed = [np.asarray(array, order="C") for array in inputs if array.size]
         returned = [output for output in outputs if not output.is_empty]
         try:
-            results = iter((self._runtime or self.load(0)).invoke(function, passed, returned))
+            runtime, lent = (
+                self._runtime or self.load(0),
+                only_read if len(passed) == len(inputs) else (),
+            )
+            results = iter(runtime.invoke(function, passed, returned, lent))
             return [np.empty(t.shape, t.dtype) if t.is_empty else next(results) for t in outputs]
         except ExecutionError as error:
             if guard := _GUARD_MESSAGE.search(str(error)):
@@ -95,7 +111,7 @@ class Executable:
                 self.unload()
             if not (is_lost and retries):
                 raise
-        return self.call(function, inputs, outputs, retries - 1)
+        return self.call(function, inputs, outputs, only_read, retries - 1)
 
     def _new_runtime(self) -> Runtime:
         # A command that only prints IR does not wait for IREE's runtime.

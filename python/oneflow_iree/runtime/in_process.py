@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from iree import runtime
 
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
@@ -17,9 +21,12 @@ from oneflow_iree.runtime.jobs import DEVICE_LOST
 from oneflow_iree.runtime.run_module import thread_flag
 from oneflow_iree.runtime.weights import parameter_index
 from oneflow_iree.support.errors import ExecutionError
+from oneflow_iree.support.memory import ALIGNMENT
 from oneflow_iree.support.process import renew_in_forks
 
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError)
+
+_LEAST_LENT_BYTES = 1 << 20
 
 _instance = functools.cache(runtime.VmInstance)
 
@@ -60,11 +67,40 @@ def _create_device(driver: str, threads: int | None) -> Any:
     if threads == 1:  # the caller's own
         return runtime._binding.create_hal_driver("local-sync").create_default_device()
     # A driver takes its settings only from the flags of the whole process.
-    runtime.flags.parse_flags(thread_flag(threads))
+    runtime.flags.parse_flags(thread_flag(None if threads == _cores_of_one_node() else threads))
     try:
         return runtime._binding.create_hal_driver("local-task").create_default_device()
     finally:
         runtime.flags.parse_flags(thread_flag(None))
+
+
+def _cores_of_one_node() -> int | None:
+    """The threads that IREE starts, and pins, if it is given no count. None if that is not sure.
+
+    Two threads that are not pinned often wake on one core, and a short call ends before they part.
+    """
+    process, nodes = psutil.Process(), list(Path("/sys/devices/system/node").glob("node[0-9]*"))
+    has_all = len(nodes) == 1 and len(process.cpu_affinity()) == psutil.cpu_count()
+    return psutil.cpu_count(logical=False) if has_all else None
+
+
+@contextmanager
+def _behind_workers() -> Iterator[None]:
+    """Keeps this thread from taking the core of the worker that wakes it.
+
+    It would spin in IREE, for a whole time slice, on what that worker has yet to finish. Linux lets
+    a batch thread wait for its turn.
+    """
+    is_changed = False
+    with suppress(AttributeError, OSError):  # Other systems lack this, and a sandbox may forbid it.
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            is_changed = True
+    try:
+        yield
+    finally:
+        if is_changed:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def _never_free(inherited: object) -> None:
@@ -79,6 +115,7 @@ class InProcessRuntime:
     ) -> None:
         self._lock = threading.Lock()
         self._shares_memory = driver.startswith("local-")
+        self._has_workers = driver == "local-task" and threads != 1
         try:
             instance, self._device = _instance(), _devices.get(driver, threads)
             # Transfers that end at once make a lost device likelier (see `Executable`).
@@ -95,13 +132,17 @@ class InProcessRuntime:
             raise _execution_error(error) from error
 
     def invoke(
-        self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]
+        self,
+        function: str,
+        inputs: Sequence[Array],
+        outputs: Sequence[TensorType],
+        only_read: Collection[int] = (),
     ) -> list[Array]:
         arguments, results = runtime.VmVariantList(len(inputs)), runtime.VmVariantList(len(outputs))
         try:
-            for array in inputs:
-                arguments.push_ref(self._to_device(array))
-            with self._lock:
+            for index, array in enumerate(inputs):
+                arguments.push_ref(self._to_device(array, index in only_read))
+            with self._lock, _behind_workers() if self._has_workers else nullcontext():
                 self._context.invoke(self._module.lookup_function(function), arguments, results)
             views = [results.get_as_object(i, runtime.HalBufferView) for i in range(len(outputs))]
             return [self._to_host(*pair) for pair in zip(views, outputs, strict=True)]
@@ -111,16 +152,16 @@ class InProcessRuntime:
     def abandon(self) -> None:
         _never_free(self)
 
-    def _to_device(self, array: Array) -> Any:
-        storage = element_type(array.dtype).storage
+    def _to_device(self, array: Array, is_only_read: bool) -> Any:
+        storage, allocator = element_type(array.dtype).storage, self._device.allocator
         kind = "FLOAT" if storage.startswith("f") else "INT"
-        return self._device.allocator.allocate_buffer_copy(
-            memory_type=runtime.MemoryType.DEVICE_LOCAL,
-            allowed_usage=runtime.BufferUsage.DEFAULT,
-            device=self._device,
-            buffer=array,
-            element_type=getattr(runtime.HalElementType, f"{kind}_{storage[1:]}"),
-        )
+        elements = getattr(runtime.HalElementType, f"{kind}_{storage[1:]}")
+        memory, usage = runtime.MemoryType.DEVICE_LOCAL, runtime.BufferUsage.DEFAULT
+        is_lent = is_only_read and self._shares_memory and array.nbytes >= _LEAST_LENT_BYTES
+        if is_lent and array.flags.writeable and array.ctypes.data % ALIGNMENT == 0:
+            buffer = allocator.import_host_allocation(array, int(memory), int(usage))
+            return runtime.HalBufferView(buffer, array.shape, int(elements))
+        return allocator.allocate_buffer_copy(memory, usage, self._device, array, elements)
 
     def _to_host(self, view: Any, tensor_type: TensorType) -> Array:
         mappable = view if self._shares_memory else self._staged(view.get_buffer())

@@ -8,7 +8,7 @@ from __future__ import annotations
 import io
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +49,11 @@ class RunModuleRuntime:
         self._files = shared_files(self._launcher, fill)
 
     def invoke(
-        self, function: str, inputs: Sequence[Array], outputs: Sequence[TensorType]
+        self,
+        function: str,
+        inputs: Sequence[Array],
+        outputs: Sequence[TensorType],
+        only_read: Collection[int] = (),
     ) -> list[Array]:
         arrays = {f"input{index}.bin": array for index, array in enumerate(inputs)}
         results = {f"output{index}.bin": output for index, output in enumerate(outputs)}

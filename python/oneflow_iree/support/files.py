@@ -148,6 +148,9 @@ class FileWithOwnPosition(io.RawIOBase):
         self._descriptor, self._position = os.open(path, os.O_RDONLY), 0
         weakref.finalize(self, os.close, self._descriptor)
 
+    def fileno(self) -> int:
+        return self._descriptor
+
     def readable(self) -> bool:
         return True
 

@@ -50,7 +50,7 @@ class LinalgCase:
 
     def results(self, module: bytes, config: Config) -> list[list[Array]]:
         executable = Executable(
-            config.connection, module, self.parameters, isolated=True, lazily=True
+            config.connection, module, dict(self.parameters), isolated=True, lazily=True
         )
         return [executable.call(x.function, x.inputs, x.outputs) for x in self.calls]
 
