@@ -1,10 +1,11 @@
 # Ops that compile alone, in orders that IREE fuses wrongly unless it is stopped.
 # REQUIRES: oneflow
 # RUN: %differential %s
+import numpy as np
 import oneflow as flow
 import oneflow.nn.functional as F
 
-from oneflow_iree.testing import case, f32, f64, i8, i64
+from oneflow_iree.testing import boolean, case, f32, f64, i8, i64
 
 
 def logits_and_probabilities(x, weight, bias):
@@ -179,3 +180,20 @@ for name, second in {
     "conv": lambda y: F.conv2d(y, flow.ones(2, 2, 3, 3), padding=1),
 }.items():
     case(f"pad_of_pad/{name}", lambda x, f=second: f(F.pad(x, (3, 2), value=-2)), f32(1, 2, 3, 4))
+
+# IREE would keep the first op's whole result on the stack.
+case(
+    "gather_then_search",
+    lambda x, ids: flow.searchsorted(x.gather(0, ids), 4500.5),
+    np.arange(9000, dtype=np.float64),
+    np.arange(9000, dtype=np.int32),
+)
+case(
+    "masked_fill_then_strided_pointwise_conv",
+    lambda x, mask, weight: F.conv2d(
+        x.expand(3, 16, 16, 14).masked_fill(mask, -0.64), weight, stride=2
+    ),
+    f32(1, 16, 16, 14),
+    boolean(3, 16, 16, 14),
+    f32(3, 16, 1, 1),
+)

@@ -55,6 +55,7 @@ def compiler_flags(options: Options) -> list[str]:
         "--iree-opt-strip-assertions=false",
         # Constants are folded before lowering; IREE's folding would compile a second module.
         "--iree-opt-const-eval=false",
+        *(["--iree-llvmcpu-debug-symbols=false"] if options.target.is_native_cpu else []),
         f"--iree-opt-data-tiling={str(options.is_tuned).lower()}",
         *(["--iree-opt-level=O2"] if options.is_o2 else []),
         *_workaround_flags(options),
@@ -301,7 +302,6 @@ class Inspection:
 
     def optimized_llvm_ir(self) -> str | None:
         dump = "--iree-hal-dump-executable-intermediates-to=."
-        flags = dump, "--iree-llvmcpu-debug-symbols=false"
-        with invoke_compiler(self.linalg, self.options, *flags) as run:
+        with invoke_compiler(self.linalg, self.options, dump) as run:
             files = sorted(run.output.parent.glob("*.optimized.ll")) if run.output else []
             return "".join(file.read_text(errors="replace") for file in files) if files else None

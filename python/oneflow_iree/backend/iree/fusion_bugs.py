@@ -18,6 +18,7 @@ from oneflow_iree.backend.iree.analysis import (
     is_map,
     long_axes,
     maps_of,
+    nested_ops,
 )
 from oneflow_iree.backend.iree.known_bug import KnownBug, Rewrite
 from oneflow_iree.lowering.builder.emit import emit, segments
@@ -79,17 +80,26 @@ def _strided_sources(function: Function) -> Iterator[ir.Value]:
 def _partly_read(function: Function) -> Iterator[ir.Value]:
     for op in (op for op in function.ops if op.name == "linalg.generic"):
         reads = zip(inputs_of(op), maps_of(op), strict=False)
-        strided = [x for x, access in reads if not access.is_projected_permutation]
-        if strided and not _has_long_reduction(op):
-            yield from filter(is_computed, strided)
+        strided = [(x, access) for x, access in reads if not access.is_projected_permutation]
+        yield from (x for x, access in strided if _has_one_tap(op, access) and is_computed(x))
 
 
-def _has_long_reduction(op: ir.Operation) -> bool:
-    """A window's reads skip elements too, but it is elementwise to IREE only with one tap."""
+def _has_one_tap(op: ir.Operation, read: ir.AffineMap) -> bool:
+    """A window's reads skip elements too, but IREE fuses into it only if it has one tap."""
     kinds = enumerate(map(str, op.attributes["iterator_types"]))
     reduced = {f"d{index}" for index, kind in kinds if "reduction" in kind}
     reads = zip(op.operands, maps_of(op), strict=True)
-    return any(str(access.results[axis]) in reduced for x, access in reads for axis in long_axes(x))
+    long = reduced & {str(access.results[axis]) for x, access in reads for axis in long_axes(x)}
+    sums = (index.split() for index in map(str, read.results) if " " in index)
+    return all(map(long.isdisjoint, sums))
+
+
+def _searched(function: Function) -> Iterator[ir.Value]:
+    for op in (op for op in function.ops if op.name == "linalg.generic"):
+        loops = (x for x in nested_ops(op.regions[0].blocks[0]) if x.name == "scf.for")
+        inner = (x for loop in loops for x in nested_ops(loop.regions[0].blocks[0]))
+        sources = (x.operands[0] for x in inner if x.name == "tensor.extract")
+        yield from filter(is_computed, sources)
 
 
 def _padded_twice(function: Function) -> Iterator[ir.Value]:
@@ -198,7 +208,7 @@ BUGS = (
     KnownBug(
         "partly-read-result",
         "A tensor with other uses is fused into an op that reads it with a stride, so only the "
-        "elements which that op reads are stored.",
+        "elements which that op reads are stored. One with no other use may be put on the stack.",
         "lambda x=f32(4, 3, 1, 1, 4), w=f32(3, 1, 1, 1, 1): "
         "(F.conv3d(y := x * x, w, stride=(2, 2, 3), groups=3), x - y)",
         Rewrite(_partly_read),
@@ -212,6 +222,13 @@ BUGS = (
         "lambda x=f32(1, 1, 2, 1): F.pad(F.pad(x.round(), (3, 2), value=-2), (0, 0, 1, 1))",
         Rewrite(_padded_twice),
         releases="3.8.0 3.14.0",
+    ),
+    KnownBug(
+        "searched-on-stack",
+        "A computed tensor is put on the stack, whole, if a loop in another op reads its elements.",
+        "lambda x=f32(7500), i=i64(7500): flow.searchsorted(x.double().gather(0, i.int()), 0.5)",
+        Rewrite(_searched),
+        releases="3.8.0 3.11.0 3.14.0",
     ),
     KnownBug(
         "crossed-reads",

@@ -14,7 +14,13 @@ from oneflow_iree.backend.iree import (
     probed_bugs,
     rule_bugs,
 )
-from oneflow_iree.backend.iree.analysis import Function, dynamic_axes, launched_ops
+from oneflow_iree.backend.iree.analysis import (
+    Function,
+    dynamic_axes,
+    is_elementwise,
+    is_map,
+    launched_ops,
+)
 from oneflow_iree.backend.iree.device_limits import check_denormals, check_loops
 from oneflow_iree.backend.iree.known_bug import KnownBug, Rewrite
 from oneflow_iree.backend.iree.options import Options
@@ -40,6 +46,7 @@ FUSION_BUGS = frozenset(
 """Those whose workarounds keep IREE from a fusion. None of them is a race."""
 
 _TIE = "flow.tensor.tie_shape"
+_LONGEST_CHAIN = 128
 
 
 def lower(graphs: Sequence[Graph], options: Options, *, fused: bool = True) -> lowering.Lowered:
@@ -60,6 +67,7 @@ def lower(graphs: Sequence[Graph], options: Options, *, fused: bool = True) -> l
                 insert_barrier(value)
         for family in _FAMILIES:
             _rewrite(Function(block), [bug for bug in family if is_on[bug.name]], options)
+        _cut_long_chains(Function(block))
         _tie_sizes(block)
 
     return lowering.lower(graphs, target, works_around, finish, named_ops=options.named_ops)
@@ -79,6 +87,18 @@ def _rewrite(function: Function, bugs: Sequence[KnownBug], options: Options) -> 
 def _insert_barrier(value: ir.Value) -> None:
     with value.owner.operation.location:
         insert_barrier(value)
+
+
+def _cut_long_chains(function: Function) -> None:
+    """IREE's time to fuse a chain of elementwise ops grows with the square of its length."""
+    lengths: dict[ir.Value, int] = {}
+    for op in filter(is_elementwise, function.ops):
+        length = 1 + max((lengths.get(x, 0) for x in op.operands), default=0)
+        for result in op.results:
+            if length < _LONGEST_CHAIN or not is_map(op):
+                lengths[result] = length
+            else:
+                _insert_barrier(result)
 
 
 def _tie_sizes(block: ir.Block) -> None:
