@@ -102,7 +102,7 @@ def test_dynamic_sizes_and_keywords(tmp_path):
 
 def test_attention_at_lengths_that_calibration_did_not_see():
     def attention(x):
-        return (x @ x.T / 8).softmax(-1) @ x
+        return (x @ x.T / 8).softmax(-1) @ LINEAR(x)
 
     rows = DATA.reshape(-1, 8)
     model = ofi.quantize(attention, [(rows[:24],), (rows[24:],)], dynamic={0: {0: "n"}})

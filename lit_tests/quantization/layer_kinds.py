@@ -14,7 +14,16 @@ from oneflow import nn
 import oneflow_iree as ofi
 from oneflow_iree.testing import seeded
 
-BRANCHES = ["padded", "depthwise", "grouped", "left", "batched", "reused", "attention", "silent"]
+BRANCHES = [
+    "padded",
+    "depthwise",
+    "grouped",
+    "left",
+    "batched",
+    "reused",
+    "two_activations",
+    "silent",
+]
 
 
 class Kinds(nn.Module):
@@ -37,7 +46,7 @@ class Kinds(nn.Module):
             "left": flow.matmul(self.left, tokens),
             "batched": flow.matmul(tokens, self.batched),
             "reused": self.reused(self.reused(tokens).tanh()),
-            "attention": flow.matmul(scores.softmax(-1), tokens),
+            "two_activations": flow.matmul(scores.sigmoid(), tokens),
             "silent": self.silent(flow.relu(tokens - 100)),
         }
 
@@ -104,7 +113,7 @@ def test_a_value_that_int8_cannot_carry_fails_the_call(model, value):
 def test_so_does_one_that_arises_inside(model):
     image, tokens, mask = batch(0)
     with pytest.raises(ofi.ExecutionError, match="given a NaN or an infinity"):
-        model(image, tokens, mask - np.inf)
+        model(image, tokens, mask * np.nan)
 
 
 def test_the_bundle_runs_without_oneflow(model, tmp_path):

@@ -21,21 +21,17 @@ def layers_of(program, *inputs):
 
 
 @pytest.mark.parametrize(
-    ("product", "has_probabilities"),
+    ("product", "is_attention"),
     [
         (lambda p, v: p @ v, True),
-        (lambda p, v: p.reshape(2, 2, 4) @ v, True),
-        (lambda p, v: p.expand(3, 4, 4) @ v, True),
         (lambda p, v: p.reshape(2, 2, 4).transpose(0, 1) @ v, True),
-        (lambda p, v: (p * 2) @ v, False),
-        (lambda p, v: v @ p, False),
-        (lambda p, v: flow.matmul(p, v, transpose_a=True), False),
-        (lambda p, v: p @ flow.tensor(X), False),
+        (lambda p, v: v @ (p * 2), True),
+        (lambda p, v: p.cumsum(0) @ v, False),
     ],
 )
-def test_probabilities_are_followed_through_moves(product, has_probabilities):
-    (layer,) = layers_of(lambda x, v: product(x.softmax(-1), v), X, X)
-    assert layer.has_probabilities == has_probabilities
+def test_both_matmuls_of_attention_stay_in_float(product, is_attention):
+    layers = layers_of(lambda x, v: product((x @ x / 2 + v).softmax(-1), v), X, X)
+    assert ["attention" in layer.obstacle for layer in layers] == [is_attention] * 2
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,6 @@ class Layer:
     ops: list[Op] = field(default_factory=list)
     obstacle: str = ""
     """Why it has to stay in float, if it does."""
-    has_probabilities: bool = False
-    """Whether its first operand is a softmax, whose range depends on the length of its rows."""
 
     @property
     def activations(self) -> list[int]:
@@ -84,11 +82,8 @@ class Layer:
 def find_layers(graph: Graph) -> list[Layer]:
     layers: dict[object, Layer] = {}
     taken: set[str] = set()
-    probabilities: set[Value] = set()
+    of_attention = _attention_matmuls(graph)
     for op in graph.ops():
-        is_moved = op.has(Trait.RESHAPE) or op.name in ("transpose", "expand", "cast")
-        if op.name == "softmax" or (is_moved and op.operands[0] in probabilities):
-            probabilities.update(op.results)
         if op.name not in ("matmul", "conv"):
             continue
         variable, weight = _weight_of(graph, op)
@@ -99,11 +94,29 @@ def find_layers(graph: Graph) -> list[Layer]:
         if key not in layers:
             name = unused_name(_name_for(op, variable), taken)
             layers[key] = Layer(name, weight, obstacle=_obstacle(op, weight))
-            layers[key].has_probabilities = (
-                weight is None and op.operands[0] in probabilities and summed_axis(op, 0) == -1
-            )
+            if weight is None and op in of_attention:
+                layers[key].obstacle = layers[key].obstacle or "attention is faster in float"
         layers[key].ops.append(op)
     return list(layers.values())
+
+
+def _attention_matmuls(graph: Graph) -> set[Op]:
+    """Those that take a softmax's result, and those that its scores come from."""
+    sources: dict[Value, list[Op]] = {}
+    """The matmul that a value is the scores or the probabilities of, if any."""
+    probabilities: set[Value] = set()
+    found: set[Op] = set()
+    for op in graph.ops():
+        is_moved = op.has(Trait.RESHAPE) or op.name in ("transpose", "expand", "cast", "identity")
+        if op.name == "matmul":
+            if taken := probabilities.intersection(op.operands):
+                found.update([op], *(sources[x] for x in taken))
+            sources[op.result] = [op]
+        elif is_moved or op.name == "softmax" or op.has(Trait.ELEMENTWISE):
+            sources[op.result] = next(filter(None, map(sources.get, op.operands)), [])
+            if op.name == "softmax" or probabilities.intersection(op.operands):
+                probabilities.add(op.result)
+    return found
 
 
 def matching(layers: Sequence[Layer], patterns: Iterable[Pattern]) -> set[str]:

@@ -80,10 +80,8 @@ class Plan:
 def plan_for(layer: Layer, entry: Calibration, refine: bool) -> Plan:
     alpha = layer.ops[0].attributes.get("alpha", 1.0)
     if layer.weight is None or entry.channels is None:
-        # A zero point costs a sum over the other side, so only probabilities and the like get one.
+        # A zero point costs a sum over the other side, so only what is never negative gets one.
         (low, high), second = entry.ranges
-        if layer.has_probabilities:  # Each row is divided by its largest.
-            low, high = 0, 1
         grids = [_spanning(0.0, high) if low >= 0 else _symmetric(low, high), _symmetric(*second)]
         limits = [
             x.limits(*seen) for x, seen in zip(grids, entry.extremes or entry.ranges, strict=True)

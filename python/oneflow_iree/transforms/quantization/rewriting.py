@@ -15,7 +15,6 @@ from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_
 from oneflow_iree.transforms.quantization.layers import Layer, summed_axis, unused_name
 from oneflow_iree.transforms.quantization.plans import Plan
 
-_SMALLEST_PEAK = 1e-30
 _MOST_LOST = 0.1
 """Of the norm of one sample, beyond the limits."""
 
@@ -130,19 +129,13 @@ class _Writer:
         """In front of `op`. Its inputs are checked and join `finite`, unless that is None."""
         self._op, self._layer, self._plan = op, layer, plan
         self._add = Builder.in_front_of(op).add
-        integers, peaks = [], None
+        integers = []
         for operand, grid, limits in zip(layer.activations, plan.grids, plan.limits, strict=True):
             x = scaled = op.operands[operand]
             inverse = _along(1 / grid.steps, summed_axis(op, operand), x.type.rank)
             multiplier = self._floats(f"multiplier{operand}", inverse)
             check_finite = finite is not None and x not in finite
-            if layer.has_probabilities and operand == 0:  # These cannot leave their range.
-                largest = self._add(
-                    "reduce", [x], kind="max", axis=(x.type.rank - 1,), keepdims=True
-                )
-                peaks = self._map("clip_by_scalar_min", largest, floating_min=_SMALLEST_PEAK)
-                scaled = self._map("div", x, peaks)
-            elif finite is not None:
+            if finite is not None:
                 checks = {"low": limits[0], "high": limits[1], "check_finite": check_finite}
                 scaled = self._map("check_range", x, multiplier, share=_MOST_LOST, **checks)
                 check_finite = False
@@ -152,8 +145,7 @@ class _Writer:
             if finite is not None:
                 finite.add(x)
         if layer.weight is None:
-            result = self._matmul(*integers)
-            return self._map("mul", result, peaks) if peaks else result
+            return self._matmul(*integers)
         if layer.weight.is_kernel:
             return self._convolution(*integers)
         return self._linear(integers[0], is_weight_first=not layer.weight.operand)
