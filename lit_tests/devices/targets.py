@@ -23,6 +23,8 @@ CODE = {
     "x86-64-avx2": (".s", r"vfmadd\d+ps.*%ymm", r"%zmm"),
     "x86-64-avx512": (".s", r"vfmadd\d+ps.*%zmm", None),
     "aarch64": (".s", r"fmla\s+v\d+\.4s", r"ptrue"),
+    "x86-64-vnni": (".s", r"vfmadd\d+ps.*%zmm", None),
+    "aarch64-dotprod": (".s", r"fmla\s+v\d+\.4s", r"ptrue"),
     "riscv64": (".s", r"fm(add|ul)\.s\s+f", r"__mulsf3@plt"),
     "cuda": (".ptx", r"\.target sm_60", None),
     "cuda:sm_80": (".ptx", r"\.target sm_80", r"tf32"),

@@ -96,7 +96,7 @@ func.func @row_normalization(%x: tensor<3x8xf32>, %g: tensor<8xf32>, %b: tensor<
 // CHECK-LABEL: stream.executable private @attention_0
 // CHECK: memref.alloca() {{.*}} : memref<192xf32>
 // CHECK-COUNT-2: vector.fma
-// CHECK: arith.maximumf {{.*}} : vector<4xf32>
+// CHECK: arith.cmpf ogt, {{.*}} : vector<4xf32>
 // CHECK-COUNT-2: vector.fma
 // CHECK-LABEL: @attention(
 // CHECK-NOT: linalg.generic
@@ -105,4 +105,112 @@ func.func @row_normalization(%x: tensor<3x8xf32>, %g: tensor<8xf32>, %b: tensor<
 func.func @attention(%q: tensor<3x5x8xf32>, %k: tensor<3x70x8xf32>, %mask: tensor<70xf32>) -> tensor<3x5x8xf32> {
   %0 = "oneflow.attention"(%q, %k, %k, %mask) {heads = 2, head_size = 4, query_stride = 4, key_stride = 4, value_stride = 4, rows = 2, vectors = 1, lanes = 4, steps = ["add"]} : (tensor<3x5x8xf32>, tensor<3x70x8xf32>, tensor<3x70x8xf32>, tensor<70xf32>) -> tensor<3x5x8xf32>
   return %0 : tensor<3x5x8xf32>
+}
+
+// -----
+
+// Four tiles, each with 36 places for each channel.
+// CHECK-LABEL: @winograd_conv(
+// CHECK: flow.dispatch @winograd_input_{{.*}} -> tensor<1x2x2x144xf32>
+// CHECK: flow.dispatch @winograd_weight_{{.*}} -> tensor<36x4x4xf32>
+// CHECK: flow.dispatch @winograd_matmul_
+// CHECK: flow.dispatch @winograd_result_
+// CHECK-NEXT: return
+func.func @winograd_conv(%a: tensor<1x8x8x4xf32>, %b: tensor<1x36x4xf32>) -> tensor<1x8x8x4xf32> {
+  %0 = "oneflow.winograd_conv"(%a, %b) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], filters = 4, rows = 4, lanes = 4} : (tensor<1x8x8x4xf32>, tensor<1x36x4xf32>) -> tensor<1x8x8x4xf32>
+  return %0 : tensor<1x8x8x4xf32>
+}
+
+// -----
+
+// Of the wide image, only three lines of four channels exist at a time.
+// CHECK-LABEL: stream.executable private @inverted_residual_0
+// CHECK: memref.alloca() {{.*}} : memref<60xf32>
+// CHECK-LABEL: @expanding_depthwise_conv(
+// CHECK: flow.dispatch @inverted_residual_
+// CHECK-NEXT: return
+func.func @expanding_depthwise_conv(%a: tensor<1x5x5x2xf32>, %b: tensor<2x2x4xf32>, %c: tensor<3x3x8xf32>) -> tensor<1x5x5x8xf32> {
+  %0 = "oneflow.expanding_depthwise_conv"(%a, %b, %c) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], filters = 8, rows = 5, vectors = 1, lanes = 4} : (tensor<1x5x5x2xf32>, tensor<2x2x4xf32>, tensor<3x3x8xf32>) -> tensor<1x5x5x8xf32>
+  return %0 : tensor<1x5x5x8xf32>
+}
+
+// -----
+
+// One pass gives the integers, and how far each sample is out of range.
+// CHECK-LABEL: @checked_quantize(
+// CHECK: flow.dispatch @quantize_{{.*}} -> (tensor<3x8xi8>, tensor<3x1xf32>)
+// CHECK: cf.assert {{.*}}far outside the range
+func.func @checked_quantize(%a: tensor<3x8xf32>, %b: tensor<8xf32>) -> tensor<3x8xui8> {
+  %0 = "oneflow.checked_quantize"(%a, %b) {low = -9.0, high = 9.0, share = 0.1, is_unsigned = true, lanes = 4} : (tensor<3x8xf32>, tensor<8xf32>) -> tensor<3x8xui8>
+  return %0 : tensor<3x8xui8>
+}
+
+// -----
+
+// CHECK-LABEL: @quantizing_matmul(
+// CHECK: flow.dispatch @matmul_{{.*}} -> (tensor<5x4xi8>, tensor<5x1xf32>, tensor<5x4xf32>)
+// CHECK: cf.assert {{.*}}far outside the range{{.*}}'next'
+func.func @quantizing_matmul(%a: tensor<5x3xf32>, %b: tensor<1x3x4xf32>, %c: tensor<4xf32>) -> (tensor<5x4xf32>, tensor<5x4xi8>) {
+  %0:2 = "oneflow.quantizing_matmul"(%a, %b, %c) {low = -9.0, high = 9.0, share = 0.1, filters = 4, rows = 2, lanes = 4, checked_module = "next"} : (tensor<5x3xf32>, tensor<1x3x4xf32>, tensor<4xf32>) -> (tensor<5x4xf32>, tensor<5x4xi8>)
+  return %0#0, %0#1 : tensor<5x4xf32>, tensor<5x4xi8>
+}
+
+// -----
+
+// Floats that nothing reads are not stored.
+// CHECK-LABEL: @quantizing_conv(
+// CHECK: flow.dispatch @conv_{{.*}} -> (tensor<1x5x5x4xi8>, tensor<1x25xf32>)
+func.func @quantizing_conv(%a: tensor<1x5x5x3xf32>, %b: tensor<1x27x4xf32>, %c: tensor<4xf32>) -> tensor<1x5x5x4xi8> {
+  %0:2 = "oneflow.quantizing_conv"(%a, %b, %c) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], low = -9.0, high = 9.0, share = 0.1, filters = 4, rows = 2, lanes = 4} : (tensor<1x5x5x3xf32>, tensor<1x27x4xf32>, tensor<4xf32>) -> (tensor<1x5x5x4xf32>, tensor<1x5x5x4xi8>)
+  return %0#1 : tensor<1x5x5x4xi8>
+}
+
+// -----
+
+// CHECK-LABEL: @sort_edges(
+// CHECK: cf.assert {{.*}}out of range for the size 4
+// CHECK: cf.assert {{.*}}out of range for the size 5
+// CHECK: flow.dispatch @count_edges_
+// CHECK: flow.dispatch @place_edges_
+// CHECK: flow.dispatch @sort_edges_
+func.func @sort_edges(%a: tensor<9xi64>, %b: tensor<9xi64>) -> (tensor<6xi64>, tensor<9xi32>) {
+  %0:2 = "oneflow.sort_edges"(%a, %b) {source_rows = 4, target_rows = 5} : (tensor<9xi64>, tensor<9xi64>) -> (tensor<6xi64>, tensor<9xi32>)
+  return %0#0, %0#1 : tensor<6xi64>, tensor<9xi32>
+}
+
+// -----
+
+// A row is stored only after its last edge.
+// CHECK-LABEL: stream.executable private @sum_of_rows_0
+// CHECK-COUNT-2: arith.addf {{.*}} : vector<4xf32>
+// CHECK-NEXT: scf.yield
+// CHECK: vector.store
+// CHECK-LABEL: @sum_of_rows(
+// CHECK: flow.dispatch @sum_of_rows_0
+func.func @sum_of_rows(%a: tensor<4x8xf32>, %b: tensor<6xi64>, %c: tensor<9xi32>) -> tensor<5x8xf32> {
+  %0 = "oneflow.sum_of_rows"(%a, %b, %c) {lanes = 4, vectors = 2} : (tensor<4x8xf32>, tensor<6xi64>, tensor<9xi32>) -> tensor<5x8xf32>
+  return %0 : tensor<5x8xf32>
+}
+
+// -----
+
+// The product is rounded before it is added, as in eager.
+// CHECK-LABEL: stream.executable private @sum_of_rows_0
+// CHECK-COUNT-2: arith.mulf {{.*}} : vector<4xf32>
+// CHECK-COUNT-2: arith.addf {{.*}} : vector<4xf32>
+// CHECK-LABEL: @scaled_sum_of_rows(
+// CHECK: flow.dispatch @sum_of_rows_0
+func.func @scaled_sum_of_rows(%a: tensor<4x8xf32>, %b: tensor<6xi64>, %c: tensor<9xi32>, %d: tensor<9x1xf32>) -> tensor<5x8xf32> {
+  %0 = "oneflow.scaled_sum_of_rows"(%a, %b, %c, %d) {lanes = 4, vectors = 2} : (tensor<4x8xf32>, tensor<6xi64>, tensor<9xi32>, tensor<9x1xf32>) -> tensor<5x8xf32>
+  return %0 : tensor<5x8xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @interleave(
+// CHECK-NOT: tensor.pad
+// CHECK: flow.dispatch @interleave_0{{.*}} -> tensor<1x7x9x3xf32>
+func.func @interleave(%x: tensor<1x3x5x5xf32>) -> tensor<1x7x9x3xf32> {
+  %0 = "oneflow.interleave"(%x) {padding = [1, 2]} : (tensor<1x3x5x5xf32>) -> tensor<1x7x9x3xf32>
+  return %0 : tensor<1x7x9x3xf32>
 }

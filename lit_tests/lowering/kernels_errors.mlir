@@ -193,8 +193,8 @@ func.func @integer_mask(%q: tensor<3x5x8xf32>, %k: tensor<3x7x8xf32>, %v: tensor
 // -----
 
 func.func @int8_in_two_lanes(%x: tensor<5x2xi8>, %w: tensor<1x1x2x2xi8>) -> tensor<5x2xf32> {
-  // expected-error @below {{takes int8 in vectors of 4, 8 or 16 lanes, not 2}}
-  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 2, rows = 2, lanes = 2} : (tensor<5x2xi8>, tensor<1x1x2x2xi8>) -> tensor<5x2xf32>
+  // expected-error @below {{has a dot product for 4, 8, 16 lanes, not 2}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 2, rows = 2, lanes = 2, dot_product = "pmaddwd"} : (tensor<5x2xi8>, tensor<1x1x2x2xi8>) -> tensor<5x2xf32>
   return %0 : tensor<5x2xf32>
 }
 
@@ -202,7 +202,7 @@ func.func @int8_in_two_lanes(%x: tensor<5x2xi8>, %w: tensor<1x1x2x2xi8>) -> tens
 
 func.func @int8_with_odd_terms(%x: tensor<5x3xi8>, %w: tensor<1x1x4x2xi8>) -> tensor<5x4xf32> {
   // expected-error @below {{which does not fit}}
-  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4} : (tensor<5x3xi8>, tensor<1x1x4x2xi8>) -> tensor<5x4xf32>
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 2, lanes = 4, dot_product = "pmaddwd"} : (tensor<5x3xi8>, tensor<1x1x4x2xi8>) -> tensor<5x4xf32>
   return %0 : tensor<5x4xf32>
 }
 
@@ -210,6 +210,38 @@ func.func @int8_with_odd_terms(%x: tensor<5x3xi8>, %w: tensor<1x1x4x2xi8>) -> te
 
 func.func @int8_overflow(%x: tensor<1x200000xi8>, %w: tensor<1x100000x4x2xi8>) -> tensor<1x4xf32> {
   // expected-error @below {{could overflow int32}}
-  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 1, lanes = 4} : (tensor<1x200000xi8>, tensor<1x100000x4x2xi8>) -> tensor<1x4xf32>
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 1, lanes = 4, dot_product = "pmaddwd"} : (tensor<1x200000xi8>, tensor<1x100000x4x2xi8>) -> tensor<1x4xf32>
   return %0 : tensor<1x4xf32>
+}
+
+// -----
+
+func.func @unsigned_without_starts(%x: tensor<5x4xui8>, %w: tensor<1x1x4x4xi8>) -> tensor<5x4xf32> {
+  // expected-error @below {{needs an int32 for each filter}}
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 1, lanes = 4, dot_product = "avx-vnni"} : (tensor<5x4xui8>, tensor<1x1x4x4xi8>) -> tensor<5x4xf32>
+  return %0 : tensor<5x4xf32>
+}
+
+// -----
+
+func.func @winograd_with_a_stride(%x: tensor<1x5x5x4xf32>, %w: tensor<1x36x4xf32>) -> tensor<1x2x2x4xf32> {
+  // expected-error @below {{needs a 3 x 3 window}}
+  %0 = "oneflow.winograd_conv"(%x, %w) {kernel_size = [3, 3], strides = [2, 2], dilation_rate = [1, 1], padding_before = [0, 0], filters = 4, rows = 1, lanes = 4} : (tensor<1x5x5x4xf32>, tensor<1x36x4xf32>) -> tensor<1x2x2x4xf32>
+  return %0 : tensor<1x2x2x4xf32>
+}
+
+// -----
+
+func.func @winograd_with_few_terms(%x: tensor<1x5x5x4xf32>, %w: tensor<1x32x4xf32>) -> tensor<1x3x3x4xf32> {
+  // expected-error @below {{which does not fit}}
+  %0 = "oneflow.winograd_conv"(%x, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0], filters = 4, rows = 1, lanes = 4} : (tensor<1x5x5x4xf32>, tensor<1x32x4xf32>) -> tensor<1x3x3x4xf32>
+  return %0 : tensor<1x3x3x4xf32>
+}
+
+// -----
+
+func.func @expanding_with_few_panels(%x: tensor<1x3x3x2xf32>, %p: tensor<1x2x4xf32>, %w: tensor<3x3x8xf32>) -> tensor<1x1x1x8xf32> {
+  // expected-error @below {{which do not fit}}
+  %0 = "oneflow.expanding_depthwise_conv"(%x, %p, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0], filters = 8, rows = 1, vectors = 1, lanes = 4} : (tensor<1x3x3x2xf32>, tensor<1x2x4xf32>, tensor<3x3x8xf32>) -> tensor<1x1x1x8xf32>
+  return %0 : tensor<1x1x1x8xf32>
 }

@@ -24,6 +24,13 @@ CASE_OF_KERNEL = {
     "average-pool-kernel": "average/many_channels",
     "layer-norm-kernel": "norm/odd_row",
     "attention-kernel": "attention/one_key",
+    "sorted-edges-kernel": "edges/unscaled",
+    "winograd-kernel": "winograd/residual",
+    "inverted-residual-kernel": "inverted/strips",
+}
+IN_ITS_PLACE = {
+    "winograd-kernel": {"packed_conv"},
+    "inverted-residual-kernel": {"packed_conv", "depthwise_conv"},
 }
 
 
@@ -37,9 +44,15 @@ def test_only_that_kernel_is_gone_and_the_result_is_eagers(name):
     inputs = with_values(specs, generator_for(name))
     model = ofi.compile(program, *inputs, disable=[name])
     assert KERNELS[name].op in usual
-    assert kernel_ops(model) == set(usual) - {KERNELS[name].op}
+    assert kernel_ops(model) == set(usual) - {KERNELS[name].op} | IN_ITS_PLACE.get(name, set())
     expected = program(*map(to_tensor, inputs)).numpy()
     assert compare(model(*inputs), expected, OP_TOLERANCE).problem is None
+
+
+def test_winograd_is_off_with_the_kernel_for_convolutions():
+    _, program, specs, _ = CASES["winograd/residual"]
+    inputs = with_values(specs, generator_for("off"))
+    assert not kernel_ops(ofi.compile(program, *inputs, disable=["conv-kernel"]))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import oneflow as flow
 import pytest
-from kernel_cases import CASES
+from kernel_cases import CASES, NARROW
 
 import oneflow_iree as ofi
 from oneflow_iree.backend.cpu.post_ops import ACTIVATIONS, BINARY_POST_OPS
@@ -18,6 +18,7 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.runtime.executable import Executable
+from oneflow_iree.testing import f32, seeded
 from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.toolchain.target import VectorUnit
@@ -28,6 +29,7 @@ KERNELS = {kernel for kernels, *_ in CASES.values() for kernel in kernels}
 ON_EACH_UNIT = (
     *("linear/dynamic", "conv/groups", "max_pool/ceil_mode", "average/many_channels"),
     *("norm/many_workgroups", "attention/wide_heads", "attention/two_masks"),
+    *("winograd/ragged", "inverted/strided", "edges/wide_rows"),
 )
 
 
@@ -89,6 +91,45 @@ def test_results(unit):
         (actual,) = executable.call(f"case{index}", given.arrays, types)
         problems[name] = compare(actual, expected, OP_TOLERANCE).problem
     assert {name: problem for name, problem in problems.items() if problem} == {}
+
+
+@pytest.mark.parametrize("kind", NARROW)
+def test_a_weight_is_kept_in_the_fewest_bits_that_hold_it(kind):
+    (*_, layer) = optimized(f"linear/{kind}_weight", "avx2").ops()
+    assert layer.attributes["weight_format"] == kind
+    assert layer.operands[1].type.dtype.itemsize * 8 == int(kind.lstrip("bfloatin"))
+
+
+class Branches(flow.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = flow.nn.ModuleList(flow.nn.Conv2d(16, 16, 1) for _ in range(4))
+
+    def forward(self, x, by_sample):
+        first = self.layers[0](x).relu()
+        second = self.layers[1](first) * by_sample
+        return self.layers[3](self.layers[2](second) + first).mean(), second
+
+
+@pytest.mark.parametrize(("batch", "parts"), [(1, 1), (10, 5), (17, 1)])
+def test_a_large_batch_goes_through_the_layers_in_parts(batch, parts):
+    module = seeded(Branches())
+    inputs = with_values([f32(batch, 16, 160, 160), f32(batch, 1, 1, 1)], generator_for("parts"))
+    model = ofi.compile(module, *inputs)
+    assert model.mlir("optimized").count("oneflow.packed_conv") == 4 * parts
+    for found, expected in zip(model(*inputs), module(*map(flow.tensor, inputs)), strict=True):
+        assert compare(found, expected.numpy(), OP_TOLERANCE).problem is None
+
+
+def test_an_axis_that_is_only_as_long_as_the_batch_is_not_split():
+    layer = seeded(flow.nn.Linear(16, 16))
+
+    def pairwise(x, y):
+        return layer(layer(layer(layer(x)) - y.tanh()))
+
+    inputs = with_values([f32(384, 384, 16), f32(384, 16)], generator_for("pairs"))
+    expected = pairwise(*map(flow.tensor, inputs)).numpy()
+    assert compare(ofi.compile(pairwise, *inputs)(*inputs), expected, OP_TOLERANCE).problem is None
 
 
 def test_a_long_sum_keeps_its_digits():

@@ -1,7 +1,7 @@
 // RUN: %opt --optimize | %reparse | FileCheck %s
 
 // CHECK-LABEL: @conv_batch_norm_relu(
-// CHECK: "oneflow.transpose"(%arg0)
+// CHECK: "oneflow.interleave"(%arg0)
 // CHECK-NOT: {{"oneflow.transpose"|normalization}}
 // CHECK: "oneflow.packed_conv"{{.*}} post_ops = ["add", "relu"]
 // CHECK-NEXT: "oneflow.transpose"

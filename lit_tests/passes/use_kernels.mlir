@@ -3,7 +3,7 @@
 // Tiles depend on the host, so nothing here checks them.
 
 // CHECK-LABEL: @linear(
-// CHECK: %[[Y:.+]] = "oneflow.packed_matmul"(%arg0, %{{.+}}, %{{.+}}, %arg1) {filters = 5
+// CHECK: %[[Y:.+]] = "oneflow.packed_matmul"(%arg0, %{{.+}}, %{{.+}}, %arg1) {{.*}}filters = 5
 // CHECK-SAME: post_op_values = [2.500000e-01], post_ops = ["add", "leaky_relu", "multiply"]
 // CHECK-NEXT: return %[[Y]]
 func.func @linear(%x: tensor<4x3xf32>, %r: tensor<4x5xf32>) -> tensor<4x5xf32> {

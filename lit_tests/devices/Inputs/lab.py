@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from oneflow_iree.toolchain import find_toolchain
-from oneflow_iree.toolchain.target import host_target
+from oneflow_iree.toolchain.target import TARGET_NAMES, find_target, host_target
 
 SCALE = Path(__file__).with_name("scale.mlir")
 PATIENCE = 120
@@ -105,8 +105,7 @@ class Lab:
     @staticmethod
     def _this_machine():
         target = host_target().portable()
-        names = {"x86-64-v3": "x86-64-avx2", "x86-64-v4": "x86-64-avx512", "generic": "aarch64"}
-        return names.get(target.cpu, target.cpu)
+        return next(name for name in TARGET_NAMES if find_target(name) == target)
 
     def define(self, name, **settings):
         lines = [f"[devices.{name}]", *(f"{k} = {json.dumps(v)}" for k, v in settings.items())]

@@ -11,7 +11,7 @@ import oneflow.nn.functional as F
 from attention_cases import merge, separate, split, time_major, time_major_interleaved, vit
 from oneflow import nn
 
-from oneflow_iree.testing import boolean, f32, seeded
+from oneflow_iree.testing import boolean, f32, i64, seeded
 
 CASES = {}
 MATMUL, CONV, DEPTHWISE = "packed_matmul", "packed_conv", "depthwise_conv"
@@ -32,6 +32,14 @@ class Then(nn.Module):
 
     def forward(self, x, *others):
         return self.function(self.layer(x), *others)
+
+
+class Before(Then):
+    def __init__(self, function, layer):
+        super().__init__(layer, function)
+
+    def forward(self, x):
+        return self.layer(self.function(x))
 
 
 ROWS = [{"n": 1}, {"n": 7}, {"n": 300}]
@@ -57,6 +65,58 @@ add("conv/groups", CONV, nn.Conv2d(9, 51, 3, 2, 1, groups=3), f32(2, 9, 7, 5))
 add("conv/1d", CONV, nn.Conv1d(1, 5, 4, 3, 5), f32(3, 1, 17))
 add("conv/3d", CONV, nn.Conv3d(3, 5, (2, 3, 2), (1, 2, 3), 1, (2, 1, 1)), f32(2, 3, 4, 5, 7))
 add("conv/dynamic", CONV, nn.Conv2d(3, 17, 3, 2), f32("b", 3, "h", "w"), sizes=IMAGES)
+add("linear/ragged_last_block", MATMUL, nn.Linear(19, 70), f32(25 * 8 + 1, 19))
+add(
+    "linear/rows_of_another_tensor", MATMUL, Before(lambda x: x[2:5], nn.Linear(3, 5)), f32(6, 4, 3)
+)
+add("linear/not_a_run_of_rows", MATMUL, Before(lambda x: x[:, 1:], nn.Linear(3, 5)), f32(6, 4, 3))
+
+
+def with_weight(weight):
+    return lambda x: F.linear(x, flow.tensor(np.float32(weight)))
+
+
+# Weights that fit in fewer bits. The last fits only but for one element.
+WIDE = np.random.default_rng(0).standard_normal((70, 1000), np.float32)
+NARROW = {
+    "int8": np.clip(np.rint(WIDE * 60), -128, 127) + 0,
+    "bfloat16": (WIDE.view(np.uint32) & 0xFFFF0000).view(np.float32),
+    "float16": WIDE.astype(np.float16),
+    "float32": np.where(WIDE[40, 500] == WIDE, 0.1, np.rint(WIDE) + 0),
+}
+for kind, weight in NARROW.items():
+    add(f"linear/{kind}_weight", MATMUL, with_weight(weight), f32(3, 1000))
+
+# Winograd. No size is a multiple of a tile or of a vector.
+WINOGRAD = "winograd_conv"
+add("winograd/ragged", WINOGRAD, nn.Conv2d(37, 41, 3, padding=(1, 2)), f32(2, 37, 23, 29))
+add("winograd/dynamic", WINOGRAD, nn.Conv2d(48, 48, 3), f32("n", 48, 42, 42), sizes=ROWS[:2])
+
+
+def outliers(*values):
+    x = np.random.default_rng(0).standard_normal((2, 40, 28, 28), np.float32)
+    for index, value in enumerate(values):
+        x[index % 2, 39 - index, 5 * index + 3, 27 - 6 * index] = value
+    return x
+
+
+def winograd_then(function):
+    return Then(nn.Conv2d(40, 40, 3, padding=1), function)
+
+
+add("winograd/not_finite", WINOGRAD, winograd_then(flow.relu), outliers(INF, NAN, -INF))
+# After `tanh`, what an outlier's rounding adds to its neighbours is no longer small beside it.
+add("winograd/outliers", WINOGRAD, winograd_then(flow.tanh), outliers(1e30, -3e38, 1e9, 1e6))
+# Here an outlier lies in the patches of tiles, none of whose pixels it reaches.
+CAUSAL = np.random.default_rng(0).standard_normal((40, 40, 3, 3), np.float32) / 10
+CAUSAL[:, :, 1:] = 0
+add(
+    "winograd/masked_weight",
+    WINOGRAD,
+    lambda x: F.conv2d(x, flow.tensor(CAUSAL), padding=1).tanh(),
+    outliers(1e6, 1e9, 1e6, 1e5),
+)
+add("winograd/residual", WINOGRAD, winograd_then(flow.add), outliers(), f32(2, 40, 28, 28))
 
 
 # Windows within a channel.
@@ -80,6 +140,19 @@ add("depthwise/wide", DEPTHWISE, depthwise(5, (2, 5), (1, 2), (0, 1)), f32(1, 5,
 add("depthwise/window_over_the_image", DEPTHWISE, depthwise(33, 7, 1, 3), f32(1, 33, 2, 3))
 add("depthwise/windows_in_the_padding", DEPTHWISE, depthwise(3, 2, 1, 4), f32(2, 3, 3, 1))
 add("depthwise/dynamic", DEPTHWISE, depthwise(5, 3, 2, 1), f32("b", 5, "h", 6), sizes=LINES)
+
+
+def inverted(channels, wide, *window):
+    return nn.Sequential(
+        nn.Conv2d(channels, wide, 1), nn.SiLU(), depthwise(wide, *window), nn.ReLU6()
+    )
+
+
+INVERTED = "expanding_depthwise_conv"
+add("inverted/strips", INVERTED, inverted(5, 32, 3, 1, 1), f32(2, 5, 13, 19))
+add("inverted/strided", INVERTED, inverted(7, 288, (5, 3), 2, (2, 1)), f32(1, 7, 9, 10))
+add("inverted/lines_between_windows", INVERTED, inverted(3, 16, 2, 3, 3), f32(1, 3, 8, 4))
+add("inverted/dynamic", INVERTED, inverted(3, 16, 3), f32("n", 3, 4, 5), sizes=ROWS[:2])
 
 CORNERS = np.ones((4, 1, 3, 3), np.float32)
 CORNERS[range(4), 0, [0, 0, 2, 2], [0, 2, 0, 2]] = INF
@@ -138,6 +211,7 @@ add_epilogue("gelu", F.gelu)
 add_epilogue("fast_gelu", lambda y: F.gelu(y, approximate="tanh"))
 add_epilogue("quick_gelu", quick_gelu)
 add_epilogue("operands", lambda y, a, b, c: (a * y + b) * c, f32(5), f32(3, 5), f32(3, 5))
+add_epilogue("product", lambda y, a, b: y + b * a, f32(3, 5), f32(3, 1))
 add(
     "epilogue/conv_residual",
     CONV,
@@ -159,6 +233,38 @@ add(
     f32("b", "s", 5),
     sizes=TOKENS,
 )
+
+EXTREMES = np.float32([0, 1e-30, 1e-3, 0.7, 2.5, 5.6, 5.8, 20, 87, 88.5, 104, 3e38, INF, NAN])
+ONE = flow.ones(1, 1)
+for name, function in {
+    "sigmoid": flow.sigmoid,
+    "silu": F.silu,
+    "gelu": F.gelu,
+    "fast_gelu": lambda y: F.gelu(y, approximate="tanh"),
+    "quick_gelu": quick_gelu,
+}.items():
+    # `tanh` keeps the large results from hiding the errors of the others.
+    add(
+        f"extremes/{name}",
+        MATMUL,
+        lambda x, function=function: function(F.linear(x, ONE)).tanh(),
+        np.concatenate([EXTREMES, -EXTREMES])[:, None],
+    )
+
+
+# Edges. Some rows get none, and the others many.
+def messages(x, sources, targets, weights=None):
+    rows = x[sources] if weights is None else x[sources] * weights.unsqueeze(1)
+    return flow._C.index_add(flow.zeros(150, x.shape[1]), 0, targets, rows, 1).relu()
+
+
+def edges(count):
+    return i64(count, low=-9, high=9), i64(count, low=60, high=70)
+
+
+add("edges/unscaled", "sum_of_rows", messages, f32(9, 19), *edges(101))
+add("edges/wide_rows", "scaled_sum_of_rows", messages, f32(9, 300), *edges(3), f32(3))
+add("edges/dynamic", "scaled_sum_of_rows", messages, f32(9, 16), *edges("n"), f32("n"), sizes=ROWS)
 
 # Layer norms.
 NORM = "row_normalization"

@@ -52,6 +52,9 @@ class Trait(Flag):
     """It reads a tensor that outlives the call, by the name in `op_name`."""
     READS_IN_PLACE = auto()
     """It is a CPU kernel that only reads its weights, where they lie."""
+    PER_SAMPLE = auto()
+    """It is a CPU kernel that treats each index of the first axis alone. Between its first operand
+    and its list of operands come weights; those of the list broadcast to the result."""
     OURS = auto()
     """It is not OneFlow's: a pass, a trace with dynamic sizes or a `.mlir` file has it."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from oneflow_iree.ir.attributes import DATA_FORMAT, FLOAT, POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
@@ -14,7 +15,7 @@ from oneflow_iree.lowering.builder import guards
 from oneflow_iree.lowering.builder.functions import exact
 from oneflow_iree.lowering.builder.generic import Loop, Read, accumulate, elementwise
 from oneflow_iree.lowering.builder.reductions import sum_over
-from oneflow_iree.lowering.builder.scalars import Scalar, select, working_dtype
+from oneflow_iree.lowering.builder.scalars import Operand, Scalar, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, can_hold, full, product
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW, convolution, convolution_type
@@ -47,15 +48,14 @@ def _quantize(x: TensorType, multiplier: TensorType) -> TensorType:
 
 @lowers("quantize")
 def quantize(x: Tensor, multiplier: Tensor, *, zero_point: int, check_finite: bool) -> Tensor:
-    def nearest(element: Scalar, factor: Scalar) -> Scalar:
-        level = exact("roundeven", element * factor) + zero_point
-        # Unlike a maximum, this drops a NaN, whose conversion is undefined.
-        level = select(level > -128, level, -128)
-        return select(level < 127, level, 127)
-
     if check_finite:
         guards.require_finite(x, _NOT_FINITE)
-    return elementwise(nearest, x, multiplier, dtype=INT8)
+    return elementwise(lambda a, b: level_of(a * b, zero_point), x, multiplier, dtype=INT8)
+
+
+def level_of(steps: Scalar, zero_point: Operand, offset: int = 0) -> Scalar:
+    """The nearest int8 plus `offset`, as a float. A NaN, which has no conversion, is the least."""
+    return _clamped(exact("roundeven", steps) + (zero_point + offset), offset - 128, offset + 127)
 
 
 # These take int8 and give int32. They know of no zero point, so their padding is a plain 0.
@@ -142,14 +142,29 @@ def _scaled(x: TensorType, multiplier: TensorType) -> TensorType:
 def check_range(
     x: Tensor, multiplier: Tensor, *, low: float, high: float, share: float, check_finite: bool
 ) -> Tensor:
-    def excess(element: Scalar, factor: Scalar) -> Scalar:
+    limits = Range(low, high, share, check_finite)
+    require_within_range(elementwise(limits.excess, x, multiplier), check_finite)
+    return x
+
+
+@dataclass(frozen=True)
+class Range:
+    low: Operand
+    high: Operand
+    share: float
+    check_finite: bool
+
+    def excess(self, element: Scalar, factor: Scalar) -> Scalar:
         """Its sum is positive where too much is out of range, and NaN if `check_finite` fails."""
         steps = _clamped(element * factor, -_LARGEST_STEPS, _LARGEST_STEPS)
-        beyond = steps - _clamped(steps, low, high)
-        squares = beyond * beyond - steps * steps * share**2
-        return squares + (element - element) if check_finite else squares
+        beyond = steps - _clamped(steps, self.low, self.high)
+        squares = beyond * beyond - steps * steps * self.share**2
+        return squares + (element - element) if self.check_finite else squares
 
-    totals = sum_over(elementwise(excess, x, multiplier), range(min(x.rank - 1, 1), x.rank))
+
+def require_within_range(excesses: Tensor, check_finite: bool) -> None:
+    """Its first axis is the samples."""
+    totals = sum_over(excesses, range(min(excesses.rank - 1, 1), excesses.rank))
     if check_finite:
         guards.require_finite(totals, _NOT_FINITE)
     guards.require_finite(
@@ -157,10 +172,9 @@ def check_range(
         "an int8 layer was given values far outside the range that it was calibrated for; scale "
         "the input as the calibration data was, calibrate on such inputs, or exclude the layer",
     )
-    return x
 
 
-def _clamped(x: Scalar, low: float, high: float) -> Scalar:
+def _clamped(x: Scalar, low: Operand, high: Operand) -> Scalar:
     """Cheaper than a maximum and a minimum, which have to keep a NaN."""
     x = select(x > low, x, low)
     return select(x < high, x, high)

@@ -18,13 +18,16 @@ class VectorUnit:
 
     lanes: int
     registers: int
-    sums_pairs: bool = False
-    """Whether it has x86's `pmaddwd`, which the int8 kernel needs."""
+    dot_product: str | None = None
+    """Its best instruction for int8, by the name that `backend/cpu/dot_products.py` gives it."""
 
 
 _VECTOR_UNITS = {
-    ("avx512f", "avx512bw"): VectorUnit(16, 32, sums_pairs=True),
-    ("avx2", "fma"): VectorUnit(8, 16, sums_pairs=True),
+    ("avx512f", "avx512bw", "avx512vl", "avx512_vnni"): VectorUnit(16, 32, "avx512-vnni"),
+    ("avx512f", "avx512bw"): VectorUnit(16, 32, "pmaddwd"),
+    ("avx2", "fma", "avx_vnni"): VectorUnit(8, 16, "avx-vnni"),
+    ("avx2", "fma"): VectorUnit(8, 16, "pmaddwd"),
+    ("asimd", "asimddp"): VectorUnit(4, 32, "sdot"),
     ("asimd",): VectorUnit(4, 32),
 }
 _GPUS = ("cuda", "vulkan", "metal")
@@ -124,7 +127,9 @@ _NAMED = {
     "x86-64": _cpu("x86_64", "x86-64"),
     "x86-64-avx2": _cpu("x86_64", "x86-64-v3", *_AVX2),
     "x86-64-avx512": _cpu("x86_64", "x86-64-v4", *_AVX2, *_AVX512),
+    "x86-64-vnni": _cpu("x86_64", "cascadelake", *_AVX2, *_AVX512, "avx512_vnni"),
     "aarch64": _cpu("aarch64", "generic", "asimd"),
+    "aarch64-dotprod": _cpu("aarch64", "neoverse-n1", "asimd", "asimddp", "asimdhp", "asimdrdm"),
     "riscv64": _cpu("riscv64", "generic-rv64"),
     "vmvx": Target("vmvx", ""),
     "cuda": Target("cuda", "sm_60"),

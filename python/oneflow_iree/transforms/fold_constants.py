@@ -13,6 +13,7 @@ from oneflow_iree.ir import Graph, Op, Trait, Value
 from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array
+from oneflow_iree.support.memory import forget_mapped_pages
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, is_constant
 
@@ -45,6 +46,13 @@ def _concat(op: Op, *parts: Array) -> Array:
     return np.concatenate(parts, op.attributes["axis"])
 
 
+def _integer_matmul(op: Op, *operands: Array) -> Array:
+    flags = (op.attributes[f"transpose_{name}"] for name in "ab")
+    a, b = (x.swapaxes(-1, -2) if flag else x for x, flag in zip(operands, flags, strict=True))
+    sums: Array = np.einsum("...ik,...kj->...ij", a, b, dtype=np.int32)
+    return sums
+
+
 _MOVES: dict[str, Fold] = {
     "identity": _reshape,
     "transpose": lambda op, x: x.transpose(op.attributes["perm"]),
@@ -64,7 +72,7 @@ _ARITHMETIC: dict[str, Fold] = {
 }
 
 
-@PASS.rule(Trait.RESHAPE, *_MOVES, *_ARITHMETIC)
+@PASS.rule(Trait.RESHAPE, *_MOVES, *_ARITHMETIC, "integer_matmul")
 def fold_constants(rewriter: Rewriter) -> None:
     op, graph = rewriter.op, rewriter.graph
     if not all(map(is_constant, op.operands)) or not (fold := _fold_for(op)):
@@ -77,6 +85,7 @@ def fold_constants(rewriter: Rewriter) -> None:
     name = _fresh_name(op, rewriter.once(_variable_names))
     with np.errstate(all="ignore"):
         graph.weights[name] = np.asarray(fold(op, *arrays))
+    forget_mapped_pages()
     rewriter.replace(rewriter.add("variable", [], op.result.type, op_name=name))
 
 
@@ -91,6 +100,8 @@ def _fold_for(op: Op) -> Fold | None:
         return None
     if op.name in _ARITHMETIC and op.result.type.dtype in (FLOAT32, FLOAT64):
         return _ARITHMETIC[op.name]
+    if op.name == "integer_matmul":
+        return _integer_matmul
     return _reshape if op.has(Trait.RESHAPE) else _MOVES.get(op.name)
 
 

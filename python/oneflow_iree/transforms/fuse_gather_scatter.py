@@ -74,7 +74,9 @@ def _is_fusible(tensor_type: TensorType) -> bool:
 def _messages_in(value: Value, leading: tuple[Extent, ...]) -> _Messages | None:
     """`leading` is the shape of the messages up to their axis of edges, which it ends with."""
     op = value.producer
-    if not op or not value.has_one_use or not _is_fusible(value.type):
+    if not op or not _is_fusible(value.type):
+        return None
+    if not value.has_one_use and not (_gathered_rows(op) and all(map(_passes_on, value.users))):
         return None
     if op.has(Trait.RESHAPE):
         return _messages_in(op.operands[0], leading)
@@ -88,6 +90,11 @@ def _messages_in(value: Value, leading: tuple[Extent, ...]) -> _Messages | None:
             messages.scales.append(_scale_in(op, position))
             return messages
     return None
+
+
+def _passes_on(user: Op | None) -> bool:
+    """Whether it scales or scatters messages. Layers that gather the same rows all get fused."""
+    return user is not None and (user.name in ("mul", "div") or _added_rows(user) is not None)
 
 
 def _scale_in(op: Op, position_of_rows: int) -> _Scale:

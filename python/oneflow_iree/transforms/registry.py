@@ -58,7 +58,7 @@ class Pass:
         self, graph: Graph, target: Target | None = None, disable: Collection[str] = ()
     ) -> None:
         """Edit `graph` in place, without the rules that `disable` names."""
-        apply_rules(graph, [rule for rule in self.rules if rule.name not in disable], target)
+        apply_rules(graph, [x for x in self.rules if set(x.names).isdisjoint(disable)], target)
 
 
 def _rewrite_spelling(rewriter: Rewriter) -> None:

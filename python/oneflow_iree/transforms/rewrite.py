@@ -28,8 +28,8 @@ class Rule:
     rewrite: Rewrite
     roots: tuple[str | Trait, ...] = ()
     """The names and traits of the ops that it is tried on. Without any, it is tried on all."""
-    name: str = ""
-    """For a rule that a user can leave out alone, with `disable=[name]`."""
+    names: tuple[str, ...] = ()
+    """For a rule that a user can leave out, with any of these in `disable`."""
 
     def is_for(self, name: str) -> bool:
         traits = OPS[name].traits

@@ -15,7 +15,9 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from oneflow_iree.backend.cpu.activations import exp
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
+from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import (
     add_products,
     best_tile,
@@ -30,10 +32,9 @@ from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, or_else, same, same_sizes, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
-from oneflow_iree.lowering.builder.functions import normal_exp
-from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
+from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import is_within
-from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.attention import (
@@ -171,13 +172,12 @@ def attention(
     (batch, queries), (_, keys) = (kernel.batch_and_tokens(x.shape) for x in (query, key))
     shape = (*query.shape[:2], split.count * split.size)
     inputs, products = [query, key, value, *operands], batch * queries * keys * (2 * shape[2])
-    workgroups = kernel.workgroups(shape)
-    return run_kernel("attention", inputs, shape, FLOAT32, workgroups, kernel, products)
+    return run_tasks("attention", inputs, shape, kernel, products)
 
 
 @dataclass(frozen=True)
 class _Microkernel:
-    """A workgroup takes one head of one sequence, for as many queries as its vectors hold."""
+    """A task is one head of one sequence, for as many queries as its vectors hold."""
 
     heads: int
     head_size: int
@@ -198,15 +198,15 @@ class _Microkernel:
     def batch_and_tokens(self, shape: Sequence[Size]) -> tuple[Size, Size]:
         return (shape[0], shape[1]) if self.layout == BATCH_MAJOR else (shape[1], shape[0])
 
-    def workgroups(self, shape: Sequence[Size]) -> Size:
+    def tasks(self, shape: Sequence[Size]) -> Size:
         batch, queries = self.batch_and_tokens(shape)
         return batch * self.heads * ceil_div(queries, self.width)
 
-    def __call__(self, workgroup: Scalar, result: Buffer, *inputs: Buffer) -> None:
-        _Workgroup(self, workgroup, result, *inputs).run()
+    def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:
+        _Task(self, task, result, *inputs).run()
 
 
-class _Workgroup:
+class _Task:
     def __init__(
         self, kernel: _Microkernel, index: Scalar, result: Buffer, *inputs: Buffer
     ) -> None:
@@ -240,7 +240,7 @@ class _Workgroup:
             old_peaks, old_totals = in_rows(state, 2)
             stop = minimum(first + _KEYS_OF_A_BLOCK, keys)
             new_peaks, sums = self._sum_block(first, stop, old_peaks)
-            fading = [normal_exp(x - y) for x, y in zip(old_peaks, new_peaks, strict=True)]
+            fading = [exp(x - y) for x, y in zip(old_peaks, new_peaks, strict=True)]
             totals = [x * y + z for x, y, z in zip(old_totals, fading, sums, strict=True)]
             factors = [select(stop.equals(keys), 1 / total, 1) for total in totals]
             with only_if(first > 0):
@@ -298,17 +298,18 @@ class _Workgroup:
             others = (self._operand_row(operand, first + key) for operand in self._operands)
             scores = list(map(self._kernel.steps, products, *others))
             self._set_row(self._scores, key, scores)
-            return list(map(maximum, scores, highest))
+            # This passes over a NaN, which then shows in its own weight.
+            return [select(x > y, x, y) for x, y in zip(scores, highest, strict=True)]
 
         new_peaks = fori_loop(peaks, (0, count, 1), score)
 
         def weigh(key: Scalar, sums: list[Scalar]) -> list[Scalar]:
             pairs = zip(self._row(self._scores, key), new_peaks, strict=True)
-            weights = [normal_exp(x - peak) * self._share for x, peak in pairs]
+            weights = [exp(x - peak) * self._share for x, peak in pairs]
             self._set_row(self._scores, key, weights)
             return [x + y for x, y in zip(sums, weights, strict=True)]
 
-        factors = [normal_exp(old - new) for old, new in zip(peaks, new_peaks, strict=True)]
+        factors = [exp(old - new) for old, new in zip(peaks, new_peaks, strict=True)]
         scaled = [x * y for x, y in zip(totals, factors, strict=True)]
         new_totals = fori_loop(scaled, (0, count, 1), weigh)
         self._add_values(first, count, factors)

@@ -8,19 +8,16 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from iree.compiler import ir
-
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
-from oneflow_iree.backend.cpu.tiles import ELEMENTS_PER_WORKGROUP, ceil_div, splats
+from oneflow_iree.backend.cpu.tasks import run_tasks
+from oneflow_iree.backend.cpu.tiles import ELEMENTS_PER_TASK, ceil_div, splats, sum_of_lanes
 from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule, unchanged
-from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
-from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.functions import sqrt
-from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
+from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.lowering.registry import lowers
@@ -64,8 +61,7 @@ def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float, lanes:
     if not x.rank or not gamma.shape == beta.shape == x.shape[-1:] or static(x.shape[-1]) % lanes:
         raise Error(f"needs whole vectors in a row of {x.type}, and a scale and shift of its size")
     kernel = _Microkernel(lanes, epsilon)
-    workgroups = kernel.workgroups(x.shape)
-    return run_kernel("normalization", [x, gamma, beta], x.shape, FLOAT32, workgroups, kernel)
+    return run_tasks("normalization", [x, gamma, beta], x.shape, kernel)
 
 
 @dataclass(frozen=True)
@@ -76,14 +72,14 @@ class _Microkernel:
     epsilon: float
 
     @staticmethod
-    def workgroups(shape: Sequence[Size]) -> Size:
-        return ceil_div(product(shape[:-1]), _rows_per_workgroup(shape))
+    def tasks(shape: Sequence[Size]) -> Size:
+        return ceil_div(product(shape[:-1]), _rows_per_task(shape))
 
     def __call__(
-        self, workgroup: Scalar, result: Buffer, x: Buffer, gamma: Buffer, beta: Buffer
+        self, task: Scalar, result: Buffer, x: Buffer, gamma: Buffer, beta: Buffer
     ) -> None:
-        x, result, share = x.rows, result.rows, _rows_per_workgroup(x.shape)
-        count, first = static(x.shape[1]), workgroup * share
+        x, result, share = x.rows, result.rows, _rows_per_task(x.shape)
+        count, first = static(x.shape[1]), task * share
         with for_(first, minimum(first + share, as_index(x.shape[0]))) as row:
             mean = self._sums(x, row, lambda element: [element], 1)[0] * (1 / count)
 
@@ -112,19 +108,8 @@ class _Microkernel:
             return [functools.reduce(operator.add, each) for each in by_sum]
 
         bounds = 0, x.shape[1], vectors * self.lanes
-        return list(map(_sum_of_lanes, fori_loop(splats(0, self.lanes, count), bounds, add)))
+        return list(map(sum_of_lanes, fori_loop(splats(0, self.lanes, count), bounds, add)))
 
 
-def _rows_per_workgroup(shape: Sequence[Size]) -> int:
-    return math.ceil(ELEMENTS_PER_WORKGROUP / static(shape[-1]))
-
-
-def _sum_of_lanes(vector: Scalar) -> Scalar:
-    total = emit(
-        "vector.reduction",
-        [vector.mlir],
-        ir.F32Type.get(),
-        kind=ir.Attribute.parse("#vector.kind<add>"),
-        fastmath=ir.Attribute.parse("#arith.fastmath<reassoc>"),
-    )
-    return Scalar(total, FLOAT32)
+def _rows_per_task(shape: Sequence[Size]) -> int:
+    return math.ceil(ELEMENTS_PER_TASK / static(shape[-1]))

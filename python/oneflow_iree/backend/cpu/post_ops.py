@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from oneflow_iree.backend.cpu.activations import QUICKER
 from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import FLOATS, AttributeKind
-from oneflow_iree.ir.types import FLOAT32
+from oneflow_iree.ir.types import FLOAT32, TensorType
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, differ, type_of
@@ -18,8 +20,8 @@ from oneflow_iree.ops.attention import GELUS
 from oneflow_iree.support.errors import Error
 from oneflow_iree.transforms.rewrite import Rewriter
 
-BINARY_POST_OPS = ("add", "multiply")
-"""Each takes the next of the operands, which has the result's type or one value a channel."""
+BINARY_POST_OPS = {"add": 1, "multiply": 1, "add_product": 2}
+"""Each takes so many of the operands. One has the result's type, or one value a channel or row."""
 
 ACTIVATIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("relu", "sigmoid", "silu", "tanh", "hardsigmoid", "hardswish", "mish"), ()),
@@ -55,7 +57,7 @@ def replace_with_post_ops(
     The new op stands where the last one did, but has the layer's source.
     """
     layer = last = rewriter.op
-    operands, values = layer.operands[2:], list[float]()  # A convolution may have a bias.
+    operands, values = layer.operands[2:] if layer.name == "conv" else [], list[float]()  # a bias
     names = ["add"] * len(operands)
     if layer.result.type.dtype != FLOAT32:
         last = layer.result.only_user or layer  # the cast of integer sums
@@ -66,6 +68,9 @@ def replace_with_post_ops(
         if user.name in ACTIVATIONS:
             names.append(user.name)
             values += [user.attributes[key] for key in ACTIVATIONS[user.name]]
+        elif factors := _factors_added(user, last.result):
+            names.append("add_product")
+            operands += factors
         elif other := _other_operand(user, last.result):
             names.append(_BINARY[user.name])
             operands.append(other)
@@ -75,10 +80,25 @@ def replace_with_post_ops(
             break
         last = user
     at_end = rewriter.at(last)
-    others = [x if x.type == result else at_end.reshape(x, result.sizes[-1:]) for x in operands]
+    others = [
+        x if x.type in (result, _by_row(result)) else at_end.reshape(x, result.sizes[-1:])
+        for x in operands
+    ]
     attributes |= {"post_ops": names, "post_op_values": values}
     builder = Builder.in_front_of(last, layer.source)
     at_end.replace(builder.add(name, [*inputs, *others], result, **attributes))
+
+
+def _by_row(result: TensorType) -> TensorType:
+    return result.with_shape(*result.sizes[:-1], 1)
+
+
+def _factors_added(op: Op, x: Value) -> list[Value]:
+    """For `x + a * b`, where `b` has one value a row, as for the self-loops of a graph."""
+    other = _other_operand(op, x) if op.name == "add" and x.type.rank > 1 else None
+    product = other.produced_by("mul") if other and other.has_one_use else None
+    types = {y.type for y in product.operands} if product else set()
+    return list(product.operands) if product and types == {x.type, _by_row(x.type)} else []
 
 
 def _other_operand(op: Op, x: Value) -> Value | None:
@@ -99,28 +119,38 @@ class PostOps:
     values: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, context: Context, operands: Sequence[Tensor], shape: Sequence[Size]) -> PostOps:
+    def of(
+        cls, context: Context, operands: Sequence[Tensor], shape: Sequence[Size], prefix: str = ""
+    ) -> PostOps:
         """Those of the op being lowered, checked against its result's shape."""
-        names, values = (context.attributes[name] for name in POST_OPS)
-        operand_count = sum(name in BINARY_POST_OPS for name in names)
+        names, values = (context.attributes[prefix + name] for name in POST_OPS)
+        operand_count = sum(BINARY_POST_OPS.get(name, 0) for name in names)
         value_count = sum(len(ACTIVATIONS.get(name, ())) for name in names)
         if (len(operands), len(values)) != (operand_count, value_count):
             raise Error(f"needs {operand_count} operands and {value_count} values for its post-ops")
         require_float32(*operands)
         for x in operands:
-            if x.rank not in (1, len(shape)) or any(map(differ, x.shape, shape[-x.rank :])):
+            sizes = x.shape[:-1] if x.rank > 1 and x.type.shape[-1] == 1 else x.shape
+            if x.rank not in (1, len(shape)) or any(map(differ, sizes, shape[-x.rank :])):
                 raise Error(f"cannot combine {x.type} with its result, {type_of(shape, FLOAT32)}")
         return cls(names, values)
 
     def store(
         self, x: Scalar, result: Buffer, operands: Sequence[Buffer], row: Size, column: Size
     ) -> None:
+        result.store(self.apply(x, operands, row, column), row, column)
+
+    def apply(self, x: Scalar, operands: Sequence[Buffer], row: Size, column: Size) -> Scalar:
         """The buffers are matrices, and an operand of one row broadcasts."""
         x, remaining, values = x.to(FLOAT32), iter(operands), iter(self.values)
         for name in self.names:
-            if name in ACTIVATIONS:
+            if name in QUICKER:
+                x = QUICKER[name](x)
+            elif name in ACTIVATIONS:
                 x = SCALAR_RULES[name](x, **{key: next(values) for key in ACTIVATIONS[name]})
             else:
-                other = next(remaining).load(x.lanes or 1, row, column)
-                x = x + other if name == "add" else x * other
-        result.store(x, row, column)
+                taken = itertools.islice(remaining, BINARY_POST_OPS[name])
+                other, *factors = (y.load(x.lanes or 1, row, column) for y in taken)
+                other = other * factors[0] if factors else other
+                x = x * other if name == "multiply" else x + other
+        return x

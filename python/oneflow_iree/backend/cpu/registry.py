@@ -39,6 +39,10 @@ class Kernel:
     """Chooses the tile, and replaces the op. It lays out weights with ops that are folded later."""
     is_contraction: bool = False
     """Whether it sums products. A profile then counts the op's FLOPs for its dispatch."""
+    variants: tuple[str, ...] = ()
+    """Other ops that it may make in place of `op`."""
+    refines: str = ""
+    """The kernel that it is a special case of. It goes first, and is turned off with it."""
 
 
 KERNELS: dict[str, Kernel] = {}
@@ -52,12 +56,15 @@ def register(kernel: Kernel) -> None:
 
     assert kernel.name not in KERNELS, f"there are two kernels called {kernel.name}"
     KERNELS[kernel.name] = kernel
-    PASS.rules.append(Rule(use, kernel.replaces, kernel.name))
+    place = 0 if kernel.refines else len(PASS.rules)
+    PASS.rules.insert(place, Rule(use, kernel.replaces, (kernel.name, kernel.refines)))
 
 
 def _has_kernel_types(op: Op) -> bool:
     types = [value.type for value in (*op.operands, op.result)]
     dtypes = [INT8, INT8, INT32] if op.name.startswith("integer_") else [FLOAT32] * len(types)
+    if "gather_scatter" in op.name:
+        dtypes[2:4] = [x.dtype for x in types[2:4]]  # the ids
     is_sized = all(x.has_known_sizes and not x.is_empty for x in types)
     return is_sized and [x.dtype for x in types] == dtypes
 

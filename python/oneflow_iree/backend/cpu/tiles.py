@@ -10,10 +10,10 @@ from typing import TypeVar
 from iree.compiler import ir
 
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.types import FLOAT32, INT32, DType
+from oneflow_iree.ir.types import FLOAT32, DType
 from oneflow_iree.lowering.builder.control_flow import fori_loop
-from oneflow_iree.lowering.builder.emit import emit, segments
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum, storage_type
+from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum
 from oneflow_iree.lowering.builder.tensors import Size, as_index
 from oneflow_iree.toolchain.target import VectorUnit
 
@@ -23,14 +23,10 @@ MultiplyAdd = Callable[[Scalar, Scalar, Scalar], Scalar]
 
 _TERMS_OF_A_BLOCK = 1024
 
-SUMS_OF_PAIRS = {
-    4: "llvm.x86.sse2.pmadd.wd",
-    8: "llvm.x86.avx2.pmadd.wd",
-    16: "llvm.x86.avx512.pmaddw.d.512",
-}
-"""By the number of lanes."""
+CACHED_BYTES = 4 << 20
+"""A tensor up to this size is likely to be in a cache still when the next dispatch reads it."""
 
-ELEMENTS_PER_WORKGROUP = 2**14
+ELEMENTS_PER_TASK = 2**12
 """For a kernel that does little with each element."""
 
 _MOST_ROWS = 8
@@ -82,7 +78,7 @@ def best_tile(
     return min(fitting, key=cost)
 
 
-def ceil_div(size: Size, part: int) -> Size:
+def ceil_div(size: Size, part: Size) -> Size:
     return (size + (part - 1)) // part
 
 
@@ -109,25 +105,15 @@ def multiply_add(left: Scalar, right: Scalar, total: Scalar) -> Scalar:
     return Scalar(emit("vector.fma", operands, total.mlir.type), total.dtype)
 
 
-def add_pairs(left: Scalar, right: Scalar, total: Scalar) -> Scalar:
-    """Each lane of `total` gets two products: of the int16 pair `left` and a pair of `right`.
-
-    It names x86's instruction, since LLVM reorders the additions that it would otherwise match.
-    With VNNI, LLVM merges it with the addition.
-    """
-    lanes = total.lanes or 1
-    pair = emit("vector.bitcast", [left.mlir], ir.VectorType.get([1], storage_type(INT32)))
-    pairs = emit("vector.broadcast", [pair], total.mlir.type)
-    operands = [emit("vector.bitcast", [pairs], right.mlir.type), right.mlir]
-    sums = emit(
-        "llvm.call_intrinsic",
-        operands,
-        total.mlir.type,
-        intrin=ir.StringAttr.get(SUMS_OF_PAIRS[lanes]),
-        operandSegmentSizes=segments(operands, []),
-        op_bundle_sizes=segments(),
+def sum_of_lanes(vector: Scalar) -> Scalar:
+    total = emit(
+        "vector.reduction",
+        [vector.mlir],
+        ir.F32Type.get(),
+        kind=ir.Attribute.parse("#vector.kind<add>"),
+        fastmath=ir.Attribute.parse("#arith.fastmath<reassoc>"),
     )
-    return total + Scalar(sums, INT32)
+    return Scalar(total, FLOAT32)
 
 
 def add_products(

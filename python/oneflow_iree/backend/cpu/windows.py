@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.registry import Kernel, has_constant_weight, register, require_float32
+from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import (
-    ELEMENTS_PER_WORKGROUP,
+    ELEMENTS_PER_TASK,
     ceil_div,
     lanes_for,
     multiply_add,
@@ -25,7 +26,7 @@ from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
-from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
+from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_SUM, is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, size_as, static
@@ -44,7 +45,7 @@ _MOST_TAPS = 1024
 """The kernel adds them one after another."""
 _WIDEST_TILE = 8
 _MOST_VECTORS = 8
-"""That a workgroup of a global average pool takes."""
+"""That a task of a global average pool takes."""
 
 
 def is_depthwise(conv: Op) -> bool:
@@ -120,12 +121,19 @@ register(
 define(
     "depthwise_conv",
     "in weight operands*? -> out",
-    Trait.OURS | Trait.READS_IN_PLACE,
+    Trait.OURS | Trait.PER_SAMPLE | Trait.READS_IN_PLACE,
     **WINDOW,
     lanes=POSITIVE_INT,
     **POST_OPS,
 )
-define("window_maximum", "in -> out", Trait.OURS, **WINDOW, ceil_mode=False, lanes=POSITIVE_INT)
+define(
+    "window_maximum",
+    "in -> out",
+    Trait.OURS | Trait.PER_SAMPLE,
+    **WINDOW,
+    ceil_mode=False,
+    lanes=POSITIVE_INT,
+)
 
 
 @type_rule("depthwise_conv window_maximum")
@@ -157,11 +165,9 @@ def _lower(name: str, x: Tensor, others: list[Tensor], context: Context) -> Tens
     shape = (x.shape[0], *(dim.step.size for dim in window_dims(x, context)), x.shape[3])
     post_ops = PostOps.of(context, others[1:], shape) if others else PostOps()
     taps, strides, dilations, padding = (attributes[name] for name in WINDOW)
-    kernel = _Microkernel(attributes["lanes"], taps, strides, dilations, padding, post_ops)
+    kernel = Windows(attributes["lanes"], taps, strides, dilations, padding, post_ops)
     products = product([*shape, *kernel.kernel]) if others else 0
-    return run_kernel(
-        name, [x, *others], shape, FLOAT32, kernel.workgroups(shape), kernel, products
-    )
+    return run_tasks(name, [x, *others], shape, kernel, products)
 
 
 def _require_image(x: Tensor, lanes: int) -> None:
@@ -178,7 +184,20 @@ def window_dims(x: Tensor, context: Context) -> list[WindowDim]:
 
 
 @dataclass(frozen=True)
-class _Microkernel:
+class Lines:
+    """Where the lines of one image lie."""
+
+    elements: Buffer
+    height: Size
+    width: int
+    pitch: int
+    """From one pixel to the next."""
+    start: Callable[[Scalar, Scalar], Scalar]
+    """Of a line, at a channel."""
+
+
+@dataclass(frozen=True)
+class Windows:
     """It sums products if it is given a weight, and else takes maxima."""
 
     lanes: int
@@ -189,26 +208,40 @@ class _Microkernel:
     post_ops: PostOps
 
     @staticmethod
-    def workgroups(shape: tuple[Size, ...]) -> Size:
-        return ceil_div(shape[0] * shape[1], _lines_per_workgroup(shape))
+    def tasks(shape: Sequence[Size]) -> Size:
+        return ceil_div(shape[0] * shape[1], _lines_per_task(shape))
 
-    def __call__(self, workgroup: Scalar, result: Buffer, x: Buffer, *others: Buffer) -> None:
-        batch, height, width, channels = result.shape
-        share = _lines_per_workgroup(result.shape)
-        first, operands = workgroup * share, [operand.rows for operand in others[1:]]
+    def __call__(self, task: Scalar, result: Buffer, x: Buffer, *others: Buffer) -> None:
+        batch, height, _, channels = result.shape
+        first = task * (share := _lines_per_task(result.shape))
         with for_(first, minimum(first + share, as_index(batch * height))) as line:
-            image, top = line // height, line % height * self.strides[0] - self.padding[0]
-            for starts, taps in self._alike_tiles(static(x.shape[2]), static(width)):
-                with (
-                    for_(starts[0], starts[-1] + 1, len(taps)) as start,
-                    for_(0, channels, self.lanes) as unclamped,
-                ):
-                    channel = minimum(unclamped, static(channels) - self.lanes)
-                    corner = image, top, start * self.strides[1] - self.padding[1], channel
-                    tile = self._tile(x, others[0] if others else None, corner, taps)
-                    for index, total in enumerate(tile):
-                        pixel = line * width + start + index
-                        self.post_ops.store(total, result.rows, operands, pixel, channel)
+            image, sizes = line // height, (x.shape[1], static(x.shape[2]), static(channels))
+            lines = Lines(x.flat, *sizes, lambda row, at: x.position(image, row, 0, at))
+            weight = others[0] if others else None
+            self.write_line(result, lines, weight, others[1:], image, line % height, (0, channels))
+
+    def write_line(
+        self,
+        result: Buffer,
+        x: Lines,
+        weight: Buffer | None,
+        operands: Sequence[Buffer],
+        image: Scalar,
+        line: Scalar,
+        channels: tuple[Size, Size],
+    ) -> None:
+        _, height, width, all_channels = result.shape
+        top, others = line * self.strides[0] - self.padding[0], [y.rows for y in operands]
+        for starts, taps in self._alike_tiles(x.width, static(width)):
+            with (
+                for_(starts[0], starts[-1] + 1, len(taps)) as start,
+                for_(*channels, self.lanes) as unclamped,
+            ):
+                channel = minimum(unclamped, static(all_channels) - self.lanes)
+                corner = top, start * self.strides[1] - self.padding[1], channel
+                for index, total in enumerate(self._tile(x, weight, corner, taps)):
+                    pixel = (image * height + line) * width + start + index
+                    self.post_ops.store(total, result.rows, others, pixel, channel)
 
     def _alike_tiles(self, size: int, count: int) -> Iterator[tuple[list[int], list[list[int]]]]:
         """Runs of tiles along a line, with the taps that are inside the input for each pixel."""
@@ -224,13 +257,13 @@ class _Microkernel:
             yield list(starts), taps
 
     def _tile(
-        self, x: Buffer, weight: Buffer | None, corner: tuple[Scalar, ...], taps: list[list[int]]
+        self, x: Lines, weight: Buffer | None, corner: tuple[Scalar, ...], taps: list[list[int]]
     ) -> list[Scalar]:
-        image, top, left, channel = corner
-        step, flat, channels = self.dilations[0], x.flat, static(x.shape[3])
+        top, left, channel = corner
+        step, flat, channels = self.dilations[0], x.elements, x.pitch
 
         def add_line(line: Scalar, tile: list[Scalar]) -> list[Scalar]:
-            first = x.position(image, top + line * step, 0, channel) + left * channels
+            first = x.start(top + line * step, channel) + left * channels
             columns = range(self.kernel[1])
             factors = [weight.load(self.lanes, line, i, channel) for i in columns] if weight else []
             uses = [
@@ -255,7 +288,7 @@ class _Microkernel:
             return tile
 
         first_line = ceil_div(maximum(-top, 0), step)
-        last_line = minimum(ceil_div(maximum(x.shape[1] - top, 0), step), self.kernel[0])
+        last_line = minimum(ceil_div(maximum(x.height - top, 0), step), self.kernel[0])
         start = splats(0 if weight else -math.inf, self.lanes, 1)
         if weight and self.padding[0]:
             start = self._add_padding(
@@ -274,8 +307,8 @@ class _Microkernel:
         return fori_loop(sums, (first_line * self.kernel[1], stop * self.kernel[1], 1), add_tap)
 
 
-def _lines_per_workgroup(shape: tuple[Size, ...]) -> int:
-    return math.ceil(ELEMENTS_PER_WORKGROUP / (static(shape[2]) * static(shape[3])))
+def _lines_per_task(shape: Sequence[Size]) -> int:
+    return math.ceil(ELEMENTS_PER_TASK / (static(shape[2]) * static(shape[3])))
 
 
 def _suits_average_pool(op: Op, _: VectorUnit) -> bool:
@@ -297,7 +330,7 @@ register(
     )
 )
 
-define("channel_mean", "in -> out", Trait.OURS, lanes=POSITIVE_INT)
+define("channel_mean", "in -> out", Trait.OURS | Trait.PER_SAMPLE, lanes=POSITIVE_INT)
 
 
 @type_rule("channel_mean")
@@ -308,17 +341,16 @@ def _channel_mean(x: TensorType) -> TensorType:
 @lowers("channel_mean")
 def channel_mean(x: Tensor, *, lanes: int) -> Tensor:
     _require_image(x, lanes)
-    shape, kernel = (x.shape[0], 1, 1, x.shape[3]), _MeanMicrokernel(lanes)
-    return run_kernel("channel_mean", [x], shape, FLOAT32, kernel.workgroups(shape), kernel)
+    return run_tasks("channel_mean", [x], (x.shape[0], 1, 1, x.shape[3]), _MeanMicrokernel(lanes))
 
 
 @dataclass(frozen=True)
 class _MeanMicrokernel:
-    """A workgroup takes a few vectors of one image's channels."""
+    """A task takes a few vectors of one image's channels."""
 
     lanes: int
 
-    def workgroups(self, shape: Sequence[Size]) -> Size:
+    def tasks(self, shape: Sequence[Size]) -> Size:
         return shape[0] * self._shares(static(shape[3]))[0]
 
     def _shares(self, channels: int) -> tuple[int, int]:
@@ -326,10 +358,10 @@ class _MeanMicrokernel:
         count = min(2 * math.ceil(vectors / (2 * _MOST_VECTORS)), vectors)
         return count, math.ceil(vectors / count)
 
-    def __call__(self, workgroup: Scalar, result: Buffer, x: Buffer) -> None:
+    def __call__(self, task: Scalar, result: Buffer, x: Buffer) -> None:
         _, height, width, channels = x.shape
         shares, vectors = self._shares(static(channels))
-        image, first = workgroup // shares, workgroup % shares * vectors
+        image, first = task // shares, task % shares * vectors
         starts = [minimum((first + i) * self.lanes, channels - self.lanes) for i in range(vectors)]
         # There is a sum for each line, and one of the lines. A long one would drift in float32.
         of_line, of_image = (

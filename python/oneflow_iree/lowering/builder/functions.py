@@ -22,7 +22,6 @@ from oneflow_iree.lowering.builder.scalars import (
     maximum,
     minimum,
     select,
-    storage_type,
 )
 
 FRACTION_BITS = 52
@@ -77,7 +76,7 @@ def to_integer(x: Scalar, dtype: DType) -> Scalar:
 def decomposed(x: Scalar) -> tuple[Scalar, Scalar]:
     """The integers for which a float64 `abs(x)` is `significand * 2**(exponent - 52)`, unless 0."""
     is_denormal = abs(x) < SMALLEST_NORMAL
-    bits = _reinterpreted(abs(select(is_denormal, x * 2.0**FRACTION_BITS, x)), INT64)
+    bits = reinterpreted(abs(select(is_denormal, x * 2.0**FRACTION_BITS, x)), INT64)
     bias = select(is_denormal, bits.like(_EXPONENT_BIAS + FRACTION_BITS), _EXPONENT_BIAS)
     leading_one = 1 << FRACTION_BITS
     return (bits & (leading_one - 1)) | leading_one, (bits >> FRACTION_BITS) - bias
@@ -86,7 +85,7 @@ def decomposed(x: Scalar) -> tuple[Scalar, Scalar]:
 def split_exponent(x: Scalar) -> tuple[Scalar, Scalar]:
     """The float64s for which `abs(x)` is `fraction * 2**exponent`; 1 <= fraction < 2."""
     significand, exponent = decomposed(x)
-    fraction = _reinterpreted(significand | (_EXPONENT_BIAS << FRACTION_BITS), FLOAT64)
+    fraction = reinterpreted(significand | (_EXPONENT_BIAS << FRACTION_BITS), FLOAT64)
     return fraction, exponent.to(INT32).to(FLOAT64)
 
 
@@ -98,7 +97,7 @@ def scaled(x: Scalar, exponent: Scalar) -> Scalar:
 
 def _power_of_two(exponent: Scalar) -> Scalar:
     """A float64, for an integer from -1022 to 1023."""
-    return _reinterpreted((exponent.to(INT64) + _EXPONENT_BIAS) << FRACTION_BITS, FLOAT64)
+    return reinterpreted((exponent.to(INT64) + _EXPONENT_BIAS) << FRACTION_BITS, FLOAT64)
 
 
 def remainder(x: Scalar, y: Scalar) -> Scalar:
@@ -132,8 +131,8 @@ def _shifted_remainder(dividend: Scalar, shift: Scalar, divisor: Scalar) -> Scal
     return fori_loop([dividend % divisor], bounds, divide_further)[0]
 
 
-def _reinterpreted(x: Scalar, dtype: DType) -> Scalar:
-    return Scalar(emit("arith.bitcast", [x.mlir], storage_type(dtype)), dtype)
+def reinterpreted(x: Scalar, dtype: DType) -> Scalar:
+    return Scalar(emit("arith.bitcast", [x.mlir], x.type_as(dtype)), dtype)
 
 
 def sqrt(x: Scalar) -> Scalar:

@@ -15,18 +15,24 @@ from iree.compiler import ir
 
 from oneflow_iree.ir.types import INT64
 from oneflow_iree.lowering.builder.barriers import force_copy, materialized
-from oneflow_iree.lowering.builder.control_flow import in_pieces, is_one_piece, piece_of
+from oneflow_iree.lowering.builder.control_flow import fori_loop, in_pieces, is_one_piece, piece_of
 from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.generic import Read, broadcast_read, elementwise, generate, loops
 from oneflow_iree.lowering.builder.guards import require_all
+from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.origins import slices_behind
+from oneflow_iree.lowering.builder.processor import can_run_kernels, uses_named_ops
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select, storage_type
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, extent_of, product, size_as, static
 from oneflow_iree.support.errors import Error
 
 Combine: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 """Gives an element's new value from its old value and an update."""
+
+_MOST_CHECKED_PLAINLY = 2**20
+"""IREE keeps a flag for each index until the call ends. Of more, we check only the extremes."""
+_PARTS = 16
 
 
 def require_in_range(
@@ -48,7 +54,23 @@ def require_in_range(
     def are_inside(*elements: Scalar) -> Scalar:
         return functools.reduce(operator.and_, map(is_inside, elements, sizes))
 
-    require_all(are_inside, *(index.stretched_from or index for index in indices), problem=problem)
+    compact = [index.stretched_from or index for index in indices]
+    count = product(compact[0].shape)
+    is_long = len(compact) == 1 and isinstance(count, int) and count > _MOST_CHECKED_PLAINLY
+    if is_long and can_run_kernels() and not uses_named_ops():
+        compact = [run_kernel("extremes", compact, (_PARTS, 2), INT64, _PARTS, _extremes)]
+    require_all(are_inside, *compact, problem=problem)
+
+
+def _extremes(part: Scalar, result: Buffer, indices: Buffer) -> None:
+    def widen(position: Scalar, bounds: list[Scalar]) -> list[Scalar]:
+        index = indices.flat.element(position).to(INT64)
+        return [minimum(bounds[0], index), maximum(bounds[1], index)]
+
+    first, stop = ((part + i) * product(indices.shape) // _PARTS for i in (0, 1))
+    start = [indices.flat.element(first).to(INT64)] * 2
+    for place, bound in enumerate(fori_loop(start, (first, stop, 1), widen)):
+        result.store(bound, part, place)
 
 
 def clamped(index: Scalar, size: Size, from_end: bool = False) -> Scalar:

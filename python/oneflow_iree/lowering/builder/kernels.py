@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 
 from iree.compiler import ir
 
@@ -32,11 +33,12 @@ from oneflow_iree.support.errors import Error
 PRODUCTS = "oneflow.products"
 """On a dispatch of static sizes: how many products it sums."""
 
-_Layouts = Sequence[tuple[Sequence[Size], DType]]
+Layout = tuple[Sequence[Size], DType]
 
 _defined: ContextVar[tuple[ir.Module, dict[Hashable, str]]] = ContextVar("kernels")
 
 CACHE_LINE = 64
+_SLICING = ("offsets", "sizes", "strides")
 
 
 @contextmanager
@@ -63,34 +65,68 @@ def run_kernel(
     no value from outside, so it takes dynamic sizes from its buffers. Bodies that are equal, as
     frozen dataclasses may be, share one kernel for the same types.
     """
+    return run_kernel_with_results(name, inputs, [(shape, dtype)], workgroups, body, products)[0]
+
+
+def run_kernel_with_results(
+    name: str,
+    inputs: Sequence[Tensor],
+    results: Sequence[Layout],
+    workgroups: Size,
+    body: Callable[..., None],
+    products: Size = 0,
+) -> list[Tensor]:
+    """As `run_kernel`, for `body(workgroup, *results, *inputs)`."""
     if not can_run_kernels():
         raise Error("is a kernel for a CPU, which this target is not")
     module, symbols = _defined.get()
-    layouts = [*((x.shape, x.dtype) for x in inputs), (tuple(shape), dtype)]
-    key = (body, *(type_of(*layout) for layout in layouts))
+    layouts = [*((x.shape, x.dtype) for x in inputs), *results]
+    wholes, starts = zip(*map(_part_of, inputs), strict=True)
+    parts = tuple(index for index, start in enumerate(starts) if start is not None)
+    key = (body, parts, *(type_of(*layout) for layout in layouts))
     if key not in symbols:
         symbols[key] = f"{name}_{len(symbols)}"
         with ir.InsertionPoint.at_block_begin(module.body):
-            _define_executable(symbols[key], layouts, body)
+            _define_executable(
+                symbols[key], partial(_define_function, layouts, len(inputs), parts, body)
+            )
     input_sizes = [size for x in inputs for size in split_sizes(x.shape)[1]]
-    result_sizes = split_sizes(shape)[1]
+    result_sizes = [size for shape, _ in results for size in split_sizes(shape)[1]]
     workload = [as_index(workgroups).mlir]
-    # The result's binding follows the arguments.
-    arguments = [*(x.mlir for x in inputs), *input_sizes, *result_sizes]
+    # The results' bindings follow the arguments.
+    arguments = [*wholes, *(as_index(starts[i]).mlir for i in parts), *input_sizes, *result_sizes]
     is_counted = isinstance(products, int) and products > 0
     counted = {PRODUCTS: integer_attribute(static(products))} if is_counted else {}
-    value = emit(
+    dispatch = create(
         "flow.dispatch",
         [*workload, *arguments, *input_sizes, *result_sizes],
-        mlir_type(type_of(shape, dtype)),
+        [mlir_type(type_of(*layout)) for layout in results],
+        0,
         entry_points=ir.ArrayAttr.get([ir.SymbolRefAttr.get([symbols[key]] * 2)]),
         operandSegmentSizes=segments(workload, arguments, input_sizes, result_sizes),
         **counted,
     )
-    return Tensor(value, tuple(shape), dtype)
+    pairs = zip(dispatch.results, results, strict=True)
+    return [Tensor(value, tuple(shape), dtype) for value, (shape, dtype) in pairs]
 
 
-def _define_executable(symbol: str, layouts: _Layouts, body: Callable[..., None]) -> None:
+def _part_of(x: Tensor) -> tuple[ir.Value, int | None]:
+    """If `x` is a run of another tensor's elements: that one and the start, to save a copy."""
+    flat = x
+    while flat.reshaped_from is not None:
+        flat = flat.reshaped_from
+    owner = flat.mlir.owner
+    if isinstance(owner, ir.Block) or owner.operation.name != "tensor.extract_slice":
+        return x.mlir, None
+    whole, *dynamic = owner.operands
+    starts, sizes, steps = (list(owner.attributes[f"static_{y}"]) for y in _SLICING)
+    _, *row = whole.type.shape
+    if dynamic or not whole.type.has_static_shape or sizes[1:] != row or set(steps) != {1}:
+        return x.mlir, None
+    return (whole, starts[0] * math.prod(row)) if x.type.is_static else (x.mlir, None)
+
+
+def _define_executable(symbol: str, define_function: Callable[[ir.Attribute], None]) -> None:
     name, private = ir.StringAttr.get(symbol), ir.StringAttr.get("private")
     executable = create("stream.executable", regions=1, sym_name=name, sym_visibility=private)
     with ir.InsertionPoint(executable.regions[0].blocks.append()):
@@ -102,37 +138,50 @@ def _define_executable(symbol: str, layouts: _Layouts, body: Callable[..., None]
         with ir.InsertionPoint(count):
             create("stream.return", [count.arguments[0], *[as_index(1).mlir] * 2])
         with ir.InsertionPoint(create("builtin.module", regions=1).regions[0].blocks.append()):
-            _define_function(name, layouts, body)
+            define_function(name)
         create("stream.executable.end")
 
 
-def _define_function(name: ir.Attribute, layouts: _Layouts, body: Callable[..., None]) -> None:
+def _define_function(
+    layouts: Sequence[Layout],
+    input_count: int,
+    parts: Sequence[int],
+    body: Callable[..., None],
+    name: ir.Attribute,
+) -> None:
     binding, index = ir.Type.parse("!stream.binding"), ir.IndexType.get()
     dynamic_count = sum(isinstance(size, Scalar) for shape, _ in layouts for size in shape)
-    input_count = len(layouts) - 1
-    types = [*[binding] * input_count, *[index] * dynamic_count, binding]
+    types = [binding] * len(layouts)
+    types[input_count:input_count] = [index] * (len(parts) + dynamic_count)
     signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
     function = create("func.func", regions=1, sym_name=name, function_type=signature)
     block = function.regions[0].blocks.append(*types)
     arguments = list(block.arguments)
-    sizes = (Scalar(size, INT64) for size in arguments[input_count:-1])
-    bindings = [*arguments[:input_count], arguments[-1]]
+    sizes = (Scalar(x, INT64) for x in arguments if x.type == index)
+    bindings = [x for x in arguments if x.type == binding]
+    starts = {place: next(sizes) for place in parts}
     with ir.InsertionPoint(block):
-        *inputs, result = (
-            _buffer(bound, [x if isinstance(x, int) else next(sizes) for x in shape], dtype)
-            for bound, (shape, dtype) in zip(bindings, layouts, strict=True)
-        )
+        buffers = [
+            _buffer(
+                bindings[i],
+                [x if isinstance(x, int) else next(sizes) for x in shape],
+                dtype,
+                starts.get(i),
+            )
+            for i, (shape, dtype) in enumerate(layouts)
+        ]
         first = ir.IntegerAttr.get(index, 0)
         workgroup = emit("stream.dispatch.workgroup.id", [], index, dimension=first)
-        body(Scalar(workgroup, INT64), result, *inputs)
+        body(Scalar(workgroup, INT64), *buffers[input_count:], *buffers[:input_count])
         create("func.return")
 
 
-def _buffer(binding: ir.Value, shape: Sequence[Size], dtype: DType) -> Buffer:
+def _buffer(binding: ir.Value, shape: Sequence[Size], dtype: DType, start: Scalar | None) -> Buffer:
     # IREE packs tensors into shared allocations, so a tensor may start anywhere in its binding.
     flat = ir.Type.parse(f"memref<?x{storage_type(dtype)}, strided<[1], offset: ?>>")
-    operands = [binding, as_index(0).mlir, as_index(product(shape)).mlir]
-    return Buffer(emit("stream.binding.subspan", operands, flat), tuple(shape), dtype)
+    count = product(shape) if start is None else start + product(shape)
+    operands = [binding, as_index(0).mlir, as_index(count).mlir]
+    return Buffer(emit("stream.binding.subspan", operands, flat), tuple(shape), dtype, start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,17 +191,23 @@ class Buffer:
     mlir: ir.Value
     shape: tuple[Size, ...]
     dtype: DType
+    start: Scalar | None = None
+    """Where they begin, if they are a part of a larger tensor."""
 
     @classmethod
     def on_stack(cls, shape: Sequence[int], dtype: DType) -> Buffer:
-        """Make it outside any loop. IREE allows a kernel 32 KiB in all."""
-        value = emit(
-            "memref.alloca",
-            [],
-            ir.MemRefType.get([math.prod(shape)], storage_type(dtype)),
-            alignment=integer_attribute(CACHE_LINE),
-            operandSegmentSizes=segments([], []),
-        )
+        """IREE allows a kernel 32 KiB in all."""
+        block = ir.InsertionPoint.current.block
+        while block.owner.operation.name != "func.func":
+            block = block.owner.operation.block
+        with ir.InsertionPoint.at_block_begin(block):
+            value = emit(
+                "memref.alloca",
+                [],
+                ir.MemRefType.get([math.prod(shape)], storage_type(dtype)),
+                alignment=integer_attribute(CACHE_LINE),
+                operandSegmentSizes=segments([], []),
+            )
         return cls(value, tuple(shape), dtype)
 
     def viewed(self, *shape: Size) -> Buffer:
@@ -200,4 +255,5 @@ class Buffer:
         create("memref.prefetch", address, isWrite=no, localityHint=level, isDataCache=yes)
 
     def _address(self, indices: Sequence[Size]) -> list[ir.Value]:
-        return [self.mlir, self.position(*indices).mlir]
+        position = self.position(*indices)
+        return [self.mlir, (position if self.start is None else position + self.start).mlir]

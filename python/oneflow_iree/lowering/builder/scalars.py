@@ -90,7 +90,7 @@ class Scalar:
         vector = ir.VectorType.get([lanes], self.mlir.type)
         return Scalar(emit("vector.broadcast", [self.mlir], vector), self.dtype)
 
-    def _type_as(self, dtype: DType) -> ir.Type:
+    def type_as(self, dtype: DType) -> ir.Type:
         element, lanes = _scalar_type(dtype), self.lanes
         return ir.VectorType.get([lanes], element) if lanes else element
 
@@ -117,14 +117,14 @@ class Scalar:
             return self.to(INT32).to(dtype)  # so that a value out of range wraps, as on x86
         elif self.is_float:
             whole = _truncated(self) if works_around("vmvx-float-to-integer") else self
-            return Scalar(emit("arith.fptosi", [whole.mlir], self._type_as(dtype)), dtype)
+            return Scalar(emit("arith.fptosi", [whole.mlir], self.type_as(dtype)), dtype)
         elif dtype.kind == "f":
             name = f"{sign}itofp"
-        elif self._type_as(dtype) == self.mlir.type:
+        elif self.type_as(dtype) == self.mlir.type:
             return Scalar(self.mlir, dtype)
         else:
             name = f"ext{sign}i" if widens else "trunci"
-        return Scalar(emit(f"arith.{name}", [self.mlir], self._type_as(dtype)), dtype)
+        return Scalar(emit(f"arith.{name}", [self.mlir], self.type_as(dtype)), dtype)
 
     def like(self, number: float) -> Scalar:
         """A constant of the same type."""
@@ -296,4 +296,4 @@ def _emit_comparison(relation: str, left: Scalar, right: Scalar) -> Scalar:
     )
     predicate = integer_attribute(predicates[relation])
     operands = [left.mlir, right.mlir]
-    return Scalar(emit(f"arith.{name}", operands, left._type_as(BOOL), predicate=predicate), BOOL)
+    return Scalar(emit(f"arith.{name}", operands, left.type_as(BOOL), predicate=predicate), BOOL)

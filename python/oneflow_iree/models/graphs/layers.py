@@ -47,7 +47,9 @@ class GCNConv(nn.Module):
         if edge_weight is not None and edge_weight.shape != sources.shape:
             shapes = f"{tuple(sources.shape)}, not {tuple(edge_weight.shape)}"
             raise Error(f"edge_weight must have the shape {shapes}")
-        x, count = self.lin(x), x.shape[0]
+        # The two steps commute, and moving rows along the edges is the slower.
+        widens = self.lin.out_features > self.lin.in_features
+        x, count = x if widens else self.lin(x), x.shape[0]
         weights = x.new_ones(sources.shape) if edge_weight is None else edge_weight
         loops = (x.new_ones if self.add_self_loops else x.new_zeros)((count,))
         if self.add_self_loops:
@@ -64,6 +66,7 @@ class GCNConv(nn.Module):
         y = segment_sum(rows_of(x, sources) * weights.unsqueeze(1), targets, count)
         if self.add_self_loops:
             y = y + x * loops.unsqueeze(1)
+        y = self.lin(y) if widens else y
         return y if self.bias is None else y + self.bias
 
 

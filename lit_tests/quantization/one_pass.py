@@ -1,0 +1,58 @@
+# Quantising in a kernel's own pass gives what the separate ops give, and fails where they do.
+# REQUIRES: oneflow, x86_64, host-cpu
+# RUN: %pytest %s
+
+import numpy as np
+import pytest
+from oneflow import nn
+
+import oneflow_iree as ofi
+from oneflow_iree.testing import seeded
+
+WIDTH = 192
+"""Whole panels, whatever the tile."""
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(3, WIDTH, 3), nn.Conv2d(WIDTH, WIDTH, 1)
+        self.third = nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
+        self.head, self.last = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 5)
+
+    def forward(self, x, shift):
+        y = self.first(x).relu()
+        y = y + self.third((self.second(y) + shift).relu())
+        return self.last(self.head(y.mean((2, 3))).tanh())
+
+
+def batch(seed):
+    rng = np.random.default_rng(seed)
+    shapes = (3, 3, 7, 9), (3, WIDTH, 5, 7)
+    return tuple(rng.uniform(-1, 1, shape).astype(np.float32) for shape in shapes)
+
+
+@pytest.fixture(scope="module", params=[None, {0: {0: "n"}, 1: {0: "n"}}])
+def model(request):
+    return ofi.quantize(seeded(Block()), map(batch, range(20)), dynamic=request.param)
+
+
+def test_only_the_first_layer_has_ops_of_its_own_for_it(model):
+    text = model.mlir("optimized")
+    names = ("check_range", "checked_quantize", "quantizing_conv", "quantizing_matmul")
+    assert [text.count(f'"oneflow.{name}"') for name in names] == [1, 1, 2, 1]
+
+
+def test_the_result_is_that_of_the_plain_ops(model):
+    kernels = ["conv-kernel", "matmul-kernel"]
+    plain = ofi.quantize(seeded(Block()), [batch(0)], table=model.table, disable=kernels)
+    np.testing.assert_allclose(model(*batch(50)), plain(*batch(50)), atol=1e-5)
+
+
+@pytest.mark.parametrize(("value", "cause"), [(1e3, "far outside"), (np.nan, "a NaN")])
+@pytest.mark.parametrize("place", [(0, 0, 0, 0), (2, -1, -1, -1)])
+def test_one_bad_element_fails_the_layer_that_takes_it(model, value, cause, place):
+    x, shift = batch(50)
+    shift[place] = value
+    with pytest.raises(ofi.InputError, match=f"{cause}.*'third'"):
+        model(x, shift)

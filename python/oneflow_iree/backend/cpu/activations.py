@@ -1,0 +1,90 @@
+"""Quicker forms of the usual activations, for vectors of float32. They keep its precision."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from oneflow_iree.backend.cpu.tiles import multiply_add
+from oneflow_iree.ir.types import FLOAT32, INT32
+from oneflow_iree.lowering.builder.functions import reinterpreted
+from oneflow_iree.lowering.builder.scalars import Scalar, select
+
+_FRACTION_BITS, _EXPONENT_BIAS = 23, 127
+_ROUNDER = 1.5 * 2**_FRACTION_BITS + _EXPONENT_BIAS
+"""Adding it rounds to a whole number, and leaves that as an exponent in the lowest bits."""
+_LN2_HEAD = math.floor(math.log(2) * 2**12) / 2**12
+"""Its product with any exponent is exact."""
+_GAUSSIAN_ENDS = 5.7
+"""Beyond it, `1 + erf` is 0 or 2 in float32."""
+
+
+def _fitted(
+    function: Callable[[float], float],
+    low: float,
+    high: float,
+    degree: int,
+    weight: Callable[[float], float] = lambda _: 1,
+) -> list[float]:
+    """A polynomial by least squares at Chebyshev's nodes. The highest power comes first."""
+    nodes = low + (high - low) * (np.cos(np.linspace(0, np.pi, 200)) + 1) / 2
+    values, weights = (list(map(each, nodes)) for each in (function, weight))
+    # Rounded, so that the program's text does not depend on the machine's LAPACK.
+    return [float(f"{x:.8g}") for x in np.polyfit(nodes, values, degree, w=weights)]
+
+
+def _gaussian_tail(x: float) -> float:
+    return math.erfc(x / math.sqrt(2)) / 2
+
+
+_HALF_STEP = math.log(2) / 2
+_EXP_SLOPE = _fitted(lambda x: math.expm1(x) / x, -_HALF_STEP, _HALF_STEP, 5)
+_EXP2_SLOPE = _fitted(lambda x: math.expm1(x * math.log(2)) / x, -0.5, 0.5, 4)
+_LOG2_OF_TAIL = _fitted(
+    lambda x: math.log2(_gaussian_tail(x)), 0, _GAUSSIAN_ENDS, 7, lambda x: _gaussian_tail(x) + 1e-5
+)
+
+
+def _polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
+    total = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = multiply_add(total, x, x.like(coefficient))
+    return total
+
+
+def _power_of_two(rounded: Scalar) -> Scalar:
+    """0 for the exponent -127, and infinity for 128."""
+    return reinterpreted(reinterpreted(rounded, INT32) << _FRACTION_BITS, FLOAT32)
+
+
+def exp(x: Scalar) -> Scalar:
+    """It gives 0 in place of most denormal numbers, and infinity from 88.4 on."""
+    x = select(x < -88, -88, select(x > 89, 89, x))
+    rounded = multiply_add(x, x.like(1 / math.log(2)), x.like(_ROUNDER))
+    for part in (_LN2_HEAD, math.log(2) - _LN2_HEAD):
+        x = multiply_add(rounded - _ROUNDER, x.like(-part), x)
+    return _polynomial(x, [*_EXP_SLOPE, 1]) * _power_of_two(rounded)
+
+
+def _gelu(x: Scalar) -> Scalar:
+    exponent = _polynomial(abs(x), _LOG2_OF_TAIL)
+    rounded = exponent + _ROUNDER
+    tail = _polynomial(exponent - (rounded - _ROUNDER), [*_EXP2_SLOPE, 1]) * _power_of_two(rounded)
+    tail = select(abs(x) < _GAUSSIAN_ENDS, tail, 0)
+    return x * select(x > 0, 1 - tail, tail)
+
+
+def _fast_gelu(x: Scalar) -> Scalar:
+    factor = -2 * math.sqrt(2 / math.pi)
+    return x / (1 + exp(x * _polynomial(x * x, [0.044715 * factor, factor])))
+
+
+QUICKER: dict[str, Callable[[Scalar], Scalar]] = {
+    "sigmoid": lambda x: 1 / (1 + exp(-x)),
+    "silu": lambda x: x / (1 + exp(-x)),
+    "quick_gelu": lambda x: x / (1 + exp(x * -1.702)),
+    "gelu": _gelu,
+    "fast_gelu": _fast_gelu,
+}

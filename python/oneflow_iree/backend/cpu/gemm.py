@@ -1,0 +1,234 @@
+"""The microkernel of matmuls and convolutions whose weights are laid out in panels.
+
+A row of the result is a pixel. A tile reads the windows of its pixels where they lie in the padded
+input, so there is no im2col, and streams one panel of the weights. A matmul has no spatial axes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from oneflow_iree.backend.cpu.dot_products import DotProduct
+from oneflow_iree.backend.cpu.narrow_weights import Format
+from oneflow_iree.backend.cpu.post_ops import PostOps
+from oneflow_iree.backend.cpu.tiles import (
+    Tile,
+    add_products,
+    add_products_in_blocks,
+    ceil_div,
+    clamped_indices,
+    in_rows,
+    multiply_add,
+    splats,
+)
+from oneflow_iree.ir import Value
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
+from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer
+from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT, is_within
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
+from oneflow_iree.transforms.rewrite import Rewriter
+
+_STREAMED_BYTES = 1 << 20
+"""A larger input is likely to come from beyond the second-level cache."""
+
+_FEWEST_STEPS_TO_SPILL = 16
+"""After a longer sum, it costs little to finish the rows in a loop, which compiles much faster."""
+
+_TILES_OF_A_BLOCK = 24
+"""The tiles of rows that use a panel in turn. They should stay in the second-level cache, and take
+long enough for the next panel to arrive from memory."""
+
+
+def in_panels(rewriter: Rewriter, weight: Value, tile: Tile, together: int = 1) -> Value:
+    """From [group, filter, term] to [panel, term, column]. A panel has the filters of one tile.
+
+    Vectors that would pass the last filter overlap the ones before them. If an instruction takes
+    several terms `together`, the layout is [panel, step, column, term of the step].
+    """
+    groups, filters, terms = weight.type.shape
+    count = math.ceil(filters / tile.width)
+    if filters % tile.width:
+        whole = filters // tile.lanes
+        overlapping = [(filters - tile.lanes, tile.lanes)] * (count * tile.vectors - whole)
+        pieces = [
+            rewriter.add("narrow", [weight], dim=1, start=start, length=length)
+            for start, length in ((0, whole * tile.lanes), *overlapping)
+        ]
+        covered = weight.type.with_shape(groups, count * tile.width, terms)
+        weight = rewriter.add("concat", pieces, covered, axis=1)
+    steps = [terms // together, together] if together > 1 else [terms]
+    by_panel = rewriter.reshape(weight, [groups * count, tile.width, *steps])
+    return rewriter.transpose(by_panel, [0, 2, 1, 3][: 2 + len(steps)])
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a task's tile is."""
+
+    columns: list[Scalar]
+    """The first of each vector."""
+    panel: Scalar
+    turn: Scalar
+    """Among the `turns` tiles of its block."""
+    turns: Size
+
+
+Store = Callable[[Place, Scalar, Sequence[Scalar]], None]
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """A task is one tile. They go through a block of rows, then the panels, then the blocks."""
+
+    tile: Tile
+    panels: int
+    post_ops: PostOps
+    groups: int = 1
+    kernel: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    dot: DotProduct | None = None
+    """For int8. If it takes an unsigned input, the first operand has the start of each sum."""
+    weight_format: Format | None = None
+
+    def tasks(self, shape: Sequence[Size]) -> Size:
+        blocks, tiles = self._blocks(shape)
+        return blocks * self.panels * tiles
+
+    def _blocks(self, shape: Sequence[Size]) -> tuple[Size, Size]:
+        """Their number, and the tiles of each."""
+        tiles = ceil_div(product(shape[:-1]), self.tile.rows)
+        blocks = ceil_div(tiles, _TILES_OF_A_BLOCK)
+        return blocks, ceil_div(tiles, blocks)
+
+    def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:
+        def store(place: Place, pixel: Scalar, vectors: Sequence[Scalar]) -> None:
+            for column, vector in zip(place.columns, vectors, strict=True):
+                result.rows.store(vector, pixel, column)
+
+        self.run(task, [result], inputs, store)
+
+    def run(
+        self, task: Scalar, results: Sequence[Buffer], inputs: Sequence[Buffer], store: Store
+    ) -> None:
+        """`store` gets each pixel's vectors after the post-ops."""
+        tile, shape, (x, weight, *operands) = self.tile, results[0].shape, inputs
+        rows, turns = product(shape[:-1]), self._blocks(shape)[1]
+        turn, panel = task % turns, task // turns % self.panels
+        row = (task // turns // self.panels * turns + turn) * tile.rows
+        filters, panels = static(shape[-1]) // self.groups, self.panels // self.groups
+        group = panel // panels if self.groups > 1 else 0
+        starts = (panel % panels * tile.width + i for i in range(0, tile.width, tile.lanes))
+        columns = [minimum(at, filters - tile.lanes) + group * filters for at in starts]
+        place, stop = Place(columns, panel, turn, turns), minimum(row + tile.rows, as_index(rows))
+        others = [operand.rows for operand in operands]
+
+        def finish(pixel: Scalar, sums: Sequence[Scalar]) -> None:
+            pairs = zip(sums, columns, strict=True)
+            store(place, pixel, [self.post_ops.apply(y, others, pixel, at) for y, at in pairs])
+
+        with only_if(row < rows):  # The last block may have fewer tiles.
+            with for_(row, stop) as pixel:
+                for buffer in (y.rows for y in (*results, *operands) if len(y.shape) > 1):
+                    apart = max(CACHE_LINE // (tile.lanes * buffer.dtype.itemsize), 1)
+                    for column in columns[::apart]:
+                        buffer.prefetch(pixel, column)
+            pixels, channel = (
+                clamped_indices(row, tile.rows, rows),
+                group * (x.shape[-1] // self.groups),
+            )
+            corners, firsts = [self._corner(pixel, x, shape) + channel for pixel in pixels], None
+            if self.dot and self.dot.is_unsigned:
+                offsets = others.pop(0)
+                firsts = [offsets.load(tile.lanes, 0, at) for at in columns] * tile.rows
+            sums = [y.to(FLOAT32) for y in self._sums(x, corners, weight, place, firsts)]
+            if static(weight.shape[1]) < _FEWEST_STEPS_TO_SPILL:
+                for pixel, line in zip(pixels, in_rows(sums, tile.rows), strict=True):
+                    finish(pixel, line)
+                return
+            spilled = Buffer.on_stack([tile.rows, tile.vectors, tile.lanes], FLOAT32)
+            for index, total in enumerate(sums):
+                spilled.flat.store(total, index * tile.lanes)
+            with for_(0, stop - row) as i:
+                finish(row + i, [spilled.load(tile.lanes, i, j, 0) for j in range(tile.vectors)])
+
+    def _corner(self, pixel: Scalar, x: Buffer, shape: Sequence[Size]) -> Scalar:
+        """Where the pixel's window starts in the input."""
+        if set(self.kernel + self.strides) <= {1}:
+            return x.rows.position(pixel, 0)
+        indices: list[Scalar] = []
+        for size, stride in zip(shape[-2:0:-1], self.strides[::-1], strict=True):
+            indices.insert(0, pixel % size * stride)
+            pixel //= size
+        return x.position(pixel, *indices, 0)
+
+    def _sums(
+        self,
+        x: Buffer,
+        corners: Sequence[Scalar],
+        weight: Buffer,
+        place: Place,
+        starts: list[Scalar] | None,
+    ) -> list[Scalar]:
+        dot, lanes, steps = self.dot, self.tile.lanes, static(weight.shape[1])
+        taps, inputs, weights = list(self.kernel), x.flat, weight.flat
+        # The taps of a row of the window are neighbours in memory, if nothing lies between them.
+        if taps and self.groups == 1 and self.dilations[-1] == 1:
+            taps[-1] = 1
+        run, terms = steps // math.prod(taps), dot.terms if dot else 1
+        is_long, of_step = not dot and steps > LONGEST_PLAIN_PRODUCT, self.tile.width * terms
+        is_cached = is_within(product(x.shape), _STREAMED_BYTES // x.dtype.itemsize)
+        is_streamed = set(self.kernel + self.strides) <= {1} and not is_cached
+        # Each tile of a block asks for its share of the next panel, a little at each step.
+        share = ceil_div(of_step, place.turns)
+        ahead = ((place.panel + 1) % self.panels * of_step + place.turn * share) * steps
+
+        def add_run(tap: Scalar, tile: list[Scalar]) -> list[Scalar]:
+            offset, rest = as_index(0), tap
+            for axis in reversed(range(len(taps))):
+                offset += rest % taps[axis] * self.dilations[axis] * product(x.shape[axis + 2 :])
+                rest //= taps[axis]
+            firsts = [corner + offset for corner in corners]
+
+            def left(row: int, step: Scalar) -> Scalar:
+                at = firsts[row] + step * terms
+                return inputs.load(terms, at) if dot else inputs.element(at)
+
+            def right(step: Scalar) -> list[Scalar]:
+                step += tap * run
+                if self.panels > 1:
+                    weights.prefetch(ahead + step * share)
+                if is_streamed:  # The next tile's rows take turns.
+                    row, term = (step & 7) + self.tile.rows, (step & -8) * terms
+                    inputs.prefetch(corners[0] + row * x.shape[-1] + term)
+                first = (place.panel * steps + step) * of_step
+                places = range(0, of_step, lanes * terms)
+                loaded = [weights.load(lanes * terms, first + i) for i in places]
+                return (
+                    list(map(self.weight_format.in_registers, loaded))
+                    if self.weight_format
+                    else loaded
+                )
+
+            if is_long:
+                return add_products_in_blocks(tile, run, left, right)
+            return add_products(tile, run, left, right, dot or multiply_add)
+
+        count = self.tile.rows * self.tile.vectors
+        zeros = splats(0, lanes, count, INT32 if dot else FLOAT64 if is_long else FLOAT32)
+        return fori_loop(starts or zeros, (0, math.prod(taps), 1), add_run)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """What it takes to run a `Gemm`."""
+
+    name: str
+    gemm: Gemm
+    inputs: Sequence[Tensor]
+    shape: Sequence[Size]
+    products: Size
