@@ -9,6 +9,8 @@ on, and exits with 1 if int8 gives float's top answer on under 97% of those.
 from __future__ import annotations
 
 import argparse
+import pickle
+import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -16,10 +18,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from int8_inputs import Subject, distilbert, resnet50
+from int8_inputs import RESNET, RESNET_WEIGHTS, Subject, distilbert, resnet50
 
 import oneflow_iree as ofi
+from oneflow_iree.bench.engines.on_oneflow import describe
+from oneflow_iree.bench.engines.worker import Job
+from oneflow_iree.bench.measuring import usual_threads
 from oneflow_iree.bench.timing import Ratio, alternate, seconds_of
+from oneflow_iree.support.environments import REFERENCE
 
 SUBJECTS = {"resnet50": resnet50, "distilbert": distilbert}
 LEAST_AGREEMENT = 0.97
@@ -33,6 +39,32 @@ def bundle_bytes(model: ofi.CompiledModel) -> int:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.ofi"))
         return path.stat().st_size
+
+
+def answers_of_onnxruntime(subject: Subject) -> np.ndarray:
+    """For ResNet-50, with the same weights and calibration data."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"toolchain": None, "device": "cpu", "optimize": True, "disable": ()}
+        job = Job(
+            RESNET,
+            (),
+            RESNET_WEIGHTS,
+            0,
+            usual_threads(),
+            None,
+            **options,
+            dynamic=False,
+            folder=folder,
+        )
+        describe(job)
+        job.file("task").write_bytes(pickle.dumps((job, subject.calibration, subject.evaluation)))
+        command = [
+            REFERENCE.python,
+            Path(__file__).with_name("int8_inputs") / "peer.py",
+            job.file("task"),
+        ]
+        subprocess.run(command, env=REFERENCE.variables(), check=True, capture_output=True)
+        return job.arrays("answers")[0]
 
 
 def measure(name: str, with_plain: bool, rounds: int, is_check: bool) -> bool:
@@ -53,6 +85,9 @@ def measure(name: str, with_plain: bool, rounds: int, is_check: bool) -> bool:
     quantize = partial(ofi.quantize, subject.module, subject.calibration, dynamic=subject.dynamic)
     model = quantize(exclude=subject.exclude if is_check else ())
     agreement = compare("int8", model)
+    if name == "resnet50" and not is_check:
+        agree = answers_of_onnxruntime(subject) == expected
+        print(f"  ONNX Runtime's int8 agrees on {agree.sum()} of {agree.size} ({agree.mean():.1%})")
     if rounds:
         timers = [partial(seconds_of, partial(x, *example)) for x in (exact, model)]
         ratio = Ratio.of(*alternate(timers, rounds))

@@ -18,6 +18,7 @@ from oneflow_iree.models.resolve import resolve
 
 Batch = tuple[NDArray[Any], ...]
 
+RESNET, RESNET_WEIGHTS = "flowvision:resnet50", "timm/resnet50.a1_in1k"
 SENTIMENT_REPO = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 PHOTOGRAPHS = (
     *("astronaut", "chelsea", "coffee", "rocket", "stereo_motorcycle"),
@@ -38,11 +39,11 @@ class Subject:
 
 
 def resnet50() -> Subject:
-    module = resolve("flowvision:resnet50", weights="timm/resnet50.a1_in1k").program
+    module = resolve(RESNET, weights=RESNET_WEIGHTS).program
     # These hold most of the layers that an error budget's search ranks first, and few weights.
     sensitive = ("conv1", "layer1", "layer2.0")
     calibration, tuning = list(_crops(40, seed=1)), list(_crops(200, seed=2))
-    return Subject(module, calibration, list(_crops(200, seed=3)), None, sensitive, tuning)
+    return Subject(module, calibration, list(_crops(500, seed=4)), None, sensitive, tuning)
 
 
 def distilbert() -> Subject:

@@ -23,11 +23,19 @@ def bench(cli):
     return run
 
 
-def test_a_users_model_runs_on_all_six_with_its_random_weights(bench):
+def test_a_users_model_runs_on_all_seven_with_its_random_weights(bench):
     # A large batch, because short calls crash nn.Graph on a busy machine: see docs/benchmarking.md.
     _, case, problems = bench(f"{NETS}:small_cnn --input 16384x3x8x8")
-    assert (len(case["engines"]), problems) == (6, {})
+    assert (len(case["engines"]), problems) == (7, {})
     assert case["flops"] == 16384 * 2 * (6 * 6 * 8 * 27 + 288 * 4)
+
+
+def test_int8_is_timed_against_the_peers_int8_and_our_float(bench, cli):
+    result, case, problems = bench(f"{NETS}:small_cnn --input 64x3x8x8 --int8")
+    assert list(case["engines"]) == ["oneflow-iree", "float32", "onnxruntime", "openvino"]
+    assert (problems, result["environment"]["options"]["int8"]) == ({}, True)
+    assert result["environment"]["peak_flops"] > result["environment"]["peak_bandwidth"] > 0
+    assert "and not eager" in cli(f"bench {NETS}:small_cnn --input 8 --int8 --peers eager").stderr
 
 
 def test_a_flowvision_model_runs_in_pytorch(bench):

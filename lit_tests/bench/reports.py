@@ -25,7 +25,8 @@ def results(ours=(1.0, 1.1, 0.9), rate=100e9, model="net.py:f", problem="cannot 
         "onnxruntime": Measurement(seconds=[x / 2 for x in ours]),
     }
     case = Case(model, "8x3xf32", 8, engines, 25 * 10**9, [rate] * len(ours), "eager")
-    return Results({"cpu": "CPU", "threads": 2, "iree": "3.14.0"}, [case])
+    peaks = {"peak_flops": 100e9, "peak_bandwidth": 20e9}
+    return Results({"cpu": "CPU", "threads": 2, "iree": "3.14.0", **peaks}, [case])
 
 
 def test_format_1_opens_whole():

@@ -6,12 +6,13 @@ The ops are found by following their locations through IREE.
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 from iree.compiler import ir
@@ -37,7 +38,7 @@ WARM_UP_CALLS = 2
 
 _OP_TAG = re.compile(r'"op(\d+)"')
 _NEST_TAG = re.compile(r'"nest(\d+)"')
-_NAMED_BY_IREE = re.compile(r"_dispatch_\d|^_encoding|^__builtin")
+_SUMS_NO_PRODUCTS_OF_OURS = re.compile(r"_dispatch_\d|^_encoding|^__builtin|^winograd_(?!matmul)")
 _COMPUTES = re.compile(r"(linalg|math|iree_linalg_ext)\..*|arith\.(?!constant).*")
 _DUMPS = ("--compile-to=stream", "--dump-compilation-phases-to=.", "--mlir-print-debuginfo")
 # These ops do no work, but their locations end up on the code that IREE makes from them.
@@ -135,6 +136,8 @@ class Site:
     ops: tuple[str, ...] = ()
     source: Source = field(default_factory=Source)
     flops: float = 0
+    bytes: int = 0
+    """Of its operands and results, where their sizes are static."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,7 @@ class _Body:
 
     ops: frozenset[int]
     products: frozenset[int] = frozenset()
+    bytes: int = 0
 
 
 def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: bool) -> list[Site]:
@@ -155,10 +159,10 @@ def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: 
     flops = flops_by_source(static_program(tagged, inputs))
     found = _bodies_in_order(*_phases(tagged, config, fused))
     # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.
-    contractions = {kernel.op for kernel in KERNELS.values() if kernel.is_contraction}
+    contractions = {op for x in KERNELS.values() if x.is_contraction for op in (x.op, *x.variants)}
     own = {i for i, op in enumerate(ops) if op.name in contractions}
     found = [
-        (name, x if _NAMED_BY_IREE.search(name) else replace(x, products=x.ops & own))
+        (name, x if _SUMS_NO_PRODUCTS_OF_OURS.search(name) else replace(x, products=x.ops & own))
         for name, x in found
     ]
     shares = Counter(index for _, body in found for index in body.products)
@@ -172,6 +176,7 @@ def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: 
                 tuple(name for i in timed for name in _names(ops[i], i in body.products & own)),
                 sources[leaders[0]] if leaders else Source(),
                 sum(flops[ops[i].source] / shares[i] for i in body.products),
+                body.bytes,
             )
         )
     return sites
@@ -204,9 +209,8 @@ def _bodies_in_order(formed_text: str, ordered_text: str) -> list[tuple[str, _Bo
             formed, ordered = map(ir.Module.parse, (formed_text, ordered_text))
         except ir.MLIRError as error:
             raise Error(f"the installed bindings cannot read this IREE's IR: {error}") from None
-        bodies = {
-            _nests(op): _body_of(op) for op in _ops_of_call(formed, "flow.dispatch.workgroups")
-        }
+        formed_ops = (_ops_of_call(formed, f"flow.dispatch{kind}") for kind in ("", ".workgroups"))
+        bodies = {_nests(op): _body_of(op) for op in chain(*formed_ops)}
         return [_dispatched(op, bodies) for op in _ops_of_call(ordered, "stream.cmd.dispatch")]
 
 
@@ -220,7 +224,10 @@ def _body_of(dispatch: ir.Operation) -> _Body:
     inner = nested_ops(dispatch)
     computing = (op for op in inner if _COMPUTES.fullmatch(op.name))
     products = frozenset().union(*map(_positions, filter(sums_products, inner)))
-    return _Body(_positions(dispatch).union(*map(_positions, computing)), products)
+    types = (x.type for x in (*dispatch.operands, *dispatch.results))
+    tensors = (x for x in types if isinstance(x, ir.RankedTensorType) and x.has_static_shape)
+    size = sum(math.prod(x.shape) * x.element_type.width // 8 for x in tensors)
+    return _Body(_positions(dispatch).union(*map(_positions, computing)), products, size)
 
 
 def _dispatched(op: ir.Operation, bodies: Mapping[frozenset[str], _Body]) -> tuple[str, _Body]:

@@ -23,6 +23,7 @@ import psutil
 
 from oneflow_iree.bench.engines import ENGINES, OURS, worker
 from oneflow_iree.bench.engines.worker import Job
+from oneflow_iree.bench.peaks import measure_peaks
 from oneflow_iree.bench.results import Case, Measurement
 from oneflow_iree.bench.timing import alternate
 from oneflow_iree.compiler.config import MOST_THREADS
@@ -112,7 +113,7 @@ class _Race:
             if engine.build:
                 with process() as builder:
                     built = builder.call(worker.run, engine.build, self.job)
-            self.case.flops = built.get("flops", self.case.flops)
+            self.case.flops = self.case.flops or built.get("flops")
             self.workers[name] = self.stack.enter_context(process())
             row.version, seconds = self.workers[name].call(worker.load, engine.load, self.job)
             row.compile_seconds = sum(filter(None, [built.get("compile_seconds"), seconds])) or None
@@ -186,6 +187,7 @@ def environment_of(job: Job) -> dict[str, Any]:
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     device = find_device(job.device)
     connection = device.connection(toolchain)
+    peaks = measure_peaks(job.threads) if device.is_host_cpu else None
     return {
         "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
         "cpu": name[1] if name else platform.machine(),
@@ -194,6 +196,8 @@ def environment_of(job: Job) -> dict[str, Any]:
         "device_model": connection.description or None,
         "is_remote": connection.launcher.is_remote or None,
         "threads": job.our_threads,
+        "peak_flops": peaks and peaks.flops,
+        "peak_bandwidth": peaks and peaks.bandwidth,
         "memory_bytes": psutil.virtual_memory().total,
         "system": platform.platform(),
         "python": platform.python_version(),
@@ -202,7 +206,8 @@ def environment_of(job: Job) -> dict[str, Any]:
         "iree": toolchain.version,
         "llvm": toolchain.llvm_version,
         "options": {
-            name: getattr(job, name) for name in ("optimize", "disable", "dynamic", "seed")
+            **{name: getattr(job, name) for name in ("optimize", "disable", "dynamic", "seed")},
+            **({"int8": True} if job.int8 else {}),
         },
     }
 

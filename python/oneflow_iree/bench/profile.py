@@ -21,6 +21,7 @@ from oneflow_iree.bench.dispatches import (
     self_seconds,
     sites_of,
 )
+from oneflow_iree.bench.peaks import Peaks, measure_peaks
 from oneflow_iree.bench.timing import seconds_of
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.specialization import Specialization, watching_calls
@@ -33,7 +34,7 @@ from oneflow_iree.support.text_tables import aligned
 
 _CALLS_IN_A_TURN = 3
 
-_HEADER = ("self ms", "share", "calls", "GFLOP/s", "ops", "module", "source", "kernel")
+_HEADER = ("self ms", "share", "calls", "GFLOP/s", "of peak", "ops", "module", "source", "kernel")
 _MOST_KINDS = 8
 
 
@@ -61,7 +62,8 @@ class Profile:
     def to_json(self) -> dict[str, object]:
         fields = ("inputs", "seconds", "between_seconds", "unprofiled_seconds")
         calls = [
-            {name: getattr(call, name) for name in fields} | {"rows": list(map(asdict, call.rows))}
+            {name: getattr(call, name) for name in fields}
+            | {"rows": list(map(asdict, call.rows)), "peaks": call.peaks and asdict(call.peaks)}
             for call in self.calls
         ]
         return {"phases": list(map(asdict, self.phases)), "calls": calls}
@@ -103,6 +105,7 @@ class Row:
     calls: int
     seconds: float
     flops: float
+    bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,7 @@ class CallProfile:
     unprofiled_seconds: float
     timeline: list[tuple[Event, Site]]
     """The call whose time was the median."""
+    peaks: Peaks | None = None
 
     @property
     def seconds(self) -> float:
@@ -152,6 +156,7 @@ def _profile_call(
         statistics.median(max(_span(x) - sum(y), 0) for x, y in zip(calls, own, strict=True)),
         statistics.median(plain),
         list(zip(typical, placed, strict=True)),
+        measure_peaks(specialization.threads),
     )
 
 
@@ -191,6 +196,7 @@ def _rows(placed: Sequence[Site], seconds: Sequence[float]) -> list[Row]:
             len(times),
             sum(times),
             site.flops * len(times),
+            site.bytes * len(times),
         )
         for site, times in groups.items()
     ]
@@ -207,10 +213,10 @@ def _call_text(call: CallProfile, top: int) -> str:
         return f"{seconds * 1e3:.3f}", f"{seconds / (call.seconds or 1):.1%}"
 
     def summed(seconds: float, calls: int, label: str) -> tuple[str, ...]:
-        return (*timed(seconds), str(calls or ""), "", label, "", "", "")
+        return (*timed(seconds), str(calls or ""), "", "", label, "", "", "")
 
     shown, rest = call.rows[:top], call.rows[top:]
-    rows = [_HEADER, *((*timed(row.seconds), *_description(row)) for row in shown)]
+    rows = [_HEADER, *((*timed(row.seconds), *_description(row, call.peaks)) for row in shown)]
     if rest:
         seconds, calls = sum(x.seconds for x in rest), sum(x.calls for x in rest)
         rows.append(summed(seconds, calls, f"({len(rest)} more rows)"))
@@ -227,11 +233,27 @@ def _call_text(call: CallProfile, top: int) -> str:
     return "\n".join([f"A call with ({call.inputs})", *aligned(rows), "", *by_ops, "", total])
 
 
-def _description(row: Row) -> tuple[str, ...]:
+def _share_of_peak(row: Row, peaks: Peaks | None) -> str:
+    """Of whichever peak it is nearer to."""
+    if not (peaks and row.seconds and (row.flops or row.bytes)):
+        return ""
+    least, limit = max((row.flops / peaks.flops, "FMA"), (row.bytes / peaks.bandwidth, "memory"))
+    return f"{least / row.seconds:.0%} {limit}"
+
+
+def _description(row: Row, peaks: Peaks | None) -> tuple[str, ...]:
     rate = f"{row.flops / row.seconds / 1e9:.1f}" if row.flops and row.seconds else ""
     place = f"{PurePath(row.file).name}:{row.line}" if row.file else ""
     kernel = re.sub(r"^.*?dispatch_|_dispatch_tensor_store$", "", row.kernel)
-    return str(row.calls), rate, _ops(row.ops), row.module_path, place, kernel
+    return (
+        str(row.calls),
+        rate,
+        _share_of_peak(row, peaks),
+        _ops(row.ops),
+        row.module_path,
+        place,
+        kernel,
+    )
 
 
 def _ops(names: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from oneflow_iree.support.text_tables import aligned, as_markdown, csv_text, mar
 
 _HEADER = (
     *("engine", "ms (quartiles)", "per second", "our speed (quartiles)"),
-    *("of matmul rate", "peak memory", "compile time"),
+    *("of peak", "peak memory", "compile time"),
 )
 _CSV_HEADER = (
     *("model", "inputs", "engine", "version", "median_seconds", "lower_quartile_seconds"),
@@ -49,7 +49,7 @@ class Report:
 
     def terminal_text(self) -> str:
         blocks = [
-            "\n".join([case.name, *(f"  {x}" for x in (*aligned(_rows(case)), *_notes(case)))])
+            "\n".join([case.name, *(f"  {x}" for x in (*aligned(self._rows(case)), *_notes(case)))])
             for case in self.results.cases
         ]
         summary = [text for _, text in self._summary()]
@@ -60,7 +60,7 @@ class Report:
         for case in self.results.cases:
             speeds = [case.speed_over(name) for name, x in case.engines.items() if x.seconds]
             marks = ["", *(_mark(speed.median >= 1) if speed else "" for speed in speeds)]
-            rows = [(*row, mark) for row, mark in zip(_rows(case), marks, strict=True)]
+            rows = [(*row, mark) for row, mark in zip(self._rows(case), marks, strict=True)]
             blocks += [f"### {as_markdown(case.name)}", "\n".join(markdown_table(rows))]
             blocks += map(as_markdown, _notes(case))
         summary = [f"- {_mark(ok)} {as_markdown(text)}" for ok, text in self._summary()]
@@ -71,14 +71,22 @@ class Report:
         rows = [_csv_row(case, name) for case in self.results.cases for name in case.engines]
         return csv_text([_CSV_HEADER, *rows])
 
+    def _rows(self, case: Case) -> list[tuple[str, ...]]:
+        return _rows(case, self.results.environment.get("peak_flops"))
+
     def _setting(self) -> str:
         place = self.results.environment
         if device := place.get("device"):
             return f"The device {device}, IREE {place['iree']}."
         rates = [rate for case in self.results.cases for rate in case.matmul_rates]
+        peaks = ""
+        if flops := place.get("peak_flops"):
+            bandwidth = place["peak_bandwidth"]
+            peaks = f" The peaks are {flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s."
         return (
             f"{place['cpu']}, {place['threads']} thread{'s' * (place['threads'] > 1)}, IREE "
             f"{place['iree']}; a large matmul runs at {statistics.median(rates) / 1e9:.0f} GFLOP/s."
+            f"{peaks}"
         )
 
     def _summary(self) -> list[tuple[bool | None, str]]:
@@ -102,12 +110,12 @@ def _mark(ok: bool | None) -> str:
     return "" if ok is None else _PASS if ok else _FAIL
 
 
-def _rows(case: Case) -> list[tuple[str, ...]]:
+def _rows(case: Case, peak: float | None) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [_HEADER]
     for name, row in case.engines.items():
         if row.seconds:
             low, median, high = (_milliseconds(seconds) for seconds in row.quartiles)
-            share = case.share_of_matmul_rate(name)
+            share = case.flops / row.median / peak if case.flops and peak else None
             rows.append(
                 (
                     ENGINES[name].title,

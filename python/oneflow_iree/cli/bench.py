@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oneflow_iree.bench.engines import ENGINES, OURS
+from oneflow_iree.bench.engines import ENGINES, FLOAT_PEERS, INT8_PEERS, OURS
 from oneflow_iree.cli import options
 from oneflow_iree.cli.options import count, seconds, whole_number
 from oneflow_iree.cli.reporting import Result
@@ -18,11 +18,14 @@ from oneflow_iree.support.files import check_writable_folder, write_bytes
 if TYPE_CHECKING:
     from oneflow_iree.bench.engines.worker import Job
     from oneflow_iree.bench.reports import Report
+    from oneflow_iree.ir.types import Array
 
 _PEERS = [name for name in ENGINES if name != OURS]
 
 _USUAL_MODEL, _USUAL_BATCHES = "flowvision:resnet50", [1, 2, 4, 8, 16]
 _RESULTS = "results.json"
+_INT8_ERROR = 0.5
+"""Of an output's norm. It only tells a broken engine; `benchmarks/int8.py` measures accuracy."""
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -57,11 +60,14 @@ def add_options(parser: ArgumentParser) -> None:
         type=_peers,
         metavar="NAME,NAME",
         help=f"the engines to compare with: none, or some of {', '.join(_PEERS)} "
-        "(default: all, or none with a --device)",
+        "(default: all that fit, or none with a --device)",
     )
     options.add_compiler_options(parser)
     parser.add_argument(
         "--dynamic", action="store_true", help="compile for any batch and sequence length"
+    )
+    parser.add_argument(
+        "--int8", action="store_true", help="quantise the model, in each engine's own way"
     )
     options.add_disable_option(parser)
     options.add_threads_option(parser)
@@ -121,12 +127,18 @@ def execute(arguments: Namespace) -> Result:
         if baseline and arguments.baseline.resolve() == (arguments.output / _RESULTS).resolve():
             raise Error("-o would replace the baseline with this run, even if it is slower")
     # The peers run on this machine's CPU.
-    usual_peers = _PEERS if find_device(arguments.device).is_host_cpu else []
+    fitting = INT8_PEERS if arguments.int8 else FLOAT_PEERS
+    if unfit := [name for name in arguments.peers or () if name not in fitting]:
+        mode = "with" if arguments.int8 else "without"
+        raise Error(f"{mode} --int8, the peers are {', '.join(fitting)}, and not {unfit[0]}")
+    usual_peers = fitting if find_device(arguments.device).is_host_cpu else ()
     method = Method(
         usual_peers if arguments.peers is None else arguments.peers,
         arguments.rounds,
         arguments.time_limit,
-        lambda actual, expected: compare(actual, expected, MODEL_TOLERANCE).problem,
+        _int8_mismatch
+        if arguments.int8
+        else lambda actual, expected: compare(actual, expected, MODEL_TOLERANCE).problem,
     )
     unopened: list[Error] = []
     for job in jobs:
@@ -145,6 +157,15 @@ def execute(arguments: Namespace) -> Result:
     return Result(report.terminal_text(), fields, ok=not report.failures)
 
 
+def _int8_mismatch(actual: Array, expected: Array) -> str | None:
+    import numpy as np
+
+    if actual.shape != expected.shape:
+        return f"has the shape {actual.shape}, not {expected.shape}"
+    error, size = (np.linalg.norm(x.astype(float)) for x in (actual - expected * 1.0, expected))
+    return None if error <= _INT8_ERROR * size else f"is off by {error / size:.0%} of its norm"
+
+
 def _jobs(arguments: Namespace) -> list[Job]:
     from oneflow_iree.bench.engines.worker import Job
     from oneflow_iree.bench.measuring import inputs_at_sizes, usual_threads
@@ -156,6 +177,8 @@ def _jobs(arguments: Namespace) -> list[Job]:
         models, batches = [_USUAL_MODEL], batches or ([] if arguments.inputs else _USUAL_BATCHES)
     if not models and (batches or arguments.inputs):
         raise Error("--batch and --input go with a MODEL; a --case names its own inputs")
+    if arguments.int8 and not arguments.optimize:
+        raise Error("an int8 model is always optimised: leave out --no-optimize or --int8")
     if arguments.sequence and not any(map(is_transformer, models)):
         raise Error("--sequence is for hf: models, and no MODEL is one")
     cases = [
@@ -171,7 +194,7 @@ def _jobs(arguments: Namespace) -> list[Job]:
     config = Config.connected(
         arguments.toolchain, arguments.device, arguments.optimize, arguments.disable, threads
     )
-    names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic")
+    names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic", "int8")
     shared = {name: getattr(arguments, name) for name in names}
     ours = threads if config.device.is_host_cpu else arguments.threads
     return [

@@ -19,6 +19,7 @@ from oneflow_iree.support.installations import install_once, is_whole, run_uv
 
 _DISTRIBUTION = "oneflow-iree"
 _OUR_PACKAGES = ("oneflow_iree", "_oneflow_iree_autoload")
+_EXCLUDED = "excluded.txt"
 _BUILD_CONSTRAINTS = "setuptools<80"
 """flowvision's setup.py imports pkg_resources, which later releases dropped."""
 
@@ -30,6 +31,8 @@ class Environment:
     name: str
     python_version: str
     requirements: tuple[str, ...]
+    excluded: tuple[str, ...] = ()
+    """Packages that are left out though a requirement asks for them."""
 
     @property
     def folder(self) -> Path:
@@ -73,7 +76,9 @@ class Environment:
         try:
             uv("venv", "--relocatable", "--no-project", "--python", version, place)
             if self.requirements:
-                options = ("--python", place, "--build-constraints=-")
+                (folder / _EXCLUDED).write_text("\n".join(self.excluded), encoding="utf-8")
+                options = ["--python", place, "--build-constraints=-"]
+                options += [f"--excludes={place}/{_EXCLUDED}"] * bool(self.excluded)
                 uv("pip", "install", *options, "--", *self.requirements, stdin=_BUILD_CONSTRAINTS)
         except Error as error:
             raise Error(
@@ -120,8 +125,10 @@ REFERENCE = Environment(
     (
         *("torch==2.13.0", "numpy==2.4.6", "transformers==5.20.2", "torch-geometric==2.8.1"),
         *("onnxruntime==1.32.0", "onnx==1.24.0", "onnxscript==0.7.2"),
+        *("openvino==2026.5.1", "nncf==3.4.0"),
         *("pillow==13.0.0", "scipy==1.15.3", "tabulate==0.10.0"),  # flowvision's models import them
         "msgspec==0.23.0",
     ),
+    excluded=("openvino-telemetry",),  # It would report each benchmark to its makers.
 )
-"""PyTorch, ONNX Runtime and the models' references. It never shares a process with OneFlow."""
+"""The peers of `bench`, and the models' references. It never shares a process with OneFlow."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-OURS = "oneflow-iree"
+OURS, OURS_IN_FLOAT = "oneflow-iree", "float32"
 
 
 @dataclass(frozen=True)
@@ -26,5 +26,9 @@ ENGINES = {
         "PyTorch eager", "on_pytorch.eager", "on_pytorch.choose_layout", needs_pytorch=True
     ),
     "torch.compile": Engine("torch.compile", "on_pytorch.compiled", needs_pytorch=True),
-    "onnxruntime": Engine("ONNX Runtime", "on_onnx.load", "on_pytorch.export", needs_pytorch=True),
+    "onnxruntime": Engine("ONNX Runtime", "on_onnx.load", "on_onnx.build", needs_pytorch=True),
+    "openvino": Engine("OpenVINO", "on_openvino.load", "on_openvino.build", needs_pytorch=True),
+    OURS_IN_FLOAT: Engine(f"{OURS} in float32", "ours.load_float", "ours.build_float"),
 }
+FLOAT_PEERS = tuple(name for name in ENGINES if name not in (OURS, OURS_IN_FLOAT))
+INT8_PEERS = (OURS_IN_FLOAT, "onnxruntime", "openvino")

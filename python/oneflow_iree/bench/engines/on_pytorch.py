@@ -66,12 +66,16 @@ def compiled(job: Job) -> Loaded:
     return Loaded(call, torch.__version__, seconds_of(call))
 
 
-def export(job: Job) -> dict[str, float]:
-    module, inputs = _opened(job)
-    start = time.perf_counter()
-    with torch.no_grad():
-        torch.onnx.export(module, tuple(map(torch.from_numpy, inputs)), job.file("model.onnx"))
-    return {"compile_seconds": time.perf_counter() - start}
+def export(job: Job) -> tuple[Path, float]:
+    """The model in ONNX, and the seconds that this took. The engines that read it share it."""
+    file, seconds = job.file("model.onnx"), job.file("export-seconds")
+    if not seconds.exists():
+        module, inputs = _opened(job)
+        start = time.perf_counter()
+        with torch.no_grad():
+            torch.onnx.export(module, tuple(map(torch.from_numpy, inputs)), file)
+        seconds.write_text(str(time.perf_counter() - start))
+    return file, float(seconds.read_text())
 
 
 def _opened(job: Job) -> tuple[Any, list[Array]]:

@@ -41,6 +41,8 @@ class Job:
     optimize: bool
     disable: Sequence[str]
     dynamic: bool
+    int8: bool = False
+    """Each engine quantises the model in its own way, and calibrates on the case's inputs."""
     folder: str = ""
     """Where the processes of one case leave files for each other."""
 
@@ -97,7 +99,7 @@ def peak_bytes() -> int | None:
     # `ru_maxrss` would count the memory of the process that started this one.
     status = Path("/proc/self/status")
     peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else "")
-    return int(peak[1]) * 1024 if peak and not _loaded[0].timer else None
+    return int(peak[1]) * 1024 if peak and not any(x.timer for x in _loaded) else None
 
 
 def matmul(job: Job) -> Loaded:
