@@ -1,12 +1,11 @@
 # The int8 kernel gives exactly the sums that NumPy does.
-# REQUIRES: x86_64, host-cpu
+# REQUIRES: x86_64
 # RUN: %pytest -o pythonpath=%S/Inputs %s
 
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
-from integer_layers import LEFT_TO_IREE, PACKED, check_sums, kernels_in, layers
+from integer_layers import LEFT_TO_IREE, PACKED, check_exact, check_sums, kernels_in, layers
 
 import oneflow_iree as ofi
 from oneflow_iree.backend.cpu.registry import PASS
@@ -17,7 +16,7 @@ from oneflow_iree.transforms import Stage, pipeline, run_passes
 def test_what_the_kernel_leaves_to_iree_is_exact():
     program, inputs, expected = layers(LEFT_TO_IREE)
     assert not kernels_in(run_passes(program, pipeline(Stage.CPU)))
-    np.testing.assert_equal(list(ofi.compile(program)(*inputs)), expected)
+    check_exact(ofi.compile(program)(*inputs), expected)
 
 
 def test_a_processor_without_a_dot_product_gets_no_kernel():

@@ -80,4 +80,9 @@ def check_sums(unit, device=None):
     tuned = run_passes(program, pipeline(Stage.CPU), SimpleNamespace(vector_unit=unit))
     assert len(kernels_in(tuned)) == len(PACKED)
     config = Config(find_toolchain(), device=find_device(device), passes=())
-    np.testing.assert_equal(driver.run(tuned, inputs, config), expected)
+    check_exact(driver.run(tuned, inputs, config), expected)
+
+
+def check_exact(results, expected):
+    for found, sums in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(found, sums.astype(FLOAT32), strict=True)
