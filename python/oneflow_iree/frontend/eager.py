@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from oneflow_iree.frontend.decompositions import decomposed
+from oneflow_iree.frontend.forking import trace_lock
 from oneflow_iree.frontend.framework import import_oneflow, is_tensor, to_array, to_tensor
 from oneflow_iree.frontend.sources import as_user_error
 from oneflow_iree.ir.types import Array
@@ -75,11 +77,11 @@ class EagerProgram:
 
     def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
         args, kwargs = inputs.fill(tensors)
-        with import_oneflow().no_grad(), self.around_call(args, kwargs):
+        with import_oneflow().no_grad(), decomposed(), self.around_call(args, kwargs):
             return flatten(self.function(*args, **kwargs), is_tensor)
 
     def run(self, inputs: TreeSpec, arrays: Sequence[Array]) -> tuple[list[Array], TreeSpec]:
         """Run eagerly, on copies of the arrays."""
-        with as_user_error("eager execution"):
+        with trace_lock(), as_user_error("eager execution"):
             results, structure = self.call(inputs, [to_tensor(array) for array in arrays])
             return [to_array(result).copy() for result in results], structure

@@ -21,6 +21,7 @@ from oneflow_iree.frontend.capture.job import (
     input_name,
     kind_of_mark,
     mark,
+    own_op,
 )
 from oneflow_iree.frontend.sources import Frame, parse_stack, source_of
 from oneflow_iree.ir import Builder, Op, Region, Value
@@ -74,6 +75,8 @@ class Importer:
         self.imported = Imported()
         self._values: dict[str, Value] = {}
         self._messages_read = self._open_view_calls = 0
+        self._arguments: list[Value] = []
+        self._results: Iterator[Value] = iter(())
 
     def add(
         self, messages: Sequence[Any], overwritten: Mapping[str, str]
@@ -92,6 +95,15 @@ class Importer:
                 imported.region.inputs.append(value)
             elif kind is Mark.OUTPUT:
                 imported.region.outputs += [self.marked_by(message)]
+            elif kind is Mark.ARGUMENT:
+                self._arguments.append(self.marked_by(message))
+            elif kind is Mark.OWN_OP:
+                name, count, attributes = own_op(frames)
+                builder = Builder(imported.region, source=source_of(owner))
+                op = builder.unchecked(name, self._arguments, [UNTYPED] * count, attributes)
+                self._arguments, self._results = [], iter(op.results)
+            elif kind is Mark.RESULT:
+                self._values[message.user_conf.output["out"].s[0]] = next(self._results)
             elif kind in (None, *SHARING):
                 op = self._op(message, source_of(owner))
                 if message.name in overwritten:

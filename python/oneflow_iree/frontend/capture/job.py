@@ -7,9 +7,9 @@ Python stack and the value that a tensor holds. Its kind travels in that stack.
 from __future__ import annotations
 
 import enum
-import functools
 import importlib
 import itertools
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ from typing import Any
 
 from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.sources import Frame
+from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.types import INT64, TensorType
 
 _STACK_DEPTH = 32
 _job_numbers = itertools.count()
@@ -177,6 +179,9 @@ class Mark(enum.Enum):
     ALIAS = "its result shares the operand's memory"
     COPY = "its result has memory of its own"
     CONTIGUOUS = "its result is a copy, unless the operand is contiguous"
+    ARGUMENT = "an operand of the next op of our own"
+    OWN_OP = "an op that OneFlow lacks"
+    RESULT = "its result is the next one of that op"
 
 
 SHARING = (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
@@ -184,19 +189,42 @@ SHARING = (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
 
 
 def mark(kind: Mark, tensor: Any) -> Any:
-    return _marker(kind)(import_oneflow()._C.identity, tensor)
+    return _MARKERS[kind](import_oneflow()._C.identity, tensor)
+
+
+def add_op(
+    name: str, operands: Sequence[Any], types: Sequence[TensorType], /, **attributes: Any
+) -> list[Any]:
+    """Record any op of the dialect, and give its results. `types` are at this trace's sizes."""
+    flow = import_oneflow()
+    anchor, *stand_ins = (
+        flow._C.constant(x.shape, 0, dtype=getattr(flow, x.dtype.name))
+        for x in (TensorType((1,), INT64), *types)
+    )
+    for operand in operands:
+        mark(Mark.ARGUMENT, operand)
+    described = pickle.dumps((name, len(types), attributes)).hex()
+    _frame_named(f"{Mark.OWN_OP.name} {described}")(flow._C.identity, anchor)
+    return [mark(Mark.RESULT, x) for x in stand_ins]
+
+
+def own_op(frames: Sequence[Frame]) -> tuple[str, int, Attributes]:
+    """The name, the number of results and the attributes that `add_op` was given."""
+    found: tuple[str, int, Attributes] = pickle.loads(bytes.fromhex(frames[-1][0].split()[1]))
+    return found
 
 
 def kind_of_mark(frames: Sequence[Frame]) -> Mark | None:
-    return Mark[frames[-1][0]] if frames and frames[-1][1] == _MARK_FRAME_FILE else None
+    is_mark = frames and frames[-1][1] == _MARK_FRAME_FILE
+    return Mark[frames[-1][0].split()[0]] if is_mark else None
 
 
 def _apply(identity: Any, tensor: Any) -> Any:
     return identity(tensor)
 
 
-@functools.cache
-def _marker(kind: Mark) -> FunctionType:
-    return FunctionType(
-        _apply.__code__.replace(co_name=kind.name, co_filename=_MARK_FRAME_FILE), {}
-    )
+def _frame_named(name: str) -> FunctionType:
+    return FunctionType(_apply.__code__.replace(co_name=name, co_filename=_MARK_FRAME_FILE), {})
+
+
+_MARKERS = {kind: _frame_named(kind.name) for kind in Mark}

@@ -22,6 +22,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from oneflow_iree.frontend import decompositions
 from oneflow_iree.frontend.capture import assignment
 from oneflow_iree.frontend.dynamic import symbols
 from oneflow_iree.frontend.dynamic.guards import SizeLog
@@ -32,6 +33,7 @@ from oneflow_iree.support.errors import Error
 _OWN_MODULES = tuple(
     f"oneflow_iree.{name}." for name in ("frontend", "ir", "ops", "support.errors", "support.trees")
 )
+_AS_PROGRAM = (f"{assignment.__name__}.", f"{decompositions.__name__}.")
 _DEEPEST = 4
 _LONGEST = 64
 _TEXT_USERS = (print, str, repr, format, isinstance, type, tuple, list, warnings.warn)
@@ -71,7 +73,7 @@ def _is_watched(frame: FrameType) -> bool:
 @functools.cache
 def _role(module: str | None) -> str:
     package = (module or "").partition(".")[0]
-    if f"{module}.".startswith(_OWN_MODULES) and module != assignment.__name__:
+    if f"{module}.".startswith(_OWN_MODULES) and not f"{module}.".startswith(_AS_PROGRAM):
         return "ours"
     if package in symbols.REPORTERS:
         return "reporter"
