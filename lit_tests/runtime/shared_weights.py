@@ -111,7 +111,9 @@ def test_an_aligned_input_is_read_in_place_only_if_nothing_can_write_it():
     assert x.numpy().ctypes.data % 64 == 0
     reads = ofi.compile(lambda x: layer(x[1:]), x)
     updates = ofi.compile(lambda x: (layer(x), flow._C.index_add(x * 1, 0, ids, x[:2], 1)), x)
-    assert [model._first._only_read["main"] for model in (reads, updates)] == [{0}, set()]
+    assert [
+        model._first.executable._conventions["main"].only_read for model in (reads, updates)
+    ] == [{0}, set()]
     updates(x)
     np.testing.assert_array_equal(x.numpy(), rows(512))
     np.testing.assert_allclose(reads(x).numpy(), layer(x[1:]).numpy(), atol=1e-4)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from oneflow_iree.checks.verify import verify
     from oneflow_iree.compiler import CompiledModel, compile, load
     from oneflow_iree.compiler.quantization import CalibrationTable, QuantizedModel, quantize
+    from oneflow_iree.frontend.decompositions.control_flow import cond, scan, while_loop
     from oneflow_iree.models.conditioning import conditioned
     from oneflow_iree.runtime.devices import Device
 
@@ -38,11 +39,14 @@ __all__ = [
     "Report",
     "SizeError",
     "compile",
+    "cond",
     "conditioned",
     "load",
     "profile",
     "quantize",
+    "scan",
     "verify",
+    "while_loop",
 ]
 
 # Imported on first use, so that `--help` and lit's configuration do not wait for MLIR.
@@ -50,6 +54,7 @@ _HOMES = {
     **dict.fromkeys(("CompiledModel", "compile", "load"), "compiler"),
     **dict.fromkeys(("CalibrationTable", "QuantizedModel", "quantize"), "compiler.quantization"),
     **dict.fromkeys(("Profile", "profile"), "bench.profile"),
+    **dict.fromkeys(("cond", "scan", "while_loop"), "frontend.decompositions.control_flow"),
     "Device": "runtime.devices",
     "Report": "checks.report",
     "conditioned": "models.conditioning",

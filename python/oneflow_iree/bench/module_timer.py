@@ -24,7 +24,7 @@ def save_call(
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     flags = [f"--function={function}"]
-    flags += write_weights(folder, parameters) + write_inputs(folder, inputs)
+    flags += write_weights(folder, parameters) + write_inputs(folder, [x for x in inputs if x.size])
     (folder / _FLAGS).write_text(json.dumps(flags))
 
 

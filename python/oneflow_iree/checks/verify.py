@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -27,6 +27,7 @@ from oneflow_iree.compiler.entry import is_stored
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.frontend import EagerProgram, to_array
 from oneflow_iree.frontend.state.rehearsal import rehearse_eagerly
+from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.models.inputs import random_array
@@ -94,9 +95,12 @@ def verify(
     arguments = Arguments.of(inputs, kwargs)
     if is_stored(program):
         refuse_dynamic(dynamic)
-        subject = _stored(program, arguments, config)
-    else:
-        subject = _traced(program, arguments, config, dynamic)
+        return _report(_stored(program, arguments, config), config, repeats, localise)
+    with _traced(program, arguments, config, dynamic) as subject:
+        return _report(subject, config, repeats, localise)
+
+
+def _report(subject: _Subject, config: Config, repeats: int, localise: bool) -> Report:
     names, arrays = subject.output_names, subject.inputs
     with progress.step("Comparing with eager"):
         tried, runs = [arrays], [(subject.compiled(arrays), subject.eager(arrays))]
@@ -130,23 +134,32 @@ def verify(
     return report
 
 
-def _traced(program: Any, arguments: Arguments, config: Config, dynamic: Axes | None) -> _Subject:
+@contextmanager
+def _traced(
+    program: Any, arguments: Arguments, config: Config, dynamic: Axes | None
+) -> Iterator[_Subject]:
+    """The inputs that it changes and its state count as results. That state is put back."""
     eager = EagerProgram.of(program)
     arguments.check_against(eager)
     signature, trace = trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)
     variant = Specialization.compile(trace.program, signature, trace.outputs, config)
-
+    state = list(variant.state.initial)
     rehearse = cache(partial(rehearse_eagerly, eager, signature.structure, arguments.arrays))
+
+    def run_compiled(values: Results) -> list[Array]:
+        return [*variant.call(values), *map(variant.state.read().__getitem__, state)]
 
     def run_eager(values: Results) -> list[Array]:
         rehearse()
-        results, structure = eager.run(signature.structure, values)
-        if structure != trace.outputs:
-            raise Error("the program's results are nested differently in eager and in its trace")
-        return results
+        results = trace.run_eagerly(eager, signature.structure, values)
+        return [*results, *map(read_state().__getitem__, state)]
 
     names = trace.outputs.paths("output")
-    return _Subject(trace.program, arguments.arrays, names, variant.call, run_eager, True, _PROGRAM)
+    names += [*(f"input {x}" for x in trace.written_inputs), *(f"state '{x}'" for x in state)]
+    with state_restored(eager) as read_state:
+        yield _Subject(
+            trace.program, arguments.arrays, names, run_compiled, run_eager, True, _PROGRAM
+        )
 
 
 def _stored(source: Any, arguments: Arguments, config: Config) -> _Subject:
@@ -273,10 +286,11 @@ def unmoved_outputs(program: Graph, first: Sequence[Array], second: Sequence[Arr
     unmoved = {
         index
         for index, (before, after) in enumerate(zip(first, second, strict=True))
-        if compare(after, before, MODEL_TOLERANCE).severity <= _LEAST_MOVEMENT
+        if before.shape == after.shape
+        and compare(after, before, MODEL_TOLERANCE).severity <= _LEAST_MOVEMENT
     }
     if len(unmoved) == len(first):
         return unmoved
     outputs = program.outputs
     must_move = (i for i in unmoved if first[i].size and first[i].dtype.kind == "f")
-    return {index for index in must_move if outputs[index] in reached}
+    return {index for index in must_move if index < len(outputs) and outputs[index] in reached}

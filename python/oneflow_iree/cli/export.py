@@ -63,9 +63,8 @@ def execute(arguments: Namespace) -> Result:
     with progress.step("Lowering to linalg"):
         program = driver.tune(portable, config)
         lowered = driver.lower([program], config)
-    rules = SizeRules(portable.body, lowered.guards[portable.name])
-    if rules.empties_a_tensor(rules.sizes_of([TensorType.of(array) for array in model.inputs])):
-        raise Error("these inputs leave a dynamic tensor without elements, which IREE cannot run")
+    rules = SizeRules(portable.input_types, lowered.guards[portable.name])
+    rules.sizes_of([TensorType.of(array) for array in model.inputs])
     module = driver.compile(lowered, config)
     inputs, outputs = (
         [str(x) for x in types] for types in (program.input_types, program.output_types)
@@ -75,7 +74,12 @@ def execute(arguments: Namespace) -> Result:
         f"It takes ({', '.join(inputs)}) and gives ({', '.join(outputs)}).",
     ]
     plain = PlainModel(
-        module, lowered.parameters, program.name, driver_of(device), program.output_types
+        module,
+        lowered.parameters,
+        program.name,
+        driver_of(device),
+        program.input_types,
+        program.output_types,
     )
     command = plain.write(folder, model.inputs, remarks)
     lines = [*remarks, f"{folder / SCRIPT} runs this in {folder}:", f"  {shlex.join(command)}"]

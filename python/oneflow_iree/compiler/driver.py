@@ -15,6 +15,7 @@ from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.executable import Executable
+from oneflow_iree.runtime.state import State
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError
 from oneflow_iree.support.files import scratch_folder
@@ -77,8 +78,17 @@ def compile_counting(lowered: Lowered, config: Config) -> tuple[bytes, dict[str,
 
 
 def load(
-    module: bytes, lowered: Lowered, config: Config, *, isolated: bool = False, lazily: bool = False
+    module: bytes,
+    lowered: Lowered,
+    config: Config,
+    *,
+    isolated: bool = False,
+    lazily: bool = False,
+    state: State | None = None,
 ) -> Executable:
+    """`state` is that of the model's other modules."""
+    state = state or State()
+    state.declare(lowered.state)
     return Executable(
         config.connection,
         module,
@@ -86,4 +96,6 @@ def load(
         config.threads,
         isolated=isolated,
         lazily=lazily,
+        conventions=lowered.conventions,
+        state=state,
     )

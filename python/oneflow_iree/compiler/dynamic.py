@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.frontend import EagerProgram, Snapshot, Trace, rehearsed, trace
-from oneflow_iree.frontend.dynamic import trace_dynamic
-from oneflow_iree.ir import Graph, Region
-from oneflow_iree.ir.graph import formulas_of
-from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, describe_sizes, evaluate
+from oneflow_iree.ir import Graph
+from oneflow_iree.ir.graph import names_in
+from oneflow_iree.ir.sizes import Extent, SymExpr, describe_sizes
 from oneflow_iree.ir.types import Array, TensorType
-from oneflow_iree.support.errors import Diagnostic, Error, SizeError
+from oneflow_iree.lowering.module import Guards
+from oneflow_iree.support.errors import Error, SizeError
+from oneflow_iree.support.trees import flatten
 
 Axes: TypeAlias = Mapping[int, Mapping[int, str]] | Mapping[int | str, Mapping[int, str]]
 """From a tensor's position among all the input tensors, or its keyword, to its axes' names."""
@@ -42,11 +44,9 @@ def traced(
 def _tracing(example: Signature, dynamic: Axes | None) -> Callable[[EagerProgram], Trace]:
     types = dynamic_types(example, {} if dynamic is None else dynamic)
     sizes = named_sizes(types, example.types)
-    if not sizes:
-        return lambda eager: trace(eager, example.structure, example.types)
     if empty := [name for name, size in sizes.items() if size == 0]:
         raise Error(f"the example has {empty[0]}=0, and its dynamic sizes must be positive")
-    return lambda eager: trace_dynamic(eager, example.structure, types, sizes)
+    return lambda eager: trace(eager, example.structure, types, sizes)
 
 
 def refuse_dynamic(dynamic: Axes | None) -> None:
@@ -61,9 +61,8 @@ def dynamic_types(example: Signature, dynamic: Axes) -> list[TensorType]:
         raise Error(f'dynamic takes the form {{0: {{0: "batch"}}}}, not {dynamic!r}')
     sizes: list[list[Extent]] = [list(tensor_type.shape) for tensor_type in example.types]
     for key, names in dynamic.items():
-        index = _index_of(key, example)
-        rank = example.types[index].rank
-        for axis, name in names.items():
+        for index, (axis, name) in itertools.product(_indices_of(key, example), names.items()):
+            rank = example.types[index].rank
             if type(axis) is not int or not -rank <= axis < rank:
                 raise Error(f"input {key} is {example.types[index]}, which has no axis {axis!r}")
             size, earlier = SymExpr.named(name), sizes[index][axis]
@@ -73,13 +72,14 @@ def dynamic_types(example: Signature, dynamic: Axes) -> list[TensorType]:
     return [x.with_shape(*shape) for x, shape in zip(example.types, sizes, strict=True)]
 
 
-def _index_of(key: object, example: Signature) -> int:
+def _indices_of(key: object, example: Signature) -> list[int]:
+    """A keyword names each tensor in its argument."""
     count = len(example.types)
     _, keywords = example.structure.fill([_Position(index) for index in range(count)])
-    if isinstance(key, str) and isinstance(keywords.get(key), _Position):
-        return int(keywords[key])
+    if positions := flatten(keywords.get(key), lambda x: isinstance(x, _Position))[0]:
+        return list(map(int, positions))
     if type(key) is int and 0 <= key < count:
-        return key
+        return [key]
     raise Error(f"dynamic names the input {key!r}, which is not among the tensors of {example}")
 
 
@@ -109,21 +109,22 @@ def named_sizes(declared: Sequence[TensorType], given: Sequence[TensorType]) -> 
 
 
 class SizeRules:
-    def __init__(self, entry: Region, conditions: Mapping[ShapeGuard, Diagnostic]) -> None:
-        self._inputs = entry.input_types
-        self._formulas = formulas_of(entry.values())
-        self._conditions = dict(conditions)
-        for size in self._formulas:
-            refusal = Diagnostic(f"the inputs are too small: a tensor would have the size {size}")
-            self._conditions.setdefault(ShapeGuard(size, ">=", 0), refusal)
+    def __init__(self, inputs: Sequence[TensorType], guards: Guards) -> None:
+        self._inputs, known = inputs, names_in(inputs)
+        # The module checks the others, which are about sizes that come from data.
+        self._guards = [
+            (path, condition, refusal)
+            for (path, condition), refusal in guards.items()
+            if all(x.names <= known for x in (*path, condition))
+        ]
 
     def sizes_of(self, given: Sequence[TensorType]) -> dict[str, int]:
         """Refuses those that the program does not take."""
         sizes = named_sizes(self._inputs, given)
         call = f"this call has {describe_sizes(sizes)}"
         try:
-            for condition, refusal in self._conditions.items():
-                if not condition.holds(sizes):
+            for path, condition, refusal in self._guards:
+                if all(x.holds(sizes) for x in path) and not condition.holds(sizes):
                     raise SizeError(f"{call}, but {refusal.message}", refusal.source)
         except ZeroDivisionError:
             raise SizeError(f"{call}, at which the program divides a size by zero") from None
@@ -131,6 +132,3 @@ class SizeRules:
             if wanted.at(sizes) != found:
                 raise SizeError(f"{call}, but input {index} is {found} and not {wanted}")
         return sizes
-
-    def empties_a_tensor(self, sizes: Mapping[str, int]) -> bool:
-        return any(evaluate(size, sizes) == 0 for size in self._formulas)

@@ -14,13 +14,14 @@ from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, Tracer, refuse_dynamic, traced
 from oneflow_iree.compiler.model import CompiledModel, check_count_and_dtypes
-from oneflow_iree.compiler.specialization import Specialization, flat_outputs, stored_graph
+from oneflow_iree.compiler.specialization import Specialization, flat_outputs
 from oneflow_iree.frontend import EagerProgram, Trace
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.stored import read_stored
 from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.runtime.devices import Device
+from oneflow_iree.runtime.state import State
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
@@ -58,18 +59,14 @@ def compile(
         refuse_dynamic(dynamic)
         stored = stored_trace(to_program(program), signature)
         signature = Signature.positional(stored.program.input_types)
-        return CompiledModel(
-            [Specialization.compile(stored.program, signature, stored.outputs, config)]
-        )
+        return CompiledModel([Specialization.of_trace(signature, stored, config, State())])
     tracer = Tracer(EagerProgram.of(program), dynamic)
 
-    def specialize(call: Signature) -> Specialization:
-        return Specialization.of_trace(*trace_call(tracer, call), config)
-
-    first = specialize(signature)
+    first = Specialization.of_trace(*trace_call(tracer, signature), config, State())
+    first.example = signature
     arguments.check_against(tracer.snapshot)
     release_free_memory()
-    return CompiledModel([first], specialize, tracer.snapshot)
+    return CompiledModel([first], partial(trace_call, tracer), tracer.snapshot)
 
 
 def load(
@@ -85,15 +82,15 @@ def load(
         bundle = Bundle(path)
         stored = bundle.specializations()
 
-    def read_again(index: int) -> Graph:
-        return stored_graph(bundle, bundle.read_again(index))
-
-    loaded = [Specialization.load(bundle, each, config) for each in stored]
-    for index, specialization in enumerate(loaded):
-        specialization.drop_stored_weights(partial(read_again, index))
+    state = State()
+    loaded = [
+        Specialization.load(bundle, index, x, config, state) for index, x in enumerate(stored)
+    ]
     del stored
     release_free_memory()
-    return CompiledModel(loaded)
+    model = CompiledModel(loaded)
+    model.attachments = bundle.attachments()
+    return model
 
 
 def to_program(
@@ -132,4 +129,6 @@ def stored_trace(program: Graph, call: Signature) -> Trace:
         raise Error(
             f"{odd[0]!r} cannot name an entry point: use letters, digits and _, a letter first"
         )
-    return Trace(program.copy(), flat_outputs(len(program.outputs)), frozenset(), {}, False)
+    names = {name: name for name in program.variables()}
+    outputs = flat_outputs(len(program.outputs))
+    return Trace(program.copy(), outputs, frozenset(names), {}, False, names=names)

@@ -13,11 +13,15 @@ import numpy as np
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.residents import Residents
 from oneflow_iree.compiler.specialization import Specialization
-from oneflow_iree.frontend import Snapshot, is_tensor, to_tensor
+from oneflow_iree.compiler.state_dict import from_state_dict, have_equal_bits, listed, to_state_dict
+from oneflow_iree.compiler.written_inputs import check_writable, write_back
+from oneflow_iree.frontend import Snapshot, Trace, is_tensor, to_tensor
 from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.state.input_mutation import MutatedInputs
+from oneflow_iree.ir import Role
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.bundle import write_bundle
+from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName
@@ -41,22 +45,30 @@ class CompiledModel:
     def __init__(
         self,
         specializations: Sequence[Specialization],
-        specialize: Callable[[Signature], Specialization] | None = None,
+        trace: Callable[[Signature], tuple[Signature, Trace]] | None = None,
         snapshot: Snapshot | None = None,
     ) -> None:
-        self._first = specializations[0]
-        self._specializations = {compiled.signature: compiled for compiled in specializations}
-        self._by_layouts: dict[object, Specialization] = {}
-        """The static ones by their arrays: taking arguments apart can cost more than a call."""
-        self._by_flat_layouts: dict[object, Specialization] = {}
-        self._specialize, self._snapshot = specialize, snapshot
+        self._trace, self._snapshot = trace, snapshot
+        self.attachments: dict[str, bytes] = {}
+        """Files that a bundle carries along, such as a tokenizer."""
+        self._state = specializations[0].state
+        self._loaded: dict[str, Array] = {}
+        """The weights that `load_state_dict` has replaced."""
         self._lock = threading.Lock()
         self._residents = Residents()
-        for compiled in reversed(specializations):  # The last to come stays longest.
-            self._residents.admit(compiled.executable, compiled.copied_bytes)
+        self._use(specializations[0], {x.signature: x for x in specializations})
         self._carriers = MutatedInputs()
         renew_in_forks(self)
         renew_in_forks(self._carriers)
+
+    def _use(self, first: Specialization, known: dict[Signature, Specialization]) -> None:
+        for compiled in reversed(known.values()):  # The last to come stays longest.
+            self._residents.admit(compiled.executable, compiled.copied_bytes)
+        self._first, self._specializations = first, known
+        self._by_layouts: dict[object, Specialization] = {}
+        """The static ones by their arrays: taking arguments apart can cost more than a call."""
+        self._by_flat_layouts: dict[object, Specialization] = {}
+        self._other_entries: dict[str, CompiledModel] = {}
 
     def renew_after_fork(self) -> None:
         self._lock = threading.Lock()
@@ -69,33 +81,37 @@ class CompiledModel:
     @functools.cached_property
     def entry_points(self) -> Mapping[str, Callable[..., Any]]:
         """Each function of a model from a `.mlir` file. They share its weights and its state."""
+
+        def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+            if name not in (models := self._other_entries):
+                models[name] = CompiledModel([self._first.at_entry(name)])
+            return models[name](*args, **kwargs)
+
         first = self._first
-        return {
-            name: self if name == first.name else CompiledModel([first.at_entry(name)]).__call__
-            for name in first.entries
-        }
+        return {x: self if x == first.name else functools.partial(call, x) for x in first.entries}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        layouts = None if kwargs else _layouts(args)
-        if compiled := _known(self._by_layouts, layouts, args):
+        layouts, table = None if kwargs else _layouts(args), self._by_layouts
+        if compiled := _known(table, layouts, args):
             return compiled.outputs.fill(compiled.call(args))
         arguments = Arguments.of(args, kwargs)
         compiled = self._specialization_for(arguments.signature)
         if self._snapshot and not arguments.are_numpy:
             arguments.check_against(self._snapshot)
-        _remember(self._by_layouts, layouts, compiled, arguments)
-        results = compiled.call(arguments.arrays)
+        _remember(table, layouts, compiled, arguments)
         if compiled.carries_state:
             containers = arguments.signature.structure.containers(args, kwargs)
             self._carriers.admit(compiled.notices, containers)
+        results = _call(compiled, arguments)
         if arguments.are_numpy:
             return compiled.outputs.fill(results)
-        need_gradient = arguments.need_gradient or compiled.has_trainable_weights
+        need_gradient = arguments.need_gradient or compiled.trace.has_trainable_weights
         return compiled.outputs.fill(as_tensors(results, need_gradient=need_gradient))
 
     def call_flat(self, arrays: Sequence[Array]) -> list[Array]:
         """Call with the tensors alone, in order. The other arguments are the example's."""
-        if compiled := _known(self._by_flat_layouts, layouts := _layouts(arrays), arrays):
+        table = self._by_flat_layouts
+        if compiled := _known(table, layouts := _layouts(arrays), arrays):
             return compiled.call(arrays)
         example = self._first.signature
         if len(arrays) != len(example.types) or not all(map(is_tensor, arrays)):
@@ -104,13 +120,53 @@ class CompiledModel:
             arrays = flat.arrays
         arguments = Arguments.of(*example.structure.keeping({ORDER, CLASSES}).fill(arrays))
         call = arguments.signature
-        if self._specialize is None and (classes := example.structure.classes):
+        if self._trace is None and (classes := example.structure.classes):
             call = replace(call, structure=replace(call.structure, classes=classes))
         compiled = self._specialization_for(call)
         if self._snapshot and not arguments.are_numpy:
             arguments.check_against(self._snapshot)
-        _remember(self._by_flat_layouts, layouts, compiled, arguments)
-        return compiled.call(arguments.arrays)
+        _remember(table, layouts, compiled, arguments)
+        return _call(compiled, arguments)
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the weights and of the state as it is now, under the module's own names."""
+        with self._lock:
+            return to_state_dict(self._names(), self._weights() | self._state.read())
+
+    def load_state_dict(self, values: Mapping[str, Any]) -> None:
+        """Replace some or all of the weights and the state. If that fails, nothing changes."""
+        with self._lock:
+            now = self._weights() | self._state.initial
+            types = {name: TensorType.of(value) for name, value in now.items()}
+            for compiled in self._specializations.values():
+                types |= compiled.trace.program.variables()
+            given = from_state_dict(values, self._names(), types)
+            state = {name: given.pop(name) for name in self._state.initial if name in given}
+            changed = (x for x in given if x not in now or not have_equal_bits(now[x], given[x]))
+            if weights := shared_weights({name: given[name] for name in changed}):
+                self._replace_each(lambda compiled: compiled.with_weights(weights))
+                self._loaded |= weights
+            self._state.write(state)
+
+    def reset(self) -> None:
+        """Set the state to what it was when the model was compiled. The weights stay."""
+        self._state.reset()
+
+    def _names(self) -> dict[str, str]:
+        names = {k: v for x in self._specializations.values() for k, v in x.trace.names.items()}
+        return names | {name: name for name in self._state.initial}
+
+    def _weights(self) -> dict[str, Array]:
+        weights: dict[str, Array] = {}
+        for compiled in self._specializations.values():
+            weights |= {**compiled.trace.values, **compiled.source.weights}
+        return weights | self._loaded
+
+    def _replace_each(self, renew: Callable[[Specialization], Specialization]) -> None:
+        known = self._specializations
+        new = {x: renew(x) for x in dict.fromkeys([self._first, *known.values()])}
+        self._use(new[self._first], {key: new[x] for key, x in known.items()})
+        release_free_memory()
 
     def mlir(self, stage: str = "oneflow") -> str:
         """The IR for the example inputs: "oneflow" as captured, "optimized" or "linalg"."""
@@ -119,22 +175,51 @@ class CompiledModel:
     def save(self, path: PathName) -> None:
         """Write a bundle that holds every specialization compiled so far."""
         with progress.step("Saving the bundle"):
-            write_bundle(
-                path, [compiled.stored() for compiled in list(self._specializations.values())]
-            )
+            with self._lock:
+                state = self._state.read()
+                stored = [compiled.stored(state) for compiled in self._specializations.values()]
+            write_bundle(path, stored, self.attachments)
 
     def _specialization_for(self, call: Signature) -> Specialization:
         if compiled := self._compiled_for(call):
             return compiled
         check_count_and_dtypes(call.types, self.input_types)
-        if self._specialize is None:
+        if self._trace is None:
             call = Signature(call.structure.without_classes(), call.types)
             return self._compiled_for(call) or self._refuse(call)
         with self._lock:
             if not (compiled := self._compiled_for(call)):
                 compiled = self._specialize(call)
                 self._keep(compiled, call)
+                self._share_new_state()
+        return self._compiled_for(call) or compiled
+
+    def _specialize(self, call: Signature | None) -> Specialization:
+        assert self._trace
+        assert call
+        signature, trace = self._trace(call)
+        if frozen := trace.frozen & self._loaded.keys():
+            raise Error(
+                f"for these inputs the program reads the values of {listed(frozen)} in Python, "
+                "which load_state_dict cannot replace; compile it again with the new weights"
+            )
+        names = trace.program.variables()
+        loaded = {name: x for name, x in self._loaded.items() if name in names}
+        new_state = trace.program.variables(Role.STATE).keys() - self._state.initial.keys()
+        trace.program.weights |= {name: x for name, x in loaded.items() if name not in new_state}
+        compiled = Specialization.of_trace(signature, trace, self._first.config, self._state)
+        self._state.write({name: loaded[name] for name in new_state & loaded.keys()})
+        compiled.example = call
         return compiled
+
+    def _share_new_state(self) -> None:
+        """Other inputs may lead to a write to a tensor that earlier traces took for a constant."""
+
+        def is_stale(compiled: Specialization) -> bool:
+            return not self._state.initial.keys() <= set(compiled.trace.state.values())
+
+        while any(map(is_stale, self._specializations.values())):
+            self._replace_each(lambda x: self._specialize(x.example) if is_stale(x) else x)
 
     def _compiled_for(self, call: Signature) -> Specialization | None:
         if compiled := self._specializations.get(call):
@@ -175,6 +260,15 @@ class CompiledModel:
         )
 
 
+def _call(compiled: Specialization, arguments: Arguments) -> list[Array]:
+    if not (written := compiled.trace.written_inputs):
+        return compiled.call(arguments.arrays)
+    check_writable(written, arguments.tensors, arguments.arrays)
+    results = compiled.call(arguments.arrays)
+    write_back(written, arguments.tensors, results[-len(written) :])
+    return results[: -len(written)]
+
+
 def _layouts(args: Sequence[Any]) -> object:
     """None unless they are all plain arrays."""
     is_plain = all(type(x) is np.ndarray and x.dtype.isnative for x in args)
@@ -198,7 +292,8 @@ def _remember(
 ) -> None:
     signature = compiled.signature
     is_static = layouts is not None and signature.types == arguments.signature.types
-    if is_static and not signature.structure.repeats and not signature.has_objects:
+    is_plain = is_static and not compiled.trace.written_inputs
+    if is_plain and not signature.structure.repeats and not signature.has_objects:
         table[layouts] = compiled
 
 

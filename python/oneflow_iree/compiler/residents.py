@@ -10,7 +10,7 @@ import threading
 import weakref
 from functools import partial
 
-from oneflow_iree.ir import Graph, Op, Region, Trait, Value
+from oneflow_iree.ir import Graph, Op, Trait
 from oneflow_iree.runtime.executable import Executable
 from oneflow_iree.runtime.jobs import Connection
 from oneflow_iree.support.process import renew_in_forks
@@ -33,22 +33,6 @@ def copied_bytes(program: Graph, connection: Connection) -> int:
 
 def _reads_in_place(op: Op | None) -> bool:
     return op is not None and (op.has(Trait.READS_IN_PLACE) or op.name in ("gather", "embedding"))
-
-
-def inputs_only_read(entry: Region) -> frozenset[int]:
-    """Those that IREE cannot write to. It may scatter in place, even past an op like `* 1`."""
-
-    def is_only_read(x: Value) -> bool:
-        return all(user is not None and only_reads(user, x) for user in x.users)
-
-    def only_reads(op: Op, x: Value) -> bool:
-        if op.has(Trait.RESHAPE) or op.has(Trait.SLICE) or op.name == "transpose":
-            return all(map(is_only_read, op.results))
-        is_kernel = op.has(Trait.READS_IN_PLACE) or op.has(Trait.PER_SAMPLE)
-        is_converted = op.results and all(y.type.dtype != x.type.dtype for y in op.results)
-        return is_kernel or bool(is_converted and not op.regions and not op.name.startswith("cast"))
-
-    return frozenset(index for index, x in enumerate(entry.inputs) if is_only_read(x))
 
 
 class Residents:

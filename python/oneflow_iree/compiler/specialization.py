@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,19 +14,19 @@ from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import SizeRules
-from oneflow_iree.compiler.residents import copied_bytes, inputs_only_read
+from oneflow_iree.compiler.residents import copied_bytes
+from oneflow_iree.compiler.state_dict import listed
 from oneflow_iree.frontend import Trace
 from oneflow_iree.frontend.state.input_mutation import MUTATED
-from oneflow_iree.ir import Graph, Role
-from oneflow_iree.ir.graph import state_of
+from oneflow_iree.ir import Graph, Region, Role
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import Array, TensorType
-from oneflow_iree.runtime.bundle import Binary, Bundle, StoredSpecialization
+from oneflow_iree.lowering.module import Guards
+from oneflow_iree.runtime.bundle import Binary, Bundle, StoredSpecialization, program_file
+from oneflow_iree.runtime.state import State
 from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
-from oneflow_iree.support.errors import Diagnostic, Error
-from oneflow_iree.support.process import renew_in_forks
+from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import TENSOR, TreeSpec
 
 _STAGES = ("oneflow", "optimized", "linalg")
@@ -50,103 +49,113 @@ def watching_calls(watcher: CallWatcher) -> Iterator[None]:
         _call_watcher.reset(token)
 
 
-class _State:
-    """The current value of each state, which all entry points share. Their calls take turns."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.values = {name: graph.weights[name].copy() for name in graph.variables(Role.STATE)}
-        self.lock = threading.Lock()
-        renew_in_forks(self)
-
-    def renew_after_fork(self) -> None:
-        self.lock = threading.Lock()
-
-
 class _EntryPoint:
-    def __init__(self, graph: Graph, name: str, guards: Mapping[ShapeGuard, Diagnostic]) -> None:
-        region = graph.entries[name]
-        self.name, self.input_types, self.output_types = (
-            name,
-            region.input_types,
-            region.output_types,
-        )
-        reads, updates = state_of(region)
-        self.reads = [op.attributes["op_name"] for op in reads]
-        self.updates = {op.attributes["op_name"]: op.operands[0].type for op in updates}
+    def __init__(self, region: Region, guards: Guards) -> None:
+        self.input_types, self.output_types = region.input_types, region.output_types
         is_dynamic = not all(x.is_static for x in region.input_types)
-        self.rules = SizeRules(region, guards) if is_dynamic else None
+        self.rules = SizeRules(region.input_types, guards) if is_dynamic else None
 
 
 class Specialization:
-    """A model for one signature, ready to call."""
+    """A model for one signature, ready to call.
+
+    `trace` has all that is known of its program. The graph there is before any pass, so that other
+    weights can go through the passes too, but a bundle has only those of its weights that it needs.
+    """
 
     def __init__(
         self,
         portable: Graph,
         signature: Signature,
-        outputs: TreeSpec,
+        trace: Trace,
         config: Config,
-        original_text: str,
+        state: State,
         binary: Binary | None = None,
+        read_again: Callable[[], tuple[Graph, Graph]] | None = None,
     ) -> None:
-        self.notices: Mapping[str, str] = {}
-        self.has_trainable_weights = False
         self.signature = Signature(signature.structure, portable.input_types)
-        self.config = config
-        self.outputs = outputs
+        self.example: Signature | None = None
+        """The call that it was traced for."""
+        self.config, self.state = config, state
+        self.outputs, self.notices = trace.outputs, trace.notices
         with progress.step("Lowering to linalg"):
             tuned = driver.tune(portable, config)
             lowered = driver.lower([tuned], config)
-        self._texts = dict(zip(_STAGES, (original_text, tuned.text(), lowered.text()), strict=True))
+        texts = (portable if read_again else trace.program).text(), tuned.text(), lowered.text()
+        self._texts = dict(zip(_STAGES, texts, strict=True))
         digest, toolchain = source_digest(self._texts["linalg"], config.iree), config.toolchain
-        is_stored = binary is not None
         if binary is None or not _fits(binary, digest, config):
             module = driver.compile(lowered, config)
             binary = Binary(
                 module, config.target, toolchain.version, toolchain.llvm_version, digest
             )
         self.name, self.binary = portable.name, binary
-        if not is_stored:
-            used = {name: portable.weights[name] for name in portable.variables()}
-            portable.weights = shared_weights(used)
-        self._portable: Callable[[], Graph] = lambda: portable
+        if read_again:  # Calls need only the copy that is laid out for this processor.
+            self._graphs = read_again
+            self.trace = replace(trace, program=Graph(trace.program.entries))
+        else:
+            portable.weights = shared_weights(_used_weights(portable))
+            source = Graph(trace.program.entries, shared_weights(_used_weights(trace.program)))
+            self._graphs, self.trace = lambda: (portable, source), replace(trace, program=source)
         self.threads = config.threads or (1 if _is_tiny(tuned) else None)
         self.copied_bytes = copied_bytes(tuned, config.connection)
         tuned.weights.clear()  # So that each is freed once it is laid out.
         with progress.step("Loading the module and its weights"):
             # A bundle's model decides which of its specializations to keep loaded.
-            threaded = replace(config, threads=self.threads)
-            self.executable = driver.load(binary.module, lowered, threaded, lazily=is_stored)
-        self.entries = {x: _EntryPoint(portable, x, lowered.guards[x]) for x in portable.entries}
-        self._only_read = {name: inputs_only_read(x) for name, x in tuned.entries.items()}
-        self._state = _State(portable)
-        self._static: Specialization | None = None
+            threaded, lazily = replace(config, threads=self.threads), read_again is not None
+            self.executable = driver.load(
+                binary.module, lowered, threaded, lazily=lazily, state=state
+            )
+        self.entries = {x: _EntryPoint(y, lowered.guards[x]) for x, y in portable.entries.items()}
 
     @classmethod
     def compile(
         cls, program: Graph, signature: Signature, outputs: TreeSpec, config: Config
     ) -> Specialization:
-        program.check_weights()
+        trace = Trace(program, outputs, frozenset(program.variables()), {}, False)
+        return cls.of_trace(signature, trace, config, State())
+
+    @classmethod
+    def of_trace(
+        cls,
+        signature: Signature,
+        trace: Trace,
+        config: Config,
+        state: State,
+        binary: Binary | None = None,
+    ) -> Specialization:
+        trace.program.check_weights()
         with progress.step("Optimizing"):
-            portable = driver.optimize(program, config)
-        return cls(portable, signature, outputs, config, program.text())
+            portable = driver.optimize(trace.program, config)
+        return cls(portable, signature, trace, config, state, binary)
 
     @classmethod
-    def of_trace(cls, signature: Signature, trace: Trace, config: Config) -> Specialization:
-        compiled = cls.compile(trace.program, signature, trace.outputs, config)
-        compiled.notices, compiled.has_trainable_weights = (
-            trace.notices,
-            trace.has_trainable_weights,
+    def load(
+        cls, bundle: Bundle, index: int, stored: StoredSpecialization, config: Config, state: State
+    ) -> Specialization:
+        program, source = _stored_graphs(bundle, stored)
+        names = program.variables(Role.STATE)
+        # Copies, since the bundle's own are mapped.
+        first = {name: source.weights[name].copy() for name in names}
+        now = {name: program.weights[name].copy() for name in names}
+        state.declare(first)
+        state.write(now)
+        trace = Trace(
+            source,
+            stored.outputs,
+            frozenset(stored.names.values()),
+            stored.notices,
+            has_trainable_weights=False,
+            written_inputs=tuple(stored.written_inputs),
+            names=stored.names if stored.source else {name: name for name in names},
+            frozen=frozenset(stored.frozen),
         )
-        return compiled
+        signature, config = Signature(stored.inputs, ()), stored_config(stored, config)
 
-    @classmethod
-    def load(cls, bundle: Bundle, stored: StoredSpecialization, config: Config) -> Specialization:
-        program, config = stored_graph(bundle, stored), stored_config(stored, config)
-        signature = Signature(stored.inputs, program.input_types)
-        compiled = cls(program, signature, stored.outputs, config, program.text(), stored.binary)
-        compiled.notices = stored.notices
-        return compiled
+        def read_again() -> tuple[Graph, Graph]:
+            return _stored_graphs(bundle, bundle.read_again(index))
+
+        return cls(program, signature, trace, config, state, stored.binary, read_again)
 
     @property
     def carries_state(self) -> bool:
@@ -156,19 +165,43 @@ class Specialization:
     @property
     def portable(self) -> Graph:
         """With its weights, which may have to be read from a bundle."""
-        return self._portable()
+        return self._graphs()[0]
 
-    def drop_stored_weights(self, read_again: Callable[[], Graph]) -> None:
-        """Calls need only the copy that is laid out for this processor."""
-        self._portable = read_again
+    @property
+    def source(self) -> Graph:
+        """Before the passes. A bundle lacks the module's weights that they have folded."""
+        return self._graphs()[1]
 
-    def stored(self) -> StoredSpecialization:
-        """With the state as it is now."""
-        graph = self.portable
-        values = graph.weights | self._state.values
+    def with_weights(self, weights: Mapping[str, Array]) -> Specialization:
+        """The passes run again. IREE's compiler does not, unless they now give another program."""
+        if frozen := self.trace.frozen & weights.keys():
+            raise Error(
+                f"the program has read the values of {listed(frozen)} in Python, or through "
+                "another tensor, so they are compiled in; compile it again with the new weights"
+            )
+        if self.trace.program.variables().keys().isdisjoint(weights):
+            return self
+        source = self.source
+        source = Graph(source.entries, {**source.weights, **weights})
+        if missing := source.variables().keys() - source.weights.keys():
+            raise Error(
+                f"this bundle holds {listed(missing)} only folded into other weights, so it needs "
+                "them too; pass the module's whole state_dict"
+            )
+        trace = replace(self.trace, program=source)
+        other = self.of_trace(self.signature, trace, self.config, self.state, self.binary)
+        other.example = self.example
+        return other
+
+    def stored(self, state: Mapping[str, Array]) -> StoredSpecialization:
+        (graph, source), trace = self._graphs(), self.trace
+        kept, now = graph.variables(), graph.weights | dict(state)
+        first = source.weights | self.state.initial
+        # Storing a module's folded weights in both forms would double the file.
+        unfolded = (x for x in source.variables() if x in kept or x not in trace.module_weights)
         return StoredSpecialization(
             graph.text(locations=True),
-            {name: values[name] for name in graph.variables()},
+            {name: now[name] for name in kept},
             [str(x) for x in graph.input_types],
             [str(x) for x in graph.output_types],
             self.signature.structure,
@@ -177,54 +210,31 @@ class Specialization:
             self.binary,
             self.notices,
             [name for name in KERNELS if name in self.config.disable],
+            trace.written_inputs,
+            source.text(locations=True),
+            {name: first[name] for name in unfolded},
+            trace.names,
+            sorted(trace.frozen),
         )
 
     def at_entry(self, name: str) -> Specialization:
         """The same module and state, called through another entry point."""
         other, entry = copy.copy(self), self.entries[name]
         other.name, other.signature = name, Signature.positional(entry.input_types)
-        other.outputs, other._static = flat_outputs(len(entry.output_types)), None
+        other.outputs = flat_outputs(len(entry.output_types))
         return other
 
     def call(self, arrays: Sequence[Array]) -> list[Array]:
+        """The results, and then the new value of each input that the program changes in place."""
         entry = self.entries[self.name]
         output_types: Sequence[TensorType] = entry.output_types
         if entry.rules:
             sizes = entry.rules.sizes_of([TensorType.of(array) for array in arrays])
-            if entry.rules.empties_a_tensor(sizes):
-                return self._at_static_sizes(sizes).call(arrays)
             output_types = [tensor_type.at(sizes) for tensor_type in output_types]
-        if entry.reads or entry.updates:
-            results = self._call_with_state(entry, arrays, output_types)
-        else:
-            results = self.executable.call(
-                self.name, arrays, output_types, self._only_read[self.name]
-            )
+        results = self.executable.call(self.name, arrays, output_types)
         if watcher := _call_watcher.get():
             watcher(self, arrays)
         return results
-
-    def _call_with_state(
-        self, entry: _EntryPoint, arrays: Sequence[Array], output_types: Sequence[TensorType]
-    ) -> list[Array]:
-        """A call that fails leaves the state as it was."""
-        state, count = self._state, len(output_types)
-        with state.lock:
-            inputs = [*arrays, *(state.values[name] for name in entry.reads)]
-            types = [*output_types, *entry.updates.values()]
-            results = self.executable.call(self.name, inputs, types)
-            state.values = state.values | dict(zip(entry.updates, results[count:], strict=True))
-        return results[:count]
-
-    def _at_static_sizes(self, sizes: Mapping[str, int]) -> Specialization:
-        """IREE has no tensors without elements. A static graph leaves those out."""
-        static, types = self._static, tuple(x.at(sizes) for x in self.signature.types)
-        if static is None or static.signature.types != types:
-            whole = self.portable
-            graph = Graph({self.name: whole.entries[self.name]}, whole.weights).at(sizes)
-            static = Specialization(graph, self.signature, self.outputs, self.config, "")
-            static._state, self._static = self._state, static
-        return static
 
     def mlir(self, stage: str) -> str:
         if stage not in _STAGES:
@@ -241,13 +251,41 @@ def stored_config(stored: StoredSpecialization, config: Config) -> Config:
 def stored_graph(bundle: Bundle, stored: StoredSpecialization) -> Graph:
     """The program of one of the bundle's specializations, with its weights."""
     with bundle.reading():
-        graph = parse_graph(stored.program, stored.program_file)
-        for name, declared in graph.variables().items():
-            graph.weights[name] = stored.weights[name].view(declared.dtype).reshape(declared.shape)
+        graph = _parsed(stored.program, stored.weights)
+        if missing := graph.variables().keys() - graph.weights.keys():
+            raise ValueError(f"it lacks the weight {listed(missing)}")
         counts = [len(structure.paths("")) for structure in (stored.inputs, stored.outputs)]
-        if counts != [len(graph.inputs), len(graph.outputs)]:
+        counts[1] += len(stored.written_inputs)
+        is_input = range(counts[0]).__contains__
+        if counts != [len(graph.inputs), len(graph.outputs)] or not all(
+            map(is_input, stored.written_inputs)
+        ):
             raise ValueError("its signature does not fit its program")
     return graph
+
+
+def _stored_graphs(bundle: Bundle, stored: StoredSpecialization) -> tuple[Graph, Graph]:
+    """After the passes, and before them if the bundle's format has that."""
+    graph = stored_graph(bundle, stored)
+    if not stored.source:
+        return graph, graph
+    with bundle.reading():
+        source = _parsed(stored.source, stored.source_weights)
+        if missing := graph.variables(Role.STATE).keys() - source.weights.keys():
+            raise ValueError(f"it lacks the first value of {listed(missing)}")
+    return graph, source
+
+
+def _parsed(text: str, weights: Mapping[str, Array]) -> Graph:
+    graph = parse_graph(text, program_file(text))
+    for name, declared in graph.variables().items():
+        if name in weights:
+            graph.weights[name] = weights[name].view(declared.dtype).reshape(declared.shape)
+    return graph
+
+
+def _used_weights(graph: Graph) -> dict[str, Array]:
+    return {name: graph.weights[name] for name in graph.variables()}
 
 
 def flat_outputs(count: int) -> TreeSpec:

@@ -8,13 +8,14 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from oneflow_iree.frontend.capture.call import Path
 from oneflow_iree.frontend.decompositions import decomposed
 from oneflow_iree.frontend.forking import trace_lock
 from oneflow_iree.frontend.framework import import_oneflow, is_tensor, to_array, to_tensor
 from oneflow_iree.frontend.sources import as_user_error
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
-from oneflow_iree.support.trees import TreeSpec, flatten
+from oneflow_iree.support.trees import NUMBER, TENSOR, TreeSpec, flatten
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ class EagerProgram:
         default=lambda *_: nullcontext(), compare=False
     )
     """It gets the positional arguments and the keywords."""
+
+    state: dict[int, str] = field(default_factory=dict, compare=False)
+    """The name of each tensor that it keeps and changes, by its id. Its traces add to this."""
+
+    path: Path = field(default_factory=Path)
+    other_paths: tuple[Path, ...] = ()
+    """A trace calls it along these too, after each call, and ignores their results."""
+
+    is_straight: bool = False
+    """Whether a trace prefers a guard to a branch, and unrolls the loops that it can."""
 
     @classmethod
     def of(cls, program: Any) -> EagerProgram:
@@ -78,10 +89,26 @@ class EagerProgram:
     def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
         args, kwargs = inputs.fill(tensors)
         with import_oneflow().no_grad(), decomposed(), self.around_call(args, kwargs):
-            return flatten(self.function(*args, **kwargs), is_tensor)
+            results, structure = flatten(self.function(*args, **kwargs), _is_computed)
+            kinds = (TENSOR if is_tensor(x) else NUMBER for x in results)
+            leaves = (next(kinds) if x.kind == "tensor" else x for x in structure.leaves())
+            if not all(map(is_tensor, results)):
+                structure = structure.with_leaves(leaves)
+            return [x if is_tensor(x) else x.as_tensor() for x in results], structure
 
-    def run(self, inputs: TreeSpec, arrays: Sequence[Array]) -> tuple[list[Array], TreeSpec]:
-        """Run eagerly, on copies of the arrays."""
+    def run(
+        self, inputs: TreeSpec, arrays: Sequence[Array], written: Sequence[int] = ()
+    ) -> tuple[list[Array], TreeSpec]:
+        """Run eagerly, on copies of the arrays. The inputs at `written` follow the results."""
         with trace_lock(), as_user_error("eager execution"):
-            results, structure = self.call(inputs, [to_tensor(array) for array in arrays])
+            tensors = [to_tensor(array) for array in arrays]
+            results, structure = self.call(inputs, tensors)
+            results += [tensors[index] for index in written]
             return [to_array(result).copy() for result in results], structure
+
+
+def _is_computed(value: object) -> bool:
+    """A dynamic size and a tensor's `item()` are numbers that only a call can tell."""
+    return is_tensor(value) or (
+        type(value).__module__.startswith(__package__) and hasattr(value, "as_tensor")
+    )

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.frontend.capture.recorder import Recorder, fingerprints, tracing_alone, tracing_on
 from oneflow_iree.frontend.eager import EagerProgram
+from oneflow_iree.frontend.fingerprints import fingerprints
 from oneflow_iree.frontend.forking import in_child
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, to_array, to_tensor
+from oneflow_iree.frontend.recorder import Recorder, tracing_alone, tracing_on
 from oneflow_iree.frontend.state.holders import Change, Opaque
 from oneflow_iree.frontend.state.libraries import LibraryWatch
-from oneflow_iree.frontend.state.purity import WHOLE, Place
+from oneflow_iree.frontend.state.purity import WHOLE, Findings, Place
 from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.frontend.state.rehearsal import (
     Preparation,
@@ -46,6 +47,7 @@ class _First:
     types: Sequence[TensorType]
     fingerprint: bytes | None
     lasting: frozenset[int]
+    state: dict[int, str]
 
 
 class Snapshot:
@@ -70,8 +72,9 @@ class Snapshot:
             if restore:
                 with progress.step("Tracing"):
                     found = self._trace_in_child(restore, tracing, tracing_on(types))
+                self._eager.state.update(found.state)
             else:
-                found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
+                found = tracing(self._rehearsed(inputs, types, findings))
         return replace(found, notices={**found.notices, **findings.mutated})
 
     def check_own_tensors(
@@ -94,8 +97,9 @@ class Snapshot:
     ) -> Trace:
         tensors = Reach(self._eager.roots()).tensors
         findings = check_purity(self._eager, inputs, types)
+        state = dict(self._eager.state)
         self._copy(tensors)
-        found = tracing(replace(self._eager, rehearsed={(inputs, *types): findings.writes}))
+        found = tracing(self._rehearsed(inputs, types, findings))
         # After the trace, since a cache outside the modules may now hold what it has drawn.
         self._reach = Reach(self._eager.roots())
         # A program that no child can run cannot have its libraries put back, and they may only log.
@@ -106,8 +110,13 @@ class Snapshot:
         self._records = findings.records
         # An object among the arguments may change, and so may what the program makes of it.
         fingerprint = findings.fingerprint if all(map(is_plain, inputs.constants())) else None
-        self._first = _First(inputs, types, fingerprint, frozenset(map(id, tensors)))
+        self._first = _First(inputs, types, fingerprint, frozenset(map(id, tensors)), state)
         return replace(found, notices={**found.notices, **findings.mutated})
+
+    def _rehearsed(
+        self, inputs: TreeSpec, types: Sequence[TensorType], findings: Findings
+    ) -> EagerProgram:
+        return replace(self._eager, rehearsed={(inputs, self._eager.path, *types): findings.writes})
 
     def _copy(self, tensors: Sequence[Any]) -> None:
         arrays: dict[int, Array] = {}
@@ -151,7 +160,8 @@ class Snapshot:
         """For what cannot be put back, such as a file: the first call must trace as it did."""
         if first.fingerprint is None:
             return
-        now = fingerprint_of(self._eager, first.inputs, first.types, first.lasting, restore)
+        eager = replace(self._eager, state=dict(first.state))
+        now = fingerprint_of(eager, first.inputs, first.types, first.lasting, restore)
         if now not in (None, first.fingerprint):
             raise _changed(
                 "a file, a library's setting or something else that it reads has changed"

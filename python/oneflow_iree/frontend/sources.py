@@ -33,6 +33,10 @@ _EXPLANATIONS = {
         "the program uses a tensor that an earlier trace left in a library or in a queue; keep "
         "caches in attributes, globals or an lru_cache, which a trace leaves as they were"
     ),
+    "TracedNumber": (
+        "data-dependent value: this call needs a number that is known while tracing, and not a "
+        "tensor's value; use a function that takes tensors"
+    ),
     "in CalcConvOut": "the input is too small for a convolution's kernel",
     "cur job not leave before": "it calls an nn.Graph; compile that graph, or call its modules",
     "only valid in eager|Only eager scalar|A lazy tensor can not|a oneflow bug|slice.*is_lazy": (
@@ -107,7 +111,7 @@ def as_user_error(activity: str) -> Iterator[None]:
     except Exception as error:
         source = source_of_error(error)
         if not isinstance(error, Error):
-            raise Error(f"{activity} failed: {_summary(error)}", source) from error
+            raise Error(f"{activity} failed: {summary_of(error)}", source) from error
         found = error.diagnostics
         raise Error(d if d.source.file else Diagnostic(d.message, source) for d in found) from None
 
@@ -139,12 +143,12 @@ def _uses_oneflow(package: str) -> bool:
     )
 
 
-def _is_about_tracing(error: Exception) -> bool:
+def is_about_tracing(error: Exception) -> bool:
     """Whether a call failed because a traced tensor has no values."""
-    return _summary(error).removeprefix("Error: ").startswith("data-dependent")
+    return summary_of(error).removeprefix("Error: ").startswith("data-dependent")
 
 
-def _summary(error: Exception) -> str:
+def summary_of(error: Exception) -> str:
     for pattern, explanation in _EXPLANATIONS.items():
         if re.search(pattern, str(error)):
             return explanation
@@ -183,7 +187,7 @@ def refusals_noted() -> Iterator[None]:
         yield
     finally:
         _failures.reset(token)
-    for error in filter(_is_about_tracing, failures):
+    for error in filter(is_about_tracing, failures):
         # The outermost frame caught it. `logging` may, and then only prints a complaint.
         catcher, _ = next(traceback.walk_tb(error.__traceback__))
         source = source_of_error(error)

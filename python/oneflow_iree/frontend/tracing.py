@@ -5,39 +5,32 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
 
 import numpy as np
 
 from oneflow_iree.frontend.capture.argument_use import watch_argument_use
-from oneflow_iree.frontend.capture.recorder import (
+from oneflow_iree.frontend.capture.digests import OF_EQUAL_SHAPES
+from oneflow_iree.frontend.capture.views import Guesses, for_any_strides
+from oneflow_iree.frontend.eager import EagerProgram
+from oneflow_iree.frontend.framework import to_array
+from oneflow_iree.frontend.recorder import (
     Recorder,
     StaticMode,
     TraceMode,
     tracing_alone,
     tracing_on,
 )
-from oneflow_iree.frontend.capture.views import Guesses, for_any_strides
-from oneflow_iree.frontend.eager import EagerProgram
-from oneflow_iree.frontend.framework import to_array
 from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.frontend.state.rehearsal import rehearse_call, try_in_child
-from oneflow_iree.frontend.state.undo import undone
-from oneflow_iree.ir import Graph, Op
-from oneflow_iree.ir.types import TensorType
+from oneflow_iree.frontend.state.tensors import check_state, own_tensors, sharing_memory
+from oneflow_iree.frontend.state.undo import undone, without_side_effects
+from oneflow_iree.ir import Graph, Op, Region
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.trees import TreeSpec
-
-# OneFlow picks the first of each pair where two shapes happen to be equal.
-OF_EQUAL_SHAPES = {
-    "add_n": "broadcast_add",
-    "pow": "broadcast_pow",
-    "batch_matmul": "broadcast_matmul",
-    "elementwise_maximum": "broadcast_maximum",
-    "elementwise_minimum": "broadcast_minimum",
-}
 
 
 @dataclass(frozen=True)
@@ -49,16 +42,45 @@ class Trace:
     notices: Mapping[str, str]
     """Which of `trees.MANNERS` the program may depend on, and where."""
     has_trainable_weights: bool
+    written_inputs: tuple[int, ...] = ()
+    """The inputs that it changes in place. Their new values follow the program's results."""
+    state: Mapping[int, str] = field(default_factory=dict)
+    """The name of each tensor that it changes in place and keeps, by the tensor's id."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """From each name in its modules' `state_dict` to the one name that the program uses."""
+    values: Mapping[str, Array] = field(default_factory=dict)
+    """Of those tensors, whether it uses them or not."""
+    frozen: frozenset[str] = frozenset()
+    """Those whose values also got into the program in another way, such as `numpy()`."""
+    regions: Mapping[int, Region] = field(default_factory=dict)
+    """Until its guards are placed: each branch and loop body, by its number."""
+
+    def run_eagerly(
+        self, eager: EagerProgram, inputs: TreeSpec, arrays: Sequence[Array]
+    ) -> list[Array]:
+        """What the program's outputs should be. A call may change the state in `eager`."""
+        results, structure = eager.run(inputs, arrays, self.written_inputs)
+        tensors, found, leaves = iter(results), list[Array](), []
+        dtypes = [x.dtype for x in self.program.output_types]
+        for own, traced in zip(structure.leaves(), self.outputs.leaves(), strict=False):
+            if is_number := traced.kind == "number" and type(own.value) in (int, float):
+                found.append(np.asarray(own.value, dtypes[len(found)]))
+            found += islice(tensors, own.kind == "tensor")
+            leaves.append(traced if is_number else own)
+        is_alike = len(leaves) == len(structure.leaves())
+        if not is_alike or structure.with_leaves(iter(leaves)) != self.outputs:
+            raise Error("the program's results are nested differently in eager and in its trace")
+        return [*found, *tensors]
 
 
-def trace(
+def trace_path(
     eager: EagerProgram,
     inputs: TreeSpec,
     types: Sequence[TensorType],
     mode: Callable[[Guesses], TraceMode] = StaticMode,
     notices: Mapping[str, str] | None = None,
 ) -> Trace:
-    """One call. Only a program from `rehearsed` is known to have no state, and cannot crash.
+    """One call, down the path that `eager` has. Markers show where it branched.
 
     `notices` from an earlier trace down the same path save looking for them, which is slow.
     """
@@ -93,22 +115,52 @@ def _trace(
 ) -> Trace:
     with progress.step("Tracing"), tracing_alone():
         recorder, reach = Recorder(eager, inputs, types, mode), Reach(eager.roots(inputs))
+        lasting, state = own_tensors(eager, inputs, reach), dict(eager.state)
+        recorder.without_side_effects = without_side_effects
         recorder.watcher.on_new_module = lambda path, module: reach.add([(path, module)])
         with (
-            undone(reach, rehearse_call(eager, inputs, types)) as shared,
+            undone(reach, rehearse_call(eager, inputs, types)) as raced,
             recorder.recording(),
             watch_argument_use(inputs) if known is None else nullcontext(known) as notices,
         ):
             outputs = recorder.call()
-        contested += shared
-        program, tensors = recorder.graph()
-        program.check()
-        names = program.variables()
-        named = frozenset(name for name in names if recorder.watcher.name_of(tensors[name]))
+        contested += raced
+        program, tensors = recorder.graph(lasting)
+        recorder.note_state(recorder.written)
+        for op in (x for x in program.ops() if x.name == "end_call"):
+            op.erase()
+        if not (isinstance(mode, StaticMode) and any(x.defined_sizes for x in program.ops())):
+            program.check()  # Otherwise a trace with symbols follows.
+        watcher, names = recorder.watcher, program.variables()
+        named = frozenset(name for name in names if watcher.name_of(tensors[name]) == name)
         for name in names:
             copy = eager.values.get(id(tensors[name]))
             program.weights[name] = to_array(tensors[name]).copy() if copy is None else copy
-    return Trace(program, outputs, named, notices, any(tensors[x].requires_grad for x in names))
+        read = recorder.temporaries.read.keys()
+        shared = sharing_memory(reach.tensors) if eager.state or eager.values else set()
+        for key, name in state.items():
+            check_state(name, key in read, key in shared, eager.source())
+        saved = {
+            name: (x, eager.state.get(id(x)) or watcher.name_of(x))
+            for name, x in watcher.state_dict.items()
+        }
+        saved |= {name: (tensors[name], name) for name in named}
+    return Trace(
+        program,
+        outputs,
+        named,
+        notices,
+        any(tensors[x].requires_grad for x in names),
+        state=dict(eager.state),
+        names={name: own for name, (_, own) in saved.items() if own},
+        values={
+            own: eager.values[id(x)] for x, own in saved.values() if own and id(x) in eager.values
+        },
+        frozen=frozenset(
+            own for x, own in saved.values() if own and (id(x) in read or id(x) in shared)
+        ),
+        regions=recorder.regions,
+    )
 
 
 def first_difference(first: Trace, second: Trace) -> Diagnostic | None:
@@ -138,5 +190,6 @@ def _steps(graph: Graph) -> Iterator[tuple[Op, str]]:
     for op in graph.ops():
         if op.name != "require_size":
             name, types = OF_EQUAL_SHAPES.get(op.name, op.name), [x.type for x in op.results]
-            yield op, repr((name, [numbers[x] for x in op.operands], op.attributes, types))
+            used = [*op.operands, *(x for region in op.regions for x in region.outputs)]
+            yield op, repr((name, [numbers[x] for x in used], op.attributes, types))
     yield Op("return", {}, Source()), repr([numbers[x] for x in graph.outputs])

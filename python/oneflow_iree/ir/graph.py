@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 
 import numpy as np
 
-from oneflow_iree.ir.attributes import attribute_items, map_attributes
-from oneflow_iree.ir.operations import Op, Region, Value
+from oneflow_iree.ir.attributes import map_attributes
+from oneflow_iree.ir.operations import Builder, Op, Region, Value
 from oneflow_iree.ir.printer import print_functions
-from oneflow_iree.ir.sizes import SymExpr, evaluate
+from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, substituted
 from oneflow_iree.ir.spec import Trait
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support.errors import Diagnostic, Error
@@ -87,21 +87,15 @@ class Graph:
         return Graph(entries, self.weights)
 
     def at(self, sizes: Mapping[str, int]) -> Graph:
-        """The static graph, for a value of each name. The sizes must meet its shape guards."""
-        static = self.copy()
-        for value in static.values():
-            value.type = value.type.at(sizes)
-        for op in static.ops():
-            op.attributes = map_attributes(
-                lambda x: evaluate(x, sizes) if isinstance(x, SymExpr) else x, op.attributes
-            )
-            if op.name == "require_size":
-                op.erase()
-                continue
-            if op.name == "size":
-                _make_constant(op)
-            op.complete()
-        return static
+        """With a value for each size of its inputs. The sizes must meet its shape guards.
+
+        A branch on those sizes is decided. The graph is static unless a size comes from data.
+        """
+        entries = {}
+        for name, entry in self.entries.items():
+            entries[name] = region = Region(x.at(sizes) for x in entry.input_types)
+            region.outputs = _inline_at(Builder(region), entry, region.inputs, dict(sizes))
+        return Graph(entries, self.weights)
 
     def remove_dead_code(self) -> None:
         """Remove the ops whose results are unused, and the weights that only they used."""
@@ -119,9 +113,10 @@ class Graph:
     def verify(self) -> None:
         """Hold each op to its type rule. One error lists all."""
         problems: dict[str, Diagnostic] = {}
-        for op in self.ops():
+        scopes = (x for y in self.entries.values() for x in _scopes(y, frozenset()))
+        for op, known in scopes:
             try:
-                _check_size_names(op)
+                _check_size_names(op, known)
                 op.verify()
             except Error as error:
                 problems.setdefault(error.diagnostics[0].message, error.diagnostics[0])
@@ -195,13 +190,32 @@ def check_ops(ops: Iterable[Op]) -> None:
         raise Error(problems.values())
 
 
-def _check_size_names(op: Op) -> None:
-    """A region learns each named size from an axis of one of its inputs."""
-    sizes = (*formulas_of((*op.operands, *op.results)), *attribute_items(op.attributes))
-    used = {name for size in sizes if isinstance(size, SymExpr) for name in size.names}
-    if used and op.parent and (unknown := used - {x.name for x in formulas_of(op.parent.inputs)}):
+def _scopes(region: Region, outer: frozenset[str]) -> Iterator[tuple[Op, frozenset[str]]]:
+    """Each op, with the sizes that have a value before it."""
+    known = outer | names_in(region.input_types)
+    for op in region.ops():
+        yield op, known
+        for inner in op.regions:
+            yield from _scopes(inner, known)
+        known |= set(op.defined_sizes)
+
+
+def _check_size_names(op: Op, known: frozenset[str]) -> None:
+    if again := known.intersection(op.defined_sizes):
+        raise Error(f"'oneflow.{op.name}' defines the size '{min(again)}' again", op.source)
+    if unknown := op.size_names - known - set(op.defined_sizes):
         problem = f"uses the size '{min(unknown)}', which no axis of an input has"
         raise Error(f"'oneflow.{op.name}' {problem}", op.source)
+
+
+def names_in(types: Iterable[TensorType]) -> frozenset[str]:
+    """The sizes that an axis gives a value to, by having just that name."""
+    return frozenset(size.name for x in types for size in x.formulas if size.name)
+
+
+def guard_of(op: Op) -> ShapeGuard:
+    """Of a `require_size` or a `compare_sizes`."""
+    return ShapeGuard(*(op.attributes[x] for x in ("left", "relation", "right")))
 
 
 def formulas_of(values: Iterable[Value]) -> list[SymExpr]:
@@ -215,6 +229,41 @@ def state_of(entry: Region) -> tuple[list[Op], list[Op]]:
     """
     ops = entry.ops()
     return [x for x in ops if x.name == "state"], [x for x in ops if x.name == "update_state"]
+
+
+def _inline_at(
+    builder: Builder, region: Region, inputs: Sequence[Value], sizes: dict[str, Extent]
+) -> list[Value]:
+    copies = dict(zip(region.inputs, inputs, strict=True))
+    for op in region.ops():
+        operands = [copies[x] for x in op.operands]
+        test = operands[0].produced_by("compare_sizes") if op.name == "cond" else None
+        if test and not test.size_names:
+            taken = op.regions[not guard_of(test).holds({})]
+            results = _inline_at(builder, taken, operands[1:], dict(sizes))
+            copies.update(zip(op.results, results, strict=True))
+            for old, new in zip(op.results, results, strict=True):
+                pairs = zip(map(str, old.type.sizes), new.type.sizes, strict=True)
+                sizes.update(pair for pair in pairs if pair[0] in op.defined_sizes)
+            continue
+        regions = [Region(x.at(sizes) for x in each.input_types) for each in op.regions]
+        for inner, copy in zip(op.regions, regions, strict=True):
+            copy.outputs = _inline_at(Builder(copy), inner, copy.inputs, dict(sizes))
+        attributes = map_attributes(
+            lambda x: substituted(x, sizes) if isinstance(x, SymExpr) else x, op.attributes
+        )
+        types = [x.type.at(sizes) for x in op.results]
+        new_op = builder.unchecked(
+            op.name, operands, types, attributes, op.segments, regions, op.source
+        )
+        copies.update(zip(op.results, new_op.results, strict=True))
+        if op.name == "size" and not new_op.size_names:
+            _make_constant(new_op)
+        if op.name == "require_size" and not new_op.size_names:
+            new_op.erase()
+        else:
+            new_op.complete()
+    return [copies[x] for x in region.outputs]
 
 
 def _make_constant(size: Op) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from oneflow_iree.ir.attributes import Attributes
+from oneflow_iree.ir.attributes import Attributes, attribute_items
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.spec import OPS, OpSpec, Trait, spec_of
 from oneflow_iree.ir.type_rules import Inferred, ShapeError, infer
@@ -106,8 +106,30 @@ class Op:
 
     @property
     def is_dead(self) -> bool:
-        """An op without results is there for its effect, and a `state` declares the state."""
-        return bool(self.results) and not self.is_used and self.name != "state"
+        """A `state` declares the state."""
+        return not (self.is_used or self.has_effect or self.name == "state")
+
+    @property
+    def has_effect(self) -> bool:
+        """Whether it must run even if nothing uses its results."""
+        if self.regions:
+            checks = (op.name == "require" for region in self.regions for op in region.walk())
+            return any(checks) or not self.results or bool(self.attributes.get("defines"))
+        return not self.results or self.has(Trait.MARKER)
+
+    @property
+    def size_names(self) -> frozenset[str]:
+        """Those in its attributes and in the types of its operands and results."""
+        formulas = (x for value in (*self._used, *self.results) for x in value.type.formulas)
+        sizes = (*formulas, *attribute_items(self.attributes))
+        return frozenset().union(*(x.names for x in sizes if isinstance(x, SymExpr)))
+
+    @property
+    def defined_sizes(self) -> list[str]:
+        """The names that it gives to sizes which come from data. Later ops may use them."""
+        if self.name == "define_size":
+            return [self.attributes["name"]]
+        return list(dict.fromkeys(self.attributes["defines"])) if self.name == "cond" else []
 
     def complete(self) -> None:
         """Check the op against its declaration, and fill in its attributes' defaults."""
@@ -252,7 +274,7 @@ def backward_slice(ops: Sequence[Op], values: Iterable[Value]) -> list[Op]:
     """Those of `ops` that `values` depend on, and those that are there for their effect."""
     needed, kept = set(values), []
     for op in reversed(ops):
-        if not op.results or not needed.isdisjoint(op.results):
+        if op.has_effect or not needed.isdisjoint(op.results):
             needed.update(op.operands)
             kept.append(op)
     return kept[::-1]

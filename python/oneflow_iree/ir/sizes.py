@@ -169,6 +169,11 @@ class ShapeGuard:
         sides = (self.left, self.right) if sizes else (self.left - self.right, 0)
         return RELATIONS[self.relation](*(evaluate(side, sizes) for side in sides))
 
+    @property
+    def names(self) -> frozenset[str]:
+        sides = (side for side in (self.left, self.right) if isinstance(side, SymExpr))
+        return frozenset().union(*(side.names for side in sides))
+
     def negated(self) -> ShapeGuard:
         return ShapeGuard(self.left, _OPPOSITES[self.relation], self.right)
 
@@ -200,6 +205,14 @@ def evaluate(extent: Extent, sizes: Mapping[str, Any], divide: Any = operator.fl
             term = coefficient if term is None else term * coefficient
         total = term if total is None else total + term
     return total
+
+
+def substituted(extent: Extent, sizes: Mapping[str, Extent]) -> Extent:
+    """The names that `sizes` lacks stay."""
+    if isinstance(extent, int):
+        return extent
+    found: Extent = evaluate(extent, {x: sizes.get(x, _alone(x)) for x in extent.names})
+    return found
 
 
 def describe_sizes(sizes: Mapping[str, int]) -> str:

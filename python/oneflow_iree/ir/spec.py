@@ -55,6 +55,8 @@ class Trait(Flag):
     PER_SAMPLE = auto()
     """It is a CPU kernel that treats each index of the first axis alone. Between its first operand
     and its list of operands come weights; those of the list broadcast to the result."""
+    MARKER = auto()
+    """It is a note that a trace leaves among its ops. No graph that leaves the frontend has one."""
     OURS = auto()
     """It is not OneFlow's: a pass, a trace with dynamic sizes or a `.mlir` file has it."""
 

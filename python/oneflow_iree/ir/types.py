@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from oneflow_iree.ir.sizes import Extent, SymExpr, evaluate, parse_extent
+from oneflow_iree.ir.sizes import Extent, SymExpr, parse_extent, substituted
 from oneflow_iree.support.errors import Error
 
 Array: TypeAlias = NDArray[Any]
@@ -119,9 +119,9 @@ class TensorType:
         is_alike = (self.rank, self.dtype) == (static.rank, static.dtype)
         return is_alike and all(own in (size, DYNAMIC) for own, size in pairs)
 
-    def at(self, sizes: Mapping[str, int]) -> TensorType:
-        """The static type, for a value of each name."""
-        return self.with_shape(*(evaluate(size, sizes) for size in self.sizes))
+    def at(self, sizes: Mapping[str, Extent]) -> TensorType:
+        """With a value for these names. It is static if it has no others."""
+        return self.with_shape(*(substituted(size, sizes) for size in self.sizes))
 
     @property
     def rank(self) -> int:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from iree.compiler import ir
 
 from oneflow_iree.ir import Graph, Op, Region, Role, Value
 from oneflow_iree.ir.attributes import diagnostics_of, map_attributes, to_location
-from oneflow_iree.ir.graph import formulas_of, state_of
+from oneflow_iree.ir.conventions import CallingConvention
+from oneflow_iree.ir.graph import formulas_of, guard_of, names_in, state_of
 from oneflow_iree.ir.operations import unnamed_size
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.sizes import ShapeGuard, SymExpr
 from oneflow_iree.ir.type_rules import Inferred
-from oneflow_iree.ir.types import DYNAMIC, Array, TensorType
-from oneflow_iree.lowering.builder.barriers import apart_from_updates, sized_like
+from oneflow_iree.ir.types import DYNAMIC, INT64, Array, TensorType
+from oneflow_iree.lowering.aliasing import convention_of, is_only_read
+from oneflow_iree.lowering.builder.barriers import apart_from_updates, force_copy, sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
@@ -52,20 +55,24 @@ _GENERIC_ALLOCA = (
     " : () ->"
 )
 
+Path: TypeAlias = tuple[ShapeGuard, ...]
+"""The branches on sizes that lead to a region."""
+Guards: TypeAlias = dict[tuple[Path, ShapeGuard], Diagnostic]
+"""What a call's sizes must satisfy if they take that path, and the error otherwise."""
+
 
 @dataclass(frozen=True)
 class Lowered:
-    """A module with a function for each entry point, and the IREE parameters that it names.
-
-    Its functions neither take nor return tensors without elements, which IREE cannot pass. The
-    state that one reads follows its inputs, and the state that it updates follows its outputs.
-    """
+    """A module with a function for each entry point, and the IREE parameters that it names."""
 
     graphs: Sequence[Graph]
     module: ir.Module
     parameters: dict[str, Array]
-    guards: dict[str, dict[ShapeGuard, Diagnostic]] = field(default_factory=dict)
-    """For each entry point, what a call's dynamic sizes must satisfy, and the error otherwise."""
+    guards: dict[str, Guards] = field(default_factory=dict)
+    """For each entry point."""
+    conventions: dict[str, CallingConvention] = field(default_factory=dict)
+    state: dict[str, Array] = field(default_factory=dict)
+    """The first value of each."""
 
     def text(self, locations: bool = False) -> str:
         return portable_text(self.module, locations)
@@ -95,9 +102,16 @@ def lower(
         with lowering_for(target, works_around, named_ops), defining_kernels_in(lowered.module):
             for graph in graphs:
                 weights = Weights(graph, lowered.parameters)
+                prefix = f"{graph.name}/" if len(graphs) > 1 else ""
+                known = graph.variables(Role.STATE).keys() & graph.weights.keys()
+                lowered.state.update({prefix + name: graph.weights[name] for name in known})
                 for name, entry in graph.entries.items():
-                    guards = lowered.guards.setdefault(name, {})
-                    functions += _Function(name, entry, graph, weights, lowered).lower(guards)
+                    # Only in the host's memory can a failed call's writes be undone cheaply.
+                    is_cpu = target is None or target.is_native_cpu
+                    lowered.conventions[name] = called = convention_of(entry, prefix, is_cpu)
+                    in_place = {x.removeprefix(prefix) for x in called.in_place}
+                    function = _Function(name, entry, graph, weights, lowered, None, in_place)
+                    functions += function.lower(lowered.guards.setdefault(name, {}), ())
         for function in functions:
             _erase_unused_results(function.block)
             finish(function.graph, function.block)
@@ -114,24 +128,38 @@ def lower(
 
 
 class _Function:
-    """The MLIR function of an entry point, or of a region inside one."""
+    """The MLIR function of an entry point, or of a region inside one.
+
+    That of a region takes the sizes in `scope` first, and gives its results' dynamic sizes first.
+    """
 
     def __init__(
-        self, name: str, region: Region, graph: Graph, weights: Weights, lowered: Lowered
+        self,
+        name: str,
+        region: Region,
+        graph: Graph,
+        weights: Weights,
+        lowered: Lowered,
+        scope: Sequence[str] | None,
+        in_place: Collection[str] = (),
     ) -> None:
         self._name, self._region, self.graph = name, region, graph
-        self._weights, self._lowered = weights, lowered
+        self._weights, self._lowered, self._scope = weights, lowered, scope
         self._tensors: dict[Value, Tensor] = {}
         self._inner: list[_Function] = []
-        self._positive = dict.fromkeys(formulas_of(region.values()))
-        reads, updates = state_of(region)
-        self._inputs = [*region.inputs, *(op.result for op in reads)]
-        self._outputs = [*region.outputs, *(op.operands[0] for op in updates)]
+        self._in_place = in_place
+        self._reads, self._updates = state_of(region)
+        self._inputs = [*region.inputs, *(op.result for op in self._reads)]
         inputs, outputs = (
             [mlir_type(value.type) for value in values if not value.type.is_empty]
-            for values in (self._inputs, self._outputs)
+            for values in (self._inputs, [*region.outputs, *(x.operands[0] for x in self._updates)])
         )
-        is_entry = region in graph.entries.values()
+        if scope is None:
+            attributes = self._aliases(len(inputs), len(outputs))
+        else:
+            inputs[:0] = (ir.IndexType.get() for _ in scope)
+            outputs[:0] = (ir.IndexType.get() for x in region.output_types for _ in x.formulas)
+            attributes = {"sym_visibility": ir.StringAttr.get("private")}
         with ir.InsertionPoint(lowered.module.body):
             self._function = create(
                 "func.func",
@@ -140,13 +168,29 @@ class _Function:
                 1,
                 sym_name=ir.StringAttr.get(name),
                 function_type=ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs)),
-                **({} if is_entry else {"sym_visibility": ir.StringAttr.get("private")}),
+                **attributes,
             )
         self.block = self._function.regions[0].blocks.append(*inputs)
 
-    def lower(self, guards: dict[ShapeGuard, Diagnostic]) -> list[_Function]:
-        """Fills in its body. Returns it, followed by the functions of its regions."""
-        self._guards = guards
+    def _aliases(self, input_count: int, output_count: int) -> dict[str, ir.Attribute]:
+        """Tells IREE to keep the new value of some state in the memory of the old."""
+        read = [x.attributes["op_name"] for x in self._reads if not x.result.type.is_empty]
+        new = [x.attributes["op_name"] for x in self._updates if not x.operands[0].type.is_empty]
+        arguments: list[dict[str, ir.Attribute]] = [{} for _ in range(input_count)]
+        for name in self._in_place:
+            result = ir.IntegerAttr.get(
+                ir.IndexType.get(), output_count - len(new) + new.index(name)
+            )
+            arguments[read.index(name) - len(read)]["iree.abi.output"] = result
+        listed = ir.ArrayAttr.get(list(map(ir.DictAttr.get, arguments)))
+        return {"arg_attrs": listed} if self._in_place else {}
+
+    def lower(self, guards: Guards, path: Path | None) -> list[_Function]:
+        """Fills in its body. Returns it, followed by the functions of its regions.
+
+        `path` is None where data decides whether it runs, so that only the module can check it.
+        """
+        self._guards, self._path = guards, path
         problems: dict[str, Diagnostic] = {}
         with ir.InsertionPoint(self.block), self._taking_inputs(), checking_at_end():
             for op in self._region.ops():
@@ -157,58 +201,98 @@ class _Function:
                         # Carry on, so that one error lists every op that is refused.
                         for found in error.diagnostics:
                             problems.setdefault(found.message, found)
+                        for name in op.defined_sizes:
+                            self._sizes.define(name, index_constant(0))
                         self._tensors.update((x, _placeholder(x.type)) for x in op.results)
-            outputs = [self._tensors[x] for x in self._outputs if not x.type.is_empty]
-            outputs = apart_from_updates(outputs, self.block)
+                    if op.defined_sizes:
+                        self._check_sizes()
+            outputs = self._outputs()
         with ir.InsertionPoint(self.block):
-            create("func.return", [x.mlir for x in outputs])
+            create("func.return", outputs)
         if problems:
             raise Error(problems.values())
         return [self, *self._inner]
 
-    def _outline(self, region: Region) -> str:
-        name = f"{self._name}.region{len(self._inner)}"
-        function = _Function(name, region, self.graph, self._weights, self._lowered)
-        self._inner += function.lower(self._guards)
+    def _outputs(self) -> list[ir.Value]:
+        region, given = self._region, names_in(self._region.input_types)
+        for x in region.output_types if self._scope is None else ():
+            if x.is_empty and any(size.names - given for size in x.formulas):
+                raise Error(f"the result {x} is always empty, so its size cannot come from data")
+        results = [self._tensors[x] for x in region.outputs if not x.type.is_empty]
+        results = apart_from_updates(results, self.block)
+        for op in (x for x in self._updates if not x.operands[0].type.is_empty):
+            # State outlives the call, so it must share no memory with an input or a weight.
+            new = self._tensors[op.operands[0]]
+            results.append(new if op.attributes["op_name"] in self._in_place else force_copy(new))
+        formulas = [size for x in region.output_types for size in x.formulas]
+        sizes = [] if self._scope is None else list(map(self._sizes.size, formulas))
+        return [x.mlir for x in sizes] + [x.mlir for x in results]
+
+    def _outline(self, op: Op, region: Region) -> str:
+        name, path = f"{self._name}.region{len(self._inner)}", None
+        test = op.operands[0].produced_by("compare_sizes") if op.name == "cond" else None
+        if test and self._path is not None:
+            guard = guard_of(test)
+            path = (*self._path, guard if region is op.regions[0] else guard.negated())
+        scope = list(self._sizes.names)
+        function = _Function(name, region, self.graph, self._weights, self._lowered, scope)
+        self._inner += function.lower(self._guards, path)
         return name
 
     @contextmanager
     def _taking_inputs(self) -> Iterator[None]:
         """Read the named sizes from the arguments. The module checks them, for any caller."""
+        given, scope = list(self.block.arguments), self._scope or ()
         passed = [value for value in self._inputs if not value.type.is_empty]
-        arguments = dict(zip(passed, self.block.arguments, strict=True))
+        arguments = dict(zip(passed, given[len(scope) :], strict=True))
         axes = [
             (size, dimension(argument, axis))
-            for value, argument in arguments.items()
+            for value, argument in (arguments.items() if self._scope is None else ())
             for axis, size in enumerate(value.type.sizes)
             if isinstance(size, SymExpr)
         ]
         names = {size.name: found for size, found in reversed(axes) if size.name}
+        names |= {name: Scalar(x, INT64) for name, x in zip(scope, given, strict=False)}
         table = self._sizes = SizeTable(names)
+        self._unchecked = formulas_of(x for op in self._region.ops() for x in op.results)
+        self._too_small: dict[ShapeGuard, Diagnostic] = {}
         with table.in_use():
             for size, found in axes:
                 if found is not names.get(str(size)):
-                    table.check(found, "==", table.size(size), f"the axes of size {size} differ")
-            for size in self._positive:
-                table.check(table.size(size), ">", 0, f"the size {size} must be positive")
+                    require(found.equals(table.size(size)), f"the axes of size {size} differ")
+            self._check_sizes()
             for x in self._inputs:
                 is_passed = x in arguments
                 self._tensors[x] = (
                     _input(arguments[x], x.type) if is_passed else _placeholder(x.type)
                 )
             yield
-        self._guards.update(table.conditions)
+        if self._path is not None:
+            conditions = {**table.conditions, **self._too_small}
+            self._guards.update({(self._path, x): y for x, y in conditions.items()})
+
+    def _check_sizes(self) -> None:
+        """No axis may be negative. This checks those whose names have a value by now."""
+        for size in [x for x in self._unchecked if x.names <= self._sizes.names.keys()]:
+            self._unchecked.remove(size)
+            if not (condition := ShapeGuard(size, ">=", 0)).always_holds:
+                problem = f"the inputs are too small: a tensor would have the size {size}"
+                self._sizes.check(condition, problem)
+                self._too_small[condition] = Diagnostic(problem)
 
     def _lower(self, op: Op) -> None:
         results = op.results
-        if results and all(result.type.is_empty for result in results):
+        if results and all(result.type.is_empty for result in results) and not op.regions:
             self._tensors.update((result, _placeholder(result.type)) for result in results)
         elif op.name in (Role.CONSTANT.value, Role.PARAMETER.value):
             name = op.attributes["op_name"]
             self._tensors[op.result] = self._weights.load(name, op.result.type, self._function)
-        elif op.name not in (Role.STATE.value, "update_state"):
+        elif op.name == Role.STATE.value:
+            if not (op.attributes["op_name"] in self._in_place or is_only_read(op.result)):
+                self._tensors[op.result] = force_copy(self._tensors[op.result])
+        elif op.name != "update_state":
             inferred = op.verify()
-            functions = [(self._outline(region), region) for region in op.regions]
+            functions = [(self._outline(op, region), region) for region in op.regions]
             try:
                 self._apply_rule(op, inferred, functions)
             except Error as error:
@@ -244,15 +328,14 @@ class _Function:
     def _require(
         self, op: Op, condition: ShapeGuard, reason: str, unnamed: Mapping[str, Size]
     ) -> None:
-        """Make calls check a type rule's condition. `_taking_inputs` saw to positive sizes."""
+        """Make calls check a type rule's condition."""
         sides = (condition.left, condition.right)
-        margin = condition.left - condition.right + (condition.relation == ">=")
-        if any(isinstance(side, SymExpr) and side.names & unnamed.keys() for side in sides):
+        if condition.names & unnamed.keys():
             if not condition.always_holds:
                 left, right = (self._sizes.size_with(side, unnamed) for side in sides)
                 problem = f"the sizes of the operands of 'oneflow.{op.name}' do not fit"
                 require(compare(left, condition.relation, right), problem)
-        elif condition.relation not in (">", ">=") or margin not in self._positive:
+        else:
             require_of_calls(condition, reason)
 
 

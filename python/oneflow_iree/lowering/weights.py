@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.ir import Graph, Op, Trait, Value
+from oneflow_iree.ir import Graph
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, DType, TensorType
+from oneflow_iree.lowering.aliasing import is_only_read
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.scalars import index_constant
 from oneflow_iree.lowering.builder.tensors import Tensor, mlir_type
@@ -21,8 +22,6 @@ from oneflow_iree.lowering.builder.tensors import Tensor, mlir_type
 _MOST_PARAMETERS = 1000
 _MOST_POOLED_BYTES = 1 << 20
 _ALIGNMENT = 64
-_BROADCASTS = ("add", "sub", "mul", "div")
-_READERS = ("matmul", "conv", "normalization", "layer_normalization", "bias_gelu")
 
 
 @dataclass
@@ -106,7 +105,7 @@ def _to_pool(program: Graph) -> dict[str, TensorType]:
     variables = [op for op in program.ops() if op.name == "variable"]
     if len(variables) <= _MOST_PARAMETERS:
         return {}
-    exposed = {op.attributes["op_name"] for op in variables if not _is_only_read(op.result)}
+    exposed = {op.attributes["op_name"] for op in variables if not is_only_read(op.result)}
     return {
         name: x
         for name, x in program.variables().items()
@@ -114,18 +113,3 @@ def _to_pool(program: Graph) -> dict[str, TensorType]:
         and name not in exposed
         and x.size * x.dtype.itemsize <= _MOST_POOLED_BYTES
     }
-
-
-def _is_only_read(weight: Value) -> bool:
-    """IREE may write to a slice in place, as for a scatter, even past an op like `* 1`."""
-
-    def only_reads(user: Op) -> bool:
-        if user.has(Trait.RESHAPE):
-            return _is_only_read(user.result)
-        return (
-            user.name in _READERS
-            or user.has(Trait.READS_IN_PLACE)
-            or (user.name in _BROADCASTS and user.result.type != weight.type)
-        )
-
-    return all(user is not None and only_reads(user) for user in weight.users)

@@ -1,33 +1,47 @@
-"""Branches, loops, conditions on a call's sizes, and the tensors that outlive a call.
+"""Branches, loops, and the tensors that outlive a call.
 
-`cond` and `while` become `scf` ops whose regions each call a function of their own. So the
+`cond`, `while` and `scan` become `scf` ops whose regions each call a function of their own. So the
 workarounds for IREE see a branch or a loop's body just as they see an entry point.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from iree.compiler import ir
 
 from oneflow_iree.ir import Region
-from oneflow_iree.ir.attributes import SIZE, STRING, one_of
-from oneflow_iree.ir.sizes import RELATIONS, Extent
+from oneflow_iree.ir.attributes import INT, POSITIVE_INT, STRING, STRINGS
+from oneflow_iree.ir.graph import guard_of
+from oneflow_iree.ir.sizes import Extent, SymExpr
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import or_else, require, type_rule
-from oneflow_iree.ir.types import BOOL, TensorType
+from oneflow_iree.ir.type_rules import expect, same, size_at, type_rule, with_size
+from oneflow_iree.ir.types import INT64, TensorType
+from oneflow_iree.lowering.builder import movement
 from oneflow_iree.lowering.builder.barriers import force_copy, materialized, sized_like
-from oneflow_iree.lowering.builder.emit import create
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, can_hold, empty, mlir_type, size_of
+from oneflow_iree.lowering.builder.control_flow import repeat
+from oneflow_iree.lowering.builder.emit import create, emit
+from oneflow_iree.lowering.builder.scalars import Scalar
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    as_index,
+    compare,
+    define_size,
+    empty,
+    full,
+    mlir_type,
+    size_of,
+    sizes_in_scope,
+)
 from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.ops.guards import PREDICATE
 from oneflow_iree.support.errors import Error
 
 Types: TypeAlias = Sequence[TensorType]
 RegionType: TypeAlias = tuple[Types, Types]
 """The types of a region's inputs, and of its outputs."""
-
-_PREDICATE = TensorType((), BOOL)
 
 define(
     "variable parameter state",
@@ -45,30 +59,73 @@ def _update_state(_: TensorType) -> Types:
     return []
 
 
-# Each branch takes the operands after the predicate.
-define("cond", "predicate operands*? -> results*", Trait.OURS, regions="if_true if_false")
+# Each branch takes the operands after the predicate. Where the two give different sizes, the
+# result has a new name for that size, which `defines` lists.
+define(
+    "cond",
+    "predicate operands*? -> results*?",
+    Trait.OURS,
+    regions="if_true if_false",
+    defines=STRINGS,
+)
 
 
 @type_rule("cond")
 def _cond(
-    predicate: TensorType, operands: Types, *, if_true: RegionType, if_false: RegionType
+    predicate: TensorType,
+    operands: Types,
+    *,
+    if_true: RegionType,
+    if_false: RegionType,
+    defines: Sequence[str],
+    declared: Types,
 ) -> Types:
-    _expect([predicate], [_PREDICATE], "its predicate")
+    _expect([predicate], [PREDICATE], "its predicate")
     _expect(if_true[0], operands, "the inputs of its first branch")
     _expect(if_false[0], operands, "the inputs of its second branch")
-    _expect(if_false[1], if_true[1], "the results of its second branch")
-    return if_true[1]
+    (first, ours), (second, theirs) = (_named(x[1], declared, defines) for x in (if_true, if_false))
+    expect(set(ours) == set(theirs) == set(defines), "defines a size that no result has")
+    _expect(second, first, "the results of its second branch")
+    return first
+
+
+def _named(given: Types, declared: Types, names: Sequence[str]) -> tuple[Types, dict[str, Extent]]:
+    """A branch's results with the new names, and what each name stands for in that branch."""
+    meanings: dict[str, Extent] = {}
+    results = list(given)
+    for index, (own, wanted) in enumerate(zip(given, declared, strict=False)):
+        sizes = list(own.sizes)
+        for axis, (size, name) in enumerate(zip(own.sizes, map(str, wanted.sizes), strict=False)):
+            if name in names and meanings.setdefault(name, size) == size:
+                sizes[axis] = SymExpr.named(name)
+        results[index] = own.with_shape(*sizes)
+    return results, meanings
 
 
 @lowers("cond")
-def cond(predicate: Tensor, operands: list[Tensor], *, context: Context) -> list[Tensor]:
-    flag, *passed = _passed([predicate, *operands])
-    types = [mlir_type(x) for x in context.result_types if not x.is_empty]
-    branch = create("scf.if", [flag.gather().mlir], types, regions=2)
-    for target, function in zip(branch.regions, context.functions, strict=True):
+def cond(
+    predicate: Tensor, operands: list[Tensor], *, defines: Sequence[str], context: Context
+) -> list[Tensor]:
+    if test := context.operands[0].produced_by("compare_sizes"):  # The device need not be asked.
+        guard = guard_of(test)
+        flag = compare(size_of(guard.left), guard.relation, size_of(guard.right))
+    else:
+        flag = materialized(predicate).gather()
+    passed, declared = _passed(operands), context.result_types
+    types = [
+        *[ir.IndexType.get()] * len(defines),
+        *(mlir_type(x) for x in declared if not x.is_empty),
+    ]
+    branch = create("scf.if", [flag.mlir], types, regions=2)
+    for target, (function, region) in zip(branch.regions, context.functions, strict=True):
         with ir.InsertionPoint(target.blocks.append()):
-            create("scf.yield", _call(*function, passed))
-    return _results(branch, context)
+            pairs = list(zip(_call(function, region, passed), declared, strict=True))
+            sizes = {str(n): m for x, t in pairs for n, m in zip(t.sizes, x.shape, strict=True)}
+            results = (_with_type(x, t) for x, t in pairs if not t.is_empty)
+            create("scf.yield", [*(as_index(sizes[name]).mlir for name in defines), *results])
+    for name, size in zip(defines, branch.results, strict=False):
+        define_size(name, Scalar(size, INT64))
+    return _results(list(branch.results)[len(defines) :], context)
 
 
 # Both regions take all the operands. The body gives new values for the first of them, which are
@@ -79,7 +136,7 @@ define("while", "operands* -> results*", Trait.OURS, regions="keep_going body")
 @type_rule("while")
 def _while(operands: Types, *, keep_going: RegionType, body: RegionType) -> Types:
     _expect(keep_going[0], operands, "the inputs of its condition")
-    _expect(keep_going[1], [_PREDICATE], "the result of its condition")
+    _expect(keep_going[1], [PREDICATE], "the result of its condition")
     _expect(body[0], operands, "the inputs of its body")
     _expect(body[1], operands[: len(body[1])], "the results of its body")
     return body[1]
@@ -95,10 +152,59 @@ def while_loop(operands: list[Tensor], *, context: Context) -> list[Tensor]:
     before, after = (region.blocks.append(*types) for region in loop.regions)
     with ir.InsertionPoint(before):
         (flag,) = _call(*keep_going, [*map(sized_like, carried, before.arguments), *fixed])
-        create("scf.condition", [Tensor(flag, (), BOOL).gather().mlir, *before.arguments])
+        create("scf.condition", [flag.gather().mlir, *before.arguments])
     with ir.InsertionPoint(after):
-        create("scf.yield", _call(*body, [*map(sized_like, carried, after.arguments), *fixed]))
-    return _results(loop, context)
+        results = _call(*body, [*map(sized_like, carried, after.arguments), *fixed])
+        create("scf.yield", [x.mlir for x in results if not x.type.is_empty])
+    return _results(loop.results, context)
+
+
+# Its operands are `carried` values, then `scanned` ones, then those that stay the same. The body
+# takes one row of each scanned operand at a time. It gives new carried values, and then one row of
+# each of the other results.
+define(
+    "scan", "operands* -> results*", Trait.OURS, regions="body", carried=INT, scanned=POSITIVE_INT
+)
+
+
+@type_rule("scan")
+def _scan(operands: Types, *, body: RegionType, carried: int, scanned: int) -> Types:
+    expect(0 <= carried <= len(operands) - scanned, "has fewer operands than it carries and scans")
+    rows = slice(carried, carried + scanned)
+    length = same(*(size_at(x, 0) for x in operands[rows]))
+    inputs = list(operands)
+    inputs[rows] = (with_size(x, 0) for x in operands[rows])
+    _expect(body[0], inputs, "the inputs of its body")
+    _expect(body[1][:carried], operands[:carried], "the first results of its body")
+    return [*operands[:carried], *(x.with_shape(length, *x.sizes) for x in body[1][carried:])]
+
+
+@lowers("scan")
+def scan(operands: list[Tensor], *, carried: int, scanned: int, context: Context) -> list[Tensor]:
+    (body,), end = context.functions, carried + scanned
+    starts = [force_copy(x) for x in _passed(operands[:carried])]
+    sequences, fixed = _passed(operands[carried:end]), _passed(operands[end:])
+    types = (x for x in context.result_types[carried:] if not x.is_empty)
+    histories = [materialized(full([*map(size_of, x.sizes)], 0, x.dtype)) for x in types]
+
+    def step(index: Scalar, *values: Tensor) -> list[Tensor]:
+        def place(x: Tensor) -> list[Size]:
+            return [index, *[0] * (x.rank - 1)]
+
+        rows = (movement.slice_axes(x, place(x), [1, *x.shape[1:]]) for x in sequences)
+        given = _passed([movement.reshape(x, x.shape[1:]) for x in rows])
+        inputs = [*values[: len(starts)], *given, *fixed]
+        results = [x for x in _call(*body, inputs) if not x.type.is_empty]
+        written = []
+        for history, row in zip(values[len(starts) :], results[len(starts) :], strict=True):
+            whole = movement.reshape(
+                materialized(sized_like(row, row.mlir)), [1, *history.shape[1:]]
+            )
+            written.append(movement.update_slice(history, whole, place(history)))
+        return [*results[: len(starts)], *written]
+
+    finals = repeat(operands[carried].shape[0], step, *starts, *histories)
+    return _results([x.mlir for x in finals], context)
 
 
 def _expect(found: Types, wanted: Types, what: str) -> None:
@@ -114,15 +220,33 @@ def _passed(operands: Sequence[Tensor]) -> list[Tensor]:
     return [materialized(x) for x in operands if not x.type.is_empty]
 
 
-def _call(function: str, region: Region, operands: Sequence[Tensor]) -> list[ir.Value]:
-    types = [mlir_type(x) for x in region.output_types if not x.is_empty]
-    callee = ir.FlatSymbolRefAttr.get(function)
-    return list(create("func.call", [x.mlir for x in operands], types, callee=callee).results)
+def _call(function: str, region: Region, operands: Sequence[Tensor]) -> list[Tensor]:
+    """The function takes the named sizes first, and gives its results' dynamic sizes first."""
+    declared = region.output_types
+    types = [ir.IndexType.get() for x in declared for _ in x.formulas]
+    count = len(types)
+    types += [mlir_type(x) for x in declared if not x.is_empty]
+    arguments = [x.mlir for x in sizes_in_scope().values()] + [x.mlir for x in operands]
+    call = create("func.call", arguments, types, callee=ir.FlatSymbolRefAttr.get(function))
+    sizes, values = iter(list(call.results)[:count]), iter(list(call.results)[count:])
+
+    def result(x: TensorType) -> Tensor:
+        shape = tuple(n if isinstance(n, int) else Scalar(next(sizes), INT64) for n in x.sizes)
+        return empty(shape, x.dtype) if x.is_empty else Tensor(next(values), shape, x.dtype)
+
+    return list(map(result, declared))
 
 
-def _results(op: ir.Operation, context: Context) -> list[Tensor]:
+def _with_type(x: Tensor, declared: TensorType) -> ir.Value:
+    """`declared` may be dynamic where `x` is static."""
+    if x.type.shape == declared.shape:
+        return x.mlir
+    return emit("tensor.cast", [x.mlir], mlir_type(declared))
+
+
+def _results(given: Iterable[ir.Value], context: Context) -> list[Tensor]:
     """A function neither takes nor returns tensors without elements."""
-    values = iter(op.results)
+    values = iter(given)
 
     def result(declared: TensorType) -> Tensor:
         if declared.is_empty:
@@ -131,23 +255,3 @@ def _results(op: ir.Operation, context: Context) -> list[Tensor]:
         return materialized(sized_like(Tensor.of(value, declared), value))
 
     return list(map(result, context.result_types))
-
-
-# It refuses a call whose dynamic sizes the program itself would not take.
-define(
-    "require_size", "->", Trait.OURS, left=SIZE, relation=one_of(*RELATIONS), right=SIZE, reason=""
-)
-
-
-@type_rule("require_size")
-def _require_size(*, left: Extent, relation: str, right: Extent, reason: str) -> list[TensorType]:
-    with or_else(f"needs {left} {relation} {right}, which never holds"):
-        require(left, relation, right, reason)
-    return []
-
-
-@lowers("require_size")
-def require_size(*, left: Size, relation: str, right: Size, reason: str) -> list[Tensor]:
-    # Unlike a type rule's condition, it keeps its reason even if it only says a size is positive.
-    can_hold(left, relation, right, reason)
-    return []

@@ -12,7 +12,7 @@ import struct
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -26,8 +26,8 @@ from oneflow_iree.support.subclasses import Subclass
 from oneflow_iree.support.trees import Kind, TreeSpec, is_plain
 from oneflow_iree.toolchain.target import Target
 
-FORMAT_VERSION = 3
-"""Version 3 may hold canonical ops, `cond`, `while` and state, which earlier releases lack."""
+FORMAT_VERSION = 4
+"""Version 4 may hold `scan`, sizes that come from data and written inputs, which 3 lacks."""
 _FORMAT_NAME = "oneflow-iree bundle"
 _MANIFEST = "manifest.json"
 _DAMAGE = (
@@ -67,16 +67,31 @@ class StoredSpecialization:
     """Which of `trees.MANNERS` its program may depend on, and where."""
     disabled_kernels: Sequence[str] = ()
     """Loading chooses the kernels again, so it must know which were turned off."""
+    written_inputs: Sequence[int] = ()
+    source: str = ""
+    """The program before any pass. New weights go through the passes with it."""
+    source_weights: Mapping[str, Array] = field(default_factory=dict)
+    """Its constants, and the first value of its state. The module's folded weights are left out."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """From each name in the module's `state_dict` to the one that `source` uses."""
+    frozen: Sequence[str] = ()
+    """The weights that cannot be replaced."""
 
-    @property
-    def program_file(self) -> str:
-        return _member_name("programs", self.program.encode())
+
+def program_file(text: str) -> str:
+    return _member_name("programs", text.encode())
 
 
-def write_bundle(path: PathName, specializations: Sequence[StoredSpecialization]) -> None:
+def write_bundle(
+    path: PathName,
+    specializations: Sequence[StoredSpecialization],
+    attachments: Mapping[str, bytes],
+) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         writer = _Writer(archive)
-        manifest = _Manifest(_FORMAT_NAME, FORMAT_VERSION, list(map(writer.add, specializations)))
+        entries = list(map(writer.add, specializations))
+        attached = {name: writer.store("attachments", x) for name, x in attachments.items()}
+        manifest = _Manifest(_FORMAT_NAME, FORMAT_VERSION, entries, attached)
         text = json.dumps(msgspec.to_builtins(manifest), indent=1)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
 
@@ -95,13 +110,19 @@ class Bundle:
             if header.format != _FORMAT_NAME or not content.get("variants"):
                 raise ValueError("its manifest is not a bundle's")
             check_version(path, header.version, FORMAT_VERSION)
-            self._entries = msgspec.convert(content, _Manifest).variants
+            manifest = msgspec.convert(content, _Manifest)
+            self._entries, self._attached = manifest.variants, manifest.attachments
 
     def specializations(self) -> list[StoredSpecialization]:
         """Their weights are mapped, and would change with the file: copy what is to be kept."""
         with self.reading():
             reader = _Reader(self._archive, mapped(self._file.fileno()))
             return list(map(reader.specialization, self._entries))
+
+    def attachments(self) -> dict[str, bytes]:
+        with self.reading():
+            reader = _Reader(self._archive)
+            return {name: reader.checked(x).tobytes() for name, x in self._attached.items()}
 
     def read_again(self, index: int) -> StoredSpecialization:
         with self.reading("has changed since it was loaded; load it again"):
@@ -136,7 +157,7 @@ class _Toolchain(msgspec.Struct):
 
 
 class _Entry(msgspec.Struct, kw_only=True):
-    """A specialization. `program`, `module` and the values of `weights` name members."""
+    """A specialization. `program`, `source`, `module` and the values of weights name members."""
 
     inputs: _Tree
     outputs: _Tree
@@ -151,6 +172,11 @@ class _Entry(msgspec.Struct, kw_only=True):
     target: Target
     toolchain: _Toolchain
     linalg_digest: str
+    written_inputs: tuple[int, ...] = ()
+    source: str = ""
+    source_weights: dict[str, str] = {}
+    names: dict[str, str] = {}
+    frozen: tuple[str, ...] = ()
 
 
 class _Header(msgspec.Struct):
@@ -162,15 +188,17 @@ class _Header(msgspec.Struct):
 
 class _Manifest(_Header):
     variants: list[_Entry]
+    attachments: dict[str, str] = {}
 
 
 class _Writer:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self._written: set[str] = set()
+        self._members: dict[int, str] = {}
 
     def add(self, stored: StoredSpecialization) -> _Entry:
-        binary, weights = stored.binary, stored.weights
+        binary = stored.binary
         return _Entry(
             inputs=_stored_tree(stored.inputs),
             outputs=_stored_tree(stored.outputs),
@@ -179,15 +207,26 @@ class _Writer:
             notices=dict(stored.notices),
             optimize=bool(stored.optimize),
             disabled_kernels=tuple(stored.disabled_kernels),
-            program=self._store("programs", stored.program.encode()),
-            weights={name: self._store("weights", x.tobytes()) for name, x in weights.items()},
-            module=self._store("modules", binary.module),
+            program=self.store("programs", stored.program.encode()),
+            weights=self._store_weights(stored.weights),
+            module=self.store("modules", binary.module),
             target=binary.target,
             toolchain=_Toolchain(binary.iree_version, binary.llvm_version),
             linalg_digest=binary.linalg_digest,
+            written_inputs=tuple(stored.written_inputs),
+            source=self.store("programs", stored.source.encode()),
+            source_weights=self._store_weights(stored.source_weights),
+            names=dict(stored.names),
+            frozen=tuple(stored.frozen),
         )
 
-    def _store(self, folder: str, content: bytes) -> str:
+    def _store_weights(self, weights: Mapping[str, Array]) -> dict[str, str]:
+        for array in weights.values():
+            if id(array) not in self._members:
+                self._members[id(array)] = self.store("weights", array.tobytes())
+        return {name: self._members[id(array)] for name, array in weights.items()}
+
+    def store(self, folder: str, content: bytes) -> str:
         name = _member_name(folder, content)
         if name not in self._written:
             self._written.add(name)
@@ -215,10 +254,10 @@ class _Reader:
         inputs, toolchain = _tree_spec(entry.inputs), entry.toolchain
         if inputs.kind != "tuple" or [x.kind for x in inputs.children] != ["tuple", "dict"]:
             raise ValueError("its inputs are not those of a call")
-        module = self._checked(entry.module).tobytes()
+        module = self.checked(entry.module).tobytes()
         return StoredSpecialization(
-            self._checked(entry.program).tobytes().decode(),
-            {name: self._checked(x) for name, x in entry.weights.items()},
+            self.checked(entry.program).tobytes().decode(),
+            {name: self.checked(x) for name, x in entry.weights.items()},
             entry.input_types,
             entry.output_types,
             inputs,
@@ -227,9 +266,14 @@ class _Reader:
             Binary(module, entry.target, toolchain.iree, toolchain.llvm, entry.linalg_digest),
             entry.notices,
             entry.disabled_kernels,
+            entry.written_inputs,
+            entry.source and self.checked(entry.source).tobytes().decode(),
+            {name: self.checked(x) for name, x in entry.source_weights.items()},
+            entry.names,
+            entry.frozen,
         )
 
-    def _checked(self, name: str) -> Array:
+    def checked(self, name: str) -> Array:
         if name not in self._read:
             self._read[name] = self.member(name)
             if _member_name(name.partition("/")[0], self._read[name].data) != name:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
 
+from oneflow_iree.ir.conventions import CallingConvention
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.runtime.jobs import DEVICE_LOST, Connection
 from oneflow_iree.runtime.run_module import RunModuleRuntime
+from oneflow_iree.runtime.state import Held, State, on_host
 from oneflow_iree.runtime.weights import shared_parameters
 from oneflow_iree.support.errors import ExecutionError, InputError
 from oneflow_iree.support.process import renew_in_forks
@@ -23,18 +27,22 @@ class Runtime(Protocol):
     def invoke(
         self,
         function: str,
-        inputs: Sequence[Array],
+        inputs: Sequence[Held],
         outputs: Sequence[TensorType],
         only_read: Collection[int] = (),
-    ) -> list[Array]:
-        """Take contiguous arrays and give new ones, none of them empty."""
+        kept: int = 0,
+    ) -> list[Held]:
+        """Take contiguous arrays and give new ones. The last `kept` may stay on the device."""
+
+    def hold(self, value: Held) -> Held:
+        """The value where `invoke` takes it from. It never writes to an array."""
 
     def abandon(self) -> None:
         """In a forked child: never touch what belongs to the parent, not even to free it."""
 
 
 class Executable:
-    """A module has no state. So it can be unloaded at any time, and the next call loads it.
+    """State is outside the module. So it can be unloaded at any time, and the next call loads it.
 
     That also recovers a Vulkan device. Two of IREE's threads can signal one semaphore out of order,
     and the driver then gives the device up. It is rare, so we try again on a new device.
@@ -49,12 +57,15 @@ class Executable:
         *,
         isolated: bool = False,
         lazily: bool = False,
+        conventions: Mapping[str, CallingConvention] | None = None,
+        state: State | None = None,
     ) -> None:
         """An `isolated` module runs in a process of its own, since it may crash or hang.
 
         Each of `parameters` is replaced by its shared copy, so that a model is never held twice.
         """
         self._connection, self._threads = connection, threads
+        self._conventions, self._state = conventions or {}, state or State()
         shared_parameters(parameters)
         self._module, self._parameters = module, dict(parameters)
         self._driver = None if isolated else connection.driver_in_process
@@ -88,22 +99,31 @@ class Executable:
         function: str,
         inputs: Sequence[Array],
         outputs: Sequence[TensorType],
-        only_read: Collection[int] = (),
         retries: int = _RETRIES,
     ) -> list[Array]:
         """The results share no memory with the inputs, the weights or each other.
 
-        `only_read` has the positions of the inputs that need no copy, since IREE cannot write them.
+        A size in `outputs` that is still dynamic comes from data. A call that fails leaves the
+        state as it was.
         """
-        passed = [np.asarray(array, order="C") for array in inputs if array.size]
-        returned = [output for output in outputs if not output.is_empty]
+        convention = self._conventions.get(function) or CallingConvention(
+            [TensorType(x.shape, x.dtype) for x in inputs], outputs
+        )
+        declared = zip(inputs, convention.inputs, strict=True)
+        passed = [np.asarray(array, order="C") for array, x in declared if not x.is_empty]
+        is_returned = [not x.is_empty for x in convention.outputs]
+        returned = list(compress(outputs, is_returned))
+        lent = convention.only_read if len(passed) == len(inputs) else ()
         try:
-            runtime, lent = (
-                self._runtime or self.load(0),
-                only_read if len(passed) == len(inputs) else (),
-            )
-            results = iter(runtime.invoke(function, passed, returned, lent))
-            return [np.empty(t.shape, t.dtype) if t.is_empty else next(results) for t in outputs]
+            runtime = self._runtime or self.load(0)
+            invoke: Callable[..., list[Held]] = runtime.invoke
+            if convention.reads or convention.updates:
+                invoke = partial(self._with_state, runtime, convention, inputs)
+            results = iter(invoke(function, passed, returned, lent))
+            return [
+                on_host(next(results)) if is_given else np.empty(x.shape, x.dtype)
+                for x, is_given in zip(outputs, is_returned, strict=True)
+            ]
         except ExecutionError as error:
             if guard := _GUARD_MESSAGE.search(str(error)):
                 raise InputError(guard[1]) from None
@@ -111,7 +131,31 @@ class Executable:
                 self.unload()
             if not (is_lost and retries):
                 raise
-        return self.call(function, inputs, outputs, only_read, retries - 1)
+        return self.call(function, inputs, outputs, retries - 1)
+
+    def _with_state(
+        self,
+        runtime: Runtime,
+        convention: CallingConvention,
+        inputs: Sequence[Array],
+        function: str,
+        passed: Sequence[Array],
+        returned: Sequence[TensorType],
+        lent: Collection[int],
+    ) -> list[Held]:
+        state, count = self._state, len(returned)
+        reads = [name for name in convention.reads if state.initial[name].size]
+        updates = {name: x for name, x in convention.updates.items() if not x.is_empty}
+        with state.lock:
+            state.values |= {name: runtime.hold(state.values[name]) for name in reads}
+            arguments = [*passed, *(state.values[name] for name in reads)]
+            with state.undone_on_failure(convention.slices_written(inputs)):
+                types = [*returned, *updates.values()]
+                results = runtime.invoke(function, arguments, types, lent, len(updates))
+                for name, new in zip(updates, results[count:], strict=True):
+                    is_same = name in convention.in_place and not isinstance(new, np.ndarray)
+                    state.values[name] = state.values[name] if is_same else new
+        return results[:count]
 
     def _new_runtime(self) -> Runtime:
         # A command that only prints IR does not wait for IREE's runtime.

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ import psutil
 from iree import runtime
 
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
-from oneflow_iree.ir.types import Array, TensorType, element_type
+from oneflow_iree.ir.types import Array, DType, TensorType, element_type
 from oneflow_iree.runtime.jobs import DEVICE_LOST
 from oneflow_iree.runtime.run_module import thread_flag
+from oneflow_iree.runtime.state import Held, on_host
 from oneflow_iree.runtime.weights import parameter_index
 from oneflow_iree.support.errors import ExecutionError
 from oneflow_iree.support.memory import ALIGNMENT
@@ -134,20 +136,37 @@ class InProcessRuntime:
     def invoke(
         self,
         function: str,
-        inputs: Sequence[Array],
+        inputs: Sequence[Held],
         outputs: Sequence[TensorType],
         only_read: Collection[int] = (),
-    ) -> list[Array]:
+        kept: int = 0,
+    ) -> list[Held]:
         arguments, results = runtime.VmVariantList(len(inputs)), runtime.VmVariantList(len(outputs))
         try:
-            for index, array in enumerate(inputs):
-                arguments.push_ref(self._to_device(array, index in only_read))
+            for index, x in enumerate(inputs):
+                is_lent = index in only_read
+                view = x.view if isinstance(x, _Resident) else self._to_device(on_host(x), is_lent)
+                arguments.push_ref(view)
             with self._lock, _behind_workers() if self._has_workers else nullcontext():
                 self._context.invoke(self._module.lookup_function(function), arguments, results)
             views = [results.get_as_object(i, runtime.HalBufferView) for i in range(len(outputs))]
-            return [self._to_host(*pair) for pair in zip(views, outputs, strict=True)]
+            held = [self._resident(x, y.dtype) for x, y in zip(views, outputs, strict=True)]
+            count = len(held) - kept
+            return [*(np.array(x.read()) for x in held[:count]), *held[count:]]
         except _IREE_ERRORS as error:
             raise _execution_error(error) from error
+
+    def hold(self, value: Held) -> Held:
+        if isinstance(value, _Resident) and value.device is self._device:
+            return value
+        array = np.asarray(on_host(value), order="C")
+        try:
+            return self._resident(self._to_device(array, is_only_read=False), array.dtype)
+        except _IREE_ERRORS as error:
+            raise _execution_error(error) from error
+
+    def _resident(self, view: Any, dtype: DType) -> _Resident:
+        return _Resident(view, dtype, self._device, self._shares_memory)
 
     def abandon(self) -> None:
         _never_free(self)
@@ -163,21 +182,49 @@ class InProcessRuntime:
             return runtime.HalBufferView(buffer, array.shape, int(elements))
         return allocator.allocate_buffer_copy(memory, usage, self._device, array, elements)
 
-    def _to_host(self, view: Any, tensor_type: TensorType) -> Array:
-        mappable = view if self._shares_memory else self._staged(view.get_buffer())
-        return np.array(mappable.map().asarray(view.shape, tensor_type.dtype))
+
+@dataclass
+class _Resident:
+    view: Any
+    dtype: DType
+    device: Any
+    shares_memory: bool
+    is_abandoned: bool = False
+    _mapped: Array | None = None
+
+    def read(self) -> Array:
+        if self._mapped is not None:
+            return self._mapped
+        shape = self.view.shape
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+        if self.shares_memory:
+            array = self._mapped = np.asarray(self.view.map().asarray(shape, self.dtype))
+            return array
+        if self.is_abandoned:
+            raise ExecutionError(
+                "the model's state is on a GPU, which a forked child cannot use; call reset() there"
+            )
+        try:
+            return np.asarray(self._staged(self.view.get_buffer()).map().asarray(shape, self.dtype))
+        except _IREE_ERRORS as error:
+            raise _execution_error(error) from error
+
+    def abandon(self) -> None:
+        self.is_abandoned = True
+        _never_free(self)
 
     def _staged(self, source: Any) -> Any:
         """IREE's own `to_host` imports a NumPy array, which Vulkan finds misaligned."""
         memory, usage = runtime.MemoryType, runtime.BufferUsage
-        staging = self._device.allocator.allocate_buffer(
+        staging = self.device.allocator.allocate_buffer(
             memory_type=int(memory.HOST_LOCAL | memory.DEVICE_VISIBLE),
             allowed_usage=int(usage.TRANSFER_TARGET | usage.MAPPING_SCOPED),
             allocation_size=source.byte_length(),
         )
-        semaphore = self._device.create_semaphore(0)
+        semaphore = self.device.create_semaphore(0)
         before, after = (runtime.HalFence.create_at(semaphore, step) for step in (0, 1))
-        self._device.queue_copy(source, staging, wait_semaphores=before, signal_semaphores=after)
+        self.device.queue_copy(source, staging, wait_semaphores=before, signal_semaphores=after)
         after.wait()
         return staging
 

@@ -17,6 +17,7 @@ import numpy as np
 from oneflow_iree.ir.graph import PARAMETER_SCOPE
 from oneflow_iree.ir.types import Array, TensorType, element_type
 from oneflow_iree.runtime.jobs import Connection, Job, shared_files
+from oneflow_iree.runtime.state import Held, on_host
 from oneflow_iree.runtime.weights import parameter_index
 from oneflow_iree.support.errors import Error, ExecutionError
 from oneflow_iree.support.files import atomic_folder, check_writable_folder, read_bytes
@@ -51,12 +52,15 @@ class RunModuleRuntime:
     def invoke(
         self,
         function: str,
-        inputs: Sequence[Array],
+        inputs: Sequence[Held],
         outputs: Sequence[TensorType],
         only_read: Collection[int] = (),
-    ) -> list[Array]:
-        arrays = {f"input{index}.bin": array for index, array in enumerate(inputs)}
-        results = {f"output{index}.bin": output for index, output in enumerate(outputs)}
+        kept: int = 0,
+    ) -> list[Held]:
+        arrays = {f"input{index}.bin": on_host(x) for index, x in enumerate(inputs)}
+        results = {
+            f"output{index}.{'bin' if x.is_static else 'npy'}": x for index, x in enumerate(outputs)
+        }
         flags = [*self._flags, f"--function={function}"]
         flags += [f"--input={_raw_name(array, name)}" for name, array in arrays.items()]
         flags += [f"--output=@{name}" for name in results]
@@ -70,14 +74,21 @@ class RunModuleRuntime:
             raise error
         return [_read(reply.outputs.get(name, b""), name, x) for name, x in results.items()]
 
+    def hold(self, value: Held) -> Held:
+        """No process outlives its call, so state travels with each."""
+        return on_host(value)
+
     def abandon(self) -> None:
         """Each process closes its own descriptors of the files."""
 
 
 def _read(content: bytes, name: str, output: TensorType) -> Array:
-    if len(content) != output.size * output.dtype.itemsize:
-        raise ExecutionError(f"iree-run-module did not write a whole {output} to {name}")
-    return np.frombuffer(content, output.dtype).reshape(output.shape).copy()
+    try:
+        if not output.is_static:  # IREE's dtypes have no sign.
+            return np.asarray(np.load(io.BytesIO(content)).view(output.dtype))
+        return np.frombuffer(content, output.dtype).reshape(output.shape).copy()
+    except (ValueError, EOFError):
+        raise ExecutionError(f"iree-run-module did not write a whole {output} to {name}") from None
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,7 @@ class PlainModel:
     parameters: Mapping[str, Array]
     function: str
     driver: str
+    inputs: Sequence[TensorType]
     outputs: Sequence[TensorType]
 
     def write(self, folder: Path, inputs: Sequence[Array], remarks: Sequence[str]) -> list[str]:
@@ -96,7 +108,8 @@ class PlainModel:
         with atomic_folder(folder) as staging:
             command = ["iree-run-module", f"--device={self.driver}"]
             command += write_module(staging, self.module) + write_weights(staging, self.parameters)
-            command += [f"--function={self.function}", *write_inputs(staging, inputs)]
+            given = [x for x, kind in zip(inputs, self.inputs, strict=True) if not kind.is_empty]
+            command += [f"--function={self.function}", *write_inputs(staging, given)]
             passed = (i for i, output in enumerate(self.outputs) if not output.is_empty)
             command += [f"--output=@output{index}.npy" for index in passed]
             lines = [_HEADING, *(f"# {line}" for x in remarks for line in x.splitlines())]
@@ -156,8 +169,7 @@ def write_weights(folder: Path, parameters: Mapping[str, Array]) -> list[str]:
 
 
 def write_inputs(folder: Path, inputs: Sequence[Array]) -> list[str]:
-    passed = enumerate(array for array in inputs if array.size)
-    return [f"--input={write_raw(folder / f'input{i}.bin', array)}" for i, array in passed]
+    return [f"--input={write_raw(folder / f'input{i}.bin', x)}" for i, x in enumerate(inputs)]
 
 
 def npy_content(array: Array) -> bytes:

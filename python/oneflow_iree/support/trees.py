@@ -18,7 +18,9 @@ REPEATS, ORDER, CLASSES, OVERRIDES = MANNERS = ("repeats", "order", "classes", "
 """How a call passed its arguments. Few programs notice, but any can notice `OVERRIDES`: those of
 the `CLASSES` that change what their base's methods do."""
 
-Kind = Literal["tensor", "constant", "tuple", "list", "namedtuple", "dict", "ordered_dict"]
+Kind = Literal[
+    "tensor", "number", "constant", "tuple", "list", "namedtuple", "dict", "ordered_dict"
+]
 StateOf = Callable[[Any], Hashable]
 
 _NESTED = (tuple, list, dict)
@@ -72,6 +74,8 @@ class TreeSpec:
         return (filled[0], {x: filled[1][x] for x in self.order}) if self.order else filled
 
     def _fill(self, tensors: Iterator[Any]) -> Any:
+        if self.kind == "number":  # A result that Python gets as a number, though it is computed.
+            return next(tensors).item()
         if self.kind in ("tensor", "constant"):
             return next(tensors) if self.kind == "tensor" else self.value
         return self._holding([child._fill(tensors) for child in self.children])
@@ -99,7 +103,7 @@ class TreeSpec:
 
     def paths(self, prefix: str) -> list[str]:
         """A name for each tensor, such as `output['logits'][0]`."""
-        if self.kind == "tensor":
+        if self.kind in ("tensor", "number"):
             return [prefix]
         keys = self.keys or range(len(self.children))
         pairs = zip(keys, self.children, strict=True)
@@ -117,6 +121,14 @@ class TreeSpec:
         if self.kind == "constant":
             return replace(self, value=convert(self.value))
         return replace(self, children=tuple(x.with_constants(convert) for x in self.children))
+
+    def leaves(self) -> list[TreeSpec]:
+        return [x for x in self.nodes() if x.kind in ("tensor", "number", "constant")]
+
+    def with_leaves(self, leaves: Iterator[TreeSpec]) -> TreeSpec:
+        if self.kind in ("tensor", "number", "constant"):
+            return next(leaves)
+        return replace(self, children=tuple(x.with_leaves(leaves) for x in self.children))
 
     def containers(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[int, Any]:
         """Of a call: its tuples, lists and dicts, by their places as `nodes` counts."""
@@ -157,6 +169,7 @@ class TreeSpec:
 
 
 TENSOR = TreeSpec("tensor")
+NUMBER = TreeSpec("number")
 
 
 def is_plain(value: object) -> bool:

@@ -20,6 +20,7 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.frontend import EagerProgram
+from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.sizes import describe_sizes
 from oneflow_iree.ir.types import Array
@@ -60,15 +61,14 @@ def capture(case: Case) -> tuple[Graph, list[_Call]]:
     if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
         raise BadCaseError(f"the program has no '{min(missing)}' op")
     calls = []
-    for sizes, (args, kwargs) in zip(case.sizes, given, strict=True):
-        arguments = Arguments.of(args, kwargs)
-        calls.append(call := _Call(sizes, arguments.arrays))
-        if case.expected is not None:
-            call.expected = case.given_results(args)
-        elif case.raises is None:
-            call.expected, structure = eager.run(arguments.signature.structure, call.arrays)
-            if structure != trace.outputs:
-                raise BadCaseError("the traced results have another structure than eager's")
+    with state_restored(eager):
+        for sizes, (args, kwargs) in zip(case.sizes, given, strict=True):
+            arguments = Arguments.of(args, kwargs)
+            calls.append(call := _Call(sizes, arguments.arrays))
+            if case.expected is not None:
+                call.expected = case.given_results(args)
+            elif case.raises is None:
+                call.expected = trace.run_eagerly(eager, arguments.signature.structure, call.arrays)
     return trace.program, calls
 
 

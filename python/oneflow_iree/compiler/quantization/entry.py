@@ -28,7 +28,9 @@ from oneflow_iree.compiler.quantization.report import (
     rank_layers,
 )
 from oneflow_iree.compiler.quantization.table import CalibrationTable, entries_for
+from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.runtime.devices import Device
+from oneflow_iree.runtime.state import State
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, InputError
 from oneflow_iree.support.files import PathName
@@ -102,8 +104,9 @@ class QuantizedModel(CompiledModel):
         table: CalibrationTable,
         data: Batches,
     ) -> None:
-        specialize = functools.partial(float_model.compile_int8, plans=plans)
-        super().__init__([specialize(data.first.signature)], specialize)
+        trace = functools.partial(float_model.trace_int8, plans=plans)
+        first = Specialization.of_trace(*trace(data.first.signature), float_model.config, State())
+        super().__init__([first], trace)
         self.table = table
         self._float_model, self._plans, self._reasons = float_model, plans, reasons
         self._samples = data.samples

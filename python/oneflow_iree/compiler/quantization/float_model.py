@@ -46,13 +46,13 @@ class FloatModel:
     def __init__(
         self, program: Any, example: Signature, dynamic: Axes | None, config: Config
     ) -> None:
-        self._config = config
+        self.config = config
         self._trace: Callable[[Signature], Trace]
         if is_stored(program):
             stored = to_program(program, dynamic=dynamic)
             self._trace = functools.partial(stored_trace, stored)
         else:
-            self._trace = Tracer(EagerProgram.of(program), dynamic)
+            self._trace = Tracer(replace(EagerProgram.of(program), is_straight=True), dynamic)
         self.first = self._traced(example)
         self._known = [self.first]
 
@@ -69,23 +69,28 @@ class FloatModel:
             self._known.append(found)
         return found
 
-    def compile_int8(self, call: Signature, plans: Mapping[str, Plan]) -> Specialization:
+    def trace_int8(self, call: Signature, plans: Mapping[str, Plan]) -> tuple[Signature, Trace]:
+        """Its weights cannot be replaced, since the calibration holds for these alone."""
         found = self.admitting(call)
-        trace = replace(found.trace, program=in_int8(found.graph, found.layers, plans))
-        return Specialization.of_trace(found.signature, trace, self._config)
+        graph = in_int8(found.graph, found.layers, plans)
+        weights = frozenset(graph.variables())
+        trace = replace(found.trace, program=graph, module_weights=weights, names={}, values={})
+        return found.signature, trace
 
     def compile_flat(self, program: Graph) -> Specialization:
         """For a graph that only measures something, and returns a tuple."""
         outputs = TreeSpec("tuple", (TENSOR,) * len(program.outputs))
         signature = Signature.positional(program.input_types)
-        return Specialization.compile(program, signature, outputs, self._config)
+        return Specialization.compile(program, signature, outputs, self.config)
 
     def _traced(self, call: Signature) -> FloatGraph:
         call, trace = trace_call(self._trace, call)
         trace.program.require_straight_line("quantize")
+        if trace.written_inputs:
+            raise Error("quantize does not take a program that changes its inputs in place")
         trace.program.check_weights()
         with progress.step("Finding the layers"):
-            graph = _cleaned(trace.program, self._config)
+            graph = _cleaned(trace.program, self.config)
             graph.weights = shared_weights(graph.weights)
             signature = replace(call, types=graph.input_types)
             return FloatGraph(signature, replace(trace, program=graph), find_layers(graph))

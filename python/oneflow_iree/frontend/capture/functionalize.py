@@ -27,6 +27,8 @@ class _Memory:
     """What it holds now."""
     owner: str | None = None
     """What to call it, if it outlives the call."""
+    region: object = None
+    """The branch or the loop's body that made it."""
     may_be_part_of: tuple[_Memory, ...] = ()
     """Not empty if it came from an op that may or may not have given a view."""
     has_known_strides: bool = True
@@ -57,12 +59,13 @@ class _Tensor:
     """OneFlow then misreports its offset."""
 
 
-def functionalize(imported: Imported, writable: Collection[str]) -> Region:
+def functionalize(imported: Imported, writable: Collection[str], kept: Collection[str]) -> Region:
     """A copy without in-place writes, and without the marks that tell of shared memory.
 
-    `writable` names the variables that do not outlive the call.
+    `writable` names the variables that do not outlive the call, and `kept` those that may be state.
+    Each call ends by updating the state and the inputs that it has changed.
     """
-    functionalizer = Functionalizer(imported, writable)
+    functionalizer = Functionalizer(imported, writable, kept)
     for op in imported.region.ops():
         functionalizer.visit(op)
     functionalizer.region.outputs = [functionalizer.read(x) for x in imported.region.outputs]
@@ -72,9 +75,17 @@ def functionalize(imported: Imported, writable: Collection[str]) -> Region:
 class Functionalizer:
     """Copies imported ops into `region`. It knows a tensor by the imported value that it has."""
 
-    def __init__(self, imported: Imported, writable: Collection[str] | None) -> None:
+    def __init__(
+        self, imported: Imported, writable: Collection[str] | None, kept: Collection[str] = ()
+    ) -> None:
         """Without `writable`, writes are followed but not checked."""
-        self._writable = writable
+        self._writable, self._kept = writable, kept
+        self._inputs: list[_Memory] = []
+        self._variables: dict[str, tuple[_Memory, Value]] = {}
+        """With the value that each has at the start of a call."""
+        self._regions: list[Op | None] = [None]
+        self._rebound: dict[_Memory, _Memory] = {}
+        self._new_values: dict[_Memory, Value] = {}
         self._imported = imported
         self._tensors: dict[Value, _Tensor] = {}
         self.region = Region()
@@ -83,7 +94,8 @@ class Functionalizer:
     def add_inputs(self) -> None:
         for given in self._imported.region.inputs[len(self.region.inputs) :]:
             self.region.inputs.append(copy := Value(given.type))
-            self._own_memory(given, _Memory(copy, "an input"))
+            self._inputs.append(_Memory(copy, "an input"))
+            self._own_memory(given, self._inputs[-1])
 
     def layout_of(self, key: Value) -> Layout | None:
         """As it is in eager, if that is known."""
@@ -103,15 +115,34 @@ class Functionalizer:
         return not (is_unsure or (has_offset and (tensor.memory.owner or tensor.is_detached)))
 
     def visit(self, op: Op) -> None:
+        if op.name == "rebind":
+            self._rebind(op)
+            return
+        if op.name == "end_call":
+            self._end_call(op)
+        if op.name == "variable" and (known := self._variables.get(op.attributes["op_name"])):
+            # It came from `detach()`, and is the same memory.
+            memory, layout = known[0], Layout.contiguous(op.result.type.sizes)
+            self._tensors[op.result] = _Tensor(
+                memory, layout, known[1], known[1], has_given_strides=True
+            )
+            return
         values, imported = [self.read(x) for x in op.operands], self._imported
+        if op.name == "leave_region":
+            self._regions.pop()
         kind = imported.sharing.get(op)
         if kind not in SHARING:  # A mark gives its operand.
             builder, types = Builder(self.region, source=op.source), [x.type for x in op.results]
             values = builder.unchecked(op.name, values, types, op.attributes, op.segments).results
         is_kept = op.name == "variable" and op.attributes["op_name"] not in (self._writable or ())
         owner = f"the tensor '{op.attributes['op_name']}'" if is_kept else None
+        region = None if op.name == "variable" else self._regions[-1]
         for result, value in zip(op.results, values, strict=True):
-            self._own_memory(result, _Memory(value, owner))
+            self._own_memory(result, _Memory(value, owner, region))
+        if op.name == "variable" and is_kept:
+            self._variables[op.attributes["op_name"]] = self._tensors[op.result].memory, values[0]
+        if op.name == "enter_region":  # After its results, which belong to the caller in eager.
+            self._regions.append(op)
         if where := imported.skipped.get(op):
             self._relate(
                 self._tensors[op.operands[0]].memory, self._tensors[op.result].memory, where
@@ -134,6 +165,32 @@ class Functionalizer:
         if tensor.taken_from is not tensor.memory.value:
             tensor.value, tensor.taken_from = self._retake(tensor)[-1], tensor.memory.value
         return tensor.value
+
+    def _rebind(self, op: Op) -> None:
+        if self._writable is None:
+            return
+        old, new = (self._tensors[x].memory for x in op.operands)
+        value, wholes = self.read(op.operands[1]), {new, *new.may_be_part_of}
+        taken = {*self._rebound.values(), *(x for x, _ in self._variables.values())} - {old}
+        if value.type != old.value.type:
+            problem = f"is {old.value.type}, and gets a value of {value.type}"
+            raise Error(f"{old.owner} {problem}; state must keep its shape and dtype", op.source)
+        if wholes & taken:
+            problem = "gets a value that shares its memory with other state or a weight"
+            raise Error(f"{old.owner} {problem}; clone() it first", op.source)
+        self._rebound[old], self._new_values[old] = new, value
+
+    def _end_call(self, op: Op) -> None:
+        """The next call in the job starts from the same state, so that the two can be compared."""
+        builder, first = Builder(self.region, source=op.source), op.attributes["first_input"]
+        for name, (memory, start) in self._variables.items():
+            if (value := self._new_values.pop(memory, memory.value)) is not start:
+                builder.unchecked("update_state", [value], (), {"op_name": name})
+            memory.value = start
+        for index, memory in enumerate(self._inputs[first:]):
+            if memory.value is not self.region.inputs[first + index]:
+                builder.unchecked("update_input", [memory.value], (), {"index": index})
+        self._rebound.clear()
 
     def _require(self, condition: ShapeGuard, write: Source) -> None:
         reason = f"otherwise this in-place write may change another tensor too; {_ADVICE}"
@@ -235,10 +292,22 @@ class Functionalizer:
     def _check_write(self, op: Op, key: Value) -> None:
         target = self._tensors[key]
         wholes = {target.memory, *target.memory.may_be_part_of}
+        updatable = [
+            *self._inputs,
+            *(x for name, (x, _) in self._variables.items() if name in self._kept),
+        ]
         for whole in wholes:
-            if whole.owner:
-                problem = f"changes {whole.owner}, which a compiled model cannot do"
-                raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
+            if whole.region is not self._regions[-1]:
+                problem = "changes a tensor from outside its branch or its loop's body"
+            elif whole.owner and whole is not target.memory:
+                problem = (
+                    f"may change {whole.owner}, through a kind of view that cannot be followed"
+                )
+            elif whole.owner and whole not in updatable:
+                problem = f"changes {whole.owner}, which is not the program's own"
+            else:
+                continue
+            raise Error(f"this in-place write {problem}; {_ADVICE}", op.source)
         written = target.layout
         if op.name == "slice_update":
             written = layouts.layout_after(op, written, op.operands[1].type.sizes)

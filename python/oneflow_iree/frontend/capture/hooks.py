@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
+import operator
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -12,9 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.frontend.capture import views
+from oneflow_iree.frontend.capture import numbers, views
 from oneflow_iree.frontend.capture.assignment import assign, copy_into, zero
+from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.capture.job import Mark, mark
+from oneflow_iree.frontend.capture.scalars import TAKING_NUMBERS, with_numbers
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
 from oneflow_iree.frontend.sources import caller_named, note_failure
 from oneflow_iree.support.errors import Error
@@ -28,6 +32,18 @@ _SIZE_READERS = ("size", "numel", "nelement")
 _READING_VALUES = (
     *("__bool__", "__float__", "__int__", "__index__", "__array__"),
     *("item", "numpy", "tolist", "is_nonzero"),
+)
+_TAKING_SIZES = (
+    "constant",
+    "empty",
+    "arange",
+    "eye",
+    "pad",
+    "one_hot",
+    "tril",
+    "triu",
+    "topk",
+    "roll",
 )
 _RANDOM_FILLS = ("uniform_", "normal_", "bernoulli_", "exponential_")
 
@@ -63,8 +79,9 @@ def tracing_hooks(
         for name, replace in views.PROPERTIES.items():
             stack.enter_context(replaced(flow.Tensor, name, replace(getattr(flow.Tensor, name))))
         stack.enter_context(hooked(flow, "tensor", temporaries.create))
-        for name in filter(_tensor_hooks().__contains__, (*_READING_VALUES, "detach")):
+        for name in filter(_tensor_hooks().__contains__, _READING_VALUES):
             stack.enter_context(hooked(flow.Tensor, name, temporaries.expose))
+        stack.enter_context(hooked(flow.Tensor, "detach", temporaries.detach))
         yield
 
 
@@ -77,6 +94,7 @@ def _remove_filter(entry: object) -> None:
 @functools.cache
 def _function_hooks() -> dict[str, Hook]:
     return {
+        **dict.fromkeys((*TAKING_NUMBERS, *_TAKING_SIZES), _unchanged),
         **views.FUNCTIONS,
         **dict.fromkeys(_BROADCASTING_FUNCTIONS, _check_broadcast),
         "where": _check_where,
@@ -91,10 +109,11 @@ def _tensor_hooks() -> dict[str, Hook]:
     )
     native = [name for name in public if inspect.ismethoddescriptor(getattr(tensor, name))]
     hooks: dict[str, Hook] = {
-        **dict.fromkeys([*native, "__neg__", "__abs__", "__invert__"], _locate),
-        **dict.fromkeys(_READING_VALUES, _refuse_values),
-        **dict.fromkeys(_RANDOM_FILLS, _refuse_random_fill),
         **_function_hooks(),
+        **dict.fromkeys([*native, "__neg__", "__abs__", "__invert__"], _locate),
+        **{name: functools.partial(_read_values, name) for name in _READING_VALUES},
+        **dict.fromkeys(_RANDOM_FILLS, _refuse_random_fill),
+        **{name: x for name, x in _function_hooks().items() if x is not _unchanged},
         **views.TENSOR_METHODS,
         "__setitem__": assign,
         "copy_": copy_into,
@@ -106,7 +125,7 @@ def _tensor_hooks() -> dict[str, Hook]:
 def _hooked(
     check: OperandCheck | None, owner: Any, name: str, hook: Hook
 ) -> AbstractContextManager[None]:
-    original = getattr(owner, name)
+    original, is_plain = getattr(owner, name), name in ("__call__", "tensor", *_READING_VALUES)
 
     @functools.wraps(original)
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -115,7 +134,9 @@ def _hooked(
         if check:
             check(args)
         try:
-            return hook(original, *args, **kwargs)
+            if is_plain:
+                return hook(original, *args, **kwargs)
+            return with_numbers(name, functools.partial(hook, original), *args, **kwargs)
         except Exception as error:
             note_failure(error)
             raise
@@ -131,14 +152,29 @@ def _locate(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: An
     return result
 
 
-def _refuse_values(method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if tensor.is_lazy:
-        raise Error(
-            "data-dependent control flow: Python reads a tensor's value, which is not known "
-            "while tracing; use flow.where, or compute it outside the model"
-        )
-    with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
-        return method(tensor, *args, **kwargs)
+def _unchanged(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def _read_values(name: str, method: Hook, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not numbers.is_unknown(tensor):
+        with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
+            return method(tensor, *args, **kwargs)
+    if name in ("__bool__", "is_nonzero"):
+        return current_call().decide(tensor)
+    if name == "item" or (name == "tolist" and tensor.ndim == 0):
+        return numbers.item(tensor)
+    if name == "__index__":
+        return operator.index(numbers.item(tensor))
+    found = current_call().type_of(tensor)
+    if name == "tolist" and found.is_static and found.size <= numbers.MOST_LISTED:
+        return [tensor[index].tolist() for index in range(found.shape[0])]
+    frame = sys._getframe()
+    while frame.f_globals is globals() and frame.f_back:
+        frame = frame.f_back
+    if name not in ("__float__", "__int__"):
+        raise Error(numbers.UNKNOWN_VALUE)
+    return (float if name == "__float__" else int)(numbers.converted_in(frame, tensor))
 
 
 def _refuse_random_fill(method: Callable[..., Any], /, *_: Any, **__: Any) -> Any:
@@ -185,6 +221,9 @@ class ModuleWatcher:
         self._strided: list[tuple[dict[str, Any], str, Any, Any]] = []
         self._prefixes: collections.Counter[str] = collections.Counter()
         self._tensor_names: dict[int, tuple[str, Any]] = {}
+        self._buffers: list[tuple[dict[str, Any], str, Any]] = []
+        self.state_dict: dict[str, Any] = {}
+        """The tensors of each module's `state_dict`, under all their names."""
 
     def watch(self, root: Any, prefix: str) -> None:
         self._prefixes[prefix] += 1
@@ -198,9 +237,28 @@ class ModuleWatcher:
                 self._make_contiguous(module)
                 for name, tensor in _tensors_of(module):
                     self._tensor_names.setdefault(id(tensor), (_joined(path, name), tensor))
+                table = module._buffers
+                self._buffers += [(table, *x) for x in table.items() if is_oneflow_tensor(x[1])]
+        self.state_dict |= _saved_tensors(root, prefix)
+
+    def rebound(self) -> Iterator[tuple[dict[str, Any], str, Any]]:
+        """Each buffer that now names another tensor like it, with the tensor that it had."""
+        counts = collections.Counter(id(tensor) for *_, tensor in self._buffers)
+        for table, name, old in self._buffers:
+            new: Any = table.get(name)
+            is_other = (
+                new is not old
+                and counts[id(old)] == 1
+                and issubclass(type(new), import_oneflow().Tensor)
+            )
+            if is_other and (new.shape, new.dtype) == (old.shape, old.dtype):
+                yield table, name, old
 
     def name_of(self, tensor: Any) -> str | None:
-        return self._tensor_names.get(id(tensor), (None,))[0]
+        return self.name_by_id(id(tensor))
+
+    def name_by_id(self, key: int) -> str | None:
+        return self._tensor_names.get(key, (None,))[0]
 
     def call(self, call: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if id(module) not in self._paths:
@@ -237,6 +295,17 @@ def _joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
+def _saved_tensors(module: Any, path: str, above: tuple[int, ...] = ()) -> dict[str, Any]:
+    """As `state_dict()`, without its hooks."""
+    unsaved = module._non_persistent_buffers_set
+    tensors = ((name, x) for table in _TENSOR_TABLES for name, x in vars(module)[table].items())
+    found = {_joined(path, name): x for name, x in tensors if x is not None and name not in unsaved}
+    for name, child in module._modules.items():
+        if child is not None and id(child) not in above:
+            found |= _saved_tensors(child, _joined(path, name), (*above, id(module)))
+    return found
+
+
 def _holds_nothing(module: Any) -> bool:
     return not module._modules and not _tensors_of(module)
 
@@ -247,15 +316,24 @@ def _tensors_of(module: Any) -> list[tuple[str, Any]]:
 
 
 class Temporaries:
-    """Tensors that a program makes from Python values. It may write to these, and to no others."""
+    """Tensors that a program makes from Python values, and the others that Python gets at."""
 
     def __init__(self) -> None:
         self._tensors: dict[int, Any] = {}
+        self._origins: dict[int, tuple[Any, Any]] = {}
+        self.read: dict[int, Any] = {}
+        """Those whose values Python has read."""
 
     def __contains__(self, tensor: Any) -> bool:
         return id(tensor) in self._tensors
 
+    def origin_of(self, tensor: Any) -> Any:
+        """The tensor that it was detached from, or else itself."""
+        return self._origins.get(id(tensor), (tensor,))[0]
+
     def create(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        for given in (x for x in (*args, *kwargs.values()) if is_oneflow_tensor(x)):
+            self._note_read(given)
         tensor = function(*args, **kwargs)
         self._tensors[id(tensor)] = tensor
         return tensor
@@ -263,4 +341,18 @@ class Temporaries:
     def expose(self, method: Callable[..., Any], tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Python gets at the tensor's memory, where it would not see a traced write."""
         self._tensors.pop(id(tensor), None)
+        if not numbers.is_unknown(tensor):
+            self._note_read(tensor)
         return method(tensor, *args, **kwargs)
+
+    def detach(self, method: Callable[..., Any], tensor: Any) -> Any:
+        self._tensors.pop(id(tensor), None)
+        detached = method(tensor)
+        if not detached.is_lazy:
+            self._origins[id(detached)] = self.origin_of(tensor), detached
+        return detached
+
+    def _note_read(self, tensor: Any) -> None:
+        if not tensor.is_lazy:
+            origin = self.origin_of(tensor)
+            self.read[id(origin)] = origin

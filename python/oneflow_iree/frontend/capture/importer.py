@@ -98,8 +98,8 @@ class Importer:
             elif kind is Mark.ARGUMENT:
                 self._arguments.append(self.marked_by(message))
             elif kind is Mark.OWN_OP:
-                name, count, attributes = own_op(frames)
-                builder = Builder(imported.region, source=source_of(owner))
+                name, count, attributes, source = own_op(frames)
+                builder = Builder(imported.region, source=source)
                 op = builder.unchecked(name, self._arguments, [UNTYPED] * count, attributes)
                 self._arguments, self._results = [], iter(op.results)
             elif kind is Mark.RESULT:

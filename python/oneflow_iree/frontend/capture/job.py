@@ -17,9 +17,10 @@ from types import FunctionType
 from typing import Any
 
 from oneflow_iree.frontend.framework import import_oneflow
-from oneflow_iree.frontend.sources import Frame
+from oneflow_iree.frontend.sources import Frame, here
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.types import INT64, TensorType
+from oneflow_iree.support.errors import Source
 
 _STACK_DEPTH = 32
 _job_numbers = itertools.count()
@@ -193,7 +194,12 @@ def mark(kind: Mark, tensor: Any) -> Any:
 
 
 def add_op(
-    name: str, operands: Sequence[Any], types: Sequence[TensorType], /, **attributes: Any
+    name: str,
+    operands: Sequence[Any],
+    types: Sequence[TensorType],
+    source: Source | None = None,
+    /,
+    **attributes: Any,
 ) -> list[Any]:
     """Record any op of the dialect, and give its results. `types` are at this trace's sizes."""
     flow = import_oneflow()
@@ -203,14 +209,16 @@ def add_op(
     )
     for operand in operands:
         mark(Mark.ARGUMENT, operand)
-    described = pickle.dumps((name, len(types), attributes)).hex()
+    described = pickle.dumps((name, len(types), attributes, source or here())).hex()
     _frame_named(f"{Mark.OWN_OP.name} {described}")(flow._C.identity, anchor)
     return [mark(Mark.RESULT, x) for x in stand_ins]
 
 
-def own_op(frames: Sequence[Frame]) -> tuple[str, int, Attributes]:
-    """The name, the number of results and the attributes that `add_op` was given."""
-    found: tuple[str, int, Attributes] = pickle.loads(bytes.fromhex(frames[-1][0].split()[1]))
+def own_op(frames: Sequence[Frame]) -> tuple[str, int, Attributes, Source]:
+    """The name, the number of results, the attributes and the source that `add_op` was given."""
+    found: tuple[str, int, Attributes, Source] = pickle.loads(
+        bytes.fromhex(frames[-1][0].split()[1])
+    )
     return found
 
 

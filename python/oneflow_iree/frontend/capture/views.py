@@ -23,7 +23,7 @@ from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.layouts import Layout
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
 from oneflow_iree.frontend.sources import here
-from oneflow_iree.ir import Value
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.sizes import Extent, ShapeGuard
 from oneflow_iree.support.errors import Error, Source
 
@@ -242,6 +242,11 @@ class StrideQueries:
                 self._functionalizer.visit(op)
             self._ops_resolved += 1
         return value
+
+    def resolved(self, tensor: Any) -> tuple[Value, list[Op]]:
+        """What it holds after the writes so far, and the ops that lead there."""
+        value = self._functionalizer.read(self._resolved(tensor))
+        return value, self._functionalizer.region.ops()
 
     def _contiguous(self, tensor: Any) -> Any:
         value = None

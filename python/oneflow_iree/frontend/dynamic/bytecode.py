@@ -7,7 +7,6 @@ of values. Its layout is that of CPython 3.10, the newest on which OneFlow runs.
 
 from __future__ import annotations
 
-import ctypes
 import dis
 import functools
 import inspect
@@ -23,10 +22,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oneflow_iree.frontend import decompositions
-from oneflow_iree.frontend.capture import assignment
+from oneflow_iree.frontend.capture import assignment, numbers
 from oneflow_iree.frontend.dynamic import symbols
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK, Shape, Symbol, SymbolicInt
+from oneflow_iree.frontend.frames import EMPTY, Stack
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.support.errors import Error
 
@@ -45,9 +45,6 @@ _TABLES: tuple[type[Collection[Any]], ...] = (dict, set, frozenset, type({}.keys
 
 Handler: TypeAlias = "Callable[[Stack, int], None]"
 """Takes the stack, and the instruction's argument."""
-
-EMPTY = object()
-"""What a slot holds where CPython keeps a null pointer."""
 
 
 def asks_for_program(frame: FrameType) -> bool:
@@ -102,6 +99,8 @@ def _length(x: Any) -> Any:
 
 
 def _integer(function: Callable[..., Any], x: Any, *others: Any) -> Any:
+    if function is operator.index and type(x) is numbers.TracedNumber:
+        return x.as_size()
     if is_symbol(x) and not others and (function is not operator.index or isinstance(x, int)):
         return math.trunc(x)
     return function(x, *others)
@@ -126,8 +125,11 @@ _WITH_SYMBOLS: dict[Any, Callable[..., Any]] = {
     ),
     **dict.fromkeys((getattr(math, name) for name in symbols.REAL_FUNCTIONS), _real),
     **dict.fromkeys((min, max), _extreme),
+    **dict.fromkeys((math.isnan, math.isinf, math.isfinite), lambda own, x: own(x)),
     math.pow: lambda _, base, exponent: symbols.as_float(base) ** exponent,
-    type: lambda _, x: x.__class__ if isinstance(x, Symbol | Shape) else type(x),
+    type: lambda _, x: (
+        x.__class__ if isinstance(x, Symbol | Shape | numbers.TracedNumber) else type(x)
+    ),
     len: lambda _, x: _length(x),
 }
 
@@ -276,6 +278,8 @@ class BytecodeHooks:
 
 
 def _applied(rule: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and function in numbers.CONVERSIONS and numbers.is_unknown(args[0]):
+        return numbers.converted(function, args[0])
     return rule(function, *args) if args and not kwargs else function(*args, **kwargs)
 
 
@@ -286,33 +290,6 @@ def _may_read_text(callee: Any) -> bool:
     if isinstance(callee, type):
         return not issubclass(callee, BaseException) and type(callee.__init__) is not FunctionType
     return inspect.isroutine(callee)
-
-
-class _Frame(ctypes.Structure):
-    _fields_ = (
-        ("before", ctypes.c_void_p * 8),
-        ("values", ctypes.POINTER(ctypes.c_void_p)),
-        ("trace", ctypes.c_void_p),
-        ("depth", ctypes.c_int),
-    )
-
-
-class Stack:
-    """A frame's values, while its trace function runs. The top is at -1."""
-
-    def __init__(self, frame: FrameType) -> None:
-        fields = _Frame.from_address(id(frame))
-        self._values, self._depth = fields.values, fields.depth
-
-    def __getitem__(self, index: int) -> Any:
-        address = self._values[self._depth + index]
-        return ctypes.cast(address, ctypes.py_object).value if address else EMPTY
-
-    def __setitem__(self, index: int, value: object) -> None:
-        old = self[index]
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-        self._values[self._depth + index] = id(value)
-        ctypes.pythonapi.Py_DecRef(ctypes.py_object(old))
 
 
 @contextmanager

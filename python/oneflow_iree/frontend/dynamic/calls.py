@@ -19,8 +19,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from oneflow_iree.frontend.capture.digests import OF_EQUAL_SHAPES
 from oneflow_iree.frontend.capture.importer import TypeInference
 from oneflow_iree.frontend.capture.job import Mark, mark
+from oneflow_iree.frontend.capture.scalars import TAKING_NUMBERS, numbers_of, with_tensors
 from oneflow_iree.frontend.dynamic import scalars
 from oneflow_iree.frontend.dynamic.guards import Guard, SizeLog, all_hold
 from oneflow_iree.frontend.dynamic.symbols import (
@@ -33,7 +35,6 @@ from oneflow_iree.frontend.dynamic.symbols import (
 )
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.frontend.sources import here
-from oneflow_iree.frontend.tracing import OF_EQUAL_SHAPES
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.attributes import Attributes, attribute_items, map_attributes
 from oneflow_iree.ir.graph import formulas_of
@@ -52,6 +53,10 @@ class Factoring:
 
     atoms: tuple[SymExpr, ...]
     constants: frozenset[int]
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(atom.names for atom in self.atoms))
 
     def is_unique(self, sizes: Mapping[str, int]) -> bool:
         values = [evaluate(atom, sizes) for atom in self.atoms]
@@ -135,7 +140,7 @@ class Calls(TypeInference):
             if type(value) is slice:
                 return slice(*plain([value.start, value.stop, value.step]))
             if isinstance(value, Symbol) and value.log is self.log:
-                if not is_nested and (name in scalars.TAKING_NUMBERS or name == "constant"):
+                if not is_nested and (name in TAKING_NUMBERS or name == "constant"):
                     call.stand_ins[number := scalars.stand_in(value, len(call.stand_ins))] = value
                     return number
                 value.fixed(f"OneFlow's {name.strip('_')} needs a constant there")
@@ -182,6 +187,7 @@ class Calls(TypeInference):
             self._close(self._current)
             self._current = None
         elif op:
+            self.log.follow(op)
             call = self._current or _Call(op.name, op.source, operands=op.operands)
             ops = [op] if kind or self._is_untyped(call, op) else self._with_formulas(call, op)
             for own in ops:
@@ -237,11 +243,11 @@ class Calls(TypeInference):
             op.attributes |= call.known.get(op.name, {})
         elif call.dynamic_sizes:
             op.attributes |= self._sizes_in(call, op)
-        given = scalars.numbers_of(op)
+        given = numbers_of(op)
         numbers = {role: self._number(call, number) for role, number in given.items()}
         if not any(isinstance(number, Symbol) for number in numbers.values()):
             return [op]
-        if ops := scalars.with_tensors(op, numbers):
+        if ops := with_tensors(op, numbers, scalars.as_value):
             call.unmet -= {x for x in call.stand_ins if {x, -x, 1 / x} & set(given.values())}
         else:
             self._hold(call, call.dynamic_sizes)
@@ -251,7 +257,7 @@ class Calls(TypeInference):
         types = [x.type for x in op.operands]
         takes_sizes = any(kind.takes_formulas for kind in OPS[op.name].attributes.values())
         is_coincidence = op.name in OF_EQUAL_SHAPES and len({x.sizes for x in types}) > 1
-        is_plain = call.name in (op.name, *_DIRECT, *scalars.TAKING_NUMBERS)
+        is_plain = call.name in (op.name, *_DIRECT, *TAKING_NUMBERS)
         call.is_direct = (
             call.is_direct is not False and is_plain and not (takes_sizes or is_coincidence)
         )
@@ -310,7 +316,7 @@ class Calls(TypeInference):
         for stand_in, given in call.stand_ins.items():
             if number == 1 / stand_in:  # So OneFlow divides in place.
                 return SymbolicFloat("truediv", (1, given), 1 / (given.hint or math.inf))
-        is_literal = call.known is not None or call.name in scalars.TAKING_NUMBERS
+        is_literal = call.known is not None or call.name in TAKING_NUMBERS
         if is_literal or number <= 0 or not call.dynamic_sizes:
             return number
         # A count, the 1/count of a mean, or the correction of a variance.

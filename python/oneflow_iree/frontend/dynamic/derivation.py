@@ -15,31 +15,25 @@ from itertools import islice
 from oneflow_iree.frontend.capture.views import Guesses
 from oneflow_iree.frontend.dynamic.calls import Factoring
 from oneflow_iree.frontend.dynamic.guards import (
+    OUTSIDE,
     Guard,
     SizeLog,
     Sizes,
     all_hold,
     implies,
-    names_in,
     points,
 )
 from oneflow_iree.frontend.dynamic.mode import SymbolicMode
+from oneflow_iree.frontend.dynamic.placement import add_guard
 from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.state.rehearsal import check_purity
-from oneflow_iree.frontend.tracing import Trace, first_difference, trace
-from oneflow_iree.ir import Builder, Graph
-from oneflow_iree.ir.attributes import attribute_items
-from oneflow_iree.ir.sizes import (
-    ShapeGuard,
-    SymExpr,
-    describe_sizes,
-    product,
-    within_64_bits,
-)
+from oneflow_iree.frontend.tracing import Trace, first_difference, trace_path
+from oneflow_iree.ir.graph import guard_of, names_in
+from oneflow_iree.ir.sizes import ShapeGuard, SymExpr, describe_sizes, substituted
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support import progress
-from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.trees import TreeSpec
 
 # A trace reserves addresses for its inputs, though it does not touch them.
@@ -67,43 +61,43 @@ class _Sample:
         return self.result
 
 
-def trace_dynamic(
-    eager: EagerProgram,
-    inputs: TreeSpec,
-    types: Sequence[TensorType],
-    example: Mapping[str, int],
-) -> Trace:
-    """`types` have named sizes, and `example` gives each a value at which the program works."""
-    derivation = _Derivation(eager, inputs, types, dict(example))
-    with progress.step("Tracing"), progress.reported_to(lambda _: nullcontext()):
-        traced, guards = derivation.run()
-    graph = traced.program
-    guards = [*_against_overflow(graph, guards), *guards]
-    for op in graph.ops():
-        if op.name == "require_size":  # It is among the guards, unless they imply it.
-            op.erase()
-    first = next(iter(graph.ops()), None)
-    for guard in guards:
-        builder = Builder(graph.body, first, guard.source)
-        builder.op("require_size", (), (), **vars(guard.condition), reason=guard.reason)
-    return traced
+class Derivation:
+    """Of one path. `types` have named sizes, and `example` gives each a value that takes the path.
 
+    `assumed` are the branches on sizes that led here, and so need no guard.
+    """
 
-class _Derivation:
     def __init__(
-        self, eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType], example: Sizes
+        self,
+        eager: EagerProgram,
+        inputs: TreeSpec,
+        types: Sequence[TensorType],
+        example: Sizes,
+        assumed: Sequence[ShapeGuard] = (),
     ) -> None:
-        self._eager, self._inputs, self._types, self._example = eager, inputs, types, example
+        self._eager, self._inputs, self._types = eager, inputs, types
+        self._zeros = {name: 0 for name, size in example.items() if size == 0}
+        self._example = {name: size for name, size in example.items() if size}
+        self._of_inputs = names_in(types)
+        self._assumed = [x for x in map(self._without_zeros, assumed) if x.names]
         self._at_least_two: dict[SymExpr, None] = {}
         self._factorings: dict[Factoring, None] = {}
         self._sides_left = _OTHER_SIDES
         self._notices: Mapping[str, str] | None = None
         self._preferred: set[ShapeGuard] = set()
+        self._accepted: list[ShapeGuard] = []
+        self._required: list[Guard] = []
+        self.order: list[ShapeGuard] = []
+        """All that the path needs, as the program came to it."""
 
     def run(self) -> tuple[Trace, list[Guard]]:
-        """The trace that serves as the proof, and the guards under which it is right."""
-        proof = self._most_generic(self._at_example())
-        guards = [*self._without_idle_branches(proof, []), *proof.coincidences]
+        """The trace that serves as the proof, and the choices on sizes that it has made.
+
+        It is right where those hold. Its other guards are in the graph.
+        """
+        with progress.step("Tracing"), progress.reported_to(lambda _: nullcontext()):
+            proof = self._most_generic(self._at_example())
+            guards = [*self._without_idle_branches(proof, self._assumed), *proof.coincidences]
         for guard in guards:
             if not self._fits_example([guard]):
                 raise Error(
@@ -111,14 +105,62 @@ class _Derivation:
                     f"{describe_sizes(self._example)}{_because(guard)}; {_OTHER_EXAMPLE}",
                     guard.source,
                 )
-        self._check_room(guards, proof.sizes)
-        return proof.trace, _pruned(guards)
+        found, graph = proof.trace, proof.trace.program
+        for op in graph.ops():
+            if op.name == "require_size":  # It is among the guards, unless they imply it.
+                op.erase()
+        outer = self._of_inputs.union(*(op.defined_sizes for op in graph.body.ops()))
+        choices: list[Guard] = []
+        for guard in guards:
+            if implies([*self._assumed, *(x.condition for x in choices)], guard.condition):
+                continue
+            self.order.append(guard.condition)
+            if guard.is_choice and guard.condition.names <= outer:
+                choices.append(guard)
+                continue
+            self._required.append(guard)
+            for number in sorted(guard.regions)[: 1 if OUTSIDE in guard.regions else None]:
+                add_guard(graph, found.regions.get(number, graph.body), guard)
+        return found, choices
+
+    def accept(self, choice: Guard) -> None:
+        """Its other side is compiled too."""
+        self._accepted.append(choice.condition)
+
+    def check_room(self, choices: Sequence[Guard]) -> None:
+        """`choices` are those that have become guards."""
+        guards = sorted([*self._required, *choices], key=lambda x: self.order.index(x.condition))
+        self._check_room(guards, self._example, self._accepted)
+
+    def sizes_for(self, conditions: Sequence[ShapeGuard]) -> Sizes:
+        """The example's, of the inputs and of the sizes that the conditions name."""
+        names = self._of_inputs.union(*(x.names for x in conditions))
+        return {name: size for name, size in self._example.items() if name in names} | self._zeros
+
+    def sizes_meeting(self, conditions: Sequence[ShapeGuard]) -> Sizes | None:
+        """Like `sizes_for`, for another path. A size is 0 only if nothing else meets the last."""
+        conditions = list(map(self._without_zeros, conditions))
+        place = self.order.index(conditions[-1].negated())
+        needed = [x.condition for x in self._required if x.condition in self.order[:place]]
+        sizes = self._point([*conditions, *needed], self._example)
+        if sizes is None and len(names := conditions[-1].names) == 1:
+            empty = self._example | dict.fromkeys(names, 0)
+            is_only = implies(conditions, ShapeGuard(SymExpr.named(min(names)), "<=", 0))
+            sizes = empty if is_only and all_hold(conditions, empty) else None
+        known = self.sizes_for(conditions)
+        return sizes and {name: sizes.get(name, 0) for name in known}
+
+    def _without_zeros(self, guard: ShapeGuard) -> ShapeGuard:
+        left, right = (substituted(side, self._zeros) for side in (guard.left, guard.right))
+        return ShapeGuard(left, guard.relation, right)
 
     def _at_example(self) -> _Sample:
         sample = self._sample(self._example)
+        self._example = sample.sizes
         # First, since a size that cannot be dynamic may be why the trace failed.
-        certain = [x for x in sample.guards if not (x.is_branch or x.is_tentative)]
-        self._check_room(certain, sample.sizes)
+        certain = [x for x in sample.guards if not (x.is_choice or x.is_tentative)]
+        chosen = [x.condition for x in sample.guards if x.is_choice]
+        self._check_room(certain, sample.sizes, chosen)
         self._notices = sample.trace.notices
         self._preferred = {guard.condition for guard in sample.guards}
         return sample
@@ -139,7 +181,12 @@ class _Derivation:
         return chosen
 
     def _fits_example(self, guards: Iterable[Guard]) -> bool:
-        return all_hold([guard.condition for guard in guards], self._example)
+        conditions = [guard.condition for guard in guards]
+        return self._are_known(conditions) and all_hold(conditions, self._example)
+
+    def _are_known(self, conditions: Iterable[ShapeGuard]) -> bool:
+        """A trace down another path may find more sizes in data."""
+        return all(x.names <= self._example.keys() for x in conditions)
 
     def _sample(self, sizes: Sizes) -> _Sample:
         modes: list[SymbolicMode] = []
@@ -148,33 +195,44 @@ class _Derivation:
             modes.append(SymbolicMode(self._types, SizeLog(sizes, self._preferred), guesses))
             return modes[-1]
 
-        types = [tensor_type.at(sizes) for tensor_type in self._types]
+        types, eager = [tensor_type.at(sizes) for tensor_type in self._types], self._at(sizes)
         try:
-            result: Trace | Error = trace(self._eager, self._inputs, types, new_mode, self._notices)
+            result: Trace | Error = trace_path(eager, self._inputs, types, new_mode, self._notices)
         except Error as error:
             found = error.diagnostics
             result = Error(Diagnostic(x.message.replace(TEXT_MARK, ""), x.source) for x in found)
             result.__cause__ = error.__cause__
         guards = [guard for mode in modes for guard in mode.log.guards.values()]
-        for op in result.program.ops() if isinstance(result, Trace) else ():
-            if op.name == "require_size":
-                condition = ShapeGuard(*(op.attributes[x] for x in ("left", "relation", "right")))
-                guards.append(Guard(condition, op.attributes["reason"], op.source))
+        ops = result.program.ops() if isinstance(result, Trace) else ()
+        required = (op for op in ops if op.name == "require_size")
+        guards += [Guard(guard_of(op), op.attributes["reason"], op.source) for op in required]
         for mode in modes:
             self._at_least_two.update(mode.calls.at_least_two)
             self._factorings.update(mode.calls.factorings)
         coincidences = [x for mode in modes for x in mode.calls.coincidences.values()]
-        return _Sample(sizes, result, guards, coincidences)
+        hints = {name: hint for mode in modes for name, hint in mode.log.hints.items()}
+        return _Sample(sizes | hints, result, guards, coincidences)
+
+    def _at(self, sizes: Sizes) -> EagerProgram:
+        counts = tuple(x for x in (sizes | self._zeros).items() if x[0] not in self._of_inputs)
+        return replace(self._eager, path=replace(self._eager.path, counts=counts))
 
     def _point(self, conditions: Sequence[ShapeGuard], unlike: Sizes) -> Sizes | None:
         """The most generic of the first few."""
 
         def faults(sizes: Sizes) -> tuple[int, int]:
-            ones = sum(not all_hold([ShapeGuard(x, ">", 1)], sizes) for x in self._at_least_two)
-            shared = ones or sum(not x.is_unique(sizes) for x in self._factorings)
+            ones = sum(
+                not all_hold([ShapeGuard(x, ">", 1)], sizes)
+                for x in self._at_least_two
+                if x.names <= sizes.keys()
+            )
+            shared = ones or sum(
+                not x.is_unique(sizes) for x in self._factorings if x.names <= sizes.keys()
+            )
             return ones + shared, sum(sizes[name] == unlike[name] for name in sizes)
 
         best = None
+        conditions = [x for x in (*self._assumed, *conditions) if self._are_known([x])]
         for sizes in islice(points(conditions, self._example), 200):
             if all(x.at(sizes).size <= _MOST_ELEMENTS for x in self._types) and sizes != unlike:
                 best = min(best or sizes, sizes, key=faults)
@@ -223,6 +281,7 @@ class _Derivation:
             self._sides_left -= 1
             other = self._sample(sizes)
             if isinstance(other.result, Error):
+                guard = replace(guard, is_choice=False)
                 cause = other.result.diagnostics[0].message.partition(" failed: ")
                 reason = f"at {describe_sizes(sizes)} it fails with {cause[2] or cause[0]}"
             elif first_difference(sample.trace, other.trace):
@@ -242,24 +301,42 @@ class _Derivation:
         """The caller has looked for state on the example's side only."""
         try:
             if self._eager.rehearsed is not None:
-                check_purity(self._eager, self._inputs, [x.at(sizes) for x in self._types])
+                check_purity(self._at(sizes), self._inputs, [x.at(sizes) for x in self._types])
         except Error:
             return False
         return True
 
-    def _check_room(self, guards: Sequence[Guard], sizes: Sizes) -> None:
-        """Refuse a program in which a size that was to be dynamic can hardly change."""
+    def _check_room(
+        self, guards: Sequence[Guard], sizes: Sizes, chosen: Sequence[ShapeGuard]
+    ) -> None:
+        """Refuse a program in which a size that was to be dynamic can hardly change.
+
+        A size may be fixed by the branches that were `chosen`, since other paths serve the rest.
+        """
+        branches = [
+            Guard(x, "", Source()) for x in (*self._assumed, *chosen) if x.names <= sizes.keys()
+        ]
         fixing = [guard for guard in guards if guard.condition.relation == "=="]
         for name, size in sizes.items():
             change = SymExpr.named(name) - size
-            guard = _first_against(ShapeGuard(change, "!=", 0), guards, sizes) or _first_against(
-                ShapeGuard(change * change, ">", _FEWEST_VALUES**2), fixing, sizes
+            wishes = (
+                ShapeGuard(change, "!=", 0),
+                ShapeGuard(change * change, ">", _FEWEST_VALUES**2),
             )
+            if _first_against(wishes[1], branches, sizes):
+                continue
+            guard = _first_against(wishes[0], guards if name in self._of_inputs else fixing, sizes)
+            guard = guard or _first_against(wishes[1], fixing, sizes)
             if guard:
-                names = names_in(guard.condition)
+                names = guard.condition.names
                 advice = f"; {_OTHER_EXAMPLE}" * any(sizes[x] == 1 for x in names)
+                if (fixed := name if name in names else min(names)) not in self._of_inputs:
+                    problem = (
+                        "this size comes from a tensor's values, which are not known while tracing"
+                    )
+                    raise Error(f"data-dependent shape: {problem}{_because(guard)}", guard.source)
                 raise Error(
-                    f"the size '{name if name in names else min(names)}' cannot be dynamic, since "
+                    f"the size '{fixed}' cannot be dynamic, since "
                     f"the program needs {guard.condition}{_because(guard)}{advice}",
                     guard.source,
                 )
@@ -281,20 +358,6 @@ def _because(guard: Guard) -> str:
     return guard.reason and f": {guard.reason}"
 
 
-def _against_overflow(graph: Graph, guards: Sequence[Guard]) -> Iterable[Guard]:
-    """Python's integers do not overflow, and the module's do."""
-    counts = [product(x.sizes) for x in {x.type for x in graph.values()} if not x.is_static]
-    computed = {x: op.source for op in graph.ops() for x in attribute_items(op.attributes)}
-    computed |= {x: y.source for y in guards for x in (y.condition.left, y.condition.right)}
-    found = {
-        condition: Guard(condition, f"otherwise {formula} is too large for 64 bits", source)
-        for formula, source in computed.items()
-        if isinstance(formula, SymExpr)
-        for condition in within_64_bits(formula, counts)
-    }
-    return found.values()
-
-
 def _other_than(sizes: Sizes) -> ShapeGuard:
     total = sum(SymExpr.named(name) * (index + 1) for index, name in enumerate(sizes))
     return ShapeGuard(total, "!=", sum(size * (i + 1) for i, size in enumerate(sizes.values())))
@@ -307,13 +370,3 @@ def _check_agreement(main: _Sample, other: _Sample) -> None:
             f"{difference.message} at {at}, in a way that cannot be followed; keep its axes static",
             difference.source,
         )
-
-
-def _pruned(guards: Iterable[Guard]) -> list[Guard]:
-    """Without those that follow from the others. Of two alike, the earlier is the cause."""
-    kept = list(guards)
-    for index in reversed(range(len(kept))):
-        others = [guard.condition for guard in (*kept[:index], *kept[index + 1 :])]
-        if implies(others, kept[index].condition):
-            del kept[index]
-    return kept

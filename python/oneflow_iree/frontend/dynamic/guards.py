@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn, TypeAlias
 
 from oneflow_iree.frontend.sources import here
+from oneflow_iree.ir import Op
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate, least
 from oneflow_iree.support.errors import Error, Source
 
@@ -23,6 +24,8 @@ _PRIMES = [n for n in range(5, 400) if all(n % k for k in range(2, n))]
 _LARGEST = 2**31
 _MOST_FAILURES = 24
 _NEARBY = 70
+
+OUTSIDE = -1
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,18 @@ class Guard:
     """Python chose a side, and the other side may run the same ops."""
     is_tentative: bool = False
     """It may come of a guess that is right at this trace's sizes alone."""
+    is_choice: bool = False
+    """The program may work on the other side too, with other ops."""
+    asked: int = 0
+    """How many branches on tensors came before it."""
+    regions: frozenset[int] = frozenset({OUTSIDE})
+    """The numbers of the branches and loop bodies that need it."""
 
 
 class SizeLog:
     def __init__(self, hints: Mapping[str, int], preferred: Collection[ShapeGuard] = ()) -> None:
         self._preferred = preferred
-        self.hints = hints
+        self.hints = dict(hints)
         """The value of each name in this trace."""
         self.guards: dict[ShapeGuard, Guard] = {}
         self.refusal: Error | None = None
@@ -49,6 +58,15 @@ class SizeLog:
         self.has_guessed = False
         self.is_lenient = False
         """Set while Python may read a hint without a guard, since it cannot act on it."""
+        self._asked, self._regions = 0, [OUTSIDE]
+
+    def follow(self, op: Op) -> None:
+        """Each op comes here in order, so that a guard knows its place in the program."""
+        self._asked += op.name == "branch_on"
+        if op.name == "enter_region":
+            self._regions.append(op.attributes["number"])
+        elif op.name == "leave_region":
+            self._regions.pop()
 
     def hint(self, extent: Extent) -> int:
         value: int = evaluate(extent, self.hints)
@@ -59,17 +77,23 @@ class SizeLog:
         return self.choose(left, relation, right, "it branches on that", is_branch=True)
 
     def choose(
-        self, left: Extent, relation: str, right: Extent, reason: str, is_branch: bool = False
+        self,
+        left: Extent,
+        relation: str,
+        right: Extent,
+        reason: str,
+        is_branch: bool = False,
+        is_choice: bool = True,
     ) -> bool:
         """Whether the relation holds in this trace. The answer becomes a guard."""
         condition = ShapeGuard(left, relation, right)
         holds = condition.holds(self.hints)
-        self.add(condition if holds else condition.negated(), reason, is_branch=is_branch)
+        self.add(condition if holds else condition.negated(), reason, None, is_branch, is_choice)
         return holds
 
     def require(self, left: Extent, relation: str, right: Extent, reason: str = "") -> None:
         """A condition without which eager fails, or does something else."""
-        if not self.choose(left, relation, right, reason):
+        if not self.choose(left, relation, right, reason, is_choice=False):
             needed = ShapeGuard(self.hint(left), relation, self.hint(right))
             self.refuse(f"the program needs {needed}{reason and f': {reason}'}")
 
@@ -85,7 +109,7 @@ class SizeLog:
             is_other = ShapeGuard(second, "<=", first) in self._preferred
             holds = own in self._preferred or (not is_other and all_hold([own], grown))
         low, high = (first, second) if holds else (second, first)
-        self.add(ShapeGuard(low, "<=", high), reason, is_branch=is_branch)
+        self.add(ShapeGuard(low, "<=", high), reason, None, is_branch, is_choice=True)
         return holds
 
     def fix(self, extent: Extent, reason: str) -> int:
@@ -99,16 +123,26 @@ class SizeLog:
         reason: str,
         source: Source | None = None,
         is_branch: bool = False,
+        is_choice: bool = False,
     ) -> None:
         if not self.is_open or isinstance(condition.left - condition.right, int):
             return
+        regions = frozenset(self._regions[-1:])
         if known := self.guards.get(condition):
-            if known.is_branch and not is_branch:
-                self.guards[condition] = replace(known, is_branch=False)
+            is_branch, regions = known.is_branch and is_branch, known.regions | regions
+            self.guards[condition] = replace(known, is_branch=is_branch, regions=regions)
         elif not implies([], condition):
             tentative = self.has_guessed and condition.relation == "=="
-            guard = Guard(condition, reason, source or here(), is_branch, tentative)
-            self.guards[condition] = guard
+            self.guards[condition] = Guard(
+                condition,
+                reason,
+                source or here(),
+                is_branch,
+                tentative,
+                is_choice,
+                self._asked,
+                regions,
+            )
 
     def note(self, message: str, source: Source | None = None) -> None:
         """Refuse the program once it has returned."""
@@ -165,11 +199,6 @@ def _ranges(known: Iterable[ShapeGuard]) -> dict[str, tuple[float, float]]:
     return ranges
 
 
-def names_in(condition: ShapeGuard) -> frozenset[str]:
-    sides = (side for side in (condition.left, condition.right) if isinstance(side, SymExpr))
-    return frozenset().union(*(side.names for side in sides))
-
-
 def all_hold(conditions: Iterable[ShapeGuard], sizes: Mapping[str, int]) -> bool:
     try:
         return all(condition.holds(sizes) for condition in conditions)
@@ -180,7 +209,7 @@ def all_hold(conditions: Iterable[ShapeGuard], sizes: Mapping[str, int]) -> bool
 def points(conditions: Sequence[ShapeGuard], near: Mapping[str, int]) -> Iterator[Sizes]:
     """Positive sizes that meet the conditions. Multiples of primes come first: see `calls`."""
     names, generator = list(near), random.Random(0)
-    uses = {condition: names_in(condition) for condition in conditions}
+    uses = {condition: condition.names for condition in conditions}
     failures = 0
     for attempt in itertools.count():
         sizes: Sizes = {}

@@ -103,7 +103,8 @@ def _is_mask(part: Any) -> bool:
 def _position(log: SizeLog, size: Extent, index: Extent) -> Extent:
     reason = "an index must lie on its axis"
     position = index if log.choose(index, ">=", 0, reason) else index + size
-    if log.choose(position, "<", size, reason) and log.choose(position, ">=", 0, reason):
+    bounds: tuple[tuple[str, Extent], ...] = (("<", size), (">=", 0))
+    if all(log.choose(position, *bound, reason, is_choice=False) for bound in bounds):
         return position
     raise IndexError(f"index {log.hint(index)} is out of range for the size {log.hint(size)}")
 

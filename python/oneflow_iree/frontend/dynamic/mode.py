@@ -14,17 +14,19 @@ from typing import Any
 
 from oneflow_iree.frontend.capture.importer import Imported, check
 from oneflow_iree.frontend.capture.job import Recording
+from oneflow_iree.frontend.capture.scalars import with_numbers
 from oneflow_iree.frontend.capture.views import QUESTIONS, Guesses, StrideQueries
 from oneflow_iree.frontend.dynamic.bytecode import BytecodeHooks, asks_for_program
 from oneflow_iree.frontend.dynamic.calls import Calls
 from oneflow_iree.frontend.dynamic.functions import RULES
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.shaping import OverloadError
-from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK, Symbol, shape_of, symbol
+from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK, shape_of, symbol
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.operations import backward_slice
-from oneflow_iree.ir.sizes import Extent, ShapeGuard
+from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import TreeSpec
@@ -49,7 +51,7 @@ class SymbolicMode:
         self.log = log
         self.calls = Calls(self.log)
         self._types = types
-        self._strides = StrideQueries(
+        self.strides = StrideQueries(
             self.calls, guesses, self._holds, functools.partial(symbol, self.log)
         )
 
@@ -63,24 +65,40 @@ class SymbolicMode:
         self.log.is_open = True
         try:
             watched = replace(eager, function=functools.partial(self._run, eager.function))
-            with self._hooks(), self._strides.answering():
+            with self._hooks(), self.strides.answering():
                 results, outputs = watched.call(inputs, lazy_tensors)
         except Exception:
-            self._end(lazy_tensors[0])
+            self._end()
             raise
-        self._end(lazy_tensors[0])
+        self._end()
         return results, outputs
 
     def _run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         with BytecodeHooks(self.log, self._native).following():
             returned = (self._native(function) or function)(*args, **kwargs)
-        if _holds_a_size(returned):
-            self.log.refuse("the program returns a dynamic size; return flow.tensor(n) instead")
+        if _holds_size_text(returned):
+            self.log.refuse("the program returns a string that holds a dynamic size")
         return returned
 
-    def _end(self, tensor: Any) -> None:
+    def resolved(self, tensor: Any) -> tuple[Value, Sequence[Op]]:
+        return self.strides.resolved(tensor)
+
+    def catch_up(self) -> None:
+        self.calls.value_of(import_oneflow()._C.constant((1,), 0, dtype=import_oneflow().int64))
+
+    def new_size(self, name: str, hint: int) -> Extent:
+        self.log.hints.setdefault(name, hint)
+        return SymExpr.named(name)
+
+    def number(self, size: Extent) -> Any:
+        return symbol(self.log, size)
+
+    def hint(self, size: Extent) -> int:
+        return self.log.hint(size)
+
+    def _end(self) -> None:
         """The last ops may add guards too."""
-        self.calls.value_of(tensor)
+        self.catch_up()
         self.log.is_open = False
         if self.log.refusal:
             raise self.log.refusal
@@ -159,9 +177,16 @@ class SymbolicMode:
         return None
 
     def _call(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        calls = self.calls
-        if not is_tracing() or calls.depth:
+        if not is_tracing() or self.calls.depth:
             return function(*args, **kwargs)
+        return with_numbers(
+            name, functools.partial(self._call_plain, name, function), *args, **kwargs
+        )
+
+    def _call_plain(
+        self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        calls = self.calls
         if rule := RULES.get(name):
             given, options = _tensor_first(args, kwargs)
             try:
@@ -210,9 +235,9 @@ def _accepts(rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> bool:
     return "x" not in bound or is_oneflow_tensor(bound["x"])
 
 
-def _holds_a_size(value: Any) -> bool:
+def _holds_size_text(value: Any) -> bool:
     if isinstance(value, dict):
-        return _holds_a_size(list(value.items()))
+        return _holds_size_text(list(value.items()))
     if isinstance(value, tuple | list):
-        return any(map(_holds_a_size, value))
-    return isinstance(value, Symbol) or (type(value) is str and TEXT_MARK in value)
+        return any(map(_holds_size_text, value))
+    return type(value) is str and TEXT_MARK in value

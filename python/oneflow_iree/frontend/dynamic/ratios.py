@@ -109,7 +109,11 @@ def rounded(log: SizeLog, ratio: Ratio, function: Callable[[float], int]) -> Ext
     else:
         is_safe = ratio.rounds_ties(function is math.floor and not is_negative(log, ratio))
         from_tie, whole = top % bottom, (top + (bottom - 1) * (function is math.ceil)) // bottom
-    return whole if is_safe or log.choose(from_tie, "!=", 0, ROUNDS_BY_ERROR) else None
+    return (
+        whole
+        if is_safe or log.choose(from_tie, "!=", 0, ROUNDS_BY_ERROR, is_choice=False)
+        else None
+    )
 
 
 def is_negative(log: SizeLog, ratio: Ratio) -> bool:
@@ -120,7 +124,9 @@ def compare(log: SizeLog, first: Ratio, relation: str, second: Ratio) -> bool | 
     """None at a tie that is not safe."""
     (a, b), (c, d) = _bounded(log, first), _bounded(log, second)
     is_safe = (first.is_nearest and second.is_nearest) or (c == 0 and not first.is_sum)
-    if is_safe or log.choose(a * d, "!=", c * b, "a float's error decides how it compares"):
+    if is_safe or log.choose(
+        a * d, "!=", c * b, "a float's error decides how it compares", is_choice=False
+    ):
         return log.branch(a * d, relation, c * b)
     return None
 

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from oneflow_iree.frontend.capture.numbers import TracedNumber
 from oneflow_iree.frontend.dynamic import ratios
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.ratios import Ratio
@@ -104,6 +105,11 @@ class Symbol:
         if name.startswith("_") or not hasattr(self.hint, name):
             raise AttributeError(f"'{type(self.hint).__name__}' object has no attribute '{name}'")
         return getattr(self.fixed(f"'{name}' needs its value"), name)
+
+    def as_tensor(self) -> Any:
+        flow = import_oneflow()
+        dtype = flow.int64 if isinstance(self, int) else flow.float64
+        return flow._C.constant((), 0, dtype=dtype) + self
 
     def item(self) -> Symbol:
         """For one that came through NumPy."""
@@ -230,7 +236,7 @@ class Shape(tuple[Any, ...]):
 
 
 def shape_of(sizes: Iterable[Any] = ()) -> Any:
-    sizes = tuple(sizes)
+    sizes = tuple(x.as_size() if type(x) is TracedNumber else x for x in sizes)
     is_dynamic = any(isinstance(size, Symbol) for size in sizes)
     return Shape(sizes) if is_dynamic else import_oneflow().Size(sizes)
 
@@ -298,7 +304,11 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     function = getattr(operator, f"__{name}__")
     if not (_is_number(left) and _is_number(right)):
         other = right if isinstance(left, Symbol) else left
-        if is_oneflow_tensor(other) or not hasattr(other, "__float__"):
+        if (
+            is_oneflow_tensor(other)
+            or type(other) is TracedNumber
+            or not hasattr(other, "__float__")
+        ):
             return NotImplemented
         return function(*(x.fixed(_READ) if isinstance(x, Symbol) else x for x in (left, right)))
     left, right = _as_python(left), _as_python(right)
@@ -400,7 +410,7 @@ def _require_nonzero(number: Any) -> None:
         return
     ratio = _ratio_of(number)
     if ratio and not ratio.is_sum:
-        number.log.choose(ratio.numerator, "!=", 0, "it would divide by zero")
+        number.log.choose(ratio.numerator, "!=", 0, "it would divide by zero", is_choice=False)
     else:
         _require_positive(number, or_zero=False)
 
@@ -412,7 +422,7 @@ def _require_positive(number: Any, or_zero: bool) -> None:
     reason = "Python's arithmetic fails otherwise"
     if ratio := _ratio_of(number):
         relation = ">=" if or_zero and not ratio.is_sum else ">"
-        number.log.choose(ratio.numerator, relation, 0, reason)
+        number.log.choose(ratio.numerator, relation, 0, reason, is_choice=False)
         return
     assert isinstance(number, SymbolicFloat)
     name, operands = number.operation, number.operands

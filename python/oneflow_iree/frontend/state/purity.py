@@ -19,9 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.frontend.capture.recorder import Recorder, fingerprints
+from oneflow_iree.frontend.fingerprints import fingerprints
 from oneflow_iree.frontend.forking import if_crashed
 from oneflow_iree.frontend.framework import import_oneflow
+from oneflow_iree.frontend.recorder import Recorder
 from oneflow_iree.frontend.sources import failing_lines, source_of, source_of_error
 from oneflow_iree.frontend.state.external_io import OUTSIDE, ExternalIO
 from oneflow_iree.frontend.state.holders import (
@@ -72,7 +73,7 @@ _ADVICE = {
     NATIVE: "a compiled model calls none; call it yourself, and keep its result or pass that in",
     _DRAWS_ONCE: "call it once before you compile it",
 }
-_STATE_ADVICE = "a compiled model keeps no state; pass the state in, and return its new value"
+_STATE_ADVICE = "a compiled model keeps only tensors; keep the state in a buffer, or pass it in"
 
 Place = tuple[object, Any]
 """A holder's identity and a key, or `WHOLE`."""
@@ -123,6 +124,7 @@ class PurityCheck:
         with self._recorder.recording():
             is_drawn = self._call_all()
         first, *later = fingerprints(self._recorder, self.lasting)
+        self._recorder.note_state(self._recorder.written)
         for fingerprint, (cause, source) in zip(later, self._causes, strict=True):
             if fingerprint != first:
                 blamed = self._doubt[0] if self._doubt and not source else cause

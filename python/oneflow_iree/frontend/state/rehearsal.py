@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.frontend.capture.hooks import ModuleWatcher, Temporaries, tracing_hooks
-from oneflow_iree.frontend.capture.recorder import Recorder, fingerprints, tracing_alone, tracing_on
 from oneflow_iree.frontend.eager import EagerProgram
+from oneflow_iree.frontend.fingerprints import fingerprints
 from oneflow_iree.frontend.forking import in_child
 from oneflow_iree.frontend.framework import to_tensor
+from oneflow_iree.frontend.recorder import Recorder, tracing_alone, tracing_on
 from oneflow_iree.frontend.sources import caught, failing_lines
 from oneflow_iree.frontend.state.input_mutation import held_fixed, noting_mutations
 from oneflow_iree.frontend.state.libraries import adopt
@@ -38,7 +39,8 @@ Preparation = Callable[[], object]
 
 def rehearsed(eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType]) -> EagerProgram:
     """The program, ready for `trace`, unless it has state or is nondeterministic."""
-    return replace(eager, rehearsed={(inputs, *types): check_purity(eager, inputs, types).writes})
+    writes = check_purity(eager, inputs, types).writes
+    return replace(eager, rehearsed={(inputs, eager.path, *types): writes})
 
 
 def check_purity(
@@ -47,20 +49,27 @@ def check_purity(
     types: Sequence[TensorType],
     prepare: Preparation | None = None,
 ) -> Findings:
+    """It also adds the tensors that the program keeps and changes to `eager.state`."""
     written: set[str] = set()
     watched = replace(eager, around_call=partial(noting_mutations, inputs, written))
 
-    def work() -> Findings | Error | None:
-        check = PurityCheck(Recorder(watched, inputs, types), NondeterminismMonitor())
+    def work() -> Findings | Error | dict[int, str] | None:
+        recorder, known = Recorder(watched, inputs, types), len(eager.state)
+        check = PurityCheck(recorder, NondeterminismMonitor())
         try:
             check.run()
         except Error as error:
-            # The first call may have failed only for want of the caller's threads or sockets.
-            return error if check.has_traced or prepare else None
+            recorder.note_state(recorder.rebound & check.lasting.keys())
+            if len(eager.state) == known:
+                # The first call may have failed only for want of the caller's threads or sockets.
+                return error if check.has_traced or prepare else None
+        if len(eager.state) > known:
+            return eager.state
         return replace(check.findings, mutated=dict.fromkeys(written, ""))
 
     with progress.step("Looking for state"), tracing_alone():
-        findings = try_in_child(work, tracing_on(types), prepare)
+        while isinstance(findings := try_in_child(work, tracing_on(types), prepare), dict):
+            eager.state.update(findings)
         if findings is None and prepare:
             raise unforkable()
         if findings is None:
@@ -94,7 +103,7 @@ def rehearse_call(
 
     if eager.rehearsed is None:
         return None
-    if (key := (inputs, *types)) not in eager.rehearsed:
+    if (key := (inputs, eager.path, *types)) not in eager.rehearsed:
         eager.rehearsed[key] = try_in_child(work, tracing_on(types))
     return eager.rehearsed[key]
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from oneflow_iree.frontend.framework import is_oneflow_tensor
-from oneflow_iree.frontend.state.holders import MISSING, Change, Content, Items
-from oneflow_iree.frontend.state.reach import Reach, parts_of
+from oneflow_iree.frontend.state.holders import MISSING, Change, Content, Items, Memo
+from oneflow_iree.frontend.state.reach import Reach, parts_of, position_of
+from oneflow_iree.support.errors import Error
 
 Writes = collections.Counter[tuple[object, str, str]]
 """What a call writes, as a holder's identity, a key and a value. It suits another process."""
@@ -42,6 +43,22 @@ def undone(reach: Reach, writes: Writes | None) -> Iterator[list[str]]:
             for change in changes:
                 if not _is_log(change):
                     change.holder.restore(change.before)
+
+
+@contextmanager
+def without_side_effects(body: Callable[..., Any]) -> Iterator[None]:
+    """A branch or a loop's body is traced once, however often it runs."""
+    reach = Reach([("", body)])
+    for name, stream in reach.streams:
+        if position := position_of(stream):
+            position.name = name
+            reach.hold(position)
+    yield
+    if changes := [x for x in reach.changes() if not _is_log(x) and not isinstance(x.holder, Memo)]:
+        raise Error(
+            f"a branch or a loop's body changes '{changes[0].name}', but its Python runs "
+            "only once, while it is traced; carry that value, or return it"
+        )
 
 
 def must_undo(reach: Reach, changes: Sequence[Change]) -> bool:

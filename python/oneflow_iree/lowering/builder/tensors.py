@@ -1,14 +1,14 @@
 """A tensor, and its sizes. A size is an `int`, or a `Scalar` if it is known only at run time.
 
 Sizes that have formulas are computed, and checked, at the start of the function: before any tensor
-is touched.
+is touched. One that comes from data is computed as soon as that is known.
 """
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -111,9 +111,19 @@ class SizeTable:
 
     def __init__(self, names: Mapping[str, Scalar]) -> None:
         self.conditions: dict[ShapeGuard, Diagnostic] = {}
-        self._names = names
+        self.names = dict(names)
         self._sizes: dict[SymExpr, KnownSize] = {}
         self._start = ir.InsertionPoint(index_constant(0).mlir.owner)
+        self._definitions: dict[str, ir.InsertionPoint] = {}
+
+    def define(self, name: str, size: Scalar) -> None:
+        self.names[name] = size
+        self._definitions[name] = ir.InsertionPoint(index_constant(0).mlir.owner)
+
+    def _place_for(self, names: Collection[str]) -> ir.InsertionPoint:
+        """The first at which all of them have a value."""
+        later = (place for name, place in reversed(self._definitions.items()) if name in names)
+        return next(later, self._start)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -125,11 +135,11 @@ class SizeTable:
 
     def size(self, formula: SymExpr) -> KnownSize:
         if formula not in self._sizes:
-            if unknown := formula.names - self._names.keys():
+            if unknown := formula.names - self.names.keys():
                 raise Error(f"uses the size '{min(unknown)}', which no axis of an input has")
-            with self._start:
+            with self._place_for(formula.names):
                 divide = _divide_down if formula.may_divide_negatives else _divide
-                value = evaluate(formula, self._names, divide)
+                value = evaluate(formula, self.names, divide)
             self._sizes[formula] = KnownSize(value.mlir, INT64, formula)
         return self._sizes[formula]
 
@@ -138,20 +148,27 @@ class SizeTable:
         if isinstance(extent, int) or extent.names.isdisjoint(unnamed):
             return size_of(extent)
         divide = _divide_down if extent.may_divide_negatives else _divide
-        size: Size = evaluate(extent, {**self._names, **unnamed}, divide)
+        size: Size = evaluate(extent, {**self.names, **unnamed}, divide)
         return size
 
     def require(self, condition: ShapeGuard, problem: str) -> None:
         if condition not in self.conditions and not condition.always_holds:
             self.conditions[condition] = Diagnostic(problem, from_location(ir.Location.current))
-            self.check(
-                size_of(condition.left), condition.relation, size_of(condition.right), problem
-            )
+            self.check(condition, problem)
 
-    def check(self, left: Size, relation: str, right: Size, problem: str) -> None:
-        """Like `require`, but only the module checks it. The sizes must be this table's."""
-        with self._start:
-            require(compare(left, relation, right), problem)
+    def check(self, condition: ShapeGuard, problem: str) -> None:
+        """Like `require`, but only the module checks it."""
+        left, right = size_of(condition.left), size_of(condition.right)
+        with self._place_for(condition.names):
+            require(compare(left, condition.relation, right), problem)
+
+
+def define_size(name: str, size: Scalar) -> None:
+    _current.get().define(name, size)
+
+
+def sizes_in_scope() -> Mapping[str, Scalar]:
+    return _current.get().names
 
 
 def compare(left: Size, relation: str, right: Size) -> Scalar:

@@ -1,0 +1,51 @@
+"""A model's weights and state, under the names that its module gave them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from oneflow_iree.frontend import is_tensor, to_array
+from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.support.errors import Error
+
+
+def to_state_dict(names: Mapping[str, str], values: Mapping[str, Array]) -> dict[str, Array]:
+    """`names` leads from each name to the one that `values` has: tied weights have several."""
+    return {name: np.array(values[own]) for name, own in names.items() if own in values}
+
+
+def from_state_dict(
+    given: Any, names: Mapping[str, str], types: Mapping[str, TensorType]
+) -> dict[str, Array]:
+    """Checked copies, by the names that the programs use."""
+    if not isinstance(given, Mapping):
+        raise Error(f"load_state_dict takes a dict of tensors, not a {type(given).__name__}")
+    values: dict[str, Array] = {}
+    for name, tensor in given.items():
+        if name not in names:
+            guess = "".join(
+                f" (is it '{x}'?)" for x in difflib.get_close_matches(str(name), names, 1)
+            )
+            raise Error(f"the model has no tensor {name!r}{guess}")
+        if not is_tensor(tensor):
+            raise Error(f"'{name}' must be a tensor or an array, not a {type(tensor).__name__}")
+        array, own = np.array(to_array(tensor), order="C"), names[name]
+        if (found := TensorType.of(array)) != types.get(own, found):
+            raise Error(f"'{name}' is {types[own]}, but its new value is {found}")
+        if not have_equal_bits(values.setdefault(own, array), array):
+            raise Error(f"'{name}' and '{own}' are one tensor, but are given different values")
+    return values
+
+
+def have_equal_bits(first: Array, second: Array) -> bool:
+    bits = f"u{first.itemsize}"
+    return first is second or np.array_equal(first.view(bits), second.view(bits))
+
+
+def listed(names: Iterable[str]) -> str:
+    first, *others = sorted(names)
+    return f"'{first}'" + f" and {len(others)} more" * bool(others)

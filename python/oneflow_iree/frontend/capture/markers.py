@@ -1,0 +1,50 @@
+"""Notes that a trace leaves among its ops. None is left when the frontend is done."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oneflow_iree.ir.attributes import BOOLEAN, INT, STRING, AttributeKind
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import type_rule
+from oneflow_iree.ir.types import TensorType
+
+_ANYTHING = AttributeKind("anything", lambda value: value)
+_MARKER = Trait.MARKER | Trait.OURS
+
+# Python has branched on this value, and the ops that follow are those of one side.
+define("branch_on", "predicate ->", _MARKER, taken=BOOLEAN)
+# The program has raised an error, on a side that a call may never take.
+define("fail", "->", _MARKER, reason=STRING)
+
+# The ops between these two are a region. `close_regions` makes the op `name` of those before it.
+define("enter_region", "-> inputs*?", _MARKER, number=INT, types=_ANYTHING)
+define("leave_region", "outputs*? ->", _MARKER)
+define(
+    "close_regions",
+    "operands*? -> results*?",
+    _MARKER,
+    name=STRING,
+    settings=_ANYTHING,
+    types=_ANYTHING,
+)
+
+# Between these two, OneFlow was given `stand_in` in place of the operand's value.
+define("number", "value ->", _MARKER, stand_in=_ANYTHING)
+define("end_numbers", "->", _MARKER, function=STRING)
+
+# A module's buffer now names another tensor.
+define("rebind", "old new ->", _MARKER)
+# The program has returned. `first_input` is the position of this call's first input in the graph.
+define("end_call", "->", _MARKER, first_input=INT, counts=BOOLEAN)
+define("update_input", "value ->", _MARKER, index=INT)
+
+
+@type_rule("branch_on fail leave_region number end_numbers rebind end_call update_input")
+def _nothing(*_: object) -> Sequence[TensorType]:
+    return []
+
+
+@type_rule("enter_region close_regions")
+def _given(*_: object, types: Sequence[TensorType]) -> Sequence[TensorType]:
+    return types
