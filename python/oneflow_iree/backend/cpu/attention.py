@@ -34,7 +34,7 @@ from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import is_within
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.attention import (
@@ -230,9 +230,14 @@ class _Task:
         keys = kernel.batch_and_tokens(self._key.shape)[1]
         # A finite start keeps a chunk of keys that are all masked with -inf from giving NaNs.
         peaks = splats(float(np.finfo(FLOAT32).min), kernel.lanes, kernel.vectors)
+
+        def inverse(total: Scalar) -> Scalar:
+            """Without keys, the context is an empty sum."""
+            return 1 / total if isinstance(keys, int) else select(keys > 0, 1 / total, 0)
+
         if is_within(keys, _KEYS_OF_A_BLOCK):
             _, totals = self._sum_block(as_index(0), as_index(keys), peaks)
-            self._write_context([1 / total for total in totals])
+            self._write_context([inverse(total) for total in totals])
             return
 
         def add_block(first: Scalar, state: list[Scalar]) -> list[Scalar]:
@@ -242,14 +247,14 @@ class _Task:
             new_peaks, sums = self._sum_block(first, stop, old_peaks)
             fading = [exp(x - y) for x, y in zip(old_peaks, new_peaks, strict=True)]
             totals = [x * y + z for x, y, z in zip(old_totals, fading, sums, strict=True)]
-            factors = [select(stop.equals(keys), 1 / total, 1) for total in totals]
+            factors = [select(stop.equals(keys), inverse(total), 1) for total in totals]
             with only_if(first > 0):
                 self._add_result_to_context(fading)
             self._write_context(factors)
             return [*new_peaks, *totals]
 
         zeros = splats(0, kernel.lanes, kernel.vectors)
-        fori_loop([*peaks, *zeros], (0, keys, _KEYS_OF_A_BLOCK), add_block)
+        fori_loop([*peaks, *zeros], (0, maximum(as_index(keys), 1), _KEYS_OF_A_BLOCK), add_block)
 
     def _sum_block(
         self, start: Scalar, stop: Scalar, peaks: Sequence[Scalar]

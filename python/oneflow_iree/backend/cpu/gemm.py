@@ -28,7 +28,7 @@ from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT, is_within
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.transforms.rewrite import Rewriter
 
@@ -103,6 +103,8 @@ class Gemm:
         """Their number, and the tiles of each."""
         tiles = ceil_div(product(shape[:-1]), self.tile.rows)
         blocks = ceil_div(tiles, _TILES_OF_A_BLOCK)
+        if not isinstance(blocks, int):  # There may be no rows.
+            blocks = maximum(blocks, 1)
         return blocks, ceil_div(tiles, blocks)
 
     def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:

@@ -23,7 +23,7 @@ from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.indexing import clamped, require_in_range
 from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer, run_kernel
 from oneflow_iree.lowering.builder.kernels import run_kernel_with_results as run_with_results
-from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, can_hold, static
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
@@ -170,6 +170,11 @@ def sort_edges(
     return [starts, *run_with_results("sort_edges", inputs, layouts, _PARTS, mover)[1:]]
 
 
+def _usable(edges: Size, rows: Size) -> Size:
+    """Without rows, no id can be taken for another."""
+    return edges if isinstance(rows, int) else select(rows > 0, as_index(edges), 0)
+
+
 def _edges_of(part: Scalar, edges: Size) -> tuple[Scalar, Scalar]:
     return part * edges // _PARTS, (part + 1) * edges // _PARTS
 
@@ -182,7 +187,7 @@ class _Counts:
         rows = counts.shape[1]
         with for_(0, rows) as row:
             counts.store(as_index(0).to(INT64), part, row)
-        with for_(*_edges_of(part, targets.shape[0])) as edge:
+        with for_(*_edges_of(part, _usable(targets.shape[0], rows))) as edge:
             row = clamped(targets.element(edge), rows, self.from_end)
             counts.store(counts.element(part, row) + 1, part, row)
 
@@ -214,7 +219,7 @@ class _Moves:
 
         with for_(0, rows) as row:
             cursors.store(firsts.element(part, row), part, row)
-        with for_(*_edges_of(part, targets.shape[0])) as edge:
+        with for_(*_edges_of(part, _usable(targets.shape[0], rows))) as edge:
             cursors.prefetch(part, row_of(edge + 2 * _EDGES_AHEAD))
             soon = cursors.element(part, row_of(edge + _EDGES_AHEAD)).as_index()
             place = cursors.element(part, row := row_of(edge))
@@ -267,7 +272,8 @@ class _Sums:
         self, workgroup: Scalar, result: Buffer, table: Buffer, starts: Buffer, *others: Buffer
     ) -> None:
         (sources, *scales), operands = others[: 1 + self.is_scaled], others[1 + self.is_scaled :]
-        lanes, (rows, columns), edges = self.lanes, result.shape, as_index(sources.shape[0])
+        lanes, (rows, columns) = self.lanes, result.shape
+        edges = as_index(_usable(sources.shape[0], table.shape[0]))
         needed = math.ceil(static(columns) / lanes)
         vectors = math.ceil(needed / math.ceil(needed / self.most_vectors))
         line = CACHE_LINE // FLOAT32.itemsize
