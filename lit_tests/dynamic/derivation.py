@@ -7,6 +7,7 @@ import logging
 import math
 import re
 import sys
+from dataclasses import replace
 from math import sqrt
 
 import numpy as np
@@ -16,15 +17,20 @@ import pytest
 
 from oneflow_iree import Error
 from oneflow_iree.compiler import to_program
+from oneflow_iree.compiler.arguments import Arguments
+from oneflow_iree.compiler.dynamic import traced
+from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.frontend.dynamic import functions
 from oneflow_iree.ir.sizes import ShapeGuard
 
 TABLE = flow.ones(16, 4)
 
 
-def derive(program, shape=(2, 8, 4), dynamic=None):
-    x = np.ones(shape, np.float32)
-    return to_program(program, x, dynamic=dynamic or {0: {0: "b", 1: "s"}})
+def derive(program, shape=(2, 8, 4), dynamic=None, branches=False):
+    """Without `branches`, it takes only the example's side of each, as `quantize` does."""
+    eager = replace(EagerProgram.of(program), is_straight=not branches)
+    example = Arguments.of([np.ones(shape, np.float32)]).signature
+    return traced(eager, example, dynamic or {0: {0: "b", 1: "s"}}).program
 
 
 def conditions(program):
@@ -119,7 +125,36 @@ def test_a_branch_that_differs_only_from_its_second_call():
         long_calls.append(None)
         return x * len(long_calls)
 
-    assert conditions(derive(program)) == ["b <= 100"]
+    assert conditions(derive(program, branches=True)) == ["b <= 100"]
+
+
+def test_one_side_of_a_branch_writes_what_the_other_reads():
+    seen = {"long": False}
+
+    def program(x):
+        if len(x) > 100:
+            seen["long"] = True
+            return x.sin()
+        return x * (2 if seen["long"] else 3)
+
+    assert conditions(derive(program, branches=True)) == ["b <= 100"]
+
+
+@pytest.mark.parametrize(
+    ("program", "branches", "required"),
+    [
+        (lambda x: x.sin() if len(x) in {16, 32} else x.cos(), 2, []),
+        (lambda x: x[:300_000], 1, []),
+        (lambda x: x + TABLE[: x.shape[1]], 0, ["s <= 16"]),
+        (lambda x: x[0] if len(x) > 9 else x, 0, ["b <= 9"]),
+        (lambda x: at_most_20(x).sin() if at_most_20(x).shape[0] > 9 else x, 1, ["s <= 20"]),
+        (lambda x: x * next((n for n in range(3, 13) if len(x) == n), 0), 8, ["b != 3", "b != 4"]),
+    ],
+)
+def test_the_other_side_is_compiled_where_that_works(program, branches, required):
+    found = derive(program, branches=True)
+    count = sum(op.name == "cond" for op in found.ops())
+    assert (count, conditions(found)) == (branches, required)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 4), (4, 4, 4), (1, 20, 4)])
@@ -197,9 +232,9 @@ def test_a_refusal_that_the_program_catches_still_counts():
         derive(with_a_caught_refusal)
 
 
-def test_a_size_among_the_results_is_refused():
-    with pytest.raises(Error, match="returns a dynamic size"):
-        derive(lambda x: (x + 1, {"rows": [x.shape[0]]}))
+def test_a_size_in_a_string_among_the_results_is_refused():
+    with pytest.raises(Error, match="returns a string that holds a dynamic size"):
+        derive(lambda x: (x + 1, {"rows": [f"{x.shape[0]} rows"]}))
 
 
 def test_a_second_trace_finds_a_size_that_a_rule_has_lost(monkeypatch):

@@ -38,15 +38,8 @@ class Training(nn.Graph):
 @pytest.mark.parametrize(
     ("program", "message"),
     [
-        (lambda x: x * WEIGHT if (x * WEIGHT).sum() else x, "data-dependent control flow"),
-        (lambda x: x * x.sum().item(), "data-dependent control flow"),
-        (lambda x: x * float(x.sum()), "data-dependent control flow"),
-        (lambda x: x * x.numpy().sum(), "data-dependent control flow"),
-        (lambda x: x[x > 0], "data-dependent shape"),
-        (lambda x: x.nonzero(), "data-dependent shape"),
-        (lambda x: flow.masked_select(x, x > 0), "data-dependent shape"),
-        (lambda x: nn.functional.one_hot(x.long()), "data-dependent shape"),
-        (lambda x: x[: x.long()[0, 0]], "data-dependent shape"),
+        (lambda x: x * x.numpy().sum(), "data-dependent value"),
+        (lambda x: x * len(range(x.long()[0, 0])), "data-dependent shape"),
         (lambda x: x.cuda(), "moves a tensor to CUDA"),
         (lambda x: x.to("cuda:0"), "moves a tensor to CUDA"),
         (lambda x: x * WEIGHT + flow.rand(2, 3), "'oneflow.uniform' is not supported"),
@@ -60,9 +53,6 @@ class Training(nn.Graph):
             r"tracing on \(2x3xf32\) failed: .*invalid for input of size 6",
         ),
         (lambda x: x * WEIGHT * {}["scale"], "KeyError: 'scale'"),
-        (lambda x: x.to(flow.bfloat16), "dtype .* is not supported"),
-        (lambda x: WEIGHT.add_(x * 2), "changes the tensor 'tensor#0'"),
-        (lambda x: WEIGHT.zero_() + x, "changes the tensor 'tensor#0'"),
         (lambda x: ofi.compile(flow.relu, X), "while OneFlow is tracing"),
     ],
 )
@@ -91,12 +81,7 @@ def test_every_unsupported_op_is_listed():
 @pytest.mark.parametrize(
     ("update", "message"),
     [
-        (lambda self: self.count.add_(1), "changes the tensor 'count'"),
-        (lambda self: self.count[0].zero_(), "changes the tensor 'count'"),
-        (
-            lambda self: setattr(self, "count", self.count + 1),
-            "changes 'count', so that its next call",
-        ),
+        (lambda self: setattr(self, "count", self.count.double() + 1), "changes 'count'"),
         (lambda self: setattr(self.count, "data", self.count + 1), r"assigning to \.data"),
     ],
 )
@@ -135,7 +120,7 @@ def append(x, kept):
 )
 def test_state_in_any_attribute_is_refused(module):
     before = repr(module.kept)
-    with pytest.raises(ofi.Error, match=r"changes 'kept.*keeps no state"):
+    with pytest.raises(ofi.Error, match=r"changes 'kept.*keeps only tensors"):
         to_program(module, X)
     assert repr(module.kept) == before
 
@@ -212,18 +197,15 @@ def with_fallback(attempt):
 
 def suppressing(x):
     with contextlib.suppress(Exception):
-        x = x / x.max().item()
+        x = x / x.numpy().max()
     return x
 
 
 @pytest.mark.parametrize(
     "program",
     [
-        with_fallback(lambda x: x / x.abs().max().item()),
         with_fallback(lambda x: x * np.asarray(x).sum()),
-        with_fallback(lambda x: x[x > 0]),
-        with_fallback(lambda x: flow.masked_select(x, x > 0)),
-        with_fallback(lambda x: flow.clamp(x, max=x.mean())),
+        with_fallback(lambda x: x * sum(map(float, x[0]))),
         with_fallback(lambda x: x.clone().uniform_()),
         suppressing,
     ],
@@ -256,7 +238,6 @@ class Doubling(nn.Graph):
         (Training, [X], "has an optimizer"),
         (nn.ReLU(), [X, X], "takes 2 positional arguments but 3 were given"),
         (nn.ReLU(), [X.astype(np.int16)], "dtype int16 is not supported"),
-        (nn.ReLU(), [flow.ones(1, dtype=flow.bfloat16)], "dtype bfloat16 is not supported"),
         (lambda x, options: x, [X, {1, 2}], "cannot pass a set"),
         (lambda x: object(), [X], "returns a value of type object"),
         (lambda x: np.ones(2), [X], "returns a value of type ndarray"),

@@ -65,3 +65,16 @@ def test_format_3_with_canonical_ops_regions_and_state():
     # Adds the sum of `x * 2` to a state that was saved at 5, if that sum is positive.
     model = ofi.load(Path(__file__).parent / "Inputs" / "format_3.ofi")
     assert [model(np.float32(x)).item() for x in ([1, 2], [-1, 0], [3, 0])] == [11, 11, 17]
+
+
+def test_format_4_with_a_scan_a_size_from_data_and_a_written_input():
+    # total += scale * (the sum of x's rows, by a scan); x *= -1; gives n zeros plus total, and n.
+    # It was saved with a total of 6, a scale of 2, and the attachment "note".
+    model = ofi.load(Path(__file__).parent / "Inputs" / "format_4.ofi")
+    x = np.float32([1, 3])
+    rows, count = model(x, np.array(3))
+    assert (rows.tolist(), count, x.tolist()) == ([14, 14, 14], 3, [-1, -3])
+    model.reset()
+    model.load_state_dict({"scale": np.array(10, np.float32)})
+    assert model(x, np.array(1))[0].tolist() == [-40]
+    assert model.attachments == {"note": b"sample"}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from oneflow_iree.frontend.capture.call import ADVICE_ON_PATHS, Path
@@ -48,13 +49,21 @@ def trace(
 
     Only a program from `rehearsed` is known to have no hidden state, and cannot crash.
     """
-    is_checked, has_symbols = True, bool(example)
+    known = _Known(has_symbols=bool(example), keeps_guards=eager.is_straight)
     while True:
-        explorer = _Explorer(eager, inputs, is_checked, has_symbols)
-        try:
-            return explorer.run(types, dict(example or {}))
-        except _RestartError:
-            is_checked, has_symbols = False, explorer.has_symbols
+        with suppress(_RestartError):
+            return _Explorer(eager, inputs, known).run(types, dict(example or {}))
+
+
+@dataclass
+class _Known:
+    """What earlier attempts have found."""
+
+    has_symbols: bool
+    keeps_guards: bool
+    """Whether to follow each branch on a size on the example's side only."""
+    is_checked: bool = True
+    """Whether the caller's check for hidden state holds for the first path."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +77,8 @@ class _Start:
 
 
 class _Explorer:
-    def __init__(
-        self, eager: EagerProgram, inputs: TreeSpec, is_checked: bool, has_symbols: bool
-    ) -> None:
-        self._eager, self._inputs = eager, inputs
-        self._is_checked, self.has_symbols = is_checked, has_symbols
+    def __init__(self, eager: EagerProgram, inputs: TreeSpec, known: _Known) -> None:
+        self._eager, self._inputs, self._known = eager, inputs, known
         self._state = len(eager.state)
         self._traces = self._returned = self._size_branches = 0
         self._guards: list[ShapeGuard] = []
@@ -84,7 +90,7 @@ class _Explorer:
         if failure := _failure(found.program):
             raise Error(f"on each of its paths {failure.attributes['reason']}", failure.source)
         self._check_paths_together()
-        if self.has_symbols:
+        if self._known.has_symbols:
             tidy_guards(found.program, self._guards)
         return _finished(found)
 
@@ -122,21 +128,24 @@ class _Explorer:
         counts = tuple(x for x in start.sizes.items() if x[0] not in of_inputs)
         eager = replace(self._eager, path=Path(start.answers, counts))
         types = [x.at(start.sizes) for x in start.types]
-        if eager.rehearsed is not None and not (self._is_checked and self._traces == 0):
+        if eager.rehearsed is not None and not (self._known.is_checked and self._traces == 0):
             writes = check_purity(eager, self._inputs, types).writes
             call = (self._inputs, eager.path, *types)
             eager.rehearsed[call] = writes
         self._traces += 1
         derivation, choices = None, list[Guard]()
-        if self.has_symbols:
+        if self._known.has_symbols:
             derivation = Derivation(eager, self._inputs, start.types, start.sizes, start.assumed)
             found, choices = derivation.run()
             self._guards += derivation.order
         else:
             found = trace_path(eager, self._inputs, types)
-        needs_symbols = not self.has_symbols and any(x.defined_sizes for x in found.program.ops())
+        needs_symbols = not self._known.has_symbols and any(
+            x.defined_sizes for x in found.program.ops()
+        )
         if needs_symbols or len(eager.state) > self._state:
-            self.has_symbols |= needs_symbols
+            self._known.has_symbols |= needs_symbols
+            self._known.is_checked &= len(eager.state) == self._state
             raise _RestartError
         self._calls.setdefault(tuple(types), []).append(eager.path)
         self._returned += not _failure(found.program)
@@ -152,7 +161,7 @@ class _Explorer:
         self, found: Trace, guard: Guard, before: _Start, derivation: Derivation
     ) -> Trace:
         """Raises an `Error` unless it can serve the sizes that break `guard` too."""
-        if self._eager.is_straight or _failure(found.program):
+        if self._known.keeps_guards or _failure(found.program):
             raise Error("")
         assumed = (*before.assumed, guard.condition.negated())
         if (sizes := derivation.sizes_meeting(assumed)) is None:
@@ -163,13 +172,14 @@ class _Explorer:
         # OneFlow traces an empty tensor in another way, so such a size is no symbol.
         zeros = {name: 0 for name, size in sizes.items() if size == 0}
         types, returned = [x.at(zeros) for x in before.types], self._returned
+        calls = {key: list(paths) for key, paths in self._calls.items()}
         try:
             other = self._explore(_Start(types, sizes, before.answers, assumed))
             if failure := _failure(other.program):
                 raise Error(failure.attributes["reason"])
             return self._joined(found, other, guard.condition, guard.source)
         except Error:
-            self._returned = returned
+            self._returned, self._calls = returned, calls
             raise
 
     def _with_other_answer(self, found: Trace, other: Trace, source: Source) -> Trace:
@@ -209,14 +219,17 @@ class _Explorer:
 
     def _check_paths_together(self) -> None:
         """One path may read what only another writes."""
-        rehearsed = self._eager.rehearsed
-        for types, paths in self._calls.items() if rehearsed else ():
-            assert rehearsed
-            if len(paths) > 1 and any(rehearsed.get((self._inputs, x, *types)) for x in paths):
-                for path in paths:
-                    others = tuple(x for x in paths if x != path)
-                    eager = replace(self._eager, path=path, other_paths=others)
-                    check_purity(eager, self._inputs, types)
+        rehearsed = self._eager.rehearsed or {}
+        calls = [(self._inputs, path, *types) for types, x in self._calls.items() for path in x]
+        if len(calls) == 1 or not any(map(rehearsed.get, calls)):
+            return
+        if len(self._calls) > 1:  # One check cannot call it with inputs of several sizes.
+            self._known.keeps_guards = True
+            raise _RestartError
+        ((types, paths),) = self._calls.items()
+        for path in paths:
+            others = tuple(x for x in paths if x != path)
+            check_purity(replace(self._eager, path=path, other_paths=others), self._inputs, types)
 
 
 def _with_reason(guard: Guard, error: Error) -> Guard:

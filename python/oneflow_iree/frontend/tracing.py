@@ -118,14 +118,20 @@ def _trace(
         lasting, state = own_tensors(eager, inputs, reach), dict(eager.state)
         recorder.without_side_effects = without_side_effects
         recorder.watcher.on_new_module = lambda path, module: reach.add([(path, module)])
-        with (
-            undone(reach, rehearse_call(eager, inputs, types)) as raced,
-            recorder.recording(),
-            watch_argument_use(inputs) if known is None else nullcontext(known) as notices,
-        ):
-            outputs = recorder.call()
+        with undone(reach, rehearse_call(eager, inputs, types)) as raced:
+            with (
+                recorder.recording(),
+                watch_argument_use(inputs) if known is None else nullcontext(known) as notices,
+            ):
+                outputs = recorder.call()
+            program, tensors = recorder.graph(lasting)
+            # No call may ever take this path, so it must leave no mark for the next trace to find.
+            if not isinstance(mode, StaticMode) or any(
+                x.name == "branch_on" for x in program.ops()
+            ):
+                for holder in reach.contents:
+                    holder.is_modules = True
         contested += raced
-        program, tensors = recorder.graph(lasting)
         recorder.note_state(recorder.written)
         for op in (x for x in program.ops() if x.name == "end_call"):
             op.erase()

@@ -253,13 +253,15 @@ class _Function:
         ]
         names = {size.name: found for size, found in reversed(axes) if size.name}
         names |= {name: Scalar(x, INT64) for name, x in zip(scope, given, strict=False)}
+        # A table of their own, so that these checks come before all that the other puts in front.
+        with SizeTable(names).in_use():
+            for size, found in axes:
+                if found is not names.get(str(size)):
+                    require(found.equals(size_of(size)), f"the axes of size {size} differ")
         table = self._sizes = SizeTable(names)
         self._unchecked = formulas_of(x for op in self._region.ops() for x in op.results)
         self._too_small: dict[ShapeGuard, Diagnostic] = {}
         with table.in_use():
-            for size, found in axes:
-                if found is not names.get(str(size)):
-                    require(found.equals(table.size(size)), f"the axes of size {size} differ")
             self._check_sizes()
             for x in self._inputs:
                 is_passed = x in arguments

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping
 
 from oneflow_iree.ir import Op, Region, Trait, Value
+from oneflow_iree.ir.graph import guard_of
 
 # OneFlow picks the first of each pair where two shapes happen to be equal.
 OF_EQUAL_SHAPES = {
@@ -42,9 +43,12 @@ class Digests:
     def add(self, ops: Iterable[Op]) -> None:
         for op in (x for x in ops if x not in self.ops):
             is_variable = op.has(Trait.VARIABLE)
+            settings = (
+                [guard_of(op)] if op.name == "require_size" else sorted(op.attributes.items())
+            )
             form = self.forms[op] = digest(
                 OF_EQUAL_SHAPES.get(op.name, op.name),
-                self._variable(op) if is_variable else sorted(op.attributes.items()),
+                self._variable(op) if is_variable else settings,
                 [x.type for x in op.results],
                 [self.sizes.get(name) for name in sorted(op.size_names)],
                 list(map(self._of_region, op.regions)),
