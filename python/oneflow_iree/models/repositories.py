@@ -19,6 +19,8 @@ HUB_PREFIX = "hf:"
 CONFIG_FILE = "config.json"
 _ADAPTER_FILE = "adapter_config.json"
 _REPO_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_REVISION = re.compile(r"(?!.*\.\.)(?=.{1,200}\Z)\w[\w.+@-]*(/\w[\w.+@-]*)*")
+"""The client makes a path in its cache of it."""
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
@@ -29,19 +31,34 @@ class AbsentFileError(Error):
 @dataclass(frozen=True)
 class Repository:
     name: str
+    """A folder, `REPO` or `REPO@REVISION`."""
     is_local: bool
 
     @classmethod
     def named(cls, source: str) -> Repository:
         """A folder if there is one. The hub never hears of what can only be a path."""
         name = source.removeprefix(HUB_PREFIX)
-        # A shell leaves the ~ of hf:~/model alone.
-        path = Path.home() / name[2:] if name.startswith("~/") else Path(name)
-        if name and path.is_dir():
-            return cls(str(path), is_local=True)
-        if not _REPO_NAME.fullmatch(name) or path.exists():
+        if _is_folder(name):
+            return cls(str(_path(name)), is_local=True)
+        repo, at, revision = name.partition("@")
+        if _is_folder(repo):
+            raise Error(f"'{name}' does not exist, and the folder '{repo}' has no revisions")
+        if not _REPO_NAME.fullmatch(repo) or os.path.exists(repo) or os.path.exists(name):
             raise Error(f"'{name}' is neither a folder nor the name of a Hugging Face repo")
+        if at and not _REVISION.fullmatch(revision):
+            raise Error(
+                f"'{revision}' is not a revision: put a branch, a tag or a commit after '{repo}@'"
+            )
         return cls(name, is_local=False)
+
+    @property
+    def location(self) -> str:
+        """The folder, or the repo without its revision."""
+        return self.name if self.is_local else self.name.partition("@")[0]
+
+    @property
+    def revision(self) -> str | None:
+        return None if self.is_local else self.name.partition("@")[2] or None
 
     def file(self, name: str) -> Path:
         if self.is_local:
@@ -53,9 +70,9 @@ class Repository:
 
         try:
             with progress.step(f"Fetching {name} of {self.name}"):
-                return Path(hf_hub_download(self.name, name))
+                return Path(hf_hub_download(self.location, name, revision=self.revision))
         except Exception as error:  # The client lets its HTTP library's errors through.
-            kind, reason = _explained(error)
+            kind, reason = _explained(error, self.revision)
             raise kind(
                 f"'{self.name}' is not a local path, and Hugging Face did not give its {name}: "
                 f"{reason}"
@@ -84,7 +101,8 @@ class Repository:
             from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
 
             # For the commit of the config just fetched. Without a network, asking takes long.
-            if try_to_load_from_cache(self.name, _ADAPTER_FILE) is _CACHED_NO_EXIST:
+            cached = try_to_load_from_cache(self.location, _ADAPTER_FILE, revision=self.revision)
+            if cached is _CACHED_NO_EXIST:
                 return
         try:
             self.file(_ADAPTER_FILE)
@@ -106,7 +124,16 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def _explained(error: BaseException) -> tuple[type[Error], str]:
+def _path(name: str) -> Path:
+    """A shell leaves the ~ of hf:~/model alone."""
+    return Path.home() / name[2:] if name.startswith("~/") else Path(name)
+
+
+def _is_folder(name: str) -> bool:
+    return bool(name) and os.path.isdir(_path(name))
+
+
+def _explained(error: BaseException, revision: str | None) -> tuple[type[Error], str]:
     """The client blames the connection for most answers, and keeps the real one as the cause."""
     from huggingface_hub import constants
 
@@ -116,16 +143,18 @@ def _explained(error: BaseException) -> tuple[type[Error], str]:
     cause = error.__cause__ if is_uncached and error.__cause__ else error
     detail = str(cause).strip().partition("\n")[0]
     if (response := getattr(cause, "response", None)) is not None:
-        return _explained_answer(response.status_code, response.headers)
+        return _explained_answer(response.status_code, response.headers, revision)
     if is_uncached:
         return AbsentFileError, f"it has not been downloaded, and the hub is out of reach: {detail}"
     return Error, detail
 
 
-def _explained_answer(status: int, headers: Any) -> tuple[type[Error], str]:
+def _explained_answer(status: int, headers: Any, revision: str | None) -> tuple[type[Error], str]:
     code, message = headers.get("X-Error-Code"), headers.get("X-Error-Message", "")
     if code == "GatedRepo":
         return Error, f"the repo is gated; ask for access on its page, then {_LOG_IN}"
+    if code == "RevisionNotFound":
+        return Error, f"the repo has no branch, tag or commit '{revision or 'main'}'"
     if code == "EntryNotFound":
         return AbsentFileError, "the repo has no such file"
     if message.startswith("Invalid credentials"):
@@ -134,7 +163,8 @@ def _explained_answer(status: int, headers: Any) -> tuple[type[Error], str]:
     if status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
         return Error, f"the hub failed ({answer}); try again later"
     # A mirror gives no code, and the same answer for a file as for a repo.
+    things, form = ("repo, revision", "OWNER/NAME@REVISION") if revision else ("repo", "OWNER/NAME")
     return AbsentFileError if code is None else Error, (
-        f"it has no such repo or file that you may read ({answer}); check the spelling of "
-        f"OWNER/NAME, and if the repo is private or gated, {_LOG_IN}"
+        f"it has no such {things} or file that you may read ({answer}); check the spelling of "
+        f"{form}, and if the repo is private or gated, {_LOG_IN}"
     )

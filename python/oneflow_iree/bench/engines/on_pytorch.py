@@ -21,6 +21,7 @@ from torch._inductor import config as inductor_config
 
 from oneflow_iree.bench.engines.worker import Job, Loaded
 from oneflow_iree.bench.timing import alternate, seconds_of
+from oneflow_iree.models.repositories import Repository
 from oneflow_iree.models.torch_alias import alias_oneflow_to_torch
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import flatten
@@ -140,12 +141,16 @@ def _in_pytorch(job: Job) -> Any:
     return _Flat(program).eval()
 
 
-def _transformer(repository: str) -> Any:
+def _transformer(source: str) -> Any:
     import transformers
 
-    config = transformers.AutoConfig.from_pretrained(repository)
+    repository = Repository.named(source)
+    location, revision = repository.location, repository.revision
+    config = transformers.AutoConfig.from_pretrained(location, revision=revision)
     architecture = (config.architectures or ["AutoModel"])[0]
-    model = getattr(transformers, architecture).from_pretrained(repository, dtype=torch.float32)
+    model = getattr(transformers, architecture).from_pretrained(
+        location, revision=revision, dtype=torch.float32
+    )
     model.config.use_cache = False
     has_head = architecture.endswith(("Classification", "QuestionAnswering"))
     return model if has_head else model.base_model

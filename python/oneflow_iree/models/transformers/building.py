@@ -40,6 +40,8 @@ Shapes = dict[str, tuple[int, ...]]
 def from_pretrained(source: PathName, *, time_major: bool = False) -> Any:
     """The nn.Module for a Hugging Face repo, or for a folder with config.json and safetensors.
 
+    `REPO@REVISION` names a branch, a tag or a commit.
+
     It takes `(input_ids, attention_mask, token_type_ids)`, each [batch, sequence], or
     [sequence, batch] with `time_major`. Only the first is required.
     """
