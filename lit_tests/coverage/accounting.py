@@ -46,5 +46,4 @@ def test_cuda_only_ops_have_no_cpu_kernel():
     kernels = registry.kernel_conditions()
     refused = [op for op, reason in REFUSED.items() if reason == CUDA_ONLY]
     on_cpu = [op for op in refused if not all("device_type == kCUDA" in x for x in kernels[op])]
-    # This one's CPU kernel only aborts.
-    assert on_cpu == ["layer_norm"]
+    assert on_cpu == []

@@ -8,8 +8,8 @@ from oneflow_iree.ir.spec import refuse
 GRADIENT = "it computes a gradient; compile only the forward pass, with no call to backward()"
 OPTIMISER = "it is part of an optimiser's step; compile a graph that has no optimiser"
 COMMUNICATION = (
-    "it is communication between devices; use local tensors on one device, "
-    "with .to_local() and no placement"
+    "it is communication between devices; compile the module itself, "
+    "with its tensors local or all placed on one rank"
 )
 DATA_LOADING = "it loads or prepares data; do that outside the compiled model, and pass tensors in"
 RANDOM = "it is random; draw the numbers outside the compiled model, and pass them in"
@@ -17,9 +17,9 @@ CUDA_ONLY = (
     "it is CUDA only, so eager has no result on the CPU; write it with unfused ops, "
     "or run it outside the compiled model"
 )
-DATA_DEPENDENT_SHAPE = (
-    "its result's shape depends on the data; keep a mask and use flow.where, "
-    "or run it outside the compiled model"
+DECOMPOSED = (
+    "it is written with other ops while a program is traced; compile the program and not a saved "
+    "graph, and call it as flow.NAME or flow._C.NAME, not by a name that was imported earlier"
 )
 INTERNAL = (
     "it is internal to OneFlow's runtime; compile the module itself, "
@@ -28,8 +28,8 @@ INTERNAL = (
 NEVER_TRACED = "no Python program can put it in a graph; write it with other ops"
 FAILS_IN_EAGER = "it always fails in eager too; write it with other ops"
 STATEFUL = (
-    "it changes a variable, and a compiled model keeps no state; "
-    "make the change before compiling, or return the new value"
+    "it changes a variable in a way that is not followed; make the change before compiling, "
+    "or with copy_() or another in-place op on a buffer"
 )
 
 # With the ops that only autograd makes: flow.ones_like, for one, traces as a constant.
@@ -139,26 +139,38 @@ refuse(
 )
 refuse(
     """
-    batch_norm_elemt batch_norm_gather_stats_with_counts batch_norm_stats cublas_fused_mlp
-    cudnn_fused_normalization_add_relu distributed_partial_fc_sample
-    distributed_partial_fc_sample_disable_boxing embedding_lookup embedding_prefetch embedding_put
-    embedding_shuffle fused_bias_add_gelu fused_bias_add_mask_scale
+    batch_norm_gather_stats_with_counts batch_norm_stats cudnn_fused_normalization_add_relu
+    distributed_partial_fc_sample distributed_partial_fc_sample_disable_boxing embedding_lookup
+    embedding_prefetch embedding_put embedding_shuffle id_shuffle id_shuffle_copy_out nvtx_end
+    nvtx_start one_embedding_fused_lookup one_embedding_gather unique_key_value_pair
+    """,
+    CUDA_ONLY,
+)
+# These have no kernel for a CPU. `frontend/decompositions` writes them for eager too.
+refuse(
+    """
+    batch_norm_elemt fused_bias_add_gelu fused_bias_add_mask_scale
     fused_bias_add_scale_mask_softmax_dropout fused_cross_feature_interaction
     fused_dot_feature_interaction fused_fast_gelu_mul fused_get_boundding_boxes_coord
     fused_get_center_dist fused_get_ciou_diagonal_angle fused_get_ciou_result
     fused_get_convex_diagonal_squared fused_get_intersection_area fused_get_iou fused_glu
-    fused_gru_cell fused_lstm_cell fused_matmul_bias fused_matmul_bias_add_relu_dropout
     fused_multi_head_attention_inference fused_scale_mask_softmax fused_scale_mask_softmax_dropout
     fused_scale_tril fused_self_attention_query_mul_key_and_value
-    fused_tril_scale_softmax_mask_scale group_norm grouped_matmul_bias id_shuffle
-    id_shuffle_copy_out nms nvtx_end nvtx_start one_embedding_fused_lookup one_embedding_gather
-    rms_norm roi_align unique_key_value_pair
+    fused_tril_scale_softmax_mask_scale group_norm grouped_matmul_bias layer_norm nms rms_norm
+    roi_align
     """,
-    CUDA_ONLY,
+    DECOMPOSED,
 )
-# Its CPU kernel is a stub that aborts. On the CPU, nn.LayerNorm is made of other ops.
-refuse("layer_norm", CUDA_ONLY)
-refuse("argwhere bincount unique unique_with_counts", DATA_DEPENDENT_SHAPE)
+# OneFlow itself writes these with other ops on a CPU.
+refuse(
+    """
+    cublas_fused_mlp fused_gru_cell fused_lstm_cell fused_matmul_bias
+    fused_matmul_bias_add_relu_dropout
+    """,
+    DECOMPOSED,
+)
+# The shape of the result depends on the data, or OneFlow raises while it traces them.
+refuse("argwhere bincount stft unique unique_with_counts", DECOMPOSED)
 # Only passes over a finished graph make these.
 refuse(
     """
@@ -181,8 +193,6 @@ refuse(
 )
 # OneFlow leaves this out of a trace.
 refuse("copy", NEVER_TRACED)
-# OneFlow raises while it traces flow.stft.
-refuse("stft", NEVER_TRACED)
 # The first has no kernel, and the second exists to raise.
 refuse("dim_scatter_mul_scalar throw_error", FAILS_IN_EAGER)
 refuse("assign embedding_renorm", STATEFUL)
