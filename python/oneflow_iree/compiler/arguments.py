@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from oneflow_iree.frontend import (
     is_tensor,
     to_array,
 )
+from oneflow_iree.frontend.forms import form_of, forms_in, with_forms
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import (
@@ -60,11 +62,20 @@ class Signature:
         if not self.has_objects:
             return self
         stand_ins = [np.empty(0) for _ in self.types]
-        return Signature(_taken_apart(*self.structure.fill(stand_ins))[1], self.types)
+        present = Signature(_taken_apart(*self.structure.fill(stand_ins))[1], self.types)
+        return present.with_forms(self.forms)
+
+    @functools.cached_property
+    def forms(self) -> list[str]:
+        return forms_in(self.structure)
+
+    def with_forms(self, forms: Sequence[str]) -> Signature:
+        return Signature(with_forms(self.structure, forms), self.types)
 
     def __str__(self) -> str:
+        pairs = zip(self.types, self.forms, strict=True)
         plain = self.structure.keeping({ORDER, REPEATS})
-        args, kwargs = plain.fill([_Shown(str(x)) for x in self.types])
+        args, kwargs = plain.fill([_Shown(f"{x} {form}".strip()) for x, form in pairs])
         shown = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
         repeats = " with one object in several places" if self.structure.repeats else ""
         names = ", ".join(dict.fromkeys(x.name for _, x in self.structure.classes))
@@ -107,6 +118,8 @@ class Arguments:
 def _taken_apart(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], TreeSpec]:
     names = sorted(kwargs)
     tensors, structure = flatten((tuple(args), {x: kwargs[x] for x in names}), is_tensor, state_of)
+    if any(forms := list(map(form_of, tensors))):
+        structure = with_forms(structure, forms)
     return tensors, structure if names == list(kwargs) else replace(structure, order=tuple(kwargs))
 
 

@@ -16,6 +16,7 @@ from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.compiler.state_dict import from_state_dict, have_equal_bits, listed, to_state_dict
 from oneflow_iree.compiler.written_inputs import check_writable, write_back
 from oneflow_iree.frontend import Snapshot, Trace, is_tensor, to_tensor
+from oneflow_iree.frontend.forms import BFLOAT16, in_forms
 from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.state.input_mutation import MutatedInputs
 from oneflow_iree.ir import Role
@@ -95,7 +96,7 @@ class CompiledModel:
         if compiled := _known(table, layouts, args):
             return compiled.outputs.fill(compiled.call(args))
         arguments = Arguments.of(args, kwargs)
-        compiled = self._specialization_for(arguments.signature)
+        compiled = self._specialization_for(self._signature_of(arguments))
         if self._snapshot and not arguments.are_numpy:
             arguments.check_against(self._snapshot)
         _remember(table, layouts, compiled, arguments)
@@ -106,7 +107,23 @@ class CompiledModel:
         if arguments.are_numpy:
             return compiled.outputs.fill(results)
         need_gradient = arguments.need_gradient or compiled.trace.has_trainable_weights
-        return compiled.outputs.fill(as_tensors(results, need_gradient=need_gradient))
+        tensors = as_tensors(results, need_gradient=need_gradient)
+        return compiled.outputs.fill(in_forms(tensors, compiled.outputs))
+
+    def _signature_of(self, arguments: Arguments) -> Signature:
+        """An array stands for a tensor like the example. So does any tensor, for a bundle."""
+        call, usual = arguments.signature, self._first.signature.forms
+        if len(call.types) != len(usual) or call.forms == usual:
+            return call
+        forms = []
+        for index, (own, form) in enumerate(zip(call.forms, usual, strict=True)):
+            is_free = self._trace is None or isinstance(arguments.tensors[index], np.ndarray)
+            forms.append(form if is_free else own)
+            if (BFLOAT16 in forms[-1]) != (BFLOAT16 in form):
+                found = BFLOAT16 if BFLOAT16 in own else call.types[index].dtype
+                wanted = BFLOAT16 if BFLOAT16 in form else self.input_types[index].dtype
+                raise _other_dtype(index, found, wanted)
+        return call.with_forms(forms)
 
     def call_flat(self, arrays: Sequence[Array]) -> list[Array]:
         """Call with the tensors alone, in order. The other arguments are the example's."""
@@ -119,7 +136,7 @@ class CompiledModel:
             check_count_and_dtypes(flat.signature.types, example.types)
             arrays = flat.arrays
         arguments = Arguments.of(*example.structure.keeping({ORDER, CLASSES}).fill(arrays))
-        call = arguments.signature
+        call = self._signature_of(arguments)
         if self._trace is None and (classes := example.structure.classes):
             call = replace(call, structure=replace(call.structure, classes=classes))
         compiled = self._specialization_for(call)
@@ -303,9 +320,11 @@ def check_count_and_dtypes(given: Sequence[TensorType], expected: Sequence[Tenso
         raise Error(f"the model takes {tensors}, but was given {len(given)}")
     for index, (found, wanted) in enumerate(zip(given, expected, strict=True)):
         if found.dtype != wanted.dtype:
-            raise Error(
-                f"input {index} is {found.dtype}, but the model takes {wanted.dtype}; cast it first"
-            )
+            raise _other_dtype(index, found.dtype, wanted.dtype)
+
+
+def _other_dtype(index: int, found: object, wanted: object) -> Error:
+    return Error(f"input {index} is {found}, but the model takes {wanted}; cast it first")
 
 
 def as_tensors(results: Sequence[Array], *, need_gradient: bool) -> list[Any]:

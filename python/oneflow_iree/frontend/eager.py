@@ -10,8 +10,17 @@ from typing import Any
 
 from oneflow_iree.frontend.capture.call import Path
 from oneflow_iree.frontend.decompositions import decomposed
+from oneflow_iree.frontend.decompositions.registry import late_bound
 from oneflow_iree.frontend.forking import trace_lock
-from oneflow_iree.frontend.framework import import_oneflow, is_tensor, to_array, to_tensor
+from oneflow_iree.frontend.forms import form_of, in_forms, with_forms
+from oneflow_iree.frontend.framework import (
+    check_placement,
+    import_oneflow,
+    is_global,
+    is_tensor,
+    to_array,
+    to_tensor,
+)
 from oneflow_iree.frontend.sources import as_user_error
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
@@ -45,6 +54,13 @@ class EagerProgram:
     is_straight: bool = False
     """Whether a trace prefers a guard to a branch, and unrolls the loops that it can."""
 
+    def __post_init__(self) -> None:
+        # Before anything reads a weight, which would wait for the other ranks.
+        if import_oneflow().env.get_world_size() > 1:
+            for module in self.modules.values():
+                for tensor in filter(is_global, (*module.parameters(), *module.buffers())):
+                    check_placement(tensor.placement)
+
     @classmethod
     def of(cls, program: Any) -> EagerProgram:
         """From an nn.Module, an nn.Graph (class or instance) or a function."""
@@ -63,7 +79,7 @@ class EagerProgram:
                 "of nn.Module, an nn.Graph, a function, or the path of a saved graph or .mlir file"
             )
         owner = getattr(program, "__self__", program)
-        return cls(program, {"": owner} if isinstance(owner, nn.Module) else {})
+        return cls(late_bound(program), {"": owner} if isinstance(owner, nn.Module) else {})
 
     @classmethod
     def _of_graph(cls, graph: Any) -> EagerProgram:
@@ -87,13 +103,15 @@ class EagerProgram:
         return [*self.modules.items(), ("", self.function), *arguments]
 
     def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
-        args, kwargs = inputs.fill(tensors)
+        args, kwargs = inputs.fill(in_forms(tensors, inputs))
         with import_oneflow().no_grad(), decomposed(), self.around_call(args, kwargs):
             results, structure = flatten(self.function(*args, **kwargs), _is_computed)
             kinds = (TENSOR if is_tensor(x) else NUMBER for x in results)
             leaves = (next(kinds) if x.kind == "tensor" else x for x in structure.leaves())
             if not all(map(is_tensor, results)):
                 structure = structure.with_leaves(leaves)
+            if any(forms := list(map(form_of, results))):
+                structure = with_forms(structure, forms, are_results=True)
             return [x if is_tensor(x) else x.as_tensor() for x in results], structure
 
     def run(

@@ -54,6 +54,33 @@ def is_oneflow_tensor(value: object) -> bool:
     return flow is not None and isinstance(value, flow.Tensor)
 
 
+def is_global(value: Any) -> bool:
+    return is_oneflow_tensor(value) and bool(value.is_global)
+
+
+def check_placement(placement: Any) -> None:
+    ranks, own = placement.ranks.ravel().tolist(), sys.modules["oneflow"].env.get_rank()
+    if ranks != [own]:
+        raise Error(
+            f"a global tensor is placed on the ranks {ranks}, but a compiled model runs on one "
+            f'rank; place the model and its inputs on flow.placement("cpu", ranks=[{own}])'
+        )
+    if placement.type != "cpu":
+        raise Error(
+            f"a global tensor is placed on {placement.type}, but programs are traced on the CPU; "
+            f'use flow.placement("cpu", ranks=[{own}])'
+        )
+
+
+def local_part(tensor: Any) -> Any:
+    """Of an eager tensor. It shares the memory."""
+    if not tensor.is_global:
+        return tensor
+    check_placement(tensor.placement)
+    with sys.modules["oneflow"]._oneflow_internal.lazy_mode.guard(False):
+        return tensor.to_local()
+
+
 def is_tensor(value: object) -> bool:
     """Whether `value` is a OneFlow tensor or a NumPy array."""
     return isinstance(value, np.ndarray) or is_oneflow_tensor(value)
@@ -64,7 +91,7 @@ def to_array(tensor: Any) -> Array:
     if not isinstance(tensor, np.ndarray):
         if tensor.dtype == sys.modules["oneflow"].bfloat16:
             element_type("bfloat16")
-        tensor = tensor.numpy()
+        tensor = local_part(tensor).numpy()
     elif type(tensor) is not np.ndarray and np.ma.is_masked(tensor):  # type: ignore[no-untyped-call]
         raise Error(
             "a masked array has elements without a value, which a tensor cannot have; "

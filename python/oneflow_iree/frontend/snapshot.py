@@ -15,6 +15,7 @@ import numpy as np
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.fingerprints import fingerprints
 from oneflow_iree.frontend.forking import in_child
+from oneflow_iree.frontend.forms import form_of, in_form, in_forms
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, to_array, to_tensor
 from oneflow_iree.frontend.recorder import Recorder, tracing_alone, tracing_on
 from oneflow_iree.frontend.state.holders import Change, Opaque
@@ -146,7 +147,7 @@ class Snapshot:
             for change in changes:
                 change.holder.restore(change.before)
             for tensor in tensors:
-                tensor.data = to_tensor(self._values[id(tensor)])
+                tensor.data = in_form(to_tensor(self._values[id(tensor)]), form_of(tensor))
 
         return restore
 
@@ -271,9 +272,13 @@ def check_own_tensors(
         )
 
 
+def _copy_of(tensor: Any) -> Any:
+    return in_form(to_tensor(to_array(tensor)), form_of(tensor))
+
+
 def _twin(tensor: Any) -> Any:
     """A job takes only a leaf, and may change its layout."""
-    copy, parameter = to_tensor(to_array(tensor)), import_oneflow().nn.Parameter
+    copy, parameter = _copy_of(tensor), import_oneflow().nn.Parameter
     if isinstance(tensor, parameter):
         return parameter(copy, requires_grad=tensor.requires_grad)
     return copy.requires_grad_()
@@ -283,12 +288,12 @@ def _line_that_distinguishes(
     eager: EagerProgram, inputs: TreeSpec, types: Sequence[TensorType], own: Mapping[int, Any]
 ) -> Source | None:
     """It is called with copies in their place, and then with the tensors themselves."""
-    copies = {id(x): to_tensor(to_array(x)) for x in own.values()}
+    copies = {id(x): _copy_of(x) for x in own.values()}
     rounds = iter([{index: copies[id(x)] for index, x in own.items()}, own])
 
     def function(*lazy: Any) -> Any:
-        given = next(rounds)
-        args, kwargs = inputs.fill([given.get(index, x) for index, x in enumerate(lazy)])
+        given, placed = next(rounds), in_forms(lazy, inputs)
+        args, kwargs = inputs.fill([given.get(index, x) for index, x in enumerate(placed)])
         return eager.function(*args, **kwargs)
 
     lasting = set(map(id, Reach(eager.roots(inputs)).tensors)) - copies.keys()

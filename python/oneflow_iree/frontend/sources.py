@@ -37,6 +37,14 @@ _EXPLANATIONS = {
         "data-dependent value: this call needs a number that is known while tracing, and not a "
         "tensor's value; use a function that takes tensors"
     ),
+    "inconsistent attributes": (
+        "this call mixes global and local tensors; make the inputs global with to_global(), as the "
+        "weights are, and use local tensors inside ofi.cond, ofi.while_loop and ofi.scan"
+    ),
+    "<No error message>": (
+        "OneFlow cannot trace this call as it is; if the function was imported by its name, as "
+        "`from oneflow import select` does, call it as flow.select or flow.stft instead"
+    ),
     "in CalcConvOut": "the input is too small for a convolution's kernel",
     "cur job not leave before": "it calls an nn.Graph; compile that graph, or call its modules",
     "only valid in eager|Only eager scalar|A lazy tensor can not|a oneflow bug|slice.*is_lazy": (

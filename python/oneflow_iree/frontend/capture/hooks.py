@@ -18,6 +18,7 @@ from oneflow_iree.frontend.capture import numbers, views
 from oneflow_iree.frontend.capture.assignment import assign, copy_into, zero
 from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.capture.job import Mark, mark
+from oneflow_iree.frontend.capture.placements import on_local_tensors, to_local
 from oneflow_iree.frontend.capture.scalars import TAKING_NUMBERS, with_numbers
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
 from oneflow_iree.frontend.sources import caller_named, note_failure
@@ -115,8 +116,8 @@ def _tensor_hooks() -> dict[str, Hook]:
         **dict.fromkeys(_RANDOM_FILLS, _refuse_random_fill),
         **{name: x for name, x in _function_hooks().items() if x is not _unchanged},
         **views.TENSOR_METHODS,
-        "__setitem__": assign,
-        "copy_": copy_into,
+        "__setitem__": functools.partial(on_local_tensors, assign),
+        "copy_": functools.partial(on_local_tensors, copy_into),
         "zero_": zero,
     }
     return {name: hook for name, hook in hooks.items() if hasattr(tensor, name)}
@@ -160,6 +161,7 @@ def _read_values(name: str, method: Hook, tensor: Any, /, *args: Any, **kwargs: 
     if not numbers.is_unknown(tensor):
         with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
             return method(tensor, *args, **kwargs)
+    tensor = to_local(tensor) if tensor.is_global else tensor
     if name in ("__bool__", "is_nonzero"):
         return current_call().decide(tensor)
     if name == "item" or (name == "tolist" and tensor.ndim == 0):

@@ -105,6 +105,8 @@ class Importer:
             elif kind is Mark.RESULT:
                 self._values[message.user_conf.output["out"].s[0]] = next(self._results)
             elif kind in (None, *SHARING):
+                if kind and self._arguments:  # In place of its stand-in.
+                    self._values[message.user_conf.input["in"].s[0]] = self._arguments.pop()
                 op = self._op(message, source_of(owner))
                 if message.name in overwritten:
                     imported.overwritten[op] = self._values[overwritten[message.name]]

@@ -20,7 +20,7 @@ from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.sources import Frame, here
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.types import INT64, TensorType
-from oneflow_iree.support.errors import Source
+from oneflow_iree.support.errors import Error, Source
 
 _STACK_DEPTH = 32
 _job_numbers = itertools.count()
@@ -180,7 +180,7 @@ class Mark(enum.Enum):
     ALIAS = "its result shares the operand's memory"
     COPY = "its result has memory of its own"
     CONTIGUOUS = "its result is a copy, unless the operand is contiguous"
-    ARGUMENT = "an operand of the next op of our own"
+    ARGUMENT = "an operand of the next op of our own, or of the next mark of SHARING"
     OWN_OP = "an op that OneFlow lacks"
     RESULT = "its result is the next one of that op"
 
@@ -193,6 +193,15 @@ def mark(kind: Mark, tensor: Any) -> Any:
     return _MARKERS[kind](import_oneflow()._C.identity, tensor)
 
 
+def passed_on(kind: Mark, tensor: Any, dtype: Any, **where: Any) -> Any:
+    """A mark of `SHARING` whose result has this dtype, and this placement and sbp or none."""
+    functions = import_oneflow()._oneflow_internal._C
+    create = functions.global_constant if where else functions.constant
+    stand_in = create(tensor.shape, 0, dtype=dtype, **where)
+    mark(Mark.ARGUMENT, tensor)
+    return mark(kind, stand_in)
+
+
 def add_op(
     name: str,
     operands: Sequence[Any],
@@ -203,6 +212,11 @@ def add_op(
 ) -> list[Any]:
     """Record any op of the dialect, and give its results. `types` are at this trace's sizes."""
     flow = import_oneflow()
+    if name in ("leave_region", "close_regions") and any(x.is_global for x in operands):
+        raise Error(
+            "ofi.cond, ofi.while_loop and ofi.scan take and give local tensors; "
+            "use to_local() before, and to_global() after"
+        )
     anchor, *stand_ins = (
         flow._C.constant(x.shape, 0, dtype=getattr(flow, x.dtype.name))
         for x in (TensorType((1,), INT64), *types)

@@ -21,7 +21,13 @@ from oneflow_iree.frontend.capture.functionalize import Functionalizer
 from oneflow_iree.frontend.capture.importer import TypeInference
 from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.layouts import Layout
-from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
+from oneflow_iree.frontend.framework import (
+    import_oneflow,
+    is_global,
+    is_oneflow_tensor,
+    is_tracing,
+    replaced,
+)
 from oneflow_iree.frontend.sources import here
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.sizes import Extent, ShapeGuard
@@ -47,11 +53,26 @@ def _gives_views(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     tensor = next(filter(is_oneflow_tensor, (*args, *kwargs.values())), None)
     if tensor is None:
         return function(*args, **kwargs)
+    if tensor.is_global:
+        return _copies_if_global(function, *args, **kwargs)
     mark(Mark.VIEWS_BEGIN, tensor)
     try:
         return function(*args, **kwargs)
     finally:
         mark(Mark.VIEWS_END, tensor)
+
+
+def _copies_if_global(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Eager has no views of a global tensor."""
+    given, results = (*args, *kwargs.values()), function(*args, **kwargs)
+
+    def copied(result: Any) -> Any:
+        is_new = is_global(result) and not any(result is x for x in given)
+        return mark(Mark.COPY, result) if is_new else result
+
+    if is_oneflow_tensor(results):
+        return copied(results)
+    return tuple(map(copied, results)) if any(map(is_global, results)) else results
 
 
 def is_basic_index(key: Any) -> bool:
@@ -108,6 +129,7 @@ def _select(_: Callable[..., Any], input: Any, dim: int, index: int) -> Any:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(_VIEW_FUNCTIONS, _gives_views),
+    **dict.fromkeys(("atleast_1d", "atleast_2d", "atleast_3d"), _copies_if_global),
     "narrow": _narrow,
     "select": _select,
     **dict.fromkeys(("repeat", "tile"), _repeat),
@@ -249,6 +271,8 @@ class StrideQueries:
         return value, self._functionalizer.region.ops()
 
     def _contiguous(self, tensor: Any) -> Any:
+        if tensor.is_global:
+            return tensor
         value = None
         with suppress(Error):  # The trace reports it, if it matters.
             value = self._resolved(tensor)
@@ -263,6 +287,8 @@ class StrideQueries:
         return mark(Mark.CONTIGUOUS, tensor)
 
     def _is_contiguous(self, tensor: Any) -> bool:
+        if tensor.is_global:
+            return True
         if layout := self._functionalizer.layout_of(self._resolved(tensor)):
             gap = layout.gap()
             if gap is None or all(map(self._holds, gap)):

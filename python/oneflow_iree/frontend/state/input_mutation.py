@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from oneflow_iree.frontend.forms import in_forms
 from oneflow_iree.frontend.framework import to_tensor
 from oneflow_iree.frontend.state.holders import is_same
 from oneflow_iree.ir.types import TensorType
@@ -46,7 +47,8 @@ def noting_mutations(
 
 def held_fixed(inputs: TreeSpec, types: Sequence[TensorType]) -> TreeSpec:
     """A call without inputs, which passes the very same arguments each time."""
-    args, kwargs = inputs.fill([to_tensor(np.zeros(x.shape, x.dtype)) for x in types])
+    zeros = [to_tensor(np.zeros(x.shape, x.dtype)) for x in types]
+    args, kwargs = inputs.fill(in_forms(zeros, inputs))
 
     def constants(values: Any) -> tuple[TreeSpec, ...]:
         return tuple(TreeSpec("constant", value=x) for x in values)

@@ -28,7 +28,7 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.frontend.framework import import_oneflow, replaced
+from oneflow_iree.frontend.framework import import_oneflow, replaced, to_array
 from oneflow_iree.frontend.sources import is_programs
 from oneflow_iree.frontend.state import holders
 from oneflow_iree.frontend.state.holders import MISSING, Change, Content, Holder
@@ -321,7 +321,7 @@ def _small_tensors(reach: Reach) -> Iterable[Holder]:
     for name, tensor in _tensors(reach):
         with suppress(Exception):  # NumPy lacks its dtype.
             if tensor.numel() <= _SMALL_TENSOR:
-                yield holders.Opaque(tensor, name, tensor.numpy().tobytes)
+                yield holders.Opaque(tensor, name, to_array(tensor).tobytes)
 
 
 class TensorMemory:
@@ -332,7 +332,7 @@ class TensorMemory:
         self._views: list[tuple[str, Any, Any]] = []
         for name, tensor in _tensors(reach) if self._arrays or "numpy" in reach.attributes else ():
             with suppress(Exception):  # NumPy lacks its dtype.
-                self._views.append((name, tensor, tensor.numpy()))
+                self._views.append((name, tensor, to_array(tensor)))
 
     @contextmanager
     def watching(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.frontend.eager import EagerProgram
-from oneflow_iree.frontend.framework import import_oneflow, to_array, to_tensor
+from oneflow_iree.frontend.framework import import_oneflow, local_part, to_array, to_tensor
 from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
@@ -69,4 +69,4 @@ def state_restored(eager: EagerProgram) -> Iterator[Callable[[], dict[str, Array
             holder.put(key, value)
         with import_oneflow().no_grad():
             for name, tensor in tensors.items():
-                tensor.copy_(to_tensor(saved[name]))
+                local_part(tensor).copy_(to_tensor(saved[name]))
