@@ -10,6 +10,7 @@ import pytest
 from saved import save
 from tiny import VOCABULARY, batch
 
+from oneflow_iree import Error
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.models.resolve import resolve
 
@@ -83,6 +84,25 @@ def test_wrong_inputs_are_bad_usage(cli, options, message):
     np.save("large.npy", [[3, VOCABULARY]])
     ended = cli(f"verify hf:bert {options}")
     assert (ended.status, message in ended.stderr) == (2, True), ended.stderr
+
+
+def test_a_suffix_asks_for_the_masked_lm_head(tmp_path):
+    save(tmp_path, "BertForMaskedLM", head="masked-lm")
+    for suffix, width, notes in [("", 16, 1), (":masked-lm", VOCABULARY, 0)]:
+        model = resolve(f"hf:{tmp_path}{suffix}")
+        assert model.program(*map(flow.tensor, model.inputs)).shape == (2, 32, width)
+        assert len(model.notes) == notes
+
+
+def test_vit_gets_one_image_and_a_free_batch(tmp_path):
+    save(tmp_path, "ViTForImageClassification")
+    model = resolve(f"hf:{tmp_path}")
+    assert [(x.shape, x.dtype.name) for x in model.inputs] == [((1, 3, 12, 12), "float32")]
+    assert (model.axes, model.notes) == ({0: {0: "batch"}}, ())
+    with pytest.raises(Error, match="takes one input: pixel_values"):
+        resolve(f"hf:{tmp_path}", ["1x3x12x12"] * 2)
+    with pytest.raises(Error, match="has no time-major layout"):
+        resolve(f"hf:{tmp_path}", time_major=True)
 
 
 def test_a_saved_graph_with_a_config_is_still_a_graph(cli):

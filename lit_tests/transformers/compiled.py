@@ -2,7 +2,7 @@
 # REQUIRES: oneflow
 # RUN: %differential %s
 import numpy as np
-from tiny import batch, config
+from tiny import batch, config, images
 
 from oneflow_iree.models.transformers import from_config
 from oneflow_iree.testing import case
@@ -11,8 +11,8 @@ ids, mask, types = batch()
 with_an_empty_row = batch((7, 0, 5))
 
 
-def model(architecture, time_major=False, **changes):
-    return from_config(config(architecture, **changes), time_major=time_major)
+def model(architecture, time_major=False, head=None, **changes):
+    return from_config(config(architecture, **changes), time_major=time_major, head=head)
 
 
 bert = model("BertModel")
@@ -22,7 +22,17 @@ case("roberta/span", model("RobertaForQuestionAnswering"), ids, mask)
 case("albert/token", model("AlbertForTokenClassification", num_hidden_layers=2), ids, mask, types)
 case("electra/time-major", model("ElectraModel", time_major=True), ids.T, mask.T, types.T)
 case("bart/sequence", model("BartForSequenceClassification"), ids, mask)
+case("mobilebert/masked-lm", model("MobileBertModel", head="masked-lm"), ids, mask, types)
+case("vit/image", model("ViTForImageClassification"), images())
 
+case("mobilebert/one token", model("MobileBertForSequenceClassification"), ids[:1, :1], slow=True)
+case("electra/masked-lm", model("ElectraModel", True, "masked-lm"), ids.T, mask.T, slow=True)
+case(
+    "vit/oblong",
+    model("ViTModel", image_size=[9, 14], patch_size=[4, 3], qkv_bias=False),
+    np.float16(images(1, 3, 9, 14)),
+    slow=True,
+)
 case("bert/ids alone", bert, ids.astype(np.int32), slow=True)
 case("bert/one token", bert, ids[:1, :1], mask[:1, :1] > 0, slow=True)
 case("bart/one token", model("BartForQuestionAnswering"), ids[:1, :1], slow=True)

@@ -5,7 +5,7 @@
 import numpy as np
 import oneflow as flow
 import pytest
-from tiny import LONGEST, VOCABULARY, batch, config
+from tiny import LONGEST, VOCABULARY, batch, config, images
 
 import oneflow_iree as ofi
 from oneflow_iree.models.transformers import from_config
@@ -42,6 +42,13 @@ def test_padding_changes_nothing_and_absent_inputs_mean_none(family):
 def test_time_major_is_the_transpose(architecture, axes):
     transposed = run(architecture, ids.T.copy(), mask.T.copy(), types.T.copy(), time_major=True)
     assert_close(transposed.transpose(axes), run(architecture, ids, mask, types))
+
+
+def test_a_deep_mobilebert_with_random_weights_keeps_its_scale():
+    module = from_config(config("MobileBertModel", num_hidden_layers=24))
+    first, second = (module(flow.tensor(ids)).numpy() for _ in range(2))
+    assert 0.3 < first.std() < 3
+    np.testing.assert_array_equal(first, second)
 
 
 def test_the_decoder_cannot_see_ahead():
@@ -93,6 +100,10 @@ def test_the_position_table_is_a_limit(family):
         ("BartModel", [ids, mask, types, ids[:, :3], mask], "does not fit decoder_input_ids"),
         ("BartModel", [ids, mask, types, np.full((3, 41), 5)], "decoder_input_ids has 41 tokens"),
         ("BartForSequenceClassification", [ids, mask, types, ids[:, :3]], "does not fit input_ids"),
+        ("ViTModel", [images(1, 3, 13, 12)], r"must be \[batch, 3, 12, 12\], but is \(1, 3, 13"),
+        ("ViTModel", [images(3, 12, 12)], r"must be \[batch, 3, 12, 12\]"),
+        ("ViTModel", [images(0, 3, 12, 12)], "must not be empty"),
+        ("ViTModel", [np.ones((1, 3, 12, 12), np.uint8)], "must be floats, .* not uint8"),
     ],
 )
 def test_wrong_inputs_are_refused(architecture, arrays, message):

@@ -14,7 +14,7 @@ from tiny import config
 
 from oneflow_iree import Error
 from oneflow_iree.models.transformers import from_config, from_pretrained
-from oneflow_iree.models.transformers.building import weight_shapes
+from oneflow_iree.models.transformers.checkpoints import weight_shapes
 from oneflow_iree.models.transformers.config import FAMILIES
 from oneflow_iree.models.weight_files import read_weights
 
@@ -58,6 +58,8 @@ def legacy(weights):
         ("BartModel", renamed("^shared", "model.decoder.embed_tokens")),
         ("BartModel", lambda x: x | {"encoder.embed_tokens.weight": x["shared.weight"].copy()}),
         ("BartForConditionalGeneration", renamed("^shared", "lm_head")),
+        ("MobileBertForSequenceClassification", renamed("^(?!classifier)", "mobilebert.")),
+        ("ViTModel", plus("vit.embeddings.mask_token")),
     ],
 )
 def test_a_checkpoint_loads_in_each_of_its_forms(tmp_path, architecture, edit):
@@ -112,6 +114,7 @@ def test_a_wrong_index_is_refused(tmp_path, file, message):
         ("BertModel", plus(f"bert.{QUERY}"), f"two different values for {QUERY}"),
         ("BertModel", plus("encoder.layer.1.output.dense.bias"), "unexpected weights: encoder"),
         ("BertForQuestionAnswering", without("qa_outputs.bias"), "missing weights: qa_outputs"),
+        ("ViTModel", plus("layers.1.mlp.fc1.bias"), "unexpected weights: encoder.layer.1"),
         ("BartModel", without("shared.weight"), "missing weights: shared.weight"),
         ("BartModel", plus("decoder.embed_tokens.weight"), "must be tied, but they differ"),
     ],
@@ -145,6 +148,16 @@ def test_wrong_weights_are_refused_by_name(tmp_path, architecture, edit, message
         ("BertModel", {"hidden_size": 2**30}, "weights are too many for this machine's memory"),
         ("BertModel", {"layer_norm_eps": -1}, "layer_norm_eps is -1"),
         ("RobertaModel", {"pad_token_id": None}, "pad_token_id is null, not a token id below 50"),
+        ("MobileBertModel", {"num_attention_heads": 16}, "not a divisor of the hidden size, 8"),
+        ("MobileBertModel", {"true_hidden_size": 16}, "true_hidden_size is 16, not 8"),
+        ("MobileBertModel", {"key_query_shared_bottleneck": False}, "bottleneck is false, not"),
+        ("MobileBertModel", {"trigram_input": "no"}, 'input is "no", not true or false'),
+        ("MobileBertModel", {"num_feedforward_networks": 10**6}, "not at most 1,000"),
+        ("MobileBertModel", {"normalization_type": "rms"}, "not one of no_norm, layer_norm"),
+        ("ViTModel", {"image_size": [12]}, r"image_size is \[12\], not a whole number"),
+        ("ViTModel", {"patch_size": [4, 13]}, "not within the image, 12x12"),
+        ("ViTModel", {"head_dim": 4}, "head_dim is 4, not 8"),
+        ("ViTForMaskedImageModeling", {}, "unknown architecture"),
     ],
 )
 def test_a_wrong_config_is_refused_by_name(architecture, changes, message):
@@ -245,3 +258,36 @@ def test_what_a_shard_holds_beyond_its_index_counts(tmp_path, name, message):
         save_file({name: SPARE} | load_file(file), file)
     with pytest.raises(Error, match=message):
         from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        renamed("decoder.bias", "bias"),
+        renamed("embeddings.word_embeddings", "cls.predictions.decoder"),
+        plus("cls.predictions.bias", np.zeros(50, np.float32)),
+    ],
+)
+def test_the_masked_lm_head_is_loaded_only_when_asked_for(tmp_path, edit):
+    original = save(tmp_path, "BertForMaskedLM", edit, head="masked-lm")
+    assert_same_weights(from_pretrained(tmp_path, head="masked-lm"), original)
+    assert_same_weights(from_pretrained(f"hf:{tmp_path}:masked-lm"), original)
+    save(tmp_path, "BertForMaskedLM", head="masked-lm")
+    assert not any("masked_lm" in name for name in from_pretrained(tmp_path).state_dict())
+
+
+@pytest.mark.parametrize(
+    ("architecture", "edit", "head", "message"),
+    [
+        ("BertModel", dict, "masked-lm", "missing weights: cls.predictions"),
+        ("RobertaModel", plus("lm_head.decoder.weight"), "masked-lm", "must be tied, but they"),
+        ("ViTModel", dict, "masked-lm", "ViT has no masked-lm head"),
+        ("BertModel", dict, "mlm", "masked-lm"),
+    ],
+)
+def test_a_head_that_is_not_there_is_refused(tmp_path, architecture, edit, head, message):
+    save(tmp_path, architecture, edit)
+    with pytest.raises(Error, match=message):
+        from_pretrained(tmp_path, head=head)
+    with pytest.raises(Error, match=message):
+        from_pretrained(f"{tmp_path}:{head}")

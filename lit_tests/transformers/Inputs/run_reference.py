@@ -1,7 +1,8 @@
 """Runs in the reference environment: the results of transformers for each job in a folder.
 
 A job is a folder with inputs.npz and job.json, which has a "repo" or else a "config". For a config,
-a model with random weights is saved there too. The results go to outputs.npz.
+a model with random weights is saved there too. With "head", the model is the one that fills masks. The
+results go to outputs.npz.
 """
 
 import json
@@ -13,7 +14,7 @@ import torch
 import transformers
 
 
-def random_model(config, folder):
+def random_model(config, folder, save_options):
     model_class = getattr(transformers, config["architectures"][0])
     model = model_class(model_class.config_class.from_dict(config))
     # Its own initial weights are so small, and its biases so zero, that mistakes would not show.
@@ -21,7 +22,7 @@ def random_model(config, folder):
         noise = torch.randn(tensor.shape)
         is_scale = tensor.ndim == 1 and name.endswith("weight")
         tensor.copy_(1 + 0.2 * noise if is_scale else 0.3 * noise)
-    model.save_pretrained(folder, max_shard_size="10KB")
+    model.save_pretrained(folder, max_shard_size="10KB", **save_options)
     # The config as written, so that our defaults are compared too.
     (folder / "config.json").write_text(json.dumps(config))
     return model
@@ -32,8 +33,8 @@ def published_model(repo):
     return getattr(transformers, architecture).from_pretrained(repo, dtype=torch.float32)
 
 
-def results(model, inputs):
-    if type(model).__name__.endswith(("ForMaskedLM", "ForPreTraining")):
+def results(model, inputs, has_head):
+    if not has_head and type(model).__name__.endswith(("ForMaskedLM", "ForPreTraining")):
         model = model.base_model
     # The other implementations give a row of padding alone another, equally arbitrary, result.
     model.set_attn_implementation("eager")
@@ -46,6 +47,12 @@ torch.set_grad_enabled(False)
 for path in sorted(Path(sys.argv[1]).glob("*/job.json")):
     torch.manual_seed(0)
     job, folder = json.loads(path.read_text()), path.parent
-    model = published_model(job["repo"]) if "repo" in job else random_model(job["config"], folder)
+    if "config" in job:
+        model = random_model(job["config"], folder, job.get("save_options", {}))
+    if "head" in job:
+        source = job.get("repo", folder)
+        model = transformers.AutoModelForMaskedLM.from_pretrained(source, dtype=torch.float32)
+    elif "repo" in job:
+        model = published_model(job["repo"])
     inputs = {name: torch.tensor(x) for name, x in np.load(folder / "inputs.npz").items()}
-    np.savez(folder / "outputs.npz", *results(model, inputs))
+    np.savez(folder / "outputs.npz", *results(model, inputs, "head" in job))

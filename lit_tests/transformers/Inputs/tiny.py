@@ -19,7 +19,10 @@ _SIZES = {
     "Bert": _BERT,
     "DistilBert": {"dim": 16, "n_layers": 1, "n_heads": 2, "hidden_dim": 24},
     "Electra": _BERT | {"embedding_size": 8},
+    "MobileBert": _BERT
+    | {"embedding_size": 6, "intra_bottleneck_size": 8, "num_feedforward_networks": 3},
     "Roberta": _BERT,
+    "ViT": _BERT | {"image_size": 12, "patch_size": 4},
 }
 
 
@@ -27,6 +30,10 @@ def config(architecture, **changes):
     family = next(name for name in _SIZES if architecture.startswith(name))
     named = {"model_type": family.lower(), "architectures": [architecture]}
     return named | _COMMON | _SIZES[family] | changes
+
+
+def images(*shape):
+    return np.random.default_rng(0).standard_normal(shape or (2, 3, 12, 12), np.float32)
 
 
 def batch(lengths=(7, 4, 5), seed=0):

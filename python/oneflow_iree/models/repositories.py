@@ -17,6 +17,9 @@ from oneflow_iree.support.files import read_bytes
 
 HUB_PREFIX = "hf:"
 CONFIG_FILE = "config.json"
+MASKED_LM = "masked-lm"
+HEAD_KEY = "oneflow_iree_head"
+"""Where `Repository.config` has the head that its name asks for."""
 _ADAPTER_FILE = "adapter_config.json"
 _REPO_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _REVISION = re.compile(r"(?!.*\.\.)(?=.{1,200}\Z)\w[\w.+@-]*(/\w[\w.+@-]*)*")
@@ -31,8 +34,9 @@ class AbsentFileError(Error):
 @dataclass(frozen=True)
 class Repository:
     name: str
-    """A folder, `REPO` or `REPO@REVISION`."""
+    """A folder, `REPO` or `REPO@REVISION`, and then `:HEAD` if it has a head."""
     is_local: bool
+    head: str | None = None
 
     @classmethod
     def named(cls, source: str) -> Repository:
@@ -40,6 +44,11 @@ class Repository:
         name = source.removeprefix(HUB_PREFIX)
         if _is_folder(name):
             return cls(str(_path(name)), is_local=True)
+        if match := re.fullmatch(r"([^:].*):([\w-]+)", name):
+            plain, head = cls.named(HUB_PREFIX + match[1]), match[2]
+            if head != MASKED_LM or plain.head:
+                raise Error(f"'{name}' ends in ':{head}', but only one ':{MASKED_LM}' may follow")
+            return cls(f"{plain.name}:{head}", plain.is_local, head)
         repo, at, revision = name.partition("@")
         if _is_folder(repo):
             raise Error(f"'{name}' does not exist, and the folder '{repo}' has no revisions")
@@ -54,15 +63,19 @@ class Repository:
     @property
     def location(self) -> str:
         """The folder, or the repo without its revision."""
-        return self.name if self.is_local else self.name.partition("@")[0]
+        return self._headless if self.is_local else self._headless.partition("@")[0]
 
     @property
     def revision(self) -> str | None:
-        return None if self.is_local else self.name.partition("@")[2] or None
+        return None if self.is_local else self._headless.partition("@")[2] or None
+
+    @property
+    def _headless(self) -> str:
+        return self.name.removesuffix(f":{self.head}") if self.head else self.name
 
     def file(self, name: str) -> Path:
         if self.is_local:
-            path = Path(self.name, name)
+            path = Path(self.location, name)
             if not os.path.isfile(path):
                 raise AbsentFileError(f"'{self.name}' has no {name}")
             return path
@@ -94,7 +107,7 @@ class Repository:
                 f"the one for its own version; save the one to use as {CONFIG_FILE} in a folder "
                 "with the weights, without that key"
             )
-        return config
+        return config | {HEAD_KEY: self.head} if self.head else config
 
     def _refuse_adapter(self) -> None:
         if not self.is_local:

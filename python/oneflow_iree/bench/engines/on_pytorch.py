@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 _TRIAL_ROUNDS = 4
 _CHANNELS_LAST = "channels-last"
 
-_TRANSFORMER_INPUTS = (
-    *("input_ids", "attention_mask", "token_type_ids"),
+_LATER_TRANSFORMER_INPUTS = (
+    *("attention_mask", "token_type_ids"),
     *("decoder_input_ids", "decoder_attention_mask"),
 )
 _TRANSFORMER_OUTPUTS = ("start_logits", "end_logits", "logits", "last_hidden_state")
@@ -119,7 +119,8 @@ class _Flat(torch.nn.Module):
 
 class _Transformer(_Flat):
     def forward(self, *inputs: Any) -> tuple[Any, ...]:
-        results = self.program(**dict(zip(_TRANSFORMER_INPUTS, inputs, strict=False)))
+        names = (self.program.main_input_name, *_LATER_TRANSFORMER_INPUTS)
+        results = self.program(**dict(zip(names, inputs, strict=False)))
         return tuple(results[name] for name in _TRANSFORMER_OUTPUTS if name in results)
 
 
@@ -147,12 +148,13 @@ def _transformer(source: str) -> Any:
     repository = Repository.named(source)
     location, revision = repository.location, repository.revision
     config = transformers.AutoConfig.from_pretrained(location, revision=revision)
-    architecture = (config.architectures or ["AutoModel"])[0]
+    names = ["AutoModelForMaskedLM"] if repository.head else config.architectures or ["AutoModel"]
+    architecture = names[0]
     model = getattr(transformers, architecture).from_pretrained(
         location, revision=revision, dtype=torch.float32
     )
     model.config.use_cache = False
-    has_head = architecture.endswith(("Classification", "QuestionAnswering"))
+    has_head = repository.head or architecture.endswith(("Classification", "QuestionAnswering"))
     return model if has_head else model.base_model
 
 

@@ -1,4 +1,4 @@
-"""BERT, DistilBERT, RoBERTa, ALBERT, ELECTRA and BART as OneFlow modules, for inference."""
+"""BERT and its relatives, BART and ViT as OneFlow modules, for inference."""
 
 from oneflow_iree.models.transformers.building import from_config, from_pretrained
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models.inputs import input_array, one_for_each_array
-from oneflow_iree.models.transformers.config import Config
+from oneflow_iree.models.transformers.config import Config, VisionConfig
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import array_file
 
@@ -49,6 +49,17 @@ def check_inputs(config: Config, inputs: Mapping[str, Any], *, time_major: bool)
             _check_range(name, tensor, limits.get(name, config.vocab_size))
 
 
+def check_image(config: VisionConfig, pixel_values: Any) -> None:
+    shape, dtype = tuple(pixel_values.shape), str(pixel_values.dtype).removeprefix("oneflow.")
+    if shape[1:] != config.image_shape:
+        sizes = ", ".join(map(str, config.image_shape))
+        raise Error(f"pixel_values must be [batch, {sizes}], but is {shape}")
+    if shape[0] == 0:
+        raise Error(f"pixel_values must not be empty, but is {shape}")
+    if "float" not in dtype:
+        raise Error(f"pixel_values must be floats, scaled as the model was trained, not {dtype}")
+
+
 def _check_shapes_agree(config: Config, inputs: Mapping[str, Any], batch_axis: int) -> None:
     shapes = {name: tuple(tensor.shape) for name, tensor in inputs.items()}
     # The classifier finds its token in input_ids, and reads it from the decoder.
@@ -71,9 +82,15 @@ def _check_range(name: str, ids: Any, limit: int) -> None:
 
 
 def sample_inputs(
-    config: Config, specs: Sequence[str], rng: np.random.Generator, *, time_major: bool
+    config: Config | VisionConfig,
+    specs: Sequence[str],
+    rng: np.random.Generator,
+    *,
+    time_major: bool,
 ) -> tuple[Array, ...]:
     """An array for each spec. No spec, or a lone shape, stands for all that a tokenizer gives."""
+    if isinstance(config, VisionConfig):
+        return (_sample_image(config, specs, rng),)
     if not specs:
         sizes = [_DEFAULT_BATCH, min(_DEFAULT_LENGTH, config.longest_sequence)]
         specs = ["x".join(map(str, sizes[::-1] if time_major else sizes))]
@@ -96,8 +113,21 @@ def sample_inputs(
     return tuple(arrays.values())
 
 
-def dynamic_axes(config: Config, count: int, *, time_major: bool) -> dict[int, dict[int, str]]:
+def _sample_image(config: VisionConfig, specs: Sequence[str], rng: np.random.Generator) -> Array:
+    specs = one_for_each_array(specs or ["x".join(map(str, (1, *config.image_shape)))])
+    if len(specs) > 1:
+        raise Error(f"{config.architecture} takes one input: pixel_values")
+    image = input_array(specs[0], rng)
+    check_image(config, image)
+    return image
+
+
+def dynamic_axes(
+    config: Config | VisionConfig, count: int, *, time_major: bool
+) -> dict[int, dict[int, str]]:
     """The `dynamic=` that frees the batch and the sequence of the first `count` inputs."""
+    if isinstance(config, VisionConfig):
+        return {0: {0: "batch"}}
     batch, sequence = (1, 0) if time_major else (0, 1)
     decoder_seq = "seq" if config.head == "sequence" else "decoder_seq"
     return {

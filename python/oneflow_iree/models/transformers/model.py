@@ -1,26 +1,22 @@
-"""The one module for all the architectures: embeddings, an encoder, maybe a decoder, and a head.
+"""The one module for all the models of text: embeddings, an encoder, maybe a decoder, and a head.
 
 Hidden states are [batch, sequence, features].
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import oneflow as flow
 from oneflow import Tensor, nn
 
+from oneflow_iree.models.transformers import mobilebert
+from oneflow_iree.models.transformers.blocks import ACTIVATIONS, Attention, FeedForward
 from oneflow_iree.models.transformers.config import Config, StackConfig
 from oneflow_iree.models.transformers.inputs import INPUT_NAMES, check_inputs
 
-ACTIVATIONS = {
-    "gelu": nn.GELU,
-    "tanh_gelu": partial(nn.GELU, approximate="tanh"),
-    "relu": nn.ReLU,
-    "silu": nn.SiLU,
-    "tanh": nn.Tanh,
-}
 # Finite, so that a row with every key hidden attends to all alike instead of giving NaN.
 _LOWEST = float(np.finfo(np.float32).min)
 
@@ -30,17 +26,22 @@ class Transformer(nn.Module):
         super().__init__()
         self.config, self.time_major = config, time_major
         size = config.hidden_size
-        self.words = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.words = nn.Embedding(config.vocab_size, config.word_size)
+        self.word_projection = None
+        if config.mobile and config.mobile.has_word_projection:
+            self.word_projection = mobilebert.WordProjection(config, config.mobile)
         if config.token_types:
             self.types = nn.Embedding(config.token_types, config.embedding_size)
         self.encoder = Stack(config, config.encoder)
         if config.decoder is not None:
             self.decoder = Stack(config, config.decoder, has_memory=True)
-        if config.head == "sequence":
+        if config.has_pooler:
             self.pooler = nn.Linear(size, size)
             self.pooler_activation = ACTIVATIONS[config.classifier_activation]()
         if config.head == "vocabulary":
             self.vocabulary_bias = nn.Parameter(flow.zeros(1, config.vocab_size))
+        elif config.head == "masked-lm":
+            self.masked_lm = MaskedLM(config)
         elif config.head != "none":
             self.classifier = nn.Linear(size, 2 if config.head == "span" else config.labels)
 
@@ -66,8 +67,10 @@ class Transformer(nn.Module):
             tokens, positions = self._tokens(decoder_ids, None), self._positions(decoder_ids)
             hidden = self.decoder(tokens, positions, causal_bias, hidden, bias)
         if self.config.head == "sequence":
-            pooled = self.pooler(self._summary(hidden, ids, mask))
-            return self.classifier(self.pooler_activation(pooled))
+            summary = self._summary(hidden, ids, mask)
+            if self.config.has_pooler:
+                summary = self.pooler_activation(self.pooler(summary))
+            return self.classifier(summary)
         return self._for_each_token(self._in_other_layout(hidden))
 
     def _in_other_layout(self, x: Tensor) -> Tensor:
@@ -76,6 +79,8 @@ class Transformer(nn.Module):
 
     def _tokens(self, ids: Tensor, types: Tensor | None) -> Tensor:
         x = self.words(ids)
+        if self.word_projection is not None:
+            x = self.word_projection(x)
         if self.config.embedding_scale != 1:
             x = x * self.config.embedding_scale
         if not self.config.token_types:
@@ -109,6 +114,8 @@ class Transformer(nn.Module):
             return hidden
         if self.config.head == "vocabulary":
             return nn.functional.linear(hidden, self.words.weight) + self.vocabulary_bias
+        if self.config.head == "masked-lm":
+            return self.masked_lm(hidden, self.words.weight)
         logits = self.classifier(hidden)
         return (logits[:, :, 0], logits[:, :, 1]) if self.config.head == "span" else logits
 
@@ -123,58 +130,47 @@ def attention_bias(mask: Tensor | None, causal_length: int | None = None) -> Ten
     return None if hidden is None else hidden.to(flow.float32) * _LOWEST
 
 
-class Attention(nn.Module):
-    """Multi-head attention of `x` to `memory`, then the residual sum and its norm."""
+class MaskedLM(nn.Module):
+    """From each hidden state to a logit for each word."""
 
-    def __init__(self, config: Config, heads: int) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        size = config.hidden_size
-        self.heads, self.head_size = heads, size // heads
-        self.query = nn.Linear(size, size)
-        self.key = nn.Linear(size, size)
-        self.value = nn.Linear(size, size)
-        self.output = nn.Linear(size, size)
+        size, vocabulary = config.embedding_size, config.vocab_size
+        self.dense = nn.Linear(config.hidden_size, size)
+        self.activation = ACTIVATIONS[config.masked_lm_activation]()
         self.norm = nn.LayerNorm(size, eps=config.epsilon)
+        self.bias = nn.Parameter(flow.zeros(vocabulary))
+        self.words = nn.Embedding(vocabulary, config.word_size) if config.has_untied_words else None
+        spare = size - config.word_size  # MobileBERT's states are wider than its words.
+        self.word_extension = nn.Embedding(spare, vocabulary) if spare else None
 
-    def forward(self, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
-        query = self._by_head(self.query(x))
-        key, value = self._by_head(self.key(memory)), self._by_head(self.value(memory))
-        scores = flow.matmul(query, key.transpose(2, 3)) * self.head_size**-0.5
-        if bias is not None:
-            scores = scores + bias
-        mixed = flow.matmul(flow.softmax(scores, dim=3), value)
-        return self.norm(self.output(mixed.transpose(1, 2).reshape(*x.shape)) + x)
-
-    def _by_head(self, x: Tensor) -> Tensor:
-        return x.reshape(x.shape[0], x.shape[1], self.heads, self.head_size).transpose(1, 2)
-
-
-class FeedForward(nn.Module):
-    def __init__(self, config: Config, inner_size: int) -> None:
-        super().__init__()
-        self.inner = nn.Linear(config.hidden_size, inner_size)
-        self.activation = ACTIVATIONS[config.activation]()
-        self.output = nn.Linear(inner_size, config.hidden_size)
-        self.norm = nn.LayerNorm(config.hidden_size, eps=config.epsilon)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.output(self.activation(self.inner(x))) + x)
+    def forward(self, x: Tensor, tied_words: Tensor) -> Tensor:
+        words = tied_words if self.words is None else self.words.weight
+        if self.word_extension is not None:
+            words = flow.cat([words, self.word_extension.weight.transpose(0, 1)], dim=1)
+        return nn.functional.linear(self.norm(self.activation(self.dense(x))), words) + self.bias
 
 
 class Layer(nn.Module):
     def __init__(self, config: Config, stack: StackConfig, *, has_memory: bool) -> None:
         super().__init__()
-        self.attention = Attention(config, stack.heads)
+        size = config.hidden_size
+        norm = partial(nn.LayerNorm, size, eps=config.epsilon)
+        self.attention = Attention(size, stack.heads, norm())
         if has_memory:
-            self.cross_attention = Attention(config, stack.heads)
-        self.feed_forward = FeedForward(config, stack.inner_size)
+            self.cross_attention = Attention(size, stack.heads, norm())
+        self.feed_forward = FeedForward(size, stack.inner_size, config.activation, norm())
 
     def forward(
-        self, x: Tensor, bias: Tensor | None, memory: Tensor | None, memory_bias: Tensor | None
+        self,
+        x: Tensor,
+        bias: Tensor | None,
+        memory: Tensor | None = None,
+        memory_bias: Tensor | None = None,
     ) -> Tensor:
-        x = self.attention(x, x, bias)
+        x = self.attention(x, x, x, x, bias)
         if memory is not None:
-            x = self.cross_attention(x, memory, memory_bias)
+            x = self.cross_attention(x, x, memory, memory, memory_bias)
         return self.feed_forward(x)
 
 
@@ -186,11 +182,15 @@ class Stack(nn.Module):
         size = config.embedding_size
         self.schedule = stack.schedule
         self.positions = nn.Embedding(config.position_offset + config.longest_sequence, size)
-        self.norm = nn.LayerNorm(size, eps=config.epsilon)
+        layer: Callable[[], nn.Module]
+        if mobile := config.mobile:
+            self.norm = mobilebert.norm(mobile, size, mobile.fixed_epsilon)
+            layer = partial(mobilebert.Layer, config, mobile)
+        else:
+            self.norm = nn.LayerNorm(size, eps=config.epsilon)
+            layer = partial(Layer, config, stack, has_memory=has_memory)
         self.projection = nn.Linear(size, config.hidden_size) if config.has_projection else None
-        self.layers = nn.ModuleList(
-            [Layer(config, stack, has_memory=has_memory) for _ in range(stack.layers)]
-        )
+        self.layers = nn.ModuleList([layer() for _ in range(stack.layers)])
 
     def forward(
         self,
@@ -203,6 +203,7 @@ class Stack(nn.Module):
         x = self.norm(tokens + self.positions(positions))
         if self.projection is not None:
             x = self.projection(x)
+        context = () if memory is None else (memory, memory_bias)
         for index in self.schedule:
-            x = self.layers[index](x, bias, memory, memory_bias)
+            x = self.layers[index](x, bias, *context)
         return x
