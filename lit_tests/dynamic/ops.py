@@ -10,15 +10,19 @@ from oneflow import nn
 from oneflow_iree.testing import boolean, case, f32, i64, seeded
 
 X = f32("b", "s", 4)
+# Each case also gets sizes of 0, unless eager ends the process there. `empty.py` has those.
 # Some faults show only where an axis spans several of IREE's tiles.
-SEQUENCES = [
+FILLED = [
     {"b": 2, "s": 5},
     {"b": 1, "s": 1},
     {"b": 3, "s": 3},
     {"b": 2, "s": 150},
     {"b": 70, "s": 17},
 ]
-LONGER = [{"b": 2, "s": 5}, {"b": 1, "s": 4}, {"b": 3, "s": 150}]
+BATCHES = [*FILLED, {"b": 0, "s": 5}]
+LENGTHS = [*FILLED, {"b": 2, "s": 0}]
+SEQUENCES = [*BATCHES, {"b": 2, "s": 0}, {"b": 0, "s": 0}]
+LONGER = [{"b": 2, "s": 5}, {"b": 1, "s": 4}, {"b": 3, "s": 150}, {"b": 0, "s": 4}]
 TABLE = seeded(nn.Embedding(160, 4))
 
 
@@ -47,26 +51,31 @@ def numbers_from_sizes(x):
 
 on_sequences("broadcast", lambda x, y, z: x * y + z, X, f32("s", 1), f32("b", 1, 4))
 on_sequences("mean", lambda x: (x.mean(1), x.mean((0, 1)), x.mean()), ops="size")
-on_sequences("extremes", lambda x: (x.amax(1), x.amin(0), x.argmax(1)), f32("b", "s", 4, high=-1))
+on_sequences("extremes", lambda x: (x.amax(1), x.amin(0), x.argmax(2)), f32("b", "s", 4, high=-1))
+on_sequences("argmax", lambda x: x.argmax(1), f32("b", "s", 4, high=-1), sizes=BATCHES)
 on_sequences("variance", lambda x: x.var(1, unbiased=False))
 on_sequences("softmax", lambda x: ((x - 200).softmax(1), x.log_softmax(2)))
-on_sequences("reshape", lambda x: (x.flatten(0, 1), x.reshape(-1, 2), x.view(len(x), 2, -1)))
+on_sequences(
+    "reshape", lambda x: (x.flatten(0, 1), x.reshape(-1, 2), x.view(len(x), 2, -1)), sizes=LENGTHS
+)
 on_sequences("regroup", lambda x: x.transpose(0, 1).reshape(x.shape[0], 4, x.shape[1]))
-on_sequences("slices", lambda x: (x[:, 0], x[:, -1], x[:, ::2], x[..., 1:3]))
+on_sequences("slices", lambda x: (x[:, 0], x[:, -1], x[:, ::2], x[..., 1:3]), sizes=BATCHES)
 on_sequences("ends", lambda x: (x[:, 1:] - x[:, :-1], x[:, -3:], x[:, :2]), sizes=LONGER)
 on_sequences("halves", lambda x: (x[:, : x.shape[1] // 2], x[:, x.shape[1] // 2 :]), sizes=LONGER)
 on_sequences("assignment", shifted_in_place, sizes=LONGER, ops="slice_update")
 on_sequences("concat", lambda x, y: flow.cat([x, y, x], 0), f32("b", 3), f32("s", 3))
 on_sequences("stack", lambda x: flow.stack(x.chunk(2, -1)))
-on_sequences("expand", lambda x: (x[:, :1].expand(x.shape), x.repeat(1, 2, 1)))
+on_sequences("expand", lambda x: (x[:, :1].expand(x.shape), x.repeat(1, 2, 1)), sizes=BATCHES)
 on_sequences("pad_to_blocks", lambda x: F.pad(x, (0, 0, 1, (64 - x.shape[1] % 64) % 64)))
-on_sequences("numbers", numbers_from_sizes, ops="size")
+on_sequences("numbers", numbers_from_sizes, ops="size", sizes=LENGTHS)
 on_sequences("ranges", lambda x: (flow.arange(2, len(x) + 9, 3), flow.arange(float(x.shape[1]))))
 on_sequences("square", lambda x: (x.T + x, x.softmax(1), x.sum(0), x.tril()), f32("s", "s"))
-on_sequences("eye", lambda x: flow.eye(x.shape[1]) @ x)
+on_sequences("eye", lambda x: flow.eye(x.shape[1]) @ x, sizes=FILLED)
 on_sequences("table", lambda x: x + TABLE.weight[: x.shape[1]], ops="require_size")
 on_sequences("embedding", TABLE, i64("b", "s", low=0, high=40))
-on_sequences("linear", seeded(nn.Sequential(nn.Linear(4, 19), nn.GELU(), nn.Linear(19, 3))))
+on_sequences(
+    "linear", seeded(nn.Sequential(nn.Linear(4, 19), nn.GELU(), nn.Linear(19, 3))), sizes=FILLED
+)
 # IREE gets this wrong where `s` is not a whole number of tiles, if it sees through the reshape.
 on_sequences(
     "product_of_product",
@@ -74,7 +83,7 @@ on_sequences(
     f32("b", "s", 16),
     f32(16, 16),
     f32("b", 16, 16),
-    sizes=[*SEQUENCES, {"b": 2, "s": 24}],
+    sizes=[*FILLED, {"b": 2, "s": 24}],
 )
 on_sequences(
     "score_of_each_head",
@@ -82,25 +91,26 @@ on_sequences(
     f32("b", 2, 2),
     f32(2, 2, 1),
     f32("b", 2),
+    sizes=FILLED,
 )
 on_sequences("layer_norm", seeded(nn.LayerNorm(4)))
-on_sequences("attention", attention, X, boolean("b", "s"))
-on_sequences("flip_and_roll", lambda x: (x.flip(1), flow.roll(x, 2, 1)))
+on_sequences("attention", attention, X, boolean("b", "s"), sizes=FILLED)
+on_sequences("flip_and_roll", lambda x: (x.flip(1), flow.roll(x, 2, 1)), sizes=FILLED)
 on_sequences("cumsum", lambda x: x.cumsum(1))
-on_sequences("sort", lambda x: x.sort(1), raises="cannot sort a tensor with a dynamic size")
+on_sequences("sort", lambda x: x.sort(1), sizes=BATCHES)
 on_sequences(
     "searchsorted",
     lambda x, values: flow.searchsorted(x.cumsum(0), values * x.sum()),
     f32("s", low=1, high=2),
     f32(99, low=-0.1, high=1.1),
-    sizes=[{"s": 1}, {"s": 2}, {"s": 8}, {"s": 150}],
+    sizes=[{"s": 1}, {"s": 2}, {"s": 8}, {"s": 150}, {"s": 0}],
 )
-on_sequences("diagonal", lambda x: x.diagonal(1), f32("s", "s"), raises="dynamic size on this axis")
+on_sequences("diagonal", lambda x: (x.diagonal(1), flow.diag(x)), f32("s", "s"), sizes=BATCHES)
 on_sequences("diag", lambda x: (flow.diag(x), flow.diag(x, -2)), f32("s"))
 on_sequences("from_a_size", lambda x: TABLE.weight[x.shape[1] : 155] + x.mean(), sizes=LONGER)
 on_sequences("cross_entropy", F.cross_entropy, f32(3, "s"), i64(3, low=0, high=4), sizes=LONGER)
 on_sequences("inverse", lambda x: flow.linalg.inv(x + 9 * flow.eye(3)), f32("b", 3, 3))
-on_sequences("top_k", lambda x: x.topk(2, 1), sizes=LONGER)
+on_sequences("top_k", lambda x: x.topk(2, 1))
 on_sequences("gather", lambda x, i: flow.gather(x, 2, i), X, i64("b", "s", 2, low=0, high=4))
 on_sequences(
     "scatter", lambda x, i: flow.scatter_add(x, 2, i, x), X, i64("b", "s", 2, low=0, high=4)
@@ -108,6 +118,7 @@ on_sequences(
 
 IMAGE = f32("b", 3, "h", "w")
 IMAGES = [{"b": 1, "h": 12, "w": 12}, {"b": 3, "h": 7, "w": 10}, {"b": 2, "h": 141, "w": 6}]
+IMAGES += [{"b": 0, "h": 7, "w": 6}]
 for name, module in {
     "conv": nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.Conv2d(4, 5, 1)),
     "depthwise": nn.Conv2d(3, 3, 3, 2, groups=3),
@@ -115,9 +126,9 @@ for name, module in {
     "average_pool": nn.AvgPool2d(3, 3),
     "global_pool": nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()),
     "upsample": nn.Upsample(scale_factor=(2, 1.5)),
-    "group_norm": nn.GroupNorm(3, 3),
 }.items():
     case(name, seeded(module), IMAGE, sizes=IMAGES)
+case("group_norm", seeded(nn.GroupNorm(3, 3)), IMAGE, sizes=IMAGES[:-1])
 case(
     "resize_back",
     lambda x: F.interpolate(F.avg_pool2d(x, 2), size=x.shape[2:], mode="bilinear"),

@@ -226,6 +226,11 @@ def product(extents: Iterable[Extent]) -> Extent:
     return total
 
 
+def at_least_one(size: Extent) -> Extent:
+    """`max(size, 1)`, for a size that is not negative."""
+    return size + 1 // (size + 1)
+
+
 def parse_extent(text: str) -> Extent:
     def read(node: ast.expr) -> Extent:
         match node:

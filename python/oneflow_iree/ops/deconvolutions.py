@@ -86,7 +86,7 @@ def _deconvolution(x: TensorType, weight: TensorType, *, attributes: Attributes)
 def deconvolution(x: Tensor, weight: Tensor, *, groups: int, context: Context) -> Tensor:
     batch_size, _, sizes = _LAYOUT.split(x.shape)
     inputs, group_filters, kernel = _LAYOUT.split(weight.type.shape)
-    require_elements(x)
+    require_elements(x, context.result_shape())
     # The window slides over the result, and takes a step for each pixel of `x`.
     axes = zip(
         context.result_shape()[2:], sizes, *Window.of(context.attributes).settings, strict=True

@@ -16,7 +16,13 @@ from oneflow_iree.lowering.builder.generic import along, elementwise, from_indic
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.reductions import reduce
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.lowering.builder.tensors import Tensor, full, product
+from oneflow_iree.lowering.builder.tensors import (
+    Tensor,
+    full,
+    product,
+    require_elements,
+    require_positive,
+)
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.exponentials import power
 
@@ -76,6 +82,7 @@ class _Grid:
         def spread(values: Tensor) -> Tensor:
             flat = reshape(values, [product(values.shape)])
             if is_shared:
+                require_elements(flat, [])
                 return from_indices([], lambda: flat.gather(0), flat.dtype)
             return along(flat, 0, x)
 
@@ -157,6 +164,7 @@ def observe(x: Tensor, *, per_layer_quantization: bool, context: Context) -> tup
     axes = range(0 if per_layer_quantization else 1, x.rank)
     shape = [1] if per_layer_quantization else x.shape[:1]
 
+    require_positive(x.shape, shape, "it takes the range of that many")
     magnitudes = x if grid.is_affine else elementwise(abs, x)
     high = reshape(reduce(magnitudes, axes, -math.inf, maximum), shape)
     low = reshape(reduce(x, axes, math.inf, minimum), shape)

@@ -38,7 +38,7 @@ from oneflow_iree.lowering.builder.indexing import (
     pick_from_rows,
     require_in_range,
 )
-from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.movement import reshape, with_spare_element
 from oneflow_iree.lowering.builder.reductions import sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select
 from oneflow_iree.lowering.builder.tensors import Tensor, full, product, size_as
@@ -351,13 +351,14 @@ def _state_labels(targets: Tensor, lengths: Tensor, longest: int, blank: int) ->
     require_all(fits, lengths, ends, problem="a target length of ctc_loss is out of range")
     if targets.type.is_empty:
         return full(shape, blank, INT64)
+    spared = with_spare_element(targets)
 
     def label(sample: Scalar, state: Scalar) -> Scalar:
         length, position = lengths.gather(sample), state // 2
         column = clamped(ends.gather(sample) - length + position, width)
         row = [clamped(sample, size) for size in targets.shape[:-1]]
         is_target = (state % 2).equals(1) & (position < length)
-        return select(is_target, targets.gather(*row, column).to(INT64), blank)
+        return select(is_target, spared.gather(*row, column).to(INT64), blank)
 
     return from_indices(shape, label, INT64)
 

@@ -38,7 +38,7 @@ def _decoder(log_probs: TensorType, lengths: TensorType) -> list[TensorType]:
 @lowers("ctc_greedy_decoder")
 def ctc_greedy_decoder(log_probs: Tensor, lengths: Tensor, *, merge_repeated: bool) -> list[Tensor]:
     """Each step's likeliest label, without blanks, which are the last label. Zeros follow."""
-    require_elements(log_probs)
+    require_elements(log_probs, log_probs.shape[:2])
     steps, batch, labels = log_probs.shape
     require_all(lambda n: n <= size_as(steps, INT64), lengths, problem="a length is out of range")
     by_sample = transpose(log_probs, [1, 0, 2])

@@ -24,7 +24,15 @@ from oneflow_iree.lowering.builder.scalars import (
     select,
     working_dtype,
 )
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product, size_as, static
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    full,
+    product,
+    require_positive,
+    size_as,
+    static,
+)
 from oneflow_iree.lowering.builder.windows import (
     Layout,
     Window,
@@ -295,6 +303,7 @@ def _bins_of(
     counts = output_size * len(sizes) if len(output_size) == 1 else output_size
     if 0 in sizes:
         raise Error(f"needs elements on each spatial axis of {x.type}")
+    require_positive(sizes, [batch_size, channels], "it pools along that axis")
     axes = [_Bins(size, count) for size, count in zip(sizes, counts, strict=True)]
     return layout.join(loops(batch_size), loops(channels), [bins.step for bins in axes]), axes
 

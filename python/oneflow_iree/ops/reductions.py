@@ -30,7 +30,7 @@ from oneflow_iree.lowering.builder.reductions import (
     sum_over,
 )
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product, size_as
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, at_least, full, product, size_as
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.canonical import canonicalizes, renamed
 
@@ -174,7 +174,7 @@ def variance(x: Tensor, *, dim: Axes, unbiased: bool, keepdim: bool) -> Tensor:
         return deviation * deviation
 
     squares = fold(how, over, [Read(x, *source), Read(means, *over)], square, FLOAT64)
-    divisor = count - 1 if unbiased else count
+    divisor = at_least(count - 1, 0) if unbiased else count
     result = elementwise(lambda total: total / size_as(divisor, FLOAT64), squares, dtype=x.dtype)
     return reshape(result, shape)
 
@@ -184,7 +184,18 @@ def _fold(x: Tensor, axes: Axes, how: Fold, keepdims: bool) -> Tensor:
     count = _count(x, axes)
     if count == 1:
         return reshape(x, _reduced_shape(x, axes, keepdims))
-    return fold_axes(replace(how, start=0) if count == 0 else how, x, axes, keepdims)
+    if isinstance(count, int):
+        return fold_axes(replace(how, start=0) if count == 0 else how, x, axes, keepdims)
+    # A lone infinity must get past the finite start of a maximum or a minimum.
+    is_bounded = x.dtype.kind == "f" and not how.rounds
+    unbounded = replace(how, start=math.copysign(math.inf, how.start)) if is_bounded else how
+
+    def as_in_eager(total: Scalar) -> Scalar:
+        if is_bounded:
+            total = select(count > 1, how.combine(total, total.like(how.start)), total)
+        return select(count > 0, total, 0)
+
+    return elementwise(as_in_eager, fold_axes(unbounded, x, axes, keepdims))
 
 
 def _finite_range(dtype: DType) -> tuple[float, float]:

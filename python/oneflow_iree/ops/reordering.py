@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from oneflow_iree.ir.attributes import DATA_FORMAT, INT, INTS, POSITIVE_INT
+from oneflow_iree.ir.attributes import DATA_FORMAT, INT, INTS, POSITIVE_INT, SIZES
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -22,12 +22,13 @@ from oneflow_iree.ir.types import INT64, TensorType
 from oneflow_iree.lowering.builder.generic import from_indices
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import clamped
-from oneflow_iree.lowering.builder.movement import reshape
+from oneflow_iree.lowering.builder.movement import reshape, with_spare_element
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
     as_index,
+    at_least,
     full,
     product,
     require_elements,
@@ -70,17 +71,17 @@ def flip(x: Tensor, *, dims: tuple[int, ...]) -> Tensor:
     return from_indices(x.shape, element, x.dtype)
 
 
-define("roll", "in -> out", shifts=INTS, dims=INTS)
+define("roll", "in -> out", shifts=SIZES, dims=INTS)
 
 
 @type_rule("roll")
-def _roll(x: TensorType, *, shifts: Sequence[int], dims: Sequence[int]) -> TensorType:
+def _roll(x: TensorType, *, shifts: Sequence[Extent], dims: Sequence[int]) -> TensorType:
     expect(0 < len(dims) == len(shifts), "needs one shift for each axis, and at least one")
     return x
 
 
 @lowers("roll")
-def roll(x: Tensor, *, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Tensor:
+def roll(x: Tensor, *, shifts: tuple[Size, ...], dims: tuple[int, ...]) -> Tensor:
     """As in eager, -1 as the first axis means the flattened tensor.
 
     Any other axis that is negative, out of range or repeated is passed over.
@@ -90,20 +91,23 @@ def roll(x: Tensor, *, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Tensor
     return _rotate(x, {axis: shifts[dims.index(axis)] for axis in range(x.rank) if axis in dims})
 
 
-def _rotate(x: Tensor, shifts: Mapping[int, int]) -> Tensor:
+def _rotate(x: Tensor, shifts: Mapping[int, Size]) -> Tensor:
     def element(*positions: Scalar) -> Scalar:
         sources = list(positions)
         for axis, shift in shifts.items():
             size = x.shape[axis]
-            ahead = positions[axis] + _modulo(-shift, size)
+            ahead = positions[axis] + _modulo(0 - shift, size)
             sources[axis] = select(ahead < size, ahead, ahead - size)
         return x.gather(*sources)
 
     return from_indices(x.shape, element, x.dtype)
 
 
-def _modulo(number: int, size: Size) -> Size:
-    return number % size if isinstance(size, int) else (as_index(number) % size + size) % size
+def _modulo(number: Size, size: Size) -> Size:
+    if isinstance(number, int) and isinstance(size, int):
+        return number % size
+    divisor = as_index(at_least(size, 1))
+    return (as_index(number) % divisor + divisor) % divisor
 
 
 define("diagonal", "in -> out", Trait.VIEW, offset=0)
@@ -128,16 +132,15 @@ def _diagonal_length(rows: Extent, columns: Extent, offset: int) -> Extent:
 
 
 @lowers("diagonal")
-def take_diagonal(x: Tensor, *, offset: int) -> Tensor:
+def take_diagonal(x: Tensor, *, offset: int, context: Context) -> Tensor:
     """The diagonal of the first two axes becomes the last axis."""
     first_row, first_column = max(-offset, 0), max(offset, 0)
-    length = min(static(x.shape[0]) - first_row, static(x.shape[1]) - first_column)
 
     def element(*positions: Scalar) -> Scalar:
         *others, step = positions
         return x.gather(step + first_row, step + first_column, *others)
 
-    return from_indices([*x.shape[2:], max(length, 0)], element, x.dtype)
+    return from_indices(context.result_shape(), element, x.dtype)
 
 
 define("diag", "in -> out", diagonal=0)
@@ -151,13 +154,14 @@ def _diag(x: TensorType, *, diagonal: int) -> TensorType:
 
 
 @lowers("diag")
-def diag(x: Tensor, *, diagonal: int) -> Tensor:
+def diag(x: Tensor, *, diagonal: int, context: Context) -> Tensor:
     """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
     if x.rank != 1:
-        return take_diagonal(x, offset=diagonal)
+        return take_diagonal(x, offset=diagonal, context=context)
     side = x.shape[0] + abs(diagonal)
     if x.type.is_empty:
         return full([side, side], 0, x.dtype)
+    x = with_spare_element(x) if diagonal else x
 
     def element(row: Scalar, column: Scalar) -> Scalar:
         step = minimum(row if diagonal >= 0 else column, x.shape[0] - 1)
@@ -306,7 +310,6 @@ def _amounts_by_axis(
     x: Tensor, padding: Sequence[int], data_format: str
 ) -> dict[int, Sequence[int]]:
     axes = Layout(data_format).split(range(x.rank))[2]
-    require_elements(x)
     return {axis: padding[2 * i : 2 * i + 2] for i, axis in enumerate(reversed(axes))}
 
 
@@ -320,4 +323,5 @@ def _extend(
         return x.gather(*source)
 
     shape = [size + sum(amounts[i]) if i in amounts else size for i, size in enumerate(x.shape)]
+    require_elements(x, shape)
     return from_indices(shape, element, x.dtype)

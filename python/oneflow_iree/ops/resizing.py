@@ -30,7 +30,7 @@ from oneflow_iree.lowering.builder.generic import (
 from oneflow_iree.lowering.builder.indexing import clamped
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, require_positive, size_as
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes, image_type
@@ -128,6 +128,7 @@ def _stretches(x: Tensor, context: Context) -> list[_Stretch]:
     shape = context.result_shape()
     if any(x.shape[axis] == 0 for axis in axes):
         raise Error(f"needs {len(scales)} spatial axes with elements and sizes, not {x.type}")
+    require_positive([x.shape[axis] for axis in axes], shape, "it resizes that axis")
     stretches = [
         _stretch(axis, x.shape[axis], shape[axis], scale, attributes)
         for axis, scale in zip(axes, scales, strict=True)

@@ -90,7 +90,7 @@ def grid_sample(
     x: Tensor, grid: Tensor, *, interpolation_mode: str, padding_mode: str, align_corners: bool
 ) -> Tensor:
     batch_size, channels, sizes = Layout("channels_first").split(x.shape)
-    require_elements(x)
+    require_elements(x, [batch_size, channels, *grid.shape[1:-1]])
     batch, channel, *point = loops(batch_size, channels, *grid.shape[1:-1])
 
     def padded(*positions: Scalar) -> list[Scalar]:
@@ -207,7 +207,7 @@ def deformable_convolution(
     batch_size, _, sizes = layout.split(x.shape)
     filters, group_channels, kernel = layout.split(weight.type.shape)
     inputs = groups * group_channels
-    require_elements(x)
+    require_elements(x, context.result_shape())
     window = _window(kernel, context.attributes).over(sizes)
     taps, steps = [dim.tap for dim in window], [dim.step for dim in window]
     batch, group, channel = loops(batch_size, offset_groups, inputs // offset_groups)

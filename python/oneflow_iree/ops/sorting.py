@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from oneflow_iree.ir.attributes import FLOAT, INT, one_of
+from oneflow_iree.ir.attributes import FLOAT, INT, SIZE, one_of
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import (
     expect,
@@ -34,8 +35,13 @@ from oneflow_iree.lowering.builder.generic import (
 )
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import is_index_of, pick_from_rows
-from oneflow_iree.lowering.builder.movement import reshape, slice_axes, update_slice
-from oneflow_iree.lowering.builder.reductions import Fold, fold, reduce, sum_over
+from oneflow_iree.lowering.builder.movement import (
+    reshape,
+    slice_axes,
+    update_slice,
+    with_spare_element,
+)
+from oneflow_iree.lowering.builder.reductions import Fold, fold, is_within, reduce, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, lowest_value, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import (
     KnownSize,
@@ -45,6 +51,7 @@ from oneflow_iree.lowering.builder.tensors import (
     empty,
     full,
     product,
+    require_positive,
     size_as,
 )
 from oneflow_iree.lowering.registry import lowers
@@ -63,6 +70,7 @@ def _argmax(x: TensorType) -> TensorType:
 
 @lowers("argmax")
 def argmax(x: Tensor) -> Tensor:
+    require_positive(x.shape[-1:], x.shape[:-1], "it looks for the largest of that many")
     return index_of_largest(_with_an_axis(x))
 
 
@@ -80,14 +88,14 @@ def arg_sort(x: Tensor, *, direction: str) -> Tensor:
 
 
 # Any order will do for an unsorted result.
-define("top_k", "in -> out", k=INT, ignored="sorted", implied=lambda *_: {"sorted": True})
+define("top_k", "in -> out", k=SIZE, ignored="sorted", implied=lambda *_: {"sorted": True})
 
 
 @type_rule("top_k")
-def _top_k(x: TensorType, *, k: int, declared: Sequence[TensorType] = ()) -> TensorType:
+def _top_k(x: TensorType, *, k: Extent, declared: Sequence[TensorType] = ()) -> TensorType:
     require(k, ">=", 0)
     x = with_an_axis(x)
-    if isinstance(size := x.sizes[-1], int):
+    if isinstance(size := x.sizes[-1], int) and isinstance(k, int):
         k = min(k, size)
     if all(y.has_known_sizes for y in declared):  # A `?` without a formula may be shorter.
         require(k, "<=", size)
@@ -95,17 +103,17 @@ def _top_k(x: TensorType, *, k: int, declared: Sequence[TensorType] = ()) -> Ten
 
 
 @lowers("top_k")
-def top_k(x: Tensor, *, k: int) -> Tensor:
+def top_k(x: Tensor, *, k: Size) -> Tensor:
     x = _with_an_axis(x)
     *batch, length = x.shape
     count: Size
-    if isinstance(length, KnownSize):
+    if isinstance(length, KnownSize) or isinstance(k, Scalar):
         count = k  # The type rule refuses a call for which eager would give fewer.
     else:
         count = min(k, length) if isinstance(length, int) else minimum(length, k)
     if count == 1:
         return reshape(index_of_largest(x), [*batch, 1])
-    if k <= _MOST_SELECTED:
+    if is_within(k, _MOST_SELECTED):
         return indices_of_largest(x, count)
     return cast(slice_axes(sort(x, descending=True)[1], [0] * x.rank, [*batch, count]), INT64)
 
@@ -146,7 +154,13 @@ def _median(x: TensorType) -> TensorType:
 
 @lowers("median")
 def median(x: Tensor) -> Tensor:
-    return median_with_indices(reshape(x, [product(x.shape)]))[0]
+    """That of no elements is a NaN, converted to the dtype."""
+    count = product(x.shape)
+    values = sort(_with_an_axis(reshape(x, [count])))[0]
+    middle = pick_from_rows(with_spare_element(values), _middle_of(values))
+    if isinstance(count, int):
+        return middle
+    return elementwise(lambda element: select(count > 0, element, math.nan), middle)
 
 
 define("median_with_indices", "input -> values indices")
@@ -154,22 +168,27 @@ define("median_with_indices", "input -> values indices")
 
 @type_rule("median_with_indices")
 def _median_with_indices(x: TensorType) -> list[TensorType]:
+    if not isinstance(size := with_an_axis(x).sizes[-1], int):
+        require(size, ">", 0, "it takes the median of that many")
     return [with_size(with_an_axis(x), -1), _argmax(x)]
 
 
 @lowers("median_with_indices")
 def median_with_indices(x: Tensor) -> list[Tensor]:
-    """The lower of the two middle elements, or the first NaN."""
-    x = _with_an_axis(x)
-    values, places = sort(x)
+    values, places = sort(_with_an_axis(x))
+    positions = _middle_of(values)
+    return [pick_from_rows(values, positions), cast(pick_from_rows(places, positions), INT64)]
+
+
+def _middle_of(values: Tensor) -> Tensor:
+    """In sorted rows: the place of the lower of the two middle elements, or of the first NaN."""
     nans = sum_over(elementwise(Scalar.is_nan, values, dtype=INT64), [-1])
-    length = x.shape[-1]
+    length = values.shape[-1]
 
     def position(count: Scalar) -> Scalar:
         return select(count > 0, length - count, (length - 1) // 2)
 
-    positions = elementwise(position, nans)
-    return [pick_from_rows(values, positions), cast(pick_from_rows(places, positions), INT64)]
+    return elementwise(position, nans)
 
 
 define("searchsorted", "sorted_sequence values -> out", out_int32=False, right=False)
@@ -281,9 +300,6 @@ def sort(x: Tensor, descending: bool = False) -> list[Tensor]:
     This is a bitonic network whose exchanges all face one way, so a length that is not a power of
     two needs no padding: an element whose partner lies past the end stays where it is.
     """
-    if x.type.formulas:
-        # IREE then mixes up the two tensors that these nested loops carry.
-        raise Error("cannot sort a tensor with a dynamic size; top_k with a small k can")
 
     def merge_runs(level: Scalar, *state: Tensor) -> list[Tensor]:
         run = _power_of_two(level)

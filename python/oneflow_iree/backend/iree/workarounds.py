@@ -12,6 +12,7 @@ from oneflow_iree.backend.iree import (
     device_bugs,
     fusion_bugs,
     probed_bugs,
+    region_bugs,
     rule_bugs,
 )
 from oneflow_iree.backend.iree.analysis import (
@@ -37,6 +38,7 @@ _FAMILIES = (
     fusion_bugs.BUGS,
     device_bugs.GPU_BUGS,
     *([bug] for bug in probed_bugs.BUGS),  # The barriers of one may spare those of the next.
+    region_bugs.BUGS,
     compiler_bugs.BUGS,
 )
 KNOWN_BUGS = {bug.name: bug for family in _FAMILIES for bug in family}

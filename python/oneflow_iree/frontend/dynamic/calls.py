@@ -31,6 +31,7 @@ from oneflow_iree.frontend.dynamic.symbols import (
     SymbolicFloat,
     SymbolicInt,
     hint_of,
+    share_of_each,
     symbol,
 )
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
@@ -324,12 +325,10 @@ class Calls(TypeInference):
             if 2 <= count < 2**53 and math.isclose(count, round(count), rel_tol=_CLOSE * count):
                 found = symbol(self.log, self._factored(call, round(count)))
                 if isinstance(found, SymbolicInt):
-                    if form:
-                        self.log.add(ShapeGuard(found.formula, ">", form - 1), "", call.source)
-                    operands = (
-                        (1, found) if form == 1 else (found, symbol(self.log, found.formula - 1))
-                    )
-                    return SymbolicFloat("truediv", operands, number) if form else found
+                    # As in C++, this division by 0 gives an infinity.
+                    operands = found, symbol(self.log, found.formula - 1)
+                    correction = SymbolicFloat("truediv", operands, number)
+                    return (found, share_of_each(found), correction)[form]
         return number
 
 

@@ -14,7 +14,13 @@ from oneflow_iree.frontend.dynamic import indexing, shaping
 from oneflow_iree.frontend.dynamic.bytecode import found_in, is_symbol
 from oneflow_iree.frontend.dynamic.calls import Calls
 from oneflow_iree.frontend.dynamic.shaping import OverloadError, axis_of, extents
-from oneflow_iree.frontend.dynamic.symbols import SymbolicFloat, extent_of, hint_of, symbol
+from oneflow_iree.frontend.dynamic.symbols import (
+    SymbolicFloat,
+    extent_of,
+    hint_of,
+    share_of_each,
+    symbol,
+)
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.sizes import Extent, SymExpr, product
@@ -163,12 +169,28 @@ def _mean(calls: Calls, _: Function, x: Any, dim: Any = None, keepdim: bool = Fa
     count = symbol(calls.log, product([sizes[axis] for axis in axes] if sizes and axes else sizes))
     if not is_symbol(count) or not x.is_floating_point():
         raise OverloadError
-    calls.log.require(count.formula, ">", 0, "it takes the mean of that many")
     flow = import_oneflow()
     args = (x, axes or list(range(x.ndim)), keepdim)
     total = calls.run("reduce_sum", flow._C.reduce_sum, args, known={})
-    share = SymbolicFloat("truediv", (1, count), 1 / count.hint)
-    return calls.run("mul", flow._C.mul, (total, share), known={})
+    return calls.run("mul", flow._C.mul, (total, share_of_each(count)), known={})
+
+
+def _top_k(
+    calls: Calls, function: Function, x: Any, k: Any, dim: Any = -1, *args: Any, **kwargs: Any
+) -> Any:
+    if not x.ndim:
+        raise OverloadError
+    (count,), size = _sizes(calls, [k]), calls.sizes(x)[axis_of(x, dim)]
+    count = count if calls.log.is_at_most(count, size, "topk gives at most that many") else size
+    args = (x, calls.log.hint(count), dim, *args)
+    return calls.run("topk", function, args, kwargs, known={"top_k": {"k": count}})
+
+
+def _roll(calls: Calls, function: Function, x: Any, shifts: Any, dims: Any = None) -> Any:
+    if not found_in(shifts, is_symbol):
+        raise OverloadError
+    amounts = tuple(extents(shifts))
+    return _record(calls, function, "roll", {"shifts": amounts}, x, calls.hints(amounts), dims)
 
 
 def _masked_fill(
@@ -234,6 +256,8 @@ RULES: dict[str, Function] = {
     "masked_fill": functools.partial(_masked_fill, False),
     "masked_fill_": functools.partial(_masked_fill, True),
     "cross": _cross,
+    "topk": _top_k,
+    "roll": _roll,
     **dict.fromkeys(("copy_", "zero_", "select"), _of_python),
     **dict.fromkeys(("dim", "ndimension", "element_size", "is_floating_point"), _of_any_size),
 }

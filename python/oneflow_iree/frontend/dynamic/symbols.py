@@ -20,7 +20,7 @@ from oneflow_iree.frontend.dynamic import ratios
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.ratios import Ratio
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.ir.sizes import Extent, SymExpr, product
+from oneflow_iree.ir.sizes import Extent, SymExpr, at_least_one, product
 from oneflow_iree.support.errors import Error
 
 Number: TypeAlias = "int | float | Symbol"
@@ -259,6 +259,12 @@ def as_float(number: Any) -> Any:
     if isinstance(number, SymbolicInt):
         return SymbolicFloat("float", (number,), float(number.hint), Ratio(number.formula))
     return number if isinstance(number, Symbol) else float(number)
+
+
+def share_of_each(count: SymbolicInt) -> SymbolicFloat:
+    """The `1 / count` of a mean. That of no elements is their sum, 0."""
+    divisor = symbol(count.log, at_least_one(count.formula))
+    return SymbolicFloat("truediv", (1, divisor), 1 / divisor.hint)
 
 
 def extreme(function: Callable[..., Any], numbers: Iterable[Any]) -> Any:

@@ -16,7 +16,7 @@ from oneflow_iree.lowering.builder.movement import slice_axes, update_slice
 from oneflow_iree.lowering.builder.processor import may_cut_loops_short
 from oneflow_iree.lowering.builder.reductions import blocks_of, is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, at_least, full
 
 _STEPS_OF_A_PIECE = 2**14
 
@@ -134,7 +134,8 @@ def in_pieces(
     count: Size, steps_of_each: Size, step: Callable[..., Sequence[Tensor]], *starts: Tensor
 ) -> list[Tensor]:
     """`repeat` for `step(first, size, *values)`, on runs of `count` items that suit a dispatch."""
-    blocks, size = blocks_of(count, maximum(_STEPS_OF_A_PIECE // as_index(steps_of_each), 1))
+    longest = _STEPS_OF_A_PIECE // as_index(at_least(steps_of_each, 1))
+    blocks, size = blocks_of(count, maximum(longest, 1))
 
     def piece(index: Scalar, *values: Tensor) -> Sequence[Tensor]:
         first = index * size

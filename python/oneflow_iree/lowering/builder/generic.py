@@ -160,7 +160,8 @@ def accumulate(
         totals = body(*elements, *block.load(starts, first=len(reads) + len(lender)))
     totals = [totals] if isinstance(totals, Scalar) else totals
     counts = len(nest) > len(over) and any(op.operation.name in _COUNTING for op in block.mlir)
-    if counts and works_around("constant-terms"):
+    may_be_empty = any(isinstance(loop.size, Scalar) for loop in nest[len(over) :])
+    if (counts or may_be_empty) and works_around("constant-terms"):
         reads = [_opaque(read) for read in reads]
     return block.finish(over, [*reads, *lender], [Read(x, *over) for x in starts], totals)
 

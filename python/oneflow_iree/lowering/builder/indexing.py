@@ -24,7 +24,15 @@ from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.processor import can_run_kernels, uses_named_ops
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select, storage_type
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, extent_of, product, size_as, static
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    extent_of,
+    product,
+    require_positive,
+    size_as,
+    static,
+)
 from oneflow_iree.support.errors import Error
 
 Combine: TypeAlias = Callable[[Scalar, Scalar], Scalar]
@@ -46,6 +54,7 @@ def require_in_range(
     problem = f"an index is out of range for the size {described}"
     if 0 in sizes and not indices[0].type.is_empty:
         raise Error(f"cannot run, since {problem}")
+    require_positive(sizes, indices[0].shape, "any index is out of range otherwise")
 
     def is_inside(index: Scalar, size: Size) -> Scalar:
         position = _from_start(index, size, from_end)
@@ -107,6 +116,7 @@ def pick_from_rows(x: Tensor, columns: Tensor) -> Tensor:
     """`x[*row, columns[*row]]`. A column out of range counts as the nearest one."""
     if x.shape[-1] == 0:
         raise Error(f"needs an axis of classes, which {x.type} lacks")
+    require_positive(x.shape[-1:], x.shape[:-1], "it picks one element of each row")
     rows = loops(*x.shape[:-1])
 
     def pick(column: Scalar) -> Scalar:

@@ -16,6 +16,7 @@ from oneflow_iree.lowering.builder.scalars import Scalar, constant
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
+    can_hold,
     differ,
     empty,
     full,
@@ -174,6 +175,8 @@ def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], fill: float) -
     kept = [_plus(n, -b - a) for n, b, a in zip(x.shape, cut_before, cut_after, strict=True)]
     if any(isinstance(size, int) and size <= 0 for size in kept):
         return full(shape, fill, x.dtype)
+    for size in (size for size, whole in zip(kept, x.shape, strict=True) if size is not whole):
+        can_hold(size, ">=", 0, "negative padding removes that many")
     x = slice_axes(x, cut_before, kept)
     low = [_plus(amount, cut) for amount, cut in zip(before, cut_before, strict=True)]
     high = [_plus(amount, cut) for amount, cut in zip(after, cut_after, strict=True)]
@@ -193,6 +196,11 @@ def pad(x: Tensor, before: Sequence[Size], after: Sequence[Size], fill: float) -
     with ir.InsertionPoint(operation.regions[0].blocks.append(*[ir.IndexType.get()] * x.rank)):
         create("tensor.yield", [element])
     return Tensor(operation.result, tuple(shape), x.dtype)
+
+
+def with_spare_element(x: Tensor) -> Tensor:
+    """`x` with a 0 after each dynamic axis, so that a clamped read has something to read."""
+    return pad(x, [0] * x.rank, [int(isinstance(size, Scalar)) for size in x.shape], 0)
 
 
 def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:

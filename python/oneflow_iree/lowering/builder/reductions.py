@@ -28,7 +28,15 @@ from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
 from oneflow_iree.lowering.builder.processor import has_float64, may_cut_loops_short, works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, full, product, size_as
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    as_index,
+    at_least,
+    full,
+    product,
+    size_as,
+)
 
 LONGEST_PLAIN_SUM = 1024
 _BLOCK = 1024
@@ -127,10 +135,10 @@ def _in_blocks(
 
 
 def blocks_of(count: Size, longest: Size) -> tuple[Size, Size]:
-    """How many blocks of equal size cover `count` terms, and that size."""
+    """How many blocks of equal size cover `count` terms, and that size. There is at least one."""
     if isinstance(count, Scalar):
         count = Scalar(count.mlir, count.dtype)  # These are no sizes of the program's own.
-    blocks = (count + (longest - 1)) // longest
+    blocks = at_least((count + (longest - 1)) // longest, 1)
     return blocks, (count + blocks - 1) // blocks
 
 

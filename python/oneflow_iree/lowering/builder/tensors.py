@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 from iree.compiler import ir
 
 from oneflow_iree.ir.attributes import from_location
-from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate
+from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate, exact_quotient
 from oneflow_iree.ir.types import DYNAMIC, INT64, DType, TensorType
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.origins import pack_sparse_slices
@@ -25,6 +25,7 @@ from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     constant,
     index_constant,
+    maximum,
     select,
     storage_type,
 )
@@ -252,9 +253,31 @@ def static(size: Size) -> int:
     return size
 
 
-def require_elements(x: Tensor) -> None:
+def require_elements(x: Tensor, readers: Sequence[Size]) -> None:
+    """For an op that reads some element of `x` for each of a tensor of the shape `readers`."""
     if x.type.is_empty:
         raise Error(f"needs elements, which {x.type} lacks")
+    require_positive(x.shape, readers, "an op reads elements along an axis of that size")
+
+
+def require_positive(sizes: Iterable[Size], readers: Sequence[Size], reason: str) -> None:
+    """Refuse a call in which a dynamic size is 0, unless the shape `readers` is then empty.
+
+    No clamp brings an index inside an empty axis, and a check of the indices may run too late.
+    """
+    count = product(readers)
+    for size in (x for x in sizes if isinstance(x, Scalar) and 0 not in readers):
+        own, needed = extent_of(size), extent_of(count)
+        if own is None or needed is None:
+            problem = f"the program needs a size that is not 0: {reason}"
+            require((size > 0) | as_index(count).equals(0), problem)
+        elif exact_quotient(needed, own) is None:
+            condition = ShapeGuard(needed, "<=", needed * own)
+            _current.get().require(condition, f"the program needs {own} > 0: {reason}")
+
+
+def at_least(size: Size, least: int) -> Size:
+    return max(size, least) if isinstance(size, int) else maximum(size, least)
 
 
 def differ(first: Size, second: Size) -> bool:
