@@ -13,7 +13,6 @@ from typing import Any
 
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.files import read_bytes
 
 HUB_PREFIX = "hf:"
 CONFIG_FILE = "config.json"
@@ -128,6 +127,9 @@ class Repository:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    # The bench's PyTorch engines import this module, in an environment without platformdirs.
+    from oneflow_iree.support.files import read_bytes
+
     try:
         content = json.loads(read_bytes(path))
     except (ValueError, RecursionError) as error:
