@@ -4,9 +4,10 @@ import numpy as np
 import oneflow as flow
 import pytest
 
+import oneflow_iree as ofi
 from oneflow_iree import Error
 from oneflow_iree.compiler import to_program
-from oneflow_iree.frontend.interpreter import interpret
+from oneflow_iree.frontend.interpreter import Interpreter, interpret
 
 X = np.float32([[[1, -2, 3, 0.5], [4, 5, -6, 7]]])
 
@@ -36,6 +37,24 @@ def test_an_op_that_ends_oneflows_process_is_an_error_and_the_next_one_runs():
     ):
         results(lambda x, y: x % y, *operands, given=(operands[0], np.int32([0, 0])))
     assert results(lambda x, y: x % y, *operands)[0].tolist() == [0, 0]
+
+
+def test_a_branch_that_cannot_take_the_sizes_fails_only_if_it_runs():
+    def program(flag, x):
+        return ofi.cond(flag, lambda: x.reshape(-1, 4).sum(1).sum(), x.sum)
+
+    x = np.ones(8, np.float32)
+    graph = to_program(program, np.array(True), x, dynamic={1: {0: "n"}}).at({"n": 7})
+    graph.verify()
+    assert interpret(graph, [np.array(False), x[1:]])[graph.outputs[0]] == 7
+    with pytest.raises(Error, match=r"eager cannot run 'oneflow\.require'"):
+        interpret(graph, [np.array(True), x[1:]])
+
+
+def test_a_loop_that_does_not_end_is_given_up():
+    graph = to_program(lambda x: ofi.while_loop(lambda y: y.sum() > 0, lambda y: (y.abs(),), x), X)
+    with pytest.raises(Error, match="for at most 5 steps"):
+        Interpreter(graph, most_steps=5).call([X])
 
 
 def test_operands_that_do_not_fit_are_an_error():

@@ -10,6 +10,7 @@ from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import EagerProgram, trace
 from oneflow_iree.frontend.interpreter import interpret
+from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Trait
 from oneflow_iree.testing.cases import load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
@@ -25,8 +26,11 @@ for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
         given = with_values((case.inputs, case.kwargs), generator_for(case.name), case.sizes[-1])
         arguments = Arguments.of(*given)
         signature = arguments.signature
-        graph = trace(eager, signature.structure, signature.types).program
-        expected, _ = eager.run(signature.structure, arguments.arrays)
+        found = trace(eager, signature.structure, signature.types)
+        graph = found.program
+        with state_restored(eager) as read_state:
+            expected = found.run_eagerly(eager, signature.structure, arguments.arrays)
+            expected += map(read_state().get, graph.state_names)
         try:
             values = interpret(graph, arguments.arrays)
         except Error:
@@ -34,7 +38,7 @@ for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
                 raise
             continue  # `reduce` refuses such a program.
         seen.update(op.name for op in graph.ops())
-        for output, wanted in zip(graph.outputs, expected, strict=True):
+        for output, wanted in zip(graph.results, expected, strict=True):
             if problem := compare(values[output], wanted, OP_TOLERANCE).problem:
                 problems.append(f"{file.stem}, {case.name}: {problem}")
 

@@ -1,8 +1,5 @@
 # REQUIRES: oneflow, slow, host-cpu
 # RUN: %pytest %s
-import os
-import subprocess
-import sys
 
 import numpy as np
 import oneflow as flow
@@ -10,7 +7,7 @@ import pytest
 from oneflow import nn
 
 from oneflow_iree import Error
-from oneflow_iree.checks.reduce import find_failure, reduce_program, write_reproducers
+from oneflow_iree.checks.reduce import find_failure, reduce_program
 from oneflow_iree.compiler import to_program
 from oneflow_iree.testing import seeded
 from oneflow_iree.toolchain import find_toolchain
@@ -26,26 +23,6 @@ def chain(x):
 def reduce(function, toolchain, *inputs, optimize=True, **options):
     program = to_program(function, *inputs)
     return reduce_program(program, inputs, find_toolchain(toolchain), optimize=optimize, **options)
-
-
-@pytest.fixture
-def check_reproducers(faulty, tmp_path):
-    """Both reproducers must fail on the faulty toolchain, and pass on a good one."""
-
-    def check(reduced):
-        test, script = write_reproducers(reduced, tmp_path / "my folder")
-        flags = test.read_text().partition("\n")[0].partition("%s")[2].split()
-        replay = [sys.executable, "-m", "oneflow_iree.testing.replay", test, *flags]
-        for folder, status in ((reduced.config.toolchain.folder, 1), (faulty("none"), 0)):
-            limit = {"ONEFLOW_IREE_TIME_LIMIT": "10"} if status else {}
-            ended = subprocess.run(
-                [*replay, "--toolchain", folder], env=os.environ | limit, check=False
-            )
-            assert ended.returncode == status
-            ended = subprocess.run([script], env={"PATH": f"{folder}:/usr/bin:/bin"}, check=False)
-            assert bool(ended.returncode) == bool(status)
-
-    return check
 
 
 @pytest.mark.parametrize(

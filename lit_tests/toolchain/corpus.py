@@ -61,7 +61,7 @@ def test_a_damaged_or_newer_corpus_is_refused(tmp_path):
         file.write(b"0")
     with pytest.raises(Error, match=r"is damaged; delete it to record mixed\.py::scale again"):
         corpus.recording(entry)
-    (listing,) = corpus.folder.glob("tests/*")
+    (listing,) = (x for x in corpus.folder.glob("tests/*") if "mixed.py" in x.read_text())
     for text, message in (('{"format_version": 99}', "upgrade oneflow-iree"), ("{", "is damaged")):
         listing.write_text(text)
         with pytest.raises(Error, match=message):

@@ -9,12 +9,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from oneflow_iree.checks.compare import Tolerance, compare
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
-from oneflow_iree.lowering import Lowered
 from oneflow_iree.runtime.executable import Executable
+from oneflow_iree.runtime.state import State, on_host
 from oneflow_iree.support.errors import CompilerError
 from oneflow_iree.support.worker import announce
 
@@ -27,11 +28,30 @@ class Module:
     """None if it was only compiled."""
     dispatches: Mapping[str, int]
     """By the name of each graph, if they were counted."""
+    state: State
 
     def call(self, key: str, inputs: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
         graph = self.graphs[key]
         assert self.executable is not None
         return self.executable.call(graph.name, inputs, [x.at(sizes) for x in graph.output_types])
+
+    def state_of(self, key: str) -> dict[str, Array]:
+        """As the graph's last call left it."""
+        graph, values = self.graphs[key], self.state.values
+        prefix = state_prefix(graph, len(self.graphs))
+        return {name: on_host(values[prefix + name]).copy() for name in graph.state_names}
+
+    def problem_in_state(
+        self, key: str, expected: Mapping[str, Array], tolerance: Tolerance
+    ) -> str:
+        actual = self.state_of(key) if expected else {}
+        problems = ((k, compare(actual[k], x, tolerance).problem) for k, x in expected.items())
+        return "\n".join(f"state '{name}' {problem}" for name, problem in problems if problem)
+
+
+def state_prefix(graph: Graph, count: int) -> str:
+    """What the lowering puts in front of the names of its state, in a module of `count` graphs."""
+    return f"{graph.name}/" if count > 1 else ""
 
 
 @dataclass(frozen=True)
@@ -51,7 +71,7 @@ def build_modules(
     config: Config,
     *,
     count_dispatches: bool = False,
-    load: Callable[[bytes, Lowered, Config], Executable | None] = driver.load,
+    load: Callable[..., Executable | None] | None = driver.load,
 ) -> Iterator[Module | FailedModule]:
     """The graphs have been through the passes, and each has its own name.
 
@@ -72,11 +92,12 @@ def build_modules(
         else:
             binary, dispatches = driver.compile(lowered, config), {}
         announce(stage := "load", subject)
-        executable = load(binary, lowered, config)
+        state = State()
+        executable = load(binary, lowered, config, state=state) if load else None
     except Exception as error:
         failed = FailedModule(tuple(graphs), stage, error)
     else:
-        yield Module(graphs, binary, executable, dispatches)
+        yield Module(graphs, binary, executable, dispatches, state)
         return
     is_explained = False
     for keys in _parts(graphs, failed.error):
@@ -92,7 +113,7 @@ def _needs_no_fusion(module: FailedModule, graphs: Mapping[str, Graph], config: 
     """Whether one of its graphs compiled alone only at the driver's second try."""
     once = replace(config, disable=[*config.disable, "dynamic-fusion"])
     dynamic = ({key: graph} for key, graph in graphs.items() if graph.formulas())
-    alone = (x for one in dynamic for x in build_modules(one, once, load=lambda *_: None))
+    alone = (x for one in dynamic for x in build_modules(one, once, load=None))
     is_rejected = isinstance(module.error, CompilerError) and module.error.kind == "compile"
     return is_rejected and any(isinstance(x, FailedModule) for x in alone)
 

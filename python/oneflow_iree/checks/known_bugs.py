@@ -94,8 +94,9 @@ def write_report(bug: KnownBug, found: Finding, toolchain: Toolchain, folder: Pa
             Reproducer.of(probe),
         )
         lowered, expected = reproducer.lower(config), reproducer.expected
-        types = [*map(TensorType.of, expected)]
-        call = LinalgCall(reproducer.graph.name, reproducer.inputs, types, expected, OP_TOLERANCE)
+        graph, given = reproducer.graph, (reproducer.inputs, lowered.state)
+        convention = lowered.conventions[graph.name]
+        call = LinalgCall.of(graph.name, convention, {}, given, (expected, {}), OP_TOLERANCE)
         case = LinalgCase(lowered.text(), lowered.parameters, [call])
         write_portable(folder, case, config, remarks)
     write_issue(

@@ -1,20 +1,21 @@
 """Finds the first op that is wrong given right inputs, and what it takes to trigger that.
 
 Each op runs alone on eager's values. If all are right, ever wider windows of ops do, since a fault
-may need ops to fuse or fold. Many such parts share a compile.
+may need ops to fuse or fold. Many such parts share a compile. A branch or a loop counts as one op.
+If it is wrong, the search goes on in its first step that is wrong alone.
 """
 
 from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.example import Example, side_by_side
 from oneflow_iree.checks.report import Cause, Localisation, PlacedOp, Triggers
-from oneflow_iree.compiler import driver
+from oneflow_iree.checks.running import Call, compiled_alone, to_linalg
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph, Op, Value
 from oneflow_iree.ir.operations import backward_slice
@@ -36,12 +37,16 @@ class _Wrong:
 
     def comparisons(self) -> list[tuple[Value, float, str]]:
         """Each wrong output, with how far out it is and in what way."""
-        pairs = zip(self.part.graph.outputs, self.actual, strict=True)
+        pairs = zip(self.part.graph.results, self.actual, strict=False)
         found = ((x, compare(got, self.part.values[x], self.tolerance)) for x, got in pairs)
         return [(x, each.severity, each.problem) for x, each in found if each.problem]
 
     def is_rounding(self) -> bool:
         return self.part.is_rounding(self.actual, self.tolerance)
+
+    def is_slight_rounding(self) -> bool:
+        is_slight = all(x <= _MOST_ROUNDING_IN_ONE_OP for _, x, _ in self.comparisons())
+        return is_slight and self.is_rounding()
 
 
 def find_culprit(
@@ -55,11 +60,12 @@ def find_culprit(
 ) -> Localisation:
     """Explain `actual`, the wrong results of `program`. It raises no `Error`: a verdict stands.
 
+    `actual` has the first of `Graph.results`, or all of them.
     `if_ops_agree` is the answer if those are just what its ops give in eager.
     """
     try:
         with progress.step("Looking for the wrong op"):
-            program.require_straight_line("the search for it")
+            program.require_one_function("the search for it")
             whole = Example.of(program, inputs)
             differs = _Wrong(whole, list(actual), tolerance).comparisons()
             return _search(whole, config, tolerance) if differs else if_ops_agree
@@ -68,8 +74,9 @@ def find_culprit(
 
 
 def _search(whole: Example, config: Config, tolerance: Tolerance) -> Localisation:
-    if single := _first_wrong_op(whole, config):
-        return _described("op", single, config)
+    for single in _wrong_ops(whole, config):
+        if found := _explained(single, config, tolerance):
+            return found
     if not (window := _first_wrong_window(whole, config, tolerance)):
         return Localisation("unknown", "the results were right when the model ran again")
     window = _narrowed(window, config)
@@ -78,12 +85,41 @@ def _search(whole: Example, config: Config, tolerance: Tolerance) -> Localisatio
     return _described("op" if len(window.part.ops) == 1 else "ops together", window, config)
 
 
-def _first_wrong_op(whole: Example, config: Config) -> _Wrong | None:
-    for wrong in _wrong_among(whole, [[op] for op in whole.ops], config, OP_TOLERANCE):
-        is_slight = all(x <= _MOST_ROUNDING_IN_ONE_OP for _, x, _ in wrong.comparisons())
-        if not (is_slight and wrong.is_rounding()):
-            return wrong
+def _explained(single: _Wrong, config: Config, tolerance: Tolerance) -> Localisation | None:
+    """None for a loop that only adds up the rounding errors of its steps."""
+    part = single.part
+    if len(part.ops) != 1:  # Its sizes have decided a branch, and these ops are that side.
+        return _inside(part, config, tolerance)
+    if (op := part.ops[0]).regions:
+        step = _first_wrong_step(part, op, config)
+        if found := step and _inside(step, config, tolerance):
+            return found
+        if single.is_rounding():
+            return None
+    return _described("op", single, config)
+
+
+def _inside(part: Example, config: Config, tolerance: Tolerance) -> Localisation | None:
+    found = _search(part, config, tolerance)
+    return found if found.op else None
+
+
+def _first_wrong_step(part: Example, op: Op, config: Config) -> Example | None:
+    calls: dict[str, Call | None] = {}
+    for step in part.runs_inside(op):
+        # A loop's steps are one program, unless a size from data decides a branch in them.
+        if (text := step.graph.text(locations=True)) not in calls:
+            calls[text] = _compiled(step.graph, config)
+        if (call := calls[text]) and (actual := _called(call, step.inputs)):
+            wrong = _Wrong(step, actual, OP_TOLERANCE)
+            if wrong.comparisons() and not wrong.is_slight_rounding():
+                return step
     return None
+
+
+def _wrong_ops(whole: Example, config: Config) -> Iterator[_Wrong]:
+    found = _wrong_among(whole, [[op] for op in whole.ops], config, OP_TOLERANCE)
+    return (wrong for wrong in found if not wrong.is_slight_rounding())
 
 
 def _first_wrong_window(whole: Example, config: Config, tolerance: Tolerance) -> _Wrong | None:
@@ -118,31 +154,58 @@ def _wrong_among(
     count = max(1, _OPS_PER_COMPILE // max(map(len, groups), default=1))
     for start in range(0, len(groups), count):
         parts = [whole.part(group) for group in groups[start : start + count]]
-        for part, actual in _results(parts, config):
+        for part, actual in _results([x for x in parts if x.graph.results], config):
             if (wrong := _Wrong(part, actual, tolerance)).comparisons():
                 yield wrong
 
 
 def _results(parts: Sequence[Example], config: Config) -> Iterator[tuple[Example, list[Array]]]:
     """A part that does not compile or run by itself is left out: that is another fault."""
+    if not parts:
+        return
     joined, inputs = side_by_side(x.graph for x in parts), [x for y in parts for x in y.inputs]
+    if (call := _compiled(joined, config)) and (results := _called(call, inputs)):
+        count = len(joined.outputs)
+        outputs, state = iter(results[:count]), iter(results[count:])
+        for part in parts:
+            own = [next(outputs) for _ in part.graph.outputs]
+            yield part, own + [next(state) for _ in part.graph.state_names]
+    elif half := len(parts) // 2:
+        yield from _results(parts[:half], config)
+        yield from _results(parts[half:], config)
+
+
+def _compiled(graph: Graph, config: Config) -> Call | None:
+    with _unless_it_fails():
+        return compiled_alone(graph, to_linalg(graph, config), config)
+    return None
+
+
+def _called(call: Call, inputs: Sequence[Array]) -> list[Array] | None:
+    with _unless_it_fails():
+        return call(inputs)
+    return None
+
+
+@contextmanager
+def _unless_it_fails() -> Iterator[None]:
     try:
         with progress.reported_to(nullcontext):  # A search is one step, however many compiles.
-            results = iter(driver.run(joined, inputs, config))
+            yield
     except DeviceError:
         raise
     except Error:
-        if half := len(parts) // 2:
-            yield from _results(parts[:half], config)
-            yield from _results(parts[half:], config)
-        return
-    yield from ((part, [next(results) for _ in part.graph.outputs]) for part in parts)
+        pass
 
 
 def _described(cause: Cause, wrong: _Wrong, config: Config) -> Localisation:
     output, _, problem = wrong.comparisons()[-1]
     ops = wrong.part.ops
-    *feeding, culprit = backward_slice(ops, [output])
+    # The new value of some state may come from outside the part.
+    updates = [op for op in ops if op.name == "update_state" and output in op.operands]
+    culprit = next((op for op in ops if output in op.results), (updates or ops)[-1])
+    earlier = backward_slice(ops[: ops.index(culprit)], culprit.operands)
+    feeding = [op for op in earlier if op.results or op.defined_sizes]
     # A window also holds whatever lies between the ops that feed the culprit.
     related = feeding or [op for op in ops if op is not culprit]
     return Localisation(

@@ -6,8 +6,8 @@ The check must be able to fail: some other input has to move the outputs far pas
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -19,19 +19,21 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import Localisation, OutputReport, Report
-from oneflow_iree.compiler import CompiledModel, compile, to_program
-from oneflow_iree.compiler.arguments import Arguments, trace_call
+from oneflow_iree.compiler import CompiledModel, to_program
+from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, named_sizes, refuse_dynamic, static_program, traced
-from oneflow_iree.compiler.entry import is_stored
-from oneflow_iree.compiler.specialization import Specialization
-from oneflow_iree.frontend import EagerProgram, to_array
+from oneflow_iree.compiler.entry import is_stored, stored_trace
+from oneflow_iree.compiler.specialization import Specialization, watching_calls
+from oneflow_iree.frontend import EagerProgram, Trace, to_array
+from oneflow_iree.frontend.interpreter import Interpreter, TooManyStepsError
 from oneflow_iree.frontend.state.rehearsal import rehearse_eagerly
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.models.inputs import random_array
 from oneflow_iree.runtime.devices import Device
+from oneflow_iree.runtime.state import State
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, InputError, SizeError
 from oneflow_iree.support.files import PathName
@@ -60,16 +62,38 @@ _CAPTURE = Localisation(
 
 
 @dataclass(frozen=True)
+class _Engine:
+    call: Callable[[Results], Results]
+    session: Callable[[], AbstractContextManager[Callable[[], Mapping[str, Array]]]]
+    """It gives what reads the state, and puts that back at its end."""
+
+    def seconds(self, inputs: Results) -> float:
+        """Each call finds the same state, since a program may take only so many in a row."""
+        with self.session():
+            return seconds_of(partial(self.call, inputs))
+
+
+@dataclass(frozen=True)
 class _Subject:
     """A program, ready to run both ways on flat arrays."""
 
     program: Graph
     inputs: Results
     output_names: Sequence[str]
-    compiled: Callable[[Results], Results]
-    eager: Callable[[Results], Results]
+    compiled: _Engine
+    eager: _Engine
     is_eager_timed: bool
     reference: str
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The results are the outputs, and then the state."""
+
+    inputs: Results
+    actual: Results
+    expected: Results
+    state_before: Mapping[str, Array]
 
 
 def verify(
@@ -96,70 +120,78 @@ def verify(
     if is_stored(program):
         refuse_dynamic(dynamic)
         return _report(_stored(program, arguments, config), config, repeats, localise)
-    with _traced(program, arguments, config, dynamic) as subject:
-        return _report(subject, config, repeats, localise)
+    return _report(_traced(program, arguments, config, dynamic), config, repeats, localise)
 
 
 def _report(subject: _Subject, config: Config, repeats: int, localise: bool) -> Report:
-    names, arrays = subject.output_names, subject.inputs
+    names = [*subject.output_names, *_state_names(subject.program.state_names)]
     with progress.step("Comparing with eager"):
-        tried, runs = [arrays], [(subject.compiled(arrays), subject.eager(arrays))]
-        unmoved = set(range(len(names)))
-        for other in other_inputs(arrays):
-            try:
-                runs.append((subject.compiled(other), subject.eager(other)))
-            except InputError:
-                continue
-            tried.append(other)
-            unmoved &= unmoved_outputs(subject.program, runs[0][1], runs[-1][1])
-            if not unmoved:
-                break
-        for other in _resized_inputs(arrays, subject.program.input_types):
-            # The program may not take these sizes, or an index may now be out of range.
-            with suppress(SizeError, InputError):
-                runs.append((subject.compiled(other), subject.eager(other)))
-                tried.append(other)
+        runs, unmoved = _runs(subject)
     outputs = _compare_runs(names, runs)
     problems = _problems(outputs) + [VACUOUS.format(names[index]) for index in sorted(unmoved)]
     engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
-    compiled_seconds, *eager = _median_seconds([partial(x, arrays) for x in engines], repeats)
+    timers = [partial(engine.seconds, subject.inputs) for engine in engines]
+    compiled_seconds, *eager = _median_seconds(timers, repeats)
     report = Report(
         outputs, tuple(problems), compiled_seconds, next(iter(eager), None), subject.reference
     )
-    for given, run in zip(tried, runs, strict=True):
+    for run in runs:
         if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
-            static = static_program(subject.program, given)
-            found = find_culprit(static, given, run[0], config, if_ops_agree=_CAPTURE)
+            static = static_program(subject.program.with_state(run.state_before), run.inputs)
+            found = find_culprit(static, run.inputs, run.actual, config, if_ops_agree=_CAPTURE)
             return replace(report, localisation=found)
     return report
 
 
-@contextmanager
-def _traced(
-    program: Any, arguments: Arguments, config: Config, dynamic: Axes | None
-) -> Iterator[_Subject]:
-    """The inputs that it changes and its state count as results. That state is put back."""
+def _runs(subject: _Subject) -> tuple[list[_Run], set[int]]:
+    """Each finds the state that the one before it left. Also gives the results that none moved."""
+    program, arrays, state = subject.program, subject.inputs, subject.program.state_names
+    with subject.compiled.session() as ours, subject.eager.session() as theirs:
+
+        def run(inputs: Results) -> _Run:
+            before = ours()
+            actual = [*subject.compiled.call(inputs), *map(ours().__getitem__, state)]
+            expected = [*subject.eager.call(inputs), *map(theirs().__getitem__, state)]
+            return _Run(inputs, actual, expected, before)
+
+        runs, ends = [run(arrays)], ends_as_for(program, arrays)
+        unmoved = set(range(len(runs[0].expected)))
+        for other in filter(ends, other_inputs(arrays)):
+            try:
+                runs.append(run(other))
+            except InputError:
+                continue
+            unmoved &= unmoved_outputs(program, runs[0].expected, runs[-1].expected)
+            if not unmoved:
+                break
+        for other in filter(ends, _resized_inputs(arrays, program.input_types)):
+            # The program may not take these sizes, or an index may now be out of range.
+            with suppress(SizeError, InputError):
+                runs.append(run(other))
+    return runs, unmoved
+
+
+def _traced(program: Any, arguments: Arguments, config: Config, dynamic: Axes | None) -> _Subject:
     eager = EagerProgram.of(program)
     arguments.check_against(eager)
     signature, trace = trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)
     variant = Specialization.compile(trace.program, signature, trace.outputs, config)
-    state = list(variant.state.initial)
     rehearse = cache(partial(rehearse_eagerly, eager, signature.structure, arguments.arrays))
-
-    def run_compiled(values: Results) -> list[Array]:
-        return [*variant.call(values), *map(variant.state.read().__getitem__, state)]
 
     def run_eager(values: Results) -> list[Array]:
         rehearse()
-        results = trace.run_eagerly(eager, signature.structure, values)
-        return [*results, *map(read_state().__getitem__, state)]
+        return trace.run_eagerly(eager, signature.structure, values)
 
-    names = trace.outputs.paths("output")
-    names += [*(f"input {x}" for x in trace.written_inputs), *(f"state '{x}'" for x in state)]
-    with state_restored(eager) as read_state:
-        yield _Subject(
-            trace.program, arguments.arrays, names, run_compiled, run_eager, True, _PROGRAM
-        )
+    engines = (
+        _Engine(variant.call, partial(_session, variant.state)),
+        _Engine(run_eager, partial(state_restored, eager)),
+    )
+    return _Subject(trace.program, arguments.arrays, result_names(trace), *engines, True, _PROGRAM)
+
+
+def result_names(trace: Trace) -> list[str]:
+    """The inputs that it changes count as results."""
+    return [*trace.outputs.paths("output"), *(f"input {x}" for x in trace.written_inputs)]
 
 
 def _stored(source: Any, arguments: Arguments, config: Config) -> _Subject:
@@ -167,20 +199,32 @@ def _stored(source: Any, arguments: Arguments, config: Config) -> _Subject:
     if arguments.signature.structure.fill(arguments.arrays)[1]:
         raise Error("a saved graph or a .mlir file takes its inputs by position, not by keyword")
     program = to_program(source)
-    program.require_straight_line("verify")
-    model = compile(
-        program,
-        optimize=config.optimize,
-        disable=config.disable,
-        toolchain=config.toolchain,
-        device=config.device,
-    )
+    program.require_one_function("verify")
+    signature, ours, theirs = Signature.positional(program.input_types), State(), State()
+    trace = stored_trace(program, signature)
+    model = CompiledModel([Specialization.of_trace(signature, trace, config, ours)])
+    theirs.declare(ours.initial)
 
     def run_eager(values: Results) -> list[Array]:
-        return Example.of(static_program(program, values), values).outputs
+        static = static_program(program.with_state(theirs.read()), values)
+        results, count = Example.of(static, values).results, len(program.outputs)
+        theirs.write(dict(zip(program.state_names, results[count:], strict=True)))
+        return results[:count]
 
+    engines = (
+        _Engine(model.call_flat, partial(_session, ours)),
+        _Engine(run_eager, partial(_session, theirs)),
+    )
     names = _numbered(len(program.outputs))
-    return _Subject(program, arguments.arrays, names, model.call_flat, run_eager, False, _FILE)
+    return _Subject(program, arguments.arrays, names, *engines, False, _FILE)
+
+
+@contextmanager
+def _session(state: State) -> Iterator[Callable[[], Mapping[str, Array]]]:
+    try:
+        yield state.read
+    finally:
+        state.reset()
 
 
 def verify_against(
@@ -190,15 +234,38 @@ def verify_against(
     repeats: int = 5,
     source: str = "the arrays given",
 ) -> Report:
-    """Compare a model that has no eager form with the results that it should give."""
+    """Compare a model that has no eager form with the results that it should give.
+
+    Those may end with the state that the call leaves, in the order of its names. It is then reset.
+    """
     _check_repeats(repeats)
-    actual = model.call_flat(inputs)
+    actual, state = call_once(model, inputs)
+    names = _numbered(len(actual))
+    if state and len(expected) == len(actual) + len(state):
+        actual, names = [*actual, *state.values()], [*names, *_state_names(state)]
     if len(actual) != len(expected):
         raise Error(f"the model has {len(actual)} outputs, but {len(expected)} are expected")
-    names = _numbered(len(actual))
-    outputs = _compare_runs(names, [(actual, [to_array(array) for array in expected])])
-    (seconds,) = _median_seconds([lambda: model.call_flat(inputs)], repeats)
+    outputs = _compare_runs(names, [_Run(inputs, actual, [*map(to_array, expected)], {})])
+
+    def timer() -> float:
+        model.reset()
+        return seconds_of(partial(model.call_flat, [x.copy() for x in inputs]))
+
+    (seconds,) = _median_seconds([timer], repeats)
+    model.reset()
     return Report(outputs, tuple(_problems(outputs)), seconds, None, source)
+
+
+def call_once(model: CompiledModel, inputs: Results) -> tuple[list[Array], dict[str, Array]]:
+    """Its outputs, and the state that it leaves. The inputs stay as they are."""
+    called: list[Specialization] = []
+    with watching_calls(lambda specialization, _: called.append(specialization)):
+        outputs = model.call_flat([x.copy() for x in inputs])
+    return outputs, dict(sorted(called[0].state.read().items()))
+
+
+def _state_names(names: Iterable[str]) -> list[str]:
+    return [f"state '{name}'" for name in names]
 
 
 def _numbered(count: int) -> list[str]:
@@ -210,15 +277,13 @@ def _check_repeats(repeats: int) -> None:
         raise Error(f"repeats must be at least 1, not {repeats}")
 
 
-def _compare_runs(
-    names: Sequence[str], runs: Sequence[tuple[Results, Results]]
-) -> tuple[OutputReport, ...]:
+def _compare_runs(names: Sequence[str], runs: Sequence[_Run]) -> tuple[OutputReport, ...]:
     """For each output, its worst run."""
     reports = []
     for index, name in enumerate(names):
-        comparisons = [compare(got[index], wanted[index], MODEL_TOLERANCE) for got, wanted in runs]
+        comparisons = [compare(x.actual[index], x.expected[index], MODEL_TOLERANCE) for x in runs]
         worst = max(comparisons, key=lambda comparison: comparison.severity)
-        reports.append(OutputReport(name, TensorType.of(runs[0][0][index]), worst))
+        reports.append(OutputReport(name, TensorType.of(runs[0].actual[index]), worst))
     return tuple(reports)
 
 
@@ -228,9 +293,8 @@ def _problems(outputs: Sequence[OutputReport]) -> list[str]:
     return [f"{x.name} {x.comparison.problem}" for x in outputs if not x.comparison.ok]
 
 
-def _median_seconds(engines: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+def _median_seconds(timers: Sequence[Callable[[], float]], repeats: int) -> list[float]:
     with progress.step("Timing"):
-        timers = [partial(seconds_of, engine) for engine in engines]
         samples = alternate(timers, repeats, enough_seconds=_ENOUGH_TIMING_SECONDS)
     return [statistics.median(seconds) for seconds in samples]
 
@@ -244,6 +308,24 @@ def other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
     yield fresh
     if len(arrays) > 1:  # That may have put an index out of range.
         yield from ([*arrays[:i], array, *arrays[i + 1 :]] for i, array in enumerate(fresh))
+
+
+def ends_as_for(program: Graph, given: Sequence[Array]) -> Callable[[Sequence[Array]], bool]:
+    """Tells whether its loops end about as soon on other inputs. Nothing stops a compiled one."""
+    if not any(op.name == "while" for op in program.ops()):
+        return lambda _: True
+    first = Interpreter(program)
+    with suppress(Error):
+        first.call(given)
+
+    def ends(inputs: Sequence[Array]) -> bool:
+        try:
+            Interpreter(program, most_steps=first.steps_for_others).call(inputs)
+        except Error as error:
+            return not isinstance(error, TooManyStepsError)
+        return True
+
+    return ends
 
 
 def _resized_inputs(arrays: Sequence[Array], types: Sequence[TensorType]) -> Iterator[list[Array]]:

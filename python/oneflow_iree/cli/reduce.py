@@ -193,7 +193,10 @@ def _reduce_model(arguments: Namespace) -> Result:
         phase = wrong_phase(reduced.as_linalg(), wrong, right)
         reduced = replace(reduced, notes=(*reduced.notes, phase))
     files = write_reproducers(reduced, arguments.output)
-    before, text = sum(op.name != "variable" for op in program.ops()), reduced.program.text(True)
+    before, text = (
+        sum(op.name not in ("variable", "state") for op in program.ops()),
+        reduced.program.text(True),
+    )
     result = _result(
         arguments, asdict(reduced.failure), before, reduced.op_names, reduced.notes, text, files
     )

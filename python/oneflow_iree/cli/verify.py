@@ -72,7 +72,7 @@ def _against(
 ) -> Report:
     from oneflow_iree.checks.localise import find_culprit
     from oneflow_iree.checks.report import Localisation
-    from oneflow_iree.checks.verify import verify_against
+    from oneflow_iree.checks.verify import call_once, verify_against
     from oneflow_iree.cli.loading import compile_model
     from oneflow_iree.compiler import to_program
     from oneflow_iree.compiler.config import Config
@@ -85,7 +85,9 @@ def _against(
     if report.ok or not localise:
         return report
     program = static_program(to_program(model.program, *model.inputs), model.inputs)
-    actual = compiled.call_flat(model.inputs)
+    actual, state = call_once(compiled, model.inputs)
+    if len(actual) == len(program.outputs):  # Otherwise the inputs that it changes come between.
+        actual += state.values()
     toolchain, device = find_toolchain(arguments.toolchain), find_device(arguments.device)
     config = Config(toolchain, arguments.optimize, arguments.disable, device=device)
     if_ops_agree = Localisation("expectation", _WRONG_EXPECTATION)

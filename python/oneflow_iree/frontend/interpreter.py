@@ -1,196 +1,173 @@
 """Runs a graph op by op on OneFlow's eager kernels: the truth for any part of a model.
 
-They run in a process of their own, kept between calls, since OneFlow aborts on some operands.
+Branches, loops, sizes and checks have no such kernels, and are followed here.
 """
 
 from __future__ import annotations
 
-import atexit
-import json
-import re
-import resource
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from oneflow_iree.frontend.framework import import_oneflow, require_oneflow, to_array, to_tensor
-from oneflow_iree.ir import Graph, Trait, Value
-from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.types import Array, element_type
-from oneflow_iree.ops import OPS
-from oneflow_iree.ops.canonical import eager_spelling
+from oneflow_iree.frontend.eager_ops import run_op
+from oneflow_iree.frontend.framework import require_oneflow
+from oneflow_iree.ir import Graph, Op, Region, Trait, Value
+from oneflow_iree.ir.graph import attributes_at, guard_of, number_of_size
+from oneflow_iree.ir.types import Array
+from oneflow_iree.ops.guards import LARGEST_SIZE
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.worker import Worker, WorkerDiedError
 
-_SECONDS_FOR_AN_OP = 900
+MOST_STEPS = 10_000
+"""Of all `while` loops together."""
+_LEAST_STEPS, _MORE_STEPS = 100, 10
 
-# Python looks for modules in its working folder first, and the user's may hold any name.
-_worker = Worker(_SECONDS_FOR_AN_OP, cwd=Path(__file__).parents[2])
-atexit.register(_worker.stop)
-
-_WANTED_TYPE = re.compile(r"attr_name: (\w+) has different attr type.*?kAt(\w+)", re.DOTALL)
-# Every other channels-last kernel is missing or scrambles its result.
-_RIGHT_IN_CHANNELS_LAST = ("max_pool_2d", "tf_avg_pool_2d", "tf_max_pool_2d")
-_OWN_DATA_FORMAT = ("adaptive_", "reflection_pad", "replication_pad")
-
-_attribute_types: dict[tuple[str, str], str] = {}
+_Call = Callable[[Region, Sequence[Array]], list[Array]]
 
 
-@dataclass(frozen=True)
-class _Kernel:
-    """An op without its graph, to send to another process."""
+class TooManyStepsError(Error):
+    pass
 
-    name: str
-    attributes: Attributes
-    segments: tuple[int, ...] | None
-    result_count: int
+
+@dataclass
+class Frame:
+    """One run of a region. It also has the values of the last run of each region inside it."""
+
+    region: Region
+    values: dict[Value, Array] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    def add(self, values: Sequence[Value], arrays: Iterable[Array]) -> None:
+        self.values.update(zip(values, arrays, strict=True))
+
+    def read_sizes(self, values: Sequence[Value]) -> None:
+        for value in (x for x in values if x.type.formulas):
+            pairs = zip(map(str, value.type.sizes), self.values[value].shape, strict=True)
+            self.sizes.update(pair for pair in pairs if pair[0].isidentifier())
 
 
 def interpret(
     graph: Graph, inputs: Sequence[Array], *, jitter_seed: int | None = None
 ) -> dict[Value, Array]:
-    """Every value of the graph. The types that it declares are not consulted.
+    """Each value that a call computes. State is read from the graph's weights, which stay."""
+    return Interpreter(graph, jitter_seed).call(inputs).values
+
+
+class Interpreter:
+    """Types that the graph declares are consulted only for the names of sizes, and where empty.
 
     With `jitter_seed`, each float that an op reads is first moved by about one rounding error.
     """
-    graph.require_straight_line("eager execution")
-    require_oneflow()
-    values = dict(zip(graph.inputs, inputs, strict=True))
-    for index, op in enumerate(graph.ops()):
+
+    def __init__(
+        self, graph: Graph, jitter_seed: int | None = None, most_steps: int = MOST_STEPS
+    ) -> None:
+        graph.require_one_function("eager execution")
+        require_oneflow()
+        self._graph, self._seed, self._most_steps = graph, jitter_seed, most_steps
+        self._steps, self._turns = 0, itertools.count()
+
+    @property
+    def steps_for_others(self) -> int:
+        """A limit for inputs that we make up, on which a loop may never end."""
+        return max(_LEAST_STEPS, _MORE_STEPS * self._steps)
+
+    def call(self, inputs: Sequence[Array]) -> Frame:
+        return self._run(self._graph.body, inputs, {})
+
+    def frames_of(self, op: Op, operands: Sequence[Array], sizes: Mapping[str, int]) -> list[Frame]:
+        """Each run of one of the op's regions, in order."""
+        frames: list[Frame] = []
+        self._control_flow(op, operands, sizes, frames.append)
+        return frames
+
+    def _run(self, region: Region, inputs: Sequence[Array], sizes: Mapping[str, int]) -> Frame:
+        frame = Frame(region, sizes=dict(sizes))
+        frame.add(region.inputs, inputs)
+        frame.read_sizes(region.inputs)
+
+        def absorb(inner: Frame) -> None:
+            frame.values |= inner.values
+            frame.sizes |= inner.sizes
+
+        for op in region.ops():
+            operands = [frame.values[x] for x in op.operands]
+            if op.regions:
+                frame.add(op.results, self._control_flow(op, operands, frame.sizes, absorb))
+                frame.read_sizes(op.results)
+                continue
+            try:
+                frame.add(op.results, self._results(op, operands, frame.sizes))
+            except (Error, ZeroDivisionError) as error:
+                raise Error(f"eager cannot run 'oneflow.{op.name}': {error}", op.source) from None
+        return frame
+
+    def _results(self, op: Op, operands: list[Array], sizes: dict[str, int]) -> list[Array]:
         if op.has(Trait.VARIABLE):
-            values[op.result] = graph.weights[op.attributes["op_name"]]
-            continue
-        seed = None if jitter_seed is None else (jitter_seed, index)
-        kernel = _Kernel(op.name, op.attributes, op.segments, len(op.results))
-        try:
-            results = _worker.call(_run, kernel, [values[x] for x in op.operands], seed)
-        except WorkerDiedError as death:
-            results = f"OneFlow {death.with_last_words}"
-        if isinstance(results, str):
-            raise Error(f"eager cannot run 'oneflow.{op.name}': {results}", op.source)
-        values.update(zip(op.results, results, strict=True))
-    return values
+            return [self._graph.weights[op.attributes["op_name"]]]
+        types = [x.type.at(sizes) for x in op.results]
+        if types and all(x.is_empty and x.is_static for x in types):  # Many kernels abort on these.
+            return [np.zeros(x.shape, x.dtype) for x in types]
+        attributes = attributes_at(op, sizes)
+        match op.name:
+            case "size":
+                return [np.asarray(number_of_size(attributes)).astype(attributes["dtype"])]
+            case "compare_sizes":
+                return [np.asarray(guard_of(op).holds(sizes))]
+            case "require_size":
+                _check(guard_of(op).holds(sizes), f"the program needs {guard_of(op)}")
+            case "require":
+                _check(bool(operands[0]), attributes["reason"])
+            case "define_size":
+                size = sizes[attributes["name"]] = int(operands[0])
+                _check(0 <= size <= LARGEST_SIZE, f"{size} is not a size")
+            case "update_state":
+                pass
+            case _:
+                seed = None if self._seed is None else (self._seed, next(self._turns))
+                return run_op(op, attributes, operands, seed)
+        return []
+
+    def _control_flow(
+        self,
+        op: Op,
+        operands: Sequence[Array],
+        sizes: Mapping[str, int],
+        on_frame: Callable[[Frame], None],
+    ) -> list[Array]:
+        def call(region: Region, inputs: Sequence[Array]) -> list[Array]:
+            on_frame(frame := self._run(region, inputs, sizes))
+            return [frame.values[x] for x in region.outputs]
+
+        if op.name == "cond":
+            return call(op.regions[not operands[0]], operands[1:])
+        if op.name == "scan":
+            return _scan(op, operands, sizes, call)
+        (keep_going, body), count, current = op.regions, len(op.results), list(operands)
+        while call(keep_going, current)[0]:
+            self._steps += 1
+            if self._steps > self._most_steps:
+                problem = f"eager follows loops for at most {self._most_steps:,} steps"
+                raise TooManyStepsError(problem, op.source)
+            current[:count] = call(body, current)
+        return current[:count]
 
 
-def _run(kernel: _Kernel, operands: list[Array], seed: Sequence[int] | None) -> list[Array] | str:
-    """In the worker: the op's results, or why it has none."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Aborts are expected here.
-    if seed is not None:
-        rng = np.random.default_rng(seed)
-        operands = [_jittered(operand, rng) for operand in operands]
-    try:
-        return _run_kernel(kernel, operands)
-    except Exception as error:
-        return str(error).strip().partition("\n")[0] or type(error).__name__
+def _scan(op: Op, operands: Sequence[Array], sizes: Mapping[str, int], call: _Call) -> list[Array]:
+    count, end = op.attributes["carried"], op.attributes["carried"] + op.attributes["scanned"]
+    carried, sequences, rows = list(operands[:count]), operands[count:end], []
+    for index in range(len(sequences[0])):
+        given = [*carried, *(x[index, ...] for x in sequences), *operands[end:]]
+        results = call(op.regions[0], given)
+        carried = results[:count]
+        rows.append(results[count:])
+    if not rows:
+        types = (x.type.at(sizes) for x in op.results[count:])
+        return [*carried, *(np.zeros(x.shape, x.dtype) for x in types)]
+    return [*carried, *map(np.stack, zip(*rows, strict=True))]
 
 
-def _jittered(array: Array, rng: np.random.Generator) -> Array:
-    if array.dtype.kind != "f":
-        return array
-    steps = rng.integers(-1, 2, array.shape).astype(array.dtype)
-    return np.asarray(array * (1 + steps * np.finfo(array.dtype).eps), array.dtype)
-
-
-def _run_kernel(op: _Kernel, operands: Sequence[Array]) -> list[Array]:
-    name, attributes = eager_spelling(op.name, op.attributes, [x.ndim for x in operands])
-    op = replace(op, name=name, attributes=attributes)
-    if Trait.OURS in OPS[op.name].traits:
-        raise Error("it is this compiler's own op, and has no eager kernel")
-    if op.name == "empty":
-        return [np.zeros(op.attributes["shape"], op.attributes["dtype"])]
-    is_channels_last = op.attributes.get("data_format") == "channels_last"
-    if is_channels_last and op.name not in _RIGHT_IN_CHANNELS_LAST:
-        op = replace(op, attributes={**op.attributes, "data_format": "channels_first"})
-        moved = [np.moveaxis(x, -1, 1) if x.ndim > 2 else x for x in operands]
-        return [np.moveaxis(result, 1, -1).copy() for result in _run_kernel(op, moved)]
-    return [to_array(result).copy() for result in _results(op, operands)]
-
-
-def _results(op: _Kernel, operands: Sequence[Array]) -> list[Any]:
-    flow, spec = import_oneflow(), OPS[op.name]
-    tensors = [to_tensor(operand) for operand in operands]
-    if results := _by_functor(flow, op, tensors):
-        return results
-    ports = spec.group(operands, op.segments)
-    inputs = {name: len(group) for name, group in ports.items() if group}
-    outputs = [port.name for port in spec.results[: op.result_count]]
-    attributes = op.attributes | spec.implied(op.attributes, *spec.arguments(ports.values()))
-    if op.name.startswith(_OWN_DATA_FORMAT):
-        del attributes["data_format"]
-    # Of the functors that dispatch a prebuilt op, only this one takes any number of operands and
-    # returns anything. No op of ours reads the attributes that it adds. It gives just the first
-    # result, so each result takes a turn at being first.
-    dispatch = flow._C.dispatch_crop_mirror_normalize_from_uint8
-    turns = (outputs[first:] + outputs[:first] for first in range(len(outputs)))
-    unread = {"mean": [0.0], "std": [1.0], "output_dtype": flow.float32}
-    return [dispatch(_build(op.name, inputs, x, attributes), tensors, **unread) for x in turns]
-
-
-def _by_functor(flow: Any, op: _Kernel, tensors: Sequence[Any]) -> list[Any] | None:
-    """The op with a list of results, views whose kernels lack some dtypes, and the ops whose
-    kernels read an attribute as another type than their definition gives it."""
-    given = op.attributes
-    match op.name:
-        case "split_like":
-            return list(flow._C.split_like(tensors[0], tensors[1:], given["axis"]))
-        case "diagonal":
-            return [flow._C.diagonal(*tensors, given["offset"], 0, 1)]
-        case "as_strided":
-            layout = (given["size"], given["stride"], given["storage_offset"])
-            return [flow._C.as_strided(*tensors, *layout)]
-        case "unfold_tensor":
-            return [tensors[0].unfold(given["dimension"], given["size"], given["step"])]
-        case "searchsorted_scalar":
-            options = (given["values"], given["out_int32"], given["right"])
-            return [flow._C.searchsorted(*tensors, *options)]
-        case "ctc_loss":
-            longest, (steps, batch, _) = given["max_target_length"], tensors[0].shape
-            loss = flow._C.ctc_loss(*tensors, longest, given["blank"], False, "none")
-            # The second result is scratch for the gradient, which no program reads.
-            return [loss, flow.zeros(batch, steps, 2 * longest + 1, dtype=loss.dtype)]
-        case "max_unpool_1d" | "max_unpool_2d" | "max_unpool_3d":
-            unpool = getattr(flow._C, f"max_unpool{op.name[-2:]}")
-            size = given["output_size"] if given["has_output_size"] else None
-            return [unpool(*tensors, given["kernel_size"], given["stride"], given["padding"], size)]
-    return None
-
-
-def _build(
-    name: str, inputs: Mapping[str, int], outputs: Sequence[str], attributes: Mapping[str, Any]
-) -> Any:
-    """OneFlow tells an attribute's type only by rejecting another, so each is learnt that way."""
-    while True:
-        builder = import_oneflow()._oneflow_internal.one.OpBuilder(name)
-        for port, count in inputs.items():
-            builder.input(port, count)
-        for port in outputs:
-            builder.output(port, 1)
-        for key, value in attributes.items():
-            builder.attr(key, _as_text(value, _attribute_types.get((name, key))))
-        try:
-            return builder.build()
-        except Exception as error:
-            wanted = _WANTED_TYPE.search(str(error))
-            if not wanted or (name, wanted[1]) in _attribute_types:
-                raise
-            _attribute_types[name, wanted[1]] = wanted[2]
-
-
-def _as_text(value: Any, attribute_type: str | None) -> str:
-    """An `AttrValue` message. Without a type, one that no op accepts."""
-    if attribute_type is None:
-        return "at_list_stride {}"
-    field = "at" + re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", attribute_type)
-    if isinstance(value, tuple):
-        item = "dim" if attribute_type == "Shape" else "val"
-        return f"{field} {{ {item}: [{', '.join(map(_literal, value))}] }}"
-    return f"{field}: {_literal(value)}"
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, np.dtype):
-        return str(element_type(value).oneflow_code)
-    return repr(value) if isinstance(value, float) else json.dumps(value)
+def _check(holds: bool, problem: str) -> None:
+    if not holds:
+        raise Error(problem)

@@ -7,12 +7,12 @@ from enum import Enum
 
 import numpy as np
 
-from oneflow_iree.ir.attributes import map_attributes
+from oneflow_iree.ir.attributes import Attributes, map_attributes
 from oneflow_iree.ir.operations import Builder, Op, Region, Value
 from oneflow_iree.ir.printer import print_functions
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, substituted
 from oneflow_iree.ir.spec import Trait
-from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.ir.types import BOOL, Array, TensorType
 from oneflow_iree.support.errors import Diagnostic, Error
 
 MAIN = "main"
@@ -64,6 +64,22 @@ class Graph:
     def output_types(self) -> tuple[TensorType, ...]:
         return self.body.output_types
 
+    @property
+    def state_names(self) -> list[str]:
+        return sorted(self.variables(Role.STATE))
+
+    @property
+    def results(self) -> list[Value]:
+        """All that a call gives: its outputs, then what it leaves in each of `state_names`."""
+        reads, updates = state_of(self.body)
+        left = {op.attributes["op_name"]: op.result for op in reads}
+        left |= {op.attributes["op_name"]: op.operands[0] for op in updates}
+        return [*self.outputs, *(left[name] for name in self.state_names)]
+
+    def with_state(self, values: Mapping[str, Array]) -> Graph:
+        """The same ops, whose first call finds these values."""
+        return Graph(self.entries, {**self.weights, **values})
+
     def ops(self) -> list[Op]:
         """Those of every entry point in order, with those in their regions."""
         return [op for entry in self.entries.values() for op in entry.walk()]
@@ -86,7 +102,7 @@ class Graph:
         entries = {names.get(key, key): entry.copy() for key, entry in self.entries.items()}
         return Graph(entries, self.weights)
 
-    def at(self, sizes: Mapping[str, int]) -> Graph:
+    def at(self, sizes: Mapping[str, Extent]) -> Graph:
         """With a value for each size of its inputs. The sizes must meet its shape guards.
 
         A branch on those sizes is decided. The graph is static unless a size comes from data.
@@ -94,7 +110,7 @@ class Graph:
         entries = {}
         for name, entry in self.entries.items():
             entries[name] = region = Region(x.at(sizes) for x in entry.input_types)
-            region.outputs = _inline_at(Builder(region), entry, region.inputs, dict(sizes))
+            region.outputs = _inline_at(Builder(region), entry, region.inputs, sizes, {})
         return Graph(entries, self.weights)
 
     def remove_dead_code(self) -> None:
@@ -132,10 +148,13 @@ class Graph:
             if (found := TensorType.of(self.weights[name])) != expected:
                 raise Error(f"the variable '{name}' is {expected}, but its value is {found}")
 
-    def require_straight_line(self, tool: str) -> None:
-        """Refuse what `tool` cannot handle: several entry points, control flow and state."""
+    def require_one_function(self, tool: str) -> None:
         if len(self.entries) > 1:
             raise Error(f"{tool} takes a program with one function, not {len(self.entries)}")
+
+    def require_straight_line(self, tool: str) -> None:
+        """Refuse what `tool` cannot handle: several entry points, control flow and state."""
+        self.require_one_function(tool)
         for op in self.ops():
             if op.regions or op.name in (Role.STATE.value, "update_state"):
                 raise Error(f"{tool} does not take a program with 'oneflow.{op.name}'", op.source)
@@ -231,27 +250,48 @@ def state_of(entry: Region) -> tuple[list[Op], list[Op]]:
     return [x for x in ops if x.name == "state"], [x for x in ops if x.name == "update_state"]
 
 
-def _inline_at(
-    builder: Builder, region: Region, inputs: Sequence[Value], sizes: dict[str, Extent]
-) -> list[Value]:
-    copies = dict(zip(region.inputs, inputs, strict=True))
-    for op in region.ops():
+def attributes_at(op: Op, sizes: Mapping[str, Extent]) -> Attributes:
+    return map_attributes(
+        lambda x: substituted(x, sizes) if isinstance(x, SymExpr) else x, op.attributes
+    )
+
+
+def number_of_size(attributes: Attributes) -> int | float:
+    """What a `size` op gives, once its formula is a number."""
+    of, scale, power, dtype = (attributes[x] for x in ("of", "scale", "power", "dtype"))
+    if scale == power == 1 and dtype.kind != "f":
+        return int(of)
+    with np.errstate(all="ignore"):
+        return float(scale * np.float64(of) ** power)
+
+
+def clone_at(
+    builder: Builder, ops: Iterable[Op], copies: dict[Value, Value], sizes: Mapping[str, Extent]
+) -> None:
+    """Add copies of `ops` with a value for these sizes. `copies` gets those in regions too.
+
+    A size that one of the ops defines may be given a number, or another name.
+    """
+    sizes = dict(sizes)
+    for op in ops:
         operands = [copies[x] for x in op.operands]
         test = operands[0].produced_by("compare_sizes") if op.name == "cond" else None
         if test and not test.size_names:
             taken = op.regions[not guard_of(test).holds({})]
-            results = _inline_at(builder, taken, operands[1:], dict(sizes))
+            results = _inline_at(builder, taken, operands[1:], sizes, copies)
             copies.update(zip(op.results, results, strict=True))
             for old, new in zip(op.results, results, strict=True):
                 pairs = zip(map(str, old.type.sizes), new.type.sizes, strict=True)
                 sizes.update(pair for pair in pairs if pair[0] in op.defined_sizes)
             continue
-        regions = [Region(x.at(sizes) for x in each.input_types) for each in op.regions]
-        for inner, copy in zip(op.regions, regions, strict=True):
-            copy.outputs = _inline_at(Builder(copy), inner, copy.inputs, dict(sizes))
-        attributes = map_attributes(
-            lambda x: substituted(x, sizes) if isinstance(x, SymExpr) else x, op.attributes
-        )
+        attributes = attributes_at(op, sizes)
+        if op.defined_sizes:
+            renamed = (sizes.get(name, name) for name in op.defined_sizes)
+            names = tuple(str(x) for x in renamed if not isinstance(x, int))
+            if op.name == "define_size" and not names:
+                continue
+            attributes |= {"defines": names} if op.regions else {"name": names[0]}
+        regions = [_region_at(each, sizes, copies) for each in op.regions]
         types = [x.type.at(sizes) for x in op.results]
         new_op = builder.unchecked(
             op.name, operands, types, attributes, op.segments, regions, op.source
@@ -260,18 +300,59 @@ def _inline_at(
         if op.name == "size" and not new_op.size_names:
             _make_constant(new_op)
         if op.name == "require_size" and not new_op.size_names:
+            if not guard_of(new_op).holds({}):
+                raise Error(f"the program needs {guard_of(op)}", op.source)
             new_op.erase()
         else:
             new_op.complete()
+
+
+def _region_at(region: Region, sizes: Mapping[str, Extent], copies: dict[Value, Value]) -> Region:
+    """One that cannot take these sizes fails if it runs, as it does with dynamic ones."""
+    copy = Region(x.at(sizes) for x in region.input_types)
+    try:
+        copy.outputs = _inline_at(Builder(copy), region, copy.inputs, sizes, copies)
+        if any(not op.size_names.isdisjoint(sizes) for op in region.ops()):
+            for op in copy.ops():
+                op.verify()
+    except (Error, ZeroDivisionError) as error:
+        reason = error.diagnostics[0].message if isinstance(error, Error) else "a size is 0"
+        own = {name: 0 for op in region.ops() for name in op.defined_sizes}
+        return _failing(
+            copy.input_types, [x.at({**sizes, **own}) for x in region.output_types], reason
+        )
+    return copy
+
+
+def _failing(inputs: Sequence[TensorType], outputs: Sequence[TensorType], reason: str) -> Region:
+    builder = Builder(Region(inputs))
+
+    def zeros(like: TensorType) -> Value:
+        shape = tuple(max(x, 0) if isinstance(x, int) else x for x in like.sizes)
+        return builder.add("constant", [], like.with_shape(*shape), shape=shape, dtype=like.dtype)
+
+    builder.op("require", [zeros(TensorType((), BOOL))], (), reason=reason)
+    builder.region.outputs = list(map(zeros, outputs))
+    return builder.region
+
+
+def _inline_at(
+    builder: Builder,
+    region: Region,
+    inputs: Sequence[Value],
+    sizes: Mapping[str, Extent],
+    copies: dict[Value, Value],
+) -> list[Value]:
+    copies.update(zip(region.inputs, inputs, strict=True))
+    clone_at(builder, region.ops(), copies, sizes)
     return [copies[x] for x in region.outputs]
 
 
 def _make_constant(size: Op) -> None:
-    of, scale, power, dtype = (size.attributes[x] for x in ("of", "scale", "power", "dtype"))
-    if scale == power == 1 and dtype.kind != "f":
-        value = {"integer_value": of}
-    else:
-        with np.errstate(all="ignore"):
-            number = float(scale * np.float64(of) ** power)
-        value = {"is_floating_value": True, "floating_value": number}
+    number, dtype = number_of_size(size.attributes), size.attributes["dtype"]
+    is_float = isinstance(number, float)
+    value = {
+        "is_floating_value": is_float,
+        "floating_value" if is_float else "integer_value": number,
+    }
     size.name, size.attributes = "constant", {"shape": (), "dtype": dtype, **value}

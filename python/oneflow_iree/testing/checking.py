@@ -41,6 +41,8 @@ class _Call:
     sizes: Mapping[str, int]
     arrays: list[Array]
     expected: list[Array] = field(default_factory=list)
+    state: dict[str, Array] = field(default_factory=dict)
+    """As the call leaves it in eager. Empty if eager does not run."""
 
 
 @dataclass
@@ -61,7 +63,7 @@ def capture(case: Case) -> tuple[Graph, list[_Call]]:
     if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
         raise BadCaseError(f"the program has no '{min(missing)}' op")
     calls = []
-    with state_restored(eager):
+    with state_restored(eager) as read_state:
         for sizes, (args, kwargs) in zip(case.sizes, given, strict=True):
             arguments = Arguments.of(args, kwargs)
             calls.append(call := _Call(sizes, arguments.arrays))
@@ -69,6 +71,8 @@ def capture(case: Case) -> tuple[Graph, list[_Call]]:
                 call.expected = case.given_results(args)
             elif case.raises is None:
                 call.expected = trace.run_eagerly(eager, arguments.signature.structure, call.arrays)
+                now = read_state()
+                call.state = {name: now[name] for name in trace.program.state_names}
     return trace.program, calls
 
 
@@ -106,21 +110,25 @@ class Batch:
 
     def _capture(self, prepared: _Prepared) -> None:
         prepared.captured, prepared.calls = capture(prepared.case)
-        self._save(prepared, prepared.calls[0])
+        self._save(prepared, prepared.calls[0], {})
 
-    def _save(self, prepared: _Prepared, call: _Call) -> None:
+    def _save(self, prepared: _Prepared, call: _Call, state: Mapping[str, Array]) -> None:
+        """`state` is what the call finds."""
         if folder := self._folder:
             # Sizes that are meant to be refused may give no static program.
             graph = prepared.captured if prepared.case.raises else prepared.captured.at(call.sizes)
+            graph = graph.with_state(state)
             folder.mkdir(parents=True, exist_ok=True)
             (folder / "program.mlir").write_text(graph.text(locations=True, weights=True), "utf-8")
             np.savez(folder / "inputs.npz", *call.arrays)
-            np.savez(folder / "expected.npz", *call.expected)
+            np.savez(folder / "expected.npz", *call.expected, *call.state.values())
 
-    def _culprit(self, prepared: _Prepared, call: _Call, got: list[Array], optimize: bool) -> str:
-        announce("compile", prepared.case.name)  # The search needs the compiler's time limit.
-        config, tolerance = replace(self._config, optimize=optimize), prepared.case.tolerance
-        question = (prepared.captured.at(call.sizes), call.arrays, got, config)
+    def _culprit(
+        self, case: Case, graph: Graph, call: _Call, got: list[Array], optimize: bool
+    ) -> str:
+        announce("compile", case.name)  # The search needs the compiler's time limit.
+        config, tolerance = replace(self._config, optimize=optimize), case.tolerance
+        question = (graph.at(call.sizes), call.arrays, got, config)
         return f"\n{find_culprit(*question, if_ops_agree=_OPS_AGREE, tolerance=tolerance)}"
 
     def _optimize(self, prepared: _Prepared, name: str) -> None:
@@ -152,12 +160,16 @@ class Batch:
         case, problems, culprit = prepared.case, list[str](), ""
         with self._stage(case, "run", optimize):
             for call in prepared.calls:
+                before = module.state_of(case.name) if self._folder else {}
                 if not problems:
-                    self._save(prepared, call)
+                    self._save(prepared, call, before)
                 actual = module.call(case.name, call.arrays, call.sizes)
-                if found := problem_of(actual, call.expected, case.tolerance, case.raises):
+                found = problem_of(actual, call.expected, case.tolerance, case.raises)
+                if found := found or module.problem_in_state(case.name, call.state, case.tolerance):
                     if self._folder and not (problems or case.raises):
-                        culprit = self._culprit(prepared, call, actual, optimize)
+                        graph = prepared.captured.with_state(before)
+                        actual += module.state_of(case.name).values()
+                        culprit = self._culprit(case, graph, call, actual, optimize)
                     problems.append(found + f" at {describe_sizes(call.sizes)}" * bool(call.sizes))
             if problems:
                 self._end(case, "compare", "\n".join(problems) + _path_note(optimize) + culprit)

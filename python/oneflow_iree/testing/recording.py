@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oneflow_iree.checks.corpus.capture import Captured, depends_on
 from oneflow_iree.checks.corpus.sources import capture_model
-from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark, stored
+from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import WorkerDiedError
 from oneflow_iree.testing.cases import cases_of
@@ -53,7 +53,7 @@ class CaseFile:
             return (
                 "" if case.raises is not None and re.search(case.raises, str(error)) else str(error)
             )
-        recorded = [Call(dict(x.sizes), stored(x.arrays), stored(x.expected)) for x in calls]
+        recorded = [Call.of(x.sizes, x.arrays, x.expected, x.state) for x in calls]
         return Captured(graph, recorded, case.tolerance, case.raises)
 
     def of_death(self, death: WorkerDiedError) -> str:

@@ -6,6 +6,7 @@ import argparse
 import math
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wrong_value
 from oneflow_iree.checks.reduce.reproducers import data_of_test
 from oneflow_iree.compiler.config import Config
+from oneflow_iree.ir import Value
 from oneflow_iree.ir.parser import parse_graph
-from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import decode_text, read_bytes
 from oneflow_iree.toolchain import find_toolchain
@@ -57,12 +59,17 @@ def _replay(file: Path, config: Config, tolerance: Tolerance) -> Failure | None:
     inputs, expected = data_of_test(text)
     if inputs is None or tuple(map(TensorType.of, inputs)) != program.input_types:
         raise Error(f"{file} needs 'test.inputs', with a value for each input of its function")
-    if expected is not None and tuple(map(TensorType.of, expected)) != program.output_types:
+    if expected is not None and not _fit(expected, program.results):
         raise Error(f"the 'test.expected' of {file} do not fit the results of its function")
     outcome = attempt(program, inputs, config)
     if isinstance(outcome, Failure):
         return outcome
     return wrong_value(program, outcome, expected, tolerance)
+
+
+def _fit(arrays: Sequence[Array], values: Sequence[Value]) -> bool:
+    pairs = zip(values, map(TensorType.of, arrays), strict=False)
+    return len(arrays) == len(values) and all(x.type.admits(found) for x, found in pairs)
 
 
 if __name__ == "__main__":

@@ -182,7 +182,7 @@ def _stored(name: str, captured: Captured, config: Config, corpus: Corpus) -> En
     recording = Recording.of(graph, captured.calls, captured.tolerance, captured.raises)
     unplaced = msgspec.msgpack.encode(msgspec.structs.replace(recording, program=graph.text()))
     paths, uses_kernels = (captured.paths, False) if captured.paths else paths_of(graph, config)
-    ops = [op.name for op in graph.ops() if op.name != "variable"]
+    ops = [op.name for op in graph.ops() if op.name not in ("variable", "state")]
     return Entry(
         name,
         corpus.add_recording(recording),

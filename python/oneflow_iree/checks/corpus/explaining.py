@@ -106,7 +106,8 @@ class Explainer:
         if not self.reduces:
             return None
         call, config = case.calls[failure.call], self.config
-        graph, inputs = case.graph().at(call.sizes), arrays(call.inputs)
+        graph = case.graph().with_state(case.state_before(failure.call)).at(call.sizes)
+        inputs = arrays(call.inputs)
         announce("reduce")
         if failure.kind == "wrong value" and has_oneflow():
             actual = attempt(graph, inputs, config)

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from oneflow_iree.backend.iree import cache
-from oneflow_iree.checks.batch import FailedModule, Module, build_modules
+from oneflow_iree.checks.batch import FailedModule, Module, build_modules, state_prefix
 from oneflow_iree.checks.compare import problem_of
 from oneflow_iree.checks.corpus.store import Recording, StoredArray, arrays, stored
 from oneflow_iree.checks.reduce.portable import LinalgCall, LinalgCase
@@ -60,7 +60,7 @@ def replay(
             graphs[name] = graph
         except Error as error:
             results[name] = _failure(case, "compile", error)
-    load = functools.partial(driver.load, isolated=True) if runs else lambda *_: None
+    load = functools.partial(driver.load, isolated=True) if runs else None
     with cache.bypassed("modules"):
         start = time.perf_counter()
         for module in build_modules(graphs, config, count_dispatches=True, load=load):
@@ -86,18 +86,19 @@ def as_linalg(cases: Sequence[Recording], config: Config, *, locations: bool = T
     names = [f"case{index}" for index in range(len(cases))] if len(cases) > 1 else [MAIN]
     graphs = [_tuned(case, config, name) for case, name in zip(cases, names, strict=True)]
     lowered = driver.lower(graphs, config)
-    calls = [
-        LinalgCall(
-            graph.name,
-            arrays(call.inputs),
-            [x.at(call.sizes) for x in graph.output_types],
-            arrays(call.expected),
-            case.tolerance,
-        )
-        for case, graph in zip(cases, graphs, strict=True)
-        for call in case.calls
-        if case.raises is None
-    ]
+    calls = []
+    for case, graph in zip(cases, graphs, strict=True):
+        prefix, state = state_prefix(graph, len(graphs)), lowered.state
+        convention = lowered.conventions[graph.name]
+        for call in case.calls if case.raises is None else ():
+            given = arrays(call.inputs), state
+            state = {prefix + name: x for name, x in call.state_after.items()}
+            expected = arrays(call.expected), state
+            calls.append(
+                LinalgCall.of(graph.name, convention, call.sizes, given, expected, case.tolerance)
+            )
+            if graph.state_names and not state:
+                break  # What the next call should be given is not known.
     return LinalgCase(lowered.text(locations), lowered.parameters, calls)
 
 
@@ -119,10 +120,12 @@ def _check(name: str, case: Recording, module: Module) -> Replayed:
             found = _failure(case, "run", error)
             return msgspec.structs.replace(found, call=index, dispatches=result.dispatches)
         result.outputs = result.outputs if index else stored(actual)
-        if problem := problem_of(actual, arrays(call.expected), case.tolerance, case.raises):
+        problem = problem_of(actual, arrays(call.expected), case.tolerance, case.raises)
+        if problem := problem or module.problem_in_state(name, call.state_after, case.tolerance):
             result.kind, result.stage, result.call = "wrong value", "compare", index
             result.detail = problem + f" at {describe_sizes(call.sizes)}" * bool(call.sizes)
-            break
+            if case.raises is None:  # Otherwise a later call may yet be refused.
+                break
     return result
 
 

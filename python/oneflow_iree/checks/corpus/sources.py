@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,18 @@ from oneflow_iree.checks.corpus.paths import UNOPTIMIZED, USERS
 from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark, stored
 from oneflow_iree.checks.fuzz.generator import write_script
 from oneflow_iree.checks.known_bugs import Reproducer
-from oneflow_iree.checks.verify import VACUOUS, other_inputs, unmoved_outputs
+from oneflow_iree.checks.verify import (
+    VACUOUS,
+    ends_as_for,
+    other_inputs,
+    result_names,
+    unmoved_outputs,
+)
 from oneflow_iree.compiler.arguments import Arguments, trace_call
 from oneflow_iree.compiler.dynamic import traced
-from oneflow_iree.frontend import EagerProgram, import_oneflow, trace
+from oneflow_iree.frontend import EagerProgram, import_oneflow
+from oneflow_iree.frontend.state.tensors import state_restored
+from oneflow_iree.ir.types import Array
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import WorkerDiedError
@@ -74,19 +82,26 @@ def capture_model(
     signature, found = trace_call(
         functools.partial(traced, eager, dynamic=None), arguments.signature
     )
-    first, _ = eager.run(signature.structure, arguments.arrays)
-    calls = [Call({}, stored(arguments.arrays), stored(first))]
-    unmoved = set(range(len(first)))
+    graph, calls = found.program, list[Call]()
     # Later inputs may hold an index that is out of range, on which eager would crash.
     has_indices = any(x.dtype.kind != "f" for x in arguments.arrays)
-    tries = _INPUTS_IN_RANGE if has_indices else None
-    for other in itertools.islice(other_inputs(arguments.arrays), tries):
-        results, _ = eager.run(signature.structure, other)
-        calls.append(Call({}, stored(other), stored(results)))
-        unmoved &= unmoved_outputs(found.program, first, results)
-        if not unmoved:
-            return Captured(found.program, calls, MODEL_TOLERANCE)
-    return VACUOUS.format(found.outputs.paths("output")[min(unmoved)])
+    others = itertools.islice(
+        other_inputs(arguments.arrays), _INPUTS_IN_RANGE if has_indices else None
+    )
+    with state_restored(eager) as read_state:
+
+        def record(given: Sequence[Array]) -> list[Array]:
+            results, now = found.run_eagerly(eager, signature.structure, given), read_state()
+            calls.append(Call.of({}, given, results, {x: now[x] for x in graph.state_names}))
+            return results
+
+        first = record(arguments.arrays)
+        unmoved = set(range(len(first)))
+        for other in filter(ends_as_for(graph, arguments.arrays), others):
+            unmoved &= unmoved_outputs(graph, first, record(other))
+            if not unmoved:
+                return Captured(graph, calls, MODEL_TOLERANCE)
+    return VACUOUS.format(result_names(found)[min(unmoved)])
 
 
 @dataclass(frozen=True)
@@ -113,19 +128,17 @@ class FuzzedPrograms:
     def capture(self, name: str) -> Captured | None:
         script = write_script(self.seed, int(name.rpartition(CASE_SEPARATOR)[2]))
         eager, arguments = script.load()
-        structure, types = arguments.signature.structure, arguments.signature.types
         try:
-            expected, _ = eager.run(structure, arguments.arrays)
-            graph = trace(eager, structure, types).program
+            expected, _ = eager.run(arguments.signature.structure, arguments.arrays)
+            found = script.traced(expected)
         except Error:
             return None
         pairs = zip(expected, script.expected or expected, strict=True)
         if not all(compare(*pair, script.tolerance).ok for pair in pairs):
             return None
-        call = Call({}, stored(arguments.arrays), stored(expected))
-        return Captured(
-            graph, [call], script.tolerance, paths=(USERS if script.optimize else UNOPTIMIZED,)
-        )
+        call = Call.of({}, found.inputs, found.expected, found.state)
+        path = USERS if script.optimize else UNOPTIMIZED
+        return Captured(found.graph, [call], script.tolerance, paths=(path,))
 
     def of_death(self, death: WorkerDiedError) -> None:
         return None

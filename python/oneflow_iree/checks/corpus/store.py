@@ -22,7 +22,7 @@ from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import check_version, digest, read_bytes, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CASE_SEPARATOR = "::"
 
 _HASH = "[0-9a-f]" * 64
@@ -54,6 +54,23 @@ class Call(msgspec.Struct, frozen=True):
     sizes: dict[str, int]
     inputs: list[StoredArray]
     expected: list[StoredArray]
+    state: dict[str, StoredArray] = {}
+    """What the call should leave, if that is known."""
+
+    @classmethod
+    def of(
+        cls,
+        sizes: Mapping[str, int],
+        inputs: Sequence[Array],
+        expected: Sequence[Array],
+        state: Mapping[str, Array],
+    ) -> Call:
+        held = {name: StoredArray.of(x) for name, x in state.items()}
+        return cls(dict(sizes), stored(inputs), stored(expected), held)
+
+    @property
+    def state_after(self) -> dict[str, Array]:
+        return {name: x.array for name, x in self.state.items()}
 
 
 class Recording(msgspec.Struct, frozen=True):
@@ -61,6 +78,7 @@ class Recording(msgspec.Struct, frozen=True):
     """As it was captured, in the oneflow dialect."""
     weights: dict[str, StoredArray]
     calls: list[Call]
+    """Each finds the state that the one before it left."""
     tolerance: Tolerance
     raises: str | None = None
     """What the error must match, if compiling or calling it should fail."""
@@ -76,6 +94,10 @@ class Recording(msgspec.Struct, frozen=True):
         graph = parse_graph(self.program, "recording.mlir")
         graph.weights = {name: x.array for name, x in self.weights.items()}
         return graph
+
+    def state_before(self, index: int) -> dict[str, Array]:
+        """Empty where the weights give it, or if it was not recorded."""
+        return self.calls[index - 1].state_after if index else {}
 
 
 class Mark(msgspec.Struct, frozen=True):

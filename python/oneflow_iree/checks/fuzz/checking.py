@@ -11,13 +11,12 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from oneflow_iree.checks.batch import FailedModule, Module, build_modules
 from oneflow_iree.checks.compare import compare
-from oneflow_iree.checks.fuzz.script import Script
+from oneflow_iree.checks.fuzz.script import Script, Traced
 from oneflow_iree.checks.reduce.failure import Failure, failure_of, wrong_value
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
-from oneflow_iree.frontend import import_oneflow, trace
+from oneflow_iree.frontend import import_oneflow
 from oneflow_iree.ir import Graph
-from oneflow_iree.ir.types import Array
 from oneflow_iree.lowering import lower
 from oneflow_iree.runtime.devices import Device, find_device
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError
@@ -143,14 +142,6 @@ def _only_together(failure: Failure) -> Failure:
 # The rest runs in the worker, and sends what `check_scripts` yields.
 
 
-@dataclass(frozen=True)
-class _Traced:
-    script: Script
-    graph: Graph
-    inputs: list[Array]
-    expected: list[Array]
-
-
 def _check(scripts: Sequence[Script], config: Config) -> None:
     import_oneflow()
     programs, tuned = {}, {}
@@ -176,7 +167,7 @@ def _check(scripts: Sequence[Script], config: Config) -> None:
             send(JointFailure(together, _only_together(_failure_to_build(module))))
 
 
-def _trace(script: Script) -> _Traced | None:
+def _trace(script: Script) -> Traced | None:
     announce("eager", script.name, "the whole program")
     eager, arguments = script.load()
     signature = arguments.signature
@@ -192,14 +183,13 @@ def _trace(script: Script) -> _Traced | None:
         return None
     announce("capture", script.name)
     try:
-        graph = trace(eager, signature.structure, signature.types).program
+        return script.traced(expected)
     except Error as error:
         send(Outcome(script, "refused", error.diagnostics[0].message))
         return None
-    return _Traced(script, graph, arguments.arrays, expected)
 
 
-def _run(traced: _Traced, module: Module | FailedModule) -> Failure | None:
+def _run(traced: Traced, module: Module | FailedModule) -> Failure | None:
     if isinstance(module, FailedModule):
         return _failure_to_build(module, traced.graph)
     announce("run", traced.script.name)
@@ -207,7 +197,9 @@ def _run(traced: _Traced, module: Module | FailedModule) -> Failure | None:
         actual = module.call(traced.script.name, traced.inputs, {})
     except ExecutionError as error:
         return failure_of_error(error, traced.graph)
-    return wrong_value(traced.graph, actual, traced.expected, traced.script.tolerance)
+    actual += module.state_of(traced.script.name).values()
+    expected = [*traced.expected, *traced.state.values()]
+    return wrong_value(traced.graph, actual, expected, traced.script.tolerance)
 
 
 def _failure_to_build(module: FailedModule, graph: Graph | None = None) -> Failure:
@@ -216,7 +208,7 @@ def _failure_to_build(module: FailedModule, graph: Graph | None = None) -> Failu
     return failure_of_error(module.error, graph)
 
 
-def _end(traced: _Traced, failure: Failure | None, config: Config) -> None:
+def _end(traced: Traced, failure: Failure | None, config: Config) -> None:
     if failure:
         announce("lower", traced.script.name)
         try:

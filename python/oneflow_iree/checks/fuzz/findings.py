@@ -10,7 +10,7 @@ from pathlib import Path
 from oneflow_iree.checks.fuzz.checking import Outcome
 from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.reduce import Failure, reduce_program, write_reproducers
-from oneflow_iree.checks.reduce.failure import to_linalg
+from oneflow_iree.checks.running import to_linalg
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import import_oneflow, trace
 from oneflow_iree.support.errors import Error

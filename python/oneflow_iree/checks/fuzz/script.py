@@ -8,7 +8,9 @@ from typing import Any
 
 from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance
 from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.frontend import EagerProgram
+from oneflow_iree.frontend import EagerProgram, trace
+from oneflow_iree.frontend.state.tensors import state_restored
+from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
 
 IMPORTS = """import numpy as np
@@ -17,6 +19,7 @@ import oneflow.nn.functional as F
 from numpy.random import default_rng as rng
 from oneflow import nn
 """
+OUR_IMPORT = "import oneflow_iree as ofi\n"
 _SPIKED = """
 def spiked(array, values):
     array.put([*values], [*values.values()])
@@ -54,6 +57,29 @@ class Script:
         namespace = execute(self.source, f"{self.name}.py")
         return EagerProgram.of(namespace["program"]), Arguments.of(tuple(namespace["inputs"]), None)
 
+    def traced(self, outputs: Sequence[Array]) -> Traced:
+        """`outputs` are the results of an eager run."""
+        eager, arguments = self.load()
+        structure, arrays = arguments.signature.structure, arguments.arrays
+        found = trace(eager, structure, arguments.signature.types)
+        if not (found.written_inputs or found.state):
+            return Traced(self, found.program, arrays, list(outputs), {})
+        with state_restored(eager) as read_state:
+            expected, now = found.run_eagerly(eager, structure, arrays), read_state()
+        state = {name: now[name] for name in found.program.state_names}
+        return Traced(self, found.program, arrays, expected, state)
+
+
+@dataclass(frozen=True)
+class Traced:
+    script: Script
+    graph: Graph
+    inputs: list[Array]
+    expected: list[Array]
+    """The graph's outputs, in eager."""
+    state: dict[str, Array]
+    """As the call leaves it."""
+
 
 @dataclass(frozen=True)
 class DynamicScript(Script):
@@ -72,13 +98,13 @@ def source_text(
     """`inputs` and `weights` give a NumPy expression for each name."""
     lines = [
         f"# {comment}",
-        IMPORTS,
+        IMPORTS + f"\n{OUR_IMPORT}" * any("ofi." in line for line in body),
         *[_SPIKED] * any(x.startswith("spiked") for x in (*inputs.values(), *weights.values())),
         *(f"{name} = flow.tensor({code})" for name, code in weights.items()),
         "inputs = [",
         *(f"    {code}," for code in inputs.values()),
         "]\n\n",
         f"def program({', '.join(inputs)}):",
-        *(f"    {line}" for line in body),
+        *(f"    {line}" for step in body for line in step.splitlines()),
     ]
     return "\n".join(lines) + "\n"

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from oneflow_iree.checks.example import Example
+from oneflow_iree.checks.reduce.regions import retype
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.attributes import map_attributes
 from oneflow_iree.ir.operations import backward_slice
-from oneflow_iree.ir.types import Array
+from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support.errors import Error
 
 _SMALL_WINDOW = 8
@@ -73,14 +74,15 @@ def with_fewer_outputs(example: Example) -> Iterator[Example]:
     graph, outputs = example.graph, example.graph.outputs
     alone = [[x] for x in outputs] if len(outputs) > 1 else []
     without = [outputs[:i] + outputs[i + 1 :] for i in range(len(outputs)) if len(outputs) > 2]
-    for kept in alone + without:
-        yield example.subgraph(graph.inputs, backward_slice(graph.ops(), kept), kept)
+    only_state: list[list[Value]] = [[]] if outputs and graph.state_names else []
+    for kept in only_state + alone + without:
+        yield example.subgraph(graph.inputs, backward_slice(graph.body.ops(), kept), kept)
 
 
 def without_unused_inputs(example: Example) -> Iterator[Example]:
     graph = example.graph
     if len(used := [x for x in graph.inputs if x.is_used]) < len(graph.inputs):
-        yield example.subgraph(used, graph.ops(), graph.outputs)
+        yield example.subgraph(used, graph.body.ops(), graph.outputs)
 
 
 def with_made_up_values(example: Example) -> Iterator[Example]:
@@ -117,8 +119,10 @@ def simplest(example: Example) -> Iterator[Example]:
 
 
 def with_weights_as_inputs(example: Example) -> Iterator[Example]:
-    if example.variables:
-        yield example.subgraph(list(_sources(example)), example.ops, example.graph.outputs)
+    graph = example.graph
+    if outer := [op for op in example.variables if op.parent is graph.body]:
+        inputs = [*graph.inputs, *(op.result for op in outer)]
+        yield example.subgraph(inputs, example.ops, graph.outputs)
 
 
 def with_all_sizes_capped(example: Example) -> Iterator[Example]:
@@ -199,13 +203,20 @@ def _run_again(
         sizes = {key: x for key, x in op.attributes.items() if key in _SIZE_ATTRIBUTES}
         op.attributes |= map_attributes(resize, sizes)
     try:
-        candidate = Example.of(graph, changed.inputs)
+        if graph.formulas() or any(op.regions for op in graph.ops()):
+            retype(graph, [TensorType.of(x) for x in changed.inputs])
+        candidate = Example.of(graph, changed.inputs, example.most_steps)
     except Error:
         return
     # New NaNs, infinities or empty tensors would show other differences than the one sought.
-    before, after = ([x.values[v] for v in x.graph.values()] for x in (example, candidate))
-    if all(_is_ordinary(y) or not _is_ordinary(x) for x, y in zip(before, after, strict=True)):
+    before, after = map(_outer_arrays, (example, candidate))
+    if all(_is_ordinary(y) or not _is_ordinary(x) for x, y in zip(before, after, strict=False)):
         yield candidate
+
+
+def _outer_arrays(example: Example) -> list[Array]:
+    results = (x for op in example.graph.body.ops() for x in op.results)
+    return [example.values[x] for x in (*example.graph.inputs, *results)]
 
 
 def _is_ordinary(array: Array) -> bool:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.example import Example
-from oneflow_iree.compiler import driver
+from oneflow_iree.checks.running import compiled_alone, to_linalg
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.types import Array
-from oneflow_iree.lowering import Lowered, lower
+from oneflow_iree.lowering import lower
 from oneflow_iree.runtime.devices import Device, find_device
-from oneflow_iree.support import progress
 from oneflow_iree.support.errors import CompilerError, Error, ExecutionError, FailureKind
 from oneflow_iree.toolchain import Toolchain
 from oneflow_iree.transforms import canonical
@@ -76,30 +74,23 @@ def find_failure(
 
 
 def check_valid(graph: Graph) -> None:
-    graph.require_straight_line("the reducer")
-    if not all(value.type.is_static for value in graph.values()):
+    graph.require_one_function("the reducer")
+    is_known = all(value.type.has_known_sizes for value in graph.values())
+    if not (is_known and all(x.is_static for x in graph.input_types)):
         raise Error("only a program with fixed sizes can be reduced, and this has dynamic ones")
     graph.check_weights()
     graph.verify()
     lower([canonical(graph)])  # What we refuse ourselves is no failure of the toolchain's.
 
 
-def to_linalg(graph: Graph, config: Config) -> Lowered:
-    """The stages of `driver.run` that are ours, and not the toolchain's."""
-    return driver.lower([driver.tune(driver.optimize(graph, config), config)], config)
-
-
 def attempt(graph: Graph, inputs: Sequence[Array], config: Config) -> Failure | list[Array]:
-    """As `driver.run`, but a valid graph that gives no results gives what kept it from that."""
+    """Compiles a valid graph and calls it. Gives `Graph.results`, or what kept it from that."""
     try:
         lowered = to_linalg(graph, config)
     except Exception as error:
         return failure_of("crash", f"oneflow-iree raised {type(error).__name__}: {error}", graph)
     try:
-        with progress.reported_to(nullcontext):  # A search is one step, however many compiles.
-            module = driver.compile(lowered, config)
-            executable = driver.load(module, lowered, config, isolated=True)
-            return executable.call(graph.name, inputs, graph.output_types)
+        return compiled_alone(graph, lowered, config)(inputs)
     except (CompilerError, ExecutionError) as error:
         return failure_of(error.kind, error.diagnostics[0].message, graph)
 
@@ -110,9 +101,11 @@ def wrong_value(
     expected: Sequence[Array] | None,
     tolerance: Tolerance,
 ) -> Failure | None:
-    for index, (got, wanted) in enumerate(zip(actual, expected or (), strict=False)):
+    names = [f"output {index}" for index in range(len(graph.outputs))]
+    names += [f"state '{name}'" for name in graph.state_names]
+    for name, got, wanted in zip(names, actual, expected or (), strict=False):
         if problem := compare(got, wanted, tolerance).problem:
-            return failure_of("wrong value", f"output {index} {problem}", graph)
+            return failure_of("wrong value", f"{name} {problem}", graph)
     return None
 
 

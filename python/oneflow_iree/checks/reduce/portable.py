@@ -14,9 +14,11 @@ from oneflow_iree.backend.iree.compilation import compiler_flags, mends_for, wit
 from oneflow_iree.backend.iree.options import Options, with_named_cpu
 from oneflow_iree.checks.compare import Tolerance, compare
 from oneflow_iree.compiler.config import Config
-from oneflow_iree.ir.types import Array, TensorType, element_type
+from oneflow_iree.ir.conventions import CallingConvention
+from oneflow_iree.ir.types import DYNAMIC, Array, TensorType, element_type
 from oneflow_iree.runtime.devices import driver_of
 from oneflow_iree.runtime.executable import Executable
+from oneflow_iree.runtime.plain_calls import passed, returned
 from oneflow_iree.runtime.run_module import npy_content, write_raw, write_weights
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error
@@ -33,11 +35,37 @@ _LONGEST_QUOTED = 20_000
 
 @dataclass(frozen=True)
 class LinalgCall:
+    """It has just what the function takes and gives, state included."""
+
     function: str
     inputs: Sequence[Array]
     outputs: Sequence[TensorType]
+    """A size that is still dynamic comes from data."""
     expected: Sequence[Array] | None
+    """For the first of the outputs, or for all."""
     tolerance: Tolerance
+
+    @classmethod
+    def of(
+        cls,
+        function: str,
+        convention: CallingConvention,
+        sizes: Mapping[str, int],
+        given: tuple[Sequence[Array], Mapping[str, Array]],
+        expected: tuple[Sequence[Array], Mapping[str, Array]] | None,
+        tolerance: Tolerance,
+    ) -> LinalgCall:
+        """From a call of a graph: its inputs with the state, and its outputs with the new state."""
+        types = returned(convention, (x.at(sizes) for x in convention.outputs), convention.updates)
+        right = expected and returned(convention, *expected)
+        return cls(function, passed(convention, *given), types, right, tolerance)
+
+    @property
+    def convention(self) -> CallingConvention:
+        """It leaves nothing out, not even what has no elements."""
+        sides = map(TensorType.of, self.inputs), self.outputs
+        inputs, outputs = ([x.with_shape(*[DYNAMIC] * x.rank) for x in side] for side in sides)
+        return CallingConvention(inputs, outputs)
 
 
 @dataclass(frozen=True)
@@ -49,8 +77,14 @@ class LinalgCase:
     calls: Sequence[LinalgCall] = ()
 
     def results(self, module: bytes, config: Config) -> list[list[Array]]:
+        conventions = {x.function: x.convention for x in self.calls}
         executable = Executable(
-            config.connection, module, dict(self.parameters), isolated=True, lazily=True
+            config.connection,
+            module,
+            dict(self.parameters),
+            isolated=True,
+            lazily=True,
+            conventions=conventions,
         )
         return [executable.call(x.function, x.inputs, x.outputs) for x in self.calls]
 
@@ -133,6 +167,9 @@ def _call_flags(call: LinalgCall, folder: Path, prefix: str) -> Iterator[str]:
     yield from (f"--input={x}" for x in _write_arrays(folder, f"{prefix}input", call.inputs))
     for name in _write_arrays(folder, f"{prefix}expected", expected):
         yield f"--expected_output={name}"
+    yield from (
+        ["--expected_output=(ignored)"] * (len(call.outputs) - len(expected)) * bool(expected)
+    )
     # IREE takes one absolute bound for each type.
     bounds: dict[str, float] = {}
     for array in (x for x in expected if x.size and x.dtype.kind == "f"):
@@ -142,8 +179,8 @@ def _call_flags(call: LinalgCall, folder: Path, prefix: str) -> Iterator[str]:
 
 
 def _write_arrays(folder: Path, stem: str, arrays: Sequence[Array]) -> Iterator[str]:
-    """Gives how `iree-run-module` names each. The function passes none without elements."""
-    for index, array in enumerate(x for x in arrays if x.size):
+    """Gives how `iree-run-module` names each."""
+    for index, array in enumerate(arrays):
         write_bytes(folder / f"{stem}{index}.npy", npy_content(array))
         # IREE reads a .npy's integers as signed, and finds them unequal to its own signless ones.
         is_float = array.dtype.kind == "f"

@@ -10,9 +10,10 @@ import numpy as np
 
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, Tolerance
 from oneflow_iree.checks.example import Example, without_dead_code
-from oneflow_iree.checks.reduce import candidates
-from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, to_linalg, wrong_value
+from oneflow_iree.checks.reduce import candidates, regions
+from oneflow_iree.checks.reduce.failure import Failure, attempt, check_valid, wrong_value
 from oneflow_iree.checks.reduce.portable import LinalgCall, LinalgCase
+from oneflow_iree.checks.running import to_linalg
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend.framework import require_oneflow
 from oneflow_iree.ir import Builder, Graph, Region
@@ -29,6 +30,7 @@ Candidates = Callable[[Example], Iterable[Example]]
 
 _MORE_PATIENCE = 3
 _LEAST_LIMIT = 8.0
+_MADE_UP_SIZE = 2
 _LEAST_MULTIPLE, _MULTIPLE_PER_OP = 8, 0.5
 
 
@@ -37,7 +39,7 @@ class Reduced:
     program: Graph
     inputs: list[Array]
     expected: list[Array] | None
-    """Eager's results. None if eager cannot run the program."""
+    """Eager's outputs, and then its state. None if eager cannot run the program."""
     failure: Failure
     config: Config
     tolerance: Tolerance
@@ -47,11 +49,16 @@ class Reduced:
     @property
     def op_names(self) -> list[str]:
         """Those of the ops that compute: all but the variables."""
-        return [op.name for op in self.program.ops() if op.name != "variable"]
+        return [op.name for op in self.program.ops() if op.name not in ("variable", "state")]
 
     def as_linalg(self) -> LinalgCase:
-        lowered, types = to_linalg(self.program, self.config), self.program.output_types
-        call = LinalgCall(MAIN, self.inputs, types, self.expected, self.tolerance)
+        lowered, count = to_linalg(self.program, self.config), len(self.program.outputs)
+        expected = None
+        if self.expected is not None:
+            state = zip(self.program.state_names, self.expected[count:], strict=True)
+            expected = self.expected[:count], dict(state)
+        given = self.inputs, lowered.state
+        call = LinalgCall.of(MAIN, lowered.conventions[MAIN], {}, given, expected, self.tolerance)
         return LinalgCase(lowered.text(locations=True), lowered.parameters, [call])
 
 
@@ -109,8 +116,10 @@ def _example(program: Graph, inputs: Sequence[Array]) -> tuple[Example, list[str
     except Error as error:
         note = f"no results were compared, since {error}"
     graph, rng = without_dead_code(program), np.random.default_rng(0)
-    values = {x: random_array(x.type.shape, x.type.dtype, rng) for x in graph.values()}
-    example = Example(graph, values, is_from_eager=False)
+    sizes = {name: _MADE_UP_SIZE for op in graph.ops() for name in op.defined_sizes}
+    shapes = {x: tuple(max(size, 0) for size in x.type.at(sizes).shape) for x in graph.values()}
+    values = {x: random_array(shape, x.type.dtype, rng) for x, shape in shapes.items()}
+    example = Example(graph, values, sizes, is_from_eager=False)
     values.update(zip(graph.inputs, inputs, strict=True))
     values.update((op.result, graph.weights[op.attributes["op_name"]]) for op in example.variables)
     return example, [note]
@@ -118,7 +127,7 @@ def _example(program: Graph, inputs: Sequence[Array]) -> tuple[Example, list[str
 
 class _Search:
     def __init__(self, test: _InterestingnessTest, example: Example, notes: Sequence[str]) -> None:
-        with progress.step(f"Trying all {len(example.ops)} ops"):
+        with progress.step(f"Trying all {_op_count(example)} ops"):
             failure = test.failure_of(example)
         if failure is None:
             require_oneflow()  # Only with it can a wrong value show.
@@ -146,6 +155,9 @@ class _Search:
                 candidates.with_fewer_ops,
                 candidates.with_fewer_outputs,
                 candidates.without_unused_inputs,
+                regions.one_run_alone,
+                regions.with_fewer_values_passed,
+                regions.with_fewer_inner_ops,
             )
         with progress.step("Simplifying the data"):
             self._make_up_values()
@@ -215,6 +227,10 @@ class _Search:
         return True
 
 
+def _op_count(example: Example) -> int:
+    return len(example.graph.ops()) - len(example.variables)
+
+
 def _identity(example: Example) -> object:
     arrays = (*example.inputs, *example.graph.weights.values())
     return example.graph.text(), *(hash(x.tobytes()) for x in arrays)
@@ -237,7 +253,7 @@ class _InterestingnessTest:
         self._unit = 0.0 if time_limit else min(_time_trivial_program(config, n) for n in (4, 8))
 
     def limit_for(self, example: Example) -> float:
-        multiple = _LEAST_MULTIPLE + _MULTIPLE_PER_OP * len(example.ops)
+        multiple = _LEAST_MULTIPLE + _MULTIPLE_PER_OP * _op_count(example)
         scaled = max(_LEAST_LIMIT, self._unit * multiple)
         most = self._config.toolchain.time_limit
         return self._time_limit or min(round(scaled * self.patience), most)
