@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from iree.compiler import ir
 
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Op, Region
 from oneflow_iree.ir.attributes import from_location
 from oneflow_iree.lowering import lower
 from oneflow_iree.lowering.builder.kernels import PRODUCTS
@@ -17,16 +18,38 @@ from oneflow_iree.support.errors import Source
 from oneflow_iree.transforms import canonical
 
 
-def flops_by_source(static: Graph) -> Counter[Source]:
-    """A multiplication and its addition count as two."""
-    flops: Counter[Source] = Counter()
-    module = lower([canonical(static)]).module  # Its ops last only as long as it does.
-    for op in nested_ops(module.operation):
-        if sums_products(op):
-            flops[from_location(op.location)] += 2 * _iterations(op)
-        elif PRODUCTS in op.attributes:
-            flops[from_location(op.location)] += 2 * op.attributes[PRODUCTS].value
+def flops_by_source(fixed: Graph) -> dict[Source, int | None]:
+    """In one call. A multiplication and its addition count as two. None where data decides.
+
+    The graph's inputs have fixed sizes.
+    """
+    graph, origins = fixed.copy(), dict[Source, tuple[Source, int | None]]()
+    for index, (op, runs) in enumerate(runs_in_a_call(graph.body)):
+        tag = Source(module_path=str(index))
+        origins[tag], op.source = (op.source, None if op.size_names else runs), tag
+    once: Counter[Source] = Counter()
+    module = lower([canonical(graph)]).module  # Its ops last only as long as it does.
+    for nest in nested_ops(module.operation):
+        if sums_products(nest):
+            once[from_location(nest.location)] += 2 * _iterations(nest)
+        elif PRODUCTS in nest.attributes:
+            once[from_location(nest.location)] += 2 * nest.attributes[PRODUCTS].value
+    flops: dict[Source, int | None] = {}
+    for tag in once.keys() & origins.keys():
+        source, runs = origins[tag]
+        known = flops.get(source, 0)
+        flops[source] = None if runs is None or known is None else known + runs * once[tag]
     return flops
+
+
+def runs_in_a_call(region: Region, runs: int | None = 1) -> Iterator[tuple[Op, int | None]]:
+    """Each op, with how often it runs if data does not decide that."""
+    for op in region.ops():
+        yield op, runs
+        steps = op.operands[op.attributes["carried"]].type.sizes[0] if op.name == "scan" else None
+        inner = runs * steps if runs is not None and isinstance(steps, int) else None
+        for body in op.regions:
+            yield from runs_in_a_call(body, inner)
 
 
 def sums_products(op: ir.Operation) -> bool:

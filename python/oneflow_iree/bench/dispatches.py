@@ -19,7 +19,7 @@ from iree.compiler import ir
 
 from oneflow_iree.backend.cpu import KERNELS
 from oneflow_iree.backend.iree.compilation import invoke_compiler
-from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, sums_products
+from oneflow_iree.bench.arithmetic import flops_by_source, nested_ops, runs_in_a_call, sums_products
 from oneflow_iree.bench.module_timer import PROGRAM, benchmark_flags, save_call
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
@@ -28,6 +28,8 @@ from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.printer import new_context
 from oneflow_iree.ir.types import Array
+from oneflow_iree.lowering import Lowered
+from oneflow_iree.runtime.plain_calls import passed
 from oneflow_iree.support import process
 from oneflow_iree.support.errors import Error, ExecutionError, Source
 from oneflow_iree.support.files import PathName, scratch_folder
@@ -65,7 +67,7 @@ def profiler_of(toolchain: Toolchain) -> Path:
 
 @contextmanager
 def recorder(
-    specialization: Specialization, parameters: Mapping[str, Array], inputs: Sequence[Array]
+    specialization: Specialization, lowered: Lowered, inputs: Sequence[Array]
 ) -> Iterator[Callable[[int], list[list[Event]]]]:
     """A function that makes some calls, and gives the dispatches of each in the program's order.
 
@@ -74,7 +76,10 @@ def recorder(
     toolchain = specialization.config.toolchain
     export: list[PathName] = [profiler_of(toolchain), "export", "--format=ireeperf-jsonl", _BUNDLE]
     with scratch_folder() as folder:
-        save_call(folder, specialization.name, parameters, inputs)
+        given = passed(
+            lowered.conventions[specialization.name], inputs, specialization.state.initial
+        )
+        save_call(folder, specialization.name, lowered.parameters, given)
         flags = benchmark_flags(specialization.binary.module, folder, specialization.threads)
         benchmark = [str(toolchain.program(PROGRAM)), "--device=local-task", *flags]
 
@@ -138,6 +143,8 @@ class Site:
     flops: float = 0
     bytes: int = 0
     """Of its operands and results, where their sizes are static."""
+    runs: int | None = 1
+    """In a call. None if data decides."""
 
 
 @dataclass(frozen=True)
@@ -151,12 +158,14 @@ class _Body:
 
 def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: bool) -> list[Site]:
     """In the order of the compiled function. Locations do not change what IREE generates."""
-    program.require_straight_line("the profiler")
+    program.require_one_function("the profiler")
     ops = (tagged := program.copy()).ops()
     sources = [op.source for op in ops]
     for index, op in enumerate(ops):
         op.source = Source(module_path=f"op{index}")
-    flops = flops_by_source(static_program(tagged, inputs))
+    flops = flops_by_source(fixed := static_program(tagged, inputs))
+    # The ops that are missing are on the other side of a branch on sizes.
+    runs = {op.source: count for op, count in runs_in_a_call(fixed.body)}
     found = _bodies_in_order(*_phases(tagged, config, fused))
     # IREE sees no product in a kernel of our own. The op's other dispatches pad or widen its input.
     contractions = {op for x in KERNELS.values() if x.is_contraction for op in (x.op, *x.variants)}
@@ -170,13 +179,15 @@ def sites_of(program: Graph, inputs: Sequence[Array], config: Config, *, fused: 
     for kernel, body in found:
         timed = [i for i in sorted(body.ops) if ops[i].name not in _UNTIMED] or sorted(body.ops)
         leaders = sorted(body.products) or timed
+        count = runs.get(ops[leaders[0]].source, 0) if leaders else 1
         sites.append(
             Site(
                 kernel,
                 tuple(name for i in timed for name in _names(ops[i], i in body.products & own)),
                 sources[leaders[0]] if leaders else Source(),
-                sum(flops[ops[i].source] / shares[i] for i in body.products),
+                sum((flops.get(ops[i].source) or 0) / shares[i] for i in body.products),
                 body.bytes,
+                count,
             )
         )
     return sites

@@ -22,9 +22,10 @@ _SECONDS_OF_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 def save_call(
     folder: Path, function: str, parameters: Mapping[str, Array], inputs: Sequence[Array]
 ) -> None:
+    """`inputs` are just what the lowered function takes."""
     folder.mkdir(parents=True, exist_ok=True)
     flags = [f"--function={function}"]
-    flags += write_weights(folder, parameters) + write_inputs(folder, [x for x in inputs if x.size])
+    flags += write_weights(folder, parameters) + write_inputs(folder, inputs)
     (folder / _FLAGS).write_text(json.dumps(flags))
 
 

@@ -26,6 +26,7 @@ from oneflow_iree.bench.timing import seconds_of
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.specialization import Specialization, watching_calls
 from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.lowering import Lowered
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import PathName, write_bytes
@@ -74,7 +75,8 @@ def profile(*, repeats: int = 9) -> Iterator[Profile]:
     """Profile what this thread compiles and calls in the block.
 
     When the block ends, the first call of each model and input shapes is made again, `repeats`
-    times under IREE's profiler and as often without it.
+    times under IREE's profiler and as often without it. Those calls find the state as it was
+    when the model was compiled, and leave no mark on it.
     """
     if not isinstance(repeats, int) or repeats < 1:
         raise Error(f"repeats must be a whole number from 1 up, not {repeats!r}")
@@ -134,15 +136,14 @@ def _profile_call(
     profiler_of(config.toolchain)
     program = driver.tune(specialization.portable, config)
     with progress.step("Timing the dispatches"):
-        parameters = driver.lower([program], config).parameters
+        lowered = driver.lower([program], config)
         calls, plain = list[list[Event]](), list[float]()
-        with recorder(specialization, parameters, inputs) as record:
+        with recorder(specialization, lowered, inputs) as record:
             # In turns, so that a change in the machine's speed affects both kinds of call.
             for done in range(0, repeats, _CALLS_IN_A_TURN):
                 count = min(repeats - done, _CALLS_IN_A_TURN)
                 calls += record(count)
-                turn = [partial(specialization.call, inputs)] * (WARM_UP_CALLS + count)
-                plain += list(map(seconds_of, turn))[WARM_UP_CALLS:]
+                plain += _unprofiled(specialization, lowered, inputs, count)
     with progress.step("Finding each dispatch's ops"):
         sites = sites_of(program, inputs, config, fused=True)
         # A dynamic program may have compiled only with IREE's fusion off.
@@ -160,6 +161,24 @@ def _profile_call(
     )
 
 
+def _unprofiled(
+    specialization: Specialization, lowered: Lowered, inputs: Sequence[Array], calls: int
+) -> list[float]:
+    state, seconds = specialization.state, []
+    # What is updated in place stays on the device, and each call writes the same to it.
+    in_place = lowered.conventions[specialization.name].in_place
+    with state.lock:
+        saved = state.read()
+        state.reset()
+        try:
+            for _ in range(WARM_UP_CALLS + calls):
+                state.write({name: x for name, x in state.initial.items() if name not in in_place})
+                seconds.append(seconds_of(partial(specialization.call, inputs)))
+        finally:
+            state.write(saved)
+    return seconds[WARM_UP_CALLS:]
+
+
 def _span(call: Sequence[Event]) -> float:
     return max((event.end for event in call), default=0.0)
 
@@ -171,21 +190,24 @@ def _placed(events: Sequence[Event], sites: Sequence[Site]) -> list[Site]:
         by_kernel[site.kernel].append(site)
     turns = {}
     for kernel, count in Counter(event.kernel for event in events).items():
-        own = by_kernel[kernel]
-        turns[kernel] = iter(own if len(own) == count else [_in_a_loop(kernel, own, count)] * count)
+        own = [x for x in by_kernel[kernel] if x.runs != 0] or by_kernel[kernel]
+        is_in_order = len(own) == count and all(x.runs == 1 for x in own)
+        turns[kernel] = iter(own if is_in_order else [_in_a_loop(kernel, own, count)] * count)
     return [next(turns[event.kernel]) for event in events]
 
 
 def _in_a_loop(kernel: str, sites: Sequence[Site], dispatches: int) -> Site:
+    flops = sum(site.flops for site in sites) / dispatches
     if len({site.source for site in sites}) != 1:
-        return Site(kernel, tuple(dict.fromkeys(op for site in sites for op in site.ops)))
-    return replace(sites[0], flops=sum(site.flops for site in sites) / dispatches)
+        ops = tuple(dict.fromkeys(op for site in sites for op in site.ops))
+        return Site(kernel, ops, flops=flops)
+    return replace(sites[0], flops=flops)
 
 
 def _rows(placed: Sequence[Site], seconds: Sequence[float]) -> list[Row]:
     groups = defaultdict(list)
     for site, time in zip(placed, seconds, strict=True):
-        groups[site].append(time)
+        groups[replace(site, runs=1)].append(time)
     rows = [
         Row(
             site.kernel,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,7 +59,7 @@ def execute(arguments: Namespace) -> Result:
     toolchain, device = find_toolchain(arguments.toolchain), _device(arguments)
     config = Config(toolchain, arguments.optimize, arguments.disable, device=device)
     model = open_model(arguments)
-    portable, config = _portable(model, arguments, config)
+    portable, written, config = _portable(model, arguments, config)
     if portable.variables(Role.STATE):
         raise Error("export does not take a program with state; save it as a bundle")
     with progress.step("Lowering to linalg"):
@@ -73,6 +75,8 @@ def execute(arguments: Namespace) -> Result:
         f"Compiled for {config.target}. It needs the runtime of IREE {toolchain.version}.",
         f"It takes ({', '.join(inputs)}) and gives ({', '.join(outputs)}).",
     ]
+    first = len(outputs) - len(written)
+    remarks += [f"Output {i} is the new value of input {x}." for i, x in enumerate(written, first)]
     plain = PlainModel(
         module,
         lowered.parameters,
@@ -97,22 +101,29 @@ def _device(arguments: Namespace) -> Device:
     return Device(arguments.target, target=arguments.target)
 
 
-def _portable(model: Model, arguments: Namespace, config: Config) -> tuple[Graph, Config]:
+def _portable(
+    model: Model, arguments: Namespace, config: Config
+) -> tuple[Graph, Sequence[int], Config]:
+    """Also gives the inputs that the program changes in place."""
     from oneflow_iree.cli.loading import compile_model, compiler_keywords
     from oneflow_iree.compiler import CompiledModel, driver, to_program
-    from oneflow_iree.compiler.arguments import Arguments
+    from oneflow_iree.compiler.arguments import Arguments, trace_call
+    from oneflow_iree.compiler.dynamic import traced
     from oneflow_iree.compiler.entry import stored_trace
     from oneflow_iree.compiler.specialization import stored_config, stored_graph
+    from oneflow_iree.frontend import EagerProgram
     from oneflow_iree.runtime.bundle import Bundle
 
     call = Arguments.of(model.inputs).signature
     if isinstance(model.program, CompiledModel):
         compile_model(model, arguments)  # It rejects the options that a bundle cannot take.
         first = (bundle := Bundle(arguments.model)).specializations()[0]
-        return stored_graph(bundle, first), stored_config(first, config)
+        return stored_graph(bundle, first), first.written_inputs, stored_config(first, config)
     dynamic = compiler_keywords(model, arguments)["dynamic"]
-    program = to_program(model.program, *model.inputs, dynamic=dynamic)
-    if not model.runs_eagerly:
-        program = stored_trace(program, call).program
+    if model.runs_eagerly:
+        eager = EagerProgram.of(model.program)
+        trace = trace_call(partial(traced, eager, dynamic=dynamic), call)[1]
+    else:
+        trace = stored_trace(to_program(model.program, dynamic=dynamic), call)
     with progress.step("Optimizing"):
-        return driver.optimize(program, config), config
+        return driver.optimize(trace.program, config), trace.written_inputs, config

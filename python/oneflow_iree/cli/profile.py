@@ -42,7 +42,8 @@ def execute(arguments: Namespace) -> Result:
     profiler_of(find_toolchain(arguments.toolchain))
     with profile(repeats=arguments.repeats) as report, cache.bypassed("modules"):
         model = open_model(arguments, arguments.threads)
-        compile_model(model, arguments, arguments.threads).call_flat(model.inputs)
+        inputs = [x.copy() for x in model.inputs]  # The call may change them.
+        compile_model(model, arguments, arguments.threads).call_flat(inputs)
     if arguments.trace:
         report.save_trace(arguments.trace)
     return Result(report.table(arguments.top), {"model": arguments.model, **report.to_json()})

@@ -39,7 +39,7 @@ def execute(arguments: Namespace) -> Result:
     model = open_model(arguments, arguments.threads)
     compiled = compile_model(model, arguments, arguments.threads)
     with progress.step("Running"):
-        outputs = compiled.call_flat(model.inputs)
+        outputs = compiled.call_flat([x.copy() for x in model.inputs])  # It may change them.
     summaries = [_summary(output) for output in outputs]
     if arguments.save_outputs is not None:
         for summary, path in zip(summaries, _save(outputs, arguments.save_outputs), strict=True):

@@ -20,6 +20,8 @@ from oneflow_iree.models.resolve import Model, is_transformer, resolve
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.trees import flatten
 
+CHANGES_INPUTS = "the program changes its inputs, so no two calls would do the same work"
+
 
 def open_model(job: Job) -> Model:
     if ".py:" in job.model.lower():  # So that random weights are the same in each process.
@@ -51,10 +53,10 @@ def describe(job: Job) -> dict[str, Any]:
 def eager(job: Job) -> Loaded:
     flow, function = _in_oneflow(job)
     call = _on_arrays(function, inputs := job.arrays("inputs"))
-    call()
+    first = [x.copy() for x in call()]
     if any(x.tobytes() != y.tobytes() for x, y in zip(inputs, job.arrays("inputs"), strict=True)):
-        raise Error("the program changes its inputs, so no two calls would do the same work")
-    return Loaded(call, flow.__version__)
+        raise Error(CHANGES_INPUTS)
+    return Loaded(call, flow.__version__, first_outputs=first)
 
 
 def graph(job: Job) -> Loaded:
@@ -66,7 +68,9 @@ def graph(job: Job) -> Loaded:
 
     members = {"__init__": initialize, "build": lambda self, *inputs: self.function(*inputs)}
     call = _on_arrays(type("Graph", (flow.nn.Graph,), members)(), job.arrays("inputs"))
-    return Loaded(call, flow.__version__, seconds_of(call))
+    first: list[Array] = []
+    seconds = seconds_of(lambda: first.extend(x.copy() for x in call()))
+    return Loaded(call, flow.__version__, seconds, first_outputs=first)
 
 
 def _in_oneflow(job: Job) -> tuple[Any, Callable[..., Any]]:

@@ -13,7 +13,7 @@ from typing import Any
 from oneflow_iree import compiler
 from oneflow_iree.backend.iree import cache
 from oneflow_iree.bench.arithmetic import flops_by_source
-from oneflow_iree.bench.engines.on_oneflow import open_model
+from oneflow_iree.bench.engines.on_oneflow import CHANGES_INPUTS, open_model
 from oneflow_iree.bench.engines.worker import Job, Loaded
 from oneflow_iree.bench.module_timer import module_timer, save_call
 from oneflow_iree.compiler import driver
@@ -23,6 +23,7 @@ from oneflow_iree.compiler.specialization import Specialization, watching_calls
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models.resolve import Model
 from oneflow_iree.runtime.devices import find_device
+from oneflow_iree.runtime.plain_calls import passed
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain import find_toolchain
 
@@ -38,10 +39,13 @@ def build(job: Job) -> dict[str, float | None]:
             compiled = _compile(model, job)
         seconds = time.perf_counter() - start
     compiled.save(_bundle(job))
-    called = _specialization_for(compiled, model.inputs)
+    called, _ = _first_call(compiled, model.inputs)
+    if called.trace.written_inputs:
+        raise Error(CHANGES_INPUTS)
     # Before the passes for a target, so that the count is the model's and not our algorithm's.
     program = static_program(called.portable, model.inputs)
-    flops = sum(flops_by_source(program).values())
+    counts = flops_by_source(program).values()
+    flops = None if None in counts else sum(filter(None, counts))
     return {"compile_seconds": seconds, "flops": flops}
 
 
@@ -77,17 +81,24 @@ def load(job: Job) -> Loaded:
     )
     version = f"{metadata.version('oneflow-iree')} (IREE {toolchain.version})"
     connection = find_device(job.device).connection(toolchain)
+    called, first = _first_call(model, inputs)
+    loaded = Loaded(partial(model.call_flat, inputs), version, first_outputs=first)
     if connection.driver_in_process:
-        return Loaded(partial(model.call_flat, inputs), version)
-    called, folder = _specialization_for(model, inputs), _bundle(job).with_suffix(".call")
-    program = driver.tune(called.portable, called.config)
-    save_call(folder, program.name, driver.lower([program], called.config).parameters, inputs)
+        return loaded
+    folder, name = _bundle(job).with_suffix(".call"), called.name
+    lowered = driver.lower([driver.tune(called.portable, called.config)], called.config)
+    given = passed(lowered.conventions[name], inputs, called.state.initial)
+    save_call(folder, name, lowered.parameters, given)
     timer = module_timer(called.binary.module, folder, connection, job.our_threads)
-    return Loaded(partial(model.call_flat, inputs), version, timer=timer)
+    return replace(loaded, timer=timer)
 
 
-def _specialization_for(model: compiler.CompiledModel, inputs: Sequence[Array]) -> Specialization:
+def _first_call(
+    model: compiler.CompiledModel, inputs: Sequence[Array]
+) -> tuple[Specialization, list[Array]]:
+    """Gives only the tensors among its results, as the other engines do."""
     seen: list[Specialization] = []
     with watching_calls(lambda called, _: seen.append(called)):
-        model.call_flat(inputs)
-    return seen[0]
+        outputs = model.call_flat([x.copy() for x in inputs])
+    kinds = (x.kind for x in seen[0].outputs.leaves() if x.kind in ("tensor", "number"))
+    return seen[0], [x for x, kind in zip(outputs, kinds, strict=True) if kind == "tensor"]

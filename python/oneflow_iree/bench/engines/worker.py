@@ -65,6 +65,8 @@ class Loaded:
     compile_seconds: float | None = None
     timer: Callable[[], float] | None = None
     """Times a turn in place of `call`, which is slow if it has to start another process."""
+    first_outputs: Sequence[Array] | None = None
+    """If loading made a call. A program with state gives other outputs in its second."""
 
 
 _loaded: list[Loaded] = []
@@ -83,7 +85,8 @@ def load(name: str, job: Job) -> tuple[str, float | None]:
     _loaded.append(loaded := run(name, job))
     with _answering():
         _forget_peak()
-        job.save_arrays(name, loaded.call())
+        outputs = loaded.call()
+        job.save_arrays(name, outputs if loaded.first_outputs is None else loaded.first_outputs)
     # PyTorch's version is of a class of its own, which the caller could not unpickle.
     return str(loaded.version), loaded.compile_seconds
 
