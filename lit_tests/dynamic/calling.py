@@ -114,8 +114,13 @@ def test_verify_tries_other_sizes():
     x = inputs(3, 5)[1]
     assert ofi.verify(mean, x, dynamic={0: {0: "n"}}, repeats=1).ok
     assert {3, 4, 6} <= set(seen)
-    with pytest.raises(ofi.Error, match="n=0, but the program needs n > 0"):
-        ofi.compile(mean, x, dynamic={0: {0: "n"}})(x[:0])
+
+
+def test_an_example_with_a_size_of_zero():
+    past, new, axes = inputs(0, 5)[1], inputs(3, 5)[1], {0: {0: "n"}}
+    assert ofi.verify(lambda *xs: flow.cat(xs).mean(0), past, new, dynamic=axes, repeats=1).ok
+    with pytest.raises(ofi.Error, match="traced at n=2, since the example has 0"):
+        ofi.compile(lambda x, y: flow.cat([x, y]) + y, past, new, dynamic=axes)
 
 
 def test_a_fusion_that_would_not_fit_the_stack():

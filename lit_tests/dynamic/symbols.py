@@ -8,13 +8,16 @@ import pytest
 
 from oneflow_iree.frontend.dynamic import symbols
 from oneflow_iree.frontend.dynamic.guards import SizeLog, all_hold, implies
-from oneflow_iree.ir.sizes import ShapeGuard, SymExpr, evaluate
+from oneflow_iree.ir.sizes import Function, ShapeGuard, SymExpr, evaluate, parse_extent
 
 INTEGERS = [
     *("({i} + {i})", "({i} - {i})", "({i} * {k})", "({i} // {k})", "({i} % {k})", "({i} // n)"),
     *("({i} & {k})", "({k} | {i})", "({i} ^ -{k})", "({i} >> 2)", "~{i}", "abs({i})", "(n * m)"),
     *("math.floor({f})", "math.ceil({f})", "math.trunc({f})", "round({f})", "np.maximum({i}, {k})"),
     *("bool({f} < {f})", "bool({f} == {c})", "bool({f} >= {k})", "bool({i} <= {f})", "bool({i})"),
+    *("math.floor(np.sqrt(abs({i})))", "math.ceil(abs({f}) ** 0.5)", "round(abs({i}) ** 0.5)"),
+    *("math.ceil(np.log2(abs({i}) + 1))", "math.trunc(np.log2(n + 1))", "(n - m).bit_length()"),
+    *("(2 ** ({i} % 9))", "({i} >> m % 5)", "math.trunc({i} * -math.e)", "round({i} * {c})"),
 ]
 FLOATS = ["({i} / {k})", "({i} * {c})", "({i} / m)", "({f} + {c})", "({f} - {i})", "({f} * {k})"]
 FLOATS += ["({f} / {c})", "({f} // 0.5)", "np.ceil({f})", "-{f}"]
@@ -33,7 +36,8 @@ def expression(rng, kind, depth):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_random_arithmetic(seed):
+def test_random_arithmetic(seed, monkeypatch):
+    monkeypatch.setattr(symbols, "is_tracing", lambda: False)
     rng, compared = random.Random(seed), 0
     for _ in range(250):
         text, log = expression(rng, "i", 3), SizeLog({"n": rng.randint(1, 99), "m": 31})
@@ -45,12 +49,15 @@ def test_random_arithmetic(seed):
                 value = evaluate(symbols.extent_of(found), sizes)
                 assert value == eval(code, globals(), sizes), (text, sizes)
                 compared += 1
+        if len(formula := str(symbols.extent_of(found))) < 400:
+            assert parse_extent(formula) == symbols.extent_of(found)
     assert compared > 8000
 
 
 def test_what_is_said_to_follow_does():
     rng, n, m = random.Random(0), SymExpr.named("n"), SymExpr.named("m")
     sides = [n, m, 2 * n + 1, n // 2, (n + 3) // 4 * 4, n % 3, n * m, n - m, m // (n + 1), 0, 1, 7]
+    sides += [Function("isqrt")(n - 2), Function("pow", 2)(m), Function("ceil", 0.7)(n)]
     proven = 0
     for _ in range(1500):
         known, claim = (

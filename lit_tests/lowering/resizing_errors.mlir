@@ -17,8 +17,8 @@ func.func @f(%a: tensor<1x2x0xf32>) -> tensor<1x2x2xf32> {
 // -----
 
 func.func @f(%a: tensor<1x2x?xf32>) -> tensor<1x2x?xf32> {
-  // expected-error @below {{cannot scale a dynamic size by 1.7}}
-  %0 = "oneflow.upsample_nearest_1d"(%a) {scale_factor = 1.7} : (tensor<1x2x?xf32>) -> tensor<1x2x?xf32>
+  // expected-error @below {{needs a scale below 1048576}}
+  %0 = "oneflow.upsample_nearest_1d"(%a) {scale_factor = 2.0e6} : (tensor<1x2x?xf32>) -> tensor<1x2x?xf32>
   return %0 : tensor<1x2x?xf32>
 }
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from oneflow_iree.compiler.arguments import Signature
@@ -14,11 +15,13 @@ from oneflow_iree.ir.graph import names_in
 from oneflow_iree.ir.sizes import Extent, SymExpr, describe_sizes
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.lowering.module import Guards
-from oneflow_iree.support.errors import Error, SizeError
+from oneflow_iree.support.errors import Diagnostic, Error, SizeError
 from oneflow_iree.support.trees import flatten
 
 Axes: TypeAlias = Mapping[int, Mapping[int, str]] | Mapping[int | str, Mapping[int, str]]
 """From a tensor's position among all the input tensors, or its keyword, to its axes' names."""
+
+_IN_PLACE_OF_ZERO = 2
 
 
 class Tracer:
@@ -29,24 +32,37 @@ class Tracer:
         self._dynamic = copy.deepcopy(dynamic)
 
     def __call__(self, signature: Signature) -> Trace:
-        tracing = _tracing(signature, self._dynamic)
-        return self.snapshot.trace(signature.structure, signature.types, tracing)
+        with _tracing(signature, self._dynamic) as (types, tracing):
+            return self.snapshot.trace(signature.structure, types, tracing)
 
 
 def traced(
     eager: EagerProgram, example: Signature, dynamic: Axes | None, *, rehearse: bool = True
 ) -> Trace:
     """`rehearse=False` is for a worker that may crash, and that compares with eager itself."""
-    tracing = _tracing(example, dynamic)
-    return tracing(rehearsed(eager, example.structure, example.types) if rehearse else eager)
+    with _tracing(example, dynamic) as (types, tracing):
+        return tracing(rehearsed(eager, example.structure, types) if rehearse else eager)
 
 
-def _tracing(example: Signature, dynamic: Axes | None) -> Callable[[EagerProgram], Trace]:
+@contextmanager
+def _tracing(
+    example: Signature, dynamic: Axes | None
+) -> Iterator[tuple[tuple[TensorType, ...], Callable[[EagerProgram], Trace]]]:
+    """The types to trace at, and how. OneFlow takes short cuts at a size of 0, so none is that."""
     types = dynamic_types(example, {} if dynamic is None else dynamic)
     sizes = named_sizes(types, example.types)
-    if empty := [name for name, size in sizes.items() if size == 0]:
-        raise Error(f"the example has {empty[0]}=0, and its dynamic sizes must be positive")
-    return lambda eager: trace(eager, example.structure, types, sizes)
+    stand_ins = {name: _IN_PLACE_OF_ZERO for name, size in sizes.items() if size == 0}
+    sizes |= stand_ins
+    try:
+        yield (
+            tuple(x.at(sizes) for x in types),
+            lambda eager: trace(eager, example.structure, types, sizes),
+        )
+    except Error as error:
+        if not stand_ins:
+            raise
+        note = f"it was traced at {describe_sizes(stand_ins)}, since the example has 0 there"
+        raise Error([*error.diagnostics, Diagnostic(note)]) from error
 
 
 def refuse_dynamic(dynamic: Axes | None) -> None:

@@ -1,7 +1,7 @@
 """Sizes that are known only when a program runs, as formulas of named sizes: `batch*seq`.
 
-A formula is a polynomial whose factors are names and floor divisions. It is kept in one normal
-form, so that `==` tells when two sizes are always the same. A constant is a plain `int`.
+A formula is a polynomial whose factors are names, floor divisions and a few `Function`s. It is kept
+in one normal form, so that `==` tells when two sizes are always the same. A constant is an `int`.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from typing import Any, NoReturn, TypeAlias
 from oneflow_iree.support.errors import Error
 
 Extent: TypeAlias = "int | SymExpr"
-_Factors: TypeAlias = "tuple[str | _Quotient, ...]"
+_Factor: TypeAlias = "str | _Quotient | _Call"
+_Factors: TypeAlias = "tuple[_Factor, ...]"
 
 RELATIONS: dict[str, Callable[[int, int], bool]] = {
     "==": operator.eq,
@@ -34,6 +35,8 @@ _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"
 _LONGEST_TEXT = 400
 _MOST_TERMS = 64
 _MOST_ELEMENTS = 2**40
+LARGEST_CONSTANT = 2**20
+"""That of a `Function` is below this."""
 _OPERATORS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -54,10 +57,56 @@ class _Quotient:
 
     @functools.cached_property
     def _text(self) -> str:
-        sides = (str(side) for side in (self.dividend, self.divisor))
-        return "({}//{})".format(
-            *(x if x.isidentifier() or x.isdecimal() else f"({x})" for x in sides)
-        )
+        return f"({_operand(self.dividend)}//{_operand(self.divisor)})"
+
+
+@dataclass(frozen=True)
+class Function:
+    """One of `isqrt(n)`, `bit_length(n)`, `pow(2, n)`, `floor(n*0.7)` and `ceil(n*0.7)`.
+
+    The last two round the product to a float64 first, as Python does. Each has a value for any
+    integer, and never falls as that grows: a negative one counts as 0, and a power stops at
+    `largest_exponent`.
+    """
+
+    name: str
+    constant: float = 0
+    """The base, or the factor."""
+
+    @property
+    def largest_exponent(self) -> int:
+        return next(k for k in range(64) if self.constant ** (k + 1) >= 2**62)
+
+    def __call__(self, argument: Extent) -> Extent:
+        if isinstance(argument, SymExpr):
+            return _alone(_Call(self, argument))
+        number = max(argument, 0)
+        match self.name:
+            case "isqrt":
+                return math.isqrt(number)
+            case "bit_length":
+                return number.bit_length()
+            case "pow":
+                return int(self.constant ** min(number, self.largest_exponent))
+        return (math.floor if self.name == "floor" else math.ceil)(number * self.constant)
+
+
+@dataclass(frozen=True)
+class _Call:
+    function: Function
+    argument: Extent
+
+    def __str__(self) -> str:
+        name, constant = self.function.name, self.function.constant
+        if name == "pow":
+            return f"pow({constant},{self.argument})"
+        if constant:
+            return f"{name}({_operand(self.argument)}*{constant!r})"
+        return f"{name}({self.argument})"
+
+
+def _operand(extent: Extent) -> str:
+    return text if (text := str(extent)).isidentifier() or text.isdecimal() else f"({text})"
 
 
 @dataclass(frozen=True)
@@ -94,9 +143,13 @@ class SymExpr:
 
     @property
     def _sides(self) -> list[Extent]:
-        """Of its quotients."""
-        quotients = (x for factors, _ in self.terms for x in factors if isinstance(x, _Quotient))
-        return [side for x in quotients for side in (x.dividend, x.divisor)]
+        """Of its quotients, and the arguments of its functions."""
+        inner = (x for factors, _ in self.terms for x in factors if not isinstance(x, str))
+        return [
+            side
+            for x in inner
+            for side in ([x.argument] if isinstance(x, _Call) else [x.dividend, x.divisor])
+        ]
 
     def __add__(self, other: Extent) -> Extent:
         if not isinstance(other, int | SymExpr):
@@ -155,7 +208,7 @@ class ShapeGuard:
 
     def __str__(self) -> str:
         quotients = (
-            x for factors, _ in _terms(self.left) for x in factors if not isinstance(x, str)
+            x for factors, _ in _terms(self.left) for x in factors if isinstance(x, _Quotient)
         )
         remainders = (x for x in quotients if x.dividend % x.divisor == self.left)
         left = next(
@@ -186,8 +239,13 @@ class ShapeGuard:
         return least(margin, {}) >= 0
 
 
-def evaluate(extent: Extent, sizes: Mapping[str, Any], divide: Any = operator.floordiv) -> Any:
-    """The value for `sizes`, which may be of any type that adds, multiplies and divides."""
+def evaluate(
+    extent: Extent,
+    sizes: Mapping[str, Any],
+    divide: Any = operator.floordiv,
+    call: Callable[[Function, Any], Any] = Function.__call__,
+) -> Any:
+    """The value for `sizes`, which may be of any type that adds and multiplies."""
     if isinstance(extent, int):
         return extent
 
@@ -197,9 +255,11 @@ def evaluate(extent: Extent, sizes: Mapping[str, Any], divide: Any = operator.fl
         for factor in factors:
             if isinstance(factor, str):
                 value = sizes[factor]
+            elif isinstance(factor, _Call):
+                value = call(factor.function, evaluate(factor.argument, sizes, divide, call))
             else:
-                dividend = evaluate(factor.dividend, sizes, divide)
-                value = divide(dividend, evaluate(factor.divisor, sizes, divide))
+                dividend = evaluate(factor.dividend, sizes, divide, call)
+                value = divide(dividend, evaluate(factor.divisor, sizes, divide, call))
             term = value if term is None else term * value
         if term is None or coefficient != 1:
             term = coefficient if term is None else term * coefficient
@@ -243,13 +303,26 @@ def parse_extent(text: str) -> Extent:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 result: Extent = _OPERATORS[type(op)](read(left), read(right))
                 return result
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                return read_call(name, arguments)
+        raise ValueError
+
+    def read_call(name: str, arguments: list[ast.expr]) -> Extent:
+        match name, arguments:
+            case "isqrt" | "bit_length", [argument]:
+                return Function(name)(read(argument))
+            case "pow", [ast.Constant(value=int(base)), argument] if 2 <= base < LARGEST_CONSTANT:
+                return Function(name, base)(read(argument))
+            case "floor" | "ceil", [ast.BinOp(argument, ast.Mult(), ast.Constant(float(factor)))]:
+                if 0 < factor < LARGEST_CONSTANT:
+                    return Function(name, factor)(read(argument))
         raise ValueError
 
     try:
         if len(text) > _LONGEST_TEXT:
             raise ValueError
         return read(ast.parse(text, mode="eval").body)
-    except (SyntaxError, ValueError, ZeroDivisionError, RecursionError):
+    except (SyntaxError, ValueError, ArithmeticError, RecursionError):
         raise Error(
             f"{text[:_LONGEST_TEXT]!r} is not a size: write names and integers with +, -, * and //"
         ) from None
@@ -336,10 +409,16 @@ def _interval(extent: Extent, ranges: Mapping[str, tuple[float, float]]) -> tupl
 
 
 def _factor_interval(
-    factor: str | _Quotient, ranges: Mapping[str, tuple[float, float]]
+    factor: _Factor, ranges: Mapping[str, tuple[float, float]]
 ) -> tuple[float, float]:
     if isinstance(factor, str):
         return ranges.get(factor, (0, math.inf))
+    if isinstance(factor, _Call):
+        low, high = (
+            x if x == math.inf else evaluate(factor.function(int(max(x, 0))), {})
+            for x in _interval(factor.argument, ranges)
+        )
+        return low, high
     (low, high), (smallest, _) = (_interval(x, ranges) for x in (factor.dividend, factor.divisor))
     if isinstance(factor.divisor, int):
         low, high = (x if math.isinf(x) else x // factor.divisor for x in (low, high))
@@ -365,9 +444,14 @@ def within_64_bits(extent: Extent, counts: Collection[Extent]) -> Iterator[Shape
 def _upper_bound(extent: Extent) -> Extent:
     """A polynomial that no step in computing it exceeds, on either side of 0."""
 
-    def of_factor(factor: str | _Quotient) -> Extent:
+    def of_factor(factor: _Factor) -> Extent:
         if isinstance(factor, str):
             return _alone(factor)
+        if isinstance(factor, _Call):
+            inner = _upper_bound(factor.argument)
+            if factor.function.name == "pow":
+                return inner + _alone(factor)
+            return inner * max(math.ceil(factor.function.constant), 1)
         divisor = factor.divisor if isinstance(factor.divisor, SymExpr) else 0
         return _upper_bound(factor.dividend) + _upper_bound(divisor)
 
@@ -401,5 +485,5 @@ def equal_products(first: Extent, sizes: Sequence[Extent]) -> ShapeGuard:
     return ShapeGuard(left, "==", right)
 
 
-def _alone(factor: str | _Quotient) -> SymExpr:
+def _alone(factor: _Factor) -> SymExpr:
     return SymExpr((((factor,), 1),))

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INTS, Attributes, one_of
+from oneflow_iree.ir.attributes import DATA_FORMAT, INTS, POSITIVE_INTS, SIZES, Attributes, one_of
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import ceil_div, expect, or_else, require, same_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
@@ -15,7 +16,7 @@ from oneflow_iree.lowering.builder.functions import exact
 from oneflow_iree.lowering.builder.generic import Loop, Read, elementwise, generate, loops
 from oneflow_iree.lowering.builder.indexing import scatter_along
 from oneflow_iree.lowering.builder.movement import reshape
-from oneflow_iree.lowering.builder.reductions import SUM, Fold, fold, mean_over
+from oneflow_iree.lowering.builder.reductions import SUM, Fold, fold, is_within, mean_over
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
     lowest_value,
@@ -27,6 +28,7 @@ from oneflow_iree.lowering.builder.scalars import (
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
+    at_least,
     full,
     product,
     require_positive,
@@ -211,20 +213,20 @@ def max_unpool(x: Tensor, indices: Tensor, *, context: Context) -> Tensor:
 class _Bins:
     """An axis of `size` cut into `count` bins: `step` picks a bin and `tap` an element of it."""
 
-    def __init__(self, size: Size, count: int) -> None:
+    def __init__(self, size: Size, count: Size) -> None:
         self.size, self.count = size, count
-        self.is_exact = isinstance(size, int) and size * count <= _EXACT_IN_FLOAT32
-        self.is_even = self.is_exact and size % count == 0
+        self.is_exact = is_within(size * count, _EXACT_IN_FLOAT32)
+        self.is_even = self.is_exact and static(size) % static(count) == 0
         overhang = 0 if self.is_even else 2 if self.is_exact else 3
-        self.step, self.tap = loops(count, size // count + overhang)
+        self.step, self.tap = loops(count, size // at_least(count, 1) + overhang)
 
     def bounds(self) -> tuple[Scalar, Scalar]:
         first, last = self.step.value * self.size, (self.step.value + 1) * self.size
         if self.is_exact:
             return first // self.count, (last + (self.count - 1)) // self.count
         # OneFlow divides in float32, which moves some bounds of a long axis.
-        begin = exact("floor", first.to(FLOAT32) / self.count).as_index()
-        end = exact("ceil", last.to(FLOAT32) / self.count).as_index()
+        begin = exact("floor", first.to(FLOAT32) / size_as(self.count, FLOAT32)).as_index()
+        end = exact("ceil", last.to(FLOAT32) / size_as(self.count, FLOAT32)).as_index()
         return begin, minimum(end, self.size)
 
     def length(self) -> Scalar:
@@ -238,22 +240,24 @@ class _Bins:
 
 
 # `data_format` is ours: OneFlow's adaptive pools are always channels-first.
-define(" ".join(ADAPTIVE_AVERAGE_POOLS), "x -> y", output_size=INTS, data_format=DATA_FORMAT)
-define(" ".join(ADAPTIVE_MAX_POOLS), "x -> y index", output_size=INTS, data_format=DATA_FORMAT)
+define(" ".join(ADAPTIVE_AVERAGE_POOLS), "x -> y", output_size=SIZES, data_format=DATA_FORMAT)
+define(" ".join(ADAPTIVE_MAX_POOLS), "x -> y index", output_size=SIZES, data_format=DATA_FORMAT)
 
 
 @type_rule(*ADAPTIVE_AVERAGE_POOLS, *ADAPTIVE_MAX_POOLS)
-def _adaptive(x: TensorType, *, output_size: Sequence[int], data_format: str) -> list[TensorType]:
+def _adaptive(
+    x: TensorType, *, output_size: Sequence[Extent], data_format: str
+) -> list[TensorType]:
     rank = len(image_sizes(x, data_format)[1])
     sizes = [*output_size] * rank if len(output_size) == 1 else output_size
-    if len(sizes) != rank or min(sizes) < 0:
+    if len(sizes) != rank or any(isinstance(size, int) and size < 0 for size in sizes):
         raise Error(f"needs a positive output size for each spatial axis of {x}")
     pooled = image_type(x, data_format, sizes)
     return [pooled, pooled.with_dtype(INT64)]
 
 
 @lowers(*ADAPTIVE_AVERAGE_POOLS)
-def adaptive_average_pool(x: Tensor, *, output_size: tuple[int, ...], data_format: str) -> Tensor:
+def adaptive_average_pool(x: Tensor, *, output_size: tuple[Size, ...], data_format: str) -> Tensor:
     layout = Layout(data_format)
     over, axes = _bins_of(x, layout, output_size)
     taps = [bins.tap for bins in axes]
@@ -277,7 +281,7 @@ def adaptive_average_pool(x: Tensor, *, output_size: tuple[int, ...], data_forma
 
 @lowers(*ADAPTIVE_MAX_POOLS)
 def adaptive_max_pool(
-    x: Tensor, *, output_size: tuple[int, ...], data_format: str, context: Context
+    x: Tensor, *, output_size: tuple[Size, ...], data_format: str, context: Context
 ) -> tuple[Tensor, Tensor | None]:
     layout = Layout(data_format)
     over, axes = _bins_of(x, layout, output_size)
@@ -296,14 +300,14 @@ def adaptive_max_pool(
 
 
 def _bins_of(
-    x: Tensor, layout: Layout, output_size: tuple[int, ...]
+    x: Tensor, layout: Layout, output_size: tuple[Size, ...]
 ) -> tuple[list[Loop], list[_Bins]]:
     """The loops over the result, and the bins of each spatial axis."""
     batch_size, channels, sizes = layout.split(x.shape)
     counts = output_size * len(sizes) if len(output_size) == 1 else output_size
     if 0 in sizes:
         raise Error(f"needs elements on each spatial axis of {x.type}")
-    require_positive(sizes, [batch_size, channels], "it pools along that axis")
+    require_positive(sizes, [batch_size, channels, *counts], "it pools along that axis")
     axes = [_Bins(size, count) for size, count in zip(sizes, counts, strict=True)]
     return layout.join(loops(batch_size), loops(channels), [bins.step for bins in axes]), axes
 
@@ -311,9 +315,9 @@ def _bins_of(
 def _as_window(axes: Sequence[_Bins]) -> list[WindowDim] | None:
     """Bins of one length are a plain window, which needs no gather."""
     window = [
-        WindowDim(bins.size, bins.step, bins.tap, bins.size // bins.count, 1, 0)
+        WindowDim(bins.size, bins.step, bins.tap, static(bins.tap.size), 1, 0)
         for bins in axes
-        if isinstance(bins.size, int) and bins.is_even
+        if bins.is_even
     ]
     return window if len(window) == len(axes) else None
 

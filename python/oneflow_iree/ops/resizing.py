@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from oneflow_iree.ir.attributes import DATA_FORMAT, SIZES, Attributes
-from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.sizes import LARGEST_CONSTANT, Extent, Function
 from oneflow_iree.ir.spec import OPS, Trait, define
 from oneflow_iree.ir.type_rules import expect, or_else, require, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT32, DType, TensorType
@@ -44,7 +44,7 @@ _3D: dict[str, Any] = {"depth_scale": 0.0, **_2D}
 
 _SCALES = ("scale_factor", "depth_scale", "height_scale", "width_scale")
 _NOT_POSITIVE = "needs a positive output size or scale for each spatial axis"
-_LARGEST_NUMERATOR = 2**16
+_LARGEST_EXACT = 2**16
 
 _CUBIC_SLOPE = -0.75
 
@@ -92,10 +92,10 @@ def _upsample(x: TensorType, *, attributes: Attributes) -> TensorType:
 def _scaled_extent(size: Extent, scale: float) -> Extent:
     if isinstance(size, int):
         return int(size * scale)
-    # IREE has no float64 outside kernels, so a dynamic size takes only a scale that is exact.
+    expect(scale < LARGEST_CONSTANT, f"needs a scale below {LARGEST_CONSTANT}, not {scale}")
     numerator, denominator = scale.as_integer_ratio()
-    if numerator > _LARGEST_NUMERATOR:
-        raise Error(f"cannot scale a dynamic size by {scale}, which rounds; give the size instead")
+    if max(numerator, denominator) > _LARGEST_EXACT:
+        return Function("floor", scale)(size)
     return size * numerator // denominator
 
 

@@ -57,6 +57,8 @@ def _is_watched(frame: FrameType) -> bool:
     role, caller = _role(frame.f_globals.get("__name__")), frame.f_back
     if role not in ("program", "library") or frame.f_code.co_filename.startswith("<oneflow-iree"):
         return False
+    if frame.f_code.co_name == "_shallow_repr":  # OneFlow names a module's scope with it.
+        return False
     while caller and caller.f_trace is None:
         above = _role(caller.f_globals.get("__name__"))
         if above == "reporter":  # As a handler of logs is.
@@ -126,6 +128,7 @@ _WITH_SYMBOLS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((getattr(math, name) for name in symbols.REAL_FUNCTIONS), _real),
     **dict.fromkeys((min, max), _extreme),
     **dict.fromkeys((math.isnan, math.isinf, math.isfinite), lambda own, x: own(x)),
+    math.isqrt: lambda own, x: (symbols.integer_root if type(x) is SymbolicInt else own)(x),
     math.pow: lambda _, base, exponent: symbols.as_float(base) ** exponent,
     type: lambda _, x: (
         x.__class__ if isinstance(x, Symbol | Shape | numbers.TracedNumber) else type(x)

@@ -28,6 +28,9 @@ from oneflow_iree.ops import OPS
 
 Function = Callable[..., Any]
 _FILLING = ("constant", "tensor_constant", "empty")
+_POOLS = [f"{kind}_pool{rank}d" for kind in ("avg", "max") for rank in (1, 2, 3)]
+_AVERAGE_POOL_OPTIONS = ("ceil_mode", "count_include_pad", "divisor_override", "data_format")
+_MAX_POOL_OPTIONS = ("dilation", "return_indices", "ceil_mode", "data_format")
 
 
 def _record(
@@ -187,10 +190,54 @@ def _top_k(
 
 
 def _roll(calls: Calls, function: Function, x: Any, shifts: Any, dims: Any = None) -> Any:
-    if not found_in(shifts, is_symbol):
-        raise OverloadError
     amounts = tuple(extents(shifts))
     return _record(calls, function, "roll", {"shifts": amounts}, x, calls.hints(amounts), dims)
+
+
+def _for_each_axis(x: Any, given: Any) -> list[Extent]:
+    sizes = extents(given)
+    return sizes * (x.ndim - 2) if len(sizes) == 1 else sizes
+
+
+def _adaptive_pool(op: str, calls: Calls, function: Function, x: Any, output_size: Any) -> Any:
+    sizes = _sizes(calls, output_size)
+    if not isinstance(output_size, tuple | list):
+        sizes *= int(op[-2])
+    return _record(calls, function, op, {"output_size": sizes}, x, calls.hints(sizes))
+
+
+def _pool(
+    op: str,
+    calls: Calls,
+    _: Function,
+    x: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """A dynamic window must be the whole image, as in `avg_pool2d(x, x.shape[2:])`."""
+    names = _MAX_POOL_OPTIONS if "max" in op else _AVERAGE_POOL_OPTIONS
+    options = dict(zip(names, args, strict=False), **kwargs)
+    kernel, sizes = _for_each_axis(x, kernel_size), calls.sizes(x)[2:]
+    is_plain = (
+        {*extents(padding), options.get("divisor_override", 0)} == {0}
+        and {*extents(options.get("dilation", 1))} == {1}
+        and options.get("data_format", "channels_first") == "channels_first"
+    )
+    fits = len(kernel) == len(sizes) == int(op[-2]) and x.is_floating_point()
+    if not (found_in(kernel_size, is_symbol) and is_plain and fits):
+        raise OverloadError
+    for taps, size in zip(kernel, sizes, strict=True):
+        if not calls.log.choose(
+            taps, "==", size, "a dynamic window covers its axis", is_choice=False
+        ):
+            raise OverloadError
+    for step in extents(() if stride is None else stride):
+        calls.log.require(step, ">", 0, "it is a stride")
+    op = f"adaptive_{op}"
+    return _adaptive_pool(op, calls, getattr(import_oneflow()._C, op), x, 1)
 
 
 def _masked_fill(
@@ -258,6 +305,8 @@ RULES: dict[str, Function] = {
     "cross": _cross,
     "topk": _top_k,
     "roll": _roll,
+    **{op: functools.partial(_pool, op) for op in _POOLS},
+    **{f"adaptive_{op}": functools.partial(_adaptive_pool, f"adaptive_{op}") for op in _POOLS},
     **dict.fromkeys(("copy_", "zero_", "select"), _of_python),
     **dict.fromkeys(("dim", "ndimension", "element_size", "is_floating_point"), _of_any_size),
 }

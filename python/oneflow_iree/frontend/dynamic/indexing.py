@@ -1,6 +1,6 @@
 """OneFlow's functions that cut a tensor, over symbolic sizes. They are written as in `shaping`.
 
-OneFlow clamps each bound to its axis. Which side of the clamp a trace is on becomes a guard.
+OneFlow clamps each bound to its axis. Which side of the clamp a trace is on becomes a branch.
 """
 
 from __future__ import annotations
@@ -24,10 +24,12 @@ from oneflow_iree.frontend.dynamic.shaping import (
 )
 from oneflow_iree.frontend.dynamic.symbols import extent_of
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.sizes import Extent, ShapeGuard, at_least_one
 from oneflow_iree.ir.type_rules import ceil_div
 
-_CLAMPED = "a slice is clamped to its axis, which is followed on the example's side only"
+_CLAMPED = "a slice is clamped to its axis"
+_OTHER_COUNT = "otherwise the number of parts is another"
+_MOST_COUNTS = 9
 
 
 @dataclass
@@ -233,29 +235,44 @@ def _narrowed(calls: Calls, x: Any, axis: int, start: Extent, length: Extent) ->
 
 
 def split(calls: Calls, _: Any, x: Any, split_size_or_sections: Any, dim: Any = 0) -> Any:
-    axis, lengths = axis_of(x, dim), extents(split_size_or_sections)
-    if not isinstance(split_size_or_sections, tuple | list):
-        return _split_evenly(calls, x, axis, lengths[0])
-    calls.log.require(sum(lengths), "==", calls.sizes(x)[axis], "the parts must fill the axis")
-    return _parts(calls, x, axis, lengths)
+    log, axis, lengths = calls.log, axis_of(x, dim), extents(split_size_or_sections)
+    size = calls.sizes(x)[axis]
+    if isinstance(split_size_or_sections, tuple | list):
+        log.require(sum(lengths), "==", size, "the parts must fill the axis")
+        return _parts(calls, x, axis, lengths)
+    log.require(lengths[0], ">", 0, "it is the size of each part")
+    count = _count_parts(log, size, lengths[0])
+    # There is no end to the larger counts, so only the smaller ones are followed.
+    log.require(size, "<=", count * lengths[0], "otherwise there are more parts than the example's")
+    return _equal_parts(calls, x, axis, lengths[0], count)
 
 
 def chunk(calls: Calls, _: Any, x: Any, chunks: Any, dim: Any = 0) -> Any:
-    count, axis = calls.log.fix(extents([chunks])[0], "it is a number of tensors"), axis_of(x, dim)
-    if count < 1 or not x.ndim or calls.sizes(x)[axis] == 0:
+    log, axis = calls.log, axis_of(x, dim)
+    most = log.fix(extents([chunks])[0], "it is a number of tensors")
+    if most < 1 or not x.ndim or (size := calls.sizes(x)[axis]) == 0:
         raise OverloadError
-    return _split_evenly(calls, x, axis, ceil_div(calls.sizes(x)[axis], count))
+    length = ceil_div(size, most)
+    count = _count_parts(log, at_least_one(size), length) if log.hint(size) else most
+    if not log.hint(size):  # An empty axis gives all the parts.
+        log.add(ShapeGuard(at_least_one(size), ">", (most - 1) * length), _OTHER_COUNT)
+    elif count < most:
+        log.choose(at_least_one(size), "<=", count * length, _OTHER_COUNT)
+    return _equal_parts(calls, x, axis, length, count)
 
 
-def _split_evenly(calls: Calls, x: Any, axis: int, length: Extent) -> Any:
-    log, size = calls.log, calls.sizes(x)[axis]
-    log.require(length, ">", 0, "it is the size of each part")
-    whole = max(-(-log.hint(size) // log.hint(length)) - 1, 0)
-    reason = "the number of parts is otherwise another"
-    log.require(size, "<=", (whole + 1) * length, reason)
-    if whole:
-        log.require(size, ">", whole * length, reason)
-    return _parts(calls, x, axis, [*[length] * whole, size - whole * length])
+def _count_parts(log: SizeLog, size: Extent, length: Extent) -> int:
+    """Each of the next few smaller counts is a branch."""
+    count = max(-(-log.hint(size) // log.hint(length)), 1)
+    for fewer in range(max(count - _MOST_COUNTS, 1), count):
+        log.choose(size, ">", fewer * length, _OTHER_COUNT)
+    return count
+
+
+def _equal_parts(calls: Calls, x: Any, axis: int, length: Extent, count: int) -> tuple[Any, ...]:
+    """But for the last, which has the rest."""
+    rest = calls.sizes(x)[axis] - (count - 1) * length
+    return _parts(calls, x, axis, [*[length] * (count - 1), rest])
 
 
 def _parts(calls: Calls, x: Any, axis: int, lengths: Sequence[Extent]) -> tuple[Any, ...]:

@@ -11,9 +11,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import TypeAlias
 
 from oneflow_iree.frontend.dynamic.guards import SizeLog
-from oneflow_iree.ir.sizes import Extent, SymExpr
+from oneflow_iree.ir.sizes import LARGEST_CONSTANT, Extent, Function, SymExpr
+
+Rounding: TypeAlias = Callable[[float], int]
 
 # A number that is this close to a whole one, relatively, is rounded to it.
 _ABSORBED = Fraction(1, 2**54)
@@ -98,22 +101,60 @@ class Ratio:
         return abs(self.error) <= _ABSORBED or (may_exceed and self.error > 0)
 
 
-def rounded(log: SizeLog, ratio: Ratio, function: Callable[[float], int]) -> Extent | None:
+def rounded(log: SizeLog, ratio: Ratio, function: Rounding) -> Extent | None:
     """By `math.floor`, `math.ceil` or `round`. None at a tie that is not safe."""
     top, bottom = _bounded(log, ratio)
     if function is round:
-        is_safe = ratio.rounds_ties(False) and not ratio.is_sum
         from_tie = (2 * top + bottom) % (2 * bottom)
         # It steps up to an even number at a tie, and to an odd one just after it.
         whole = (2 * top + bottom) // (4 * bottom) + (2 * top + 3 * bottom - 1) // (4 * bottom)
     else:
-        is_safe = ratio.rounds_ties(function is math.floor and not is_negative(log, ratio))
         from_tie, whole = top % bottom, (top + (bottom - 1) * (function is math.ceil)) // bottom
-    return (
-        whole
-        if is_safe or log.choose(from_tie, "!=", 0, ROUNDS_BY_ERROR, is_choice=False)
-        else None
-    )
+    is_safe = has_safe_ties(log, ratio, function)
+    return whole if is_safe or log.choose(from_tie, "!=", 0, ROUNDS_BY_ERROR) else None
+
+
+def has_safe_ties(log: SizeLog, ratio: Ratio, function: Rounding) -> bool:
+    if function is round:
+        return ratio.rounds_ties(False) and not ratio.is_sum
+    return ratio.rounds_ties(function is math.floor and not is_negative(log, ratio))
+
+
+def rounded_product(log: SizeLog, ratio: Ratio, factor: float, function: Rounding) -> Extent | None:
+    """Of a ratio that its float holds exactly, times any constant."""
+    if not (ratio.is_exact and isinstance(ratio.denominator, int)):
+        return None
+    whole, scale = ratio.numerator * (-1 if factor < 0 else 1), abs(factor) / ratio.denominator
+    if not 0 < 2 * scale < LARGEST_CONSTANT:
+        return None
+    _bounded(log, Ratio(whole * math.ceil(scale)))
+    sign = -1 if is_negative(log, Ratio(whole)) else 1
+    if function is round:
+        down, up = (Function(name, 2 * scale)(sign * whole) for name in ("floor", "ceil"))
+        return sign * ((down + 1) // 4 + (up + 2) // 4)
+    is_up = function is (math.ceil if sign > 0 else math.floor)
+    return sign * Function("ceil" if is_up else "floor", scale)(sign * whole)
+
+
+def rounded_root(log: SizeLog, ratio: Ratio, function: Rounding) -> Extent | None:
+    """A root is whole only where it is exact, and is otherwise far from that."""
+    if not ratio.is_nearest or (function is round and ratio.denominator != 1):
+        return None
+    (top, bottom), isqrt = _bounded(log, ratio), Function("isqrt")
+    if function is round:
+        return (isqrt(4 * top) + 1) // 2
+    if function is not math.ceil:
+        return isqrt(top // bottom)
+    whole = (top + bottom - 1) // bottom
+    return isqrt(whole - 1) + 1 - 1 // (whole + 1)
+
+
+def rounded_log2(log: SizeLog, ratio: Ratio, function: Rounding) -> Extent | None:
+    """So is a logarithm."""
+    if not ratio.is_exact or ratio.denominator != 1 or function is round:
+        return None
+    whole, bit_length = _bounded(log, ratio)[0], Function("bit_length")
+    return bit_length(whole - 1) if function is math.ceil else bit_length(whole) - 1
 
 
 def is_negative(log: SizeLog, ratio: Ratio) -> bool:

@@ -19,8 +19,8 @@ from oneflow_iree.frontend.capture.numbers import TracedNumber
 from oneflow_iree.frontend.dynamic import ratios
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.ratios import Ratio
-from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.ir.sizes import Extent, SymExpr, at_least_one, product
+from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing
+from oneflow_iree.ir.sizes import LARGEST_CONSTANT, Extent, Function, SymExpr, at_least_one, product
 from oneflow_iree.support.errors import Error
 
 Number: TypeAlias = "int | float | Symbol"
@@ -37,6 +37,7 @@ _LARGEST_EXPONENT = 700
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _ARITHMETIC = ("add", "sub", "mul", "floordiv", "mod")
 _BITWISE = ("and", "or", "xor")
+_ROUNDED_EXACTLY = ("float", "add", "sub", "mul", "truediv", "sqrt")
 _UFUNCS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -101,7 +102,7 @@ class Symbol:
         return self
 
     def __getattr__(self, name: str) -> Any:
-        """The rest of what a number has, such as `bit_length`."""
+        """The rest of what a number has, such as `bit_count`."""
         if name.startswith("_") or not hasattr(self.hint, name):
             raise AttributeError(f"'{type(self.hint).__name__}' object has no attribute '{name}'")
         return getattr(self.fixed(f"'{name}' needs its value"), name)
@@ -161,6 +162,9 @@ class SymbolicInt(Symbol):
     def __index__(self) -> int:
         return int(self.fixed(_READ) if self._is_watched() else self.hint)
 
+    def bit_length(self) -> Any:
+        return symbol(self.log, Function("bit_length")(extent_of(abs(self))))
+
     def __invert__(self) -> Any:
         return _binary("sub", -1, self)
 
@@ -208,12 +212,35 @@ class SymbolicFloat(Symbol):
             return round(self.fixed(f"it is rounded to {digits} digits"), digits)
         return self._rounded(round)
 
-    def _rounded(self, function: Callable[[float], int]) -> Any:
-        if not self.log.is_open or self.ratio is None:
-            return function(self.fixed(f"it rounds a float that has no formula; {_ON_TENSORS}"))
-        if (whole := ratios.rounded(self.log, self.ratio, function)) is None:
-            return function(self.fixed(ratios.ROUNDS_BY_ERROR))
-        return symbol(self.log, whole)
+    def _rounded(self, function: ratios.Rounding) -> Any:
+        if self.log.is_open and (whole := self._formula(function)) is not None:
+            return symbol(self.log, whole)
+        if self.log.is_open and is_tracing() and self._is_rounded_exactly and self.hint >= 0:
+            number: Any = function(cast(float, TracedNumber(self.as_tensor())))
+            return number.as_size(function(self.hint))
+        return function(self.fixed(f"it rounds a float that has no formula; {_ON_TENSORS}"))
+
+    def _formula(self, function: ratios.Rounding) -> Extent | None:
+        log, ratio, whole = self.log, self.ratio, None
+        if ratio and ratios.has_safe_ties(log, ratio, function):
+            return ratios.rounded(log, ratio, function)
+        own, *others = sorted(self.operands, key=lambda x: not isinstance(x, Symbol))
+        constant = next((float(x) for x in others if not isinstance(x, Symbol)), None)
+        if inner := _ratio_of(own):
+            is_root = self.operation == "pow" and own is self.operands[0] and constant == 0.5
+            if self.operation == "mul" and constant:
+                whole = ratios.rounded_product(log, inner, constant, function)
+            elif self.operation == "sqrt" or is_root:
+                whole = ratios.rounded_root(log, inner, function)
+            elif self.operation == "log2":
+                whole = ratios.rounded_log2(log, inner, function)
+        return ratios.rounded(log, ratio, function) if ratio and whole is None else whole
+
+    @property
+    def _is_rounded_exactly(self) -> bool:
+        """Whether ops on tensors give the very float that Python does."""
+        inner = (x for x in self.operands if isinstance(x, SymbolicFloat))
+        return self.operation in _ROUNDED_EXACTLY and all(x._is_rounded_exactly for x in inner)
 
 
 class Shape(tuple[Any, ...]):
@@ -344,7 +371,9 @@ def _on_integers(log: SizeLog, name: str, left: Extent, right: Extent) -> Any:
         return symbol(log, getattr(operator, name)(left, right))
     if name in _BITWISE and isinstance(left, int):
         left, right = right, left
-    if not isinstance(right, int) or (name == "pow" and right > _LARGEST_POWER):
+    if not isinstance(right, int):
+        return _with_dynamic_exponent(log, name, left, right)
+    if name == "pow" and right > _LARGEST_POWER:
         return None
     if name in _BITWISE:
         both = _masked(left, right)
@@ -352,6 +381,31 @@ def _on_integers(log: SizeLog, name: str, left: Extent, right: Extent) -> Any:
     if name == "pow":
         return symbol(log, product([left] * right))
     return symbol(log, left * 2**right if name == "lshift" else left // 2**right)
+
+
+def _with_dynamic_exponent(log: SizeLog, name: str, left: Extent, exponent: SymExpr) -> Any:
+    base = left if name == "pow" else 2
+    if (
+        name in _BITWISE
+        or not isinstance(base, int)
+        or not (base == -1 or 2 <= base < LARGEST_CONSTANT)
+    ):
+        return None
+    reason = "a negative exponent gives no integer"
+    log.choose(exponent, ">=", 0, reason, is_choice=name == "pow")
+    if base == -1:
+        return symbol(log, 1 - exponent % 2 * 2)
+    function = Function("pow", base)
+    log.require(exponent, "<=", function.largest_exponent, "its power is too large for 64 bits")
+    power = function(exponent)
+    return symbol(log, {"pow": power, "lshift": left * power, "rshift": left // power}[name])
+
+
+def integer_root(number: SymbolicInt) -> Any:
+    """`math.isqrt`."""
+    _require_positive(number, or_zero=True)
+    math.isqrt(number.hint)  # It raises Python's own error.
+    return symbol(number.log, Function("isqrt")(extent_of(number)))
 
 
 def _masked(extent: Extent, mask: int) -> Extent:
@@ -398,10 +452,10 @@ def _on_floats(log: SizeLog, name: str, left: Any, right: Any, hint: Any) -> Any
 
 
 def _power(base: Any, exponent: Any, hint: Any) -> Any:
-    if not isinstance(hint, float) or (
-        isinstance(exponent, Symbol) and isinstance(base, int) and isinstance(exponent, int)
-    ):
+    if not isinstance(hint, float):
         return None
+    if isinstance(exponent, SymbolicInt) and isinstance(base, int):
+        exponent.log.choose(exponent.formula, "<", 0, "any other exponent gives an integer")
     if isinstance(exponent, Symbol) or not float(exponent).is_integer():
         _require_positive(base, or_zero=not isinstance(exponent, Symbol) and exponent > 0)
     elif exponent < 0:

@@ -19,6 +19,7 @@ from iree.compiler import ir
 from oneflow_iree.ir.attributes import from_location
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate, exact_quotient
 from oneflow_iree.ir.types import DYNAMIC, INT64, DType, TensorType
+from oneflow_iree.lowering.builder import size_functions
 from oneflow_iree.lowering.builder.emit import create, emit, segments
 from oneflow_iree.lowering.builder.origins import pack_sparse_slices
 from oneflow_iree.lowering.builder.scalars import (
@@ -140,7 +141,7 @@ class SizeTable:
                 raise Error(f"uses the size '{min(unknown)}', which no axis of an input has")
             with self._place_for(formula.names):
                 divide = _divide_down if formula.may_divide_negatives else _divide
-                value = evaluate(formula, self.names, divide)
+                value = evaluate(formula, self.names, divide, size_functions.call)
             self._sizes[formula] = KnownSize(value.mlir, INT64, formula)
         return self._sizes[formula]
 
@@ -149,7 +150,7 @@ class SizeTable:
         if isinstance(extent, int) or extent.names.isdisjoint(unnamed):
             return size_of(extent)
         divide = _divide_down if extent.may_divide_negatives else _divide
-        size: Size = evaluate(extent, {**self.names, **unnamed}, divide)
+        size: Size = evaluate(extent, {**self.names, **unnamed}, divide, size_functions.call)
         return size
 
     def require(self, condition: ShapeGuard, problem: str) -> None:
