@@ -29,6 +29,7 @@ from oneflow_iree.frontend.state.holders import (
     MISSING,
     Change,
     ClassAttributes,
+    Definition,
     Generator,
     Opaque,
     Table,
@@ -347,10 +348,13 @@ class PurityCheck:
         for holder in (*holders, Table(vars(random), ""), Table(vars(np.random), "")):
             for key, value in holder.read().items():
                 is_method = isinstance(holder, ClassAttributes) and type(value) is FunctionType
-                if (origin := _origin_of(value, wholes)) and key != "_inst" and not is_method:
+                if isinstance(holder, Definition) and key == "__defaults__" and value:
+                    # A function takes only a real tuple there.
+                    holder.put(key, tuple(_unknown_if_in(x, wholes) for x in value))
+                elif (origin := _origin_of(value, wholes)) and key != "_inst" and not is_method:
                     holder.put(key, Unknown(value, origin))
         self._recorder.inputs = self._recorder.inputs.with_constants(
-            lambda x: Unknown(x, cause) if (cause := _origin_of(x, wholes)) else x
+            lambda x: _unknown_if_in(x, wholes)
         )
 
 
@@ -379,6 +383,10 @@ def _changed_values(change: Change) -> list[Any]:
 def _origin_of(value: Any, wholes: dict[int, str]) -> str | None:
     parts = (_origin_of(part, wholes) for part in parts_of(value))
     return wholes.get(id(value)) or next(filter(None, parts), None)
+
+
+def _unknown_if_in(value: Any, wholes: dict[int, str]) -> Any:
+    return Unknown(value, origin) if (origin := _origin_of(value, wholes)) else value
 
 
 def _is_tensor(value: Any) -> bool:
