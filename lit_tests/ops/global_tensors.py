@@ -88,7 +88,6 @@ for name, take in {
     "index": lambda x: x[0],
     "transpose": lambda x: x.T,
     "chunk": lambda x: x.chunk(2)[1],
-    "atleast_3d": lambda x: flow.atleast_3d(x, x * 2)[0],
     "detach": lambda x: x.detach(),
     "contiguous": lambda x: x.contiguous(),
     "to_local": lambda x: x.to_local(),
@@ -100,6 +99,8 @@ case("write/to_global", written(lambda x: x.to_global(**SPLIT)), f32(2, 4), slow
 on_global(
     "write/other_sbp", written(lambda x: x.to_global(**SPLIT)), f32(2, 4), raises="in-place write"
 )
+on_global("write/unhooked", written(flow.atleast_3d), f32(2, 4), raises="in-place write")
+on_global("write/unhooked/unread", lambda x: flow.atleast_3d(x * 2).add_(1), f32(2, 4))
 case("mixed", linear, f32(2, 4), raises="mixes global and local", slow=True)
 on_global(
     "cond", lambda x: ofi.cond(x.sum() > 0, flow.exp, flow.sin, x), f32(2), raises="local tensors"

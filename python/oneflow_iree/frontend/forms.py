@@ -12,7 +12,12 @@ from typing import Any
 
 from oneflow_iree.frontend.capture.job import Mark, passed_on
 from oneflow_iree.frontend.capture.placements import to_global
-from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing
+from oneflow_iree.frontend.framework import (
+    check_placement,
+    import_oneflow,
+    is_oneflow_tensor,
+    is_tracing,
+)
 from oneflow_iree.support.trees import TENSOR, TreeSpec
 
 BFLOAT16 = "bfloat16"
@@ -22,6 +27,8 @@ _GLOBAL = "global"
 def form_of(tensor: Any) -> str:
     if not is_oneflow_tensor(tensor):
         return ""
+    if tensor.is_global:
+        check_placement(tensor.placement)
     words = [BFLOAT16] if tensor.dtype == import_oneflow().bfloat16 else []
     return " ".join([*words, _GLOBAL, *map(_sbp_name, tensor.sbp)] if tensor.is_global else words)
 

@@ -87,10 +87,11 @@ def is_tensor(value: object) -> bool:
 
 
 def to_array(tensor: Any) -> Array:
-    """A tensor or an array as a NumPy array in the machine's byte order. It may share memory."""
+    """A tensor or an array as a NumPy array in the machine's byte order. It may share memory.
+
+    bfloat16 gives a copy in float32.
+    """
     if not isinstance(tensor, np.ndarray):
-        if tensor.dtype == sys.modules["oneflow"].bfloat16:
-            element_type("bfloat16")
         tensor = local_part(tensor).numpy()
     elif type(tensor) is not np.ndarray and np.ma.is_masked(tensor):  # type: ignore[no-untyped-call]
         raise Error(

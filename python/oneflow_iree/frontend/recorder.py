@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from oneflow_iree.frontend.capture import job
+from oneflow_iree.frontend.capture.bfloat16 import flag_roundings, insert_roundings
 from oneflow_iree.frontend.capture.call import Path, SideEffectCheck, Sizing, TracedCall
 from oneflow_iree.frontend.capture.functionalize import functionalize
 from oneflow_iree.frontend.capture.hooks import (
@@ -17,12 +18,20 @@ from oneflow_iree.frontend.capture.hooks import (
 )
 from oneflow_iree.frontend.capture.importer import Imported, Importer, TypeInference, check
 from oneflow_iree.frontend.capture.job import Mark, mark
+from oneflow_iree.frontend.capture.placements import doubt_reshapes
 from oneflow_iree.frontend.capture.regions import with_regions
 from oneflow_iree.frontend.capture.scalars import replace_stand_ins
 from oneflow_iree.frontend.capture.views import Guesses, StrideQueries
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.forking import trace_lock
-from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, to_array
+from oneflow_iree.frontend.forms import BFLOAT16, form_of, forms_in
+from oneflow_iree.frontend.framework import (
+    import_oneflow,
+    is_global,
+    is_oneflow_tensor,
+    is_tracing,
+    to_array,
+)
 from oneflow_iree.frontend.sources import (
     as_user_error,
     is_about_tracing,
@@ -205,7 +214,15 @@ class Recorder:
         _check_windows(ops)
         writable = {name for name, tensor in tensors.items() if tensor in self.temporaries}
         kept = {name for name, tensor in tensors.items() if id(tensor) in lasting}
+        flag_roundings(imported)
+        if imported.passed_on or any(map(is_global, tensors.values())):
+            doubt_reshapes(imported)
         graph = Graph({MAIN: functionalize(imported, writable, kept)})
+        if imported.bfloat16:
+            forms = forms_in(self.inputs)
+            inputs = {i for i in range(len(graph.inputs)) if BFLOAT16 in forms[i % len(forms)]}
+            narrow = {name for name, x in tensors.items() if BFLOAT16 in form_of(x)}
+            insert_roundings(graph.body, inputs, narrow)
         replace_stand_ins(graph.body)
         graph.remove_dead_code()
         updated = {op.attributes["op_name"] for op in graph.ops() if op.name == "update_state"}

@@ -57,7 +57,12 @@ _BY_NAME: dict[object, ElementType] = {
     for element in ELEMENT_TYPES
     for name in (element.dtype, element.spelling, element.oneflow_code)
 }
-_UNSUPPORTED_CODES = {11: "bfloat16", 17: "int16, to which OneFlow promotes int8 with uint8,"}
+BFLOAT16_CODE = 11
+"""A trace holds such values in float32. See `ops/bfloat16.py`."""
+_UNSUPPORTED_CODES = {
+    BFLOAT16_CODE: "bfloat16",
+    17: "int16, to which OneFlow promotes int8 with uint8,",
+}
 
 
 def element_type(name: DType | str | int) -> ElementType:

@@ -29,7 +29,7 @@ from oneflow_iree.ir.graph import check_ops
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.spec import Port
 from oneflow_iree.ir.type_rules import Inferred
-from oneflow_iree.ir.types import FLOAT32, TensorType, element_type
+from oneflow_iree.ir.types import BFLOAT16_CODE, FLOAT32, TensorType, element_type
 from oneflow_iree.ops import OPS
 from oneflow_iree.support.errors import Error, Source
 
@@ -66,6 +66,12 @@ class Imported:
 
     skipped: dict[Op, tuple[ShapeGuard, ...]] = field(default_factory=dict)
     """Conditions on dynamic sizes without which eager may give an op's operand as its result."""
+
+    bfloat16: set[Value] = field(default_factory=set)
+    """Once the job is complete: the results that are bfloat16 in eager. Their types say float32."""
+
+    passed_on: set[Op] = field(default_factory=set)
+    """The marks that `job.passed_on` made."""
 
 
 class Importer:
@@ -105,9 +111,10 @@ class Importer:
             elif kind is Mark.RESULT:
                 self._values[message.user_conf.output["out"].s[0]] = next(self._results)
             elif kind in (None, *SHARING):
-                if kind and self._arguments:  # In place of its stand-in.
+                if is_passed_on := bool(kind and self._arguments):  # In place of its stand-in.
                     self._values[message.user_conf.input["in"].s[0]] = self._arguments.pop()
                 op = self._op(message, source_of(owner))
+                imported.passed_on.update([op] * is_passed_on)
                 if message.name in overwritten:
                     imported.overwritten[op] = self._values[overwritten[message.name]]
                 if kind or self._open_view_calls:
@@ -135,6 +142,8 @@ class Importer:
         for name, value in self._values.items():
             if value.producer:
                 found[value] = _type_of(descriptions[name], value.producer.source)
+                if descriptions[name].data_type == BFLOAT16_CODE:
+                    self.imported.bfloat16.add(value)
                 value.type = found[value] if value.type is UNTYPED else value.type
         return found
 
@@ -245,14 +254,21 @@ def _in_order(values: Any, ports: tuple[Port, ...]) -> list[list[str]]:
 
 def _attribute(message: Any) -> Any:
     value = getattr(message, message.WhichOneof("value"))
+    if message.HasField("at_data_type"):
+        return _widened(value)
     items = getattr(value, "val", getattr(value, "dim", None))
     if items is None:
         return value
     return tuple(tuple(item.dim) if hasattr(item, "dim") else item for item in items)
 
 
+def _widened(code: int) -> int:
+    return element_type(FLOAT32).oneflow_code if code == BFLOAT16_CODE else code
+
+
 def _type_of(description: Any, source: Source) -> TensorType:
     try:
-        return TensorType(tuple(description.shape.dim), element_type(description.data_type).dtype)
+        dtype = element_type(_widened(description.data_type)).dtype
+        return TensorType(tuple(description.shape.dim), dtype)
     except Error as error:
         raise Error(str(error), source) from None

@@ -7,9 +7,11 @@ are OneFlow's own. It only lacks a way from one kind to the other, which `job.pa
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from oneflow_iree.frontend.capture.importer import Imported
 from oneflow_iree.frontend.capture.job import Mark, passed_on
 from oneflow_iree.frontend.framework import (
     check_placement,
@@ -18,6 +20,7 @@ from oneflow_iree.frontend.framework import (
     is_oneflow_tensor,
     is_tracing,
 )
+from oneflow_iree.ir import Builder, Trait
 
 _LONGEST_LIST = 1024
 """A longer one holds data."""
@@ -52,6 +55,20 @@ def redistributed(tensor: Any, placement: Any, sbp: Any, grad_sbp: Any, copy: bo
     # Eager may have inferred another sbp for it than the trace has. A view that no hook has marked
     # may or may not share its memory, so a write for which that matters is refused.
     return inspect.unwrap(import_oneflow()._C.transpose)(result, list(range(result.ndim)))
+
+
+def doubt_reshapes(imported: Imported) -> None:
+    """For a job with global tensors, whose reshapes are copies. No hook saw the unmarked ones."""
+    ops, written = imported.region.ops(), {x: op for op, x in imported.overwritten.items()}
+    for op, following in itertools.pairwise(ops if written else ()):
+        if op.has(Trait.RESHAPE) and op not in imported.sharing:
+            builder, value = Builder(imported.region, following, source=op.source), op.result
+            order = {"perm": tuple(range(value.type.rank))}
+            doubt = builder.unchecked("transpose", (), [value.type], order)  # See `redistributed`.
+            value.replace_with(doubt.result)
+            doubt.operands = [value]
+            if value in written:
+                imported.overwritten[written[value]] = doubt.result
 
 
 def on_local_tensors(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

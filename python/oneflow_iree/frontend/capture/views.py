@@ -23,7 +23,6 @@ from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.layouts import Layout
 from oneflow_iree.frontend.framework import (
     import_oneflow,
-    is_global,
     is_oneflow_tensor,
     is_tracing,
     replaced,
@@ -54,7 +53,7 @@ def _gives_views(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     if tensor is None:
         return function(*args, **kwargs)
     if tensor.is_global:
-        return _copies_if_global(function, *args, **kwargs)
+        return _gives_copies(function, *args, **kwargs)
     mark(Mark.VIEWS_BEGIN, tensor)
     try:
         return function(*args, **kwargs)
@@ -62,17 +61,14 @@ def _gives_views(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
         mark(Mark.VIEWS_END, tensor)
 
 
-def _copies_if_global(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _gives_copies(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Eager has no views of a global tensor."""
     given, results = (*args, *kwargs.values()), function(*args, **kwargs)
 
     def copied(result: Any) -> Any:
-        is_new = is_global(result) and not any(result is x for x in given)
-        return mark(Mark.COPY, result) if is_new else result
+        return result if any(result is x for x in given) else mark(Mark.COPY, result)
 
-    if is_oneflow_tensor(results):
-        return copied(results)
-    return tuple(map(copied, results)) if any(map(is_global, results)) else results
+    return copied(results) if is_oneflow_tensor(results) else tuple(map(copied, results))
 
 
 def is_basic_index(key: Any) -> bool:
@@ -129,7 +125,6 @@ def _select(_: Callable[..., Any], input: Any, dim: int, index: int) -> Any:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(_VIEW_FUNCTIONS, _gives_views),
-    **dict.fromkeys(("atleast_1d", "atleast_2d", "atleast_3d"), _copies_if_global),
     "narrow": _narrow,
     "select": _select,
     **dict.fromkeys(("repeat", "tile"), _repeat),

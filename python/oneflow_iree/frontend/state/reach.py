@@ -319,7 +319,7 @@ def opaque_state_of(reach: Reach, is_in_child: bool) -> Iterable[Holder]:
 
 def _small_tensors(reach: Reach) -> Iterable[Holder]:
     for name, tensor in _tensors(reach):
-        with suppress(Exception):  # NumPy lacks its dtype.
+        with suppress(Exception):  # NumPy lacks its dtype, or it is on several ranks.
             if tensor.numel() <= _SMALL_TENSOR:
                 yield holders.Opaque(tensor, name, to_array(tensor).tobytes)
 

@@ -1,4 +1,4 @@
-# Global tensors into and out of a compiled model. lit_tests/ops/global_tensors.py has the ops.
+# Global and bfloat16 tensors, into and out of a compiled model. Their ops are in lit_tests/ops.
 # REQUIRES: oneflow
 # RUN: %pytest %s
 
@@ -51,3 +51,14 @@ def test_each_kind_of_input_has_its_own_trace():
     assert np.array_equal(result.numpy(), (X + 1) * 2)
     assert (result := model(local)).is_local
     assert np.array_equal(result.numpy(), (X + 1) * 3)
+
+
+def test_bfloat16_in_bfloat16_out():
+    x = flow.tensor(X).to(flow.bfloat16)
+    model, expected = ofi.compile(flow.exp, x), x.exp().numpy()
+    assert (result := model(x)).dtype == flow.bfloat16
+    assert np.array_equal(result.numpy(), expected)
+    assert not np.array_equal(x.numpy(), X)
+    assert np.array_equal(model(X), expected)
+    with pytest.raises(ofi.Error, match="input 0 is float32, but the model takes bfloat16"):
+        model(flow.tensor(X))
