@@ -30,10 +30,10 @@ from oneflow_iree.lowering.builder.tensors import (
     compare,
     define_size,
     empty,
-    full,
     mlir_type,
     size_of,
     sizes_in_scope,
+    split_sizes,
 )
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.guards import PREDICATE
@@ -185,26 +185,37 @@ def scan(operands: list[Tensor], *, carried: int, scanned: int, context: Context
     starts = [force_copy(x) for x in _passed(operands[:carried])]
     sequences, fixed = _passed(operands[carried:end]), _passed(operands[end:])
     types = (x for x in context.result_types[carried:] if not x.is_empty)
-    histories = [materialized(full([*map(size_of, x.sizes)], 0, x.dtype)) for x in types]
+    histories = list(map(_allocated, types))
 
     def step(index: Scalar, *values: Tensor) -> list[Tensor]:
         def place(x: Tensor) -> list[Size]:
             return [index, *[0] * (x.rank - 1)]
 
+        # IREE would copy a loop's own value before each write to it, but not a barrier's result.
+        before = list(map(materialized, values[len(starts) :]))
         rows = (movement.slice_axes(x, place(x), [1, *x.shape[1:]]) for x in sequences)
         given = _passed([movement.reshape(x, x.shape[1:]) for x in rows])
         inputs = [*values[: len(starts)], *given, *fixed]
         results = [x for x in _call(*body, inputs) if not x.type.is_empty]
-        written = []
-        for history, row in zip(values[len(starts) :], results[len(starts) :], strict=True):
-            whole = movement.reshape(
-                materialized(sized_like(row, row.mlir)), [1, *history.shape[1:]]
+        made = zip(before, results[len(starts) :], strict=True)
+        written = [
+            movement.update_slice(
+                x, movement.reshape(sized_like(row, row.mlir), [1, *x.shape[1:]]), place(x)
             )
-            written.append(movement.update_slice(history, whole, place(history)))
-        return [*results[: len(starts)], *written]
+            for x, row in made
+        ]
+        # Across the barrier above, IREE does not wait for the last step's write. This one waits.
+        return [*results[: len(starts)], *map(materialized, written)]
 
     finals = repeat(operands[carried].shape[0], step, *starts, *histories)
     return _results([x.mlir for x in finals], context)
+
+
+def _allocated(declared: TensorType) -> Tensor:
+    """New memory in each call. IREE would keep one tensor of zeros for them all."""
+    shape = tuple(map(size_of, declared.sizes))
+    value = emit("flow.tensor.alloca", split_sizes(shape)[1], mlir_type(declared))
+    return Tensor(value, shape, declared.dtype)
 
 
 def _expect(found: Types, wanted: Types, what: str) -> None:
