@@ -1,7 +1,10 @@
 # REQUIRES: oneflow
 # RUN: %differential %s
-# These layers arrive unrolled, as matmuls, slices and activations.
+# A layer becomes one loop. A cell is matmuls, slices and activations.
+import numpy as np
+import oneflow as flow
 from oneflow import nn
+from oneflow.nn.utils import rnn
 
 from oneflow_iree.testing import case, f32, f64, seeded
 
@@ -11,7 +14,7 @@ for name in ("RNN", "GRU", "LSTM"):
     def state(*shape, name=name):
         return (f32(*shape), f32(*shape)) if name == "LSTM" else f32(*shape)
 
-    case(name, seeded(layer(4, 5)), f32(3, 2, 4))
+    case(name, seeded(layer(4, 5)), f32(3, 2, 4), ops="scan")
     case(
         f"{name}/bidirectional_layers",
         seeded(layer(4, 5, num_layers=2, bidirectional=True, dropout=0.5)),
@@ -37,3 +40,41 @@ case(
 )
 case("LSTM/long", seeded(nn.LSTM(16, 32)), f32(50, 1, 16), slow=True)
 case("LSTM/saturated", seeded(nn.LSTM(4, 5)), f32(2, 2, 4, low=-300, high=300), slow=True)
+case(
+    "LSTM/projection/no_bias",
+    seeded(nn.LSTM(4, 6, 2, bias=False, proj_size=3)),
+    *(f32(3, 2, 4), (f32(2, 2, 3), f32(2, 2, 6))),
+    slow=True,
+)
+
+SIZES = [{"t": 5, "b": 3}, {"t": 1, "b": 1}, {"t": 40, "b": 2}]
+case("dynamic/LSTM", seeded(nn.LSTM(4, 5, bidirectional=True)), f32("t", "b", 4), sizes=SIZES)
+case(
+    "dynamic/GRU",
+    seeded(nn.GRU(4, 5, 2, batch_first=True)),
+    *(f32("b", "t", 4), f32(2, "b", 5)),
+    sizes=SIZES,
+    slow=True,
+)
+case(
+    "dynamic/unbatched",
+    seeded(nn.RNN(4, 5, bidirectional=True)),
+    *(f32("t", 4), f32(2, 5)),
+    sizes=[{"t": 5}, {"t": 1}],
+    slow=True,
+)
+
+dropping = seeded(nn.GRU(4, 5, 2, dropout=0.5)).train()
+case("training/dropout", dropping, f32(3, 2, 4), raises="dropout in training mode", slow=True)
+case("training/no_dropout", seeded(nn.GRU(4, 5, 2)).train(), f32(3, 2, 4), slow=True)
+
+gru = seeded(nn.GRU(4, 5))
+
+
+def packed(x, lengths):
+    return gru(rnn.pack_padded_sequence(x, lengths))[1]
+
+
+case("packed/lengths", packed, f32(3, 2, 4), np.int64([3, 1]), raises="data-dependent", slow=True)
+BATCH_SIZES = flow.tensor([2, 1, 1])
+case("packed/constant", lambda x: gru(rnn.PackedSequence(x, BATCH_SIZES))[1], f32(4, 4), slow=True)

@@ -1,0 +1,125 @@
+"""RNN, LSTM and GRU layers as loops. OneFlow would record the ops of each step."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from oneflow_iree.frontend.capture.call import current_call
+from oneflow_iree.frontend.decompositions.control_flow import scan
+from oneflow_iree.frontend.decompositions.registry import decomposes
+from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
+from oneflow_iree.support.errors import Error
+
+State = tuple[Any, ...]
+"""The hidden state, and for an LSTM then the cell's."""
+Cell = Callable[[Any, Any, State], State]
+"""Takes the projections of the input and of the hidden state, and the state."""
+
+_ARGUMENTS = "input hx params has_biases num_layers dropout train bidirectional batch_first"
+
+
+class _Weights(NamedTuple):
+    """Of one direction of one layer."""
+
+    input: Any
+    hidden: Any
+    input_bias: Any = None
+    hidden_bias: Any = None
+    projection: Any = None
+
+
+def _lstm(from_input: Any, from_hidden: Any, state: State) -> State:
+    admit, forget, candidate, emit = (from_hidden + from_input).chunk(4, 1)
+    cell = forget.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * cell.tanh(), cell
+
+
+def _gru(from_input: Any, from_hidden: Any, state: State) -> State:
+    x, h = from_input.chunk(3, 1), from_hidden.chunk(3, 1)
+    reset, update = (h[0] + x[0]).sigmoid(), (h[1] + x[1]).sigmoid()
+    candidate = (x[2] + h[2] * reset).tanh()
+    return ((state[0] - candidate) * update + candidate,)
+
+
+_CELLS: dict[str, Cell] = {
+    "lstm": _lstm,
+    "gru": _gru,
+    "rnn_tanh": lambda x, h, _: ((h + x).tanh(),),
+    "rnn_relu": lambda x, h, _: ((h + x).relu(),),
+}
+
+
+def _recurrent(cell: Cell, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    given = dict(zip(_ARGUMENTS.split(), args, strict=False)) | kwargs
+    x: Any = given.get("input")
+    if not (is_oneflow_tensor(x) and x.ndim == 3):  # A packed sequence.
+        return original(*args, **kwargs)
+    call = current_call()
+    found = call.type_of(x)
+    is_static = isinstance(found.sizes[int(given["batch_first"])], int)
+    if found.is_empty or (call.is_straight and is_static):
+        return original(*args, **kwargs)
+    return _layers(cell, **given)
+
+
+for _name, _cell in _CELLS.items():
+    decomposes(f"_C.{_name}")(functools.partial(_recurrent, _cell))
+
+
+def _layers(
+    cell: Cell,
+    input: Any,
+    hx: Any,
+    params: Sequence[Any],
+    has_biases: bool,
+    num_layers: int,
+    dropout: float,
+    train: bool,
+    bidirectional: bool,
+    batch_first: bool,
+) -> tuple[Any, ...]:
+    flow, directions = import_oneflow(), 1 + bidirectional
+    starts = [hx] if is_oneflow_tensor(hx) else hx
+    weights = _grouped(params, num_layers * directions, has_biases)
+    x, finals = input.transpose(0, 1) if batch_first else input, list[State]()
+    for first in range(0, len(weights), directions):
+        if first and train and dropout:
+            x = flow.nn.functional.dropout(x, dropout)
+        states = [tuple(start[first + i] for start in starts) for i in range(directions)]
+        states, x = _layer(cell, x, states, weights[first : first + directions])
+        finals += states
+    stacked = (flow.cat([h.unsqueeze(0) for h in column]) for column in zip(*finals, strict=True))
+    return x.transpose(0, 1) if batch_first else x, *stacked
+
+
+def _grouped(params: Sequence[Any], count: int, has_biases: bool) -> list[_Weights]:
+    size, rest = divmod(len(params), count)
+    if rest or size - 2 * has_biases not in (2, 3):
+        raise Error(f"{count} recurrent layers and directions cannot have {len(params)} weights")
+    groups = (params[first : first + size] for first in range(0, len(params), size))
+    return [_Weights(*(x if has_biases else [*x[:2], None, None, *x[2:]])) for x in groups]
+
+
+def _layer(
+    cell: Cell, x: Any, states: Sequence[State], weights: Sequence[_Weights]
+) -> tuple[list[State], Any]:
+    """Both directions share one loop, since each step of a loop has a cost of its own."""
+    flow = import_oneflow()
+    linear = flow.nn.functional.linear
+
+    def advanced(state: State, from_input: Any, own: _Weights) -> State:
+        hidden, *rest = cell(from_input, linear(state[0], own.hidden, own.hidden_bias), state)
+        return hidden if own.projection is None else linear(hidden, own.projection), *rest
+
+    def step(before: Sequence[State], rows: Sequence[Any]) -> tuple[list[State], list[Any]]:
+        after = [advanced(*each) for each in zip(before, rows, weights, strict=True)]
+        return after, [state[0] for state in after]
+
+    def in_order(sequences: Sequence[Any]) -> list[Any]:
+        return [sequences[0], *(flow.flip(backward, [0]) for backward in sequences[1:])]
+
+    projected = [linear(x, own.input, own.input_bias) for own in weights]
+    finals, outputs = scan(step, states, in_order(projected))
+    return finals, flow.cat(in_order(outputs), 2) if len(outputs) > 1 else outputs[0]
