@@ -15,20 +15,15 @@ from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 
 def assign(method: Callable[..., Any], tensor: Any, key: Any, value: Any) -> None:
     """`tensor[key] = value`."""
-    flow = import_oneflow()
     parts = key if isinstance(key, tuple) else (key,)
-    is_mask = is_oneflow_tensor(key) and key.dtype == flow.bool
     if is_basic_index(key) and not any(part is None for part in parts):
         mark(Mark.VIEWS_BEGIN, tensor)
         method(tensor, key, value)
         mark(Mark.VIEWS_END, tensor)
     elif is_basic_index(key):
         tensor[key][...] = value
-    elif is_mask and (not is_oneflow_tensor(value) or value.ndim == 0):
-        mask = key.reshape(*key.shape, *[1] * (tensor.ndim - key.ndim))
-        tensor[...] = flow.where(mask, _as_tensor_like(value, tensor), tensor)
     else:
-        tensor[...] = _scattered(tensor, key, _as_tensor_like(value, tensor))
+        tensor[...] = _scattered(tensor, key, as_tensor_like(value, tensor))
 
 
 def _scattered(tensor: Any, key: Any, value: Any) -> Any:
@@ -40,7 +35,7 @@ def _scattered(tensor: Any, key: Any, value: Any) -> Any:
     return flat.reshape(tensor.shape)
 
 
-def _as_tensor_like(value: Any, tensor: Any) -> Any:
+def as_tensor_like(value: Any, tensor: Any) -> Any:
     if is_oneflow_tensor(value):
         return value.to(tensor.dtype)
     return import_oneflow().tensor(value, dtype=tensor.dtype)
@@ -48,7 +43,7 @@ def _as_tensor_like(value: Any, tensor: Any) -> Any:
 
 def copy_into(_: Callable[..., Any], tensor: Any, source: Any) -> None:
     """OneFlow's `copy_` returns nothing."""
-    tensor[...] = _as_tensor_like(source, tensor)
+    tensor[...] = as_tensor_like(source, tensor)
 
 
 def zero(_: Callable[..., Any], tensor: Any) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,13 +18,15 @@ from oneflow_iree.frontend.capture.job import add_op
 from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.sources import here, source_of_error, summary_of
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ir.sizes import Extent, ShapeGuard
+from oneflow_iree.ir.types import BOOL, TensorType
 from oneflow_iree.support.errors import Error
 
 USUAL_COUNT = 12
 """The first hint for a size that comes from data. It has the factors that reshapes want."""
 
+_ABOUT_SHAPES = re.compile(r"cannot broadcast|invalid for input of size|must match|same shape")
+_COPIES = ("identity", "reshape", "cast")
 _MOST_QUESTIONS = 200
 ADVICE_ON_PATHS = "use ofi.cond or ofi.while_loop, or flow.where"
 
@@ -76,6 +80,8 @@ class TracedCall:
         self.asked = 0
         """How many branches on tensors it has taken."""
         self.stand_ins = itertools.count()
+        self.reads_by_tensors = itertools.count()
+        """Those of the form `x[i]`, where `i` has no axes."""
         self.refusal: Error | None = None
         """Kept, since the program may catch it."""
         self._path, self._counts = path, dict(path.counts)
@@ -92,6 +98,10 @@ class TracedCall:
         token = _current.set(self)
         try:
             yield
+        except Exception as error:
+            if self._names and _ABOUT_SHAPES.search(summary_of(error)):
+                raise _with_hints_explained(error) from error
+            raise
         finally:
             _current.reset(token)
         if self.refusal:
@@ -129,9 +139,18 @@ class TracedCall:
         """
         count = count.reshape(()).to(import_oneflow().int64)
         if (key := self._identity(count)) not in self._sizes:
-            name, self._sizes[key] = self.new_size(usual)
+            name, self._sizes[key] = self.new_size(
+                self.usual_count(self.sizing.resolved(count)[0]) or usual
+            )
             self.add_op("define_size", [count], (), name=name)
         return self.sizing.number(self._sizes[key])
+
+    def usual_count(self, count: Value) -> int | None:
+        """The hint of a mask's sum. It is the same wherever the program uses that as a size."""
+        total = _without_copies(count).produced_by("reduce_sum")
+        if not total or _without_copies(total.operands[0]).type.dtype != BOOL:
+            return None
+        return min(USUAL_COUNT, math.prod(map(self.hint_of, total.operands[0].type.sizes)))
 
     def new_size(self, usual: int) -> tuple[str, Extent]:
         self._names.append(name := f"_count{len(self._names)}")
@@ -141,6 +160,14 @@ class TracedCall:
     def require(self, holds: Any, reason: str) -> None:
         """Refuse each call in which a tensor with one element is false."""
         self.add_op("require", [as_predicate(holds)], (), reason=reason)
+
+    def require_equal(self, left: Extent, right: Extent, reason: str) -> None:
+        """For two sizes. Python's `==` would make it a branch."""
+        if isinstance(left, int) and isinstance(right, int) and left != right:
+            raise Error(f"{reason}, but {left} is not {right}")
+        if left != right:
+            relation = vars(ShapeGuard(left, "==", right))
+            self.add_op("require_size", (), (), **relation, reason=reason)
 
     def add_op(
         self, name: str, operands: Sequence[Any], types: Sequence[TensorType], /, **attributes: Any
@@ -189,6 +216,21 @@ class TracedCall:
             digests.values.setdefault(given, digest(id(given)))
         digests.add(ops)
         return digests.values[value]
+
+
+def _without_copies(value: Value) -> Value:
+    while value.type.dtype != BOOL and (op := value.producer) and op.name in _COPIES:
+        value = op.operands[0]
+    return value
+
+
+def _with_hints_explained(error: Exception) -> Error:
+    problem = error.diagnostics[0].message if isinstance(error, Error) else summary_of(error)
+    return Error(
+        f"{problem}. A size that comes from data has a made-up value while tracing; if it is "
+        "always k, take that many with x[flow.arange(k)]",
+        source_of_error(error),
+    )
 
 
 def _in_a_region(error: Exception) -> Error:

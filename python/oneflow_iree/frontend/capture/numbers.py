@@ -26,10 +26,11 @@ UNKNOWN_VALUE = (
 
 MOST_LISTED = 64
 """The elements of a tensor that `tolist()` gives as numbers."""
+USUAL_SIZE = 2
+"""The first hint for a number that is used as a size."""
 
 _TEXT = "<a tensor's value>"
 _LARGEST_POWER = 8
-_USUAL_SIZE = 2
 
 
 class TracedNumber:
@@ -47,7 +48,7 @@ class TracedNumber:
         """For a result. A check then knows how many digits to expect."""
         return self.tensor if self._given is None else self._given
 
-    def as_size(self, usual: int = _USUAL_SIZE) -> Any:
+    def as_size(self, usual: int = USUAL_SIZE) -> Any:
         if self.tensor.is_floating_point():
             raise TypeError("'float' object cannot be interpreted as an integer")
         return current_call().size_from(self.tensor, usual)
@@ -78,10 +79,11 @@ class TracedNumber:
     __copy__ = __pos__ = __deepcopy__
 
     def __neg__(self) -> TracedNumber:
-        return TracedNumber(-self.tensor)
+        return TracedNumber(self.tensor * -1)  # OneFlow's minus makes float32 of an integer.
 
     def __abs__(self) -> TracedNumber:
-        return TracedNumber(self.tensor.abs())
+        x = self.tensor
+        return TracedNumber(x.abs() if x.is_floating_point() else x.maximum(x * -1))
 
     def __floor__(self) -> TracedNumber:
         return _whole(self, import_oneflow().floor)
@@ -117,6 +119,11 @@ def is_unknown(value: object) -> bool:
         return True
     tensor: Any = value
     return is_oneflow_tensor(value) and (tensor.is_lazy or current_call().is_state(tensor))
+
+
+def is_constant(value: object) -> bool:
+    """Whether it is a plain number. Where symbols are followed, `type()` takes them for one."""
+    return type(value) in (int, float)
 
 
 def holds_unknown(value: object) -> bool:
@@ -197,15 +204,19 @@ CONVERSIONS: dict[Any, Callable[[TracedNumber], Any]] = {
 """Python's own functions that are followed, though they ask for a real number."""
 
 
+def _as_python(number: Any) -> Any:
+    return number.item() if isinstance(number, np.generic) else number
+
+
 def _binary(name: str, left: Any, right: Any) -> Any:
-    left, right = (x.item() if isinstance(x, np.generic) else x for x in (left, right))
+    left, right = _as_python(left), _as_python(right)
     if not (isinstance(left, int | float) and isinstance(right, int | float)):
         return NotImplemented
     flow, call = import_oneflow(), current_call()
     if name == "pow":
         return _power(left, right)
     is_whole = isinstance(left, int) and isinstance(right, int) and name != "truediv"
-    a, b = (_as_tensor(x, flow.int64 if is_whole else flow.float64) for x in (left, right))
+    a, b = (scalar_tensor(x, flow.int64 if is_whole else flow.float64) for x in (left, right))
     if name in ("truediv", "floordiv", "mod") and (type(right) not in (int, float) or right == 0):
         call.require(b != 0, "the program divides a number by zero")
         b = flow.where(b == 0, flow.ones_like(b), b)  # IREE may divide before it checks.
@@ -224,19 +235,22 @@ def _power(base: Any, exponent: Any) -> Any:
         if type(exponent) is not int or not 0 <= exponent <= _LARGEST_POWER:
             _refuse()  # Its sign would decide the result's type.
         return math.prod([base] * exponent)
-    a, b = (_as_tensor(x, flow.float64) for x in (base, exponent))
+    a, b = (scalar_tensor(x, flow.float64) for x in (base, exponent))
     result = flow.pow(a, b)
     is_lost = _is_finite(a) & _is_finite(b) & ~_is_finite(result)
     current_call().require(~is_lost, "the program takes a power that is not a finite real number")
     return TracedNumber(result)
 
 
-def _as_tensor(number: Any, dtype: Any) -> Any:
+def scalar_tensor(number: Any, dtype: Any) -> Any:
+    """Any kind of number, or a tensor with one element, as a tensor without axes."""
+    if is_oneflow_tensor(number):
+        return (number.reshape(()) if number.ndim else number).to(dtype)
     if type(number) is TracedNumber:
         return number.tensor.to(dtype)
     if hasattr(number, "as_tensor"):  # A dynamic size.
         return number.as_tensor().to(dtype)
-    return import_oneflow()._C.constant((), number + 0, dtype=dtype)
+    return import_oneflow()._C.constant((), _as_python(number) + 0, dtype=dtype)
 
 
 def _define_operators() -> None:

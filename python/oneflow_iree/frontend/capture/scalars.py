@@ -7,16 +7,19 @@ whose attribute holds the stand-in is then replaced.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.capture.importer import UNTYPED, infer
-from oneflow_iree.frontend.capture.numbers import TracedNumber
+from oneflow_iree.frontend.capture.numbers import USUAL_SIZE, TracedNumber
 from oneflow_iree.frontend.framework import is_oneflow_tensor
 from oneflow_iree.ir import Builder, Op, Region, Value
-from oneflow_iree.ir.types import BOOL, FLOAT64, DType
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import type_rule
+from oneflow_iree.ir.types import BOOL, FLOAT64, DType, TensorType
 from oneflow_iree.ops import OPS
 from oneflow_iree.ops.comparisons import RELATION_NAMES
 from oneflow_iree.support.errors import Error
@@ -42,11 +45,26 @@ _BINARY = {
     "scalar_floordiv": "floordiv",
     "scalar_truncdiv": "truncdiv",
 }
+_ARITHMETIC: dict[str, Callable[[Sequence[float]], float]] = {
+    **dict.fromkeys(("constant", "identity", "reshape", "cast", "add", "add_n"), sum),
+    "sub": lambda parts: parts[0] - parts[1],
+    "mul": math.prod,
+}
+_DEEPEST_SUM = 12
+_LARGEST_HINT = 2**16
 _FIRST_STAND_IN = 7_654_321
 _MOST_TENSORS = 4
 _LONGEST = 64
 
 N = TypeVar("N")
+
+# It gives `copy`, which in eager is a view of `whole`. A write that must reach both is refused.
+define("copied_view", "whole:any copy -> out", Trait.MARKER | Trait.OURS | Trait.VIEW)
+
+
+@type_rule("copied_view")
+def _copied_view(_: TensorType, copy: TensorType) -> TensorType:
+    return copy
 
 
 def numbers_of(op: Op) -> dict[str, float]:
@@ -64,6 +82,30 @@ def numbers_of(op: Op) -> dict[str, float]:
         for kind in ("int", "float")
         if attributes.get(f"has_{role}{kind}_operand")
     }
+
+
+def usual_distance(stop: Any, start: Any = None) -> int:
+    """A hint for `stop - start`, of two tensors. For `i` and `i + 3` it is 3.
+
+    Any other value from data counts as `USUAL_SIZE`, as it does where it is a size.
+    """
+    call = current_call()
+
+    def hint(value: Value, depth: int = _DEEPEST_SUM) -> float:
+        if not (depth and (op := value.producer)) or value.type.size != 1:
+            return USUAL_SIZE
+        if op.name == "reduce_sum":
+            return call.usual_count(value) or USUAL_SIZE
+        if op.name == "size":
+            return call.hint_of(op.attributes["of"])
+        kind = op.name.removeprefix("scalar_").removeprefix("broadcast_")
+        if kind not in _ARITHMETIC:
+            return USUAL_SIZE
+        parts = [hint(x, depth - 1) for x in op.operands]
+        return _ARITHMETIC[kind]([*parts, *numbers_of(op).values()])
+
+    first, last = (0 if x is None else hint(call.sizing.resolved(x)[0]) for x in (start, stop))
+    return int(last - first) if 1 <= last - first <= _LARGEST_HINT else USUAL_SIZE
 
 
 def with_tensors(
@@ -156,14 +198,18 @@ def _with_stand_ins(name: str, call: Callable[[Sequence[Any]], Any], given: Sequ
     if not any(_holds(x, _is_traced) for x in given):
         return call(given)
     traced, numbers = current_call(), {}
-    usual = 1 if name in ("__getitem__", "__setitem__", "select") else 2
+    usual = 1 if name in ("__getitem__", "__setitem__", "select") else USUAL_SIZE
+
+    def as_size(number: TracedNumber) -> Any:
+        is_unbounded = name in ("constant", "empty", "expand")
+        return number.as_size(usual_distance(number.tensor) if is_unbounded else usual)
 
     def plain(index: int, x: Any) -> Any:
         if type(x) is TracedNumber and (name, index) == ("__setitem__", 2):
             return x.tensor
         is_number = name in TAKING_NUMBERS or (name, index) == ("constant", 1)
         if type(x) is not TracedNumber or not is_number:
-            return _mapped(x, _is_traced, lambda number: number.as_size(usual))
+            return _mapped(x, _is_traced, as_size)
         number = x.__class__(_FIRST_STAND_IN + next(traced.stand_ins))
         numbers[number] = x.tensor
         return number
@@ -219,6 +265,9 @@ def replace_stand_ins(region: Region) -> None:
     numbers: dict[float, Value] = {}
     unmet: set[float] = set()
     for op in region.ops():
+        if op.name == "copied_view":
+            op.name, op.operands, op.attributes = "identity", op.operands[1:], {}
+            continue
         if op.name == "number":
             numbers[op.attributes["stand_in"]] = op.operands[0]
             unmet.add(op.attributes["stand_in"])

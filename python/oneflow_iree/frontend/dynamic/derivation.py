@@ -205,7 +205,10 @@ class Derivation:
         guards = [guard for mode in modes for guard in mode.log.guards.values()]
         ops = result.program.ops() if isinstance(result, Trace) else ()
         required = (op for op in ops if op.name == "require_size")
-        guards += [Guard(guard_of(op), op.attributes["reason"], op.source) for op in required]
+        guards += (
+            Guard(guard_of(op), op.attributes["reason"], op.source, is_arbitrary=False)
+            for op in required
+        )
         for mode in modes:
             self._at_least_two.update(mode.calls.at_least_two)
             self._factorings.update(mode.calls.factorings)
@@ -325,8 +328,10 @@ class Derivation:
             )
             if _first_against(wishes[1], branches, sizes):
                 continue
-            guard = _first_against(wishes[0], guards if name in self._of_inputs else fixing, sizes)
-            guard = guard or _first_against(wishes[1], fixing, sizes)
+            # A size from data may have to be what the program says, as in a reshape. A call checks.
+            own = [x for x in fixing if x.is_arbitrary or name in self._of_inputs]
+            guard = _first_against(wishes[0], guards if name in self._of_inputs else own, sizes)
+            guard = guard or _first_against(wishes[1], own, sizes)
             if guard:
                 names = guard.condition.names
                 advice = f"; {_OTHER_EXAMPLE}" * any(sizes[x] == 1 for x in names)

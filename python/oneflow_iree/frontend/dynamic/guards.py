@@ -43,6 +43,8 @@ class Guard:
     """How many branches on tensors came before it."""
     regions: frozenset[int] = frozenset({OUTSIDE})
     """The numbers of the branches and loop bodies that need it."""
+    is_arbitrary: bool = True
+    """It holds a size to this trace's value, though the program itself may take any."""
 
 
 class SizeLog:
@@ -114,7 +116,7 @@ class SizeLog:
 
     def fix(self, extent: Extent, reason: str) -> int:
         """The hint, for code that cannot take a symbol."""
-        self.add(ShapeGuard(extent, "==", self.hint(extent)), reason)
+        self.add(ShapeGuard(extent, "==", self.hint(extent)), reason, is_arbitrary=True)
         return self.hint(extent)
 
     def add(
@@ -124,6 +126,7 @@ class SizeLog:
         source: Source | None = None,
         is_branch: bool = False,
         is_choice: bool = False,
+        is_arbitrary: bool = False,
     ) -> None:
         if not self.is_open or isinstance(condition.left - condition.right, int):
             return
@@ -142,6 +145,7 @@ class SizeLog:
                 is_choice,
                 self._asked,
                 regions,
+                is_arbitrary or tentative,
             )
 
     def note(self, message: str, source: Source | None = None) -> None:
@@ -217,7 +221,8 @@ def points(conditions: Sequence[ShapeGuard], near: Mapping[str, int]) -> Iterato
             # A condition is tried as soon as its last name has a value.
             due = [x for x, used in uses.items() if name in used and used <= {name, *sizes}]
             options = _options(name, near[name], due, sizes, attempt, generator)
-            fitting = (x for x in options if x > 0 and all_hold(due, {**sizes, name: x}))
+            most = _room(name, (x for x, used in uses.items() if name in used), sizes)
+            fitting = (x for x in options if 0 < x <= most and all_hold(due, {**sizes, name: x}))
             if (size := next(fitting, None)) is None:
                 break
             sizes[name] = size
@@ -229,6 +234,19 @@ def points(conditions: Sequence[ShapeGuard], near: Mapping[str, int]) -> Iterato
         # The name that failed goes first, and the others then make room for it.
         generator.shuffle(names)
         names.sort(key=sizes.__contains__)
+
+
+def _room(name: str, conditions: Iterable[ShapeGuard], sizes: Sizes) -> float:
+    """A sum with a bound, such as a slice's start and length, must leave 1 for its other names."""
+    most = math.inf
+    for margin in (x for condition in conditions for x in _margins(condition)):
+        terms = margin.terms if isinstance(margin, SymExpr) else ()
+        if all(len(names) < 2 and all(isinstance(x, str) for x in names) for names, _ in terms):
+            free = {names[0]: k for names, k in terms if names and names[0] not in sizes}
+            if name in free and max(free.values()) < 0:
+                spare = evaluate(margin, dict.fromkeys(map(str, free), 1) | sizes)
+                most = min(most, 1 + spare // -free[name])
+    return most
 
 
 def _options(
