@@ -1,5 +1,5 @@
 # Global and bfloat16 tensors, into and out of a compiled model. Their ops are in lit_tests/ops.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest %s
 
 import numpy as np

@@ -1,5 +1,5 @@
 # The passes find OneFlow's CUDA-only norms and attention again, after a trace has unfused them.
-# REQUIRES: oneflow, host-cpu
+# REQUIRES: oneflow, host-cpu, slow
 # RUN: %python %s | FileCheck %s
 import oneflow as flow
 

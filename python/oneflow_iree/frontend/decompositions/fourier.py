@@ -53,7 +53,7 @@ def stft(
     frames = frames if window is None else frames * window
     bins = n_fft // 2 + 1 if onesided else n_fft
     basis = _basis(n_fft, bins) * (n_fft**-0.5 if normalized else 1)
-    spectra = flow.matmul(frames, flow.tensor(basis, dtype=frames.dtype))
+    spectra = flow.matmul(frames.flatten(0, 1), flow.tensor(basis, dtype=frames.dtype))
     spectra = spectra.reshape(*frames.shape[:2], bins, 2).transpose(1, 2)
     return spectra if input.ndim == 2 else spectra.squeeze(0)
 
