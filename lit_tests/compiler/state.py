@@ -183,3 +183,21 @@ def test_what_cannot_be_loaded_changes_nothing():
         with pytest.raises(ofi.Error, match=problem):
             model.load_state_dict(values)
     assert model(x).tolist() == [[2, 2, 2]]
+
+
+def test_a_bfloat16_weight_takes_only_bfloat16_values(tmp_path):
+    module = Keeps(lambda m, x: x + m.total.float())
+    module.total = flow.ones(3).to(flow.bfloat16)
+    ofi.compile(module, ONES).save(tmp_path / "model.ofi")
+    model = ofi.load(tmp_path / "model.ofi")
+    with pytest.raises(ofi.Error, match="'total' is bfloat16"):
+        model.load_state_dict({"total": ONES / 3})
+    model.load_state_dict({"total": flow.full((3,), 0.5).to(flow.bfloat16)})
+    assert model(ONES).tolist() == [1.5] * 3
+
+
+def test_conditioned_takes_global_weights_and_cuda_only_ops():
+    where = {"placement": flow.placement("cpu", ranks=[0]), "sbp": flow.sbp.broadcast}
+    module = nn.Sequential(nn.Linear(3, 3), nn.RMSNorm(3), nn.BatchNorm1d(3)).to_global(**where)
+    x = flow.randn(8, 3, **where)
+    assert ofi.verify(ofi.conditioned(module, x), x, repeats=1).ok

@@ -21,6 +21,7 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.frontend.dynamic import functions
+from oneflow_iree.ir import types
 from oneflow_iree.ir.sizes import ShapeGuard
 
 TABLE = flow.ones(16, 4)
@@ -268,8 +269,9 @@ def test_a_wrong_request(dynamic, message):
 
 
 @pytest.mark.parametrize("dynamic", [None, {0: {0: "n"}}])
-def test_an_error_in_type_inference_is_reported_even_if_caught(dynamic):
-    weight = flow.ones(4).to(flow.bfloat16)
+def test_an_error_in_type_inference_is_reported_even_if_caught(dynamic, monkeypatch):
+    weight = flow.ones(4).double()
+    monkeypatch.delitem(types._BY_NAME, types.element_type("f64").oneflow_code)
 
     def program(x):
         y = x + weight.float()
@@ -277,7 +279,7 @@ def test_an_error_in_type_inference_is_reported_even_if_caught(dynamic):
             len(y)
         return (y.contiguous() + 1).contiguous()
 
-    with pytest.raises(Error, match="the dtype bfloat16 is not supported"):
+    with pytest.raises(Error, match="the dtype number 3 is not supported"):
         to_program(program, np.ones((3, 4), np.float32), dynamic=dynamic)
 
 

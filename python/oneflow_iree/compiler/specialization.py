@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
+import numpy as np
+
 from oneflow_iree.backend.cpu import KERNELS
 from oneflow_iree.backend.iree.compilation import source_digest
 from oneflow_iree.compiler import driver
@@ -149,6 +151,7 @@ class Specialization:
             written_inputs=tuple(stored.written_inputs),
             names=stored.names if stored.source else {name: name for name in names},
             frozen=frozenset(stored.frozen),
+            bfloat16=frozenset(stored.bfloat16),
         )
         signature, config = Signature(stored.inputs, ()), stored_config(stored, config)
 
@@ -179,6 +182,11 @@ class Specialization:
                 f"the program has read the values of {listed(frozen)} in Python, or through "
                 "another tensor, so they are compiled in; compile it again with the new weights"
             )
+        for name in self.trace.bfloat16 & weights.keys():
+            if weights[name].view(np.uint32).astype(np.uint16).any():
+                raise Error(
+                    f"'{name}' is bfloat16, which cannot hold its new value; round it first"
+                )
         if self.trace.program.variables().keys().isdisjoint(weights):
             return self
         source = self.source
@@ -215,6 +223,7 @@ class Specialization:
             {name: first[name] for name in unfolded},
             trace.names,
             sorted(trace.frozen),
+            sorted(trace.bfloat16),
         )
 
     def at_entry(self, name: str) -> Specialization:

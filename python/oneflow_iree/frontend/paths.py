@@ -214,6 +214,7 @@ class _Explorer:
             has_trainable_weights=if_true.has_trainable_weights or if_false.has_trainable_weights,
             names={**if_false.names, **if_true.names},
             values={**if_false.values, **if_true.values},
+            bfloat16=if_true.bfloat16 | if_false.bfloat16,
             frozen=if_true.frozen | if_false.frozen,
         )
 

@@ -14,6 +14,7 @@ from oneflow_iree.frontend.capture.argument_use import watch_argument_use
 from oneflow_iree.frontend.capture.digests import OF_EQUAL_SHAPES
 from oneflow_iree.frontend.capture.views import Guesses, for_any_strides
 from oneflow_iree.frontend.eager import EagerProgram
+from oneflow_iree.frontend.forms import BFLOAT16, form_of
 from oneflow_iree.frontend.framework import to_array
 from oneflow_iree.frontend.recorder import (
     Recorder,
@@ -52,6 +53,8 @@ class Trace:
     """Of those tensors, whether it uses them or not."""
     frozen: frozenset[str] = frozenset()
     """Those whose values also got into the program in another way, such as `numpy()`."""
+    bfloat16: frozenset[str] = frozenset()
+    """Those that the program holds as float32."""
     regions: Mapping[int, Region] = field(default_factory=dict)
     """Until its guards are placed: each branch and loop body, by its number."""
 
@@ -165,6 +168,7 @@ def _trace(
         frozen=frozenset(
             own for x, own in saved.values() if own and (id(x) in read or id(x) in shared)
         ),
+        bfloat16=frozenset(own for x, own in saved.values() if own and BFLOAT16 in form_of(x)),
         regions=recorder.regions,
     )
 

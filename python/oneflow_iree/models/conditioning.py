@@ -15,6 +15,10 @@ import numpy as np
 
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import import_oneflow, to_tensor
+from oneflow_iree.frontend.decompositions import decomposed
+from oneflow_iree.frontend.forking import trace_lock
+from oneflow_iree.frontend.forms import in_forms
+from oneflow_iree.frontend.framework import local_part
 from oneflow_iree.frontend.sources import as_user_error
 from oneflow_iree.ir.types import FLOAT32, Array
 from oneflow_iree.models.inputs import random_array
@@ -42,11 +46,12 @@ def conditioned(
     if not isinstance(module, import_oneflow().nn.Module):
         raise Error(f"conditioned weights are for an nn.Module, not a {type(module).__name__}")
     arguments = Arguments.of(inputs, kwargs)
-    tensors = [to_tensor(array) for array in arguments.arrays]
+    structure = arguments.signature.structure
+    tensors = in_forms([to_tensor(array) for array in arguments.arrays], structure)
     with as_user_error("conditioning the weights"):
         twin = copy.deepcopy(module)
         _draw_parameters(twin, np.random.default_rng(seed))
-        _fit_norms(twin, *arguments.signature.structure.fill(tensors))
+        _fit_norms(twin, *structure.fill(tensors))
     return twin
 
 
@@ -84,7 +89,7 @@ def _fit_norms(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> N
     for norm in norms:
         norm.register_forward_pre_hook(_fit_norm)
     try:
-        with import_oneflow().no_grad():
+        with trace_lock(), import_oneflow().no_grad(), decomposed():
             module(*args, **kwargs)
     finally:
         # OneFlow 0.9.0 returns no handle to remove a hook with.
@@ -105,4 +110,4 @@ def _fit_norm(norm: Any, arguments: tuple[Any, ...]) -> None:
 
 
 def _assign(tensor: Any, values: Array) -> None:
-    tensor.copy_(import_oneflow().tensor(values, dtype=tensor.dtype))
+    local_part(tensor).copy_(import_oneflow().tensor(values, dtype=tensor.dtype))

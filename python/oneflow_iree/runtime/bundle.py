@@ -76,6 +76,8 @@ class StoredSpecialization:
     """From each name in the module's `state_dict` to the one that `source` uses."""
     frozen: Sequence[str] = ()
     """The weights that cannot be replaced."""
+    bfloat16: Sequence[str] = ()
+    """The weights that are bfloat16 in the module, and float32 here."""
 
 
 def program_file(text: str) -> str:
@@ -177,6 +179,7 @@ class _Entry(msgspec.Struct, kw_only=True):
     source_weights: dict[str, str] = {}
     names: dict[str, str] = {}
     frozen: tuple[str, ...] = ()
+    bfloat16: tuple[str, ...] = ()
 
 
 class _Header(msgspec.Struct):
@@ -218,6 +221,7 @@ class _Writer:
             source_weights=self._store_weights(stored.source_weights),
             names=dict(stored.names),
             frozen=tuple(stored.frozen),
+            bfloat16=tuple(stored.bfloat16),
         )
 
     def _store_weights(self, weights: Mapping[str, Array]) -> dict[str, str]:
@@ -271,6 +275,7 @@ class _Reader:
             {name: self.checked(x) for name, x in entry.source_weights.items()},
             entry.names,
             entry.frozen,
+            entry.bfloat16,
         )
 
     def checked(self, name: str) -> Array:
