@@ -155,6 +155,8 @@ def while_loop(operands: list[Tensor], *, context: Context) -> list[Tensor]:
         create("scf.condition", [flag.gather().mlir, *before.arguments])
     with ir.InsertionPoint(after):
         results = _call(*body, [*map(sized_like, carried, after.arguments), *fixed])
+        # IREE drops the sizes that it knows from among the tensors, and old releases then crash.
+        results = _passed(results) if len(carried) > 1 else results
         create("scf.yield", [x.mlir for x in results if not x.type.is_empty])
     return _results(loop.results, context)
 
