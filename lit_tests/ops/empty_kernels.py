@@ -23,9 +23,9 @@ def without_samples(name, module, *sample, slow=True):
 
 without_samples("linear", nn.Linear(4, 19), 4, slow=False)
 without_samples("conv", nn.Conv2d(3, 17, 3, padding=1), 3, 5, 6)
-without_samples("winograd", nn.Conv2d(48, 48, 3), 48, 42, 42)
+without_samples("winograd", nn.Conv2d(48, 48, 3), 48, 42, 38)
 without_samples("depthwise", depthwise(5, 3, 2, 1), 5, 4, 6)
-without_samples("inverted", inverted(3, 16, 3), 3, 4, 5)
+without_samples("inverted", inverted(3, 16, 3), 3, 5, 4)
 without_samples("pools", nn.Sequential(nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1)), 5, 4, 4)
 without_samples("layer_norm", nn.LayerNorm(20), 20)
 
@@ -95,7 +95,8 @@ case(
 case(
     "edges/without_nodes",
     messages,
-    *GRAPH,
+    GRAPH[0],
+    *[i64("e", low=0, high=2)] * 2,
     sizes=[SOME, {"n": 0, "e": 7}],
     expected=lambda x, *edges: summed(x, *edges) if len(x) else x,
     raises="out of range",

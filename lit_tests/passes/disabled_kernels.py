@@ -2,9 +2,10 @@
 # REQUIRES: oneflow, host-cpu
 # RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
 
+import decoding_cases
+import kernel_cases
 import numpy as np
 import pytest
-from kernel_cases import CASES
 
 import oneflow_iree as ofi
 from oneflow_iree.backend.cpu import KERNELS
@@ -16,7 +17,13 @@ from oneflow_iree.toolchain.target import host_target
 
 pytestmark = pytest.mark.skipif(not host_target().vector_unit, reason="this CPU gets no kernels")
 
+CASES = kernel_cases.CASES | {
+    "rms": (["row_rms_norm"], *decoding_cases.CASES["rms/odd_row"][1:]),
+    "tied": (["panel_rows", "packed_matmul"], *decoding_cases.CASES["tied/float32"][1:]),
+}
 CASE_OF_KERNEL = {
+    "rms-norm-kernel": "rms",
+    "tied-embedding-kernel": "tied",
     "matmul-kernel": "linear/last_vector_overlaps",
     "conv-kernel": "conv/pointwise_padded",
     "depthwise-conv-kernel": "max_pool/dilated",

@@ -60,7 +60,7 @@ def _windows_written(update: Op, reads: Collection[Op], known: frozenset[str]) -
     if not is_only_read(value, but_for=update):
         return []
     windows: list[Window] = []
-    while write := value.produced_by("slice_update"):
+    while write := value.produced_by("slice_update", "state_slice_update"):
         value, part = write.operands
         starts, steps = write.attributes["start"], write.attributes["step"]
         is_plain = write.size_names <= known and not any(type(x) is int and x < 0 for x in starts)

@@ -14,6 +14,7 @@ from oneflow_iree.ir.attributes import attribute_items
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array
 from oneflow_iree.support.memory import forget_mapped_pages
+from oneflow_iree.transforms.matching import narrow_weight
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, is_constant
 
@@ -82,10 +83,14 @@ def fold_constants(rewriter: Rewriter) -> None:
     # A broadcast can be far larger than the weights that it is made from.
     if len(arrays) < len(operands) or op.result.type.size > sum(x.size for x in arrays):
         return
-    name = _fresh_name(op, rewriter.once(_variable_names))
-    with np.errstate(all="ignore"):
-        graph.weights[name] = np.asarray(fold(op, *arrays))
-    forget_mapped_pages()
+    # Entry points that lay out a weight alike go on sharing it.
+    sources = [(x.producer.attributes, x.type) for x in op.operands if x.producer]
+    key = repr((op.name, op.attributes, op.result.type, sources))
+    if (name := rewriter.memo.get(key)) is None:
+        name = rewriter.memo[key] = _fresh_name(op, rewriter.once(_variable_names))
+        with np.errstate(all="ignore"):
+            graph.weights[name] = np.asarray(fold(op, *arrays))
+        forget_mapped_pages()
     rewriter.replace(rewriter.add("variable", [], op.result.type, op_name=name))
 
 
@@ -98,11 +103,17 @@ def _fold_for(op: Op) -> Fold | None:
         return None
     if not all(value.type.is_static for value in (*op.operands, *op.results)):
         return None
+    if narrow_weight(op.result) and all(_is_weight_of(x, op.result) for x in op.result.users):
+        return None  # It would take two or four times the memory.
     if op.name in _ARITHMETIC and op.result.type.dtype in (FLOAT32, FLOAT64):
         return _ARITHMETIC[op.name]
     if op.name == "integer_matmul":
         return _integer_matmul
     return _reshape if op.has(Trait.RESHAPE) else _MOVES.get(op.name)
+
+
+def _is_weight_of(op: Op | None, value: Value) -> bool:
+    return op is not None and op.name == "matmul" and op.operands[0] != value
 
 
 def _value_of(graph: Graph, value: Value) -> Array | None:

@@ -92,6 +92,25 @@ def _normalizations(op: Op) -> Iterator[tuple[_Rows, float, list[Value]]]:
                 yield rows, epsilon, gamma
 
 
+def as_rms_norm(op: Op) -> tuple[Value, Value, float] | None:
+    """The input, the scale and the epsilon, if `op` ends an RMS norm over the last axis."""
+    for scaled, gamma in orders(op, "mul"):
+        for name, wanted in (("mul", -0.5), ("div", 0.5)):
+            for x, spread in orders(scaled.producer, name):
+                padded, exponent = _power(unexpanded(spread))
+                epsilon = number_of(padded.producer, "add")
+                if exponent != wanted or epsilon is None or not padded.producer:
+                    continue
+                squares, rows = _mean_of(padded.producer.operands[0]), _Rows(x, x.type.rank - 1)
+                square = squares.x.producer if squares and squares.axis == rows.axis else None
+                if not square or _power_of(square) != 2 or square.operands[0] != x:
+                    continue
+                fits = op.result.type == x.type and rows.fit(spread) and spans(gamma, rows.sizes)
+                if fits and is_private(op.result, [x, gamma]):
+                    return x, gamma, epsilon
+    return None
+
+
 def _centered(value: Value) -> _Rows | None:
     """The rows from which `value` has taken their means."""
     if not (difference := value.produced_by("sub")):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.types import FLOAT32, FLOAT64
+from oneflow_iree.ir.types import FLOAT16, FLOAT32, FLOAT64, INT8
 from oneflow_iree.ops.arithmetic import scalar_operand
 from oneflow_iree.ops.canonical import number_in
 
@@ -75,6 +75,14 @@ def spans(parameter: Value, sizes: Sequence[Extent]) -> bool:
     """Whether `parameter` has these sizes, after any leading axes of size 1."""
     own = parameter.type.sizes
     return own == (*[1] * (len(own) - len(sizes)), *sizes)
+
+
+def narrow_weight(value: Value) -> Value | None:
+    """The matrix of int8 or float16 weights that `value` is in float32."""
+    cast = value.produced_by("cast") if value.type.dtype == FLOAT32 else None
+    if not cast or value.type.rank != 2 or not (stored := cast.operands[0]).produced_by("variable"):
+        return None
+    return stored if stored.type.dtype in (INT8, FLOAT16) else None
 
 
 def unreshaped(value: Value) -> Value:

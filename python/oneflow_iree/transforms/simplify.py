@@ -4,6 +4,7 @@ import numpy as np
 
 from oneflow_iree.ir import Trait, Value
 from oneflow_iree.ir.types import INT64, DType
+from oneflow_iree.transforms.matching import narrow_weight
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
 
@@ -38,6 +39,14 @@ def skip_cast(rewriter: Rewriter) -> None:
         rewriter.replace(source)
     elif source != op.operands[0]:
         rewriter.replace(rewriter.add("cast", [source], result, dtype=result.dtype))
+
+
+@CASTS.rule("gather", "embedding")
+def widen_only_the_rows(rewriter: Rewriter) -> None:
+    op, result = rewriter.op, rewriter.op.result.type
+    if table := narrow_weight(op.operands[0]):
+        rows = rewriter.clone(op, [table, op.operands[1]], [result.with_dtype(table.type.dtype)])
+        rewriter.replace(rewriter.add("cast", rows.results, result, dtype=result.dtype))
 
 
 def _is_lossless(source: DType, destination: DType) -> bool:

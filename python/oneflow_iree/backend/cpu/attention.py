@@ -9,6 +9,7 @@ transposed.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -16,9 +17,11 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from oneflow_iree.backend.cpu.activations import exp
+from oneflow_iree.backend.cpu.few_queries import KEYS_AT_A_TIME, MOST_FEATURES, FewQueries
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import (
+    Tile,
     add_products,
     best_tile,
     ceil_div,
@@ -27,15 +30,24 @@ from oneflow_iree.backend.cpu.tiles import (
     splats,
 )
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
+from oneflow_iree.ir.attributes import POSITIVE_INT, SIZE, Attributes, one_of
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import expect, or_else, same, same_sizes, type_rule
-from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
+from oneflow_iree.ir.type_rules import (
+    expect,
+    or_else,
+    require,
+    same,
+    same_sizes,
+    type_rule,
+    with_size,
+)
+from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, size_as
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, empty, size_as, static
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.attention import (
     BATCH_MAJOR,
@@ -53,6 +65,8 @@ _KEYS_AT_A_TIME = 48
 _KEYS_OF_A_BLOCK = 32 * _KEYS_AT_A_TIME
 """A sum over more keys would drift."""
 _FLOATS_ON_STACK = 7680
+_LARGEST_HEAD_OF_FEW = 256
+_ALL = -1
 
 
 def _most_queries(head_size: int) -> int:
@@ -88,9 +102,36 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     most_vectors = _most_queries(head_size) // unit.lanes
     tile = best_tile(head_size, queries, unit.lanes, unit.registers, most_vectors)
     attributes = scores.attributes | context.attributes | asdict(tile)
+    if few := _tile_for_few(queries, head_size, unit):
+        attributes |= asdict(few) | {"along": "features"}
     attributes["steps"] = softmax.attributes.get("steps", ())
-    inputs = [*scores.operands, value, *softmax.operands[1:]]
+    (query, key), axis = scores.operands, int(attributes["layout"] == BATCH_MAJOR)
+    wholes = [_whole_of(x, axis) for x in (key, value)]
+    if wholes != [key, value]:
+        attributes["keys"] = key.type.sizes[axis]
+    inputs = [query, *wholes, *softmax.operands[1:]]
     rewriter.replace(rewriter.add("attention", inputs, context.result.type, **attributes))
+
+
+def _tile_for_few(queries: Extent, head_size: int, unit: VectorUnit) -> Tile | None:
+    lanes = min(unit.lanes, head_size & -head_size)
+    is_few = isinstance(queries, int) and queries <= unit.lanes // 2 + 2
+    if not is_few or 2 * lanes < unit.lanes or head_size > _LARGEST_HEAD_OF_FEW:
+        return None
+    assert isinstance(queries, int)
+    vectors = math.gcd(head_size // lanes, 4)
+    most = min((unit.registers - 1) // vectors - 1, MOST_FEATURES // head_size)
+    return Tile(max(n for n in range(1, most + 1) if queries % n == 0), vectors, lanes)
+
+
+def _whole_of(x: Value, axis: int) -> Value:
+    """If `x` is the first tokens of a longer tensor, such as a cache: that one, to save a copy."""
+    op = x.produced_by("slice", "narrow")
+    if not op or not (whole := op.operands[0]).type.has_known_sizes:
+        return x
+    starts, steps = op.attributes["start"], op.attributes.get("step", ())
+    is_first = set(starts if op.name == "slice" else [starts]) == {0} and set(steps) <= {1}
+    return whole if is_first and with_size(whole.type, axis, x.type.sizes[axis]) == x.type else x
 
 
 def _softmax_and_scores(context: Op) -> tuple[Op | None, Op | None]:
@@ -122,6 +163,7 @@ register(
     )
 )
 
+# A vector runs `along` the queries or the features. `keys` limits it to so many first tokens.
 define(
     "attention",
     "query key value operands*? -> context",
@@ -131,6 +173,8 @@ define(
     vectors=POSITIVE_INT,
     rows=POSITIVE_INT,
     lanes=POSITIVE_INT,
+    along=one_of("queries", "features"),
+    keys=SIZE.defaulting_to(_ALL),
 )
 
 
@@ -151,6 +195,10 @@ def _attention(
         for name, x in (("query", query), ("key", key), ("value", value))
     )
     with or_else(f"cannot attend from {query} to {key} and {value}"):
+        if (count := attributes["keys"]) != _ALL:
+            for low, high in ((0, count), (count, keys[1]), (count, values[1])):
+                require(low, "<=", high)
+            keys, values = (keys[0], count), (values[0], count)
         same(batch, same_sizes(keys, values)[0])
     scores = query.with_shape(batch, split.count, queries, keys[1])
     SoftmaxSteps(attributes["steps"]).check(operands, scores)
@@ -167,12 +215,24 @@ def attention(
     places = split, PackedHeads.named("key", given), PackedHeads.named("value", given)
     steps, tile = SoftmaxSteps(given["steps"]), (given["rows"], given["vectors"], given["lanes"])
     kernel = _Microkernel(split.count, split.size, split.layout, *places, steps, *tile)
+    (batch, queries), (_, keys) = (kernel.batch_and_tokens(x.shape) for x in (query, key))
+    inputs, is_limited = [query, key, value, *operands], given["keys"] != _ALL
+    if is_limited:  # A microkernel gets its sizes from its buffers, so one is only for its length.
+        inputs.append(empty([keys := given["keys"]], INT8))
+    shape = (*query.shape[:2], split.count * split.size)
+    products = batch * queries * keys * (2 * shape[2])
+    if given["along"] == "features":
+        rows, vectors, lanes = tile
+        is_ragged = (
+            static(queries) % rows or split.size % (vectors * lanes) or KEYS_AT_A_TIME % lanes
+        )
+        if is_ragged or rows * split.size > MOST_FEATURES:
+            raise Error(f"has a tile that does not fit {queries} queries of {split.size} features")
+        few = FewQueries(*places, steps, *tile, is_limited)
+        return run_tasks("attention", inputs, shape, few, products)
     if kernel.width > _most_queries(split.size):
         raise Error(f"cannot keep {kernel.width} queries of {split.size} features on the stack")
-    (batch, queries), (_, keys) = (kernel.batch_and_tokens(x.shape) for x in (query, key))
-    shape = (*query.shape[:2], split.count * split.size)
-    inputs, products = [query, key, value, *operands], batch * queries * keys * (2 * shape[2])
-    return run_tasks("attention", inputs, shape, kernel, products)
+    return run_tasks("attention", inputs, shape, replace(kernel, is_limited=is_limited), products)
 
 
 @dataclass(frozen=True)
@@ -190,6 +250,8 @@ class _Microkernel:
     rows: int
     vectors: int
     lanes: int
+    is_limited: bool = False
+    """Whether the length of a last input is the number of keys."""
 
     @property
     def width(self) -> int:
@@ -212,12 +274,14 @@ class _Task:
     ) -> None:
         self._kernel, self._result = kernel, result
         self._query, self._key, self._value, *self._operands = inputs
+        all_keys = kernel.batch_and_tokens(self._key.shape)[1]
+        self._keys = self._operands.pop().shape[0] if kernel.is_limited else all_keys
         self._query_count = as_index(kernel.batch_and_tokens(result.shape)[1])
         blocks = ceil_div(self._query_count, kernel.width)
         self._first_query = index % blocks * kernel.width
         self._batch, self._head = index // blocks // kernel.heads, index // blocks % kernel.heads
         # With each weight at most this, a sum of weighted values cannot overflow.
-        self._share = 1 / size_as(kernel.batch_and_tokens(self._key.shape)[1], FLOAT32)
+        self._share = 1 / size_as(self._keys, FLOAT32)
         self._starts = range(0, kernel.width, kernel.lanes)
         self._queries, self._context, self._scores, self._lanes = (
             Buffer.on_stack([rows, kernel.width], FLOAT32)
@@ -225,9 +289,8 @@ class _Task:
         )
 
     def run(self) -> None:
-        kernel = self._kernel
+        kernel, keys = self._kernel, self._keys
         self._load_queries()
-        keys = kernel.batch_and_tokens(self._key.shape)[1]
         # A finite start keeps a chunk of keys that are all masked with -inf from giving NaNs.
         peaks = splats(float(np.finfo(FLOAT32).min), kernel.lanes, kernel.vectors)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from oneflow_iree.backend.cpu.dot_products import DOT_PRODUCTS, DotProduct
 from oneflow_iree.backend.cpu.gemm import Gemm, Layer, in_panels
 from oneflow_iree.backend.cpu.interleaving import interleaved_input
-from oneflow_iree.backend.cpu.narrow_weights import FORMATS
+from oneflow_iree.backend.cpu.narrow_weights import FORMATS, WEIGHT_FORMAT
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.quantizing import (
     CHECKED_AT,
@@ -17,12 +18,19 @@ from oneflow_iree.backend.cpu.quantizing import (
     quantized_type,
     run_and_quantize,
 )
-from oneflow_iree.backend.cpu.registry import Kernel, has_constant_weight, register, require_float32
+from oneflow_iree.backend.cpu.registry import (
+    Kernel,
+    has_constant_weight,
+    has_kernel_types,
+    register,
+    require_float32,
+)
 from oneflow_iree.backend.cpu.tasks import run_tasks
-from oneflow_iree.backend.cpu.tiles import Tile, best_tile, lanes_for
+from oneflow_iree.backend.cpu.tiles import Tile, best_tile, best_width, lanes_for
 from oneflow_iree.backend.cpu.windows import is_depthwise, window_dims, windows_type
-from oneflow_iree.ir import Op, Value, sizes
+from oneflow_iree.ir import Graph, Op, Value, sizes
 from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule, with_size
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32, TensorType
@@ -34,15 +42,41 @@ from oneflow_iree.ops.convolutions import WINDOW
 from oneflow_iree.ops.int8 import check_sum_length
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
+from oneflow_iree.transforms.matching import narrow_weight
 from oneflow_iree.transforms.rewrite import Rewriter
 
 _FEWEST_INT8_LANES = 4
 
 
-def _suits_matmul(op: Op, unit: VectorUnit) -> bool:
+def _is_linear(op: Op) -> bool:
     is_plain = not op.attributes["transpose_a"] and op.attributes.get("alpha", 1) == 1
-    is_linear = is_plain and op.operands[1].type.rank == 2 and has_constant_weight(op)
-    return is_linear and _suits_dot_product(op, unit)
+    return is_plain and op.operands[1].type.rank == 2 and has_constant_weight(op)
+
+
+def _suits_matmul(op: Op, unit: VectorUnit) -> bool:
+    return _is_linear(op) and _suits_dot_product(op, unit)
+
+
+def rows_by_weight(graph: Graph) -> dict[object, list[Extent]]:
+    """Of the linear layers in float32, by their weight's name and whether its rows are filters."""
+    found: dict[object, list[Extent]] = {}
+    for op in (x for x in graph.ops() if x.name == "matmul" and has_kernel_types(x)):
+        if _is_linear(op) and (key := _weight_key(op)):
+            found.setdefault(key, []).append(sizes.product(op.result.type.sizes[:-1]))
+    return found
+
+
+def _weight_key(layer: Op) -> tuple[str, bool] | None:
+    weight = narrow_weight(layer.operands[1]) or layer.operands[1]
+    variable = weight.produced_by("variable") if layer.name == "matmul" else None
+    return (variable.attributes["op_name"], layer.attributes["transpose_b"]) if variable else None
+
+
+def shared_tile(rows: Extent, uses: Sequence[Extent], filters: int, unit: VectorUnit) -> Tile:
+    """For one of the layers that share a weight. All get one width, so that it is packed once."""
+    lanes = lanes_for(filters, unit)
+    vectors = best_width(uses, filters, lanes, unit.registers)
+    return best_tile(rows, filters, lanes, unit.registers, vectors, vectors)
 
 
 def _suits_conv(op: Op, unit: VectorUnit) -> bool:
@@ -67,10 +101,12 @@ def _suits_dot_product(op: Op, unit: VectorUnit) -> bool:
 
 
 def _use_matmul(rewriter: Rewriter, unit: VectorUnit) -> None:
-    x, weight = rewriter.op.operands[:2]
+    (x, weight), given = rewriter.op.operands[:2], {}
+    if stored := narrow_weight(weight):
+        weight, given = stored, {"weight_format": stored.type.dtype.name}
     if not rewriter.op.attributes["transpose_b"]:
         weight = rewriter.transpose(weight, [1, 0])
-    _pack(rewriter, "packed_matmul", x, weight, unit)
+    _pack(rewriter, "packed_matmul", x, weight, unit, **given)
 
 
 def _use_conv(rewriter: Rewriter, unit: VectorUnit) -> None:
@@ -111,6 +147,8 @@ def _pack(
     # With `pmaddwd`, a product takes a register before it is added.
     registers = unit.registers - bool(dot and not dot.assembly)
     tile = best_tile(pixels, filters // groups, lanes, registers)
+    if uses := rewriter.once(rows_by_weight).get(_weight_key(op)):
+        tile = shared_tile(pixels, uses, filters, unit)
     terms = math.prod(weight.type.shape[1:])
     by_filter = rewriter.reshape(weight, [groups, filters // groups, terms])
     inputs = [x, in_panels(rewriter, by_filter, tile, dot.terms if dot else 1)]
@@ -161,7 +199,7 @@ _SIGNATURE, _TRAITS = (
 _PACKED = {
     **dict.fromkeys(("filters", "rows", "lanes"), POSITIVE_INT),
     "dot_product": one_of("none", *DOT_PRODUCTS),
-    "weight_format": one_of("float32", *FORMATS),
+    "weight_format": WEIGHT_FORMAT,
     **POST_OPS,
 }
 _OF_CONV = {"groups": POSITIVE_INT.defaulting_to(1), "padding_value": 0, **WINDOW}

@@ -38,6 +38,9 @@ _STREAMED_BYTES = 1 << 20
 _FEWEST_STEPS_TO_SPILL = 16
 """After a longer sum, it costs little to finish the rows in a loop, which compiles much faster."""
 
+_BYTES_AHEAD = 8 << 10
+"""Where one tile has all the rows, as in a matrix-vector product, the weights only stream past."""
+
 _TILES_OF_A_BLOCK = 24
 """The tiles of rows that use a panel in turn. They should stay in the second-level cache, and take
 long enough for the next panel to arrive from memory."""
@@ -202,12 +205,16 @@ class Gemm:
 
             def right(step: Scalar) -> list[Scalar]:
                 step += tap * run
-                if self.panels > 1:
+                first = (place.panel * steps + step) * of_step
+                if place.turns == 1 and not self.kernel:  # The next panel may be another thread's.
+                    size = weight.dtype.itemsize
+                    for byte in range(0, of_step * size, CACHE_LINE):
+                        weights.prefetch(first + (byte + _BYTES_AHEAD) // size)
+                elif self.panels > 1:
                     weights.prefetch(ahead + step * share)
                 if is_streamed:  # The next tile's rows take turns.
                     row, term = (step & 7) + self.tile.rows, (step & -8) * terms
                     inputs.prefetch(corners[0] + row * x.shape[-1] + term)
-                first = (place.panel * steps + step) * of_step
                 places = range(0, of_step, lanes * terms)
                 loaded = [weights.load(lanes * terms, first + i) for i in places]
                 return (

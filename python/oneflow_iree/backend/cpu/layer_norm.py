@@ -73,21 +73,21 @@ class _Microkernel:
 
     @staticmethod
     def tasks(shape: Sequence[Size]) -> Size:
-        return ceil_div(product(shape[:-1]), _rows_per_task(shape))
+        return ceil_div(product(shape[:-1]), rows_per_task(shape))
 
     def __call__(
         self, task: Scalar, result: Buffer, x: Buffer, gamma: Buffer, beta: Buffer
     ) -> None:
-        x, result, share = x.rows, result.rows, _rows_per_task(x.shape)
+        x, result, share = x.rows, result.rows, rows_per_task(x.shape)
         count, first = static(x.shape[1]), task * share
         with for_(first, minimum(first + share, as_index(x.shape[0]))) as row:
-            mean = self._sums(x, row, lambda element: [element], 1)[0] * (1 / count)
+            mean = row_sums(x, row, self.lanes, lambda element: [element], 1)[0] * (1 / count)
 
             def moments(element: Scalar) -> list[Scalar]:
                 deviation = element - mean
                 return [deviation, deviation * (1 / count) * deviation]
 
-            total, squares = self._sums(x, row, moments, 2)
+            total, squares = row_sums(x, row, self.lanes, moments, 2)
             rest = total * (1 / count)
             variance = select(squares < math.inf, maximum(squares - rest * rest, 0), squares)
             factor = 1 / sqrt(variance + self.epsilon)
@@ -96,20 +96,21 @@ class _Microkernel:
                 scale, shift = (each.load(self.lanes, column) for each in (gamma, beta))
                 result.store(y * scale + shift, row, column)
 
-    def _sums(
-        self, x: Buffer, row: Scalar, terms: Callable[[Scalar], list[Scalar]], count: int
-    ) -> list[Scalar]:
-        # Several vectors a step, since each addition waits for the one before it.
-        vectors = math.gcd(static(x.shape[1]) // self.lanes, 4)
 
-        def add(column: Scalar, totals: list[Scalar]) -> list[Scalar]:
-            loaded = (x.load(self.lanes, row, column + i * self.lanes) for i in range(vectors))
-            by_sum = zip(*map(terms, loaded), totals, strict=True)
-            return [functools.reduce(operator.add, each) for each in by_sum]
+def row_sums(
+    x: Buffer, row: Scalar, lanes: int, terms: Callable[[Scalar], list[Scalar]], count: int
+) -> list[Scalar]:
+    # Several vectors a step, since each addition waits for the one before it.
+    vectors = math.gcd(static(x.shape[1]) // lanes, 4)
 
-        bounds = 0, x.shape[1], vectors * self.lanes
-        return list(map(sum_of_lanes, fori_loop(splats(0, self.lanes, count), bounds, add)))
+    def add(column: Scalar, totals: list[Scalar]) -> list[Scalar]:
+        loaded = (x.load(lanes, row, column + i * lanes) for i in range(vectors))
+        by_sum = zip(*map(terms, loaded), totals, strict=True)
+        return [functools.reduce(operator.add, each) for each in by_sum]
+
+    bounds = 0, x.shape[1], vectors * lanes
+    return list(map(sum_of_lanes, fori_loop(splats(0, lanes, count), bounds, add)))
 
 
-def _rows_per_task(shape: Sequence[Size]) -> int:
+def rows_per_task(shape: Sequence[Size]) -> int:
     return math.ceil(ELEMENTS_PER_TASK / static(shape[-1]))

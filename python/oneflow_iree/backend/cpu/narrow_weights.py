@@ -1,7 +1,7 @@
 """Stores weights in 16 or 8 bits where that loses nothing, and memory limits the layer's speed.
 
-That is so for a checkpoint that was saved in bfloat16 or float16, and for int8 weights that the
-program casts to float. The kernel widens them in registers, so its results are the same.
+That is so for a checkpoint that was saved in bfloat16 or float16. The kernel widens the weights in
+registers, so its results are the same.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Op
+from oneflow_iree.ir.attributes import one_of
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT8, INT16, INT32, Array, DType, TensorType
 from oneflow_iree.lowering.builder.functions import reinterpreted
 from oneflow_iree.lowering.builder.scalars import Scalar
@@ -58,34 +59,49 @@ FORMATS = {
     ),
     "float16": Format(FLOAT16, lambda x: x.astype(FLOAT16), lambda x: x.astype(FLOAT32)),
 }
+WEIGHT_FORMAT = one_of("float32", *FORMATS)
 
 
 @PASS.rule()
 def narrow_weights(rewriter: Rewriter) -> None:
     op, weights = rewriter.op, rewriter.graph.weights
-    if op.attributes.get("weight_format") != "float32" or not op.result.type.is_static:
+    if (name := _wide_weight(op)) is None or name not in rewriter.once(_streamed):
         return
+    if name not in rewriter.memo:
+        rewriter.memo[name] = None
+        for kind, each in FORMATS.items():
+            if (narrow := each.exactly(weights[name])) is not None:
+                weights[new_name := unused_name(name, rewriter.once(_names))] = narrow
+                rewriter.memo[name] = kind, new_name
+                break
+        forget_mapped_pages()
+    if found := rewriter.memo[name]:
+        kind, name = found
+        stored = rewriter.add("variable", [], TensorType.of(weights[name]), op_name=name)
+        operands, types = [op.operands[0], stored, *op.operands[2:]], [x.type for x in op.results]
+        rewriter.replace(*rewriter.clone(op, operands, types, weight_format=kind).results)
+
+
+def _wide_weight(op: Op) -> str | None:
+    """The name of a kernel's weight, if that is in float32."""
+    is_wide = op.attributes.get("weight_format") == "float32"
+    if not is_wide or op.operands[1].type.dtype != FLOAT32:
+        return None
     variable = op.operands[1].produced_by("variable")
-    weight = weights.get(name := variable.attributes["op_name"]) if variable else None
-    has_few_rows = op.result.type.size <= _MOST_ROWS * op.result.type.shape[-1]
-    if (
-        weight is None
-        or weight.dtype != FLOAT32
-        or weight.nbytes < _LEAST_BYTES
-        or not has_few_rows
-    ):
-        return
-    for kind, each in FORMATS.items():
-        if (narrow := each.exactly(weight)) is not None:
-            weights[name := unused_name(name, rewriter.once(_names))] = narrow
-            stored = rewriter.add("variable", [], TensorType.of(narrow), op_name=name)
-            operands, types = (
-                [op.operands[0], stored, *op.operands[2:]],
-                [x.type for x in op.results],
-            )
-            rewriter.replace(*rewriter.clone(op, operands, types, weight_format=kind).results)
-            break
-    forget_mapped_pages()
+    return variable.attributes["op_name"] if variable else None
+
+
+def _streamed(graph: Graph) -> set[str]:
+    """The large weights that some layer uses for few rows. Its other users share the copy."""
+    found = set()
+    for op in graph.ops():
+        name, weights = _wide_weight(op), graph.weights
+        if name is None or name not in weights or weights[name].nbytes < _LEAST_BYTES:
+            continue
+        result = op.result.type
+        if result.is_static and result.size <= _MOST_ROWS * result.shape[-1]:
+            found.add(name)
+    return found
 
 
 def _names(graph: Graph) -> set[str]:

@@ -10,6 +10,7 @@ from oneflow_iree.ir.types import FLOAT32, INT8, INT32
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit, host_target
+from oneflow_iree.transforms.matching import narrow_weight
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, Rule, is_constant
 
@@ -32,7 +33,7 @@ class Kernel:
     A microkernel checks none of its accesses, so the op's lowering must check the shapes.
     """
     replaces: tuple[str, ...]
-    """It is offered these ops in float32 (int8 for `integer_*`), if no tensor is empty."""
+    """It is offered these ops in float32 (`integer_*` in int8, and any lookup), unless empty."""
     applies: Callable[[Op, VectorUnit], bool]
     """Whether it can do this op's work, and it pays."""
     rewrite: Callable[[Rewriter, VectorUnit], None]
@@ -51,7 +52,7 @@ KERNELS: dict[str, Kernel] = {}
 def register(kernel: Kernel) -> None:
     def use(rewriter: Rewriter) -> None:
         unit = (rewriter.target or host_target()).vector_unit
-        if unit and _has_kernel_types(rewriter.op) and kernel.applies(rewriter.op, unit):
+        if unit and has_kernel_types(rewriter.op) and kernel.applies(rewriter.op, unit):
             kernel.rewrite(rewriter, unit)
 
     assert kernel.name not in KERNELS, f"there are two kernels called {kernel.name}"
@@ -60,11 +61,13 @@ def register(kernel: Kernel) -> None:
     PASS.rules.insert(place, Rule(use, kernel.replaces, (kernel.name, kernel.refines)))
 
 
-def _has_kernel_types(op: Op) -> bool:
+def has_kernel_types(op: Op) -> bool:
     types = [value.type for value in (*op.operands, op.result)]
     dtypes = [INT8, INT8, INT32] if op.name.startswith("integer_") else [FLOAT32] * len(types)
     if "gather_scatter" in op.name:
         dtypes[2:4] = [x.dtype for x in types[2:4]]  # the ids
+    if op.name in ("gather", "embedding"):
+        dtypes = [x.dtype for x in types]
     is_sized = all(x.has_known_sizes and not x.is_empty for x in types)
     return is_sized and [x.dtype for x in types] == dtypes
 
@@ -72,6 +75,8 @@ def _has_kernel_types(op: Op) -> bool:
 def has_constant_weight(layer: Op) -> bool:
     """Whether its weight can be laid out at compile time."""
     x, weight = layer.operands[:2]
+    if layer.name == "matmul":
+        weight = narrow_weight(weight) or weight
     while move := weight.produced_by("transpose"):
         weight = move.operands[0]
     has_channels = isinstance(x.type.sizes[-1], int)

@@ -58,24 +58,40 @@ def lanes_for(channels: int, unit: VectorUnit) -> int:
 
 
 def best_tile(
-    rows: Extent, columns: Extent, lanes: int, registers: int, most_vectors: int = _MOST_VECTORS
+    rows: Extent,
+    columns: Extent,
+    lanes: int,
+    registers: int,
+    most_vectors: int = _MOST_VECTORS,
+    fewest_vectors: int = 1,
 ) -> Tile:
     """The one that covers the result in the least time, counting what overhangs its edges."""
-    height, width = (size if isinstance(size, int) else _USUAL_SIZE for size in (rows, columns))
-
-    def cost(tile: Tile) -> float:
-        count = math.ceil(height / tile.rows) * math.ceil(width / tile.width)
-        products = max(tile.rows * tile.vectors, _SUMS_IN_FLIGHT)
-        return count * (products + _COST_OF_LOAD * (tile.rows + tile.vectors))
-
     # Beside the sums, registers hold one row of vectors and the element that multiplies them.
     fitting = (
         Tile(count, vectors, lanes)
-        for vectors in range(1, min(most_vectors, _MOST_VECTORS) + 1)
+        for vectors in range(fewest_vectors, min(most_vectors, _MOST_VECTORS) + 1)
         for count in range(1, _MOST_ROWS + 1)
         if (count + 1) * vectors < registers
     )
-    return min(fitting, key=cost)
+    return min(fitting, key=lambda tile: _cost(tile, rows, columns))
+
+
+def best_width(heights: Sequence[Extent], columns: int, lanes: int, registers: int) -> int:
+    """The vectors of a tile that suit results of all these heights. Each counts as much."""
+    distinct = dict.fromkeys(heights)
+
+    def cost(vectors: int) -> float:
+        tiles = {x: best_tile(x, columns, lanes, registers, vectors, vectors) for x in distinct}
+        return sum(math.log(_cost(tile, rows, columns)) for rows, tile in tiles.items())
+
+    return min(range(1, _MOST_VECTORS + 1), key=cost)
+
+
+def _cost(tile: Tile, rows: Extent, columns: Extent) -> float:
+    height, width = (size if isinstance(size, int) else _USUAL_SIZE for size in (rows, columns))
+    count = math.ceil(height / tile.rows) * math.ceil(width / tile.width)
+    products = max(tile.rows * tile.vectors, _SUMS_IN_FLIGHT)
+    return count * (products + _COST_OF_LOAD * (tile.rows + tile.vectors))
 
 
 def ceil_div(size: Size, part: Size) -> Size:
