@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from blocks import PAGES, ROOT, blocks, pages_with
 from safetensors.numpy import save_file
 
@@ -94,6 +95,11 @@ def test_commands_on_the_cache(monkeypatch):
 def test_commands_on_published_models(page):
     np.save("photos.npy", np.random.default_rng(0).standard_normal((2, 3, 224, 224), "f"))
     run_those(page, re.compile(r"(verify|compile|profile) (flowvision|hf):").search)
+
+
+def test_commands_on_published_decoders():
+    soundfile.write("speech.wav", np.zeros(8000), 8000)
+    run_those("generation", lambda line: True)
 
 
 @pytest.mark.parametrize("page", ["devices", "fuzzing"])

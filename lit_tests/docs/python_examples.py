@@ -18,7 +18,7 @@ from oneflow_iree.testing import seeded
 
 X = np.float32([[1, -2, 3, 0.5], [0, 1, 2, 3]])
 # Each needs a download, another toolchain or another device. published.test runs them.
-PUBLISHED = ("transformers", "reducing", "devices")
+PUBLISHED = ("transformers", "reducing", "generation", "devices")
 # Their examples are parts of files, and have tests of their own below.
 EXCERPTS = ("fuzzing", "writing-a-test")
 # Each registers something, so it has a test file of its own.
@@ -61,7 +61,7 @@ def test_a_page(page):
     run_page(page)
 
 
-@pytest.mark.parametrize("page", PUBLISHED[:2])
+@pytest.mark.parametrize("page", PUBLISHED[:-1])
 def test_a_published_page(page):
     run_page(page)
 

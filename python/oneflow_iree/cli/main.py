@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ _COMMANDS = {
     "verify": "compile a model and compare its results with eager's",
     "compile": "compile a model to a bundle, or print its IR",
     "run": "run a model and summarise its outputs",
+    "generate": "stream text from a language model, or from speech",
     "export": "write files that IREE's runtime runs",
     "bench": "time models here and on other engines",
     "profile": "show where a compiled model's time goes",
@@ -61,4 +63,10 @@ def run(arguments: Namespace) -> int:
         result: Result = arguments.execute(arguments)
         return result
 
-    return report(execute, as_json=arguments.json)
+    if not vars(arguments).get("streams"):
+        return report(execute, as_json=arguments.json)
+    # While a command runs, standard output leads to standard error.
+    encoding = sys.stdout.encoding
+    with open(os.dup(1), "wb", buffering=0) as output:
+        arguments.stream = lambda text: output.write(text.encode(encoding, errors="replace"))
+        return report(execute, as_json=arguments.json)

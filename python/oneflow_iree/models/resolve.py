@@ -15,6 +15,9 @@ from oneflow_iree.frontend.framework import require_oneflow
 from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.conditioning import conditioned
+from oneflow_iree.models.decoders import config as decoder_config
+from oneflow_iree.models.decoders.building import with_checkpoint as decoder_with
+from oneflow_iree.models.decoders.inputs import sample_inputs as decoder_inputs
 from oneflow_iree.models.inputs import input_array, one_for_each_array, random_array
 from oneflow_iree.models.python_files import parameter_names, program_in_file
 from oneflow_iree.models.repositories import CONFIG_FILE, HUB_PREFIX, Repository
@@ -113,6 +116,10 @@ def _transformer(
     name: str, specs: Sequence[str], weights: str | None, rng: np.random.Generator, time_major: bool
 ) -> Model:
     repository = Repository.named(name)
+    if decoder_config.is_decoder(repository.config):
+        if time_major:
+            raise Error(f"--time-major is for encoders, and '{name}' is a decoder")
+        return _decoder(repository, specs, weights, rng)
     config = parse_config(repository.config)
     inputs = sample_inputs(config, specs, rng, time_major=time_major)
     checkpoint = read_repository(repository) if weights is None else read_weights(weights)
@@ -121,6 +128,17 @@ def _transformer(
     notes = (note,) if config.head == "none" and not config.architecture.endswith("Model") else ()
     axes = dynamic_axes(config, len(inputs), time_major=time_major)
     return Model(module, inputs, runs_eagerly=True, notes=notes, axes=axes)
+
+
+def _decoder(
+    repository: Repository, specs: Sequence[str], weights: str | None, rng: np.random.Generator
+) -> Model:
+    """One pass, which gives the logits."""
+    config = decoder_config.parse_config(repository.config)
+    inputs = decoder_inputs(config, specs, rng)
+    checkpoint = read_repository(repository) if weights is None else read_weights(weights)
+    axes = {0: {0: "batch", 1: "seq"}} | ({1: {0: "batch"}} if config.encoder else {})
+    return Model(decoder_with(config, checkpoint), inputs, runs_eagerly=True, axes=axes)
 
 
 def _flowvision_module(name: str, weights: Weights | None, rng: np.random.Generator) -> Any:
