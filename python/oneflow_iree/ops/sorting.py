@@ -312,7 +312,10 @@ def sort(x: Tensor, descending: bool = False) -> list[Tensor]:
         return repeat(level + 1, exchange, *state)
 
     places = from_indices(x.shape, lambda *indices: indices[-1], INT32)
-    return repeat(bit_length(x.shape[-1] - 1), merge_runs, x, places)
+    last = x.shape[-1] - 1
+    if isinstance(rows := product(x.shape[:-1]), Scalar):
+        last = select(rows > 0, as_index(last), 0)  # IREE 3.0 hangs in these loops without a row.
+    return repeat(bit_length(last), merge_runs, x, places)
 
 
 def _exchange(state: Sequence[Tensor], mask: Scalar, descending: bool) -> list[Tensor]:

@@ -85,6 +85,42 @@ _HIDDEN_ZEROS = (
     ),
 )
 
+# An empty input gives way to a spare buffer, and each allocation, view and binding has some bytes.
+# Only a size that is computed has a number for a name. A length of -1 means the whole buffer.
+_COMPUTED = r"%[0-9]+(#[0-9]+)?"
+_NO_EMPTY_BUFFERS = (
+    (
+        r"^( *util\.(func|initializer) .*\{)$",
+        (
+            r"\1 %whole_buffer = arith.constant -1 : index %least_bytes = arith.constant 4 : index "
+            "%no_bytes = arith.constant 0 : index"
+        ),
+    ),
+    (
+        (
+            r"^ *%([0-9]+) = (stream\.tensor\.import (consume )?(on\([^)]*\)) .* in "
+            rf"(!stream\.resource<external>)\{{({_COMPUTED})\}})"
+        ),
+        (
+            r"%given_\1 = \2 %is_empty_\1 = arith.cmpi eq, \6, %no_bytes : index "
+            r"%spare_\1 = stream.resource.alloc uninitialized \4 : \5{%least_bytes} "
+            r"%\1 = arith.select %is_empty_\1, %spare_\1, %given_\1 : \5"
+        ),
+    ),
+    (
+        rf"^ *%([^ ,]+)(, [^ ]+ = stream\.resource\.alloca .*\{{)({_COMPUTED})\}} =>",
+        r"%bytes_of_\1 = arith.addi \3, %least_bytes : index %\1\2%bytes_of_\1} =>",
+    ),
+    (
+        rf"^ *%([0-9]+)( = stream\.resource\.subview .* -> [^ ]+\{{)({_COMPUTED})\}}",
+        (
+            r"%is_empty_\1 = arith.cmpi eq, \3, %no_bytes : index "
+            r"%bytes_of_\1 = arith.select %is_empty_\1, %least_bytes, \3 : index %\1\2%bytes_of_\1}"
+        ),
+    ),
+    (rf"^( *(ro|wo|rw) [^ ]+ for ){_COMPUTED}\]", r"\1%whole_buffer]"),
+)
+
 # Sums of products ask for their FMAs by name.
 _SEPARATE_ROUNDINGS = (("fastmath<contract>", "fastmath<none>"),)
 
@@ -175,6 +211,14 @@ BUGS = (
         devices=("vulkan",),
         releases="3.14.0",
         caveat="It depends on the driver, and was seen on llvmpipe.",
+    ),
+    KnownBug(
+        "empty-buffers",
+        "The Vulkan runtime neither allocates nor binds 0 bytes, as a dynamic size of 0 needs.",
+        'lambda x=f32("n"): (x[: len(x) // 1000] + 1).sum()',
+        Edits("executable-targets", lambda _: _NO_EMPTY_BUFFERS),
+        devices=("vulkan",),
+        releases="3.14.0",
     ),
     KnownBug(
         "fused-multiply-add",
