@@ -19,6 +19,7 @@ from oneflow_iree.toolchain import find_toolchain
 SOURCE = """
 import os
 import oneflow as flow
+memory = flow.zeros(2)
 def inputs(n):
     return [flow.arange(n).float() + 1]
 def program(x):
@@ -61,6 +62,11 @@ def test_a_call_that_eager_does_not_survive_costs_only_itself(check):
     assert summary.ok
 
 
+def test_state_is_carried_from_call_to_call_and_set_right_after_one_that_fails(check):
+    summary = check("x.reshape(-1, 2) + memory", "memory.add_(x.sum() % 7)")
+    assert "calls: 4: 3 matched, 0 refused, 1 both failed, 0 not compared, 0 failed" in str(summary)
+
+
 def test_a_run_of_refusals_shows_nothing(check):
     summary = check("x + flow.rand(1)")
     assert "program refused (1): " in str(summary)
@@ -78,7 +84,7 @@ def test_programs_are_seeded_and_know_whether_they_branch():
         assert script.has_branch or not any(isinstance(x, deciding) for x in ast.walk(program))
         sizes = {size for call in execute(script.source)["calls"] for size in call.values()}
         assert (min(sizes), max(sizes)) == (0, 1_000_000)
-    assert 40 < sum(script.has_branch for script in scripts) < 80
+    assert 60 < sum(script.has_branch for script in scripts) < 100
 
 
 def test_a_printed_program_runs_alone(tmp_path):

@@ -11,7 +11,8 @@ summary = json.loads(Path(sys.argv[1]).read_text())
 assert summary["findings"] == []
 assert summary["programs"] == 2000
 assert summary["discarded"] <= 20
-plain = summary["without_a_branch"]
-assert plain["compiled"] >= 0.8 * plain["programs"], plain
-# A model that took only its example would count as compiled.
-assert plain["answered"] >= 0.5 * plain["calls_that_eager_answers"], plain
+# A branch on a size is usually compiled on both sides. A model that took only its example's side
+# would count as compiled, but would refuse calls.
+for figures in (summary["without_a_branch"], summary["with_a_branch"]):
+    assert figures["compiled"] >= 0.85 * figures["programs"], figures
+    assert figures["answered"] >= 0.85 * figures["calls_that_eager_answers"], figures

@@ -23,6 +23,7 @@ from oneflow_iree.toolchain import find_toolchain
 
 X = np.float32([0.3, -1.7, 1.1, 0.7, 1.9])
 NETWORKS = (60, 64, 89, 141, 175, 178, 199, 236)
+WITH_CONTROL_FLOW = (16, 51, 52, 42)
 
 of_seed_5 = functools.cache(functools.partial(write_script, 5))
 
@@ -65,6 +66,16 @@ def test_some_programs_are_networks_that_our_passes_rewrite(text, op):
     assert script.tolerance == MODEL_TOLERANCE
     assert len([x for x in graph.ops() if x.name != "variable"]) > 15
     assert op in driver.tune(driver.optimize(graph, config), config).text()
+
+
+def test_some_programs_have_control_flow_or_state():
+    wanted = {"cond", "while", "scan", "define_size", "update_state"}
+    for number in WITH_CONTROL_FLOW:
+        script = write_script(0, number)
+        traced = script.traced(script.expected)
+        wanted -= {op.name for op in traced.graph.ops()}
+        assert [*traced.state] == traced.graph.state_names
+    assert not wanted
 
 
 @pytest.mark.parametrize("spike", ["np.nan", "np.inf", "3e38", "1e-42"])

@@ -9,7 +9,7 @@ import numpy as np
 
 from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance, compare
 from oneflow_iree.checks.fuzz.draft import LARGEST_SIZE, Extremes
-from oneflow_iree.checks.fuzz.script import IMPORTS, execute
+from oneflow_iree.checks.fuzz.script import IMPORTS, OUR_IMPORT, execute
 from oneflow_iree.frontend import import_oneflow, to_array, to_tensor
 from oneflow_iree.ir.types import FLOAT16, Array
 
@@ -39,7 +39,7 @@ class Conditioner:
     def __init__(self, seed: int, tolerance: Tolerance = OP_TOLERANCE) -> None:
         self._dice, self._tolerance = np.random.default_rng(seed), tolerance
         import_oneflow()
-        self._imported = execute(IMPORTS)
+        self._imported = execute(IMPORTS + OUR_IMPORT)
 
     def run(
         self,
@@ -61,6 +61,8 @@ class Conditioner:
                 runs.append(self._evaluate(code, {name: x[copy] for name, x in operands.items()}))
                 for array in runs[-1]:
                     _check_range(array, extremes)
+        if len({tuple(x.shape for x in run) for run in runs}) > 1:
+            raise RejectedError("rounding errors could change its result")
         results = [list(copies) for copies in zip(*runs, strict=True)]
         if not is_exact:
             results = [self._noisy(copies, OP_TOLERANCE) for copies in results]

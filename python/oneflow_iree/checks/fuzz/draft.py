@@ -112,10 +112,15 @@ def need(condition: bool) -> None:
 @dataclass
 class Draft:
     dice: random.Random
+    evaluate: Callable[[str, bool], list[Array]]
+    """The results of a step, given whether it is exact. It may be rejected as any step is."""
     values: list[Operand] = field(default_factory=list)
     """The inputs in use and the results of the steps, oldest first."""
     leaves: dict[str, tuple[str, Array]] = field(default_factory=dict)
-    """Each input (`x`) and weight (`w`) that was asked for: its NumPy expression, and its value."""
+    """The NumPy expression and the value of each input (`x`) and weight (`w`) that was asked for.
+
+    An input that a step changes in place is a `u`, and a weight that it changes is state, `s`.
+    """
     focus: Operand | None = None
     """The value that the next step continues from, unless the program has no step yet."""
     spikes: Extremes = Extremes.NONE
@@ -200,6 +205,13 @@ class Draft:
                 return x
         return self.new(shape, "int64", low, bound, is_weight=self.chance(0.3))
 
+    def written(self, shape: Sequence[int], dtype: str, is_state: bool) -> Operand:
+        """For this step to change in place. No other step reads it."""
+        x = self.new(shape, dtype)
+        name = f"{'s' if is_state else 'u'}{x.code[1:]}"
+        self.leaves[name] = self.leaves.pop(x.code)
+        return Operand(name, x.array)
+
     def new(
         self,
         shape: Sequence[int],
@@ -236,7 +248,8 @@ class Draft:
 class Recipe:
     name: str
     write: Callable[[Draft], str]
-    """Returns "STATEMENT; ...; EXPRESSION". The statements, if any, may change only `t`."""
+    """Returns "STATEMENT; ...; EXPRESSION". The statements, if any, may change only `t` and what
+    `Draft.written` gave, and may define functions."""
     share: float
     """How often it is chosen. It is about the number of op types that the recipe covers."""
     is_exact: bool

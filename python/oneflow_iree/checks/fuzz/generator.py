@@ -20,12 +20,15 @@ from oneflow_iree.checks.fuzz.draft import (
 )
 from oneflow_iree.checks.fuzz.recipes import PATTERNS
 from oneflow_iree.checks.fuzz.recipes.blocks import NETWORKS
+from oneflow_iree.checks.fuzz.recipes.control_flow import CONTROL_FLOW
 from oneflow_iree.checks.fuzz.script import Script, source_text
+from oneflow_iree.ir.types import Array
 from oneflow_iree.support.worker import announce
 
-_NAME = re.compile(r"\b[xwv]\d+\b")
+_NAME = re.compile(r"\b[xwvsu]\d+\b")
 _STEP_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 6, 8)
 _SHARE_OF_NETWORKS, _SHARE_WITH_EXTREMES = 0.05, 0.15
+_SHARE_WITH_CONTROL_FLOW = 0.25
 _SHARE_UNOPTIMISED = 0.125
 _SHARE_RETURNED_UNCHANGED = 0.15
 _TRIES_FOR_A_STEP = 30
@@ -36,12 +39,17 @@ def write_script(seed: int, number: int) -> Script:
     return _Generator(seed, number).write()
 
 
+def _names_in(step: str) -> list[str]:
+    return list(dict.fromkeys(_NAME.findall(step)))
+
+
 class _Generator:
     def __init__(self, seed: int, number: int) -> None:
         self._seed, self._number = seed, number
-        self._draft = Draft(random.Random(f"{seed}/{number}"))
+        self._draft = Draft(random.Random(f"{seed}/{number}"), self._evaluate)
         kind = random.Random(f"{seed}/{number}/kind").random()
         self._is_network = kind < _SHARE_OF_NETWORKS
+        self._has_control_flow = 0 <= kind - _SHARE_OF_NETWORKS < _SHARE_WITH_CONTROL_FLOW
         self._extremes = Extremes.ALL if kind > 1 - _SHARE_WITH_EXTREMES else Extremes.NONE
         self._tolerance = MODEL_TOLERANCE if self._is_network else OP_TOLERANCE
         self._conditioner = Conditioner(self._draft.dice.randrange(2**32), self._tolerance)
@@ -62,13 +70,14 @@ class _Generator:
             {
                 name: code
                 for name, (code, _) in draft.leaves.items()
-                if name in self._used and name.startswith(prefix)
+                if name in self._used and name[0] in prefixes
             }
-            for prefix in "xw"
+            for prefixes in ("xu", "ws")
         )
         optimize = not draft.chance(_SHARE_UNOPTIMISED)
         # A step that updates its copy of an input or a weight must leave the original as it was.
-        unchanged = [x for x in (*inputs, *weights) if draft.chance(_SHARE_RETURNED_UNCHANGED)]
+        read = (x for x in (*inputs, *weights) if x[0] in "xw")
+        unchanged = [x for x in read if draft.chance(_SHARE_RETURNED_UNCHANGED)]
         outputs += [Operand(name, draft.leaves[name][1]) for name in unchanged]
         body = [*self._lines, f"return {', '.join(x.code for x in outputs)}"]
         command = f"oneflow-iree fuzz --seed {self._seed} --only {self._number}"
@@ -86,6 +95,11 @@ class _Generator:
             blocks = draft.choice(*NETWORKS)
             stages = ([blocks, *[RECIPES] * draft.chance(0.35)] for _ in range(draft.between(2, 3)))
             return [recipes for stage in stages for recipes in stage]
+        if self._has_control_flow:
+            plan: list[Sequence[Recipe]] = [CONTROL_FLOW] * draft.choice(1, 1, 2, 2, 3)
+            plan += [RECIPES] * draft.between(0, 3)
+            draft.dice.shuffle(plan)
+            return plan
         count = draft.choice(*_STEP_COUNTS)
         if not draft.chance(0.25):
             return [RECIPES] * count
@@ -97,6 +111,7 @@ class _Generator:
         for _ in range(_TRIES_FOR_A_STEP // _TRIES_FOR_A_RECIPE):
             recipe = draft.dice.choices(recipes, [x.share for x in recipes])[0]
             for _ in range(_TRIES_FOR_A_RECIPE):
+                draft.focus = None
                 if draft.values:
                     is_latest = draft.chance(0.75 if recipes is RECIPES else 0.92)
                     draft.focus = draft.values[-1] if is_latest else draft.choice(*draft.values)
@@ -110,16 +125,22 @@ class _Generator:
                     self._rejected[str(error)] += 1
         return None
 
+    def _run(self, step: str, is_exact: bool) -> list[Copies]:
+        *statements, expression = step.split("; ")
+        code, leaves = "\n".join([*statements, f"result = {expression}"]), self._draft.leaves
+        operands = {x: self._copies.get(x) or [leaves[x][1]] * COPIES for x in _names_in(step)}
+        return self._conditioner.run(code, operands, is_exact, self._draft.spikes)
+
+    def _evaluate(self, step: str, is_exact: bool) -> list[Array]:
+        return [copies[0] for copies in self._run(step, is_exact)]
+
     def _try(self, recipe: Recipe) -> None:
         draft = self._draft
         draft.spikes = self._extremes & recipe.extremes
         need(not draft.focus or Extremes.of(draft.focus.array) in draft.spikes)
-        *statements, expression = recipe.write(draft).split("; ")
-        code = "\n".join([*statements, f"result = {expression}"])
-        names = list(dict.fromkeys(_NAME.findall(code)))
-        operands = {x: self._copies.get(x) or [draft.leaves[x][1]] * COPIES for x in names}
         announce("eager", detail=recipe.name)  # It may end the process.
-        results = self._conditioner.run(code, operands, recipe.is_exact, draft.spikes)
+        *statements, expression = (step := recipe.write(draft)).split("; ")
+        names, results = _names_in(step), self._run(step, recipe.is_exact)
 
         new_inputs = [x for x in names if x not in self._used and x.startswith("x")]
         draft.values += [Operand(name, draft.leaves[name][1]) for name in new_inputs]

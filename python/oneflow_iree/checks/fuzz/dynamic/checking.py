@@ -14,6 +14,7 @@ import numpy as np
 import oneflow_iree as ofi
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.checking import FuzzWorker, failure_of_death, failure_of_error
+from oneflow_iree.checks.fuzz.dynamic.control_flow import STATE
 from oneflow_iree.checks.fuzz.script import DynamicScript, execute
 from oneflow_iree.checks.reduce import Failure
 from oneflow_iree.compiler.config import Config
@@ -83,22 +84,36 @@ class _Call:
     inputs: list[Any]
     expected: _Results | None
     """None if eager crashes or hangs on this call."""
+    state: list[Array]
+    """What eager's call found, if the script has state."""
 
 
 def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) -> DynamicOutcome:
     """`fatal_calls` are the calls on which eager is known to crash or hang."""
     import_oneflow()
     names = execute(script.source, f"{script.name}.py")
-    program = names["program"]
+    program, state = names["program"], [names[STATE]] if STATE in names else []
 
     def in_eager(sizes: Mapping[str, int]) -> _Call:
         text = ", ".join(f"{name}={size}" for name, size in sizes.items())
         announce("eager", script.name, text)
         inputs = names["inputs"](**sizes)
+        before = [to_array(x).copy() for x in state]
         with _empty_products_zeroed():
-            return _Call(text, inputs, None if text in fatal_calls else _results(program, inputs))
+            expected = None if text in fatal_calls else _results(program, inputs)
+        return _Call(text, inputs, expected, before)
+
+    def again(call: _Call) -> _Results:
+        """In float64."""
+        restore(call)
+        return _results(program, [x.double() for x in call.inputs])
+
+    def restore(call: _Call) -> None:
+        for tensor, value in zip(state, call.state, strict=True):
+            tensor.copy_(to_tensor(value))
 
     calls = list(map(in_eager, names["calls"]))
+    restore(calls[0])
     announce("capture", script.name)
     example = names["inputs"](**names["example"])
     try:
@@ -114,10 +129,13 @@ def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) 
             return DynamicOutcome(script, "failed", failure=failure)
         return DynamicOutcome(script, "refused", _cause(error))
 
-    outcome = DynamicOutcome(script, "compiled")
+    outcome, is_in_step = DynamicOutcome(script, "compiled"), True
     for call in calls:
         announce("run", script.name, call.text)
-        answer = _judge(_results(model, call.inputs), call, program)
+        if state and not is_in_step:  # The program has no module, so this is all that is named.
+            model.load_state_dict(dict.fromkeys(model.state_dict(), *call.state))
+        answer = _judge(_results(model, call.inputs), call, again)
+        is_in_step = answer == ("matched", "")  # A call that fails changes only eager's state.
         if isinstance(answer, Failure):
             outcome.add_failed_call(call.text, answer)
         else:
@@ -145,7 +163,9 @@ def _results(function: Callable[..., Any], inputs: Sequence[Any]) -> _Results:
         return error
 
 
-def _judge(actual: _Results, call: _Call, program: Any) -> tuple[Answer, str] | Failure:
+def _judge(
+    actual: _Results, call: _Call, exact: Callable[[_Call], _Results]
+) -> tuple[Answer, str] | Failure:
     expected = call.expected
     if isinstance(actual, Exception):
         has_answer = isinstance(expected, list)
@@ -163,7 +183,7 @@ def _judge(actual: _Results, call: _Call, program: Any) -> tuple[Answer, str] | 
         return Failure("wrong value", detail, f"eager raises {type(expected).__name__}")
     if not (problem := _difference(actual, expected)):
         return "matched", ""
-    if _is_rounding(actual, expected, call, program):
+    if _is_rounding(actual, expected, exact(call)):
         return "not compared", "eager's own rounding errors exceed the tolerance"
     return Failure("wrong value", problem, "elements" if "elements wrong" in problem else "types")
 
@@ -178,11 +198,10 @@ def _difference(actual: Sequence[Array], expected: Sequence[Array]) -> str | Non
     return None
 
 
-def _is_rounding(actual: list[Array], expected: list[Array], call: _Call, program: Any) -> bool:
+def _is_rounding(actual: list[Array], expected: list[Array], exact: _Results) -> bool:
     """Whether eager's rounding explains the mismatch: we are at least as close to float64."""
     if [(x.shape, x.dtype) for x in actual] != [(x.shape, x.dtype) for x in expected]:
         return False
-    exact = _results(program, [x.double() for x in call.inputs])
     if isinstance(exact, Exception):
         return False
     for ours, eagers, wide in zip(actual, expected, exact, strict=True):

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oneflow_iree.checks.fuzz.dynamic import arithmetic
+from oneflow_iree.checks.fuzz.dynamic import arithmetic, control_flow
 from oneflow_iree.checks.fuzz.dynamic.draft import (
     LARGEST_CALL,
     MOST_ELEMENTS,
@@ -39,7 +39,7 @@ _LAYOUTS: tuple[tuple[float, tuple[_Shape, ...]], ...] = (
 )
 _EXAMPLES = (1, 2, 3, 4, 5, 6, 8, 8, 10, 12, 16, 16, 17, 24, 32, 32, 50, 64, 100, 128, 257, 1000)
 _STEP_COUNTS = (1, 1, 2, 2, 2, 3, 3, 4)
-_SHARE_WITH_A_BRANCH = 0.4
+_SHARE_WITH_A_BRANCH, _SHARE_WITH_CONTROL_FLOW = 0.4, 0.25
 _CONSTANTS_TRIED, _DERIVED_TRIED = 5, 3
 
 _HEAD = """import bisect
@@ -49,6 +49,9 @@ import numpy as np
 import oneflow as flow
 import oneflow.nn.functional as F
 
+import oneflow_iree as ofi
+
+memory = flow.zeros(4)
 table = flow.tensor(np.arange(512, dtype=np.float32))
 weight = flow.tensor(np.arange(16, dtype=np.float32).reshape(4, 4) % 3)
 
@@ -73,8 +76,6 @@ calls = [
 ]
 
 if __name__ == "__main__":
-    import oneflow_iree as ofi
-
     model = ofi.compile(program, *inputs(**example), dynamic=dynamic)
     for sizes in calls:
         for name, function in (("compiled", model), ("eager", program)):
@@ -109,6 +110,8 @@ def write_dynamic(seed: int, number: int) -> DynamicScript:
     plan: list[Writer | None] = [None] * d.choice(*_STEP_COUNTS)
     if has_branch := d.chance(_SHARE_WITH_A_BRANCH):
         plan[d.dice.randrange(len(plan))] = _branch
+    if random.Random(f"dynamic/{seed}/{number}/kind").random() < _SHARE_WITH_CONTROL_FLOW:
+        plan.insert(d.dice.randint(0, len(plan)), _control_flow)
     outputs: list[str] = []
     for write in plan:
         d, read = _with_step(d, write)
@@ -122,7 +125,9 @@ def write_dynamic(seed: int, number: int) -> DynamicScript:
         calls="\n".join(f"    {sizes}," for sizes in _calls(d, example)),
     )
     comment = f"# oneflow-iree fuzz --dynamic --seed {seed} --only {number}\n"
-    return DynamicScript(seed, number, comment + head + tail, has_branch=has_branch)
+    return DynamicScript(
+        seed, number, comment + head + tail, has_branch=has_branch or _control_flow in plan
+    )
 
 
 def _unpack_shape(d: Draft, shape: _Shape) -> None:
@@ -144,10 +149,17 @@ def _with_step(draft: Draft, write: Writer | None) -> tuple[Draft, str | None]:
                 d.tensors.append(write(d, x))
                 return d, x.code
             step = d.weighted(STEPS)
-            result = _checked(d, step(d, x))
-            d.add(f"{(name := _new_name(d))} = {result}")
-            d.tensors.append(replace(result, code=name))
+            d.tensors.append(_assigned(d, step(d, x)))
             return d, None if step is created else x.code
+
+
+def _assigned(d: Draft, result: Tensor) -> Tensor:
+    d.add(f"{(name := _new_name(d))} = {_checked(d, result)}")
+    return replace(result, code=name)
+
+
+def _control_flow(d: Draft, x: Tensor) -> Tensor:
+    return _assigned(d, d.weighted(control_flow.STEPS)(d, x))
 
 
 def _new_name(d: Draft) -> str:
@@ -223,6 +235,7 @@ def _calls(d: Draft, example: dict[str, int]) -> list[dict[str, int]]:
         other = min(d.choice(1, 2, 3, size, *example.values()), most if size > 1000 else 1000)
         name = d.choice(*example, "n")
         calls.append({x: size if x == name else other for x in example})
+    calls.append(dict.fromkeys(example, 0))
     return [sizes for index, sizes in enumerate(calls) if sizes not in calls[:index]]
 
 
