@@ -75,7 +75,7 @@ def is_own_test(path: Path) -> bool:
 
 def chosen_scope(arguments: Namespace) -> Scope:
     from oneflow_iree.checks.bump.run import Scope
-    from oneflow_iree.checks.corpus.sources import DEFAULT_MODELS, FuzzedPrograms, ModelChoice
+    from oneflow_iree.checks.corpus.sources import DEFAULT_MODELS, FuzzedPrograms, model_named
     from oneflow_iree.checks.corpus.store import Corpus
 
     suite = chosen_suite(arguments)
@@ -84,7 +84,7 @@ def chosen_scope(arguments: Namespace) -> Scope:
             f"there is no lit suite at {suite}; give --suite the folder of a lit.cfg.py, "
             "and choose among its tests with --filter"
         )
-    models = [ModelChoice(model, tuple(inputs)) for model, *inputs in arguments.models or ()]
+    models = [model_named(model, inputs) for model, *inputs in arguments.models or ()]
     return Scope(
         suite,
         Corpus(arguments.corpus.absolute()),

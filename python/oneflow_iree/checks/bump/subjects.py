@@ -9,7 +9,7 @@ from pathlib import Path
 from oneflow_iree.checks.bump.selection import TestFile, recorded
 from oneflow_iree.checks.corpus.capture import Source
 from oneflow_iree.checks.corpus.paths import split_path
-from oneflow_iree.checks.corpus.sources import FuzzedPrograms, ModelChoice
+from oneflow_iree.checks.corpus.sources import DEFAULT_MODELS, FuzzedPrograms, model_named
 from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Corpus, Entry
 from oneflow_iree.support.errors import Error
 
@@ -46,7 +46,7 @@ def find_subject(given: str, inputs: Sequence[str], suite: Path) -> RecordedCase
         if file.is_file():
             test = str(file.relative_to(suite) if file.is_relative_to(suite) else file)
             return RecordedCase(TestFile(file, test), f"{test}{CASE_SEPARATOR}{case}", path)
-    if case or ":" not in name:
+    model = model_named(name, inputs)
+    if (case and model not in DEFAULT_MODELS) or ":" not in name:
         raise Error(f"'{test}' is not a test here or in {suite}, nor a model")
-    model = ModelChoice(name, tuple(inputs))
     return RecordedCase(model, model.test, path)

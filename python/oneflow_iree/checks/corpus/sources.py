@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, compare
 from oneflow_iree.checks.corpus.capture import Captured
 from oneflow_iree.checks.corpus.paths import UNOPTIMIZED, USERS
-from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark, stored
+from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark, arrays, stored
 from oneflow_iree.checks.fuzz.generator import write_script
 from oneflow_iree.checks.known_bugs import Reproducer
 from oneflow_iree.checks.verify import (
@@ -26,14 +28,26 @@ from oneflow_iree.checks.verify import (
 )
 from oneflow_iree.compiler.arguments import Arguments, trace_call
 from oneflow_iree.compiler.dynamic import traced
-from oneflow_iree.frontend import EagerProgram, import_oneflow
+from oneflow_iree.frontend import EagerProgram, import_oneflow, to_tensor
 from oneflow_iree.frontend.state.tensors import state_restored
-from oneflow_iree.ir.types import Array
+from oneflow_iree.ir.types import INT8, Array
+from oneflow_iree.models.decoders import from_config
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import WorkerDiedError
 
 _INPUTS_IN_RANGE = 2
+_CONTEXT, _PROMPT, _STEPS = 128, 100, 3
+_LLAMA: dict[str, Any] = {
+    "model_type": "llama",
+    "vocab_size": 4096,
+    "hidden_size": 384,
+    "intermediate_size": 1024,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": _CONTEXT,
+}
 
 
 @dataclass(frozen=True)
@@ -67,10 +81,39 @@ class ModelChoice:
         raise Error(f"cannot use the model {self.test}: the process {death.with_last_words}")
 
 
-DEFAULT_MODELS = tuple(
-    ModelChoice(f"flowvision:{name}")
-    for name in ("resnet50", "mobilenet_v2", "vit_small_patch16_224")
-)
+@dataclass(frozen=True)
+class SmallDecoder(ModelChoice):
+    """Steps of a Llama with random weights, on a key-value cache that already holds a prompt."""
+
+    model: str = f"decoder{CASE_SEPARATOR}llama"
+
+    def capture(self, name: str) -> Captured | str:
+        decoder = from_config(_LLAMA, context=_CONTEXT)
+        from oneflow_iree.models.decoders.model import Entry  # It needs OneFlow.
+
+        ids = np.random.default_rng(0).integers(_LLAMA["vocab_size"], size=(1, _PROMPT + _STEPS))
+        with import_oneflow().no_grad():
+            decoder.prefill(to_tensor(ids[:, :_PROMPT]), to_tensor(np.zeros(_PROMPT, INT8)))
+        totals = range(_PROMPT + 1, _PROMPT + _STEPS + 1)
+        steps = [(ids[:, total - 1 : total], np.zeros(total, INT8)) for total in totals]
+        eager, call = EagerProgram.of(Entry(decoder, "decode").eval()), Arguments.of(steps[0])
+        found, calls = traced(eager, call.signature, {1: {0: "total"}}), []
+        with state_restored(eager) as read_state:
+            for total, inputs in zip(totals, steps, strict=True):
+                logits = found.run_eagerly(eager, call.signature.structure, inputs)
+                calls.append(Call.of({"total": total}, inputs, logits, read_state()))
+        if unmoved_outputs(found.program, arrays(calls[0].expected), logits):
+            return VACUOUS.format("output")
+        return Captured(found.program, calls, MODEL_TOLERANCE)
+
+
+_VISION_MODELS = ("resnet50", "mobilenet_v2", "vit_small_patch16_224")
+DEFAULT_MODELS = (*(ModelChoice(f"flowvision:{name}") for name in _VISION_MODELS), SmallDecoder())
+
+
+def model_named(name: str, inputs: Sequence[str]) -> ModelChoice:
+    choice = ModelChoice(name, tuple(inputs))
+    return next((x for x in DEFAULT_MODELS if x.test == choice.test), choice)
 
 
 def capture_model(
