@@ -148,7 +148,7 @@ def test_one_side_of_a_branch_writes_what_the_other_reads():
         (lambda x: x[:300_000], 1, []),
         (lambda x: x + TABLE[: x.shape[1]], 0, ["s <= 16"]),
         (lambda x: x[0] if len(x) > 9 else x, 0, ["b <= 9"]),
-        (lambda x: at_most_20(x).sin() if at_most_20(x).shape[0] > 9 else x, 1, ["s <= 20"]),
+        (lambda x: at_most_20(x.sin() if len(x) > 9 else x), 1, ["s <= 20"]),
         (lambda x: x * next((n for n in range(3, 13) if len(x) == n), 0), 8, ["b != 3", "b != 4"]),
     ],
 )

@@ -28,7 +28,8 @@ FLOATS = {
     "tensor": lambda x, v: flow.tensor([v.item(), 2.0]) + flow.tensor(v.item()),
     "returned": lambda x, v: {"sum": x.sum().item(), "count": (x > 0).sum().item(), "x": x},
     "list": lambda x, v: sum(a * x for a in x[0].tolist()),
-    "printed": lambda x, v: (f"{v.item():.3f}", x * 2)[1],
+    "printed": lambda x, v: (f"{v.item():.3f}", "%.3f" % v.item(), x * 2)[2],  # noqa: UP031
+    "type": lambda x, v: x * (2 if type(v.item()) is float else 3),
 }
 for name, program in FLOATS.items():
     case(f"float/{name}", program, f32(2, 3), f32(low=0.3, high=2))
@@ -84,6 +85,9 @@ for name, program, message in [
     ("range", lambda x, n: sum(x for _ in range(n.item())), "data-dependent shape"),
     ("numpy", lambda x, n: x * np.sqrt(x.numpy()), "data-dependent value"),
     ("through C", lambda x, n: x * sum(map(float, [n, n])), "data-dependent value"),
+    ("is", lambda x, n: x if n.item() is len(x) else -x, "'is' compares a tensor's value"),
+    ("text", lambda x, n: x if str(n.item()).startswith("-") else -x, "reads a string"),
+    ("old text", lambda x, n: x if "%d" % n.item() == "0" else -x, "reads a string"),  # noqa: UP031
     ("key", lambda x, n: x * {1: 2.0}.get(n.item(), 3.0), "data-dependent value"),
     (
         "constant",

@@ -78,3 +78,7 @@ def packed(x, lengths):
 case("packed/lengths", packed, f32(3, 2, 4), np.int64([3, 1]), raises="data-dependent", slow=True)
 BATCH_SIZES = flow.tensor([2, 1, 1])
 case("packed/constant", lambda x: gru(rnn.PackedSequence(x, BATCH_SIZES))[1], f32(4, 4), slow=True)
+
+# A long static sequence goes in blocks of steps, and then a rest.
+case("lstm/blocks", seeded(nn.LSTM(3, 4, bidirectional=True)), f32(19, 2, 3), ops="scan", slow=True)
+case("gru/blocks", seeded(nn.GRU(3, 4)), f32(16, 1, 3), ops="scan")

@@ -127,11 +127,18 @@ case(
 total = flow.zeros(3)
 case("closure", lambda x: total.add_(x) * 2, f32(3), sizes=THRICE)
 
+case("constructor", lambda x: x + flow.Tensor([1, 2, 3]), f32("n", 3), sizes=[{"n": 2}])
 case("input", lambda x, y: x.mul_(y).sum(), f32(2, 3), f32(3))
 case("input/relu", nn.ReLU(inplace=True), f32("n", 3), sizes=[{"n": 4}, {"n": 1}])
 case("input/view", lambda x, y: y.t()[1:].add_(x[0, 0]) * 2, f32(2, 3), f32(2, 3))
 case("input/both", lambda x, y: (x.add_(y), y.mul_(x)), f32(3), f32(3))
 
+case(
+    "refused/read by a constructor",
+    Keeps(lambda m, x: flow.Tensor(m.mean.add_(x)), mean=np.float32([1, 2, 3])),
+    f32(3),
+    raises="data-dependent value",
+)
 view = Keeps(average, count=np.array(0), mean=np.float32([1, 2, 3]))
 view.first = view.mean[:1]
 case("refused/view", view, f32(3), raises="changes 'mean' in place, and keeps another view")

@@ -18,7 +18,7 @@ from oneflow_iree.frontend.dynamic.placement import add_guard, tidy_guards
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.merging import merged
 from oneflow_iree.frontend.state.rehearsal import check_purity
-from oneflow_iree.frontend.tracing import Trace, trace_path
+from oneflow_iree.frontend.tracing import Trace, needs_symbols, trace_path
 from oneflow_iree.ir import Builder, Graph, Op
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import TensorType
@@ -140,11 +140,9 @@ class _Explorer:
             self._guards += derivation.order
         else:
             found = trace_path(eager, self._inputs, types)
-        needs_symbols = not self._known.has_symbols and any(
-            x.defined_sizes for x in found.program.ops()
-        )
-        if needs_symbols or len(eager.state) > self._state:
-            self._known.has_symbols |= needs_symbols
+        is_partial = derivation is None and needs_symbols(found.program)
+        if is_partial or len(eager.state) > self._state:
+            self._known.has_symbols |= is_partial
             self._known.is_checked &= len(eager.state) == self._state
             raise _RestartError
         self._calls.setdefault(tuple(types), []).append(eager.path)

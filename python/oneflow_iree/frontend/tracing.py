@@ -26,7 +26,7 @@ from oneflow_iree.frontend.recorder import (
 from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.frontend.state.rehearsal import rehearse_call, try_in_child
 from oneflow_iree.frontend.state.tensors import check_state, own_tensors, sharing_memory
-from oneflow_iree.frontend.state.undo import undone, without_side_effects
+from oneflow_iree.frontend.state.undo import undo_everything, undone, without_side_effects
 from oneflow_iree.ir import Graph, Op, Region
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
@@ -129,17 +129,17 @@ def _trace(
                 outputs = recorder.call()
             program, tensors = recorder.graph(lasting)
             # No call may ever take this path, so it must leave no mark for the next trace to find.
-            if not isinstance(mode, StaticMode) or any(
-                x.name == "branch_on" for x in program.ops()
-            ):
-                for holder in reach.contents:
-                    holder.is_modules = True
+            has_branched = any(op.name == "branch_on" for op in program.ops())
+            if has_branched or needs_symbols(program) or not isinstance(mode, StaticMode):
+                undo_everything(reach)
         contested += raced
         recorder.note_state(recorder.written)
-        for op in (x for x in program.ops() if x.name == "end_call"):
+        is_partial = isinstance(mode, StaticMode) and needs_symbols(program)
+        done = ("end_call",) if is_partial else ("end_call", "read_value")
+        for op in (x for x in program.ops() if x.name in done):
             op.erase()
-        if not (isinstance(mode, StaticMode) and any(x.defined_sizes for x in program.ops())):
-            program.check()  # Otherwise a trace with symbols follows.
+        if not is_partial:
+            program.check()
         watcher, names = recorder.watcher, program.variables()
         named = frozenset(name for name in names if watcher.name_of(tensors[name]) == name)
         for name in names:
@@ -171,6 +171,11 @@ def _trace(
         bfloat16=frozenset(own for x, own in saved.values() if own and BFLOAT16 in form_of(x)),
         regions=recorder.regions,
     )
+
+
+def needs_symbols(program: Graph) -> bool:
+    """Whether a trace without them has met a size or a number that comes from data."""
+    return any(op.defined_sizes or op.name == "read_value" for op in program.ops())
 
 
 def first_difference(first: Trace, second: Trace) -> Diagnostic | None:

@@ -17,6 +17,9 @@ define("branch_on", "predicate ->", _MARKER, taken=BOOLEAN)
 # The program has raised an error, on a side that a call may never take.
 define("fail", "->", _MARKER, reason=STRING)
 
+# The program holds a tensor's value as a number. Only a trace with symbols sees all its uses.
+define("read_value", "->", _MARKER)
+
 # The ops between these two are a region. `close_regions` makes the op `name` of those before it.
 define("enter_region", "-> inputs*?", _MARKER, number=INT, types=_ANYTHING)
 define("leave_region", "outputs*? ->", _MARKER)
@@ -40,7 +43,9 @@ define("end_call", "->", _MARKER, first_input=INT, counts=BOOLEAN)
 define("update_input", "value ->", _MARKER, index=INT)
 
 
-@type_rule("branch_on fail leave_region number end_numbers rebind end_call update_input")
+@type_rule(
+    "branch_on fail read_value leave_region number end_numbers", "rebind end_call update_input"
+)
 def _nothing(*_: object) -> Sequence[TensorType]:
     return []
 

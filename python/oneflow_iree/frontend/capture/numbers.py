@@ -5,6 +5,7 @@ Its arithmetic is recorded as ops in 64 bits, as Python's is. A comparison is a 
 
 from __future__ import annotations
 
+import dis
 import math
 import operator
 import sys
@@ -26,10 +27,11 @@ UNKNOWN_VALUE = (
 
 MOST_LISTED = 64
 """The elements of a tensor that `tolist()` gives as numbers."""
+TEXT = "<a tensor's value>"
+"""What such a number prints as."""
 USUAL_SIZE = 2
 """The first hint for a number that is used as a size."""
 
-_TEXT = "<a tensor's value>"
 _LARGEST_POWER = 8
 
 
@@ -54,6 +56,8 @@ class TracedNumber:
         return current_call().size_from(self.tensor, usual)
 
     def __index__(self) -> int:
+        if _is_formatting(sys._getframe(1)):
+            return 0
         return operator.index(self.as_size()) if is_tracing() else _refuse()
 
     def __bool__(self) -> bool:
@@ -69,7 +73,7 @@ class TracedNumber:
         raise Error(UNKNOWN_VALUE)
 
     def __format__(self, specification: str = "") -> str:
-        return _TEXT
+        return TEXT
 
     __repr__ = __format__
 
@@ -107,6 +111,7 @@ def item(tensor: Any) -> Any:
         raise Error(f"only a tensor with one element can be a number, but this one is {found}")
     if tensor.dtype == flow.bool:
         return call.decide(tensor)
+    call.add_op("read_value", (), ())
     dtype = flow.float64 if tensor.is_floating_point() else flow.int64
     # A copy, since a later write to the tensor must not change the number.
     given = (tensor.reshape(()) if tensor.ndim else tensor).clone()
@@ -141,11 +146,18 @@ def converted(function: Any, value: Any) -> Any:
 
 def converted_in(frame: FrameType, value: Any) -> int:
     """For `__float__` and `__int__`, which must give a real number. The program gets another."""
+    if type(value) is TracedNumber and _is_formatting(frame):
+        return 0
     function = function_being_called(frame) if is_tracing() else None
     if not any(function is known for known in CONVERSIONS):
         _refuse()
     replace_result(frame, converted(function, value))
     return 1
+
+
+def _is_formatting(frame: FrameType) -> bool:
+    """As in `"%.3f" % loss`. A trace with symbols marks that text, so that nothing can read it."""
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("BINARY_MODULO", "INPLACE_MODULO")
 
 
 def _refuse() -> NoReturn:

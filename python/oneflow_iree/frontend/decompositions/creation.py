@@ -42,6 +42,18 @@ def as_tensor(original: Callable[..., Any], data: Any, *args: Any, **options: An
     return tensor(original, data, **dict(zip(("dtype", "device"), args, strict=False)), **options)
 
 
+@decomposes("Tensor.__init__", takes_global=True)
+def copy_of(original: Callable[..., Any], new: Any, *args: Any, **options: Any) -> None:
+    """`flow.Tensor(x)` reads `x` at once. Through `numpy()` that is noted, or else refused."""
+    try:
+        if args and is_oneflow_tensor(args[0]):
+            args[0].numpy()
+        original(new, *args, **options)
+    except Exception:
+        original(new)  # The traceback holds it, and a tensor without content crashes when shown.
+        raise
+
+
 @decomposes("arange")
 def arange(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
     given = dict(zip(("start", "end", "step", "dtype", "device"), args, strict=False)) | options

@@ -12,6 +12,8 @@ from oneflow_iree.frontend.decompositions.registry import decomposes
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.support.errors import Error
 
+_STEPS_OF_A_BLOCK = 8
+
 State = tuple[Any, ...]
 """The hidden state, and for an LSTM then the cell's."""
 Cell = Callable[[Any, Any, State], State]
@@ -121,5 +123,28 @@ def _layer(
         return [sequences[0], *(flow.flip(backward, [0]) for backward in sequences[1:])]
 
     projected = [linear(x, own.input, own.input_bias) for own in weights]
-    finals, outputs = scan(step, states, in_order(projected))
+    finals, outputs = _scan_in_blocks(step, states, in_order(projected))
     return finals, flow.cat(in_order(outputs), 2) if len(outputs) > 1 else outputs[0]
+
+
+def _scan_in_blocks(step: Callable[..., Any], carry: Any, xs: list[Any]) -> tuple[Any, list[Any]]:
+    """A turn of a loop costs as much as a small cell, so a static length goes in blocks."""
+    flow, length = import_oneflow(), current_call().type_of(xs[0]).sizes[0]
+    if not isinstance(length, int) or length < 2 * _STEPS_OF_A_BLOCK:
+        return scan(step, carry, xs)
+
+    def block(carry: Any, rows: Sequence[Any]) -> tuple[Any, list[Any]]:
+        ys = []
+        for index in range(rows[0].shape[0]):
+            carry, y = step(carry, [x[index] for x in rows])
+            ys.append([x.unsqueeze(0) for x in y])
+        return carry, [flow.cat(column) for column in zip(*ys, strict=True)]
+
+    count, rest = divmod(length, _STEPS_OF_A_BLOCK)
+    whole = [x[: length - rest].reshape(count, _STEPS_OF_A_BLOCK, *x.shape[1:]) for x in xs]
+    carry, ys = scan(block, carry, whole)
+    ys = [y.flatten(0, 1) for y in ys]
+    if rest:
+        carry, last = block(carry, [x[length - rest :] for x in xs])
+        ys = [flow.cat(pair) for pair in zip(ys, last, strict=True)]
+    return carry, ys

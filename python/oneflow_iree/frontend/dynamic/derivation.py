@@ -142,7 +142,8 @@ class Derivation:
         conditions = list(map(self._without_zeros, conditions))
         place = self.order.index(conditions[-1].negated())
         needed = [x.condition for x in self._required if x.condition in self.order[:place]]
-        sizes = self._point([*conditions, *needed], self._example)
+        later = [x.condition for x in self._required]
+        sizes = self._first_point([*conditions, *needed], (later, ()), self._example)
         if sizes is None and len(names := conditions[-1].names) == 1:
             empty = self._example | dict.fromkeys(names, 0)
             is_only = implies(conditions, ShapeGuard(SymExpr.named(min(names)), "<=", 0))
@@ -243,6 +244,13 @@ class Derivation:
                     break
         return best and {name: best[name] for name in self._example}
 
+    def _first_point(
+        self, path: Sequence[ShapeGuard], wishes: Iterable[Sequence[ShapeGuard]], unlike: Sizes
+    ) -> Sizes | None:
+        """The other side of a branch probably needs what this side needs further on."""
+        distinct = dict.fromkeys(map(tuple, wishes))
+        return next(filter(None, (self._point([*path, *x], unlike) for x in distinct)), None)
+
     def _elsewhere(self, sample: _Sample) -> _Sample | None:
         """A trace at other sizes, generic if possible, that takes the example's branches."""
         known = [
@@ -278,7 +286,8 @@ class Derivation:
                 continue
             path = [*before, guard.condition.negated()]
             later = [x.condition for x in guards[index + 1 :] if not x.is_branch]
-            sizes = self._point([*path, *later], sample.sizes) or self._point(path, sample.sizes)
+            every = [x.condition for x in guards[index + 1 :]]
+            sizes = self._first_point(path, (every, later, ()), sample.sizes)
             if sizes is None:
                 continue
             self._sides_left -= 1

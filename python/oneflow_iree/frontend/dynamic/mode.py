@@ -12,6 +12,7 @@ from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
+from oneflow_iree.frontend.capture import numbers
 from oneflow_iree.frontend.capture.importer import Imported, check
 from oneflow_iree.frontend.capture.job import Recording
 from oneflow_iree.frontend.capture.scalars import with_numbers
@@ -77,7 +78,9 @@ class SymbolicMode:
         with BytecodeHooks(self.log, self._native).following():
             returned = (self._native(function) or function)(*args, **kwargs)
         if _holds_size_text(returned):
-            self.log.refuse("the program returns a string that holds a dynamic size")
+            self.log.refuse(
+                "the program returns a string that holds a dynamic size, or a tensor's value"
+            )
         return returned
 
     def resolved(self, tensor: Any) -> tuple[Value, Sequence[Op]]:
@@ -240,4 +243,4 @@ def _holds_size_text(value: Any) -> bool:
         return _holds_size_text(list(value.items()))
     if isinstance(value, tuple | list):
         return any(map(_holds_size_text, value))
-    return type(value) is str and TEXT_MARK in value
+    return type(value) is str and (TEXT_MARK in value or numbers.TEXT in value)

@@ -61,6 +61,12 @@ def without_side_effects(body: Callable[..., Any]) -> Iterator[None]:
         )
 
 
+def undo_everything(reach: Reach) -> None:
+    """Inside `undone`: treat all that the program reaches as its modules are treated."""
+    for holder in reach.contents:
+        holder.is_modules = True
+
+
 def must_undo(reach: Reach, changes: Sequence[Change]) -> bool:
     """Modules stay as they were, and traced tensors are of no use to eager.
 
