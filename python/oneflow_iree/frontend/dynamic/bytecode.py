@@ -91,8 +91,12 @@ def is_symbol(value: object) -> bool:
     return isinstance(value, Symbol)
 
 
-def _is_size_text(value: object) -> bool:
-    return type(value) is str and TEXT_MARK in value
+def _is_traced_number(value: object) -> bool:
+    return type(value) is numbers.TracedNumber
+
+
+def is_unknown_text(value: object) -> bool:
+    return type(value) is str and (TEXT_MARK in value or numbers.TEXT in value)
 
 
 def _length(x: Any) -> Any:
@@ -256,6 +260,8 @@ class BytecodeHooks:
 
     def _is(self, stack: Stack, _: int) -> None:
         pair = stack[-2], stack[-1]
+        if any(map(_is_traced_number, pair)) and all(isinstance(x, int | float) for x in pair):
+            self._log.note("'is' compares a tensor's value; use ==")
         if pair[0] is not pair[1] and all(type(x) in (int, SymbolicInt) for x in pair):
             for index in (-2, -1):
                 if is_symbol(stack[index]):
@@ -265,6 +271,8 @@ class BytecodeHooks:
         if type(stack[-2]) is not str:
             return
         values = stack[-1]
+        if found_in(values, _is_traced_number):
+            stack[-2] += TEXT_MARK
         if found_in(values, is_symbol):
             stack[-2] += TEXT_MARK
             self._log.is_lenient = True
@@ -274,9 +282,10 @@ class BytecodeHooks:
             stack[-2] = Shape(stack[-2])
 
     def _refuse_text(self, values: Iterable[Any]) -> None:
-        if found_in(list(values), _is_size_text):
+        if found_in(list(values), is_unknown_text):
             self._log.note(
-                "the program reads a string that holds a dynamic size; use the size as a number"
+                "the program reads a string that holds a dynamic size, or a tensor's value; "
+                "use that as a number"
             )
 
 

@@ -12,12 +12,11 @@ from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from oneflow_iree.frontend.capture import numbers
 from oneflow_iree.frontend.capture.importer import Imported, check
 from oneflow_iree.frontend.capture.job import Recording
 from oneflow_iree.frontend.capture.scalars import with_numbers
 from oneflow_iree.frontend.capture.views import QUESTIONS, Guesses, StrideQueries
-from oneflow_iree.frontend.dynamic.bytecode import BytecodeHooks, asks_for_program
+from oneflow_iree.frontend.dynamic.bytecode import BytecodeHooks, asks_for_program, is_unknown_text
 from oneflow_iree.frontend.dynamic.calls import Calls
 from oneflow_iree.frontend.dynamic.functions import RULES
 from oneflow_iree.frontend.dynamic.guards import SizeLog
@@ -243,4 +242,4 @@ def _holds_size_text(value: Any) -> bool:
         return _holds_size_text(list(value.items()))
     if isinstance(value, tuple | list):
         return any(map(_holds_size_text, value))
-    return type(value) is str and (TEXT_MARK in value or numbers.TEXT in value)
+    return is_unknown_text(value)
