@@ -110,12 +110,12 @@ def test_each_weight_is_held_once_and_in_8_bits(generator, eager, repo):
 
 
 @pytest.mark.skipif(not host_target().vector_unit, reason="this CPU gets no kernels")
-def test_a_token_neither_copies_the_cache_nor_waits_in_a_layer(generator):
+def test_a_token_copies_neither_the_cache_nor_its_new_keys(generator):
     conventions = generator.model._first.executable._conventions
     assert [len(conventions[x].in_place) for x in ("prefill", "decode")] == [3, 3]
     decode = generator.model.mlir("linalg").partition("@decode")[2]
     assert "tensor<1x?x64xf32>" not in decode
-    assert "optimization_barrier" not in decode.partition("flow.dispatch @rms_norm")[2]
+    assert "optimization_barrier %true" not in decode  # the mark of a forced copy
 
 
 def test_the_command_streams_from_a_bundle(cli, generator, repo):

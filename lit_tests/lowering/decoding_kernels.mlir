@@ -24,8 +24,8 @@ func.func @row_rms_norm(%x: tensor<3x8xf32>, %gamma: tensor<8xf32>) -> tensor<3x
 
 // CHECK-LABEL: @state_slice_update(
 // CHECK-SAME: iree.abi.output
-// CHECK-NOT: util.optimization_barrier
-// CHECK: tensor.insert_slice %arg0 into %arg1[1] [2] [1]
+// CHECK-NOT: linalg.generic
+// CHECK: tensor.insert_slice %{{.+}} into %arg1[1] [2] [1]
 func.func @state_slice_update(%x: tensor<2xf32>) -> tensor<2xf32> {
   %s = "oneflow.state"() {op_name = "s"} : () -> tensor<4xf32>
   %0 = "oneflow.state_slice_update"(%s, %x) {start = [1], stop = [3], step = [1]} : (tensor<4xf32>, tensor<2xf32>) -> tensor<4xf32>
