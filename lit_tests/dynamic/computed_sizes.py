@@ -7,7 +7,7 @@ import oneflow as flow
 import oneflow.nn.functional as F
 from oneflow import nn
 
-from oneflow_iree.testing import case, f32
+from oneflow_iree.testing import ExpectedFailure, case, f32
 
 VECTOR, IMAGE = f32("n"), f32(2, 3, "h", "w")
 IMAGES = [{"h": 14, "w": 9}, {"h": 10, "w": 30}, {"h": 90, "w": 2}, {"h": 3, "w": 170}]
@@ -120,9 +120,19 @@ def by_part(parts):
     return flow.cat([part * index for index, part in enumerate(parts)])
 
 
-case("chunk", lambda x: by_part(x.chunk(4)), VECTOR, sizes=at(14, *range(11), 99), slow=True)
-case("chunk/few", lambda x: by_part(x.chunk(3)), VECTOR, sizes=at(4, *range(7)), slow=True)
-case("chunk/unpacked", lambda x: x.chunk(2), VECTOR, sizes=at(5, 0, 2, 8), slow=True)
+case("chunk", lambda x: by_part(x.chunk(4)), VECTOR, sizes=at(14, *range(1, 11), 99), slow=True)
+case("chunk/few", lambda x: by_part(x.chunk(3)), VECTOR, sizes=at(4, *range(1, 7)), slow=True)
+case("chunk/unpacked", lambda x: x.chunk(2), VECTOR, sizes=at(5, 2, 8), slow=True)
+case(
+    "chunk/empty",
+    lambda x: (*x.chunk(2), by_part(x.chunk(4))),
+    VECTOR,
+    sizes=at(14, 0),
+    xfail=ExpectedFailure(
+        "run", "its task system hangs on empty copies", ("iree-3.0", "iree-3.8", "iree-3.11")
+    ),
+    slow=True,
+)
 case(
     "chunk/short", lambda x: x.chunk(2), VECTOR, sizes=at(5, 1), raises="number of parts", slow=True
 )
