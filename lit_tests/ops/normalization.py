@@ -28,9 +28,6 @@ case(
     seeded(nn.Sequential(nn.Linear(6, 5), nn.BatchNorm1d(5))),
     f32(2, 5, 6),
 )
-case(
-    "batch_norm/training", nn.BatchNorm2d(3), f32(2, 3, 4, 5), raises="batch norm in training mode"
-)
 case("dropout/eval", nn.Dropout(0.5).eval(), f32(4, 5))
 case("dropout/rate_zero", nn.Dropout(0.0), f32(4, 5))
 case("dropout/training", nn.Dropout(0.5), f32(4, 5), raises="dropout in training mode")
@@ -65,18 +62,6 @@ X, VECTOR, VARIANCE = f32(2, 3, 4, 5), f32(3), f32(3, low=0.5)
 case("add_relu", batch_norm_add_relu, X, VECTOR, VECTOR, X, ops="normalization_add_relu")
 case("add_relu/no_addend", batch_norm_add_relu, f64(6, 3), f64(3), f64(3), slow=True)
 case("add_relu/eval", batch_norm_add_relu, X, VECTOR, VECTOR, X, VECTOR, VARIANCE, False, slow=True)
-case(
-    "add_relu/training",
-    batch_norm_add_relu,
-    X,
-    VECTOR,
-    VECTOR,
-    X,
-    VECTOR,
-    VARIANCE,
-    raises="batch norm in training mode",
-    slow=True,
-)
 
 case("normalize", F.normalize, f32(3, 9, 2), ops="l2_normalize")
 case("normalize/epsilon", lambda x: F.normalize(x, dim=-1, eps=4.0), f32(12, 4), ops="l2_normalize")

@@ -207,7 +207,7 @@ class Recorder:
         ops = imported.region.ops()
         tensors = self._name_variables(ops)
         try:
-            # First, so that batch norm in training mode is reported as that and not as a write.
+            # First, so that an observer in training mode is reported as that and not as a write.
             check(backward_slice(ops, imported.region.outputs))
         except Error as error:
             raise Error(map(self._with_fitting_advice, error.diagnostics)) from None
