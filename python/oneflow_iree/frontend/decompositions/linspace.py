@@ -19,7 +19,8 @@ def linspace(
     device: Any = None,
     **options: Any,
 ) -> Any:
-    flow, numbers = import_oneflow(), (start, end, steps)
+    start, end, steps = numbers = tuple(map(_as_number, (start, end, steps)))
+    flow = import_oneflow()
     dtype = dtype or flow.float32
     if (
         not any(hasattr(x, "as_tensor") for x in numbers)
@@ -34,3 +35,7 @@ def linspace(
     span, gaps = (flow._C.constant((), 0, dtype=flow.float64) + x for x in (end - start, steps - 1))
     step = (span / gaps.clamp(min=1)).to(dtype)
     return flow.arange(steps, dtype=dtype) * step + start
+
+
+def _as_number(value: Any) -> Any:
+    return value.item() if is_oneflow_tensor(value) and value.ndim == 0 else value
