@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 
@@ -19,3 +20,8 @@ if not subprocess.getstatusoutput("unshare --map-root-user --mount mount -t tmpf
 # Too long even for check-slow. Each such test has a target of its own.
 if lit_config.params.get("long") == "1":
     config.available_features.add("long")
+
+# The project holds no copy of OneFlow's own tests.
+if checkout := lit_config.params.get("checkout") or os.environ.get("ONEFLOW_IREE_CHECKOUT"):
+    config.available_features.add("oneflow-checkout")
+    config.environment["ONEFLOW_IREE_CHECKOUT"] = str(Path(checkout).resolve())

@@ -1,0 +1,1 @@
+"""Runs OneFlow's own `@autotest` tests, and compiles each call that they make."""
