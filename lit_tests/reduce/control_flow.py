@@ -32,7 +32,6 @@ def test_a_wrong_branch_stays(faulty, check_reproducers):
 def test_a_wrong_loop_stays_and_carries_less(faulty, check_reproducers):
     reduced = reduce("loop", faulty("miscompile", *SPOILT["loop"][1:]))
     (loop,) = reduced.program.body.ops()
-    print(reduced.program.text())
     assert loop.name == "while"
     assert len(loop.results) <= 2
     assert len(reduced.op_names) <= 3  # It must still take a step, and end.
@@ -53,7 +52,6 @@ def test_a_size_from_data_stays_if_the_failure_needs_it(faulty, check_reproducer
         r"\1 = arith.constant 0 : index",
     )
     reduced = reduce("size_from_data", toolchain)
-    print(reduced.program.text())
     assert "define_size" in reduced.op_names
     assert len(reduced.op_names) <= 3
     assert not reduced.program.output_types[0].is_static
