@@ -73,6 +73,7 @@ SIZES = {
 for name, program in SIZES.items():
     for count in (0, 3):
         case(f"size/{name}/{count}", program, f32(5, 2), np.array(count), slow=count == 0)
+case("size/joined", lambda x, n: flow.cat([x, flow.ones(n.item())]), f32(3), np.array(2))
 case("size/negative", SIZES["zeros"], f32(5, 2), np.array(-1), raises="used as a size")
 case(
     "returns sizes",

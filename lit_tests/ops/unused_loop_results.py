@@ -28,3 +28,27 @@ case(
     lambda x: ofi.scan(lambda c, row: ((row.sigmoid(), c[0]), None), (x[0], x[1]), x)[0][1],
     f32(3, 4),
 )
+
+STEPS = {
+    "two behind": lambda c, row: ((row.sigmoid(), c[0]), c[1]),
+    "constant": lambda c, row: ((flow.ones(4), c[0] + row), c[1]),
+    "swapped": lambda c, row: ((c[1], c[0].tanh()), c[0] * row),
+    "the row itself": lambda c, row: ((row, c[0] * 2), c[0] + c[1]),
+    "reduced": lambda c, row: ((row.softmax(0), row.cumsum(0)), (c[0] * c[1]).sum()),
+    "branch": lambda c, row: ((ofi.cond(row[0] > 0, flow.exp, flow.sin, row), c[0]), c[1]),
+}
+for name, step in STEPS.items():
+    for kept, pick in (("rows", lambda found: found[1]), ("one", lambda found: found[0][1])):
+        case(
+            f"scan/{name}/{kept}",
+            lambda x, step=step, pick=pick: pick(ofi.scan(step, (x[0], x[0] * 0), x)),
+            f32("n", 4),
+            sizes=[{"n": 5}, {"n": 1}, {"n": 2}],
+            slow=True,
+        )
+        case(
+            f"scan/{name}/{kept}/static",
+            lambda x, step=step, pick=pick: pick(ofi.scan(step, (flow.zeros(4),) * 2, x)),
+            f32(5, 4),
+            slow=True,
+        )

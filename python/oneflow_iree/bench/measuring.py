@@ -30,7 +30,9 @@ from oneflow_iree.compiler.config import MOST_THREADS
 from oneflow_iree.ir.types import Array
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.inputs import parse_shape
+from oneflow_iree.models.repositories import Repository
 from oneflow_iree.models.resolve import is_transformer
+from oneflow_iree.models.transformers.config import VisionConfig, parse_config
 from oneflow_iree.runtime.devices import find_device
 from oneflow_iree.support import progress
 from oneflow_iree.support.environments import REFERENCE
@@ -217,6 +219,8 @@ def inputs_at_sizes(
 ) -> list[tuple[str, ...]]:
     """For each size, the model's `--input`s. A batch replaces the first size of every one."""
     if is_transformer(model):
+        if not specs and not sequences and (shape := _image_shape(model)):
+            specs = ["x".join(map(str, (1, *shape)))]
         if not specs:
             lengths = sequences or [_USUAL_SEQUENCE]
             return [(f"{batch}x{length}",) for batch in batches or [1] for length in lengths]
@@ -237,3 +241,10 @@ def _with_batch(spec: str, batch: int) -> str:
         raise Error(f"--batch cannot change the array in '{spec}'; give a shape in its place")
     shape, _ = parse_shape(spec)
     return re.sub("[0-9]+", str(batch), spec, count=1) if shape else spec
+
+
+def _image_shape(model: str) -> tuple[int, ...] | None:
+    """Of a transformer that takes images."""
+    values = Repository.named(model).config
+    config = parse_config(values) if values.get("model_type") == "vit" else None
+    return tuple(config.image_shape) if isinstance(config, VisionConfig) else None

@@ -85,6 +85,8 @@ def _jittered(array: Array, rng: np.random.Generator) -> Array:
 def _run_kernel(op: _Kernel, operands: Sequence[Array]) -> list[Array]:
     name, attributes = eager_spelling(op.name, op.attributes, [x.ndim for x in operands])
     op = replace(op, name=name, attributes=attributes)
+    if op.name == "round_to_bfloat16":
+        return [to_array(to_tensor(operands[0]).to(import_oneflow().bfloat16))]
     if Trait.OURS in OPS[op.name].traits:
         raise Error("it is this compiler's own op, and has no eager kernel")
     if op.name == "empty":

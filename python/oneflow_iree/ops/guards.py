@@ -9,8 +9,9 @@ from oneflow_iree.ir.type_rules import expect, or_else, require, type_rule
 from oneflow_iree.ir.types import BOOL, INT64, TensorType
 from oneflow_iree.lowering.builder import tensors
 from oneflow_iree.lowering.builder.barriers import materialized
+from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.generic import from_indices
-from oneflow_iree.lowering.builder.scalars import select
+from oneflow_iree.lowering.builder.scalars import Scalar, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, can_hold, compare
 from oneflow_iree.lowering.registry import lowers
 
@@ -85,5 +86,7 @@ def define_size(count: Tensor, *, name: str) -> list[Tensor]:
     problem = f"a tensor's value is used as a size, so it must be from 0 to {LARGEST_SIZE}"
     tensors.require(is_valid, problem)
     # IREE may allocate before it checks.
-    tensors.define_size(name, select(is_valid, size, 0).as_index())
+    index = select(is_valid, size, 0).as_index().mlir
+    # Or else a dispatch may read the count itself, and IREE cannot then count its workgroups.
+    tensors.define_size(name, Scalar(emit("util.optimization_barrier", [index], index.type), INT64))
     return []

@@ -154,7 +154,9 @@ def _transformer(source: str) -> Any:
         location, revision=revision, dtype=torch.float32
     )
     model.config.use_cache = False
-    has_head = repository.head or architecture.endswith(("Classification", "QuestionAnswering", "CausalLM", "LMHeadModel"))
+    has_head = repository.head or architecture.endswith(
+        ("Classification", "QuestionAnswering", "CausalLM", "LMHeadModel")
+    )
     return model if has_head else model.base_model
 
 
