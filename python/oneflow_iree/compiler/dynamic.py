@@ -6,10 +6,12 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeAlias
 
 from oneflow_iree.compiler.arguments import Signature
 from oneflow_iree.frontend import EagerProgram, Snapshot, Trace, rehearsed, trace
+from oneflow_iree.frontend.capture.autograd import NEEDS_GRADIENTS
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.graph import names_in
 from oneflow_iree.ir.sizes import Extent, SymExpr, describe_sizes
@@ -28,12 +30,18 @@ class Tracer:
     """Traces one program for any signature, always as it was at the first trace."""
 
     def __init__(self, eager: EagerProgram, dynamic: Axes | None) -> None:
-        self.snapshot = Snapshot(eager)
+        self.snapshot, self._eager = Snapshot(eager), eager
         self._dynamic = copy.deepcopy(dynamic)
 
-    def __call__(self, signature: Signature) -> Trace:
+    def __call__(self, signature: Signature, keeps_gradients: bool = False) -> Trace:
         with _tracing(signature, self._dynamic) as (types, tracing):
-            return self.snapshot.trace(signature.structure, types, tracing)
+
+            def in_mode(eager: EagerProgram) -> Trace:
+                return tracing(replace(eager, keeps_gradients=keeps_gradients))
+
+            return _with_autograd_if_used(
+                self._eager, lambda: self.snapshot.trace(signature.structure, types, in_mode)
+            )
 
 
 def traced(
@@ -41,7 +49,22 @@ def traced(
 ) -> Trace:
     """`rehearse=False` is for a worker that may crash, and that compares with eager itself."""
     with _tracing(example, dynamic) as (types, tracing):
-        return tracing(rehearsed(eager, example.structure, types) if rehearse else eager)
+        return _with_autograd_if_used(
+            eager,
+            lambda: tracing(rehearsed(eager, example.structure, types) if rehearse else eager),
+        )
+
+
+def _with_autograd_if_used(eager: EagerProgram, attempt: Callable[[], Trace]) -> Trace:
+    try:
+        found = attempt()
+    except Error as error:
+        if eager.autograd.is_used or error.diagnostics[0].message != NEEDS_GRADIENTS:
+            raise
+    else:
+        return found
+    eager.autograd.is_used = True
+    return attempt()
 
 
 @contextmanager

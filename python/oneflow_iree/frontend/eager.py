@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from oneflow_iree.frontend.capture.autograd import autograd_hooks
 from oneflow_iree.frontend.capture.call import Path
 from oneflow_iree.frontend.decompositions import decomposed
 from oneflow_iree.frontend.decompositions.registry import late_bound
@@ -25,6 +26,12 @@ from oneflow_iree.frontend.sources import as_user_error
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.trees import NUMBER, TENSOR, TreeSpec, flatten
+
+
+@dataclass
+class Autograd:
+    is_used: bool = False
+    """Whether the program takes gradients itself. Its first trace finds that out."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,10 @@ class EagerProgram:
 
     is_straight: bool = False
     """Whether a trace prefers a guard to a branch, and unrolls the loops that it can."""
+
+    autograd: Autograd = field(default_factory=Autograd, compare=False)
+    keeps_gradients: bool = False
+    """Whether its traces must be fit to differentiate, and its eager results too."""
 
     def __post_init__(self) -> None:
         # Before anything reads a weight, which would wait for the other ranks.
@@ -92,6 +103,11 @@ class EagerProgram:
         vars(twin).update(vars(graph), _blocks=modules, _c_nn_graph=None)
         return cls(twin.build, modules)
 
+    @property
+    def has_gradients(self) -> bool:
+        """Whether it runs with autograd on."""
+        return self.keeps_gradients or self.autograd.is_used
+
     def source(self) -> Source:
         """Where it begins."""
         code = getattr(getattr(self.function, "forward", self.function), "__code__", None)
@@ -104,7 +120,7 @@ class EagerProgram:
 
     def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
         args, kwargs = inputs.fill(in_forms(tensors, inputs))
-        with import_oneflow().no_grad(), decomposed(), self.around_call(args, kwargs):
+        with autograd_hooks(self.has_gradients), decomposed(), self.around_call(args, kwargs):
             results, structure = flatten(self.function(*args, **kwargs), _is_computed)
             kinds = (TENSOR if is_tensor(x) else NUMBER for x in results)
             leaves = (next(kinds) if x.kind == "tensor" else x for x in structure.leaves())
@@ -120,6 +136,8 @@ class EagerProgram:
         """Run eagerly, on copies of the arrays. The inputs at `written` follow the results."""
         with trace_lock(), as_user_error("eager execution"):
             tensors = [to_tensor(array) for array in arrays]
+            for index, tensor in enumerate(tensors if self.autograd.is_used else ()):
+                tensor.requires_grad_(tensor.is_floating_point() and index not in written)
             results, structure = self.call(inputs, tensors)
             results += [tensors[index] for index in written]
             return [to_array(result).copy() for result in results], structure

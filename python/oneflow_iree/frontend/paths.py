@@ -24,6 +24,7 @@ from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.trees import TreeSpec
+from oneflow_iree.transforms.differentiate import expand_gradients, remove_gradient_notes
 
 MOST_PATHS = 16
 """Of those that return."""
@@ -146,6 +147,10 @@ class _Explorer:
             self._known.is_checked &= len(eager.state) == self._state
             raise _RestartError
         self._calls.setdefault(tuple(types), []).append(eager.path)
+        if eager.has_gradients:  # Before the paths are joined, while each is a straight line.
+            found = replace(found, program=expand_gradients(found.program))
+            if not eager.keeps_gradients:
+                remove_gradient_notes(found.program)
         self._returned += not _failure(found.program)
         if self._returned > MOST_PATHS or self._traces > _MOST_TRACES:
             asked = (x.source for x in found.program.body.ops()[::-1] if x.name == "branch_on")
@@ -214,6 +219,7 @@ class _Explorer:
             values={**if_false.values, **if_true.values},
             bfloat16=if_true.bfloat16 | if_false.bfloat16,
             frozen=if_true.frozen | if_false.frozen,
+            trainable={**if_false.trainable, **if_true.trainable},
         )
 
     def _check_paths_together(self) -> None:

@@ -217,7 +217,7 @@ class Recorder:
         flag_roundings(imported)
         if imported.passed_on or any(map(is_global, tensors.values())):
             doubt_reshapes(imported)
-        graph = Graph({MAIN: functionalize(imported, writable, kept)})
+        graph = Graph({MAIN: functionalize(imported, writable, kept, self.eager.has_gradients)})
         if imported.bfloat16:
             forms = forms_in(self.inputs)
             inputs = {i for i in range(len(graph.inputs)) if BFLOAT16 in forms[i % len(forms)]}

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from oneflow_iree.frontend.eager import EagerProgram
+from oneflow_iree.frontend.eager import Autograd, EagerProgram
 from oneflow_iree.frontend.fingerprints import fingerprints
 from oneflow_iree.frontend.forking import in_child
 from oneflow_iree.frontend.forms import form_of, in_form, in_forms
@@ -49,6 +49,7 @@ class _First:
     fingerprint: bytes | None
     lasting: frozenset[int]
     state: dict[int, str]
+    autograd: Autograd
 
 
 class Snapshot:
@@ -111,7 +112,8 @@ class Snapshot:
         self._records = findings.records
         # An object among the arguments may change, and so may what the program makes of it.
         fingerprint = findings.fingerprint if all(map(is_plain, inputs.constants())) else None
-        self._first = _First(inputs, types, fingerprint, frozenset(map(id, tensors)), state)
+        lasting, autograd = frozenset(map(id, tensors)), replace(self._eager.autograd)
+        self._first = _First(inputs, types, fingerprint, lasting, state, autograd)
         return replace(found, notices={**found.notices, **findings.mutated})
 
     def _rehearsed(
@@ -161,7 +163,7 @@ class Snapshot:
         """For what cannot be put back, such as a file: the first call must trace as it did."""
         if first.fingerprint is None:
             return
-        eager = replace(self._eager, state=dict(first.state))
+        eager = replace(self._eager, state=dict(first.state), autograd=first.autograd)
         now = fingerprint_of(eager, first.inputs, first.types, first.lasting, restore)
         if now not in (None, first.fingerprint):
             raise _changed(

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,8 @@ class Trace:
     """Those whose values also got into the program in another way, such as `numpy()`."""
     bfloat16: frozenset[str] = frozenset()
     """Those that the program holds as float32."""
+    trainable: Mapping[str, int] = field(default_factory=dict)
+    """The id of each of its tensors that requires a gradient, by name."""
     regions: Mapping[int, Region] = field(default_factory=dict)
     """Until its guards are placed: each branch and loop body, by its number."""
 
@@ -169,8 +172,13 @@ def _trace(
             own for x, own in saved.values() if own and (id(x) in read or id(x) in shared)
         ),
         bfloat16=frozenset(own for x, own in saved.values() if own and BFLOAT16 in form_of(x)),
+        trainable={x: id(tensors[x]) for x in names if _is_trainable(tensors[x], lasting)},
         regions=recorder.regions,
     )
+
+
+def _is_trainable(tensor: Any, lasting: Container[int]) -> bool:
+    return bool(tensor.requires_grad and tensor.is_leaf and id(tensor) in lasting)
 
 
 def needs_symbols(program: Graph) -> bool:

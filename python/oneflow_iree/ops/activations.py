@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import operator
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, where
 from oneflow_iree.ir.attributes import FLOAT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import axis_index, has_sizes, size_at, type_rule
@@ -40,6 +42,11 @@ define("softplus", "in -> out", Trait.ELEMENTWISE | Trait.FLOAT, beta=1.0, thres
 @lowers_elementwise("relu")
 def relu(x: Scalar) -> Scalar:
     return select(x <= 0, 0, x)
+
+
+@gradient("relu")
+def _relu_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return where(y > 0, g, 0)
 
 
 @lowers_elementwise("leaky_relu")
@@ -93,9 +100,19 @@ def hardtanh(x: Scalar, *, min_val: float, max_val: float) -> Scalar:
     return select(x <= min_val, min_val, select(x >= max_val, max_val, x))
 
 
+@gradient("hardtanh")
+def _hardtanh_gradient(g: Term, _: Term, *, y: Term, min_val: float, max_val: float) -> Term:
+    return where(y.equals(min_val) | y.equals(max_val), 0, g)
+
+
 @lowers_elementwise("sigmoid")
 def sigmoid(x: Scalar) -> Scalar:
     return 1 / (1 + functions.normal_exp(-x))
+
+
+@gradient("sigmoid")
+def _sigmoid_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return g * (y * (1 - y))
 
 
 @lowers_elementwise("silu")
@@ -106,9 +123,20 @@ def silu(x: Scalar) -> Scalar:
 lowers_elementwise("tanh")(functions.tanh)
 
 
+@gradient("tanh")
+def _tanh_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return g * (1 - y * y)
+
+
 @lowers_elementwise("gelu")
 def gelu(x: Scalar) -> Scalar:
     return 0.5 * x * (1 + functions.erf(x * math.sqrt(0.5)))
+
+
+@gradient("gelu")
+def _gelu_gradient(g: Term, x: Term) -> Term:
+    density = apply("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+    return g * ((apply("erf", x * math.sqrt(0.5)) + 1) * 0.5 + x * density)
 
 
 @lowers_elementwise("fast_gelu")
@@ -180,11 +208,21 @@ def softmax(x: Tensor) -> Tensor:
     return elementwise(operator.truediv, weights, totals, dtype=x.dtype)
 
 
+@gradient("softmax")
+def _softmax_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return (g - (g * y).sum([-1], keepdims=True)) * y
+
+
 @lowers("log_softmax")
 def log_softmax(x: Tensor) -> Tensor:
     shifted = _below_row_maximum(x)
     totals = sum_over(elementwise(functions.normal_exp, shifted), [-1], keepdims=True)
     return elementwise(operator.sub, shifted, elementwise(functions.log, totals), dtype=x.dtype)
+
+
+@gradient("log_softmax")
+def _log_softmax_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return g - apply("exp", y) * g.sum([-1], keepdims=True)
 
 
 def _below_row_maximum(x: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from oneflow_iree.autodiff.rules import gradient, piecewise_constant
+from oneflow_iree.autodiff.terms import Term, apply, where
 from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
 from oneflow_iree.ir.spec import Trait, define
@@ -102,6 +104,16 @@ def multiply(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
 def divide(x: Tensor, y: Tensor, *, context: Context) -> Tensor:
     number = _immediate(context)
     return _by_tensor(_quotient, x, y) if number is None else _by_number(_quotient, x, number)
+
+
+gradient("add")(lambda g, x, y: (g, g))
+gradient("sub")(lambda g, x, y: (g, -g))
+gradient("mul")(lambda g, x, y: (g * y, g * x))
+
+
+@gradient("div")
+def _divide_gradient(g: Term, a: Term, b: Term, *, y: Term) -> tuple[Term, Term]:
+    return g / b, -(g * y).sum_to(b.sizes) / b
 
 
 def _binary(body: Binary, x: Tensor, y: Tensor, context: Context) -> Tensor:
@@ -204,6 +216,11 @@ def weighted_sum(inputs: list[Tensor], *, weights: Sequence[float], alpha: float
     return elementwise(total, *inputs)
 
 
+@gradient("fused_weighted_sum")
+def _weighted_gradient(g: Term, _: list[Term], *, weights: list[float], alpha: float) -> list[Term]:
+    return [g * (weight * alpha) for weight in weights]
+
+
 @lowers_elementwise("sign")
 def sign(x: Scalar) -> Scalar:
     return select(x > 0, 1, select(x < 0, -1, x.like(0)))
@@ -213,6 +230,22 @@ lowers_elementwise("negative")(Scalar.__neg__)
 lowers_elementwise("abs")(Scalar.__abs__)
 lowers_elementwise("elementwise_maximum", "broadcast_maximum")(maximum)
 lowers_elementwise("elementwise_minimum", "broadcast_minimum")(minimum)
+
+
+piecewise_constant("sign")
+gradient("negative")(lambda g, x: -g)
+gradient("abs")(lambda g, x: where(x < 0, -g, where(x > 0, g, 0)))
+
+
+@gradient("elementwise_maximum elementwise_minimum")
+def _extreme_gradient(g: Term, a: Term, b: Term, *, op: Op) -> tuple[Term, Term]:
+    """A tie is shared."""
+    first, second = (a > b, a < b)[:: 1 if op.name.endswith("maximum") else -1]
+    tie = where(a.equals(b), g * 0.5, 0)
+    return where(first, g, tie), where(second, g, tie)
+
+
+gradient("broadcast_maximum broadcast_minimum")(_extreme_gradient)
 
 
 @lowers_elementwise("clip_by_scalar_min")
@@ -233,6 +266,13 @@ def clip(
     return clip_above(raised, floating_max=floating_max, integral_max=integral_max)
 
 
+@gradient("clip_by_scalar clip_by_scalar_min clip_by_scalar_max")
+def _clip_gradient(g: Term, x: Term, *, attributes: Attributes) -> Term:
+    if "floating_min" in attributes:
+        g = where(x < attributes["floating_min"], 0, g)
+    return where(x > attributes["floating_max"], 0, g) if "floating_max" in attributes else g
+
+
 define("cast", "in -> out", Trait.ELEMENTWISE, dtype=DTYPE)
 
 
@@ -247,6 +287,8 @@ def cast(x: Tensor, *, dtype: DType) -> Tensor:
         return elementwise(lambda element: to_integer(element, dtype), x)
     return generic.cast(x, dtype)
 
+
+gradient("cast")(lambda g, x: g)
 
 define("ceil floor rint round", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 define("trunc", "in -> out", Trait.ELEMENTWISE | Trait.FLOAT)
@@ -311,6 +353,14 @@ def reciprocal(x: Scalar) -> Scalar:
 @lowers_elementwise("reciprocal_no_nan")
 def reciprocal_unless_zero(x: Scalar) -> Scalar:
     return select(x.equals(0), 0, reciprocal(x))
+
+
+piecewise_constant("ceil floor rint round trunc floordiv truncdiv scalar_floordiv scalar_truncdiv")
+gradient("scalar_fmod")(lambda g, x: g)
+gradient("broadcast_fmod")(lambda g, a, b: (g, -g * apply("trunc", a / b)))
+gradient("xdivy")(lambda g, a, b: (apply("xdivy", g, b), -g * apply("xdivy", a, b * b)))
+gradient("reciprocal")(lambda g, x: -g * (1 / (x * x)))
+gradient("reciprocal_no_nan")(lambda g, x: where(x.equals(0), 0, -g * (1 / (x * x))))
 
 
 def _by_tensor(division: Binary, x: Tensor, y: Tensor) -> Tensor:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import apply
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT32, TensorType
@@ -28,3 +30,6 @@ def round_to_bfloat16(x: Tensor) -> Tensor:
         return select(element.is_nan(), element, reinterpreted(kept, FLOAT32))
 
     return elementwise(nearest_even, x)
+
+
+gradient("round_to_bfloat16")(lambda g, x: apply("round_to_bfloat16", g))

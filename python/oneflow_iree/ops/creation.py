@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from oneflow_iree.autodiff.rules import gradient, piecewise_constant
 from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
@@ -96,6 +97,11 @@ def fill(
 @lowers("fill_tensor_")
 def fill_tensor(x: Tensor, value: Tensor) -> Tensor:
     return broadcast_to(cast(reshape(value, []), x.dtype), x.shape)
+
+
+piecewise_constant("fill_")
+gradient("fill_tensor_")(lambda g, x, value: (None, g.sum(range(g.rank)).reshape(value.sizes)))
+gradient("tensor_constant")(lambda g, value: g.sum(range(g.rank)).reshape(value.sizes))
 
 
 define("eye", "-> out", rows=SIZE, cols=SIZE, dtype=DTYPE, implied=_on_one_device)

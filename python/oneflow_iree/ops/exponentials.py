@@ -9,6 +9,8 @@ import math
 
 import numpy as np
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import apply
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, INT64
 from oneflow_iree.lowering.builder.functions import (
@@ -111,6 +113,9 @@ def _inverse_hyperbolic(x: Scalar, excess: Scalar) -> Scalar:
     return select(is_large, logarithm + math.log(2), logarithm)
 
 
+gradient("exp expm1")(lambda g, x: g * apply("exp", x))
+gradient("log")(lambda g, x: g / x)
+
 define("square", "x -> y", Trait.ELEMENTWISE)
 define("sqrt rsqrt", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 define("pow broadcast_pow", "x y -> z", Trait.ELEMENTWISE)
@@ -210,6 +215,10 @@ def _by_squaring(base: Scalar, exponent: Scalar, bits: int) -> Scalar:
 def _is_whole(x: Scalar) -> Scalar:
     return exact("floor", x).equals(x)
 
+
+gradient("square")(lambda g, x: g * (x * 2))
+gradient("sqrt")(lambda g, x: g * 0.5 / apply("sqrt", x))
+gradient("rsqrt")(lambda g, x: g * (apply("rsqrt", x) / x * -0.5))
 
 define("erf erfc erfinv lgamma", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply
 from oneflow_iree.ir.attributes import INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -83,6 +86,20 @@ def matmul(
     return reshape(result, [*batch, rows, result.shape[-1]])
 
 
+@gradient("matmul")
+def _matmul_gradient(
+    g: Term, a: Term, b: Term, *, transpose_a: bool, transpose_b: bool, alpha: float
+) -> tuple[Term, Term]:
+    def times(left: Term, right: Term, of_left: bool, of_right: bool) -> Term:
+        return apply("matmul", left, right, transpose_a=of_left, transpose_b=of_right, alpha=alpha)
+
+    of_a = times(b, g, transpose_b, True) if transpose_a else times(g, b, False, not transpose_b)
+    if b.rank == 2 and not transpose_a:  # One product sums a weight's gradient over the batch.
+        a, g = (x.reshape([math.prod(x.sizes[:-1]), x.sizes[-1]]) for x in (a, g))
+    of_b = times(g, a, True, transpose_a) if transpose_b else times(a, g, not transpose_a, False)
+    return of_a, of_b
+
+
 # These are not a `matmul`: they have no matrix to tile, pack or quantise on one side.
 define("dot", "x y -> out")
 define("matrix_vector_product vector_matrix_product", "a b -> out")
@@ -117,6 +134,19 @@ def matrix_vector_product(matrix: Tensor, vector: Tensor) -> Tensor:
 def vector_matrix_product(vector: Tensor, matrix: Tensor) -> Tensor:
     k, n = loops(*matrix.shape)
     return contraction([n], Read(vector, k), Read(matrix, k, n))
+
+
+def _outer(column: Term, row: Term) -> Term:
+    return column.reshape([*column.sizes, 1]) * row
+
+
+gradient("dot")(lambda g, x, y: (g * y, g * x))
+gradient("matrix_vector_product")(
+    lambda g, a, b: (_outer(g, b), apply("vector_matrix_product", g, a))
+)
+gradient("vector_matrix_product")(
+    lambda g, a, b: (apply("matrix_vector_product", b, g), _outer(a, g))
+)
 
 
 def _with_one_batch_axis(x: Tensor, batch: list[Size]) -> Tensor:
@@ -161,6 +191,11 @@ def cross(a: Tensor, b: Tensor, *, dim: int) -> Tensor:
     return from_indices(a.shape, component, a.dtype)
 
 
+@gradient("linalg_cross")
+def _cross_gradient(g: Term, a: Term, b: Term, *, dim: int) -> tuple[Term, Term]:
+    return apply("linalg_cross", b, g, dim=dim), apply("linalg_cross", g, a, dim=dim)
+
+
 define("inv", "x -> y")
 
 
@@ -186,6 +221,11 @@ def inverse(x: Tensor) -> Tensor:
     augmented, is_regular = repeat(n, _eliminate, augmented, full([count], 1, BOOL))
     require_all(lambda flag: flag, is_regular, problem="a matrix to invert is singular")
     return reshape(cast(slice_axes(augmented, [0, 0, n], [count, n, n]), x.dtype), x.shape)
+
+
+@gradient("inv")
+def _inverse_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return -apply("matmul", y, apply("matmul", g, y, transpose_b=True), transpose_a=True)
 
 
 def _eliminate(step: Scalar, rows: Tensor, is_regular: Tensor) -> list[Tensor]:

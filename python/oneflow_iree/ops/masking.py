@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from oneflow_iree.autodiff.rules import gradient, piecewise_constant
+from oneflow_iree.autodiff.terms import Term, apply
+from oneflow_iree.autodiff.terms import where as choose
+from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import SIZE, Attributes
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import broadcast, expect, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT64, TensorType
@@ -91,6 +96,13 @@ def masked_fill(x: Scalar, mask: Scalar, *, context: Context) -> Scalar:
     return select(mask, _scalar(context), x)
 
 
+gradient("where")(lambda g, holds, x, y: (None, choose(holds, g, 0), choose(holds, 0, g)))
+gradient("where_scalar_x")(lambda g, holds, y: (None, choose(holds, 0, g)))
+gradient("where_scalar_y")(lambda g, holds, x: (None, choose(holds, g, 0)))
+gradient("masked_fill")(lambda g, x, mask: (choose(mask, 0, g), None))
+piecewise_constant("where_scalar_xy")
+
+
 def _scalar(context: Context, prefix: str = "") -> float:
     value = given_scalar(context.attributes, prefix)
     if value is None:
@@ -133,6 +145,11 @@ define("triu", "in -> out", diagonal=SIZE.defaulting_to(0))
 @lowers("triu")
 def triu(x: Tensor, *, diagonal: Size) -> Tensor:
     return _keep_diagonals(x, lambda offset: offset >= diagonal, 0)
+
+
+@gradient("tril triu")
+def _triangle_gradient(g: Term, _: Term, *, diagonal: Extent, op: Op) -> Term:
+    return apply(op.name, g, diagonal=diagonal)
 
 
 def _keep_diagonals(x: Tensor, is_kept: Callable[[Scalar], Scalar], fill: float) -> Tensor:

@@ -10,6 +10,9 @@ from functools import partial
 
 import numpy as np
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, where
+from oneflow_iree.autodiff.terms import size as size_term
 from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import INT, INTS, one_of
 from oneflow_iree.ir.sizes import equal_products
@@ -61,6 +64,28 @@ def reduction(x: Tensor, *, kind: str, axis: Axes, keepdims: bool = False) -> Te
     lowest, highest = _finite_range(x.dtype)
     folds = {"prod": PRODUCT, "max": Fold(lowest, maximum), "min": Fold(highest, minimum)}
     return _fold(x, axis, folds[kind], keepdims)
+
+
+@gradient("reduce")
+def _reduce_gradient(g: Term, x: Term, *, y: Term, kind: str, axis: Axes) -> Term:
+    g, y = (_with_kept_axes(each, x, axis) for each in (g, y))
+    if kind == "sum":
+        return g.expand(x.sizes)
+    if kind == "nansum":
+        return where(apply("isnan", x), 0, g)
+    if kind == "prod":
+        # Eager's y / x is NaN at a zero, where the product of the others is right.
+        is_zero = x.equals(0)
+        nonzero = where(is_zero, 1, x)
+        zeros = is_zero.to(x.dtype).sum(axis, keepdims=True)
+        others = apply("reduce", nonzero, kind="prod", axis=axis, keepdims=True) / nonzero
+        return g * where(zeros > is_zero.to(x.dtype), 0, others)
+    is_extreme = x.equals(y).to(x.dtype)  # A tie is shared.
+    return g / is_extreme.sum(axis, keepdims=True) * is_extreme
+
+
+def _with_kept_axes(reduced: Term, x: Term, axes: Axes) -> Term:
+    return reduced.reshape(_reduce(x.type, axis=axes, keepdims=True).sizes)
 
 
 for _kind in _KINDS:
@@ -139,6 +164,11 @@ def sqrt_square_sum(x: Tensor) -> Tensor:
     return elementwise(sqrt, sum_over(squares, range(x.rank)))
 
 
+@gradient("sqrt_square_sum")
+def _norm_gradient(g: Term, x: Term, *, y: Term) -> Term:
+    return x * (g / y)
+
+
 define(
     "var",
     "input -> output",
@@ -177,6 +207,14 @@ def variance(x: Tensor, *, dim: Axes, unbiased: bool, keepdim: bool) -> Tensor:
     divisor = at_least(count - 1, 0) if unbiased else count
     result = elementwise(lambda total: total / size_as(divisor, FLOAT64), squares, dtype=x.dtype)
     return reshape(result, shape)
+
+
+@gradient("var")
+def _variance_gradient(g: Term, x: Term, *, dim: Axes, unbiased: bool) -> Term:
+    axes = {axis_index(axis, x.rank) for axis in dim}
+    count = size_term(math.prod(x.sizes[axis] for axis in axes), x.dtype)
+    centred = x - x.sum(axes, keepdims=True) / count
+    return centred * (_with_kept_axes(g, x, dim) * (2 / (count - int(unbiased))))
 
 
 def _fold(x: Tensor, axes: Axes, how: Fold, keepdims: bool) -> Tensor:
@@ -236,6 +274,25 @@ def cumsum(x: Tensor, *, dim: int) -> Tensor:
     return scan(x, axis_index(dim, x.rank), 0, operator.add) if x.rank else x
 
 
+@gradient("cumsum")
+def _cumsum_gradient(g: Term, x: Term, *, dim: int) -> Term:
+    return apply("cumsum", g.flip(dim), dim=dim).flip(dim) if x.rank else g
+
+
 @lowers("cumprod")
 def cumprod(x: Tensor, *, dim: int) -> Tensor:
     return scan(x, axis_index(dim, x.rank), 1, operator.mul) if x.rank else x
+
+
+@gradient("cumprod")
+def _cumprod_gradient(g: Term, x: Term, *, y: Term, dim: int) -> Term:
+    """Up to the first zero it is a quotient. That zero gets the products without it."""
+    if not x.rank:
+        return g
+    is_zero = x.equals(0)
+    zeros = apply("cumsum", is_zero.to(INT32), dim=dim)
+    is_first = is_zero & zeros.equals(1)
+    without_first = apply("cumprod", where(is_first, 1, x), dim=dim)
+    before = _cumsum_gradient(g * y, x, dim=dim) / where(is_zero, 1, x)
+    at_first = _cumsum_gradient(g * without_first, x, dim=dim)
+    return where(zeros.equals(0), before, where(is_first, at_first, 0))

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from oneflow_iree.autodiff.reverse import or_zeros
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, zeros_like
 from oneflow_iree.ir.attributes import INT, INTS, SIZE, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent, equal_products
 from oneflow_iree.ir.spec import Trait, define
@@ -42,6 +45,8 @@ define(
 def identity(x: Tensor) -> Tensor:
     return x
 
+
+gradient("identity amp_white_identity amp_black_identity to_contiguous")(lambda g, x: g)
 
 define("reshape", "in -> out", Trait.RESHAPE | Trait.VIEW, shape=SIZES)
 
@@ -90,6 +95,8 @@ def expand(x: Tensor, *, context: Context) -> Tensor:
     return replace(stretched, stretched_from=source)
 
 
+gradient("expand")(lambda g, x: g.sum_to(x.sizes))
+
 define("broadcast_like", "x like:any -> y", broadcast_axes=INTS)
 
 
@@ -111,6 +118,13 @@ def broadcast_like(
     stretched = {axis_index(axis, like.rank) for axis in broadcast_axes}
     aligned = [1 if axis in stretched else size for axis, size in enumerate(like.shape)]
     return expand(movement.reshape(x, aligned), context=context)
+
+
+@gradient("broadcast_like")
+def _broadcast_gradient(
+    g: Term, x: Term, _: Term, *, broadcast_axes: Sequence[int]
+) -> tuple[Term, None]:
+    return g.sum(broadcast_axes).reshape(x.sizes), None
 
 
 define("expand_dims", "in -> out", Trait.RESHAPE | Trait.VIEW, axis=INT)
@@ -137,6 +151,8 @@ def reshape(x: Tensor, *_: Tensor, context: Context) -> Tensor:
     return movement.reshape(x, context.result_shape())
 
 
+gradient("reshape reshape_like expand_dims squeeze")(lambda g, x, *_: (g.reshape(x.sizes), None))
+
 define("transpose", "input -> output", Trait.VIEW, perm=INTS)
 
 
@@ -150,6 +166,11 @@ def _transpose(x: TensorType, *, perm: Sequence[int]) -> TensorType:
 @lowers("transpose")
 def transpose(x: Tensor, *, perm: tuple[int, ...]) -> Tensor:
     return generic.transpose(x, perm)
+
+
+@gradient("transpose")
+def _transpose_gradient(g: Term, _: Term, *, perm: Sequence[int]) -> Term:
+    return g.transpose(map(perm.index, range(len(perm))))
 
 
 define("slice", "x -> y", Trait.SLICE | Trait.VIEW, start=SIZES, stop=SIZES, step=INTS)
@@ -180,6 +201,11 @@ def strided_slice(
     x: Tensor, *, start: tuple[Size, ...], step: tuple[int, ...], context: Context
 ) -> Tensor:
     return slice_axes(x, list(map(_first_index, x.shape, start)), context.result_shape(), step)
+
+
+@gradient("slice")
+def _slice_gradient(g: Term, x: Term, *, attributes: Attributes) -> Term:
+    return apply("slice_update", zeros_like(x), g, **attributes)
 
 
 define("slice_update", "ref value -> y", Trait.IN_PLACE, start=SIZES, stop=SIZES, step=INTS)
@@ -213,6 +239,11 @@ def slice_update(
     return movement.update_slice(x, force_copy(update, "update-in-place"), starts, step)
 
 
+@gradient("slice_update")
+def _update_gradient(g: Term, _: Term, part: Term, *, attributes: Attributes) -> tuple[Term, Term]:
+    return apply("slice_update", g, zeros_like(part), **attributes), apply("slice", g, **attributes)
+
+
 def _first_index(size: Size, start: Size) -> Size:
     """A negative start counts from the end, and a static one is clamped to a static axis."""
     if isinstance(size, int) and isinstance(start, int):
@@ -240,6 +271,14 @@ def narrow(x: Tensor, *, dim: int, start: Size, length: Size) -> Tensor:
     return slice_axes(x, starts, [*x.shape[:dim], length, *x.shape[dim + 1 :]])
 
 
+@gradient("narrow")
+def _narrow_gradient(g: Term, x: Term, *, dim: int, start: Extent, length: Extent) -> Term:
+    starts: list[Extent] = [0] * x.rank
+    stops = list(x.sizes)
+    starts[dim], stops[dim] = start, start + length
+    return _slice_gradient(g, x, attributes={"start": starts, "stop": stops, "step": [1] * x.rank})
+
+
 define("split_like", "in like*:any -> out*", Trait.SLICE, axis=INT)
 
 
@@ -259,6 +298,20 @@ def split_like(x: Tensor, likes: list[Tensor], *, axis: int) -> list[Tensor]:
         parts.append(narrow(x, dim=axis, start=start, length=like.shape[axis]))
         start += like.shape[axis]
     return parts
+
+
+@gradient("split_like")
+def _split_gradient(
+    _: Term | None,
+    x: Term,
+    likes: list[Term],
+    *,
+    axis: int,
+    results: list[Term],
+    cotangents: list[Term | None],
+) -> tuple[Term, None]:
+    axis = axis_index(axis, min(like.rank for like in likes))
+    return apply("concat", *or_zeros(cotangents, results), axis=axis), None
 
 
 _JOIN: dict[str, Any] = {"axis": INT, "ignored": "max_dim_size"}
@@ -287,6 +340,17 @@ def concat(inputs: list[Tensor], *, axis: int) -> Tensor:
     return movement.concat(inputs, axis_index(axis, inputs[0].rank))
 
 
+@gradient("concat")
+def _concat_gradient(g: Term, parts: list[Term], *, axis: int) -> list[Term | None]:
+    start: Extent = 0
+    found: list[Term | None] = []
+    for part in parts:
+        length = 0 if part.type.is_empty and part.rank != g.rank else part.sizes[axis]
+        found.append(None if part.type.is_empty else g.narrow(axis, start, length))
+        start += length
+    return found
+
+
 @type_rule("stack")
 def _stack(parts: Sequence[TensorType], *, axis: int) -> TensorType:
     return _concat([_expand_dims(part, axis=axis) for part in parts], axis=axis)
@@ -297,6 +361,11 @@ def stack(inputs: list[Tensor], *, axis: int) -> Tensor:
     axis = axis_index(axis, inputs[0].rank + 1)
     parts = [movement.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]]) for x in inputs]
     return concat(parts, axis=axis)
+
+
+@gradient("stack")
+def _stack_gradient(g: Term, parts: list[Term], *, axis: int) -> list[Term]:
+    return [g.narrow(axis, index, 1).reshape(x.sizes) for index, x in enumerate(parts)]
 
 
 def _padding_from_last_axis(given: Attributes, _: object) -> Attributes:
@@ -343,3 +412,17 @@ def pad(
 ) -> Tensor:
     fill = floating_constant_value if x.dtype.kind == "f" else integral_constant_value
     return movement.pad(x, padding_before, padding_after, fill)
+
+
+@gradient("pad")
+def _pad_gradient(
+    g: Term, x: Term, *, padding_before: Sequence[Extent], padding_after: Sequence[Extent]
+) -> Term:
+    """A negative padding has cut elements off, and their gradient is 0."""
+    pairs = (padding_before, padding_after)
+    before, after = ([-n if isinstance(n, int) and n < 0 else 0 for n in side] for side in pairs)
+    if any((*before, *after)):
+        g = apply("pad", g, padding_before=before, padding_after=after)
+    starts = [given + cut for given, cut in zip(padding_before, before, strict=True)]
+    stops = [start + size for start, size in zip(starts, x.sizes, strict=True)]
+    return apply("slice", g, start=starts, stop=stops, step=[1] * x.rank)

@@ -36,6 +36,7 @@ def main() -> int:
         dest="slow",
         help="run the slow cases too, but no slow model, and only optimised",
     )
+    parser.add_argument("--gradients", action="store_true", help="run only the gradient cases")
     parser.add_argument("--toolchain", help="the IREE to test: a version, a name or a folder")
     parser.add_argument("--device", help="where to run the cases")
     parser.add_argument(
@@ -68,6 +69,7 @@ def main() -> int:
             arguments.timeout,
             arguments.save,
             arguments.slow,
+            arguments.gradients,
         )
         for outcome in harness.run(arguments.case):
             if arguments.record:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import re
 import runpy
 import sys
@@ -21,6 +20,8 @@ from oneflow_iree.support.trees import flatten
 from oneflow_iree.testing.inputs import generator_for, with_values
 
 Stage = Literal["capture", "compile", "run", "compare"]
+Truth = Literal["autograd", "autograd in float64", "finite differences", "none"]
+"""What tells a gradient case its results. With "none" there is nothing to check."""
 Slow = Literal["none", "optimized", "all"]
 """How much of the slow cases to run. "optimized" leaves out models, and `optimize=False`."""
 
@@ -77,6 +78,8 @@ class Case:
     slow: bool = False
     is_model: bool = False
     sizes: Sequence[Mapping[str, int]] = ({},)
+    gradient: Truth | None = None
+    """Set if it checks the program's gradients, and not its results."""
 
     @property
     def tolerance(self) -> Tolerance:
@@ -99,7 +102,8 @@ class Outcome:
     """How a case ended."""
 
     name: str
-    status: Literal["PASS", "FAIL", "CRASH", "TIMEOUT", "XFAIL", "XPASS"]
+    status: Literal["PASS", "FAIL", "CRASH", "TIMEOUT", "XFAIL", "XPASS", "NONE"]
+    """A gradient case with nothing to differentiate ends as "NONE", and does not count."""
     stage: str = ""
     """Where it went wrong."""
     detail: str = ""
@@ -110,7 +114,7 @@ class Outcome:
 
     @property
     def is_failure(self) -> bool:
-        return self.status not in ("PASS", "XFAIL")
+        return self.status not in ("PASS", "XFAIL", "NONE")
 
     def given(self, xfail: ExpectedFailure | None, features: Collection[str]) -> Outcome:
         if xfail is None or not xfail.applies(features):
@@ -199,9 +203,3 @@ def load_cases(file: Path) -> list[Case]:
     sys.path.append(str(file.parent / "Inputs"))
     runpy.run_path(str(file))
     return list(_declared.values())
-
-
-@functools.lru_cache(maxsize=1)
-def cases_of(file: Path) -> dict[str, Case]:
-    """For a worker, which is asked for cases by name and should run the file only once."""
-    return {case.name: case for case in load_cases(file)}

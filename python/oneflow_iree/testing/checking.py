@@ -18,22 +18,29 @@ from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
-from oneflow_iree.compiler.dynamic import traced
+from oneflow_iree.compiler.dynamic import Axes, traced
 from oneflow_iree.frontend import EagerProgram
+from oneflow_iree.frontend.eager_gradients import Backward, Seeds
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.sizes import describe_sizes
-from oneflow_iree.ir.types import Array
+from oneflow_iree.ir.types import FLOAT16, FLOAT32, FLOAT64, Array
 from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.support.worker import announce, send
 from oneflow_iree.testing.cases import Case, Outcome, Slow
-from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
+from oneflow_iree.testing.gradients import SUFFIX
+from oneflow_iree.testing.inputs import Random, generator_for, named_axes, with_values
+from oneflow_iree.transforms.differentiate import seed_types
 
 _OPS_AGREE = Localisation("expectation", "the traced ops give this in eager too")
 
 
 class BadCaseError(Exception):
     """The case itself is wrong. Unlike an `Error`, this never satisfies its `raises`."""
+
+
+class NoGradientError(Exception):
+    """A gradient case has nothing to check."""
 
 
 @dataclass
@@ -56,9 +63,12 @@ class _Prepared:
 
 def capture(case: Case) -> tuple[Graph, list[_Call]]:
     """Trace the program, and note each call with the results that it should give."""
-    eager, rng = EagerProgram.of(case.program), generator_for(case.name)
+    eager = replace(EagerProgram.of(case.program), keeps_gradients=bool(case.gradient))
+    rng = generator_for(case.name.removesuffix(SUFFIX) if case.gradient else case.name)
     given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
     axes = named_axes(case.inputs, case.kwargs)
+    if case.gradient:
+        return _capture_gradients(case, eager, [Arguments.of(*x) for x in given], axes)
     trace = traced(eager, Arguments.of(*given[0]).signature, axes, rehearse=False)
     if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
         raise BadCaseError(f"the program has no '{min(missing)}' op")
@@ -74,6 +84,43 @@ def capture(case: Case) -> tuple[Graph, list[_Call]]:
                 now = read_state()
                 call.state = {name: now[name] for name in trace.program.state_names}
     return trace.program, calls
+
+
+def _capture_gradients(
+    case: Case, eager: EagerProgram, given: Sequence[Arguments], axes: Axes
+) -> tuple[Graph, list[_Call]]:
+    if case.gradient == "none" and case.raises is None:
+        raise NoGradientError
+    signature, rng, calls = given[0].signature, generator_for(case.name), []
+    backward = Backward(eager, signature.structure, traced(eager, signature, axes, rehearse=False))
+    if not (backward.outputs and (backward.inputs or backward.weights)):
+        raise NoGradientError
+    types = seed_types(backward.trace.program, backward.outputs)
+    with state_restored(eager):
+        for sizes, arguments in zip(case.sizes, given, strict=True):
+            seeds = {
+                index: Random(x.dtype.name, x.at(sizes).shape).generate(rng)
+                for index, x in types.items()
+            }
+            calls.append(call := _Call(sizes, [*arguments.arrays, *seeds.values()]))
+            if case.raises is None:
+                found = _true_gradients(case, backward, arguments.arrays, seeds)
+                calls[-1:] = [] if found is None else [replace(call, expected=found)]
+    if not calls:
+        raise NoGradientError
+    return backward.graph(), calls
+
+
+def _true_gradients(
+    case: Case, backward: Backward, arrays: Sequence[Array], seeds: Seeds
+) -> list[Array] | None:
+    if case.gradient == "finite differences":
+        return backward.by_differences(arrays, seeds)
+    if case.gradient == "autograd in float64":
+        return backward.by_autograd(arrays, seeds, FLOAT64)
+    # Few of eager's backward kernels for a CPU take float16.
+    is_half = any(x.dtype == FLOAT16 for x in arrays)
+    return backward.by_autograd(arrays, seeds, FLOAT32 if is_half else None)
 
 
 class Batch:
@@ -139,7 +186,7 @@ class Batch:
             programs[False] = captured
         for optimize, program in programs.items():
             if case.raises is None:
-                program.at(case.sizes[0]).verify()
+                program.at(prepared.calls[0].sizes).verify()
             if optimize:
                 driver.lower([program], config)  # Fail here, not in the shared module.
             prepared.programs[optimize] = program.copy(name)
@@ -182,6 +229,9 @@ class Batch:
         announce(stage, case.name)
         try:
             yield
+        except NoGradientError:
+            self._pending.pop(case.name)
+            send(Outcome(case.name, "NONE"))
         except BadCaseError as error:
             self._end(case, stage, str(error))
         except Error as error:

@@ -11,8 +11,9 @@ from oneflow_iree.runtime.devices import Device, features_of
 from oneflow_iree.runtime.devices.selection import DEVICE_VARIABLE
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import START, Step, Worker, WorkerDiedError, survive
-from oneflow_iree.testing.cases import ExpectedFailure, Outcome, Slow, cases_of
+from oneflow_iree.testing.cases import ExpectedFailure, Outcome, Slow
 from oneflow_iree.testing.expected_failures import ListedFailures
+from oneflow_iree.testing.gradients import SUFFIX, cases_of
 from oneflow_iree.toolchain import Toolchain
 
 _BATCH_SIZE = 40
@@ -28,6 +29,7 @@ class Harness:
     seconds_per_step: float
     save: Path | None = None
     slow: Slow = "none"
+    only_gradients: bool = False
 
     def run(self, names: Sequence[str] | None) -> Iterator[Outcome]:
         """Run the named cases, or else all that are not too slow."""
@@ -44,9 +46,12 @@ class Harness:
             if unknown := set(names or ()) - declared.keys():
                 raise Error(f"{self.file} has no case named '{min(unknown)}'")
             usual = [name for name, (is_run, _) in declared.items() if is_run]
+            usual = [name for name in usual if name.endswith(SUFFIX) or not self.only_gradients]
             chosen = [name for name in declared if name in names] if names else usual
             for start in range(0, len(chosen), _BATCH_SIZE):
                 for outcome in self._run_batch(worker, chosen[start : start + _BATCH_SIZE]):
+                    if outcome.status == "NONE":
+                        continue
                     if outcome.together:
                         yield outcome
                         continue

@@ -11,9 +11,9 @@ from oneflow_iree.checks.corpus.sources import capture_model
 from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import WorkerDiedError
-from oneflow_iree.testing.cases import cases_of
-from oneflow_iree.testing.checking import BadCaseError, capture
+from oneflow_iree.testing.checking import BadCaseError, NoGradientError, capture
 from oneflow_iree.testing.expected_failures import ListedFailures
+from oneflow_iree.testing.gradients import cases_of, list_of
 from oneflow_iree.testing.inputs import generator_for, with_values
 
 
@@ -31,6 +31,7 @@ class CaseFile:
         listed.check_names(cases)
         depends_on(listed.path)
         depends_on(self.file)
+        depends_on(list_of(self.file))
         return {
             f"{self.test}{CASE_SEPARATOR}{name}": tuple(
                 Mark(x.stage, x.reason, x.when)
@@ -40,13 +41,15 @@ class CaseFile:
             for name, case in cases.items()
         }
 
-    def capture(self, name: str) -> Captured | str:
+    def capture(self, name: str) -> Captured | str | None:
         case = cases_of(self.file)[name.removeprefix(self.test + CASE_SEPARATOR)]
         try:
             if case.is_model:
                 args, kwargs = with_values((case.inputs, case.kwargs), generator_for(case.name))
                 return capture_model(case.program, args, kwargs)
             graph, calls = capture(case)
+        except NoGradientError:
+            return None
         except BadCaseError as error:
             return str(error)
         except Error as error:

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, Protocol
 from oneflow_iree.frontend.capture import markers  # noqa: F401
 from oneflow_iree.frontend.capture.digests import Digests, digest
 from oneflow_iree.frontend.capture.job import add_op
-from oneflow_iree.frontend.framework import import_oneflow
+from oneflow_iree.frontend.framework import import_oneflow, to_array
 from oneflow_iree.frontend.sources import here, source_of_error, summary_of
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.sizes import Extent, ShapeGuard
@@ -114,6 +114,10 @@ class TracedCall:
     def type_of(self, tensor: Any) -> TensorType:
         """With formulas, if the trace has dynamic sizes."""
         return self.sizing.resolved(tensor)[0].type
+
+    def types_of(self, tensors: Sequence[Any]) -> list[TensorType]:
+        """As `type_of`. That reads the whole job, which a tensor with values does not need."""
+        return [self.type_of(x) if x.is_lazy else TensorType.of(to_array(x)) for x in tensors]
 
     def decide(self, tensor: Any) -> bool:
         """`bool(tensor)`. Another trace takes the other side."""

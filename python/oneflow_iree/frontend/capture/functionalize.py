@@ -59,13 +59,15 @@ class _Tensor:
     """OneFlow then misreports its offset."""
 
 
-def functionalize(imported: Imported, writable: Collection[str], kept: Collection[str]) -> Region:
+def functionalize(
+    imported: Imported, writable: Collection[str], kept: Collection[str], has_gradients: bool
+) -> Region:
     """A copy without in-place writes, and without the marks that tell of shared memory.
 
     `writable` names the variables that do not outlive the call, and `kept` those that may be state.
     Each call ends by updating the state and the inputs that it has changed.
     """
-    functionalizer = Functionalizer(imported, writable, kept)
+    functionalizer = Functionalizer(imported, writable, kept, has_gradients)
     for op in imported.region.ops():
         functionalizer.visit(op)
     functionalizer.region.outputs = [functionalizer.read(x) for x in imported.region.outputs]
@@ -76,9 +78,17 @@ class Functionalizer:
     """Copies imported ops into `region`. It knows a tensor by the imported value that it has."""
 
     def __init__(
-        self, imported: Imported, writable: Collection[str] | None, kept: Collection[str] = ()
+        self,
+        imported: Imported,
+        writable: Collection[str] | None,
+        kept: Collection[str] = (),
+        has_gradients: bool = False,
     ) -> None:
-        """Without `writable`, writes are followed but not checked."""
+        """Without `writable`, writes are followed but not checked.
+
+        With `has_gradients`, the copy also tells where autograd would pass no gradient on.
+        """
+        self._has_gradients, self._is_recording = has_gradients, True
         self._writable, self._kept = writable, kept
         self._inputs: list[_Memory] = []
         self._variables: dict[str, tuple[_Memory, Value]] = {}
@@ -118,6 +128,12 @@ class Functionalizer:
         if op.name == "rebind":
             self._rebind(op)
             return
+        if op.name == "grad_mode":
+            self._is_recording = op.attributes["is_enabled"] or not self._has_gradients
+            return
+        if op.name == "cut_history":
+            self._cut(op.operands[0], op)
+            return
         if op.name == "end_call":
             self._end_call(op)
         if op.name == "variable" and (known := self._variables.get(op.attributes["op_name"])):
@@ -131,6 +147,11 @@ class Functionalizer:
         if op.name == "leave_region":
             self._regions.pop()
         kind = imported.sharing.get(op)
+        if op.name == "gradients":
+            count = op.attributes["count"]
+            values[-count:] = map(self._as_leaf, op.operands[-count:])
+        if kind is Mark.COPY and self._has_gradients:  # It has a gradient of its own.
+            values = self._add("identity", values, op).results
         if kind not in SHARING:  # A mark gives its operand.
             builder, types = Builder(self.region, source=op.source), [x.type for x in op.results]
             values = builder.unchecked(op.name, values, types, op.attributes, op.segments).results
@@ -151,6 +172,35 @@ class Functionalizer:
             self._write(op, imported.overwritten[op])
         elif (op.has(Trait.VIEW) or kind in SHARING) and not op.result.type.is_empty:
             self._view(op, kind)
+        is_plain = op.operands and op not in imported.overwritten
+        if is_plain and (kind is Mark.DETACH or not self._is_recording):
+            for result in op.results:
+                self._cut(result, op)
+
+    def _add(self, name: str, operands: list[Value], origin: Op, **attributes: object) -> Op:
+        """An op whose result is like its first operand."""
+        builder = Builder(self.region, source=origin.source)
+        return builder.unchecked(name, operands, [operands[0].type], attributes)
+
+    def _cut(self, key: Value, origin: Op) -> None:
+        """From here on the tensor passes no gradient back."""
+        if not self._has_gradients or key.type.dtype.kind != "f":
+            return
+        tensor, cut = self._tensors[key], self._add("stop_gradient", [self.read(key)], origin)
+        memory, tensor.value = tensor.memory, cut.result
+        bases = key.producer.operands if key.producer else ()
+        if memory.owner or any(self._tensors[x].memory is memory for x in bases):
+            tensor.steps = (*tensor.steps, cut)
+        else:
+            memory.value = tensor.taken_from = cut.result
+
+    def _as_leaf(self, key: Value) -> Value:
+        """A weight's gradient also counts its uses before a write to it."""
+        tensor = self._tensors[key]
+        is_weight = key.produced_by("variable") or (key.producer in self._imported.overwritten)
+        starts = (x for memory, x in self._variables.values() if memory is tensor.memory)
+        start = next(starts, None) if is_weight and not tensor.steps else None
+        return start or self.read(key)
 
     def read(self, key: Value) -> Value:
         tensor = self._tensors[key]
@@ -232,7 +282,7 @@ class Functionalizer:
             self._tensors[op.result] = replace(
                 base, layout=layout, value=result.value, steps=steps, has_given_strides=is_given
             )
-            self._tensors[op.result].is_detached |= kind is Mark.ALIAS
+            self._tensors[op.result].is_detached |= kind in (Mark.ALIAS, Mark.DETACH)
         else:
             result.layout, result.has_given_strides = layout, is_given
             known = (is_known and layout.is_contiguous) or kind is Mark.CONTIGUOUS
@@ -267,6 +317,8 @@ class Functionalizer:
 
     def _write(self, op: Op, key: Value) -> None:
         target, written = self._tensors[key], self._tensors[op.result].value
+        if not self._is_recording and written.type.dtype.kind == "f":
+            written = self._add("straight_through", [written, self.read(key)], op).result
         memory, value = target.memory, written
         if self._writable is not None:
             self._check_write(op, key)
@@ -285,7 +337,11 @@ class Functionalizer:
             inverse, operands, attributes = layouts.inverse_of(step, base, value)
             value = builder.unchecked(inverse, operands, [base.type], attributes).result
         memory.value = value
-        self._tensors[op.result] = replace(target, value=written, taken_from=value)
+        steps = target.steps
+        if self._is_recording and len(op.operands) > 1:
+            # The memory lacks the history that this tensor has gained, so to retake it loses that.
+            steps = tuple(_refusing(x) if x.name == "stop_gradient" else x for x in steps)
+        self._tensors[op.result] = replace(target, value=written, taken_from=value, steps=steps)
         # The tensor has a new value now. Only a copy that no hook saw can still have the old one.
         target.lost_write = op.source
 
@@ -325,8 +381,15 @@ class Functionalizer:
         values = [tensor.memory.value]
         for step in tensor.steps:
             name, attributes, result = step.name, step.attributes, step.result.type
-            if layouts.keeps_order(step):
+            if layouts.keeps_order(step) and step.name not in layouts.CUTS:
                 name, attributes = "reshape", {"shape": result.sizes}
             builder = Builder(self.region, source=step.source)
             values.append(builder.unchecked(name, values[-1:], [result], attributes).result)
         return values
+
+
+def _refusing(cut: Op) -> Op:
+    reason = f"no gradient can pass several in-place writes to a detached tensor; {_ADVICE}"
+    step = Op("refuse_gradient", {"reason": reason}, cut.source)
+    step.results = [Value(cut.result.type, step)]
+    return step

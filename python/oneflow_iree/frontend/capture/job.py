@@ -178,6 +178,7 @@ class Mark(enum.Enum):
     VIEWS_BEGIN = "the ops that follow give views in eager, where their strides allow it"
     VIEWS_END = "the end of those ops"
     ALIAS = "its result shares the operand's memory"
+    DETACH = "its result shares the operand's memory, and passes it no gradient"
     COPY = "its result has memory of its own"
     CONTIGUOUS = "its result is a copy, unless the operand is contiguous"
     ARGUMENT = "an operand of the next op of our own, or of the next mark of SHARING"
@@ -185,7 +186,7 @@ class Mark(enum.Enum):
     RESULT = "its result is the next one of that op"
 
 
-SHARING = (Mark.ALIAS, Mark.COPY, Mark.CONTIGUOUS)
+SHARING = (Mark.ALIAS, Mark.DETACH, Mark.COPY, Mark.CONTIGUOUS)
 """The marks whose results the program goes on with."""
 
 

@@ -17,6 +17,8 @@ from oneflow_iree.ir.sizes import Extent, ShapeGuard, evaluate, product
 from oneflow_iree.ir.types import Array
 
 Conditions: TypeAlias = tuple[ShapeGuard, ...]
+CUTS = ("stop_gradient", "refuse_gradient")
+"""The views that differ from their base only in their gradient."""
 _ONE_BYTE = np.zeros(1, np.uint8)
 
 
@@ -80,7 +82,7 @@ class Layout:
 
 def keeps_order(op: Op) -> bool:
     """Whether its result has the elements of its first operand, in the same order."""
-    return op.has(Trait.RESHAPE) or op.name in ("reshape_like", "identity")
+    return op.has(Trait.RESHAPE) or op.name in ("reshape_like", "identity", *CUTS)
 
 
 def has_layout(op: Op) -> bool:
@@ -126,6 +128,8 @@ def _bounds_of(op: Op, sizes: Sequence[Extent]) -> Attributes:
 
 def inverse_of(op: Op, base: Value, view: Value) -> tuple[str, tuple[Value, ...], Attributes]:
     """The name, operands and attributes of the op that gives `base` once its `view` has changed."""
+    if op.name in CUTS:
+        return "straight_through", (view, base), {}
     if op.name == "transpose":
         return "transpose", (view,), {"perm": tuple(np.argsort(op.attributes["perm"]).tolist())}
     if op.name in ("slice", "narrow"):

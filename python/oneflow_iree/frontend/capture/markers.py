@@ -36,6 +36,13 @@ define(
 define("number", "value ->", _MARKER, stand_in=_ANYTHING)
 define("end_numbers", "->", _MARKER, function=STRING)
 
+# Whether autograd records the ops that follow.
+define("grad_mode", "->", _MARKER, is_enabled=BOOLEAN)
+# The tensor's `requires_grad` has changed, so it is a new leaf.
+define("cut_history", "tensor ->", _MARKER)
+# Its operands are pairs of an output and its gradient, and then `count` inputs. It gives theirs.
+define("gradients", "operands* -> results*", _MARKER, count=INT)
+
 # A module's buffer now names another tensor.
 define("rebind", "old new ->", _MARKER)
 # The program has returned. `first_input` is the position of this call's first input in the graph.
@@ -44,7 +51,8 @@ define("update_input", "value ->", _MARKER, index=INT)
 
 
 @type_rule(
-    "branch_on fail read_value leave_region number end_numbers", "rebind end_call update_input"
+    "branch_on fail read_value leave_region number end_numbers",
+    "rebind end_call update_input grad_mode cut_history",
 )
 def _nothing(*_: object) -> Sequence[TensorType]:
     return []
@@ -53,3 +61,8 @@ def _nothing(*_: object) -> Sequence[TensorType]:
 @type_rule("enter_region close_regions")
 def _given(*_: object, types: Sequence[TensorType]) -> Sequence[TensorType]:
     return types
+
+
+@type_rule("gradients")
+def _like_inputs(operands: Sequence[TensorType], *, count: int) -> Sequence[TensorType]:
+    return operands[-count:]

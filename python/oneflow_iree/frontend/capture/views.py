@@ -17,6 +17,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from oneflow_iree.frontend.capture.argument_use import line_comparing_objects
+from oneflow_iree.frontend.capture.autograd import detached, follows_gradients
 from oneflow_iree.frontend.capture.functionalize import Functionalizer
 from oneflow_iree.frontend.capture.importer import TypeInference
 from oneflow_iree.frontend.capture.job import Mark, mark
@@ -87,6 +88,8 @@ def _index(method: Callable[..., Any], tensor: Any, key: Any) -> Any:
 
 
 def _detach(method: Callable[..., Any], tensor: Any) -> Any:
+    if follows_gradients() and tensor.is_floating_point():
+        return detached(tensor)
     return mark(Mark.ALIAS, tensor) if tensor.is_lazy else method(tensor)
 
 

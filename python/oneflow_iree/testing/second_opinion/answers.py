@@ -14,7 +14,7 @@ from oneflow_iree.ir.types import Array
 from oneflow_iree.models.torch_alias import alias_oneflow_to_torch, is_missing_api
 from oneflow_iree.support.trees import flatten
 from oneflow_iree.support.worker import announce
-from oneflow_iree.testing.cases import cases_of
+from oneflow_iree.testing.gradients import cases_of
 from oneflow_iree.testing.inputs import generator_for, with_values
 
 

@@ -1,0 +1,178 @@
+# REQUIRES: oneflow
+# RUN: %differential %s
+"""Programs that take gradients themselves, or say where gradients stop."""
+
+import oneflow as flow
+
+import oneflow_iree as ofi
+from oneflow_iree.testing import case, f32, i64, seeded
+
+X = f32(3, 4)
+
+
+def gradient_of(function):
+    def program(x, *others):
+        x = x.detach().requires_grad_()
+        y = function(x, *others)
+        return y, flow.autograd.grad(y.sum(), x, retain_graph=True)[0]
+
+    return program
+
+
+def of_input(x, w):
+    return flow.autograd.grad(flow.tanh(x @ w).sum(), [x, w])
+
+
+case("grad/of inputs", of_input, X, f32(4, 2))
+case("grad/dynamic", of_input, f32("n", 4), f32(4, 2), sizes=[{"n": 3}, {"n": 1}, {"n": 9}])
+case("grad/new leaf", gradient_of(lambda x: flow.softmax(x, 1) * x), X)
+case("grad/grad_outputs", lambda x, g: flow.autograd.grad(x.exp(), x, g)[0], X, X)
+case("grad/two outputs", lambda x, g: flow.autograd.grad([x * x, x.exp()], x, [g, x])[0], X, X)
+
+
+def of_middle(x):
+    h = x * x
+    copy = h.clone()
+    return flow.autograd.grad((h.exp() + copy * 3).sum(), copy)[0]
+
+
+case("grad/of a clone", of_middle, X)
+
+
+def second_order(x):
+    (slope,) = flow.autograd.grad((x * x * x).sum(), x, create_graph=True)
+    return slope, flow.autograd.grad((slope * slope).sum(), x, retain_graph=True)[0]
+
+
+case("grad/second order", second_order, X)
+
+
+def gradient_as_constant(x):
+    (slope,) = flow.autograd.grad((x * x * x).sum(), x)
+    return flow.autograd.grad((slope * x).sum(), x)[0]
+
+
+case("grad/without create_graph", gradient_as_constant, X)
+
+
+class Saliency(flow.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = flow.nn.Linear(4, 4)
+
+    def forward(self, x):
+        y = self.layer(flow.tanh(self.layer(x))) * self.layer.bias.detach()
+        return flow.autograd.grad(y.sum(), list(self.parameters()))
+
+
+case("grad/of weights", seeded(Saliency()), X)
+
+
+def descends(x):
+    x = x.clone().detach().requires_grad_()
+    for _ in range(3):
+        (slope,) = flow.autograd.grad((x * x).exp().sum(), x)
+        with flow.no_grad():
+            x -= 0.01 * slope
+    return x
+
+
+case("grad/descent", descends, f32(3, 4, low=-1, high=1))
+
+
+def branches(x):
+    y = x.exp() if x.sum() > 0 else x * x
+    return flow.autograd.grad(y.sum(), x)[0]
+
+
+case("grad/after an if", branches, f32("n", 4), sizes=[{"n": n} for n in (2, 3, 4, 5, 6, 7)])
+
+
+def without_grad(x):
+    with flow.no_grad():
+        scale = x.exp()
+        with flow.enable_grad():
+            square = x * x
+        view = x.transpose(0, 1)
+    return scale * x + square + view.transpose(0, 1)
+
+
+@flow.no_grad()
+def doubled(x):
+    return x * 2
+
+
+def clamped_unseen(x):
+    y = x * 3
+    with flow.no_grad():
+        y.clamp_(-1, 1)
+    return y * x
+
+
+def clamped_through_data(x):
+    y = x * 3
+    y.data.clamp_(-1, 1)
+    return y * x
+
+
+def gains_history(x):
+    with flow.no_grad():
+        total = x * 2
+    total += x * x
+    total[0] = x[1]
+    return total
+
+
+class Reversed(flow.autograd.Function):
+    @staticmethod
+    def forward(context, x, scale):
+        context.save_for_backward(scale)
+        return flow.floor(x)
+
+    @staticmethod
+    def backward(context, g):
+        return -g * context.saved_tensors[0], g * 2
+
+
+STOPS = {
+    "detach": lambda x: x * x.detach(),
+    "data": lambda x: x * x.data,
+    "item": lambda x: x * x[0, 0].item(),
+    "no_grad": without_grad,
+    "no_grad decorator": lambda x: doubled(x) * x,
+    "write through data": clamped_through_data,
+    "write after no_grad": gains_history,
+    "custom function": lambda x: Reversed.apply(x * x, x.exp()) * x,
+}
+for name, function in STOPS.items():
+    case(f"stop/{name}", gradient_of(function), X)
+# Eager follows this one in backward(), but not in flow.autograd.grad.
+case("stop/write under no_grad", clamped_unseen, X)
+
+
+def looped(x, w):
+    last, ys = ofi.scan(lambda h, row: (flow.tanh(h @ w + row), h * row), x[0], x)
+    (total, _) = ofi.while_loop(lambda _, i: i < 3, lambda t, i: (t * last, i + 1), ys.sum(0), 0)
+    return ofi.cond(total.sum() > 0, lambda t: t @ w, lambda t: t * t, total)
+
+
+case(
+    "grad/loops", gradient_of(looped), f32("n", 4), f32(4, 4), sizes=[{"n": 3}, {"n": 1}, {"n": 5}]
+)
+
+
+def hooked(x):
+    y = x * 2
+    y.register_hook(lambda g: g * 0)
+    return y
+
+
+def inside_region(x):
+    return ofi.cond(x.sum() > 0, lambda: flow.autograd.grad((x * x).sum(), x)[0], lambda: x)
+
+
+case("refused/backward", lambda x: (x * x).sum().backward(), X, raises="add_optimizer")
+case("refused/hook", gradient_of(hooked), X, raises="hook cannot be followed")
+case("refused/region", inside_region, X, raises="inside a region")
+case("refused/many", lambda x: flow.autograd.grad(x * 2, x), X, raises="needs grad_outputs")
+case("refused/integer", lambda x: flow.autograd.grad(x.sum(), x), i64(2), raises="only of floats")

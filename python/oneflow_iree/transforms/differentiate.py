@@ -1,0 +1,122 @@
+"""Gives a graph its backward pass. `autodiff` does the work, and the ops have the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from oneflow_iree.autodiff.reverse import is_differentiable, naming_sizes, or_zeros, pull_back
+from oneflow_iree.autodiff.terms import Term, building
+from oneflow_iree.ir import Builder, Graph, Op, Region, Trait, Value
+from oneflow_iree.ir.graph import names_in
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.support.errors import Error
+from oneflow_iree.transforms.registry import canonical
+
+_NOTES = ("stop_gradient", "straight_through", "refuse_gradient", "identity")
+
+
+def seed_types(graph: Graph, outputs: Iterable[int]) -> dict[int, TensorType]:
+    """For each of these outputs that takes its gradient as an input of `backward_graph`."""
+    known, types = names_in(graph.input_types), graph.output_types
+    return {i: types[i] for i in outputs if all(x.names <= known for x in types[i].formulas)}
+
+
+def backward_graph(
+    graph: Graph, outputs: Sequence[int], inputs: Sequence[int], weights: Sequence[str]
+) -> Graph:
+    """A graph that gives the gradients of `inputs` and then of `weights`, for those of `outputs`.
+
+    It takes the graph's own inputs, and then one for each of `seed_types`. An output whose shape
+    depends on data can have no such input, and is its own gradient, as for the loss `y * y / 2`.
+    """
+    graph.require_one_function("differentiation")
+    graph = canonical(graph).copy()
+    body = graph.body
+    wanted = [*(body.inputs[index] for index in inputs), *_hoisted(body, weights)]
+    seeds = {index: Value(x) for index, x in seed_types(graph, outputs).items()}
+    results = body.outputs
+    body.inputs += seeds.values()
+    pairs = [(results[index], seeds.get(index, results[index])) for index in outputs]
+    with naming_sizes(body):
+        body.outputs = _gradients(Builder(body), body.ops(), pairs, wanted)
+    remove_gradient_notes(graph)
+    return graph
+
+
+def float_positions(values: Sequence[Value]) -> list[int]:
+    return [index for index, x in enumerate(values) if is_differentiable(x)]
+
+
+def expand_gradients(graph: Graph) -> Graph:
+    """In place of each `gradients` that a trace has left, the ops that compute its results."""
+    graph = canonical(graph)
+    body = graph.body
+    with naming_sizes(body):
+        for op in [x for x in graph.ops() if x.name == "gradients"]:
+            if op.parent is not body:
+                advice = "take it of the result of ofi.cond, ofi.while_loop or ofi.scan"
+                raise Error(f"a gradient cannot be taken inside a region; {advice}", op.source)
+            reads = (x.produced_by(Trait.VARIABLE) for x in op.operands[-len(op.results) :])
+            _hoisted(body, [x.attributes["op_name"] for x in reads if x])
+            given, wanted = op.operands[: -len(op.results)], op.operands[-len(op.results) :]
+            ops, pairs = body.ops(), zip(given[::2], given[1::2], strict=True)
+            found = _gradients(Builder.in_front_of(op), ops[: ops.index(op)], pairs, wanted)
+            for result, value in zip(op.results, found, strict=True):
+                # It may be one of the seeds, and a later gradient must tell the two apart.
+                result.replace_with(Builder.in_front_of(op).add("identity", [value]))
+            op.erase()
+    return graph
+
+
+def remove_gradient_notes(graph: Graph) -> None:
+    """Once no more gradients will be taken."""
+    for op in graph.ops():
+        if op.name in _NOTES or op.name == "custom_gradient":
+            values = op.operands[op.attributes.get("inputs", 0) :]
+            for result, value in zip(op.results, values, strict=False):
+                result.replace_with(value)
+            op.erase()
+    graph.remove_dead_code()
+
+
+def _gradients(
+    builder: Builder,
+    ops: Sequence[Op],
+    seeds: Iterable[tuple[Value, Value]],
+    wanted: Sequence[Value],
+) -> list[Value]:
+    terms = list(map(Term, wanted))
+    with building(builder):
+        found = pull_back(ops, [(Term(y), Term(g)) for y, g in seeds], terms)
+        return [x.value for x in or_zeros(found, terms)]
+
+
+def _hoisted(body: Region, names: Sequence[str]) -> list[Value]:
+    """One value for each of these weights. A region that read one now takes it as an operand."""
+    reads: dict[str, list[Op]] = {name: [] for name in names}
+    for op in body.walk():
+        if op.has(Trait.VARIABLE):
+            reads.get(op.attributes["op_name"], []).append(op)
+    values, holders = {}, {x: op for op in body.walk() for x in op.regions}
+    start = Builder(body, next(iter(body.ops()), None))
+    for name, ops in reads.items():
+        values[name] = start.clone(ops[0], {}).result
+    for name, ops in reads.items():
+        passed = {body: values[name]}
+        for op in ops:
+            assert op.parent
+            op.result.replace_with(_passed_into(op.parent, passed, holders))
+            op.erase()
+    return [values[name] for name in names]
+
+
+def _passed_into(region: Region, passed: dict[Region, Value], holders: dict[Region, Op]) -> Value:
+    if region not in passed:
+        op = holders[region]
+        assert op.parent
+        outer = _passed_into(op.parent, passed, holders)
+        op.operands, op.segments = [*op.operands, outer], None
+        for each in op.regions:
+            passed[each] = Value(outer.type)
+            each.inputs.append(passed[each])
+    return passed[region]
