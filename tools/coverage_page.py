@@ -21,9 +21,11 @@ from typing import Any
 import numpy as np
 
 import oneflow_iree.backend.cpu  # noqa: F401 (it declares the kernels' ops)
+from oneflow_iree.autodiff.rules import GRADIENTS, PIECEWISE_CONSTANT
 from oneflow_iree.ir import Trait
 from oneflow_iree.ir.spec import REFUSED
 from oneflow_iree.ops import OPS
+from oneflow_iree.ops.canonical import CANONICALIZERS
 from oneflow_iree.testing.cases import Case, load_cases
 
 ROOT = Path(__file__).parents[1]
@@ -57,6 +59,7 @@ optimised, and the quick ones with `optimize=False` too. `check-full` runs all b
 
 Each supported op must have a quick case. A case counts here only if it names the op in `ops=`,
 which checks that the op is captured. FileCheck counts checked functions in `lit_tests/lowering`.
+The [gradient](gradients.md) is "0" where the op passes none back, and empty where the op has no rule.
 
 {ops}
 
@@ -230,6 +233,12 @@ def _heading(reason: str) -> str:
     return reason[0].upper() + reason.split(";")[0][1:]
 
 
+def _gradient_of(op: str) -> str:
+    if op in PIECEWISE_CONSTANT or Trait.PREDICATE in OPS[op].traits:
+        return "0"
+    return "yes" * (op in GRADIENTS or op in CANONICALIZERS)
+
+
 def _case_counts(families: Sequence[Family]) -> tuple[int, int]:
     return sum(len(x.quick) for x in families), sum(len(x.cases) for x in families)
 
@@ -251,14 +260,15 @@ def page(coverage: Coverage) -> str:
         ),
     ]
     op_rows = [
-        (f"`{x}`", coverage.checked[x], coverage.quick[x], coverage.proven[x]) for x in supported
+        (f"`{x}`", coverage.checked[x], coverage.quick[x], coverage.proven[x], _gradient_of(x))
+        for x in supported
     ]
     family_rows = [(f"`{x.name}`", "yes" * x.is_elementwise, *_case_counts([x])) for x in families]
     return _PAGE.format(
         count=ONEFLOW_OP_COUNT,
         op_totals=_table("| Op types | Count |", op_totals),
         case_totals=_table("| Cases | Quick | All |", case_totals),
-        ops=_table("| Op | FileCheck | Quick cases | All cases |", op_rows),
+        ops=_table("| Op | FileCheck | Quick cases | All cases | Gradient |", op_rows),
         families=_table("| Family | Elementwise | Quick | All |", family_rows),
         refused="\n\n".join(f"### {reason}\n\n`{'`, `'.join(ops)}`" for reason, ops in reasons),
     )

@@ -21,7 +21,6 @@ import oneflow_iree as ofi
 from oneflow_iree.compiler import to_program
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.support import progress
-from oneflow_iree.testing import seeded
 
 X, Y = np.float32([1, 2, 3]), np.float32([10, 20, 30])
 
@@ -437,18 +436,3 @@ def test_nesting_past_the_limits_is_refused():
                 attempt(value)
     with pytest.raises(ofi.Error, match="nested over 100 deep"):
         ofi.compile(lambda x: functools.reduce(lambda y, _: [y], range(400), x), X)
-
-
-def test_backward_raises_where_eager_would_give_a_gradient():
-    layer, x = seeded(nn.Linear(3, 3)), flow.tensor(X, requires_grad=True)
-    triple, linear = ofi.compile(lambda x: (x * 3, x > 1), X), ofi.compile(layer, X)
-    for result in (triple(x)[0], triple(x * 2)[0], linear(flow.tensor(X))):
-        result.add_(1)
-        with pytest.raises(ofi.Error, match="has no backward pass"):
-            (result + x).sum().backward()
-    assert not triple(x)[1].requires_grad
-    with flow.no_grad():
-        constant = linear(x)
-    x.grad = None
-    (constant + triple(x.detach())[0] + linear(x).detach() + x).sum().backward()
-    assert x.grad.tolist() == [1, 1, 1]

@@ -46,7 +46,7 @@ def pull_back(
 
     `ops` are canonical and in order. `seeds` pairs a result with its gradient.
     """
-    active = _dependents(ops, (x.value for x in inputs))
+    active = dependents(ops, (x.value for x in inputs))
     found: dict[Value, Term] = {}
 
     def accumulate(value: Value, part: Term) -> None:
@@ -91,7 +91,8 @@ def region_vjp(
     return pull_back(ops, seeds, [given[index] for index in of])
 
 
-def _dependents(ops: Iterable[Op], inputs: Iterable[Value]) -> set[Value]:
+def dependents(ops: Iterable[Op], inputs: Iterable[Value]) -> set[Value]:
+    """The values from which a gradient may flow to one of `inputs`."""
     active = set(filter(is_differentiable, inputs))
     for op in ops:
         if _passes_on(op, active):

@@ -66,7 +66,11 @@ def compile(
     first.example = signature
     arguments.check_against(tracer.snapshot)
     release_free_memory()
-    return CompiledModel([first], partial(trace_call, tracer), tracer.snapshot)
+
+    def retrace(call: Signature) -> Trace:
+        return trace_call(partial(tracer, keeps_gradients=True), call)[1]
+
+    return CompiledModel([first], partial(trace_call, tracer), tracer.snapshot, retrace)
 
 
 def load(

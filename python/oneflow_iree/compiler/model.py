@@ -11,13 +11,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from oneflow_iree.compiler.arguments import Arguments, Signature
+from oneflow_iree.compiler.backward import BackwardPasses, Retrace
 from oneflow_iree.compiler.residents import Residents
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.compiler.state_dict import from_state_dict, have_equal_bits, listed, to_state_dict
 from oneflow_iree.compiler.written_inputs import check_writable, write_back
-from oneflow_iree.frontend import Snapshot, Trace, is_tensor, to_tensor
+from oneflow_iree.frontend import Snapshot, Trace, is_tensor
 from oneflow_iree.frontend.forms import BFLOAT16, in_forms
-from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.state.input_mutation import MutatedInputs
 from oneflow_iree.ir import Role
 from oneflow_iree.ir.types import Array, TensorType
@@ -48,8 +48,9 @@ class CompiledModel:
         specializations: Sequence[Specialization],
         trace: Callable[[Signature], tuple[Signature, Trace]] | None = None,
         snapshot: Snapshot | None = None,
+        retrace: Retrace | None = None,
     ) -> None:
-        self._trace, self._snapshot = trace, snapshot
+        self._trace, self._snapshot, self._backward = trace, snapshot, BackwardPasses(retrace)
         self.attachments: dict[str, bytes] = {}
         """Files that a bundle carries along, such as a tokenizer."""
         self._state = specializations[0].state
@@ -103,11 +104,9 @@ class CompiledModel:
         if compiled.carries_state:
             containers = arguments.signature.structure.containers(args, kwargs)
             self._carriers.admit(compiled.notices, containers)
-        results = _call(compiled, arguments)
         if arguments.are_numpy:
-            return compiled.outputs.fill(results)
-        need_gradient = arguments.need_gradient or compiled.trace.has_trainable_weights
-        tensors = as_tensors(results, need_gradient=need_gradient)
+            return compiled.outputs.fill(_call(compiled, arguments))
+        tensors = self._backward.call(compiled, arguments, lambda: _call(compiled, arguments))
         return compiled.outputs.fill(in_forms(tensors, compiled.outputs))
 
     def _signature_of(self, arguments: Arguments) -> Signature:
@@ -325,33 +324,3 @@ def check_count_and_dtypes(given: Sequence[TensorType], expected: Sequence[Tenso
 
 def _other_dtype(index: int, found: object, wanted: object) -> Error:
     return Error(f"input {index} is {found}, but the model takes {wanted}; cast it first")
-
-
-def as_tensors(results: Sequence[Array], *, need_gradient: bool) -> list[Any]:
-    """A compiled model has no backward pass. `backward()` must say so, and not skip the model."""
-    if not (need_gradient and import_oneflow().is_grad_enabled()):
-        return list(map(to_tensor, results))
-    refuse = _refusal()
-    return [refuse(x) if x.dtype.kind == "f" else to_tensor(x) for x in results]
-
-
-@functools.cache
-def _refusal() -> Any:
-    flow = import_oneflow()
-
-    class CompiledModel(flow.autograd.Function):  # type: ignore[name-defined,misc]
-        @staticmethod
-        def forward(_: Any, _anchor: Any, result: Any) -> Any:
-            return result
-
-        @staticmethod
-        def backward(_: Any, *_gradients: Any) -> Any:
-            raise Error(
-                "backward() has reached a result of a compiled model, which has no backward pass; "
-                "train the module itself, or call the model under flow.no_grad() or detach() its "
-                "result to treat that as a constant"
-            )
-
-    # The anchor stands for the inputs and the weights, which the result need not keep alive.
-    anchor = flow.zeros(1, requires_grad=True)
-    return lambda array: CompiledModel.apply(anchor, to_tensor(array))

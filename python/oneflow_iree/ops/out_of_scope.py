@@ -5,7 +5,10 @@ An op that is declared is supported, even if it is listed here.
 
 from oneflow_iree.ir.spec import refuse
 
-GRADIENT = "it computes a gradient; compile only the forward pass, with no call to backward()"
+GRADIENT = (
+    "it is part of OneFlow's own backward pass, and we derive ours; "
+    "use flow.autograd.grad, or compile the nn.Graph itself and not a saved one"
+)
 OPTIMISER = "it is part of an optimiser's step; compile a graph that has no optimiser"
 COMMUNICATION = (
     "it is communication between devices; compile the module itself, "

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from oneflow_iree.autodiff.reverse import is_differentiable, naming_sizes, or_zeros, pull_back
 from oneflow_iree.autodiff.terms import Term, building
 from oneflow_iree.ir import Builder, Graph, Op, Region, Trait, Value
 from oneflow_iree.ir.graph import names_in
+from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error
-from oneflow_iree.transforms.registry import canonical
+from oneflow_iree.toolchain.target import Target
+from oneflow_iree.transforms.registry import Pass, canonical
 
 _NOTES = ("stop_gradient", "straight_through", "refuse_gradient", "identity")
 
@@ -22,25 +24,52 @@ def seed_types(graph: Graph, outputs: Iterable[int]) -> dict[int, TensorType]:
 
 
 def backward_graph(
-    graph: Graph, outputs: Sequence[int], inputs: Sequence[int], weights: Sequence[str]
+    graph: Graph,
+    outputs: Sequence[int],
+    inputs: Sequence[int],
+    weights: Sequence[str],
+    seeds_all: bool = False,
 ) -> Graph:
     """A graph that gives the gradients of `inputs` and then of `weights`, for those of `outputs`.
 
     It takes the graph's own inputs, and then one for each of `seed_types`. An output whose shape
-    depends on data can have no such input, and is its own gradient, as for the loss `y * y / 2`.
+    depends on data is its own gradient, as for the loss `y * y / 2`. With `seeds_all` it has an
+    input too, whose sizes have new names.
     """
     graph.require_one_function("differentiation")
     graph = canonical(graph).copy()
     body = graph.body
     wanted = [*(body.inputs[index] for index in inputs), *_hoisted(body, weights)]
-    seeds = {index: Value(x) for index, x in seed_types(graph, outputs).items()}
-    results = body.outputs
-    body.inputs += seeds.values()
-    pairs = [(results[index], seeds.get(index, results[index])) for index in outputs]
+    types, results, pairs = seed_types(graph, outputs), body.outputs, []
+    for index in outputs:
+        y = seed = results[index]
+        if index in types:
+            body.inputs.append(seed := Value(y.type))
+        elif seeds_all:
+            names = (SymExpr.named(f"_seed{index}_{axis}") for axis in range(y.type.rank))
+            body.inputs.append(Value(y.type.with_shape(*names)))
+            seed = Builder(body).add("reshape", body.inputs[-1:], shape=y.type.sizes)
+        pairs.append((y, seed))
     with naming_sizes(body):
         body.outputs = _gradients(Builder(body), body.ops(), pairs, wanted)
     remove_gradient_notes(graph)
     return graph
+
+
+class _Differentiate(Pass):
+    def run(
+        self, graph: Graph, target: Target | None = None, disable: Collection[str] = ()
+    ) -> None:
+        weights = [name for name, x in graph.variables().items() if x.dtype.kind == "f"]
+        outputs, inputs = map(float_positions, (graph.outputs, graph.inputs))
+        found = backward_graph(graph, outputs, inputs, weights, seeds_all=True)
+        graph.entries, graph.weights = found.entries, found.weights
+
+
+_Differentiate(
+    "differentiate",
+    "Take the float results' gradients too, and give those of the float inputs and weights.",
+)
 
 
 def float_positions(values: Sequence[Value]) -> list[int]:
