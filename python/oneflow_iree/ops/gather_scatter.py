@@ -17,6 +17,10 @@ from typing import Any
 
 from iree.compiler import ir
 
+from oneflow_iree.autodiff.reverse import vjp
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, where
+from oneflow_iree.autodiff.terms import size as size_term
 from oneflow_iree.ir.attributes import INT, INTS
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -44,7 +48,8 @@ from oneflow_iree.lowering.builder.processor import can_run_kernels
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, size_as
 from oneflow_iree.lowering.registry import lowers
-from oneflow_iree.ops.scatters import dim_scatter, dim_scatter_type
+from oneflow_iree.ops.gathers import stretched_to
+from oneflow_iree.ops.scatters import dim_scatter, dim_scatter_type, dim_update_gradient
 from oneflow_iree.support.errors import Error
 
 _EDGES: dict[str, Any] = {"axis": INT, "sources_from_end": False, "targets_from_end": False}
@@ -161,9 +166,44 @@ def _add_rows_unfused(
     return scatter_along(x, axis, rows, messages, operator.add)
 
 
+@gradient("gather_scatter_add scaled_gather_scatter_add")
+def _gather_scatter_gradient(
+    g: Term,
+    x: Term,
+    table: Term,
+    sources: Term,
+    targets: Term,
+    scales: Sequence[Term] = (),
+    *,
+    axis: int,
+    sources_from_end: bool,
+    targets_from_end: bool,
+    divisors: Sequence[int] = (),
+) -> tuple[Term, Term | None, None, None, list[Term | None]]:
+    """That of the ops that were fused. The pass then fuses these in turn."""
+    axis = axis_index(axis, x.rank)
+    sizes = with_size(x.type, axis, targets.sizes[-1]).sizes
+
+    def index_into(rows: Term, ids: Term, from_end: bool) -> Term:
+        if from_end:
+            ids = where(ids < 0, ids + size_term(rows.sizes[axis], ids.dtype), ids)
+        return stretched_to(ids, sizes)
+
+    def messages(table: Term, *scales: Term) -> Term:
+        rows = apply("dim_gather", table, index_into(table, sources, sources_from_end), dim=axis)
+        for position, scale in enumerate(scales):
+            rows = rows / scale if position in divisors else rows * scale
+        return rows
+
+    received = apply("dim_gather", g, index_into(x, targets, targets_from_end), dim=axis)
+    of_table, *of_scales = vjp(messages, received, table, *scales)
+    return g, of_table, None, None, of_scales
+
+
 # As `dim_scatter_update`, but of the updates to one element the largest is kept, not the last.
 define("dim_scatter_largest", "input index:int src -> output", Trait.OURS, dim=INT)
 type_rule("dim_scatter_largest")(dim_scatter_type)
+gradient("dim_scatter_largest")(dim_update_gradient)
 
 
 @lowers("dim_scatter_largest")

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, full, where, zeros_like
 from oneflow_iree.ir.attributes import DTYPE, INT, SIZE
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
@@ -16,7 +20,7 @@ from oneflow_iree.ir.type_rules import (
     with_an_axis,
     with_size,
 )
-from oneflow_iree.ir.types import INT64, DType, TensorType
+from oneflow_iree.ir.types import INT32, INT64, DType, TensorType
 from oneflow_iree.lowering.builder.generic import Read, generate, loops
 from oneflow_iree.lowering.builder.indexing import clamped, coordinates_of, require_in_range
 from oneflow_iree.lowering.builder.movement import reshape
@@ -25,7 +29,8 @@ from oneflow_iree.lowering.builder.tensors import Size, Tensor
 from oneflow_iree.lowering.registry import lowers
 
 define("gather", "in indices:int -> out", axis=INT)
-define("embedding", "weight indices:int -> out", ignored="padding_idx scale_grad_by_freq")
+# Only the gradient reads these attributes.
+define("embedding", "weight indices:int -> out", padding_idx=-1, scale_grad_by_freq=False)
 
 
 @type_rule("gather embedding")
@@ -45,6 +50,30 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
         return x.gather(*outer, clamped(index, x.shape[axis]), *inner)
 
     return generate([*before, *picks, *after], [Read(indices, *picks)], element, x.dtype)
+
+
+@gradient("gather")
+def _gather_gradient(g: Term, x: Term, indices: Term, *, axis: int) -> Term:
+    return segment_sum(g, indices, x.sizes[axis], axis_index(axis, x.rank))
+
+
+@gradient("embedding")
+def _embedding_gradient(
+    g: Term, table: Term, indices: Term, *, padding_idx: int, scale_grad_by_freq: bool
+) -> Term:
+    """It masks and scales the rows that were read, which are far fewer than the table's."""
+    rows, column = table.sizes[0], (*indices.sizes, *[1] * (table.rank - 1))
+    if padding_idx >= 0:
+        g = where(indices.to(INT64).equals(padding_idx).reshape(column), 0, g)
+    if scale_grad_by_freq:
+        counts = segment_sum(full(indices.sizes, 1, INT32), indices, rows)
+        g /= apply("gather", counts, indices, axis=0).to(g.dtype).reshape(column)
+    return segment_sum(g, indices, rows)
+
+
+def segment_sum(x: Term, ids: Term, count: Extent, axis: int = 0) -> Term:
+    """The transpose of a `gather` of `ids` from an axis of `count` elements."""
+    return apply("unsorted_segment_sum", x, ids, axis=axis, num_segments=count)
 
 
 define("dim_gather", "input index:int -> output", dim=INT)
@@ -68,6 +97,11 @@ def dim_gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
     return reshape(_gather_along(source, axis_index(dim, source.rank), picks), index.shape)
 
 
+@gradient("dim_gather")
+def _dim_gather_gradient(g: Term, x: Term, index: Term, *, dim: int) -> Term:
+    return apply("dim_scatter_add", zeros_like(x), index, g, dim=dim)
+
+
 define("batch_gather", "in indices:int -> out")
 
 
@@ -81,6 +115,16 @@ def _batch_gather(x: TensorType, indices: TensorType) -> TensorType:
 @lowers("batch_gather")
 def batch_gather(x: Tensor, indices: Tensor) -> Tensor:
     return _gather_along(x, axis_index(-1, indices.rank), indices)
+
+
+@gradient("batch_gather")
+def _batch_gather_gradient(g: Term, x: Term, indices: Term) -> Term:
+    return _dim_gather_gradient(g, x, stretched_to(indices, g.sizes), dim=indices.rank - 1)
+
+
+def stretched_to(ids: Term, sizes: Sequence[Extent]) -> Term:
+    """An index for each element, from those of whole rows."""
+    return ids.reshape([*ids.sizes, *[1] * (len(sizes) - ids.rank)]).expand(sizes)
 
 
 def _gather_along(x: Tensor, axis: int, index: Tensor) -> Tensor:
@@ -124,6 +168,9 @@ def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
 
     reads = [Read(coordinate, *picks) for coordinate in coordinates]
     return generate([*picks, *after], reads, element, x.dtype)
+
+
+gradient("gather_nd")(lambda g, x, indices: apply("scatter_nd", indices, g, shape=x.sizes))
 
 
 define(

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
-from oneflow_iree.ir.attributes import DATA_FORMAT, INT, INTS, POSITIVE_INT, SIZES
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, arange
+from oneflow_iree.ir import Op
+from oneflow_iree.ir.attributes import DATA_FORMAT, INT, INTS, POSITIVE_INT, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -18,7 +22,7 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
     with_size,
 )
-from oneflow_iree.ir.types import INT64, TensorType
+from oneflow_iree.ir.types import INT32, INT64, DType, TensorType
 from oneflow_iree.lowering.builder.generic import from_indices
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.indexing import clamped
@@ -38,6 +42,7 @@ from oneflow_iree.lowering.builder.tensors import require as require_at_run_time
 from oneflow_iree.lowering.builder.windows import Layout
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes, image_type
+from oneflow_iree.ops.gathers import segment_sum
 from oneflow_iree.ops.shapes import narrow
 from oneflow_iree.support.errors import Error
 
@@ -71,6 +76,9 @@ def flip(x: Tensor, *, dims: tuple[int, ...]) -> Tensor:
     return from_indices(x.shape, element, x.dtype)
 
 
+gradient("flip")(lambda g, x, *, dims: apply("flip", g, dims=dims))
+
+
 define("roll", "in -> out", shifts=SIZES, dims=INTS)
 
 
@@ -89,6 +97,11 @@ def roll(x: Tensor, *, shifts: tuple[Size, ...], dims: tuple[int, ...]) -> Tenso
     if dims[0] == -1:
         return reshape(_rotate(reshape(x, [product(x.shape)]), {0: shifts[0]}), x.shape)
     return _rotate(x, {axis: shifts[dims.index(axis)] for axis in range(x.rank) if axis in dims})
+
+
+@gradient("roll")
+def _roll_gradient(g: Term, _: Term, *, shifts: Sequence[Extent], dims: Sequence[int]) -> Term:
+    return apply("roll", g, shifts=[0 - shift for shift in shifts], dims=dims)
 
 
 def _rotate(x: Tensor, shifts: Mapping[int, Size]) -> Tensor:
@@ -143,6 +156,13 @@ def take_diagonal(x: Tensor, *, offset: int, context: Context) -> Tensor:
     return from_indices(context.result_shape(), element, x.dtype)
 
 
+@gradient("diagonal")
+def _diagonal_gradient(g: Term, x: Term, *, offset: int) -> Term:
+    steps = arange(g.sizes[-1])
+    places = apply("stack", steps + max(-offset, 0), steps + max(offset, 0), axis=1)
+    return apply("scatter_nd", places, g.transpose([g.rank - 1, *range(g.rank - 1)]), shape=x.sizes)
+
+
 define("diag", "in -> out", diagonal=0)
 
 
@@ -168,6 +188,13 @@ def diag(x: Tensor, *, diagonal: int, context: Context) -> Tensor:
         return select((column - row).equals(diagonal), x.gather(step), 0)
 
     return from_indices([side, side], element, x.dtype)
+
+
+@gradient("diag")
+def _diag_gradient(g: Term, x: Term, *, diagonal: int) -> Term:
+    if x.rank == 1:
+        return apply("diag", g, diagonal=diagonal)
+    return _diagonal_gradient(g, x, offset=diagonal)
 
 
 define("as_strided", "input -> output", Trait.VIEW, size=INTS, stride=INTS, storage_offset=0)
@@ -199,6 +226,12 @@ def as_strided(
     return from_indices(size, element, x.dtype)
 
 
+@gradient("as_strided")
+def _as_strided_gradient(g: Term, x: Term, *, attributes: Attributes) -> Term:
+    places = apply("as_strided", arange(x.type.size), **attributes)
+    return segment_sum(g, places, x.type.size).reshape(x.sizes)
+
+
 define("unfold_tensor", "x -> y", Trait.VIEW, dimension=INT, size=POSITIVE_INT, step=POSITIVE_INT)
 
 
@@ -226,6 +259,16 @@ def unfold_tensor(x: Tensor, *, dimension: int, step: int, context: Context) -> 
         return x.gather(*sources)
 
     return from_indices(context.result_shape(), element, x.dtype)
+
+
+@gradient("unfold_tensor")
+def _windows_gradient(g: Term, x: Term, *, dimension: int, size: int, step: int) -> Term:
+    if x.rank == 0:
+        return g.reshape(())
+    axis = axis_index(dimension, x.rank)
+    places = arange(g.sizes[axis]).reshape([g.sizes[axis], 1]) * step + arange(size)
+    g = g.transpose([*range(axis + 1), x.rank, *range(axis + 1, x.rank)])
+    return segment_sum(g, places, x.sizes[axis], axis)
 
 
 define("repeat_interleave", "in:int cumsum:int -> out", repeat_num=INT)
@@ -304,6 +347,26 @@ def reflection_pad(x: Tensor, *, padding: tuple[int, ...], data_format: str) -> 
 @lowers(*REPLICATION_PADS)
 def replication_pad(x: Tensor, *, padding: tuple[int, ...], data_format: str) -> Tensor:
     return _extend(x, _amounts_by_axis(x, padding, data_format), clamped)
+
+
+@gradient(" ".join(REFLECTION_PADS + REPLICATION_PADS))
+def _edge_pad_gradient(g: Term, x: Term, *, op: Op) -> Term:
+    return copied_pixels_gradient(g, x, op, INT32)
+
+
+def copied_pixels_gradient(g: Term, x: Term, op: Op, dtype: DType) -> Term:
+    """For an op that only copies pixels. On an image of their numbers, it tells which went where.
+
+    That image has `dtype`. The sums are of whole rows, with all the channels of all the batch.
+    """
+    layout = Layout(op.attributes["data_format"])
+    batch, channels, space = layout.split(range(x.rank))
+    sizes, order = [x.sizes[axis] for axis in space], [*space, batch, channels]
+    numbers = arange(math.prod(sizes)).to(dtype).reshape(layout.join([1], [1], sizes))
+    sources = apply(op.name, numbers, **op.attributes).to(INT64)
+    pixels = g.transpose(order)
+    sums = segment_sum(pixels, sources.reshape(pixels.sizes[:-2]), math.prod(sizes))
+    return sums.reshape(x.sizes[axis] for axis in order).transpose(map(order.index, range(x.rank)))
 
 
 def _amounts_by_axis(

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Sequence
 from functools import partial
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, where, zeros_like
 from oneflow_iree.ir.attributes import FLOAT, INT, SIZE, SIZES
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
@@ -34,6 +36,8 @@ from oneflow_iree.lowering.builder.movement import reshape, slice_axes
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, full, product
 from oneflow_iree.lowering.registry import lowers
 from oneflow_iree.ops.gathers import coordinate_count
+
+_Gradients = tuple[Term | None, ...]
 
 define(
     "dim_scatter_update dim_scatter_add dim_scatter_mul", "input index:int src -> output", dim=INT
@@ -87,6 +91,58 @@ lowers("dim_scatter_update_scalar")(partial(_with_number, overwrite))
 lowers("dim_scatter_add_scalar")(partial(_with_number, operator.add))
 
 
+@gradient("dim_scatter_update")
+def dim_update_gradient(g: Term, x: Term, index: Term, source: Term, *, dim: int) -> _Gradients:
+    """As in eager, an update that a later one overwrites gets the element's gradient too."""
+    kept = _with_number_gradient(g, x, index, dim=dim)
+    return kept, *_dim_add_gradient(g, x, index, source, dim=dim)[1:]
+
+
+@gradient("dim_scatter_add")
+def _dim_add_gradient(g: Term, _: Term, index: Term, source: Term, *, dim: int) -> _Gradients:
+    if index.type.is_empty:
+        return g, None, None
+    return g, None, _padded_like(source, apply("dim_gather", g, index, dim=dim))
+
+
+@gradient("dim_scatter_mul")
+def _dim_mul_gradient(g: Term, x: Term, index: Term, source: Term, *, dim: int) -> _Gradients:
+    """A factor's gradient has the product of the others. Zeros are counted, not divided by."""
+    if index.type.is_empty:
+        return g, None, None
+
+    def combined(name: str, start: Term, updates: Term) -> Term:
+        return apply("dim_gather", apply(name, start, index, updates, dim=dim), index, dim=dim)
+
+    used = source.reshape(with_an_axis(source.type).sizes)
+    for axis, size in enumerate(with_an_axis(index.type).sizes):
+        used = used.narrow(axis, 0, size)
+    used = used.reshape(index.sizes)
+    is_zero = used.equals(0)
+    factors, zeros = where(is_zero, 1, used), is_zero.to(x.dtype)
+    others = combined("dim_scatter_mul", g * x, factors) / factors
+    others = where(combined("dim_scatter_add", zeros_like(x), zeros) > zeros, 0, others)
+    return apply("dim_scatter_mul", g, index, source, dim=dim), None, _padded_like(source, others)
+
+
+@gradient("dim_scatter_update_scalar")
+def _with_number_gradient(g: Term, _: Term, index: Term, *, dim: int) -> Term:
+    return apply("dim_scatter_update_scalar", g, index, dim=dim, src_scalar=0.0)
+
+
+gradient("dim_scatter_add_scalar")(lambda g, x, index: g)
+
+
+def _padded_like(source: Term, g: Term) -> Term:
+    """A source may be larger than its index, and the rest of it is not read."""
+    whole = with_an_axis(source.type).sizes
+    g = g.reshape(with_an_axis(g.type).sizes)
+    if g.sizes != whole:
+        corner = {"start": [0] * g.rank, "stop": g.sizes, "step": [1] * g.rank}
+        g = apply("slice_update", zeros_like(source).reshape(whole), g, **corner)
+    return g.reshape(source.sizes)
+
+
 def _index_of_rows(index: Tensor, x: Tensor, dim: int) -> Tensor:
     """Drop the last axes while `index` is a broadcast across them, so that whole rows move."""
     compact, depth = index.stretched_from or index, index.rank
@@ -109,6 +165,13 @@ def _scatter_nd_update(x: TensorType, updates: TensorType, indices: TensorType) 
 @lowers("tensor_scatter_nd_update")
 def tensor_scatter_nd_update(x: Tensor, updates: Tensor, indices: Tensor) -> Tensor:
     return scatter_at(x, coordinates_of(indices), updates)
+
+
+@gradient("tensor_scatter_nd_update")
+def _nd_update_gradient(g: Term, _: Term, updates: Term, indices: Term) -> _Gradients:
+    """As in eager, an update that a later one overwrites gets the element's gradient too."""
+    kept = apply("tensor_scatter_nd_update", g, zeros_like(updates), indices)
+    return kept, apply("gather_nd", g, indices)
 
 
 define("scatter_nd", "indices:int updates -> out", shape=SIZES)
@@ -144,6 +207,10 @@ def scatter_nd_like(like: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return scatter_at(zeros, coordinates_of(indices), updates, operator.add)
 
 
+gradient("scatter_nd")(lambda g, indices, _: (None, apply("gather_nd", g, indices)))
+gradient("scatter_nd_like")(lambda g, _, indices, __: (None, None, apply("gather_nd", g, indices)))
+
+
 define("index_add", "input index:int source -> output", dim=INT, alpha=1.0)
 
 
@@ -161,6 +228,15 @@ def index_add(x: Tensor, index: Tensor, source: Tensor, *, dim: int, alpha: floa
     rows = reshape(index, [*[1] * dim, product(index.shape)])
     total = scatter_along(target, dim, rows, source, lambda old, update: old + update * alpha)
     return reshape(total, x.shape)
+
+
+@gradient("index_add")
+def _index_add_gradient(
+    g: Term, x: Term, index: Term, source: Term, *, dim: int, alpha: float
+) -> _Gradients:
+    table = g.reshape(with_an_axis(x.type).sizes)
+    rows = apply("gather", table, index, axis=axis_index(dim, table.rank)).reshape(source.sizes)
+    return g, None, rows if alpha == 1 else rows * alpha
 
 
 define("unsorted_segment_sum", "data segment_ids:int -> out", axis=INT, num_segments=SIZE)
@@ -183,3 +259,8 @@ def unsorted_segment_sum(x: Tensor, segments: Tensor, *, axis: int, num_segments
     zeros = full([*before, num_segments, *after], 0, x.dtype)
     source = reshape(x, [*before, product(segments.shape), *after])
     return index_add(zeros, segments, source, dim=axis, alpha=1)
+
+
+@gradient("unsorted_segment_sum")
+def _segment_sum_gradient(g: Term, x: Term, segments: Term, *, axis: int) -> Term:
+    return apply("gather", g, segments, axis=axis_index(axis, x.rank + 1))

@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, zeros_like
 from oneflow_iree.ir.attributes import FLOAT, INT, SIZE, one_of
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
@@ -163,6 +165,13 @@ def median(x: Tensor) -> Tensor:
     return elementwise(lambda element: select(count > 0, element, math.nan), middle)
 
 
+@gradient("median")
+def _median_gradient(g: Term, x: Term, *, y: Term) -> Term:
+    """The elements that equal the median share its gradient."""
+    is_median = x.equals(y).to(x.dtype)
+    return g / is_median.sum(range(x.rank)) * is_median
+
+
 define("median_with_indices", "input -> values indices")
 
 
@@ -178,6 +187,13 @@ def median_with_indices(x: Tensor) -> list[Tensor]:
     values, places = sort(_with_an_axis(x))
     positions = _middle_of(values)
     return [pick_from_rows(values, positions), cast(pick_from_rows(places, positions), INT64)]
+
+
+@gradient("median_with_indices")
+def _median_along_gradient(g: Term, x: Term, *, results: list[Term]) -> Term:
+    column = (*g.sizes, 1)
+    places, values = results[1].reshape(column), g.reshape(column)
+    return apply("dim_scatter_update", zeros_like(x), places, values, dim=-1)
 
 
 def _middle_of(values: Tensor) -> Tensor:
