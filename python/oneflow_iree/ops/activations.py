@@ -24,6 +24,7 @@ from oneflow_iree.lowering.registry import lowers, lowers_elementwise
 _SELU_SCALE = 1.0507009873554805
 _SELU_ALPHA = 1.6732632423543772
 _FAST_GELU_CUBIC = 0.044714998453855515  # 0.044715 as a float32, which eager uses at any width
+_QUICK_GELU_SCALE = 1.702
 _TANH_IS_ONE = 20
 
 define("relu", "x -> y", Trait.ELEMENTWISE)
@@ -46,12 +47,17 @@ def relu(x: Scalar) -> Scalar:
 
 @gradient("relu")
 def _relu_gradient(g: Term, _: Term, *, y: Term) -> Term:
-    return where(y > 0, g, 0)
+    return where(y <= 0, 0, g)
 
 
 @lowers_elementwise("leaky_relu")
 def leaky_relu(x: Scalar, *, alpha: Scalar | float) -> Scalar:
     return select(x > 0, x, x * alpha)
+
+
+@gradient("leaky_relu")
+def _leaky_relu_gradient(g: Term, x: Term, *, alpha: float) -> Term:
+    return where(x > 0, g, g * alpha)
 
 
 define("prelu", "x alpha -> y")
@@ -70,9 +76,22 @@ def prelu(x: Tensor, alpha: Tensor) -> Tensor:
     return elementwise(lambda element, slope: leaky_relu(element, alpha=slope), x, slopes)
 
 
+@gradient("prelu")
+def _prelu_gradient(g: Term, x: Term, alpha: Term) -> tuple[Term, Term]:
+    is_shared = math.prod(alpha.sizes) == 1
+    slopes = alpha.reshape([] if is_shared else [*alpha.sizes, *[1] * (x.rank - 2)])
+    of_slopes = where(x > 0, 0, g * x).sum_to(slopes.sizes)
+    return where(x > 0, g, g * slopes), of_slopes.reshape(alpha.sizes)
+
+
 @lowers_elementwise("threshold")
 def threshold(x: Scalar, *, threshold_val: float, value: float) -> Scalar:
     return select(x <= threshold_val, value, x)
+
+
+@gradient("threshold")
+def _threshold_gradient(g: Term, x: Term, *, threshold_val: float) -> Term:
+    return where(x <= threshold_val, 0, g)
 
 
 @lowers_elementwise("hardshrink")
@@ -85,14 +104,25 @@ def softshrink(x: Scalar, *, alpha: float) -> Scalar:
     return select(abs(x) <= alpha, 0, select(x > alpha, x - alpha, x + alpha))
 
 
+@gradient("hardshrink softshrink")
+def _shrink_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return where(y.equals(0), 0, g)
+
+
 @lowers_elementwise("hardsigmoid")
 def hardsigmoid(x: Scalar) -> Scalar:
     return select(x <= -3, 0, select(x >= 3, 1, x / 6 + 0.5))
 
 
+gradient("hardsigmoid")(lambda g, x: where((x <= -3) | (x >= 3), 0, g / 6))
+
+
 @lowers_elementwise("hardswish")
 def hardswish(x: Scalar) -> Scalar:
     return select(x <= -3, 0, select(x >= 3, x, x * (x + 3) / 6))
+
+
+gradient("hardswish")(lambda g, x: where(x <= -3, 0, where(x >= 3, g, (x / 3 + 0.5) * g)))
 
 
 @lowers_elementwise("hardtanh")
@@ -120,6 +150,12 @@ def silu(x: Scalar) -> Scalar:
     return x / (1 + functions.normal_exp(-x))
 
 
+@gradient("silu")
+def _silu_gradient(g: Term, x: Term) -> Term:
+    gate = apply("sigmoid", x)
+    return g * (gate * (1 + x * (1 - gate)))
+
+
 lowers_elementwise("tanh")(functions.tanh)
 
 
@@ -145,9 +181,19 @@ def fast_gelu(x: Scalar) -> Scalar:
     return 0.5 * x * (1 + functions.tanh(cubic * math.sqrt(2 / math.pi)))
 
 
+@gradient("fast_gelu")
+def _fast_gelu_gradient(g: Term, x: Term) -> Term:
+    scale, cubic = math.sqrt(2 / math.pi), x * x * x * _FAST_GELU_CUBIC
+    gate = apply("tanh", (x + cubic) * scale)
+    return g * ((1 + gate + (x + cubic * 3) * scale * (1 - gate * gate)) * 0.5)
+
+
 @lowers_elementwise("quick_gelu")
 def quick_gelu(x: Scalar) -> Scalar:
-    return x * sigmoid(x * 1.702)
+    return x * sigmoid(x * _QUICK_GELU_SCALE)
+
+
+gradient("quick_gelu")(lambda g, x: _silu_gradient(g, x * _QUICK_GELU_SCALE))
 
 
 @lowers_elementwise("elu")
@@ -155,9 +201,24 @@ def elu(x: Scalar, *, alpha: float) -> Scalar:
     return select(x > 0, x, alpha * functions.expm1(x))
 
 
+@gradient("elu")
+def _elu_gradient(g: Term, x: Term, *, alpha: float) -> Term:
+    return where(x > 0, g, g * alpha * apply("exp", _not_positive(x)))
+
+
+def _not_positive(x: Term) -> Term:
+    """An overflow in the branch that is not taken would make a second gradient NaN."""
+    return where(x > 0, 0, x)
+
+
 @lowers_elementwise("celu")
 def celu(x: Scalar, *, alpha: float) -> Scalar:
     return select(x > 0, x, alpha * functions.expm1(x / alpha))
+
+
+@gradient("celu")
+def _celu_gradient(g: Term, x: Term, *, alpha: float) -> Term:
+    return g * apply("exp", _not_positive(x) / alpha)
 
 
 @lowers_elementwise("selu")
@@ -165,14 +226,23 @@ def selu(x: Scalar) -> Scalar:
     return _SELU_SCALE * elu(x, alpha=_SELU_ALPHA)
 
 
+gradient("selu")(lambda g, x: _elu_gradient(g * _SELU_SCALE, x, alpha=_SELU_ALPHA))
+
+
 @lowers_elementwise("softsign")
 def softsign(x: Scalar) -> Scalar:
     return x / (1 + abs(x))
 
 
+gradient("softsign")(lambda g, x: g / apply("square", 1 + apply("abs", x)))
+
+
 @lowers_elementwise("log_sigmoid")
 def log_sigmoid(x: Scalar) -> Scalar:
     return minimum(x, 0) - functions.log1p(functions.exp(-abs(x)))
+
+
+gradient("log_sigmoid")(lambda g, x: g * apply("sigmoid", -x))
 
 
 @lowers_elementwise("softplus")
@@ -181,12 +251,23 @@ def softplus(x: Scalar, *, beta: float, threshold: float) -> Scalar:
     return select(scaled > threshold, x, -log_sigmoid(-scaled) / beta)
 
 
+@gradient("softplus")
+def _softplus_gradient(g: Term, x: Term, *, beta: float, threshold: float) -> Term:
+    return where(x * beta > threshold, g, g * apply("sigmoid", x * beta))
+
+
 @lowers_elementwise("mish")
 def mish(x: Scalar) -> Scalar:
     """`x * tanh(log(1 + exp(x)))`, with the logarithm cancelled against the tanh."""
     growth = functions.normal_exp(minimum(x, _TANH_IS_ONE))
     numerator = growth * (growth + 2)
     return x * (numerator / (numerator + 2))
+
+
+@gradient("mish")
+def _mish_gradient(g: Term, x: Term) -> Term:
+    gate = apply("tanh", apply("softplus", x))
+    return g * (gate + x * ((1 - gate * gate) * apply("sigmoid", x)))
 
 
 define("softmax", "in -> out", Trait.FLOAT)

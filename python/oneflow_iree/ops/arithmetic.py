@@ -7,8 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from oneflow_iree.autodiff.rules import gradient, piecewise_constant
-from oneflow_iree.autodiff.terms import Term, apply, where
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, where, zeros_like
 from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import DTYPE, FLOATS, Attributes
 from oneflow_iree.ir.spec import Trait, define
@@ -232,20 +232,17 @@ lowers_elementwise("elementwise_maximum", "broadcast_maximum")(maximum)
 lowers_elementwise("elementwise_minimum", "broadcast_minimum")(minimum)
 
 
-piecewise_constant("sign")
 gradient("negative")(lambda g, x: -g)
-gradient("abs")(lambda g, x: where(x < 0, -g, where(x > 0, g, 0)))
+gradient("abs")(lambda g, x: where(x < 0, -g, where(x.equals(0), 0, g)))
 
 
-@gradient("elementwise_maximum elementwise_minimum")
+@gradient("elementwise_maximum elementwise_minimum broadcast_maximum broadcast_minimum")
 def _extreme_gradient(g: Term, a: Term, b: Term, *, op: Op) -> tuple[Term, Term]:
-    """A tie is shared."""
-    first, second = (a > b, a < b)[:: 1 if op.name.endswith("maximum") else -1]
-    tie = where(a.equals(b), g * 0.5, 0)
-    return where(first, g, tie), where(second, g, tie)
-
-
-gradient("broadcast_maximum broadcast_minimum")(_extreme_gradient)
+    """A tie is shared. Beside a NaN, the second operand gets it all."""
+    is_first, is_tie = a > b if op.name.endswith("maximum") else a < b, a.equals(b)
+    return where(is_tie, g * 0.5, where(is_first, g, 0)), where(
+        is_tie, g * 0.5, where(is_first, 0, g)
+    )
 
 
 @lowers_elementwise("clip_by_scalar_min")
@@ -355,12 +352,20 @@ def reciprocal_unless_zero(x: Scalar) -> Scalar:
     return select(x.equals(0), 0, reciprocal(x))
 
 
-piecewise_constant("ceil floor rint round trunc floordiv truncdiv scalar_floordiv scalar_truncdiv")
+# Eager passes zeros back, which an infinite slope further on turns into NaN.
+gradient("sign ceil floor rint round trunc scalar_floordiv scalar_truncdiv")(
+    lambda g, x: zeros_like(x)
+)
+gradient("floordiv truncdiv")(lambda g, a, b: (zeros_like(a), zeros_like(b)))
 gradient("scalar_fmod")(lambda g, x: g)
 gradient("broadcast_fmod")(lambda g, a, b: (g, -g * apply("trunc", a / b)))
-gradient("xdivy")(lambda g, a, b: (apply("xdivy", g, b), -g * apply("xdivy", a, b * b)))
 gradient("reciprocal")(lambda g, x: -g * (1 / (x * x)))
 gradient("reciprocal_no_nan")(lambda g, x: where(x.equals(0), 0, -g * (1 / (x * x))))
+
+
+@gradient("xdivy")
+def _xdivy_gradient(g: Term, a: Term, b: Term) -> tuple[Term, Term]:
+    return where(a.equals(0), 0, apply("xdivy", g, b)), -g * apply("xdivy", a, b * b)
 
 
 def _by_tensor(division: Binary, x: Tensor, y: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ import math
 import operator
 from collections.abc import Callable
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import zeros_like
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import BOOL, INT64, DType
 from oneflow_iree.lowering.builder.functions import is_finite
@@ -80,6 +82,9 @@ def logical_not(x: Scalar) -> Scalar:
 @lowers_elementwise("not_equal_zero")
 def not_equal_zero(x: Scalar) -> Scalar:
     return x.differs_from(0).to(x.dtype)
+
+
+gradient("not_equal_zero")(lambda g, x: zeros_like(x))
 
 
 @lowers("broadcast_isclose_neq_nan")

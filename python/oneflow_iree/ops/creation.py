@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oneflow_iree.autodiff.rules import gradient, piecewise_constant
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import zeros_like
 from oneflow_iree.ir.attributes import DTYPE, FLOAT_OR_SIZE, SIZE, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
@@ -99,9 +100,9 @@ def fill_tensor(x: Tensor, value: Tensor) -> Tensor:
     return broadcast_to(cast(reshape(value, []), x.dtype), x.shape)
 
 
-piecewise_constant("fill_")
-gradient("fill_tensor_")(lambda g, x, value: (None, g.sum(range(g.rank)).reshape(value.sizes)))
-gradient("tensor_constant")(lambda g, value: g.sum(range(g.rank)).reshape(value.sizes))
+gradient("fill_")(lambda g, x: zeros_like(x))
+gradient("fill_tensor_")(lambda g, x, value: (zeros_like(x), g.sum_to([]).reshape(value.sizes)))
+gradient("tensor_constant")(lambda g, value: g.sum_to([]).reshape(value.sizes))
 
 
 define("eye", "-> out", rows=SIZE, cols=SIZE, dtype=DTYPE, implied=_on_one_device)

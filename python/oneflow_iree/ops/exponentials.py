@@ -10,7 +10,9 @@ import math
 import numpy as np
 
 from oneflow_iree.autodiff.rules import gradient
-from oneflow_iree.autodiff.terms import apply
+from oneflow_iree.autodiff.terms import Term, apply, where
+from oneflow_iree.ir import Op
+from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, INT64
 from oneflow_iree.lowering.builder.functions import (
@@ -115,6 +117,14 @@ def _inverse_hyperbolic(x: Scalar, excess: Scalar) -> Scalar:
 
 gradient("exp expm1")(lambda g, x: g * apply("exp", x))
 gradient("log")(lambda g, x: g / x)
+gradient("log2")(lambda g, x: g / (x * math.log(2)))
+gradient("log10")(lambda g, x: g / (x * math.log(10)))
+gradient("log1p")(lambda g, x: g / (x + 1))
+gradient("sinh")(lambda g, x: g * apply("cosh", x))
+gradient("cosh")(lambda g, x: g * apply("sinh", x))
+gradient("asinh")(lambda g, x: g * apply("rsqrt", 1 + x * x))
+gradient("acosh")(lambda g, x: g * apply("rsqrt", (x - 1) * (x + 1)))
+gradient("atanh")(lambda g, x: g / ((1 - x) * (1 + x)))
 
 define("square", "x -> y", Trait.ELEMENTWISE)
 define("sqrt rsqrt", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
@@ -218,12 +228,40 @@ def _is_whole(x: Scalar) -> Scalar:
 
 gradient("square")(lambda g, x: g * (x * 2))
 gradient("sqrt")(lambda g, x: g * 0.5 / apply("sqrt", x))
-gradient("rsqrt")(lambda g, x: g * (apply("rsqrt", x) / x * -0.5))
+
+
+@gradient("rsqrt")
+def _rsqrt_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return g * (y * -0.5 * y * y)
+
+
+@gradient("pow broadcast_pow")
+def _power_gradient(g: Term, base: Term, exponent: Term, *, y: Term, op: Op) -> tuple[Term, Term]:
+    """Only for operands of one shape does eager give 0 where the base has no logarithm."""
+    of_base = g * exponent * apply(op.name, base, exponent - 1)
+    if op.name == "broadcast_pow":
+        return of_base, y * apply("log", base) * g
+    return of_base, where(base > 0, g * apply("log", where(base > 0, base, 1)) * y, 0)
+
+
+@gradient("scalar_pow")
+def _power_of_base_gradient(g: Term, x: Term, *, attributes: Attributes) -> Term:
+    exponent = float(scalar_operand(attributes))
+    return apply("scalar_pow", x, has_float_operand=True, float_operand=exponent - 1) * exponent * g
+
+
+@gradient("scalar_reverse_pow")
+def _power_of_number_gradient(g: Term, x: Term, *, y: Term, attributes: Attributes) -> Term:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return y * float(np.log(float(scalar_operand(attributes)))) * g
+
 
 define("erf erfc erfinv lgamma", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)
 
 lowers_elementwise("erf")(erf)
 lowers_elementwise("erfc")(erfc)
+gradient("erf")(lambda g, x: g * (2 / math.sqrt(math.pi)) * apply("exp", -x * x))
+gradient("erfc")(lambda g, x: g * (-2 / math.sqrt(math.pi)) * apply("exp", -x * x))
 
 
 @lowers_elementwise("erfinv")
@@ -238,6 +276,11 @@ def erfinv(x: Scalar) -> Scalar:
         newton_step = excess * exp(root * root) * (math.sqrt(math.pi) / 2)
         root = root - newton_step / (1 + root * newton_step)
     return with_sign_of(x, select(size.equals(1), math.inf, root))
+
+
+@gradient("erfinv")
+def _erfinv_gradient(g: Term, _: Term, *, y: Term) -> Term:
+    return g * (math.sqrt(math.pi) / 2) * apply("exp", y * y)
 
 
 @lowers_elementwise("lgamma")
@@ -267,3 +310,20 @@ def _lgamma_of_positive(x: Scalar) -> Scalar:
     offset = x - select(x < 1.5, x.like(1), 2)
     near_zero = polynomial(offset, _SERIES_AT_ONE) + select(x < 1.5, 0, log1p(offset))
     return select(abs(offset) < _SERIES_REACH, near_zero, result)
+
+
+@gradient("lgamma")
+def _lgamma_gradient(g: Term, x: Term) -> Term:
+    """The digamma function: the derivative of each step of `lgamma`."""
+    wide = x.to(FLOAT64)
+    is_reflected = wide < 0.5
+    direct = where(is_reflected, 1 - wide, wide)
+    large = direct + _STIRLING_FROM
+    series = large.like(0)
+    for n, number in reversed(list(enumerate(_BERNOULLI, 1))):
+        series = (series + number / (2 * n)) / (large * large)
+    result = apply("log", large) - 0.5 / large - series
+    for step in range(_STIRLING_FROM):
+        result = result - 1 / (direct + step)
+    angle = where(is_reflected, wide - apply("round", wide), 0.5) * math.pi
+    return g * where(is_reflected, result - math.pi / apply("tan", angle), result).to(x.dtype)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
+from oneflow_iree.autodiff.rules import gradient, piecewise_constant
 from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, same, size_at, type_rule
@@ -126,6 +127,10 @@ def fake_quantize(x: Tensor, scale: Tensor, zero_point: Tensor, *, context: Cont
     return elementwise(grid.value, x, *grid.place(x, scale, zero_point))
 
 
+# The gradient goes straight through the rounding and the clamp, and none reaches the grid.
+gradient("fake_quantization")(lambda g, x, scale, zero_point: (g, None, None))
+
+
 define(
     "min_max_observer",
     "in -> scale zero_point",
@@ -176,6 +181,9 @@ def recall_observed(
     x: Tensor, train_step: Tensor, moving_max: Tensor, moving_min: Tensor, *, context: Context
 ) -> tuple[Tensor, Tensor]:
     return _Grid.of(context).covering(moving_max, moving_min, _round_half_away)
+
+
+piecewise_constant("min_max_observer moving_average_min_max_observer")
 
 
 def _round_half_away(x: Scalar) -> Scalar:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 
+from oneflow_iree.autodiff.reverse import or_zeros
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, arange, size, where
+from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import FLOAT, INT
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
     expect,
     has_sizes,
-    or_else,
     same,
     same_sizes,
     type_rule,
@@ -21,13 +23,10 @@ from oneflow_iree.ir.type_rules import (
 from oneflow_iree.ir.types import FLOAT32, INT64, TensorType
 from oneflow_iree.lowering.builder import functions
 from oneflow_iree.lowering.builder.barriers import materialized
-from oneflow_iree.lowering.builder.control_flow import repeat, scan
-from oneflow_iree.lowering.builder.functions import exp, log
 from oneflow_iree.lowering.builder.generic import (
     Read,
     cast,
     elementwise,
-    from_indices,
     generate,
     loops,
 )
@@ -38,17 +37,18 @@ from oneflow_iree.lowering.builder.indexing import (
     pick_from_rows,
     require_in_range,
 )
-from oneflow_iree.lowering.builder.movement import reshape, with_spare_element
+from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.reductions import sum_over
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select
-from oneflow_iree.lowering.builder.tensors import Tensor, full, product, size_as
-from oneflow_iree.lowering.registry import Context, lowers, lowers_elementwise
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, select
+from oneflow_iree.lowering.builder.tensors import Tensor, product, size_as
+from oneflow_iree.lowering.registry import lowers, lowers_elementwise
 from oneflow_iree.ops.activations import log_softmax, softmax
 from oneflow_iree.ops.trigonometry import acos, cos
 from oneflow_iree.support.errors import Error
 
 _LEAST_PROBABILITY = 1e-20
 _LEAST_BINARY_LOG = -100
+_LEAST_BINARY_VARIANCE = 1e-12
 
 define("nll", "input target:int weight? -> output out_weight", ignore_index=INT)
 
@@ -79,6 +79,35 @@ def nll(x: Tensor, target: Tensor, weight: Tensor | None, *, ignore_index: int) 
     weights = elementwise(weight_of, target, dtype=x.dtype)
     losses = elementwise(lambda t, e, w: select(counts(t), -(e * w), 0), target, picked, weights)
     return [losses, weights]
+
+
+@gradient("nll")
+def _nll_gradient(
+    _: Term | None,
+    x: Term,
+    target: Term,
+    weight: Term | None,
+    *,
+    ignore_index: int,
+    results: list[Term],
+    cotangents: list[Term | None],
+) -> tuple[Term, None, Term | None]:
+    of_loss, of_weight = map(_by_row, or_zeros(cotangents, results))
+    label = target.to(INT64)
+    is_picked = _is_label(where(label.equals(ignore_index), -1, label), x)
+    if weight is None:
+        return where(is_picked, -of_loss, 0), None, None
+    of_classes = where(is_picked, of_weight - of_loss * x, 0).sum_to(x.sizes[-1:])
+    of_scores = where(is_picked, -of_loss * _by_row(results[1]), 0)
+    return of_scores, None, of_classes.reshape(weight.sizes)
+
+
+def _by_row(x: Term) -> Term:
+    return x.reshape([*x.sizes, 1])
+
+
+def _is_label(label: Term, scores: Term) -> Term:
+    return _by_row(label.to(INT64)).equals(arange(scores.sizes[-1]))
 
 
 define("binary_cross_entropy", "input target weight? -> out", Trait.FLOAT)
@@ -117,6 +146,14 @@ def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None) -> Te
     return _weighted(elementwise(loss, x, target), weight)
 
 
+@gradient("binary_cross_entropy")
+def _binary_gradient(g: Term, p: Term, t: Term, weight: Term | None) -> tuple[Term, ...]:
+    of_weight = g * apply("binary_cross_entropy", p, t)
+    g = g if weight is None else g * weight
+    variance = apply("clip_by_scalar_min", (1 - p) * p, floating_min=_LEAST_BINARY_VARIANCE)
+    return g * (p - t) / variance, g * (apply("log1p", -p) - apply("log", p)), of_weight
+
+
 @lowers("binary_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None
@@ -131,6 +168,24 @@ def binary_cross_entropy_with_logits(
     if pos_weight is not None:
         inputs.append(reshape(pos_weight, [product(pos_weight.shape)] if x.rank else []))
     return _weighted(elementwise(loss, *inputs), weight)
+
+
+@gradient("binary_cross_entropy_with_logits")
+def _with_logits_gradient(
+    g: Term, x: Term, t: Term, weight: Term | None, pos_weight: Term | None
+) -> tuple[Term, ...]:
+    x, weighted = x.to(t.dtype), g if weight is None else g * weight
+    probability, log_of_yes = apply("sigmoid", x), apply("log_sigmoid", x)
+    if pos_weight is None:
+        return weighted * (probability - t), -weighted * x, g * ((1 - t) * x - log_of_yes)
+    of_positive = pos_weight.reshape([math.prod(pos_weight.sizes)] if x.rank else [])
+    factor = of_positive * t + 1 - t
+    return (
+        weighted * (factor * probability - of_positive * t),
+        -weighted * (x + (of_positive - 1) * log_of_yes),
+        g * ((1 - t) * x - factor * log_of_yes),
+        (-weighted * t * log_of_yes).sum_to(of_positive.sizes).reshape(pos_weight.sizes),
+    )
 
 
 define("binary_cross_entropy_with_logits_reduce_mean", "input:any target -> out", Trait.FLOAT)
@@ -148,6 +203,13 @@ def mean_binary_cross_entropy_with_logits(x: Tensor, target: Tensor) -> Tensor:
     losses = binary_cross_entropy_with_logits(x, cast(target, wider), None, None)
     total, count = sum_over(losses, range(x.rank)), product(x.shape)
     return elementwise(lambda e: e / size_as(count, e.dtype), total, dtype=target.dtype)
+
+
+@gradient("binary_cross_entropy_with_logits_reduce_mean")
+def _mean_with_logits_gradient(g: Term, x: Term, t: Term) -> tuple[Term, ...]:
+    wider = max(x.dtype, t.dtype, key=lambda dtype: dtype.itemsize)
+    share = g.to(wider) / size(math.prod(x.sizes), wider)
+    return _with_logits_gradient(share, x, t.to(wider), None, None)[:2]
 
 
 define(
@@ -170,6 +232,12 @@ def sparse_cross_entropy(probabilities: Tensor, label: Tensor, *, depth: int) ->
     return elementwise(lambda p: -_floored_log(p), _of_label(probabilities, label, depth))
 
 
+@gradient("sparse_cross_entropy sparse_cross_entropy_ms")
+def _sparse_gradient(g: Term, probabilities: Term, label: Term) -> Term:
+    floored = apply("clip_by_scalar_min", probabilities, floating_min=_LEAST_PROBABILITY)
+    return where(_is_label(label, probabilities), _by_row(-g) / floored, 0)
+
+
 define("sparse_softmax_cross_entropy", "prediction label:int -> prob out", Trait.FLOAT, depth=INT)
 
 
@@ -182,6 +250,25 @@ def _of_rows_with_scores(x: TensorType, label: TensorType, *, depth: int) -> lis
 def sparse_softmax_cross_entropy(logits: Tensor, label: Tensor, *, depth: int) -> list[Tensor]:
     logs = log_softmax(logits)
     return [logs, elementwise(operator.neg, _of_label(logs, label, depth))]
+
+
+@gradient("sparse_softmax_cross_entropy")
+def _sparse_softmax_gradient(
+    _: Term | None, logits: Term, label: Term, *, cotangents: list[Term | None], op: Op
+) -> Term:
+    one_hot = _is_label(label, logits).to(logits.dtype)
+    return _of_logits(logits, one_hot, _only_of_loss(cotangents, op))
+
+
+def _of_logits(logits: Term, distribution: Term, g: Term) -> Term:
+    return _by_row(g) * (apply("softmax", logits) - distribution)
+
+
+def _only_of_loss(cotangents: list[Term | None], op: Op) -> Term:
+    of_scores, of_loss = cotangents
+    if of_scores is not None or of_loss is None:
+        raise Error(f"'oneflow.{op.name}' has no gradient for its result 'prob'", op.source)
+    return of_loss
 
 
 define("softmax_cross_entropy", "prediction label -> prob out", Trait.FLOAT)
@@ -199,6 +286,14 @@ def softmax_cross_entropy(logits: Tensor, label: Tensor) -> list[Tensor]:
     return [probabilities, sum_over(terms, [-1])]
 
 
+@gradient("softmax_cross_entropy")
+def _dense_softmax_gradient(
+    _: Term | None, logits: Term, label: Term, *, cotangents: list[Term | None], op: Op
+) -> Term:
+    """As in eager, each row of labels is taken to be constant, and to sum to 1."""
+    return _of_logits(logits, label, _only_of_loss(cotangents, op))
+
+
 @lowers_elementwise("kl_div_loss")
 def kl_divergence(x: Scalar, target: Scalar, *, log_target: bool) -> Scalar:
     if log_target:
@@ -206,10 +301,27 @@ def kl_divergence(x: Scalar, target: Scalar, *, log_target: bool) -> Scalar:
     return select(target <= 0, 0, target * (_floored_log(target) - x))
 
 
+@gradient("kl_div_loss")
+def _kl_gradient(g: Term, x: Term, target: Term, *, log_target: bool) -> tuple[Term, Term]:
+    if log_target:
+        scaled = g * apply("exp", target)
+        return -scaled, (target - x + 1) * scaled
+    return where(target > 0, -target * g, 0), (apply("log", target) + 1 - x) * g
+
+
 @lowers_elementwise("smooth_l1_loss")
 def smooth_l1(x: Scalar, target: Scalar, *, beta: float) -> Scalar:
     distance = maximum(x - target, target - x)
     return select(distance < beta, distance * 0.5 * (distance / beta), distance - 0.5 * beta)
+
+
+@gradient("smooth_l1_loss")
+def _smooth_l1_gradient(g: Term, x: Term, target: Term, *, beta: float) -> tuple[Term, Term]:
+    difference = x - target
+    slope = apply("sign", difference)
+    if beta:
+        slope = where(apply("abs", difference) < beta, difference / beta, slope)
+    return slope * g, -slope * g
 
 
 define(
@@ -251,6 +363,15 @@ def combined_margin(x: Tensor, label: Tensor, *, m1: float, m2: float, m3: float
     return [reshape(y, x.shape), reshape(angles, label.shape)]
 
 
+@gradient("combined_margin_loss")
+def _combined_margin_gradient(g: Term, x: Term, label: Term, *, m1: float, m2: float) -> Term:
+    cosines = x.reshape([x.sizes[0], math.prod(x.sizes[1:])])
+    is_own = _is_label(label.reshape(x.sizes[:1]), cosines)
+    angle = apply("acos", where(is_own, cosines, 0).sum([1], keepdims=True))
+    slope = apply("sin", angle * m1 + m2) * m1 / apply("sin", angle)
+    return g * where(is_own, slope, 1).reshape(x.sizes)
+
+
 def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses if weight is None else elementwise(operator.mul, losses, weight)
 
@@ -265,105 +386,3 @@ def _floored_log(probability: Scalar) -> Scalar:
     """Eager takes this logarithm in float32, even of a float64."""
     floored = maximum(probability, _LEAST_PROBABILITY).to(FLOAT32).to(probability.dtype)
     return functions.log(floored).to(FLOAT32).to(probability.dtype)
-
-
-define(
-    "ctc_loss",
-    "log_probs targets:int input_lengths:int target_lengths:int -> loss alpha",
-    Trait.FLOAT,
-    max_target_length=INT,
-    blank=0,
-    ignored="zero_infinity",  # Only the gradient reads it: other ops zero an infinite loss.
-)
-
-
-@type_rule("ctc_loss")
-def _ctc_loss(
-    log_probs: TensorType, targets: TensorType, *lengths: TensorType, max_target_length: int
-) -> list[TensorType]:
-    fits = log_probs.rank == 3 and targets.rank in (1, 2) and max_target_length >= 0
-    expect(fits, f"cannot score the targets {targets} with {log_probs}")
-    steps = log_probs.sizes[0]
-    with or_else("needs an input length and a target length for each sample"):
-        (batch,) = same_sizes(log_probs.sizes[1:2], *(x.sizes for x in lengths))
-    alpha = log_probs.with_shape(batch, steps, 2 * max_target_length + 1)
-    return [log_probs.with_shape(batch), alpha]
-
-
-@lowers("ctc_loss")
-def ctc_loss(
-    log_probs: Tensor,
-    targets: Tensor,
-    input_lengths: Tensor,
-    target_lengths: Tensor,
-    *,
-    max_target_length: int,
-    blank: int,
-    context: Context,
-) -> list[Tensor | None]:
-    """The forward algorithm. A sample's states are its targets, with a blank around each."""
-    if context.is_used[1]:
-        raise Error("does not give alpha, which only the gradient needs")
-    if log_probs.type.is_empty:
-        raise Error(f"cannot score the targets {targets.type} with {log_probs.type}")
-    steps, samples, classes = log_probs.shape
-    problem = "an input length of ctc_loss is out of range"
-    require_all(lambda length: is_index_of(length - 1, steps), input_lengths, problem=problem)
-    labels = _state_labels(targets, cast(target_lengths, INT64), max_target_length, blank)
-    require_in_range([labels], [classes])
-    states = labels.shape[1]
-
-    def advance(time: Scalar, scores: Tensor) -> list[Tensor]:
-        def score(sample: Scalar, state: Scalar) -> Scalar:
-            label = labels.gather(sample, state)
-            one_back, two_back = (maximum(state - back, 0) for back in (1, 2))
-            can_skip = (state > 1) & label.differs_from(labels.gather(sample, two_back))
-            stayed = scores.gather(sample, state)
-            moved = select(state > 0, scores.gather(sample, one_back), -math.inf)
-            skipped = select(can_skip, scores.gather(sample, two_back), -math.inf)
-            emitted = log_probs.gather(time, sample, clamped(label, classes))
-            is_running = input_lengths.gather(sample).to(INT64) > time
-            return select(is_running, _log_sum_exp(stayed, moved, skipped) + emitted, stayed)
-
-        return [from_indices(labels.shape, score, log_probs.dtype)]
-
-    def at_start(_: Scalar, state: Scalar) -> Scalar:
-        return select(state.equals(0), constant(0, log_probs.dtype), -math.inf)
-
-    (scores,) = repeat(steps, advance, from_indices(labels.shape, at_start, log_probs.dtype))
-
-    def loss(sample: Scalar) -> Scalar:
-        last = target_lengths.gather(sample) * 2
-        on_blank, on_target = (scores.gather(sample, clamped(s, states)) for s in (last, last - 1))
-        return -_log_sum_exp(on_blank, select(last > 0, on_target, -math.inf))
-
-    return [from_indices([samples], loss, log_probs.dtype), None]
-
-
-def _state_labels(targets: Tensor, lengths: Tensor, longest: int, blank: int) -> Tensor:
-    """`targets` has a padded row for each sample, or all of them end to end."""
-    shape, width = [lengths.shape[0], 2 * longest + 1], targets.shape[-1]
-    ends = scan(lengths, 0, 0, operator.add) if targets.rank == 1 else lengths
-
-    def fits(length: Scalar, end: Scalar) -> Scalar:
-        return is_index_of(length, longest + 1) & is_index_of(end, width + 1)
-
-    require_all(fits, lengths, ends, problem="a target length of ctc_loss is out of range")
-    if targets.type.is_empty:
-        return full(shape, blank, INT64)
-    spared = with_spare_element(targets)
-
-    def label(sample: Scalar, state: Scalar) -> Scalar:
-        length, position = lengths.gather(sample), state // 2
-        column = clamped(ends.gather(sample) - length + position, width)
-        row = [clamped(sample, size) for size in targets.shape[:-1]]
-        is_target = (state % 2).equals(1) & (position < length)
-        return select(is_target, spared.gather(*row, column).to(INT64), blank)
-
-    return from_indices(shape, label, INT64)
-
-
-def _log_sum_exp(*terms: Scalar) -> Scalar:
-    largest = functools.reduce(maximum, terms)
-    shift = select(largest.equals(-math.inf), 0, largest)
-    return log(functools.reduce(operator.add, [exp(term - shift) for term in terms])) + shift

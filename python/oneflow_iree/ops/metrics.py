@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 
+from oneflow_iree.autodiff.rules import piecewise_constant
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import has_sizes, same, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, FLOAT64, INT64, TensorType
@@ -68,6 +69,7 @@ def ctc_greedy_decoder(log_probs: Tensor, lengths: Tensor, *, merge_repeated: bo
 
 
 define("roc_auc_score", "label:any pred -> out")
+piecewise_constant("roc_auc_score")
 
 
 @type_rule("roc_auc_score")

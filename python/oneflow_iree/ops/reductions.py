@@ -126,6 +126,11 @@ def _extreme(kind: str, x: Tensor, *, axis: Axes) -> list[Tensor]:
     return [extreme, mask, sum_over(cast(mask, INT32), axis, keepdims=True)]
 
 
+@gradient("reduce_max_device_stage reduce_min_device_stage")
+def _device_stage_gradient(g: Term, _: Term, *, results: list[Term]) -> Term:
+    return g / results[2].to(g.dtype) * results[1].to(g.dtype)
+
+
 define(
     "reduce_max_global_stage reduce_min_global_stage",
     "in device_count:any -> out mask",
@@ -144,6 +149,15 @@ def _global_stage(
 def _global_extreme(kind: str, x: Tensor, _: Tensor, *, axis: Axes, keepdims: bool) -> list[Tensor]:
     extreme, mask, _ = _extreme(kind, x, axis=axis)
     return [reshape(extreme, _reduced_shape(x, axis, keepdims)), mask]
+
+
+@gradient("reduce_max_global_stage reduce_min_global_stage")
+def _global_stage_gradient(
+    g: Term, x: Term, counts: Term, *, results: list[Term], axis: Axes
+) -> tuple[Term, None]:
+    """A tie is shared by how many elements each device's extreme stands for."""
+    shares = counts.to(x.dtype) * results[1].to(x.dtype)
+    return _with_kept_axes(g, x, axis) / shares.sum(axis, keepdims=True) * shares, None
 
 
 for _kind in ("max", "min"):

@@ -10,6 +10,8 @@ import functools
 import itertools
 import math
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.types import FLOAT64, INT32, INT64
 from oneflow_iree.lowering.builder.functions import (
@@ -77,6 +79,20 @@ def atan2(rise: Scalar, run: Scalar) -> Scalar:
     angle = slope * interpolated(_atan_slope, slope * slope, 0, 1, float64_terms=20)
     angle = select(abs(rise) > abs(run), math.pi / 2 - angle, angle)
     return with_sign_of(rise, select(has_minus_sign(run), math.pi - angle, angle))
+
+
+gradient("sin")(lambda g, x: g * apply("cos", x))
+gradient("cos")(lambda g, x: -g * apply("sin", x))
+gradient("tan")(lambda g, x: g / apply("square", apply("cos", x)))
+gradient("asin")(lambda g, x: g * apply("rsqrt", (1 - x) * (1 + x)))
+gradient("acos")(lambda g, x: -g * apply("rsqrt", (1 - x) * (1 + x)))
+gradient("atan")(lambda g, x: g / (1 + x * x))
+
+
+@gradient("atan2")
+def _atan2_gradient(g: Term, rise: Term, run: Term) -> tuple[Term, Term]:
+    square = rise * rise + run * run
+    return g * (run / square), -g * (rise / square)
 
 
 def _atan_slope(square: float) -> float:
