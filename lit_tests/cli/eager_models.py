@@ -18,10 +18,9 @@ PROGRAMS = Path(__file__).parent / "Inputs" / "programs.py"
 @pytest.mark.parametrize(
     ("name", "code", "cause"),
     [
-        ("random_op", "flow.bernoulli(x)", "'oneflow.bernoulli' is not supported"),
+        ("random_op", "flow.bernoulli(x", "generator= cannot be followed"),
         ("branches_on_data", ".item()", "value"),
         ("Training", "self.norm(x)", "training"),
-        ("Dropping", "functional.dropout", "training"),
     ],
 )
 def test_a_refusal_names_the_cause_and_the_users_line(cli, name, code, cause):

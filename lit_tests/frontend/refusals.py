@@ -8,7 +8,8 @@ import queue
 import numpy as np
 import oneflow as flow
 import pytest
-from oneflow import nn
+from oneflow import nn, rand, randn  # By these names, they miss their decompositions.
+from oneflow.nn.functional import dropout
 
 import oneflow_iree as ofi
 from oneflow_iree.compiler import to_program
@@ -42,9 +43,9 @@ class Training(nn.Graph):
         (lambda x: x * len(range(x.long()[0, 0])), "data-dependent shape"),
         (lambda x: x.cuda(), "moves a tensor to CUDA"),
         (lambda x: x.to("cuda:0"), "moves a tensor to CUDA"),
-        (lambda x: x * WEIGHT + flow.rand(2, 3), "'oneflow.uniform' is not supported"),
+        (lambda x: x * WEIGHT + rand(2, 3), "'oneflow.uniform' is not supported"),
         (
-            lambda x: nn.functional.dropout(x * WEIGHT, 0.5, True),
+            lambda x: dropout(x * WEIGHT, 0.5, True),
             "dropout in training mode.*pass it training=False",
         ),
         (lambda x: x * WEIGHT + flow.ones(4), r"cannot broadcast the shapes \(2, 3\) and \(4,\)"),
@@ -75,7 +76,7 @@ def test_batch_norm_in_training_mode_names_its_module():
 
 def test_every_unsupported_op_is_listed():
     with pytest.raises(ofi.Error, match=r"(?s)oneflow\.uniform.*oneflow\.normal"):
-        to_program(lambda x: x + flow.rand(3) + flow.randn(3), X)
+        to_program(lambda x: x + rand(3) + randn(3), X)
 
 
 @pytest.mark.parametrize(
@@ -139,12 +140,12 @@ def test_caches_and_records_are_not_state(module):
 
 class Dropping(nn.Module):
     def forward(self, x):
-        return nn.functional.dropout(x, 0.5)
+        return dropout(x, 0.5)
 
 
 def test_the_advice_on_dropout_fits_the_modules_mode():
     with pytest.raises(ofi.Error, match=r"call \.eval\(\) on the module"):
-        to_program(nn.Sequential(nn.Dropout()), X)
+        to_program(nn.Sequential(Dropping()), X)
     with pytest.raises(ofi.Error, match=r"training=self\.training") as caught:
         to_program(nn.Sequential(Dropping()).eval(), X)
     assert "call .eval()" not in str(caught.value)
@@ -206,7 +207,6 @@ def suppressing(x):
     [
         with_fallback(lambda x: x * np.asarray(x).sum()),
         with_fallback(lambda x: x * sum(map(float, x[0]))),
-        with_fallback(lambda x: x.clone().uniform_()),
         suppressing,
     ],
 )

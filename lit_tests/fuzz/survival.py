@@ -41,7 +41,7 @@ def test_programs_that_are_left_out_are_shown_with_their_causes(check):
     outcomes, summary = check(
         None,
         script(0, "(flow.tensor([-(2**63)]) // flow.tensor([-1])).numpy()"),
-        script(1, "x + flow.rand(3)"),
+        script(1, "x + flow._oneflow_internal._C.rand(3)"),
         script(2, "x + 1", expected=(np.float32([0, 0, 0]),)),
         script(3, "x.reshape(2, 2)"),
         script(4, "x * 2"),

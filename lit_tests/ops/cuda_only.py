@@ -306,7 +306,6 @@ def ciou(*values):
 fused("ciou", fused_ciou, ciou, *[f32(20, low=0.2, high=2)] * 8)
 
 for name, program, message in [
-    ("dropout", lambda x: C.fused_scale_mask_softmax_dropout(x, x > 0, p=0.1), "dropout"),
     ("shape", lambda x: C.rms_norm(x, None, (3,)), "must end in normalized_shape"),
     ("groups", lambda x: C.group_norm(x, None, None, False, 3, 0.1), "must divide"),
     ("activation", lambda x: C.fused_glu(x, x, x[0, :2], activation="tanh"), "activation must be"),

@@ -30,7 +30,6 @@ case(
 )
 case("dropout/eval", nn.Dropout(0.5).eval(), f32(4, 5))
 case("dropout/rate_zero", nn.Dropout(0.0), f32(4, 5))
-case("dropout/training", nn.Dropout(0.5), f32(4, 5), raises="dropout in training mode")
 case(
     "batch_norm/not_finite",
     seeded(nn.BatchNorm1d(3)),

@@ -64,8 +64,6 @@ case(
     slow=True,
 )
 
-dropping = seeded(nn.GRU(4, 5, 2, dropout=0.5)).train()
-case("training/dropout", dropping, f32(3, 2, 4), raises="dropout in training mode", slow=True)
 case("training/no_dropout", seeded(nn.GRU(4, 5, 2)).train(), f32(3, 2, 4), slow=True)
 
 gru = seeded(nn.GRU(4, 5))

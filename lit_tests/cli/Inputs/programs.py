@@ -42,7 +42,7 @@ def sleeps(x):
 
 
 def random_op(x):
-    return x + flow.bernoulli(x)
+    return x + flow.bernoulli(x, generator=flow.Generator())
 
 
 def branches_on_data(x):
@@ -56,8 +56,3 @@ class Training(nn.Module):
 
     def forward(self, x):
         return self.norm(x)
-
-
-class Dropping(nn.Module):
-    def forward(self, x):
-        return nn.functional.dropout(x, 0.5, self.training)

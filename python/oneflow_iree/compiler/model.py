@@ -13,14 +13,22 @@ import numpy as np
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.backward import BackwardPasses, Retrace
 from oneflow_iree.compiler.residents import Residents
+from oneflow_iree.compiler.seeding import Seeding
 from oneflow_iree.compiler.specialization import Specialization
-from oneflow_iree.compiler.state_dict import from_state_dict, have_equal_bits, listed, to_state_dict
+from oneflow_iree.compiler.state_dict import (
+    StateDict,
+    from_state_dict,
+    have_equal_bits,
+    listed,
+    to_state_dict,
+)
 from oneflow_iree.compiler.written_inputs import check_writable, write_back
 from oneflow_iree.frontend import Snapshot, Trace, is_tensor
 from oneflow_iree.frontend.forms import BFLOAT16, in_forms
 from oneflow_iree.frontend.state.input_mutation import MutatedInputs
 from oneflow_iree.ir import Role
 from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.runtime.bundle import write_bundle
 from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
@@ -54,6 +62,7 @@ class CompiledModel:
         self.attachments: dict[str, bytes] = {}
         """Files that a bundle carries along, such as a tokenizer."""
         self._state = specializations[0].state
+        self._seeding = Seeding(self._state)
         self._loaded: dict[str, Array] = {}
         """The weights that `load_state_dict` has replaced."""
         self._lock = threading.Lock()
@@ -87,12 +96,14 @@ class CompiledModel:
         def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
             if name not in (models := self._other_entries):
                 models[name] = CompiledModel([self._first.at_entry(name)])
+                models[name]._seeding = self._seeding
             return models[name](*args, **kwargs)
 
         first = self._first
         return {x: self if x == first.name else functools.partial(call, x) for x in first.entries}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._seeding.catch_up()
         layouts, table = None if kwargs else _layouts(args), self._by_layouts
         if compiled := _known(table, layouts, args):
             return compiled.outputs.fill(compiled.call(args))
@@ -126,6 +137,7 @@ class CompiledModel:
 
     def call_flat(self, arrays: Sequence[Array]) -> list[Array]:
         """Call with the tensors alone, in order. The other arguments are the example's."""
+        self._seeding.catch_up()
         table = self._by_flat_layouts
         if compiled := _known(table, layouts := _layouts(arrays), arrays):
             return compiled.call(arrays)
@@ -144,8 +156,9 @@ class CompiledModel:
         _remember(table, layouts, compiled, arguments)
         return _call(compiled, arguments)
 
-    def state_dict(self) -> dict[str, Array]:
+    def state_dict(self) -> StateDict:
         """Copies of the weights and of the state as it is now, under the module's own names."""
+        self._seeding.catch_up()
         with self._lock:
             return to_state_dict(self._names(), self._weights() | self._state.read())
 
@@ -163,10 +176,17 @@ class CompiledModel:
                 self._replace_each(lambda compiled: compiled.with_weights(weights))
                 self._loaded |= weights
             self._state.write(state)
+            if RANDOM_STATE in state:
+                self._seeding.forget()
 
     def reset(self) -> None:
         """Set the state to what it was when the model was compiled. The weights stay."""
         self._state.reset()
+        self._seeding.forget()
+
+    def manual_seed(self, seed: int) -> None:
+        """Seed this model's generator alone. That needs no OneFlow."""
+        self._seeding.seed(seed)
 
     def _names(self) -> dict[str, str]:
         names = {k: v for x in self._specializations.values() for k, v in x.trace.names.items()}
@@ -190,6 +210,7 @@ class CompiledModel:
 
     def save(self, path: PathName) -> None:
         """Write a bundle that holds every specialization compiled so far."""
+        self._seeding.catch_up()
         with progress.step("Saving the bundle"):
             with self._lock:
                 state = self._state.read()
@@ -208,6 +229,7 @@ class CompiledModel:
                 compiled = self._specialize(call)
                 self._keep(compiled, call)
                 self._share_new_state()
+                self._seeding.watch()
         return self._compiled_for(call) or compiled
 
     def _specialize(self, call: Signature | None) -> Specialization:
@@ -232,7 +254,7 @@ class CompiledModel:
         """Other inputs may lead to a write to a tensor that earlier traces took for a constant."""
 
         def is_stale(compiled: Specialization) -> bool:
-            return not self._state.initial.keys() <= set(compiled.trace.state.values())
+            return not self._state.initial.keys() <= {*compiled.trace.state.values(), RANDOM_STATE}
 
         while any(map(is_stale, self._specializations.values())):
             self._replace_each(lambda x: self._specialize(x.example) if is_stale(x) else x)

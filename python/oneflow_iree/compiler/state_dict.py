@@ -10,12 +10,29 @@ import numpy as np
 
 from oneflow_iree.frontend import is_tensor, to_array
 from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support.errors import Error
 
 
-def to_state_dict(names: Mapping[str, str], values: Mapping[str, Array]) -> dict[str, Array]:
+class StateDict(dict[str, Array]):
+    """A module's `load_state_dict` refuses keys that it lacks, so those are kept apart."""
+
+    def __init__(self) -> None:
+        self.extra: dict[str, Array] = {}
+        """The state that no module has. A compiled model's `load_state_dict` takes it too."""
+
+
+def is_extra(name: str) -> bool:
+    return name == RANDOM_STATE
+
+
+def to_state_dict(names: Mapping[str, str], values: Mapping[str, Array]) -> StateDict:
     """`names` leads from each name to the one that `values` has: tied weights have several."""
-    return {name: np.array(values[own]) for name, own in names.items() if own in values}
+    found = StateDict()
+    for name, own in names.items():
+        if own in values:
+            (found.extra if is_extra(name) else found)[name] = np.array(values[own])
+    return found
 
 
 def from_state_dict(
@@ -25,7 +42,9 @@ def from_state_dict(
     if not isinstance(given, Mapping):
         raise Error(f"load_state_dict takes a dict of tensors, not a {type(given).__name__}")
     values: dict[str, Array] = {}
-    for name, tensor in given.items():
+    # It may come from a model in another mode, which keeps more than this one.
+    extra = given.extra if isinstance(given, StateDict) else {}
+    for name, tensor in {**{k: x for k, x in extra.items() if k in names}, **given}.items():
         if name not in names:
             guess = "".join(
                 f" (is it '{x}'?)" for x in difflib.get_close_matches(str(name), names, 1)

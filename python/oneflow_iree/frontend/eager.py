@@ -10,6 +10,7 @@ from typing import Any
 
 from oneflow_iree.frontend.capture.autograd import autograd_hooks
 from oneflow_iree.frontend.capture.call import Path
+from oneflow_iree.frontend.capture.draws import RandomStream, drawing_from
 from oneflow_iree.frontend.decompositions import decomposed
 from oneflow_iree.frontend.decompositions.registry import late_bound
 from oneflow_iree.frontend.forking import trace_lock
@@ -53,6 +54,8 @@ class EagerProgram:
 
     state: dict[int, str] = field(default_factory=dict, compare=False)
     """The name of each tensor that it keeps and changes, by its id. Its traces add to this."""
+
+    random: RandomStream = field(default_factory=RandomStream, compare=False)
 
     path: Path = field(default_factory=Path)
     other_paths: tuple[Path, ...] = ()
@@ -120,7 +123,12 @@ class EagerProgram:
 
     def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
         args, kwargs = inputs.fill(in_forms(tensors, inputs))
-        with autograd_hooks(self.has_gradients), decomposed(), self.around_call(args, kwargs):
+        with (
+            autograd_hooks(self.has_gradients),
+            decomposed(),
+            drawing_from(self.random),
+            self.around_call(args, kwargs),
+        ):
             results, structure = flatten(self.function(*args, **kwargs), _is_computed)
             kinds = (TENSOR if is_tensor(x) else NUMBER for x in results)
             leaves = (next(kinds) if x.kind == "tensor" else x for x in structure.leaves())

@@ -22,6 +22,7 @@ from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.types import Array, element_type
 from oneflow_iree.ops import OPS
 from oneflow_iree.ops.canonical import eager_spelling
+from oneflow_iree.ops.random import RANDOM_OPS, in_numpy
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import Worker, WorkerDiedError
 
@@ -53,6 +54,8 @@ def run_op(
     op: Op, attributes: Attributes, operands: list[Array], jitter_seed: Sequence[int] | None
 ) -> list[Array]:
     """`attributes` are the op's, with a number for each size."""
+    if op.name in RANDOM_OPS:
+        return [in_numpy(op.name, operands[0], attributes)]
     kernel = _Kernel(op.name, attributes, op.segments, len(op.results))
     try:
         results = _worker.call(_run, kernel, operands, jitter_seed)

@@ -12,6 +12,7 @@ from oneflow_iree.frontend.framework import to_array
 from oneflow_iree.frontend.recorder import Recorder
 from oneflow_iree.ir import Op, Region, Value
 from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support.errors import Source
 from oneflow_iree.support.trees import TreeSpec
 
@@ -42,6 +43,13 @@ def fingerprints(recorder: Recorder, lasting: Container[int]) -> Iterator[Finger
         array = to_array(tensor)
         return TensorType.of(array), hashlib.sha256(array.tobytes()).digest()
 
+    def variable(effects: list[Op], op: Op) -> object:
+        """What an earlier call drew and kept comes from a key that this call does not update."""
+        if (name := op.attributes["op_name"]) != RANDOM_STATE:
+            return identity(name)
+        update = next(x for x in order if order[x] > order[op] and _is_key_update(x))
+        return name, update in effects
+
     for (positions, structure), effects in zip(recorder.calls, _effects(graph.body), strict=True):
         own = [next(outputs) for _ in structure.paths("")]
         inputs: dict[Value, object] = {x: ("other", i) for i, x in enumerate(graph.inputs)}
@@ -51,11 +59,15 @@ def fingerprints(recorder: Recorder, lasting: Container[int]) -> Iterator[Finger
             if (op := pending.pop().producer) and op not in needed:
                 needed.add(op)
                 pending += op.operands
-        digests = Digests(inputs, lambda op: identity(op.attributes["op_name"]))
+        digests = Digests(inputs, functools.partial(variable, effects))
         digests.add(sorted(needed, key=order.__getitem__))
         found = [digests.values[x] for x in own], [digests.ops[op] for op in effects]
         steps = {step: op.source for op, step in digests.ops.items()}
         yield Fingerprint(digest(_outline(structure), found), steps)
+
+
+def _is_key_update(op: Op) -> bool:
+    return op.name == "update_state" and op.attributes["op_name"] == RANDOM_STATE
 
 
 def _effects(body: Region) -> Iterator[list[Op]]:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from oneflow_iree.frontend.capture.call import ADVICE_ON_PATHS, Path
+from oneflow_iree.frontend.capture.random_keys import drop_unused_key
 from oneflow_iree.frontend.dynamic.derivation import Derivation
 from oneflow_iree.frontend.dynamic.guards import Guard, Sizes
 from oneflow_iree.frontend.dynamic.placement import add_guard, tidy_guards
@@ -264,4 +265,5 @@ def _finished(found: Trace) -> Trace:
             if not any(name in x.size_names for x in op.parent.walk()):
                 op.erase()
     graph.remove_dead_code()
+    drop_unused_key(graph)
     return replace(found, written_inputs=tuple(sorted(writes)), regions={})

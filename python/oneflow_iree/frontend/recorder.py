@@ -19,6 +19,7 @@ from oneflow_iree.frontend.capture.hooks import (
 from oneflow_iree.frontend.capture.importer import Imported, Importer, TypeInference, check
 from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.placements import doubt_reshapes
+from oneflow_iree.frontend.capture.random_keys import add_random_keys
 from oneflow_iree.frontend.capture.regions import with_regions
 from oneflow_iree.frontend.capture.scalars import replace_stand_ins
 from oneflow_iree.frontend.capture.views import Guesses, StrideQueries
@@ -44,6 +45,7 @@ from oneflow_iree.ir.graph import MAIN
 from oneflow_iree.ir.operations import backward_slice
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support.errors import Diagnostic, Error
 from oneflow_iree.support.trees import TreeSpec, is_plain
 
@@ -224,8 +226,10 @@ class Recorder:
             narrow = {name for name, x in tensors.items() if BFLOAT16 in form_of(x)}
             insert_roundings(graph.body, inputs, narrow)
         replace_stand_ins(graph.body)
+        add_random_keys(graph.body)
         graph.remove_dead_code()
         updated = {op.attributes["op_name"] for op in graph.ops() if op.name == "update_state"}
+        updated.discard(RANDOM_STATE)
         self.written = {id(tensors[name]): tensors[name] for name in updated}
         unread = set(updated)
         for op in (x for x in graph.ops() if x.name == "variable"):

@@ -30,6 +30,7 @@ from oneflow_iree.frontend.state.tensors import check_state, own_tensors, sharin
 from oneflow_iree.frontend.state.undo import undo_everything, undone, without_side_effects
 from oneflow_iree.ir import Graph, Op, Region
 from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Diagnostic, Error, Source
 from oneflow_iree.support.trees import TreeSpec
@@ -144,6 +145,8 @@ def _trace(
         if not is_partial:
             program.check()
         watcher, names = recorder.watcher, program.variables()
+        if names.pop(RANDOM_STATE, None):
+            program.weights[RANDOM_STATE] = eager.random.key()
         named = frozenset(name for name in names if watcher.name_of(tensors[name]) == name)
         for name in names:
             copy = eager.values.get(id(tensors[name]))

@@ -39,7 +39,9 @@ def _updates_no_statistics(attributes: Attributes, operands: Collection[str]) ->
 
 refuse(
     "dropout random_mask_like",
-    "dropout in training mode is random; call .eval() on the module first",
+    "dropout in training mode is random, and compiles only where a traced program calls it as "
+    "F.dropout or flow._C.dropout: not in a saved graph, or by a name that was imported earlier"
+    "; call .eval() on the module first",
 )
 
 define(

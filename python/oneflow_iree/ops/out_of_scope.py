@@ -15,7 +15,6 @@ COMMUNICATION = (
     "with its tensors local or all placed on one rank"
 )
 DATA_LOADING = "it loads or prepares data; do that outside the compiled model, and pass tensors in"
-RANDOM = "it is random; draw the numbers outside the compiled model, and pass them in"
 CUDA_ONLY = (
     "it is CUDA only, so eager has no result on the CPU; write it with unfused ops, "
     "or run it outside the compiled model"
@@ -133,13 +132,12 @@ refuse(
     """,
     DATA_LOADING,
 )
+# These draw from OneFlow's generator. `frontend/decompositions` has them draw from ours.
 refuse(
-    """
-    bernoulli coin_flip exponential generate_random_batch_permutation_indices
-    multinomial_with_replacement normal randperm uniform uniform_int
-    """,
-    RANDOM,
+    "bernoulli exponential multinomial_with_replacement normal randperm uniform uniform_int",
+    DECOMPOSED,
 )
+refuse("coin_flip generate_random_batch_permutation_indices", DATA_LOADING)
 refuse(
     """
     batch_norm_gather_stats_with_counts batch_norm_stats cudnn_fused_normalization_add_relu

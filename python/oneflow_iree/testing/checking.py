@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from oneflow_iree.compiler.config import Config
 from oneflow_iree.compiler.dynamic import Axes, traced
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.frontend.eager_gradients import Backward, Seeds
+from oneflow_iree.frontend.seeding import key_for
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.sizes import describe_sizes
@@ -65,6 +67,7 @@ def capture(case: Case) -> tuple[Graph, list[_Call]]:
     """Trace the program, and note each call with the results that it should give."""
     eager = replace(EagerProgram.of(case.program), keeps_gradients=bool(case.gradient))
     rng = generator_for(case.name.removesuffix(SUFFIX) if case.gradient else case.name)
+    eager.random.first_key = key_for(zlib.crc32(case.name.encode()))
     given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
     axes = named_axes(case.inputs, case.kwargs)
     if case.gradient:

@@ -47,7 +47,6 @@ _TAKING_SIZES = (
     "topk",
     "roll",
 )
-_RANDOM_FILLS = ("uniform_", "normal_", "bernoulli_", "exponential_")
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor iadd isub imul itruediv ipow"
 _COMPARISONS = "eq ne lt le gt ge"
@@ -114,7 +113,6 @@ def _tensor_hooks() -> dict[str, Hook]:
         **_function_hooks(),
         **dict.fromkeys([*native, "__neg__", "__abs__", "__invert__"], _locate),
         **{name: functools.partial(_read_values, name) for name in _READING_VALUES},
-        **dict.fromkeys(_RANDOM_FILLS, _refuse_random_fill),
         **{name: x for name, x in _function_hooks().items() if x is not _unchanged},
         **views.TENSOR_METHODS,
         "__setitem__": functools.partial(on_local_tensors, assign),
@@ -179,10 +177,6 @@ def _read_values(name: str, method: Hook, tensor: Any, /, *args: Any, **kwargs: 
     if name not in ("__float__", "__int__"):
         raise Error(numbers.UNKNOWN_VALUE)
     return (float if name == "__float__" else int)(numbers.converted_in(frame, tensor))
-
-
-def _refuse_random_fill(method: Callable[..., Any], /, *_: Any, **__: Any) -> Any:
-    raise Error(f"{method.__name__.strip('_')}_() is random; pass the random values as an input")
 
 
 def _check_broadcast(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -43,6 +43,9 @@ define("cut_history", "tensor ->", _MARKER)
 # Its operands are pairs of an output and its gradient, and then `count` inputs. It gives theirs.
 define("gradients", "operands* -> results*", _MARKER, count=INT)
 
+# The random op `name`, with the operand's type. `random_keys` gives it its key.
+define("draw", "like -> out", _MARKER, name=STRING, settings=_ANYTHING)
+
 # A module's buffer now names another tensor.
 define("rebind", "old new ->", _MARKER)
 # The program has returned. `first_input` is the position of this call's first input in the graph.
@@ -56,6 +59,11 @@ define("update_input", "value ->", _MARKER, index=INT)
 )
 def _nothing(*_: object) -> Sequence[TensorType]:
     return []
+
+
+@type_rule("draw")
+def _like(like: TensorType) -> TensorType:
+    return like
 
 
 @type_rule("enter_region close_regions")

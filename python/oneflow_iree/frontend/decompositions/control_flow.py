@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oneflow_iree.frontend.capture.call import TracedCall, as_predicate, current_call
+from oneflow_iree.frontend.capture.draws import RandomStream, current_stream
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import TensorType
@@ -104,7 +105,8 @@ def _scan_eagerly(
         ys.append(flatten(_copied(y), is_oneflow_tensor))
     if not length:  # Only a step can tell the shapes of its results.
         zeros = [flow.zeros(x.shape[1:], dtype=x.dtype) for x in sequences]
-        y = _with_tensors(_as_pair(step(carry, rows.fill(zeros))))[1]
+        with (current_stream() or RandomStream()).rewound():
+            y = _with_tensors(_as_pair(step(carry, rows.fill(zeros))))[1]
         tensors, nesting = flatten(y, is_oneflow_tensor)
         return _copied(carry), nesting.fill(
             [flow.zeros(0, *x.shape, dtype=x.dtype) for x in tensors]

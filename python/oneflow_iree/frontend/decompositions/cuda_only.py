@@ -134,7 +134,7 @@ def fused_bias_add_gelu(a: Any, b: Any, *, axis: int) -> Any:
 def fused_bias_add_dropout(
     a: Any, b: Any, *, p: float = 0.5, axis: int, generator: Any = None
 ) -> Any:
-    return _dropped(import_oneflow()._C.bias_add(a, b, range(a.ndim)[axis]), p)
+    return _dropped(import_oneflow()._C.bias_add(a, b, range(a.ndim)[axis]), p, generator)
 
 
 @cuda_only
@@ -168,9 +168,8 @@ def grouped_matmul_bias(xs: Sequence[Any], weights: Sequence[Any], biases: Seque
     return tuple(_linear(*operands) for operands in zip(xs, weights, biases, strict=True))
 
 
-def _dropped(x: Any, p: float) -> Any:
-    """It is random, and so is refused, unless `p` is 0."""
-    return import_oneflow()._C.dropout(x, p, True) if p else x
+def _dropped(x: Any, p: float, generator: Any) -> Any:
+    return import_oneflow()._C.dropout(x, p, generator=generator) if p else x
 
 
 def _filled(x: Any, keep: Any, fill_value: float) -> Any:
@@ -211,7 +210,7 @@ def fused_scale_mask_softmax_dropout(
     generator: Any = None,
 ) -> Any:
     y = fused_scale_mask_softmax(x, mask, fill_value=fill_value, scale=scale)
-    return _dropped(y.clone(), p if training else 0), y
+    return _dropped(y.clone(), p if training else 0, generator), y
 
 
 @cuda_only
@@ -230,7 +229,12 @@ def fused_scale_tril_softmax_mask_scale(
     generator: Any = None,
 ) -> Any:
     return fused_scale_mask_softmax_dropout(
-        a, _lower_triangle(a, diagonal), fill_value=tril_fill_value, scale=tril_scale_value, p=p
+        a,
+        _lower_triangle(a, diagonal),
+        fill_value=tril_fill_value,
+        scale=tril_scale_value,
+        p=p,
+        generator=generator,
     )
 
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oneflow_iree.frontend.capture.call import current_call
+from oneflow_iree.frontend.capture.draws import current_stream
 from oneflow_iree.frontend.decompositions.control_flow import scan
 from oneflow_iree.frontend.decompositions.registry import decomposes
-from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
+from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing
 from oneflow_iree.support.errors import Error
 
 _STEPS_OF_A_BLOCK = 8
@@ -58,6 +59,10 @@ def _recurrent(cell: Cell, original: Callable[..., Any], /, *args: Any, **kwargs
     x: Any = given.get("input")
     if not (is_oneflow_tensor(x) and x.ndim == 3):  # A packed sequence.
         return original(*args, **kwargs)
+    if given["train"] and given["dropout"] and given["num_layers"] > 1 and current_stream():
+        return _with_dropout(functools.partial(_recurrent, cell, original), given)
+    if not is_tracing():
+        return original(*args, **kwargs)
     call = current_call()
     found = call.type_of(x)
     is_static = isinstance(found.sizes[int(given["batch_first"])], int)
@@ -67,7 +72,25 @@ def _recurrent(cell: Cell, original: Callable[..., Any], /, *args: Any, **kwargs
 
 
 for _name, _cell in _CELLS.items():
-    decomposes(f"_C.{_name}")(functools.partial(_recurrent, _cell))
+    decomposes(f"_C.{_name}", in_eager=True)(functools.partial(_recurrent, _cell))
+
+
+def _with_dropout(run: Callable[..., Any], given: dict[str, Any]) -> tuple[Any, ...]:
+    """One layer at a time, since OneFlow's C++ would draw the masks between them itself."""
+    flow, x, hx, params = import_oneflow(), given["input"], given["hx"], list(given["params"])
+    count, directions = given["num_layers"], 1 + given["bidirectional"]
+    size, finals = len(params) // count, []
+    for layer in range(count):
+        rows = slice(layer * directions, (layer + 1) * directions)
+        own = {
+            "input": flow._C.dropout(x, given["dropout"]) if layer else x,
+            "hx": hx[rows] if is_oneflow_tensor(hx) else [start[rows] for start in hx],
+            "params": params[layer * size : (layer + 1) * size],
+            "num_layers": 1,
+        }
+        x, *states = run(*[(given | own)[name] for name in _ARGUMENTS.split()])
+        finals.append(states)
+    return x, *(flow.cat(column) for column in zip(*finals, strict=True))
 
 
 def _layers(
@@ -77,18 +100,15 @@ def _layers(
     params: Sequence[Any],
     has_biases: bool,
     num_layers: int,
-    dropout: float,
-    train: bool,
     bidirectional: bool,
     batch_first: bool,
+    **_: Any,
 ) -> tuple[Any, ...]:
     flow, directions = import_oneflow(), 1 + bidirectional
     starts = [hx] if is_oneflow_tensor(hx) else hx
     weights = _grouped(params, num_layers * directions, has_biases)
     x, finals = input.transpose(0, 1) if batch_first else input, list[State]()
     for first in range(0, len(weights), directions):
-        if first and train and dropout:
-            x = flow.nn.functional.dropout(x, dropout)
         states = [tuple(start[first + i] for start in starts) for i in range(directions)]
         states, x = _layer(cell, x, states, weights[first : first + directions])
         finals += states

@@ -69,7 +69,7 @@ _HIDDEN = "keeps state, or depends on chance, in a library or outside Python"
 _DRAWS_ONCE = "draws random numbers at its first call, and keeps them"
 _ADVICE = {
     CLOCK: "a compiled model has no clock; pass the time in as a tensor",
-    RANDOM: "a compiled model draws none; pass the random values in as a tensor",
+    RANDOM: "a compiled model draws only OneFlow's; use flow.rand, or pass them in as a tensor",
     OUTSIDE: "a compiled model reads nothing; read it yourself, and pass it in as a tensor",
     NATIVE: "a compiled model calls none; call it yourself, and keep its result or pass that in",
     _DRAWS_ONCE: "call it once before you compile it",

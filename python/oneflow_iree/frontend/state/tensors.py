@@ -12,6 +12,7 @@ from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.framework import import_oneflow, local_part, to_array, to_tensor
 from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.ir.types import Array
+from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.trees import TreeSpec, is_plain
 
@@ -60,10 +61,12 @@ def state_restored(eager: EagerProgram) -> Iterator[Callable[[], dict[str, Array
     def read() -> dict[str, Array]:
         now = ((old, holder.read().get(key)) for holder, key, old in places)
         rebound = {eager.state[id(old)]: new for old, new in now if new is not old}
-        return {name: to_array(x).copy() for name, x in (tensors | rebound).items()}
+        key = {} if eager.random.first_key is None else {RANDOM_STATE: eager.random.key()}
+        return {name: to_array(x).copy() for name, x in (tensors | rebound).items()} | key
 
     try:
-        yield read
+        with eager.random.rewound():
+            yield read
     finally:
         for holder, key, value in places:
             holder.put(key, value)

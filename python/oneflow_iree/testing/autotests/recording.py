@@ -30,6 +30,7 @@ from oneflow_iree.frontend import EagerProgram, import_oneflow
 from oneflow_iree.frontend.framework import is_oneflow_tensor, replaced
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir.types import Array
+from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import announce, send
 from oneflow_iree.testing.autotests.calls import Call, Verdict
@@ -276,7 +277,8 @@ def _traced(
         return Verdict(label, "refused", error.diagnostics[0].message)
     except Exception:
         return Verdict(label, "crashed", traceback.format_exc())
-    graph = trace.program
+    if RANDOM_STATE in (graph := trace.program).state_names:  # Eager gave it our numbers.
+        return Verdict(label, "left out", _RANDOM)
     return Call(label, graph, inputs, expected, {name: state[name] for name in graph.state_names})
 
 
