@@ -29,13 +29,6 @@ class Counter(nn.Module):
         return x + self.count
 
 
-class Training(nn.Graph):
-    def __init__(self):
-        super().__init__()
-        self.layer = nn.Linear(3, 1)
-        self.add_optimizer(flow.optim.SGD(self.layer.parameters(), lr=0.1))
-
-
 @pytest.mark.parametrize(
     ("program", "message"),
     [
@@ -235,7 +228,6 @@ class Doubling(nn.Graph):
         (nn.Conv1d(1, 1, 4), [X[:1, None]], "1x1x3xf32 is too small"),
         (nn.Conv1d(1, 1, 9), [X[:1, None]], "too small"),
         (42, [X], "cannot compile a value of type int"),
-        (Training, [X], "has an optimizer"),
         (nn.ReLU(), [X, X], "takes 2 positional arguments but 3 were given"),
         (nn.ReLU(), [X.astype(np.int16)], "dtype int16 is not supported"),
         (lambda x, options: x, [X, {1, 2}], "cannot pass a set"),

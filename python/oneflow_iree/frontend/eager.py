@@ -24,6 +24,7 @@ from oneflow_iree.frontend.framework import (
     to_tensor,
 )
 from oneflow_iree.frontend.sources import as_user_error
+from oneflow_iree.frontend.training.step import OPTIMIZER, TrainingStep
 from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.trees import NUMBER, TENSOR, TreeSpec, flatten
@@ -67,6 +68,8 @@ class EagerProgram:
     autograd: Autograd = field(default_factory=Autograd, compare=False)
     keeps_gradients: bool = False
     """Whether its traces must be fit to differentiate, and its eager results too."""
+    training: TrainingStep | None = field(default=None, compare=False)
+    """Of an nn.Graph with an optimizer."""
 
     def __post_init__(self) -> None:
         # Before anything reads a weight, which would wait for the other ranks.
@@ -97,14 +100,21 @@ class EagerProgram:
 
     @classmethod
     def _of_graph(cls, graph: Any) -> EagerProgram:
-        if graph.training:
-            raise Error("the graph has an optimizer; only inference graphs can be compiled")
         # A graph wraps its modules in proxies, which run only lazily and skip hooks. A twin that
         # holds the modules themselves can run `build` eagerly, and leaves the graph uncompiled.
         modules = {name: x.to(import_oneflow().nn.Module) for name, x in graph._blocks.items()}
         twin = object.__new__(type(graph))
         vars(twin).update(vars(graph), _blocks=modules, _c_nn_graph=None)
-        return cls(twin.build, modules)
+        if not graph.training:
+            return cls(twin.build, modules)
+        step = TrainingStep(graph, modules, twin.build)
+        return cls(
+            step.take,
+            {**modules, OPTIMIZER: step.module},
+            state=step.state,
+            autograd=Autograd(is_used=True),
+            training=step,
+        )
 
     @property
     def has_gradients(self) -> bool:
@@ -113,13 +123,15 @@ class EagerProgram:
 
     def source(self) -> Source:
         """Where it begins."""
-        code = getattr(getattr(self.function, "forward", self.function), "__code__", None)
+        function = self.training.build if self.training else self.function
+        code = getattr(getattr(function, "forward", function), "__code__", None)
         return Source(code.co_filename, code.co_firstlineno) if code else Source()
 
     def roots(self, inputs: TreeSpec | None = None) -> list[tuple[str, Any]]:
         """The objects from which it can reach its state, each with a name."""
         arguments = [("argument", x) for x in inputs.constants()] if inputs else []
-        return [*self.modules.items(), ("", self.function), *arguments]
+        build = [("", self.training.build)] if self.training else []
+        return [*self.modules.items(), ("", self.function), *build, *arguments]
 
     def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
         args, kwargs = inputs.fill(in_forms(tensors, inputs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -118,3 +119,19 @@ def replaced(owner: Any, name: str, replacement: object) -> Iterator[None]:
             delattr(owner, name)  # It was inherited.
         else:
             setattr(owner, name, original)
+
+
+@contextmanager
+def replaced_in_thread(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    """For a function or a property. Other threads keep the original."""
+    original, thread = getattr(owner, name), threading.get_ident()
+
+    def chosen() -> Any:
+        return replacement if threading.get_ident() == thread else original
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return chosen()(*args, **kwargs)
+
+    attribute = property(lambda x: chosen().__get__(x), lambda x, y: chosen().__set__(x, y))
+    with replaced(owner, name, attribute if isinstance(replacement, property) else function):
+        yield

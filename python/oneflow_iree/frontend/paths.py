@@ -20,7 +20,7 @@ from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.merging import merged
 from oneflow_iree.frontend.state.rehearsal import check_purity
 from oneflow_iree.frontend.tracing import Trace, needs_symbols, trace_path
-from oneflow_iree.ir import Builder, Graph, Op
+from oneflow_iree.ir import Builder, Graph, Op, Value
 from oneflow_iree.ir.sizes import ShapeGuard
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error, Source
@@ -149,7 +149,10 @@ class _Explorer:
             raise _RestartError
         self._calls.setdefault(tuple(types), []).append(eager.path)
         if eager.has_gradients:  # Before the paths are joined, while each is a straight line.
-            found = replace(found, program=expand_gradients(found.program))
+            unreached: set[Value] = set()
+            found = replace(found, program=expand_gradients(found.program, unreached))
+            if eager.training:
+                eager.training.expand(found.program, unreached)
             if not eager.keeps_gradients:
                 remove_gradient_notes(found.program)
         self._returned += not _failure(found.program)

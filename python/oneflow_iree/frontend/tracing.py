@@ -165,7 +165,7 @@ def _trace(
         outputs,
         named,
         notices,
-        any(tensors[x].requires_grad for x in names),
+        not eager.training and any(tensors[x].requires_grad for x in names),
         state=dict(eager.state),
         names={name: own for name, (_, own) in saved.items() if own},
         values={

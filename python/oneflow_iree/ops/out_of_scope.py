@@ -9,7 +9,10 @@ GRADIENT = (
     "it is part of OneFlow's own backward pass, and we derive ours; "
     "use flow.autograd.grad, or compile the nn.Graph itself and not a saved one"
 )
-OPTIMISER = "it is part of an optimiser's step; compile a graph that has no optimiser"
+OPTIMISER = (
+    "it is part of OneFlow's own optimizer step, and we write ours; "
+    "compile an nn.Graph that has called add_optimizer(), and not a saved one"
+)
 COMMUNICATION = (
     "it is communication between devices; compile the module itself, "
     "with its tensors local or all placed on one rank"

@@ -15,6 +15,7 @@ from oneflow_iree.toolchain.target import Target
 from oneflow_iree.transforms.registry import Pass, canonical
 
 _NOTES = ("stop_gradient", "straight_through", "refuse_gradient", "identity")
+_ROUNDINGS = ("sign", "ceil", "floor", "rint", "round", "trunc")
 
 
 def seed_types(graph: Graph, outputs: Iterable[int]) -> dict[int, TensorType]:
@@ -76,8 +77,11 @@ def float_positions(values: Sequence[Value]) -> list[int]:
     return [index for index, x in enumerate(values) if is_differentiable(x)]
 
 
-def expand_gradients(graph: Graph) -> Graph:
-    """In place of each `gradients` that a trace has left, the ops that compute its results."""
+def expand_gradients(graph: Graph, unreached: set[Value] | None = None) -> Graph:
+    """In place of each `gradients` that a trace has left, the ops that compute its results.
+
+    `unreached` gains those that are 0 where eager's are None, since no path leads to their input.
+    """
     graph = canonical(graph)
     body = graph.body
     with naming_sizes(body):
@@ -89,12 +93,32 @@ def expand_gradients(graph: Graph) -> Graph:
             _hoisted(body, [x.attributes["op_name"] for x in reads if x])
             given, wanted = op.operands[: -len(op.results)], op.operands[-len(op.results) :]
             ops, pairs = body.ops(), zip(given[::2], given[1::2], strict=True)
-            found = _gradients(Builder.in_front_of(op), ops[: ops.index(op)], pairs, wanted)
-            for result, value in zip(op.results, found, strict=True):
+            lacking, builder = set[Value](), Builder.in_front_of(op)
+            found = _gradients(builder, ops[: ops.index(op)], pairs, wanted, lacking)
+            lacking -= _rounded(given[::2]) if lacking else set()
+            for result, x, value in zip(op.results, wanted, found, strict=True):
                 # It may be one of the seeds, and a later gradient must tell the two apart.
-                result.replace_with(Builder.in_front_of(op).add("identity", [value]))
+                result.replace_with(copy := builder.add("identity", [value]))
+                if unreached is not None and x in lacking:
+                    unreached.add(copy)
             op.erase()
     return graph
+
+
+def _rounded(outputs: Sequence[Value]) -> set[Value]:
+    """What leads to them through a rounding. In eager that gives a gradient, which is 0."""
+
+    def sources(values: Iterable[Value]) -> set[Value]:
+        found, pending = set[Value](), list(values)
+        while pending:
+            if (x := pending.pop()) not in found and is_differentiable(x):
+                found.add(x)
+                if x.producer and x.producer.name != "stop_gradient":
+                    pending += x.producer.operands
+        return found
+
+    roundings = filter(None, (x.producer for x in sources(outputs)))
+    return sources(x for op in roundings if op.name in _ROUNDINGS for x in op.operands)
 
 
 def remove_gradient_notes(graph: Graph) -> None:
@@ -113,10 +137,13 @@ def _gradients(
     ops: Sequence[Op],
     seeds: Iterable[tuple[Value, Value]],
     wanted: Sequence[Value],
+    lacking: set[Value] | None = None,
 ) -> list[Value]:
     terms = list(map(Term, wanted))
     with building(builder):
         found = pull_back(ops, [(Term(y), Term(g)) for y, g in seeds], terms)
+        if lacking is not None:
+            lacking.update(x for x, g in zip(wanted, found, strict=True) if g is None)
         return [x.value for x in or_zeros(found, terms)]
 
 

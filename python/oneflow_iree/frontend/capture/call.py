@@ -117,7 +117,9 @@ class TracedCall:
 
     def types_of(self, tensors: Sequence[Any]) -> list[TensorType]:
         """As `type_of`. That reads the whole job, which a tensor with values does not need."""
-        return [self.type_of(x) if x.is_lazy else TensorType.of(to_array(x)) for x in tensors]
+        with import_oneflow()._oneflow_internal.lazy_mode.guard(False):  # No hook sees a read.
+            known = [None if x.is_lazy else TensorType.of(to_array(x)) for x in tensors]
+        return [own or self.type_of(x) for own, x in zip(known, tensors, strict=True)]
 
     def decide(self, tensor: Any) -> bool:
         """`bool(tensor)`. Another trace takes the other side."""

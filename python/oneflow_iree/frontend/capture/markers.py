@@ -42,6 +42,8 @@ define("grad_mode", "->", _MARKER, is_enabled=BOOLEAN)
 define("cut_history", "tensor ->", _MARKER)
 # Its operands are pairs of an output and its gradient, and then `count` inputs. It gives theirs.
 define("gradients", "operands* -> results*", _MARKER, count=INT)
+# It takes the tensors that an nn.Graph's optimizers update, and then each loss's gradients.
+define("optimizer_step", "operands* ->", _MARKER)
 
 # The random op `name`, with the operand's type. `random_keys` gives it its key.
 define("draw", "like -> out", _MARKER, name=STRING, settings=_ANYTHING)
@@ -55,7 +57,7 @@ define("update_input", "value ->", _MARKER, index=INT)
 
 @type_rule(
     "branch_on fail read_value leave_region number end_numbers",
-    "rebind end_call update_input grad_mode cut_history",
+    "rebind end_call update_input grad_mode cut_history optimizer_step",
 )
 def _nothing(*_: object) -> Sequence[TensorType]:
     return []

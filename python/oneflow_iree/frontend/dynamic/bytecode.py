@@ -28,12 +28,13 @@ from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK, Shape, Symbol, SymbolicInt
 from oneflow_iree.frontend.frames import EMPTY, Stack
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
+from oneflow_iree.frontend.training import backward
 from oneflow_iree.support.errors import Error
 
 _OWN_MODULES = tuple(
     f"oneflow_iree.{name}." for name in ("frontend", "ir", "ops", "support.errors", "support.trees")
 )
-_AS_PROGRAM = (f"{assignment.__name__}.", f"{decompositions.__name__}.")
+_AS_PROGRAM = (f"{assignment.__name__}.", f"{decompositions.__name__}.", f"{backward.__name__}.")
 _DEEPEST = 4
 _LONGEST = 64
 _TEXT_USERS = (print, str, repr, format, isinstance, type, tuple, list, warnings.warn)
