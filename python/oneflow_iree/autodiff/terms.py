@@ -5,15 +5,15 @@ Each operation adds a canonical op where `building` says. Operands broadcast as 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from oneflow_iree.ir import Builder, Value
+from oneflow_iree.ir import Builder, Region, Value
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.type_rules import axis_index
+from oneflow_iree.ir.type_rules import axis_index, with_size
 from oneflow_iree.ir.types import INT64, DType, TensorType
 
 Operand: TypeAlias = "Term | float"
@@ -179,3 +179,15 @@ def where(condition: Term, if_true: Operand, if_false: Operand) -> Term:
     """One of the two values must be a term."""
     like = next(x for x in (if_true, if_false) if isinstance(x, Term))
     return apply("where", condition, like.like(if_true), like.like(if_false))
+
+
+def scan(
+    step: Callable[..., tuple[Term, Term]], start: Term, rows: Sequence[Term], fixed: Sequence[Term]
+) -> Term:
+    """`step(carried, *row, *fixed)` gives the next carried value, and one row of the result."""
+    region = Region([start.type, *(with_size(x.type, 0) for x in rows), *(x.type for x in fixed)])
+    with building(replace(current_builder(), region=region, before=None)):
+        region.outputs = [x.value for x in step(*map(Term, region.inputs))]
+    operands = [x.value for x in (start, *rows, *fixed)]
+    op = current_builder().op("scan", operands, None, [region], carried=1, scanned=len(rows))
+    return Term(op.results[1])

@@ -94,15 +94,15 @@ class Backward:
 
             def slope(values: Array, index: tuple[int, ...]) -> float:
                 middle = values[index]
-                step, sides = _STEP * max(abs(middle), 1), []
+                step, sides = _STEP * (max(abs(middle), 1) if np.isfinite(middle) else 1), []
                 for sign in (1, -1):
                     values[index] = middle + sign * step
                     sides.append(run())
                 values[index] = middle
-                # An element that stays infinite, as a masked one may, has not changed.
+                # An element that stays infinite or NaN, as a masked one may, has not changed.
                 with np.errstate(invalid="ignore"):
                     pairs = ((sides[0][i], sides[1][i], g) for i, g in starts.items())
-                    parts = (np.where(a == b, 0, (a - b) * g).sum() for a, b, g in pairs)
+                    parts = (np.where(_are_same(a, b), 0, (a - b) * g).sum() for a, b, g in pairs)
                     return float(sum(parts) / (2 * step))
 
             variables = [*(given[index] for index in self.inputs), *map(to_array, weights)]
@@ -160,6 +160,10 @@ def _gradients_apart(weights: Sequence[Any]) -> Iterator[None]:
     finally:
         for weight, gradient in zip(weights, saved, strict=True):
             weight.grad = gradient
+
+
+def _are_same(a: Array, b: Array) -> Array:
+    return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))
 
 
 def _gradient(tensor: Any) -> Array:

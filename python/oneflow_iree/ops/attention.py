@@ -13,6 +13,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from oneflow_iree.autodiff.reverse import vjp
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, where
 from oneflow_iree.ir.attributes import FLOAT, INT, POSITIVE_INT, AttributeKind, Attributes, one_of
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
@@ -97,6 +100,10 @@ _STEPS: dict[str, Callable[..., Scalar]] = {
     "fill": lambda x, mask, value: select(mask, value, x),
     "keep": lambda x, mask, value: select(mask, x, value),
 }
+_STEPS_OF_TERMS: dict[str, Callable[..., Any]] = _STEPS | {
+    "fill": lambda x, mask, value: where(mask, value, x),
+    "keep": lambda x, mask, value: where(mask, x, value),
+}
 
 
 def _steps(value: Any) -> tuple[str, ...] | None:
@@ -155,6 +162,18 @@ class PackedHeads:
         over, scale = [batch, head, token, feature], self.scale
         return generate(over, [Read(part, *source)], lambda x: x if scale == 1 else x * scale)
 
+    def of_term(self, packed: Term) -> Term:
+        """`of`, in ops that have gradients."""
+        starts = (self.offset + head * self.stride for head in range(self.count))
+        heads = apply("concat", *(packed.narrow(2, x, self.size) for x in starts), axis=2)
+        by_token = heads.reshape([*packed.sizes[:2], self.count, self.size]) * self.scale
+        return by_token.transpose(self.by_head)
+
+    @property
+    def by_head(self) -> list[int]:
+        """The permutation from the layout's axes to [batch, head, token, feature]."""
+        return [0, 2, 1, 3] if self.layout == BATCH_MAJOR else [1, 2, 0, 3]
+
     def merged(self, by_head: Tensor) -> Tensor:
         by_token = transpose(by_head, [0, 2, 1, 3] if self.layout == BATCH_MAJOR else [2, 0, 1, 3])
         return reshape(by_token, [*by_token.shape[:2], self.count * self.size])
@@ -179,6 +198,16 @@ def attention_scores(query: Tensor, key: Tensor, *, context: Context) -> Tensor:
     return matmul(queries, keys, transpose_b=True)
 
 
+@gradient("attention_scores")
+def _scores_gradient(g: Term, *operands: Term, attributes: Attributes) -> tuple[Term | None, ...]:
+    def scores(query: Term, key: Term) -> Term:
+        queries = PackedHeads.named("query", attributes).of_term(query)
+        keys = PackedHeads.named("key", attributes).of_term(key)
+        return apply("matmul", queries, keys, transpose_b=True)
+
+    return vjp(scores, g, *operands)
+
+
 define("attention_context", "weights value -> context", Trait.OURS, **CONTEXT)
 
 
@@ -197,6 +226,13 @@ def _context(weights: TensorType, value: TensorType, *, attributes: Attributes) 
 def attention_context(weights: Tensor, value: Tensor, *, context: Context) -> Tensor:
     heads = PackedHeads.named("value", context.attributes)
     return heads.merged(matmul(weights, heads.of(value)))
+
+
+@gradient("attention_context")
+def _context_gradient(g: Term, *operands: Term, attributes: Attributes) -> tuple[Term | None, ...]:
+    heads = PackedHeads.named("value", attributes)
+    by_head = g.reshape([*g.sizes[:2], heads.count, heads.size]).transpose(heads.by_head)
+    return vjp(lambda x, value: apply("matmul", x, heads.of_term(value)), by_head, *operands)
 
 
 def _require_one_float(*types: TensorType) -> None:
@@ -240,6 +276,22 @@ def _masked_softmax(
 @lowers("masked_softmax")
 def masked_softmax(x: Tensor, operands: list[Tensor], *, steps: tuple[str, ...]) -> Tensor:
     return activations.softmax(elementwise(SoftmaxSteps(steps), x, *operands, dtype=x.dtype))
+
+
+@gradient("masked_softmax")
+def _masked_softmax_gradient(
+    g: Term, x: Term, operands: list[Term], *, steps: tuple[str, ...]
+) -> tuple[Term | None, list[Term | None]]:
+    def unfused(scores: Term, *others: Term) -> Term:
+        remaining = iter(others)
+        for step in steps:
+            scores = _STEPS_OF_TERMS[step](
+                scores, *itertools.islice(remaining, OPERANDS_OF_STEP[step])
+            )
+        return apply("softmax", scores)
+
+    of_scores, *of_operands = vjp(unfused, g, x, *operands)
+    return of_scores, of_operands
 
 
 define(
@@ -324,3 +376,10 @@ def _bias_gelu(x: TensorType, bias: TensorType) -> TensorType:
 def bias_gelu(x: Tensor, bias: Tensor, *, approximation: str) -> Tensor:
     gelu = SCALAR_RULES[GELUS[approximation]]
     return elementwise(lambda element, b: gelu(element + b), x, along(bias, -1, x))
+
+
+@gradient("bias_gelu")
+def _bias_gelu_gradient(
+    g: Term, x: Term, bias: Term, *, approximation: str
+) -> tuple[Term | None, ...]:
+    return vjp(lambda x, bias: apply(GELUS[approximation], x + bias), g, x, bias)

@@ -6,27 +6,18 @@ import functools
 import math
 import operator
 
+from oneflow_iree.autodiff import terms
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, arange, where
 from oneflow_iree.ir.attributes import INT
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import (
-    expect,
-    or_else,
-    same_sizes,
-    type_rule,
-)
+from oneflow_iree.ir.type_rules import expect, or_else, same_sizes, type_rule
 from oneflow_iree.ir.types import INT64, TensorType
 from oneflow_iree.lowering.builder.control_flow import repeat, scan
 from oneflow_iree.lowering.builder.functions import exp, log
-from oneflow_iree.lowering.builder.generic import (
-    cast,
-    from_indices,
-)
+from oneflow_iree.lowering.builder.generic import cast, from_indices
 from oneflow_iree.lowering.builder.guards import require_all
-from oneflow_iree.lowering.builder.indexing import (
-    clamped,
-    is_index_of,
-    require_in_range,
-)
+from oneflow_iree.lowering.builder.indexing import clamped, is_index_of, require_in_range
 from oneflow_iree.lowering.builder.movement import with_spare_element
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, select
 from oneflow_iree.lowering.builder.tensors import Tensor, full
@@ -39,7 +30,7 @@ define(
     Trait.FLOAT,
     max_target_length=INT,
     blank=0,
-    ignored="zero_infinity",  # Only the gradient reads it: other ops zero an infinite loss.
+    zero_infinity=False,  # Only the gradient reads it: other ops zero an infinite loss.
 )
 
 
@@ -129,7 +120,81 @@ def _state_labels(targets: Tensor, lengths: Tensor, longest: int, blank: int) ->
     return from_indices(shape, label, INT64)
 
 
-def _log_sum_exp(*terms: Scalar) -> Scalar:
-    largest = functools.reduce(maximum, terms)
+def _log_sum_exp(*logs: Scalar) -> Scalar:
+    largest = functools.reduce(maximum, logs)
     shift = select(largest.equals(-math.inf), 0, largest)
-    return log(functools.reduce(operator.add, [exp(term - shift) for term in terms])) + shift
+    return log(functools.reduce(operator.add, [exp(each - shift) for each in logs])) + shift
+
+
+@gradient("ctc_loss")
+def _ctc_gradient(
+    g: Term,
+    log_probs: Term,
+    targets: Term,
+    input_lengths: Term,
+    target_lengths: Term,
+    *,
+    y: Term,
+    max_target_length: int,
+    blank: int,
+    zero_infinity: bool,
+) -> Term:
+    """The forward-backward algorithm. As in eager and PyTorch, it gives the gradient of the logits,
+    which a `log_softmax` in front passes on as it is."""
+    (steps, samples, _), state = log_probs.sizes, arange(2 * max_target_length + 1)
+    lengths, loss = target_lengths.to(INT64).reshape([samples, 1]), y.reshape([samples, 1])
+    is_running = arange(steps).reshape([steps, 1, 1]) < input_lengths.to(INT64).reshape(
+        [samples, 1]
+    )
+    labels = _labels_of(targets, lengths, max_target_length, blank)
+    columns = labels.expand([steps, *labels.sizes])
+    emitted = apply("dim_gather", log_probs, columns, dim=2)
+    before = _arrivals(emitted, labels, is_running, state.equals(0).expand(labels.sizes))
+    is_last = state.equals(lengths * 2).flip(1)
+    after = _arrivals(emitted.flip(0, 2), labels.flip(1), is_running.flip(0), is_last).flip(0, 2)
+    shares = apply("softmax", before + emitted + after)
+    used = apply("dim_scatter_add", terms.zeros_like(log_probs), columns, shares, dim=2)
+    found = (apply("exp", log_probs) - used) * g.reshape([samples, 1])
+    found = where(loss.equals(math.inf), 0 if zero_infinity else math.nan, found)
+    return where(is_running, found, 0)
+
+
+def _labels_of(targets: Term, lengths: Term, longest: int, blank: int) -> Term:
+    """`_state_labels`, in ops."""
+    samples = lengths.sizes[0]
+    if targets.type.is_empty:
+        return terms.full([samples, 2 * longest + 1], blank, INT64)
+    if targets.rank == 1:
+        starts = apply("cumsum", lengths, dim=0) - lengths
+    else:
+        starts = arange(samples).reshape([samples, 1]) * terms.size(targets.sizes[1], INT64)
+    state = arange(2 * longest + 1)
+    position = state / 2
+    is_target = (state > position * 2) & (position < lengths)
+    flat = targets.to(INT64).reshape([math.prod(targets.sizes)])
+    return where(
+        is_target, apply("gather", flat, where(is_target, starts + position, 0), axis=0), blank
+    )
+
+
+def _arrivals(emitted: Term, labels: Term, is_running: Term, is_start: Term) -> Term:
+    """For each step, the log of the probability of all paths into each state, up to a constant."""
+
+    def back(x: Term, count: int) -> Term:
+        state = arange(x.sizes[1])
+        return apply("gather", x, where(state < count, state, state - count), axis=1)
+
+    def advance(scores: Term, row: Term, runs: Term, cannot_skip: Term) -> tuple[Term, Term]:
+        moved = where(arange(scores.sizes[1]) > 0, back(scores, 1), -math.inf)
+        logs = [scores, moved, where(cannot_skip, -math.inf, back(scores, 2))]
+        largest = functools.reduce(functools.partial(apply, "elementwise_maximum"), logs)
+        shift = where(largest.equals(-math.inf), 0, largest)
+        total = functools.reduce(operator.add, (apply("exp", each - shift) for each in logs))
+        # Logs that grew with each step would lose their digits.
+        arrived = apply("log", total) + (
+            shift - apply("reduce", scores, kind="max", axis=(1,), keepdims=True)
+        )
+        return where(runs, arrived + row, scores), arrived
+
+    start = where(is_start, emitted.like(0), -math.inf)
+    return terms.scan(advance, start, [emitted, is_running], [labels.equals(back(labels, 2))])

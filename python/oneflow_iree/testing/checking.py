@@ -19,30 +19,24 @@ from oneflow_iree.checks.verify import verify
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.config import Config
-from oneflow_iree.compiler.dynamic import Axes, traced
+from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.frontend import EagerProgram
-from oneflow_iree.frontend.eager_gradients import Backward, Seeds
 from oneflow_iree.frontend.seeding import key_for
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.sizes import describe_sizes
-from oneflow_iree.ir.types import FLOAT16, FLOAT32, FLOAT64, Array
+from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import CompilerError, DeviceError, Error, ExecutionError
 from oneflow_iree.support.worker import announce, send
-from oneflow_iree.testing.cases import Case, Outcome, Slow
-from oneflow_iree.testing.gradients import SUFFIX
-from oneflow_iree.testing.inputs import Random, generator_for, named_axes, with_values
-from oneflow_iree.transforms.differentiate import seed_types
+from oneflow_iree.testing.cases import Case, Outcome, Slow, Truth
+from oneflow_iree.testing.gradient_truth import GradientCase, NoGradientError
+from oneflow_iree.testing.inputs import generator_for, named_axes, with_values
 
 _OPS_AGREE = Localisation("expectation", "the traced ops give this in eager too")
 
 
 class BadCaseError(Exception):
     """The case itself is wrong. Unlike an `Error`, this never satisfies its `raises`."""
-
-
-class NoGradientError(Exception):
-    """A gradient case has nothing to check."""
 
 
 @dataclass
@@ -65,13 +59,12 @@ class _Prepared:
 
 def capture(case: Case) -> tuple[Graph, list[_Call]]:
     """Trace the program, and note each call with the results that it should give."""
-    eager = replace(EagerProgram.of(case.program), keeps_gradients=bool(case.gradient))
-    rng = generator_for(case.name.removesuffix(SUFFIX) if case.gradient else case.name)
+    if case.gradient:
+        return _capture_gradients(case, case.gradient)
+    eager, rng = EagerProgram.of(case.program), generator_for(case.name)
     eager.random.first_key = key_for(zlib.crc32(case.name.encode()))
     given = [with_values((case.inputs, case.kwargs), rng, sizes) for sizes in case.sizes]
     axes = named_axes(case.inputs, case.kwargs)
-    if case.gradient:
-        return _capture_gradients(case, eager, [Arguments.of(*x) for x in given], axes)
     trace = traced(eager, Arguments.of(*given[0]).signature, axes, rehearse=False)
     if missing := set(case.ops.split()) - {op.name for op in trace.program.ops()}:
         raise BadCaseError(f"the program has no '{min(missing)}' op")
@@ -89,41 +82,17 @@ def capture(case: Case) -> tuple[Graph, list[_Call]]:
     return trace.program, calls
 
 
-def _capture_gradients(
-    case: Case, eager: EagerProgram, given: Sequence[Arguments], axes: Axes
-) -> tuple[Graph, list[_Call]]:
-    if case.gradient == "none" and case.raises is None:
+def _capture_gradients(case: Case, truth: Truth) -> tuple[Graph, list[_Call]]:
+    if truth == "none" and case.raises is None:
         raise NoGradientError
-    signature, rng, calls = given[0].signature, generator_for(case.name), []
-    backward = Backward(eager, signature.structure, traced(eager, signature, axes, rehearse=False))
-    if not (backward.outputs and (backward.inputs or backward.weights)):
-        raise NoGradientError
-    types = seed_types(backward.trace.program, backward.outputs)
-    with state_restored(eager):
-        for sizes, arguments in zip(case.sizes, given, strict=True):
-            seeds = {
-                index: Random(x.dtype.name, x.at(sizes).shape).generate(rng)
-                for index, x in types.items()
-            }
-            calls.append(call := _Call(sizes, [*arguments.arrays, *seeds.values()]))
-            if case.raises is None:
-                found = _true_gradients(case, backward, arguments.arrays, seeds)
-                calls[-1:] = [] if found is None else [replace(call, expected=found)]
+    seeded = GradientCase.of(case)
+    calls = [_Call(x.sizes, [*x.arrays, *x.seeds.values()]) for x in seeded.calls]
+    if case.raises is None:
+        pairs = zip(calls, seeded.gradients(truth), strict=True)
+        calls = [replace(call, expected=found) for call, found in pairs if found is not None]
     if not calls:
         raise NoGradientError
-    return backward.graph(), calls
-
-
-def _true_gradients(
-    case: Case, backward: Backward, arrays: Sequence[Array], seeds: Seeds
-) -> list[Array] | None:
-    if case.gradient == "finite differences":
-        return backward.by_differences(arrays, seeds)
-    if case.gradient == "autograd in float64":
-        return backward.by_autograd(arrays, seeds, FLOAT64)
-    # Few of eager's backward kernels for a CPU take float16.
-    is_half = any(x.dtype == FLOAT16 for x in arrays)
-    return backward.by_autograd(arrays, seeds, FLOAT32 if is_half else None)
+    return seeded.backward.graph(), calls
 
 
 class Batch:

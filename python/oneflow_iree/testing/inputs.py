@@ -85,6 +85,11 @@ def named_axes(args: Any, kwargs: Mapping[str, Any] | None) -> dict[int, dict[in
     }
 
 
+def float_dtypes(nested: Any) -> set[str]:
+    names = (str(leaf.dtype).removeprefix("oneflow.") for leaf in flatten(nested, _is_input)[0])
+    return {name for name in names if "float" in name}
+
+
 def _is_input(value: object) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype")
 

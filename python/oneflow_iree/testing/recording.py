@@ -11,8 +11,9 @@ from oneflow_iree.checks.corpus.sources import capture_model
 from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import WorkerDiedError
-from oneflow_iree.testing.checking import BadCaseError, NoGradientError, capture
+from oneflow_iree.testing.checking import BadCaseError, capture
 from oneflow_iree.testing.expected_failures import ListedFailures
+from oneflow_iree.testing.gradient_truth import NoGradientError
 from oneflow_iree.testing.gradients import cases_of, list_of
 from oneflow_iree.testing.inputs import generator_for, with_values
 

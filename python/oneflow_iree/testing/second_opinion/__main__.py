@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import os
-import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from oneflow_iree.support.environments import REFERENCE
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.worker import START, Worker, WorkerDiedError
 from oneflow_iree.testing.cases import load_cases
-from oneflow_iree.testing.second_opinion.answers import Answer, answer
+from oneflow_iree.testing.second_opinion.answers import answer
+from oneflow_iree.testing.second_opinion.asking import ask
 from oneflow_iree.testing.second_opinion.disagreements import (
     Cause,
     Findings,
@@ -21,10 +18,7 @@ from oneflow_iree.testing.second_opinion.disagreements import (
     problems,
     read_record,
 )
-
-_SECONDS_PER_CASE, _SECONDS_TO_LOAD = 120, 900
-# Vector kernels differ in overflow and in the order of ties, so every x86 CPU uses the same.
-_SAME_KERNELS = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+from oneflow_iree.testing.second_opinion.gradients import compare_gradients
 
 
 def main() -> int:
@@ -39,13 +33,14 @@ def main() -> int:
         causes = read_record(arguments.record) if arguments.record else []
         files = [file for path in arguments.paths for file in _files_in(path)]
         findings = _compare(files)
+        of_gradients, stale = compare_gradients(files, findings)
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     stems = {file.stem for file in files}
     if any(path.is_dir() for path in arguments.paths):
         stems |= {stem for cause in causes for stem in cause.cases}
-    return _report(causes, findings, sorted(stems))
+    return _report(causes, {**findings, **of_gradients}, sorted(stems), stale)
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -59,7 +54,9 @@ def _compare(files: Sequence[Path]) -> Findings:
     declared = {(file, case.name): case for file in files for case in load_cases(file)}
     # A case with `raises=` has no result, and eager may read outside a buffer on its input.
     questions = [question for question, case in declared.items() if case.raises is None]
-    opinions = dict(zip(questions, _ask("PyTorch", questions), strict=True))
+    opinions = dict(
+        zip(questions, ask("PyTorch", answer, [(*x, "PyTorch") for x in questions]), strict=True)
+    )
     for (file, name), opinion in opinions.items():
         if opinion.lacks_api:
             print(f"NO OPINION: {file.stem}: {name}: {opinion.failure[:120]}")
@@ -72,40 +69,17 @@ def _compare(files: Sequence[Path]) -> Findings:
         f"{len(declared)} cases: {len(compared)} compared, {len(questions) - len(compared)} with "
         f"no second opinion, {len(declared) - len(questions)} refused by the compiler"
     )
+    answers = ask("OneFlow", answer, [(*x, "OneFlow") for x in compared])
     return {
-        (file.stem, name): disagreements(declared[file, name], answer, opinions[file, name])
-        for (file, name), answer in zip(compared, _ask("OneFlow", compared), strict=True)
+        (file.stem, name): disagreements(declared[file, name], found, opinions[file, name])
+        for (file, name), found in zip(compared, answers, strict=True)
     }
 
 
-def _ask(framework: str, questions: Sequence[tuple[Path, str]]) -> list[Answer]:
-    """Each question is a file, and the name of one of its cases."""
-    is_pytorch = framework == "PyTorch"
-    variables = REFERENCE.variables() if is_pytorch else dict(os.environ)
-    answers: list[Answer] = []
-    with Worker(
-        lambda step: _SECONDS_TO_LOAD if step.stage == START else _SECONDS_PER_CASE,
-        python=REFERENCE.python if is_pytorch else sys.executable,
-        environment=variables | (_SAME_KERNELS if platform.machine() == "x86_64" else {}),
-    ) as worker:
-        is_fresh = True
-        while len(answers) < len(questions):
-            file, name = questions[len(answers)]
-            try:
-                answers.append(worker.call(answer, framework, file, name))
-                is_fresh = False
-            except WorkerDiedError as death:
-                # An earlier case may have damaged the process, so only a fresh one's crash counts.
-                if is_fresh and death.step.stage == START:
-                    raise Error(f"loading {file} in {framework} {death}\n{death.tail}") from None
-                if is_fresh:
-                    answers.append(Answer(failure=f"the process {death}"))
-                is_fresh = True
-    return answers
-
-
-def _report(causes: Sequence[Cause], findings: Findings, stems: Sequence[str]) -> int:
-    found = list(problems(causes, findings, stems))
+def _report(
+    causes: Sequence[Cause], findings: Findings, stems: Sequence[str], stale: Sequence[str]
+) -> int:
+    found = [*problems(causes, findings, stems), *stale]
     for problem in found:
         print(problem)
     disagreeing = sum(map(bool, findings.values()))

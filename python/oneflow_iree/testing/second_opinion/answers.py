@@ -26,7 +26,7 @@ class Answer:
     lacks_api: bool = False
 
 
-def answer(framework: str, file: Path, name: str) -> Answer:
+def answer(file: Path, name: str, framework: str) -> Answer:
     if framework == "PyTorch" and "torch" not in sys.modules:
         alias_oneflow_to_torch()
     flow, case = importlib.import_module("oneflow"), cases_of(file)[name]
@@ -41,5 +41,9 @@ def answer(framework: str, file: Path, name: str) -> Answer:
         results, _ = flatten(returned, lambda x: isinstance(x, flow.Tensor))
         return Answer([result.detach().numpy().copy() for result in results])
     except Exception as error:
-        message = " ".join(str(error).split())
-        return Answer((), f"{type(error).__name__}: {message}", is_missing_api(error))
+        return failed(error)
+
+
+def failed(error: Exception) -> Answer:
+    message = " ".join(str(error).split())
+    return Answer((), f"{type(error).__name__}: {message}", is_missing_api(error))

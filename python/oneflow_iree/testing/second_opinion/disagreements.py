@@ -18,6 +18,7 @@ from oneflow_iree.ir.types import Array
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import read_toml
 from oneflow_iree.testing.cases import Case
+from oneflow_iree.testing.gradients import SUFFIX
 from oneflow_iree.testing.inputs import generator_for, with_values
 from oneflow_iree.testing.second_opinion.answers import Answer
 
@@ -92,18 +93,19 @@ def problems(causes: Sequence[Cause], findings: Findings, files: Sequence[str]) 
 
 def _matches(findings: Findings, file: str, pattern: str) -> list[tuple[str, str]]:
     regex = re.compile(".*".join(map(re.escape, pattern.split("*"))))
-    return [key for key in findings if key[0] == file and regex.fullmatch(key[1])]
+    keys = (key for key in findings if key[1].endswith(SUFFIX) == pattern.endswith(SUFFIX))
+    return [key for key in keys if key[0] == file and regex.fullmatch(key[1])]
 
 
 def disagreements(case: Case, oneflow: Answer, pytorch: Answer) -> list[Disagreement]:
     """At most one of each kind."""
     tolerance = case.tolerance
-    between = _differences(pytorch, oneflow, tolerance)
+    between = differences(pytorch, oneflow, tolerance)
     if case.expected is None:
         return [Disagreement(kind, "OneFlow", detail) for kind, detail in between.items()]
     expected = _expected(case)
-    unlike_pytorch = _differences(pytorch, expected, tolerance)
-    unlike_oneflow = _differences(expected, oneflow, tolerance)
+    unlike_pytorch = differences(pytorch, expected, tolerance)
+    unlike_oneflow = differences(expected, oneflow, tolerance)
     found = []
     for kind, detail in between.items():
         if kind not in unlike_pytorch:
@@ -122,7 +124,7 @@ def _expected(case: Case) -> Answer:
         return Answer(case.given_results(args))
 
 
-def _differences(pytorch: Answer, other: Answer, tolerance: Tolerance) -> dict[str, str]:
+def differences(pytorch: Answer, other: Answer, tolerance: Tolerance) -> dict[str, str]:
     """The first difference of each kind."""
     if pytorch.failure and other.failure:
         return {}
