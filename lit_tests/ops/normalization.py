@@ -83,8 +83,8 @@ case("layer_norm/one_feature", seeded(nn.LayerNorm(1)), f32(3, 1), slow=True)
 case("layer_norm/transformer", seeded(nn.LayerNorm(768)), f32(1, 197, 768), slow=True)
 case(
     "layer_norm/not_finite",
-    nn.LayerNorm(2),
-    np.float32([[np.inf, 1], [np.nan, 1], [1, 2]]),
+    nn.LayerNorm(3),
+    np.float32([[np.inf, 1, 0], [np.nan, 1, 0], [1, 2, 4]]),
     slow=True,
 )
 case("group_norm", seeded(nn.GroupNorm(2, 6)), f32(2, 6, 4, 5))

@@ -6,10 +6,13 @@ A transposed convolution is a matmul that makes a patch of each pixel, and a sum
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, Attributes, one_of
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, SIZES, Attributes, one_of
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import (
     expect,
@@ -21,14 +24,18 @@ from oneflow_iree.ir.type_rules import (
     same_sizes,
     type_rule,
 )
-from oneflow_iree.ir.types import BOOL, DType, TensorType
-from oneflow_iree.lowering.builder.generic import Loop, cast, generate, loops, transpose
-from oneflow_iree.lowering.builder.indexing import clamped
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.lowering.builder.generic import Loop, generate, transpose
 from oneflow_iree.lowering.builder.movement import reshape
-from oneflow_iree.lowering.builder.reductions import SUM, fold
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, select, working_dtype
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, require_elements, static
-from oneflow_iree.lowering.builder.windows import Layout, Window, WindowDim, window_read
+from oneflow_iree.lowering.builder.scalars import Scalar
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, require_elements
+from oneflow_iree.lowering.builder.windows import (
+    CHANNELS_FIRST,
+    Window,
+    WindowDim,
+    overlap_add,
+    window_read,
+)
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW, image_sizes
 from oneflow_iree.ops.linear_algebra import matmul
@@ -44,10 +51,6 @@ _WINDOW: dict[str, Any] = {
     "data_format": one_of("channels_first"),
 }
 
-_LAYOUT = Layout("channels_first")
-
-PatchElement: TypeAlias = Callable[[Scalar, Scalar, list[Scalar], list[Scalar]], Scalar]
-"""Reads the patches, given the batch, the channel, the taps and the steps."""
 
 # For channels-last, OneFlow takes the number of filters from the wrong axis of the weight.
 define(
@@ -84,13 +87,18 @@ def _deconvolution(x: TensorType, weight: TensorType, *, attributes: Attributes)
 
 @lowers(*DECONVOLUTIONS)
 def deconvolution(x: Tensor, weight: Tensor, *, groups: int, context: Context) -> Tensor:
-    batch_size, _, sizes = _LAYOUT.split(x.shape)
-    inputs, group_filters, kernel = _LAYOUT.split(weight.type.shape)
-    require_elements(x, context.result_shape())
+    shape = context.result_shape()
+    require_elements(x, shape)
+    return transposed_convolution(x, weight, groups, Window.of(context.attributes), shape[2:])
+
+
+def transposed_convolution(
+    x: Tensor, weight: Tensor, groups: int, given: Window, result_sizes: Sequence[Size]
+) -> Tensor:
+    batch_size, _, sizes = CHANNELS_FIRST.split(x.shape)
+    inputs, group_filters, kernel = CHANNELS_FIRST.split(weight.type.shape)
     # The window slides over the result, and takes a step for each pixel of `x`.
-    axes = zip(
-        context.result_shape()[2:], sizes, *Window.of(context.attributes).settings, strict=True
-    )
+    axes = zip(result_sizes, sizes, *given.settings, strict=True)
     window = [WindowDim(size, Loop(steps), Loop(taps), *rest) for size, steps, taps, *rest in axes]
 
     group = [groups] if groups > 1 else []
@@ -104,20 +112,22 @@ def deconvolution(x: Tensor, weight: Tensor, *, groups: int, context: Context) -
     def element(batch: Scalar, channel: Scalar, taps: list[Scalar], steps: list[Scalar]) -> Scalar:
         return patches.gather(channel, *taps, batch, *steps)
 
-    return _overlap_add(element, batch_size, filters, window, x.dtype)
+    return overlap_add(element, batch_size, filters, window, x.dtype)
 
 
 define("unfold", "x -> y", **_WINDOW)
-define("fold", "x -> y", **_WINDOW, output_size=POSITIVE_INTS)
+define("fold", "x -> y", **_WINDOW, output_size=SIZES)
 
 
 @type_rule("unfold fold")
 def _patches(
-    x: TensorType, *, attributes: Attributes, output_size: Sequence[int] = ()
+    x: TensorType, *, attributes: Attributes, output_size: Sequence[Extent] = ()
 ) -> TensorType:
     window = Window.of(attributes)
     if output_size:
         has_rank(x, 3)
+    for size in output_size:
+        require(size, ">=", 0)
     (channels, sizes), taps = image_sizes(x, "channels_first"), math.prod(window.kernel)
     counts = window.counts(output_size or sizes)
     if not output_size:
@@ -131,7 +141,7 @@ def _patches(
 @lowers("unfold")
 def unfold(x: Tensor, *, context: Context) -> Tensor:
     window = Window.of(context.attributes).over(x.shape[2:])
-    (batch, channel, *steps), pixel = window_read(x, _LAYOUT, window, 0)
+    (batch, channel, *steps), pixel = window_read(x, CHANNELS_FIRST, window, 0)
     taps = [dim.tap for dim in window]
     patches = generate([batch, channel, *taps, *steps], [pixel], lambda element: element)
     count = product(step.size for step in steps)
@@ -140,7 +150,7 @@ def unfold(x: Tensor, *, context: Context) -> Tensor:
 
 @lowers("fold")
 def fold_patches(
-    x: Tensor, *, output_size: tuple[int, ...], kernel_size: tuple[int, ...], context: Context
+    x: Tensor, *, output_size: tuple[Size, ...], kernel_size: tuple[int, ...], context: Context
 ) -> Tensor:
     window = Window.of(context.attributes).over(output_size)
     batch_size, channels = x.shape[0], x.shape[1] // math.prod(kernel_size)
@@ -149,43 +159,14 @@ def fold_patches(
     def element(batch: Scalar, channel: Scalar, taps: list[Scalar], steps: list[Scalar]) -> Scalar:
         return patches.gather(batch, channel, *taps, *steps)
 
-    return _overlap_add(element, batch_size, channels, window, x.dtype)
+    return overlap_add(element, batch_size, channels, window, x.dtype)
 
 
-def _overlap_add(
-    element: PatchElement,
-    batch_size: Size,
-    channels: Size,
-    window: Sequence[WindowDim],
-    dtype: DType,
-) -> Tensor:
-    """The image that `window` slides over. Each pixel gathers from the patches that cover it."""
-    batch, channel, *pixel = loops(batch_size, channels, *(dim.size for dim in window))
-    candidates = loops(*map(_most_overlaps, window))
-
-    def term() -> Scalar:
-        taps, steps, covers = [], [], constant(True, BOOL)
-        for dim, place, candidate in zip(window, pixel, candidates, strict=True):
-            target = place.value + dim.padding
-            tap, step = _tap_and_step(dim, target, candidate)
-            taps.append(clamped(tap, dim.tap.size))
-            steps.append(clamped(step, dim.step.size))
-            lands = (steps[-1] * dim.stride + taps[-1] * dim.dilation).equals(target)
-            covers &= lands & taps[-1].equals(tap)
-        return select(covers, element(batch.value, channel.value, taps, steps), 0)
-
-    sums = fold(SUM, [batch, channel, *pixel], [], term, working_dtype(dtype), reducing=candidates)
-    return cast(sums, dtype)
+@gradient("unfold")
+def _unfold_gradient(g: Term, x: Term, *, attributes: Attributes) -> Term:
+    return apply("fold", g, **attributes, output_size=x.sizes[2:])
 
 
-def _most_overlaps(dim: WindowDim) -> int:
-    taps = static(dim.tap.size)
-    return -(-taps // dim.stride) if dim.dilation == 1 else taps
-
-
-def _tap_and_step(dim: WindowDim, target: Scalar, candidate: Loop) -> tuple[Scalar, Scalar]:
-    """A patch element that may land on `target`. Without dilation, every stride-th tap does."""
-    if dim.dilation == 1:
-        tap = target % dim.stride + candidate.value * dim.stride
-        return tap, target // dim.stride - candidate.value
-    return candidate.value, (target - candidate.value * dim.dilation) // dim.stride
+@gradient("fold")
+def _fold_gradient(g: Term, _: Term, *, attributes: Attributes) -> Term:
+    return apply("unfold", g, **{name: attributes[name] for name in _WINDOW})

@@ -6,6 +6,8 @@ import math
 import operator
 from collections.abc import Collection
 
+from oneflow_iree.autodiff.rules import gradient
+from oneflow_iree.autodiff.terms import Term, apply, where, zeros_like
 from oneflow_iree.ir.attributes import FLOAT, INT, Attributes
 from oneflow_iree.ir.spec import Trait, define, refuse
 from oneflow_iree.ir.type_rules import (
@@ -57,7 +59,7 @@ define(
 
 
 @type_rule("normalization")
-def _batch_norm(x: TensorType, *parameters: TensorType | None, axis: int) -> list[TensorType]:
+def batch_norm_type(x: TensorType, *parameters: TensorType | None, axis: int) -> list[TensorType]:
     given = [parameter for parameter in parameters if parameter]
     channels = same(size_at(x, axis), *(has_sizes(y, size_at(x, axis))[0] for y in given))
     return [with_size(x, axis, channels), *[given[-1].with_shape(channels)] * 2]
@@ -105,7 +107,7 @@ def _batch_norm_add_relu(
     x: TensorType, addend: TensorType | None, *parameters: TensorType | None, axis: int
 ) -> list[TensorType]:
     same_sizes(x.sizes, (addend or x).sizes)
-    y, *statistics = _batch_norm(x, *parameters, axis=axis)
+    y, *statistics = batch_norm_type(x, *parameters, axis=axis)
     bits = TensorType.sized([ceil_div(math.prod(x.sizes), 32)], INT32)
     return [y, bits, *statistics]
 
@@ -145,3 +147,21 @@ def l2_normalize(x: Tensor, *, axis: int, epsilon: float) -> list[Tensor]:
     squares = sum_over(elementwise(lambda element: element * element, x), [axis], keepdims=True)
     norms = elementwise(lambda square: sqrt(maximum(square, epsilon)), squares)
     return [elementwise(operator.truediv, x, norms), squares]
+
+
+@gradient("l2_normalize")
+def _l2_normalize_gradient(
+    g: Term | None,
+    x: Term,
+    *,
+    results: list[Term],
+    cotangents: list[Term | None],
+    axis: int,
+    epsilon: float,
+) -> Term:
+    (y, squares), of_squares = results, cotangents[1]
+    g = zeros_like(y) if g is None else g
+    is_floored = ~(squares >= epsilon)
+    projected = where(is_floored, g, g - (g * y).sum([axis], keepdims=True) * y)
+    found = projected / apply("sqrt", where(squares < epsilon, epsilon, squares))
+    return found if of_squares is None else found + 2 * of_squares * x

@@ -54,7 +54,7 @@ ADAPTIVE_AVERAGE_POOLS = ("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptiv
 ADAPTIVE_MAX_POOLS = ("adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d")
 MAX_UNPOOLS = ("max_unpool_1d", "max_unpool_2d", "max_unpool_3d")
 
-_WINDOW: dict[str, Any] = {
+POOL_WINDOW: dict[str, Any] = {
     "kernel_size": POSITIVE_INTS,
     "stride": POSITIVE_INTS,
     "padding": INTS,
@@ -68,15 +68,16 @@ _EXACT_IN_FLOAT32 = 2**24
 define(
     " ".join(MAX_POOLS),
     "x -> y indice",
-    **_WINDOW,
+    **POOL_WINDOW,
     dilation=POSITIVE_INTS,
     ignored="return_indices",
 )
-define(" ".join(AVERAGE_POOLS), "x -> y", **_WINDOW, count_include_pad=False, divisor_override=0)
+AVERAGE_POOL: dict[str, Any] = {**POOL_WINDOW, "count_include_pad": False, "divisor_override": 0}
+define(" ".join(AVERAGE_POOLS), "x -> y", **AVERAGE_POOL)
 
 
 @type_rule(*MAX_POOLS, *AVERAGE_POOLS)
-def _pool(x: TensorType, *, data_format: str, attributes: Attributes) -> list[TensorType]:
+def pool_type(x: TensorType, *, data_format: str, attributes: Attributes) -> list[TensorType]:
     counts = Window.of(attributes).counts(image_sizes(x, data_format)[1])
     pooled = image_type(x, data_format, counts)
     return [pooled, pooled.with_dtype(INT64)]
@@ -90,37 +91,37 @@ def max_pool(x: Tensor, *, data_format: str, context: Context) -> tuple[Tensor, 
 
 
 @lowers(*AVERAGE_POOLS)
-def average_pool(
-    x: Tensor, *, count_include_pad: bool, divisor_override: int, data_format: str, context: Context
-) -> Tensor:
+def average_pool(x: Tensor, *, data_format: str, context: Context) -> Tensor:
     layout = Layout(data_format)
     window = Window.of(context.attributes).over(layout.split(x.shape)[2])
+    return window_means(x, layout, window, lambda: divisor_of(window, context.attributes))
+
+
+def divisor_of(window: Sequence[WindowDim], attributes: Attributes) -> Size:
+    """Of an average pool's current window."""
 
     def counted(dim: WindowDim) -> Size:
-        margin = dim.padding if count_include_pad else 0
-        is_always_whole = not context.attributes["ceil_mode"] and margin == dim.padding
+        margin = dim.padding if attributes["count_include_pad"] else 0
+        is_always_whole = not attributes["ceil_mode"] and margin == dim.padding
         return dim.tap.size if is_always_whole else taps_within(dim, margin)
 
-    return window_means(
-        x, layout, window, lambda: divisor_override or product(map(counted, window))
-    )
+    return attributes["divisor_override"] or product(map(counted, window))
 
 
-define(
-    "tf_avg_pool_2d tf_max_pool_2d",
-    "x -> y",
-    pool_size=POSITIVE_INTS,
-    strides=POSITIVE_INTS,
-    padding=one_of("customized", "valid", "same_upper", "same_lower"),
-    padding_before=(0, 0),
-    padding_after=(0, 0),
-    ceil_mode=False,
-    data_format=DATA_FORMAT,
-)
+TF_POOL: dict[str, Any] = {
+    "pool_size": POSITIVE_INTS,
+    "strides": POSITIVE_INTS,
+    "padding": one_of("customized", "valid", "same_upper", "same_lower"),
+    "padding_before": (0, 0),
+    "padding_after": (0, 0),
+    "ceil_mode": False,
+    "data_format": DATA_FORMAT,
+}
+define("tf_avg_pool_2d tf_max_pool_2d", "x -> y", **TF_POOL)
 
 
 @type_rule("tf_avg_pool_2d tf_max_pool_2d")
-def _tensorflow_pool(
+def tf_pool_type(
     x: TensorType, *, padding: str, ceil_mode: bool, attributes: Attributes
 ) -> TensorType:
     data_format = attributes["data_format"]
@@ -140,23 +141,27 @@ def _tensorflow_pool(
 
 @lowers("tf_avg_pool_2d")
 def tf_average_pool(x: Tensor, *, context: Context) -> Tensor:
-    layout, window = _tf_window(x, context)
+    layout, window = tf_window(x, context.result_shape(), context.attributes)
     return window_means(x, layout, window, lambda: product(taps_within(s, 0) for s in window))
 
 
 @lowers("tf_max_pool_2d")
 def tf_max_pool(x: Tensor, *, context: Context) -> Tensor:
-    largest, _ = window_maxima(x, *_tf_window(x, context), with_places=False)
+    largest, _ = window_maxima(
+        x, *tf_window(x, context.result_shape(), context.attributes), with_places=False
+    )
     # OneFlow starts from the lowest finite number.
     return elementwise(lambda element: maximum(element, float(np.finfo(x.dtype).min)), largest)
 
 
-def _tf_window(x: Tensor, context: Context) -> tuple[Layout, list[WindowDim]]:
+def tf_window(
+    x: Tensor, pooled: Sequence[Size], attributes: Attributes
+) -> tuple[Layout, list[WindowDim]]:
     """Unlike in the other pools, a window may lie wholly in the padding."""
-    layout, padding = Layout(context.attributes["data_format"]), context.attributes["padding"]
+    layout, padding = Layout(attributes["data_format"]), attributes["padding"]
     sizes = [static(size) for size in layout.split(x.shape)[2]]
-    counts = map(static, layout.split(context.result_shape())[2])
-    axes = zip(sizes, counts, *(context.attributes[name] for name in _TF_WINDOW), strict=True)
+    counts = map(static, layout.split(pooled)[2])
+    axes = zip(sizes, counts, *(attributes[name] for name in _TF_WINDOW), strict=True)
     window = []
     for size, count, taps, stride, given, _ in axes:
         needed = max((count - 1) * stride + taps - size, 0)
@@ -210,7 +215,7 @@ def max_unpool(x: Tensor, indices: Tensor, *, context: Context) -> Tensor:
     return reshape(planes, [batch_size, channels, *sizes])
 
 
-class _Bins:
+class Bins:
     """An axis of `size` cut into `count` bins: `step` picks a bin and `tap` an element of it."""
 
     def __init__(self, size: Size, count: Size) -> None:
@@ -245,7 +250,7 @@ define(" ".join(ADAPTIVE_MAX_POOLS), "x -> y index", output_size=SIZES, data_for
 
 
 @type_rule(*ADAPTIVE_AVERAGE_POOLS, *ADAPTIVE_MAX_POOLS)
-def _adaptive(
+def adaptive_pool_type(
     x: TensorType, *, output_size: Sequence[Extent], data_format: str
 ) -> list[TensorType]:
     rank = len(image_sizes(x, data_format)[1])
@@ -259,7 +264,7 @@ def _adaptive(
 @lowers(*ADAPTIVE_AVERAGE_POOLS)
 def adaptive_average_pool(x: Tensor, *, output_size: tuple[Size, ...], data_format: str) -> Tensor:
     layout = Layout(data_format)
-    over, axes = _bins_of(x, layout, output_size)
+    over, axes = bins_of(x, layout, output_size)
     taps = [bins.tap for bins in axes]
     if set(output_size) == {1}:
         return mean_over(x, layout.split(range(x.rank))[2], keepdims=True)
@@ -284,7 +289,7 @@ def adaptive_max_pool(
     x: Tensor, *, output_size: tuple[Size, ...], data_format: str, context: Context
 ) -> tuple[Tensor, Tensor | None]:
     layout = Layout(data_format)
-    over, axes = _bins_of(x, layout, output_size)
+    over, axes = bins_of(x, layout, output_size)
     if window := _as_window(axes):
         return window_maxima(x, layout, window, with_places=context.is_used[1])
 
@@ -299,20 +304,20 @@ def adaptive_max_pool(
     return with_places_of(largest, x, layout, over, [], candidate, taps)
 
 
-def _bins_of(
+def bins_of(
     x: Tensor, layout: Layout, output_size: tuple[Size, ...]
-) -> tuple[list[Loop], list[_Bins]]:
+) -> tuple[list[Loop], list[Bins]]:
     """The loops over the result, and the bins of each spatial axis."""
     batch_size, channels, sizes = layout.split(x.shape)
     counts = output_size * len(sizes) if len(output_size) == 1 else output_size
     if 0 in sizes:
         raise Error(f"needs elements on each spatial axis of {x.type}")
     require_positive(sizes, [batch_size, channels, *counts], "it pools along that axis")
-    axes = [_Bins(size, count) for size, count in zip(sizes, counts, strict=True)]
+    axes = [Bins(size, count) for size, count in zip(sizes, counts, strict=True)]
     return layout.join(loops(batch_size), loops(channels), [bins.step for bins in axes]), axes
 
 
-def _as_window(axes: Sequence[_Bins]) -> list[WindowDim] | None:
+def _as_window(axes: Sequence[Bins]) -> list[WindowDim] | None:
     """Bins of one length are a plain window, which needs no gather."""
     window = [
         WindowDim(bins.size, bins.step, bins.tap, static(bins.tap.size), 1, 0)
@@ -323,7 +328,7 @@ def _as_window(axes: Sequence[_Bins]) -> list[WindowDim] | None:
 
 
 def _current_element(
-    x: Tensor, layout: Layout, over: Sequence[Loop], axes: Sequence[_Bins]
+    x: Tensor, layout: Layout, over: Sequence[Loop], axes: Sequence[Bins]
 ) -> tuple[Scalar, list[Scalar]]:
     batch, channel, _ = layout.split(over)
     positions = [bins.position() for bins in axes]

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from oneflow_iree.ir.attributes import Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.type_rules import or_else, require
-from oneflow_iree.ir.types import INT64
+from oneflow_iree.ir.types import BOOL, INT64, DType
 from oneflow_iree.lowering.builder.barriers import materialized
-from oneflow_iree.lowering.builder.generic import Index, Loop, Read, elementwise, generate, loops
-from oneflow_iree.lowering.builder.indexing import flat_position
+from oneflow_iree.lowering.builder.generic import (
+    Index,
+    Loop,
+    Read,
+    cast,
+    elementwise,
+    generate,
+    loops,
+)
+from oneflow_iree.lowering.builder.indexing import clamped, flat_position
 from oneflow_iree.lowering.builder.movement import pad
 from oneflow_iree.lowering.builder.reductions import SUM, Fold, fold
 from oneflow_iree.lowering.builder.scalars import (
     Scalar,
+    constant,
     lowest_value,
     maximum,
     minimum,
     select,
     working_dtype,
 )
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, size_as, static
 from oneflow_iree.support.errors import Error
 
 T = TypeVar("T")
@@ -47,6 +56,12 @@ class Layout:
 
     def join(self, batch: Sequence[T], channels: Sequence[T], space: Sequence[T]) -> list[T]:
         return [*batch, *space, *channels] if self.is_channels_last else [*batch, *channels, *space]
+
+
+CHANNELS_FIRST = Layout("channels_first")
+
+PatchElement: TypeAlias = Callable[[Scalar, Scalar, list[Scalar], list[Scalar]], Scalar]
+"""Reads the patches, given the batch, the channel, the taps and the steps."""
 
 
 @dataclass(frozen=True)
@@ -218,3 +233,44 @@ def with_places_of(
     highest = Fold(lowest_value(INT64), maximum)
     ranks = fold(highest, over, [Read(largest, *over), *reads], score, INT64, reducing=taps)
     return largest, elementwise(lambda rank: select(rank >= 0, rank, -1 - rank), ranks)
+
+
+def overlap_add(
+    element: PatchElement,
+    batch_size: Size,
+    channels: Size,
+    window: Sequence[WindowDim],
+    dtype: DType,
+    layout: Layout = CHANNELS_FIRST,
+) -> Tensor:
+    """The image that `window` slides over. Each pixel gathers from the patches that cover it."""
+    batch, channel, *pixel = loops(batch_size, channels, *(dim.size for dim in window))
+    candidates = loops(*map(_most_overlaps, window))
+
+    def term() -> Scalar:
+        taps, steps, covers = [], [], constant(True, BOOL)
+        for dim, place, candidate in zip(window, pixel, candidates, strict=True):
+            target = place.value + dim.padding
+            tap, step = _tap_and_step(dim, target, candidate)
+            taps.append(clamped(tap, dim.tap.size))
+            steps.append(clamped(step, dim.step.size))
+            lands = (steps[-1] * dim.stride + taps[-1] * dim.dilation).equals(target)
+            covers &= lands & taps[-1].equals(tap)
+        return select(covers, element(batch.value, channel.value, taps, steps), 0)
+
+    over = layout.join([batch], [channel], pixel)
+    sums = fold(SUM, over, [], term, working_dtype(dtype), reducing=candidates)
+    return cast(sums, dtype)
+
+
+def _most_overlaps(dim: WindowDim) -> int:
+    taps = static(dim.tap.size)
+    return -(-taps // dim.stride) if dim.dilation == 1 else taps
+
+
+def _tap_and_step(dim: WindowDim, target: Scalar, candidate: Loop) -> tuple[Scalar, Scalar]:
+    """A patch element that may land on `target`. Without dilation, every stride-th tap does."""
+    if dim.dilation == 1:
+        tap = target % dim.stride + candidate.value * dim.stride
+        return tap, target // dim.stride - candidate.value
+    return candidate.value, (target - candidate.value * dim.dilation) // dim.stride
