@@ -19,8 +19,7 @@ PROGRAMS = Path(__file__).parent / "Inputs" / "programs.py"
     ("name", "code", "cause"),
     [
         ("random_op", "flow.bernoulli(x", "generator= cannot be followed"),
-        ("branches_on_data", ".item()", "value"),
-        ("Training", "self.norm(x)", "training"),
+        ("loops_on_data", ".item()", "value"),
     ],
 )
 def test_a_refusal_names_the_cause_and_the_users_line(cli, name, code, cause):
@@ -46,7 +45,7 @@ def test_wrong_inputs(cli, line, message):
     assert re.search(message, ended.stderr)
 
 
-@pytest.mark.parametrize("model", ["mlp", "mlp --no-optimize", "Graph"])
+@pytest.mark.parametrize("model", ["mlp", "mlp --no-optimize", "Graph", "Training"])
 def test_verify_passes(cli, model):
     ended = cli(f"verify @programs.py:{model} --input 2x4 --json")
     assert (ended.status, ended.json["ok"]) == (0, True)

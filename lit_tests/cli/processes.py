@@ -57,7 +57,7 @@ def test_stdout_is_only_json_and_stderr_only_steps_and_the_models_prints():
     assert other_lines == {"from Python", "from the descriptor", "from C"}
 
 
-@pytest.mark.parametrize(("name", "expected"), [("ignores_its_input", 1), ("branches_on_data", 2)])
+@pytest.mark.parametrize(("name", "expected"), [("ignores_its_input", 1), ("loops_on_data", 2)])
 def test_failing_statuses_come_out(name, expected):
     status, _, stderr = run(f"oneflow-iree verify programs.py:{name} --input 4")
     assert status == expected

@@ -59,12 +59,13 @@ def test_error_names_cause_and_line_and_leaves_the_process_usable(program, messa
     assert to_program(lambda x: x * WEIGHT, X).weights["tensor#0"].tolist() == X.tolist()
 
 
-def test_batch_norm_in_training_mode_names_its_module():
-    model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3))
-    with pytest.raises(ofi.Error, match=r"batch norm in training mode.*in module '1'"):
+def test_a_refusal_names_its_module_and_leaves_the_model_as_it_was():
+    model = nn.Sequential(nn.BatchNorm1d(3), nn.ReLU())
+    model[1].register_forward_pre_hook(lambda _, inputs: inputs[0].numpy())
+    with pytest.raises(ofi.Error, match=r"in module '1'"):
         to_program(model, X)
     assert model.training
-    assert model[1].num_batches_tracked.item() == 0
+    assert model[0].num_batches_tracked.item() == 0
 
 
 def test_every_unsupported_op_is_listed():

@@ -113,12 +113,17 @@ def test_a_segmentation_model_does_not_download_its_backbone(monkeypatch):
         ("resnet-50", "flowvision has no model 'resnet-50': did you mean resnet50"),
         ("", r"flowvision has no model '': .*model_list\(\)"),
         ("resnest50", "flowvision cannot build 'resnest50': AttributeError: "),
-        ("ssdlite320_mobilenet_v3_large", "does not run in OneFlow eager: RuntimeError: "),
     ],
 )
 def test_refused_names(name, message):
     with pytest.raises(Error, match=message):
         flowvision_models.build_conditioned(name, np.random.default_rng(0))
+
+
+def test_a_model_that_fails_in_eager(monkeypatch):
+    monkeypatch.setattr(flowvision_models, "input_shape", lambda _: (1, 4, 32, 32))
+    with pytest.raises(Error, match="does not run in OneFlow eager: "):
+        flowvision_models.build_conditioned("shufflenet_v2_x0_5", np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(

@@ -90,11 +90,13 @@ program("y[i] = 3", X, boolean(3))
 program("y[0] = 7", i64(3, 4))
 program("y[i] = 1", X, np.int64([3]), raises="out of (range|bounds)")
 
+# Writes to an input, whose new value is compared too.
+program("x += 1")
+program("x[0].zero_()")
+program("x.view(-1)[0] = 1")
+program("x.copy_(y)")
+
 # Refusals.
-program("x += 1", raises="changes an input")
-program("x[0].zero_()", raises="changes an input")
-program("x.view(-1)[0] = 1", raises="changes an input")
-program("x.copy_(y)", raises="changes an input")
 program("y[1:] += y[:-1]", raises="overlaps")
 program("y[1:] = y[:-1]", raises="overlaps")
 program("y -= y[0]", raises="overlaps")

@@ -45,8 +45,8 @@ def random_op(x):
     return x + flow.bernoulli(x, generator=flow.Generator())
 
 
-def branches_on_data(x):
-    return x if x.sum().item() > 0 else -x
+def loops_on_data(x):
+    return [x + step for step in range(x.argmax().item())]
 
 
 class Training(nn.Module):
