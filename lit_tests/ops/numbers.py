@@ -32,7 +32,8 @@ FLOATS = {
     "type": lambda x, v: x * (2 if type(v.item()) is float else 3),
 }
 for name, program in FLOATS.items():
-    case(f"float/{name}", program, f32(2, 3), f32(low=0.3, high=2))
+    is_slow = name not in ("factor", "compared", "math", "clamp", "full", "returned")
+    case(f"float/{name}", program, f32(2, 3), f32(low=0.3, high=2), slow=is_slow)
 for name in ("factor", "float", "math", "clamp", "full", "tensor"):
     inputs = f32("n", 3), f32(low=0.3, high=2)
     case(f"dynamic/{name}", FLOATS[name], *inputs, sizes=[{"n": 4}, {"n": 9}], slow=name != "math")
@@ -72,7 +73,8 @@ SIZES = {
 }
 for name, program in SIZES.items():
     for count in (0, 3):
-        case(f"size/{name}/{count}", program, f32(5, 2), np.array(count), slow=count == 0)
+        is_slow = count == 0 or name not in ("slice", "index")
+        case(f"size/{name}/{count}", program, f32(5, 2), np.array(count), slow=is_slow)
 case("size/joined", lambda x, n: flow.cat([x, flow.ones(n.item())]), f32(3), np.array(2))
 case("size/negative", SIZES["zeros"], f32(5, 2), np.array(-1), raises="used as a size")
 case(

@@ -1,7 +1,6 @@
 # verify and its search follow branches, loops, sizes from data and state.
-# REQUIRES: oneflow, host-cpu
-# RUN: %pytest -o pythonpath=%S/Inputs %s %if !slow %{ -k "late_step or never_ends" %}
-# END.
+# REQUIRES: oneflow, host-cpu, slow
+# RUN: %pytest -o pythonpath=%S/Inputs %s
 import numpy as np
 import oneflow as flow
 import pytest

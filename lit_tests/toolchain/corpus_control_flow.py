@@ -1,7 +1,6 @@
 # Recorded cases with state, loops, sizes of 0 and sizes from data.
-# REQUIRES: host-cpu
-# RUN: %pytest %s %if !slow %{ -k script %}
-# END.
+# REQUIRES: host-cpu, slow
+# RUN: %pytest %s
 
 from pathlib import Path
 

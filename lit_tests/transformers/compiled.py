@@ -22,9 +22,10 @@ case("roberta/span", model("RobertaForQuestionAnswering"), ids, mask)
 case("albert/token", model("AlbertForTokenClassification", num_hidden_layers=2), ids, mask, types)
 case("electra/time-major", model("ElectraModel", time_major=True), ids.T, mask.T, types.T)
 case("bart/sequence", model("BartForSequenceClassification"), ids, mask)
-case("mobilebert/masked-lm", model("MobileBertModel", head="masked-lm"), ids, mask, types)
 case("vit/image", model("ViTForImageClassification"), images())
 
+masked = model("MobileBertModel", head="masked-lm")
+case("mobilebert/masked-lm", masked, ids, mask, types, slow=True)
 case("mobilebert/one token", model("MobileBertForSequenceClassification"), ids[:1, :1], slow=True)
 case("electra/masked-lm", model("ElectraModel", True, "masked-lm"), ids.T, mask.T, slow=True)
 case(
