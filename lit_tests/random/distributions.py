@@ -10,6 +10,8 @@ from oneflow import nn
 from scipy import stats
 
 import oneflow_iree as ofi
+from oneflow_iree.compiler import to_program
+from oneflow_iree.ir.types import TensorType
 from oneflow_iree.ops.random import threefry
 
 F = nn.functional
@@ -123,6 +125,20 @@ def test_dropout_drops_and_scales_as_oneflow_does(drawn):
     theirs = F.dropout(flow.ones(COUNT), 0.1).numpy()
     assert np.unique(drawn["dropout"]).tolist() == np.unique(theirs).tolist()
     assert_frequencies(drawn["dropout"] > 0, [1, 9])
+
+
+def test_shapes_and_dtypes_are_oneflows():
+    def program(x):
+        return [
+            *(flow.rand(()), flow.randn([2, 3]), flow.randn_like(x), flow.normal(0, 1, 3)),
+            *(flow.randint_like(x, 5), flow.randint(2, high=5, size=(3,)), flow.randperm(0)),
+            *(flow.bernoulli(x), F.gumbel_softmax(x, hard=True), F.dropout(x)),
+            *(flow.multinomial(y, *how) for y in (x, x[0]) for how in [(1,), (2,), (4, True)]),
+        ]
+
+    x = flow.ones(2, 3, dtype=flow.float64)
+    theirs = [TensorType.of(y.numpy()) for y in program(x)]
+    assert list(to_program(program, x).output_types) == theirs
 
 
 def test_a_channel_is_dropped_whole(drawn):

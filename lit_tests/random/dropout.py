@@ -24,7 +24,6 @@ case(
 )
 SPECIAL = np.tile(np.float32([np.inf, np.nan, -0.0, 1]), 8)
 case("dropped_infinity", lambda x: x / 1 + 1 / F.dropout(x), SPECIAL, slow=True)
-case("rate_one", lambda x: F.dropout(x, 1.0), SPECIAL, slow=True)
 case("float64", lambda x: F.dropout(x, 0.1), f64(40), slow=True)
 case("float16", lambda x: F.dropout(x, 0.1), f16(40), slow=True)
 case("no_axes", F.dropout, f32(), sizes=TWICE * 3, slow=True)
@@ -87,12 +86,36 @@ case(
 )
 case(
     "recurrent/lstm",
-    seeded(nn.LSTM(4, 5, 3, dropout=0.3, batch_first=True)).train(),
+    seeded(nn.LSTM(4, 5, 3, dropout=0.3, bidirectional=True, batch_first=True)).train(),
     f32(2, "t", 4),
     sizes=[{"t": 3}, {"t": 6}],
     ops="random_mask scan",
     slow=True,
 )
+
+
+def against_oneflow(name, program, *inputs):
+    """At a rate of 0 or 1 nothing is left to chance, so OneFlow's own functions are the truth."""
+
+    def expected(*arrays):
+        return [y.numpy() for y in program(*map(flow.tensor, arrays))]
+
+    case(f"against_oneflow/{name}", program, *inputs, expected=expected, slow=True)
+
+
+gru = seeded(nn.GRU(4, 5, 3, dropout=1.0, bidirectional=True)).train()
+against_oneflow("gru", gru, f32(3, 2, 4), f32(6, 2, 5))
+against_oneflow(
+    "mlp",
+    lambda x, w, b: [
+        C.fused_matmul_bias_add_relu_dropout(x, [w, w], [b, b], is_plain, [first, 0.0])
+        for is_plain, first in [(True, 0.0), (False, 0.0), (True, 1.0)]
+    ],
+    f32(6, 4),
+    f32(4, 4),
+    f32(4),
+)
+against_oneflow("rate_one", lambda x: [F.dropout(x, 1.0), F.dropout(x, 1.0, addend=x)], SPECIAL)
 
 
 def in_a_scan(xs):
@@ -106,6 +129,12 @@ def in_one_branch(x):
 
 def in_a_python_branch(x):
     return F.dropout(F.dropout(x) if x[0] > 0 else x * 2)
+
+
+def layer_drop(x):
+    for factor in (2, 3):
+        x = x * factor if flow.rand(()) < 0.5 else x
+    return x
 
 
 def in_a_loop_and_its_test(x):
@@ -125,6 +154,7 @@ def in_a_branch_of_a_test(x):
 case("scan", in_a_scan, f32("n", 20), sizes=[{"n": 3}, {"n": 0}, {"n": 5}])
 case("cond", in_one_branch, f32(20), sizes=TWICE * 4, slow=True)
 case("python_branch", in_a_python_branch, f32(20), sizes=TWICE * 4, slow=True)
+case("layer_drop", layer_drop, f32(3), sizes=TWICE * 6, slow=True)
 case("while_loop", in_a_loop_and_its_test, f32(20), sizes=TWICE * 3, slow=True)
 case("while_loop/nested_test", in_a_branch_of_a_test, f32(3), raises="draw them in its body")
 

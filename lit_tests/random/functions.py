@@ -89,6 +89,25 @@ case(
 )
 
 
+def with_its_own_gradient(x):
+    noise = flow.randn(9, requires_grad=True)
+    return flow.autograd.grad((noise * noise * x.detach()).sum(), noise)
+
+
+class NoisyBackward(flow.autograd.Function):
+    forward = staticmethod(lambda _, x: x * 2)
+    backward = staticmethod(lambda _, g: g + flow.rand(3))
+
+
+case("requires_grad", with_its_own_gradient, f32(9), slow=True)
+case(
+    "refused/backward",
+    lambda x: flow.autograd.grad(NoisyBackward.apply(y := x.detach().requires_grad_()).sum(), y),
+    f32(3),
+    raises="draw them in its forward",
+)
+
+
 def seeds_itself(x):
     flow.manual_seed(0)
     return x + flow.rand(3)

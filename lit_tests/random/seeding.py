@@ -119,6 +119,20 @@ def test_verify_and_the_interpreter_get_the_same_numbers():
     assert_array_equal(interpret(graph, [X])[graph.outputs[0]] == 0, ofi.compile(graph)(X) == 0)
 
 
+def test_backward_through_a_model_uses_the_mask_of_its_own_call():
+    model = ofi.compile(nn.Dropout(), X)
+    inputs = [flow.tensor(X, requires_grad=True) for _ in range(2)]
+    outputs = [model(x) for x in inputs]
+    sum(y.sum() for y in outputs).backward()
+    for x, y in zip(inputs, outputs, strict=True):
+        assert_array_equal(x.grad.numpy(), y.numpy())
+
+
+def test_quantize_names_the_dropout():
+    with pytest.raises(ofi.Error, match=r"random numbers.*\.eval\(\).*in module '1'"):
+        ofi.quantize(network(), [X])
+
+
 def test_eager_keeps_oneflows_own_numbers():
     flow.manual_seed(0)
     expected = flow.rand(3).tolist()

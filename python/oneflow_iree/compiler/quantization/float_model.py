@@ -16,6 +16,7 @@ from oneflow_iree.compiler.model import check_count_and_dtypes
 from oneflow_iree.compiler.specialization import Specialization
 from oneflow_iree.frontend import EagerProgram, Trace
 from oneflow_iree.ir import Graph
+from oneflow_iree.ops.random import RANDOM_OPS
 from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
@@ -85,6 +86,12 @@ class FloatModel:
 
     def _traced(self, call: Signature) -> FloatGraph:
         call, trace = trace_call(self._trace, call)
+        if drawn := next((op for op in trace.program.ops() if op.name in RANDOM_OPS), None):
+            raise Error(
+                "quantize does not take a program that draws random numbers; "
+                "for dropout, call .eval() on the module first",
+                drawn.source,
+            )
         trace.program.require_straight_line("quantize")
         if trace.written_inputs:
             raise Error("quantize does not take a program that changes its inputs in place")

@@ -50,7 +50,7 @@ class RandomStream:
 class _Call:
     stream: RandomStream
     is_traced: bool
-    has_drawn: bool = False
+    traced_draws: int = 0
     has_seeded: bool = False
 
 
@@ -83,9 +83,10 @@ def draw(name: str, like: Any, **attributes: Any) -> Any:
         drawn = in_numpy(name, call.stream.key(), {"shape": shape, **attributes})
         call.stream.draws += 1
         return to_tensor(drawn)
-    call.has_drawn = True
+    call.traced_draws += 1
     _check_seeding(call)
-    (result,) = add_op("draw", [like], [TensorType(shape, dtype)], name=name, settings=attributes)
+    marker = {"number": call.traced_draws, "name": name, "settings": attributes}
+    (result,) = add_op("draw", [like], [TensorType(shape, dtype)], **marker)
     current_call().sizing.catch_up()
     return result
 
@@ -98,7 +99,7 @@ def note_seeding() -> None:
 
 
 def _check_seeding(call: _Call) -> None:
-    if call.has_drawn and call.has_seeded:
+    if call.traced_draws and call.has_seeded:
         refuse(
             "the program seeds OneFlow's generator and also draws from it, but a compiled model "
             "has a generator of its own; call flow.manual_seed before you call the model, or draw "

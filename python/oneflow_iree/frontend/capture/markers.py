@@ -45,8 +45,9 @@ define("gradients", "operands* -> results*", _MARKER, count=INT)
 # It takes the tensors that an nn.Graph's optimizers update, and then each loss's gradients.
 define("optimizer_step", "operands* ->", _MARKER)
 
-# The random op `name`, with the operand's type. `random_keys` gives it its key.
-define("draw", "like -> out", _MARKER, name=STRING, settings=_ANYTHING)
+# The random op `name`, with the operand's type. Until `random_keys` gives it its key, only
+# `number` tells it from another such draw.
+define("draw", "like -> out", _MARKER, number=INT, name=STRING, settings=_ANYTHING)
 
 # A module's buffer now names another tensor.
 define("rebind", "old new ->", _MARKER)

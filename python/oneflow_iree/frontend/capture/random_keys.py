@@ -98,6 +98,12 @@ def _advance(key: _Key, step: _Step) -> None:
 def _carry(key: _Key, step: _Step) -> None:
     """The key becomes the first operand, after a predicate, and the first result."""
     op, name = step.op, step.op.attributes["name"]
+    if name == "custom_gradient":
+        raise Error(
+            "the backward of this flow.autograd.Function draws random numbers; draw them in its "
+            "forward, and save them",
+            op.source,
+        )
     in_test = 0
     for index, (first, *steps, last) in enumerate(step.regions):
         inner = _Key(_new_first_result(first.op), in_test)
