@@ -59,7 +59,7 @@ optimised, and the quick ones with `optimize=False` too. `check-full` runs all b
 
 Each supported op must have a quick case. A case counts here only if it names the op in `ops=`,
 which checks that the op is captured. FileCheck counts checked functions in `lit_tests/lowering`.
-The [gradient](gradients.md) is "0" where the op passes none back, and empty where the op has no rule.
+The [gradient](gradients.md) is "0" where the op passes none back, and empty where it has no rule.
 
 {ops}
 
