@@ -76,6 +76,16 @@ case(
     np.int64([1, 4, 1]),
     ops="embedding",
 )
+REPEATS = np.int64([[3, 0, 3], [1, 3, 0]])
+for name, options in [
+    ("scale_grad_by_freq", {"scale_grad_by_freq": True}),
+    ("padding_and_frequency", {"padding_idx": 0, "scale_grad_by_freq": True}),
+    ("negative_padding_idx", {"padding_idx": -2}),
+]:
+    case(f"embedding/{name}", F.embedding, REPEATS, f32(5, 3), kwargs=options, slow=True)
+# The padding's gradient is infinite until it is masked.
+PADDED = seeded(nn.Embedding(5, 3, padding_idx=3))
+case("embedding/masked_infinity", lambda i: PADDED(i) / (i != 3)[..., None], REPEATS, slow=True)
 case("embedding/int32_index", F.embedding, i32(3, 2, 2, low=0, high=6), f32(6, 5), slow=True)
 case("embedding/float64", F.embedding, below(6, 4), f64(6, 5), slow=True)
 case("embedding/0d_index", F.embedding, np.array(2), f32(6, 5), slow=True)

@@ -51,6 +51,11 @@ sample("far", f32(1, 2, 4, 8), FAR, padding="reflection")
 sample("flow_field", f32(1, 8, 48, 64), f32(1, 48, 64, 2, low=-1.1, high=1.1))
 EIGHTHS = np.arange(-10, 11) / 8
 sample("halves", f32(1, 1, 4, 8), points(EIGHTHS, EIGHTHS), "nearest", slow=False)
+# Whole positions, the outer pixels and the mirrors are where the grid's gradient has its kinks.
+QUARTERS = points(EIGHTHS[::2], EIGHTHS[::2])
+for padding in PADDINGS:
+    sample("kinks", f32(1, 2, 4, 4), QUARTERS, padding=padding)
+sample("kinks", f32(1, 2, 5, 5), QUARTERS, padding="reflection", aligned=True)
 # These are halves only if the product with the size is rounded before the subtraction.
 EDGES = np.arange(0, 50) / 49 * 2 - 1
 sample("rounded_halves", f32(1, 1, 1, 49), points(EDGES, [0]), "nearest")
@@ -111,6 +116,13 @@ deform("pointwise", IMAGE, f32(2, 2, 5, 6), f32(4, 3, 1, 1))
 deform("depthwise", IMAGE, f32(2, 18, 5, 6), f32(3, 1, 3, 3), padding=(1, 1))
 deform("far_offsets", IMAGE, f32(2, 8, 4, 5, low=-9, high=9), f32(4, 3, 2, 2))
 deform("float64", f64(1, 2, 4, 5), f64(1, 8, 3, 4), f64(3, 2, 2, 2))
+# Offsets start at 0 in training, where each position is a kink.
+case(
+    "deform_conv2d/whole_offsets",
+    lambda x, offset, weight: F.deform_conv2d(x, offset, weight, None, padding=(1, 1)).sum(),
+    *(IMAGE, np.zeros((2, 18, 5, 6), np.float32), f32(4, 3, 3, 3)),
+    slow=True,
+)
 # Eager reads outside its input for a NaN offset.
 case(
     "deform_conv2d/offsets_not_finite",

@@ -93,6 +93,16 @@ case(
     f32(3, 4),
     ops="dim_scatter_mul",
 )
+# The elements meet one zero, two zeros and none, and the source is longer than the index.
+case(
+    "scatter/multiply_zeros",
+    reducing("multiply"),
+    f32(7),
+    0,
+    np.int64([0, 0, 1, 1, 1, 2, 2]),
+    np.float32([0, 3, 0, 0, 5, 2, -4, 9]),
+    slow=True,
+)
 for make in (f64, i32, boolean):
     case(
         f"scatter/multiply_{make.dtype}",

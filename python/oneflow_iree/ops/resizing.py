@@ -76,7 +76,7 @@ define("upsample_trilinear_3d", "x -> y", Trait.FLOAT, **_3D, align_corners=Fals
 
 @type_rule(*(name for name in OPS if name.startswith("upsample_")))
 def _upsample(x: TensorType, *, attributes: Attributes) -> TensorType:
-    scales = [attributes[name] for name in _SCALES if name in attributes]
+    scales = scales_in(attributes)
     output_size, data_format = attributes["output_size"], attributes["data_format"]
     given = image_sizes(x, data_format)[1]
     if not len(given) == len(scales) == len(output_size or scales):
@@ -87,6 +87,10 @@ def _upsample(x: TensorType, *, attributes: Attributes) -> TensorType:
         with or_else(_NOT_POSITIVE):
             require(size, ">", 0)
     return image_type(x, data_format, sizes)
+
+
+def scales_in(attributes: Attributes) -> list[float]:
+    return [attributes[name] for name in _SCALES if name in attributes]
 
 
 def _scaled_extent(size: Extent, scale: float) -> Extent:
@@ -124,7 +128,7 @@ def _stretches(x: Tensor, context: Context) -> list[_Stretch]:
     """The spatial axes, from the last."""
     attributes = context.attributes
     axes = Layout(attributes["data_format"]).split(range(x.rank))[2]
-    scales = [attributes[name] for name in _SCALES if name in attributes]
+    scales = scales_in(attributes)
     shape = context.result_shape()
     if any(x.shape[axis] == 0 for axis in axes):
         raise Error(f"needs {len(scales)} spatial axes with elements and sizes, not {x.type}")
@@ -159,17 +163,24 @@ def _unless_size_is_kept(stretches: list[_Stretch]) -> list[_Stretch]:
 
 def _nearest_along(x: Tensor, stretch: _Stretch, precision: DType) -> Tensor:
     size, count, step = stretch.size, stretch.count, stretch.step
-    if isinstance(size, int) and isinstance(count, int) and isinstance(step, float):
-        copies = count // size
-        # Only the reciprocal of a power of two is free of rounding.
-        if count == copies * size and copies.bit_count() == 1 and step == 1 / copies:
-            return _repeat_along(x, stretch.axis, copies)
+    if copies := copies_of_each(size, count, step):
+        return _repeat_along(x, stretch.axis, copies)
 
     def source(index: Scalar) -> Scalar:
         return (index.to(FLOAT64) * stretch.step_in(precision)).to(FLOAT32)
 
     sources = from_indices([count], source, INT32)
     return _resample(x, stretch.axis, [sources], lambda element_at, index: element_at(index))
+
+
+def copies_of_each(size: object, count: object, step: object) -> int:
+    """How often the nearest elements repeat each one, or 0 if that is not known to be even."""
+    if not (isinstance(size, int) and isinstance(count, int) and isinstance(step, float)):
+        return 0
+    copies = count // size
+    # Only the reciprocal of a power of two is free of rounding.
+    is_even = count == copies * size and copies.bit_count() == 1 and step == 1 / copies
+    return copies if is_even else 0
 
 
 def _repeat_along(x: Tensor, axis: int, copies: int) -> Tensor:

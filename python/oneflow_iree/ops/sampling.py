@@ -32,7 +32,7 @@ from oneflow_iree.support.errors import Error
 
 _ONE = POSITIVE_INT.defaulting_to(1)
 
-_OUTSIDE = -2
+OUTSIDE = -2
 """A position whose neighbours are all outside any axis."""
 
 define("affine_grid", "theta -> grid", size=POSITIVE_INTS, align_corners=False)
@@ -126,7 +126,7 @@ def _padded(position: Scalar, size: Size, padding_mode: str, align_corners: bool
     """Where to read for a position that may be outside. The result is finite."""
     last = size_as(size - 1, position.dtype)
     if padding_mode == "zeros":
-        return select((position >= -1) & (position < last + 1), position, _OUTSIDE)
+        return select((position >= -1) & (position < last + 1), position, OUTSIDE)
     if padding_mode == "reflection":
         edge = 0 if align_corners else 0.5
         period = (last.to(FLOAT64) + 2 * edge) * 2
@@ -176,7 +176,7 @@ def _deform_conv(
     groups, offset_groups = attributes["groups"], attributes["offset_groups"]
     if x.sizes[1] != groups * of_group or filters % groups or groups * of_group % offset_groups:
         raise Error(f"has the weight {weight}, which does not fit {x} and its groups")
-    counts = _window(kernel, attributes).counts(x.sizes[2:])
+    counts = deformed_window(kernel, attributes).counts(x.sizes[2:])
     taps = offset_groups * math.prod(kernel)
     batch, _, *counts = has_sizes(offset, x.sizes[0], 2 * taps, *counts)
     if attributes["use_mask"]:
@@ -184,7 +184,7 @@ def _deform_conv(
     return x.with_shape(batch, filters, *counts)
 
 
-def _window(kernel: Sequence[int], attributes: Attributes) -> Window:
+def deformed_window(kernel: Sequence[int], attributes: Attributes) -> Window:
     strides, dilations, padding = (
         [attributes[f"{name}_{axis}"] for axis in "hw"] for name in ("stride", "dilation", "pad")
     )
@@ -208,7 +208,7 @@ def deformable_convolution(
     filters, group_channels, kernel = layout.split(weight.type.shape)
     inputs = groups * group_channels
     require_elements(x, context.result_shape())
-    window = _window(kernel, context.attributes).over(sizes)
+    window = deformed_window(kernel, context.attributes).over(sizes)
     taps, steps = [dim.tap for dim in window], [dim.step for dim in window]
     batch, group, channel = loops(batch_size, offset_groups, inputs // offset_groups)
     counts = [step.size for step in steps]
@@ -223,7 +223,7 @@ def deformable_convolution(
         for dim, shift in zip(window, (down, across), strict=True):
             position = dim.position.to(shift.dtype) + shift
             is_outside = (position <= -1) | (position >= size_as(dim.size, shift.dtype))
-            positions.append(select(is_outside, _OUTSIDE, position))
+            positions.append(select(is_outside, OUTSIDE, position))
         plane = [batch.value, group.value * channel.size + channel.value]
         return interpolate(LINEAR, positions, lambda *at: element_or_zero(x, plane, *at)) * factor
 
