@@ -42,8 +42,8 @@ def _interpolation(g: Term, x: Term, *, op: Op, attributes: Attributes) -> Term:
     kernel = CUBIC if op.name == "upsample_bicubic_2d" else LINEAR
     pairs = [(x.sizes[axis], g.sizes[axis]) for axis in axes]
     for axis, step in zip(axes, _steps(pairs, attributes), strict=True):
-        places, step = arange(g.sizes[axis]).to(FLOAT64), step.to(x.dtype).to(FLOAT64)
-        positions = places * step if attributes["align_corners"] else (places + 0.5) * step - 0.5
+        places, gap = arange(g.sizes[axis]).to(FLOAT64), step.to(x.dtype).to(FLOAT64)
+        positions = places * gap if attributes["align_corners"] else (places + 0.5) * gap - 0.5
         if kernel is LINEAR:
             positions = where(positions < 0, 0, positions)
         sources, weights = taps(kernel, positions if x.rank == 3 else positions.to(x.dtype))
@@ -85,7 +85,7 @@ def _steps(pairs: Sequence[tuple[Extent, Extent]], attributes: Attributes) -> li
 
 
 def _spread(g: Term, axis: int, length: Extent, sources: Term, weights: Term) -> Term:
-    """Adds each element along `axis` to its `sources`, in a form that `--fuse-gather-scatter` takes."""
+    """Adds each element along `axis` to its `sources`, as `--fuse-gather-scatter` likes it."""
     count, width = sources.sizes
     order = [axis, *range(axis), *range(axis + 1, g.rank)]
     last = size(length - 1, INT64)
