@@ -25,6 +25,7 @@ CASE_OF_KERNEL = {
     "rms-norm-kernel": "rms",
     "tied-embedding-kernel": "tied",
     "matmul-kernel": "linear/last_vector_overlaps",
+    "strided-matmul-kernel": "strided/transposed_b",
     "conv-kernel": "conv/pointwise_padded",
     "depthwise-conv-kernel": "max_pool/dilated",
     "max-pool-kernel": "max_pool/dilated",

@@ -29,7 +29,7 @@ KERNELS = {kernel for kernels, *_ in CASES.values() for kernel in kernels}
 ON_EACH_UNIT = (
     *("linear/dynamic", "conv/groups", "max_pool/ceil_mode", "average/many_channels"),
     *("norm/many_workgroups", "attention/wide_heads", "attention/two_masks"),
-    *("winograd/ragged", "inverted/strided", "edges/wide_rows"),
+    *("winograd/ragged", "inverted/strided", "edges/wide_rows", "strided/dynamic"),
 )
 
 

@@ -54,6 +54,52 @@ add("linear/last_vector_overlaps", MATMUL, nn.Linear(3, 17), f32(2, 11, 3))
 add("linear/many_workgroups", MATMUL, nn.Linear(129, 133), f32(211, 129))
 add("linear/dynamic", MATMUL, nn.Linear(17, 33), f32("n", 17), sizes=ROWS)
 
+# Matmuls without a constant weight. A chunk has 128 to 256 terms.
+STRIDED = "strided_matmul"
+
+
+def times(of_a=False, of_b=False, alpha=1.0):
+    return lambda a, b: flow._C.matmul(a, b, of_a, of_b, alpha)
+
+
+def attend(query, key, value):
+    query, key, value = (x.transpose(1, 2) for x in (query, key, value))
+    return ((query @ key.transpose(2, 3)).tanh() @ value).transpose(1, 2)
+
+
+SIDES = [{"m": 1, "k": 1, "n": 1}, {"m": 7, "k": 4100, "n": 3}, {"m": 530, "k": 131, "n": 70}]
+add("strided/plain", STRIDED, times(), f32(531, 300), f32(300, 70))
+add("strided/transposed_b", STRIDED, times(of_b=True), f32(3, 17, 259), f32(65, 259))
+add("strided/transposed_a", STRIDED, times(True, alpha=0.3), f32(270, 43), f32(270, 13))
+add("strided/both_transposed", STRIDED, times(True, True), f32(64, 48), f32(64, 64), slow=True)
+add("strided/in_parts", STRIDED, times(of_a=True), f32(5001, 9), f32(5001, 24), slow=True)
+add("strided/broadcast", STRIDED, times(), f32(2, 1, 29, 37), f32(3, 37, 33), slow=True)
+add("strided/heads", f"{STRIDED} {STRIDED}", attend, *[f32(2, 35, 3, 20)] * 3)
+add("strided/dynamic", STRIDED, times(of_b=True), f32("m", "k"), f32("n", "k"), sizes=SIDES)
+add(
+    "strided/dynamic_terms",
+    STRIDED,
+    times(of_a=True),
+    *(f32("k", "m"), f32("k", "n")),
+    sizes=SIDES,
+    slow=True,
+)
+add(
+    "strided/post_ops",
+    STRIDED,
+    lambda x, weight, bias, other: F.gelu(F.linear(x, weight, bias)) + other,
+    *(f32("b", "s", 150), f32(21, 150), f32(21), f32("b", "s", 21)),
+    sizes=TOKENS,
+)
+add(
+    "strided/batch_post_ops",
+    STRIDED,
+    lambda a, b, other: (a @ b * other).relu(),
+    *(f32(3, 40, 30), f32(3, 30, 50), f32(3, 40, 50)),
+    slow=True,
+)
+add("strided/too_small", "", times(), f32(5, 7), f32(7, 9), slow=True)
+
 # Convolutions.
 add("conv/long_sum", CONV, nn.Conv2d(701, 5, 3, padding=1), f32(1, 701, 3, 4))
 add("conv/stem", CONV, nn.Conv2d(3, 17, 7, 2, 3), f32(2, 3, 13, 10))

@@ -48,20 +48,20 @@ from oneflow_iree.transforms.rewrite import Rewriter
 _FEWEST_INT8_LANES = 4
 
 
-def _is_linear(op: Op) -> bool:
+def is_linear(op: Op) -> bool:
     is_plain = not op.attributes["transpose_a"] and op.attributes.get("alpha", 1) == 1
     return is_plain and op.operands[1].type.rank == 2 and has_constant_weight(op)
 
 
 def _suits_matmul(op: Op, unit: VectorUnit) -> bool:
-    return _is_linear(op) and _suits_dot_product(op, unit)
+    return is_linear(op) and _suits_dot_product(op, unit)
 
 
 def rows_by_weight(graph: Graph) -> dict[object, list[Extent]]:
     """Of the linear layers in float32, by their weight's name and whether its rows are filters."""
     found: dict[object, list[Extent]] = {}
     for op in (x for x in graph.ops() if x.name == "matmul" and has_kernel_types(x)):
-        if _is_linear(op) and (key := _weight_key(op)):
+        if is_linear(op) and (key := _weight_key(op)):
             found.setdefault(key, []).append(sizes.product(op.result.type.sizes[:-1]))
     return found
 

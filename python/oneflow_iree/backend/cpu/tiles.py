@@ -87,8 +87,12 @@ def best_width(heights: Sequence[Extent], columns: int, lanes: int, registers: i
     return min(range(1, _MOST_VECTORS + 1), key=cost)
 
 
+def usual_size(size: Extent) -> int:
+    return size if isinstance(size, int) else _USUAL_SIZE
+
+
 def _cost(tile: Tile, rows: Extent, columns: Extent) -> float:
-    height, width = (size if isinstance(size, int) else _USUAL_SIZE for size in (rows, columns))
+    height, width = usual_size(rows), usual_size(columns)
     count = math.ceil(height / tile.rows) * math.ceil(width / tile.width)
     products = max(tile.rows * tile.vectors, _SUMS_IN_FLIGHT)
     return count * (products + _COST_OF_LOAD * (tile.rows + tile.vectors))
@@ -130,6 +134,22 @@ def sum_of_lanes(vector: Scalar) -> Scalar:
         fastmath=ir.Attribute.parse("#arith.fastmath<reassoc>"),
     )
     return Scalar(total, FLOAT32)
+
+
+def transposed(vectors: Sequence[Scalar]) -> list[Scalar]:
+    """Of a square: as many vectors as each has lanes, which is a power of two."""
+    half = len(vectors) // 2
+
+    def interleaved(left: Scalar, right: Scalar, first: int) -> Scalar:
+        lanes = [first + i + side * 2 * half for i in range(half) for side in (0, 1)]
+        mask = ir.DenseI64ArrayAttr.get(lanes)
+        mixed = emit("vector.shuffle", [left.mlir, right.mlir], left.mlir.type, mask=mask)
+        return Scalar(mixed, left.dtype)
+
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [interleaved(*pair, first) for pair in pairs for first in (0, half)]
+    return list(vectors)
 
 
 def add_products(

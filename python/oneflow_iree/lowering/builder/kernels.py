@@ -14,10 +14,10 @@ from functools import partial
 
 from iree.compiler import ir
 
-from oneflow_iree.ir.types import INT64, DType
+from oneflow_iree.ir.types import BOOL, INT64, DType
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.processor import can_run_kernels
-from oneflow_iree.lowering.builder.scalars import Scalar, storage_type
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, storage_type
 from oneflow_iree.lowering.builder.tensors import (
     Size,
     Tensor,
@@ -193,6 +193,8 @@ class Buffer:
     dtype: DType
     start: Scalar | None = None
     """Where they begin, if they are a part of a larger tensor."""
+    mask: Scalar | None = None
+    """The lanes of a vector that are loaded and stored. The others are read as 0."""
 
     @classmethod
     def on_stack(cls, shape: Sequence[int], dtype: DType) -> Buffer:
@@ -212,6 +214,12 @@ class Buffer:
 
     def viewed(self, *shape: Size) -> Buffer:
         return replace(self, shape=shape)
+
+    def first_lanes(self, count: Scalar, lanes: int) -> Buffer:
+        """For a vector that may pass the end of a row. `count` may be any number."""
+        mask = ir.VectorType.get([lanes], ir.IntegerType.get_signless(1))
+        inside = minimum(maximum(count, 0), lanes)
+        return replace(self, mask=Scalar(emit("vector.create_mask", [inside.mlir], mask), BOOL))
 
     @property
     def flat(self) -> Buffer:
@@ -241,9 +249,16 @@ class Buffer:
         if self.shape[-1] == 1:
             return self.element(*indices).repeated(lanes)
         vector = ir.VectorType.get([lanes], storage_type(self.dtype))
+        if self.mask is not None:
+            others = [self.mask.mlir, constant(0, self.dtype).repeated(lanes).mlir]
+            operands = [*self._address(indices), *others]
+            return Scalar(emit("vector.maskedload", operands, vector), self.dtype)
         return Scalar(emit("vector.load", self._address(indices), vector), self.dtype)
 
     def store(self, value: Scalar, *indices: Size) -> None:
+        if self.mask is not None:
+            create("vector.maskedstore", [*self._address(indices), self.mask.mlir, value.mlir])
+            return
         name = "vector.store" if value.lanes else "memref.store"
         create(name, [value.mlir, *self._address(indices)])
 
