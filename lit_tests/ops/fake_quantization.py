@@ -15,8 +15,9 @@ GRIDS = {
 }
 
 
-def apply(op, *arguments):
-    return getattr(flow._C, op)(*arguments)
+def apply(op, x, *others):
+    """Eager has a gradient only for `x`."""
+    return getattr(flow._C, op)(x, *(y.detach() if flow.is_tensor(y) else y for y in others))
 
 
 for name, grid in GRIDS.items():
@@ -87,6 +88,7 @@ case(
     False,
     raises="does not support the cambricon formula for each channel",
 )
+case("learnt_scale", nn.FakeQuantization(), f32(4), f32(1, low=0.1), np.float32([0]), slow=True)
 case(
     "observed_and_quantized",
     lambda x: nn.FakeQuantization()(x, *nn.MinMaxObserver()(x)),

@@ -178,7 +178,7 @@ def sparse_softmax(x, label):
 
 
 def dense_softmax(x, label):
-    return flow._C.softmax_cross_entropy(x, label)
+    return flow._C.softmax_cross_entropy(x, label.detach())
 
 
 case("sparse_softmax", sparse_softmax, SCORES, CLASSES, ops="sparse_softmax_cross_entropy")
@@ -190,6 +190,44 @@ case(
     "softmax_cross_entropy/far_out",
     dense_softmax,
     f32(9, 5, low=-90, high=90),
+    PROBABILITIES,
+    slow=True,
+)
+
+
+case(
+    "softmax_cross_entropy/learnt_labels",
+    lambda x, label: flow._C.softmax_cross_entropy(x, label),
+    SCORES,
+    PROBABILITIES,
+    slow=True,
+)
+
+
+def with_fixed(program):
+    """Eager has a gradient only if the target and the weights need none."""
+    return lambda x, target, **weights: program(
+        x, target.detach(), **{name: each.detach() for name, each in weights.items()}
+    )
+
+
+for name, program, target, weights in [
+    ("nll", loss("CrossEntropyLoss", "mean", ignore_index=2), LABELS, WEIGHTED),
+    ("bce", BCE, PROBABILITIES, {"weight": SCORES}),
+    ("bce_with_logits", WITH_LOGITS, PROBABILITIES, {"weight": SCORES, "pos_weight": f32(5)}),
+]:
+    case(
+        f"fixed_weights/{name}",
+        with_fixed(program),
+        PROBABILITIES,
+        target,
+        kwargs=weights,
+        slow=True,
+    )
+case(
+    "learnt_target",
+    lambda x, t: WITH_LOGITS(x, t, pos_weight=flow.ones(5) * 2),
+    SCORES,
     PROBABILITIES,
     slow=True,
 )

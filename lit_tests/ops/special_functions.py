@@ -39,3 +39,38 @@ case("erfc/float64/near_underflow", flow.erfc, f64(33, low=26, high=26.1), slow=
 case(
     "erfinv/float32/next_to_one", flow.erfinv, np.float32(1 - np.arange(1, 9) * 2.0**-24), slow=True
 )
+
+
+def slope_of(function):
+    def slope(x):
+        x = x.detach().requires_grad_()
+        return flow.autograd.grad(function(x).sum(), x)[0]
+
+    return slope
+
+
+# Eager has no gradient for these, and finite differences would step over a pole.
+case(
+    "lgamma/slope",
+    lambda x: slope_of(lgamma)(x).unbind(0),
+    np.float64([1e-25, -1e-25, -9999.5, -9999.75, np.inf]),
+    expected=tuple(
+        np.float64(
+            [
+                -1e25,
+                1e25,
+                np.log(1e4) + 1 / 24e8,
+                np.log(10000.25) + 1 / (24 * 10000.25**2) - np.pi,
+                np.inf,
+            ]
+        )
+    ),
+    slow=True,
+)
+case(
+    "erfinv/slope",
+    slope_of(flow.erfinv),
+    np.float32([1, -1, 2, 0]),
+    expected=np.float32([np.inf, np.inf, np.nan, np.sqrt(np.pi) / 2]),
+    slow=True,
+)

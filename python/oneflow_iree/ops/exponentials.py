@@ -42,6 +42,9 @@ from oneflow_iree.support.errors import Error
 _DWARFS_ONE = 2.0**28
 """Beyond this, adding 1 to the square changes no float."""
 
+_FLOAT32_REACH, _FLOAT64_REACH = 88.72, 709.78
+"""Just above these, `exp` overflows."""
+
 _MOST_MULTIPLIED = 4
 """The rounding errors of a longer product would add up."""
 _EXACT_EXPONENT_BITS = 6
@@ -115,16 +118,32 @@ def _inverse_hyperbolic(x: Scalar, excess: Scalar) -> Scalar:
     return select(is_large, logarithm + math.log(2), logarithm)
 
 
-gradient("exp expm1")(lambda g, x: g * apply("exp", x))
+@gradient("exp expm1")
+def _times_exp(g: Term, x: Term) -> Term:
+    """Eager multiplies in float64, so a float32 that overflows is still masked by a gradient of 0."""
+    if x.dtype == FLOAT64:
+        return g * apply("exp", x)
+    is_held = (x > 2 * _FLOAT32_REACH) & (x < _FLOAT64_REACH)
+    root = apply("exp", where(is_held, _FLOAT32_REACH, x * 0.5))
+    return g * root * root
+
+
+@gradient("sinh cosh")
+def _hyperbolic_gradient(g: Term, x: Term, *, op: Op) -> Term:
+    slope, signed = ("cosh", g) if op.name == "sinh" else ("sinh", g * apply("sign", x))
+    if x.dtype == FLOAT64:
+        return g * apply(slope, x)
+    size = apply("abs", x)
+    return where(size > _FLOAT32_REACH, _times_exp(signed * 0.5, size), g * apply(slope, x))
+
+
 gradient("log")(lambda g, x: g / x)
 gradient("log2")(lambda g, x: g / (x * math.log(2)))
 gradient("log10")(lambda g, x: g / (x * math.log(10)))
 gradient("log1p")(lambda g, x: g / (x + 1))
-gradient("sinh")(lambda g, x: g * apply("cosh", x))
-gradient("cosh")(lambda g, x: g * apply("sinh", x))
 gradient("asinh")(lambda g, x: g * apply("rsqrt", 1 + x * x))
-gradient("acosh")(lambda g, x: g * apply("rsqrt", (x - 1) * (x + 1)))
-gradient("atanh")(lambda g, x: g / ((1 - x) * (1 + x)))
+gradient("acosh")(lambda g, x: g * apply("rsqrt", x * x - 1))
+gradient("atanh")(lambda g, x: g / (1 - x * x))
 
 define("square", "x -> y", Trait.ELEMENTWISE)
 define("sqrt rsqrt", "x -> y", Trait.ELEMENTWISE | Trait.FLOAT)

@@ -127,8 +127,8 @@ def fake_quantize(x: Tensor, scale: Tensor, zero_point: Tensor, *, context: Cont
     return elementwise(grid.value, x, *grid.place(x, scale, zero_point))
 
 
-# The gradient goes straight through the rounding and the clamp, and none reaches the grid.
-gradient("fake_quantization")(lambda g, x, scale, zero_point: (g, None, None))
+# The gradient goes straight through the rounding and the clamp. The grid has none.
+gradient("fake_quantization")(lambda g, x, scale, zero_point: g)
 
 
 define(

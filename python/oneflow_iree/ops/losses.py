@@ -174,8 +174,8 @@ def binary_cross_entropy_with_logits(
 def _with_logits_gradient(
     g: Term, x: Term, t: Term, weight: Term | None, pos_weight: Term | None
 ) -> tuple[Term, ...]:
-    x, weighted = x.to(t.dtype), g if weight is None else g * weight
-    probability, log_of_yes = apply("sigmoid", x), apply("log_sigmoid", x)
+    probability, x = apply("sigmoid", x).to(t.dtype), x.to(t.dtype)
+    log_of_yes, weighted = apply("log_sigmoid", x), g if weight is None else g * weight
     if pos_weight is None:
         return weighted * (probability - t), -weighted * x, g * ((1 - t) * x - log_of_yes)
     of_positive = pos_weight.reshape([math.prod(pos_weight.sizes)] if x.rank else [])

@@ -180,7 +180,8 @@ def sqrt_square_sum(x: Tensor) -> Tensor:
 
 @gradient("sqrt_square_sum")
 def _norm_gradient(g: Term, x: Term, *, y: Term) -> Term:
-    return x * (g / y)
+    """With autograd on, eager's `norm` uses other ops, and they give 0 at a 0."""
+    return where(x.equals(0), 0, x * (g / y))
 
 
 define(

@@ -84,8 +84,8 @@ def atan2(rise: Scalar, run: Scalar) -> Scalar:
 gradient("sin")(lambda g, x: g * apply("cos", x))
 gradient("cos")(lambda g, x: -g * apply("sin", x))
 gradient("tan")(lambda g, x: g / apply("square", apply("cos", x)))
-gradient("asin")(lambda g, x: g * apply("rsqrt", (1 - x) * (1 + x)))
-gradient("acos")(lambda g, x: -g * apply("rsqrt", (1 - x) * (1 + x)))
+gradient("asin")(lambda g, x: g * apply("rsqrt", 1 - x * x))
+gradient("acos")(lambda g, x: -g * apply("rsqrt", 1 - x * x))
 gradient("atan")(lambda g, x: g / (1 + x * x))
 
 
