@@ -226,7 +226,7 @@ for name, program, target, weights in [
     )
 case(
     "learnt_target",
-    lambda x, t: WITH_LOGITS(x, t, pos_weight=flow.ones(5) * 2),
+    lambda x, t: WITH_LOGITS(x, t, pos_weight=flow.full((5,), 2, dtype=x.dtype)),
     SCORES,
     PROBABILITIES,
     slow=True,

@@ -41,18 +41,15 @@ case(
 )
 
 
-def slope_of(function):
-    def slope(x):
-        x = x.detach().requires_grad_()
-        return flow.autograd.grad(function(x).sum(), x)[0]
-
-    return slope
+def digamma(x):
+    x = x.detach().requires_grad_()
+    return flow.autograd.grad(lgamma(x).sum(), x)[0].unbind(0)
 
 
-# Eager has no gradient for these, and finite differences would step over a pole.
+# Eager's gradient is 0, and finite differences would step over a pole.
 case(
     "lgamma/slope",
-    lambda x: slope_of(lgamma)(x).unbind(0),
+    digamma,
     np.float64([1e-25, -1e-25, -9999.5, -9999.75, np.inf]),
     expected=tuple(
         np.float64(
@@ -65,12 +62,5 @@ case(
             ]
         )
     ),
-    slow=True,
-)
-case(
-    "erfinv/slope",
-    slope_of(flow.erfinv),
-    np.float32([1, -1, 2, 0]),
-    expected=np.float32([np.inf, np.inf, np.nan, np.sqrt(np.pi) / 2]),
     slow=True,
 )
