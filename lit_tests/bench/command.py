@@ -33,6 +33,8 @@ def test_a_peer_that_crashes_is_a_row_and_the_others_are_timed(cli, tmp_path):
         ("net.py:build --batch 2", "--batch needs the inputs of 'net.py:build'"),
         ("net.py:build --input x.npy --batch 2", "--batch cannot change the array in 'x.npy'"),
         ("--case net.py:build 2x8 --batch 2", "a --case names its own inputs"),
+        ("--train --int8", "an int8 model cannot be trained"),
+        ("--optimizer sgd", "--optimizer goes with --train"),
         ("--threads 65", "threads must be from 1 to 64"),
         ("--baseline nowhere.json", "cannot read nowhere.json"),
         (f"-o {NETS}/out", "is not a writable folder"),

@@ -30,6 +30,21 @@ def test_a_users_model_runs_on_all_seven_with_its_random_weights(bench):
     assert case["flops"] == 16384 * 2 * (6 * 6 * 8 * 27 + 288 * 4)
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_training_step_runs_on_all_five_with_the_same_losses(bench, optimizer):
+    options = f"--input 512x3x8x8 --train --optimizer {optimizer}"
+    _, case, problems = bench(f"{NETS}:with_batch_norm {options}")
+    assert (len(case["engines"]), problems) == (5, {})
+    for row in case["engines"].values():
+        assert row["losses"][1] < row["losses"][0]
+        assert row["peak_bytes"]
+
+
+def test_only_a_module_can_be_trained(cli):
+    assert "needs an nn.Module" in cli(f"bench {NETS}:crashes_nn_graph --input 8 --train").stderr
+    assert "and not openvino" in cli("bench --train --peers openvino").stderr
+
+
 def test_int8_is_timed_against_the_peers_int8_and_our_float(bench, cli):
     result, case, problems = bench(f"{NETS}:small_cnn --input 64x3x8x8 --int8")
     assert list(case["engines"]) == ["oneflow-iree", "float32", "onnxruntime", "openvino"]

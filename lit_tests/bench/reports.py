@@ -8,8 +8,10 @@ import json
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
+from oneflow_iree.bench.engines import training
 from oneflow_iree.bench.reports import Report, chart_svg
 from oneflow_iree.bench.results import Case, Measurement, Results, changes_since, read_results
 from oneflow_iree.support.errors import Error
@@ -30,15 +32,33 @@ def results(ours=(1.0, 1.1, 0.9), rate=100e9, model="net.py:f", problem="cannot 
 
 
 def test_format_1_opens_whole():
-    opened = read_results(FORMAT_1)
-    assert opened.to_json() == json.loads(FORMAT_1.read_text())
+    opened, stored = read_results(FORMAT_1), json.loads(FORMAT_1.read_text())
+    for case in stored["cases"]:
+        case["optimizer"] = None
+        for row in case["engines"].values():
+            row["losses"] = []
+    assert opened.to_json() == stored | {"format_version": 2}
     assert "ONNX Runtime" in Report(opened).terminal_text()
+
+
+def test_format_2_opens_whole():
+    opened = read_results(path := FORMAT_1.with_name("results_format_2.json"))
+    assert opened.to_json() == json.loads(path.read_text())
+    assert ", a training step with sgd" in Report(opened).markdown()
+
+
+def test_losses_must_start_alike_and_fall_alike():
+    truth = np.array([2.0, 1.9])
+    assert training.mismatch(np.array([2.00001, 1.905]), truth) is None
+    assert "has the losses 2, 2, and not 2, 1.9" in training.mismatch(np.array([2.0, 2.0]), truth)
+    for wrong in ([2.001, 1.9], [2.0, np.nan]):
+        assert training.mismatch(np.array(wrong), truth)
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda x: x.update(format_version=2), "has format version 2"),
+        (lambda x: x.update(format_version=3), "has format version 3"),
         (lambda x: x.pop("cases"), "old.json is not .* missing required field `cases`"),
         (lambda x: x["cases"][0]["matmul_rates"].pop(), "lacks a positive time"),
         (lambda x: x["cases"][0].update(matmul_rates=[1, 0, 1]), "lacks a positive time"),

@@ -32,6 +32,11 @@ def small_cnn():
     return nn.Sequential(*layers).eval()
 
 
+def with_batch_norm():
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Dropout(0.5), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(288, 4))
+
+
 def _is_nn_graph(x):
     return x.is_lazy and "oneflow_iree.bench.engines.ours" not in sys.modules
 

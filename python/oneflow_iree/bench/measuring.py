@@ -69,7 +69,7 @@ def measure(job: Job, method: Method) -> Case:
                     facts = opener.call(worker.run, "on_oneflow.describe", job)
             except Error as error:
                 raise Error(f"cannot open {job.model}: {error}") from None
-        case = Case(job.model, facts["inputs"], facts["batch"])
+        case = Case(job.model, facts["inputs"], facts["batch"], optimizer=job.optimizer)
         case.engines = {name: Measurement() for name in (OURS, *method.peers)}
         race = _Race(job, method, case, stack)
         if facts["runs_eagerly"]:
@@ -128,6 +128,7 @@ class _Race:
             raise Error(f"{self.job.model} cannot be checked: OneFlow eager {truth.problem}")
         if _TRUTH not in self.method.peers:
             del self.case.engines[_TRUTH]
+            self.workers.pop(_TRUTH).stop()
         for name in [name for name in self.case.engines if name != _TRUTH]:
             self.start(name)
         self.case.checked_against = _TRUTH
@@ -135,6 +136,8 @@ class _Race:
         for name in [name for name in self.workers if name != _TRUTH]:
             with self._as_row(name, "differs from OneFlow eager"):
                 self._check(self.job.arrays(ENGINES[name].load), expected)
+        for name in self.workers if self.job.optimizer else ():
+            self.case.engines[name].losses = self.job.arrays(ENGINES[name].load)[0].tolist()
 
     def _check(self, actual: Sequence[Array], expected: Sequence[Array]) -> None:
         if len(actual) != len(expected):
@@ -210,6 +213,7 @@ def environment_of(job: Job) -> dict[str, Any]:
         "options": {
             **{name: getattr(job, name) for name in ("optimize", "disable", "dynamic", "seed")},
             **({"int8": True} if job.int8 else {}),
+            **({"train": True} if job.optimizer else {}),
         },
     }
 

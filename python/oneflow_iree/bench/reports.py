@@ -140,6 +140,9 @@ def _notes(case: Case) -> list[str]:
         for name, row in case.engines.items()
         if row.problem
     ]
+    if losses := next((row.losses for row in case.engines.values() if row.losses), None):
+        listed = " and ".join(f"{loss:.5g}" for loss in losses)
+        notes.append(f"The timed engines agree on the first losses, {listed}.")
     unchecked = "It has no eager form, so no output was checked."
     return notes if case.checked_against else [*notes, unchecked]
 

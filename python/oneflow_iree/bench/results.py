@@ -17,7 +17,7 @@ from oneflow_iree.bench.timing import Ratio
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import check_version, decode_text, read_bytes
 
-_FORMAT, _VERSION = "oneflow-iree benchmark", 1
+_FORMAT, _VERSION = "oneflow-iree benchmark", 2
 
 # Rounds of one run share a process and its memory layout, so their quartiles understate the noise.
 _MARGIN = 1.1
@@ -32,6 +32,8 @@ class Measurement(msgspec.Struct, forbid_unknown_fields=True):
     peak_bytes: int | None = None
     compile_seconds: float | None = None
     problem: str = ""
+    losses: list[float] = msgspec.field(default_factory=list)
+    """Of the first training steps, if they agree with eager's."""
 
     @property
     def quartiles(self) -> list[float]:
@@ -52,10 +54,13 @@ class Case(msgspec.Struct, forbid_unknown_fields=True):
     """The FLOP/s of a large matmul in each round."""
     checked_against: str | None = None
     """The engine whose outputs the others had to match."""
+    optimizer: str | None = None
+    """If a call is a training step."""
 
     @property
     def name(self) -> str:
-        return f"{self.model} ({self.inputs})"
+        step = f", a training step with {self.optimizer}" if self.optimizer else ""
+        return f"{self.model} ({self.inputs}){step}"
 
     def speed_over(self, engine: str) -> Ratio | None:
         """How many times as fast as `engine` we are."""

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oneflow_iree.bench.engines import ENGINES, FLOAT_PEERS, INT8_PEERS, OURS
+from oneflow_iree.bench.engines import (
+    ENGINES,
+    FLOAT_PEERS,
+    INT8_PEERS,
+    OPTIMIZERS,
+    OURS,
+    TRAINING_PEERS,
+)
 from oneflow_iree.cli import options
 from oneflow_iree.cli.options import count, seconds, whole_number
 from oneflow_iree.cli.reporting import Result
@@ -69,6 +77,14 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--int8", action="store_true", help="quantise the model, in each engine's own way"
     )
+    parser.add_argument(
+        "--train", action="store_true", help="time a training step: forward, backward and update"
+    )
+    parser.add_argument(
+        "--optimizer",
+        choices=OPTIMIZERS,
+        help="for --train (default: adamw for an hf: model, and otherwise sgd with momentum)",
+    )
     options.add_disable_option(parser)
     options.add_threads_option(parser)
     parser.add_argument(
@@ -115,7 +131,6 @@ def execute(arguments: Namespace) -> Result:
     from oneflow_iree.bench.measuring import Method, environment_of, measure
     from oneflow_iree.bench.reports import Report
     from oneflow_iree.bench.results import Results, changes_since, check_comparable, read_results
-    from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
     from oneflow_iree.runtime.devices import find_device
 
     jobs = _jobs(arguments)
@@ -127,18 +142,15 @@ def execute(arguments: Namespace) -> Result:
         if baseline and arguments.baseline.resolve() == (arguments.output / _RESULTS).resolve():
             raise Error("-o would replace the baseline with this run, even if it is slower")
     # The peers run on this machine's CPU.
-    fitting = INT8_PEERS if arguments.int8 else FLOAT_PEERS
+    mode, fitting, mismatch = _mode(arguments)
     if unfit := [name for name in arguments.peers or () if name not in fitting]:
-        mode = "with" if arguments.int8 else "without"
-        raise Error(f"{mode} --int8, the peers are {', '.join(fitting)}, and not {unfit[0]}")
+        raise Error(f"{mode}, the peers are {', '.join(fitting)}, and not {unfit[0]}")
     usual_peers = fitting if find_device(arguments.device).is_host_cpu else ()
     method = Method(
         usual_peers if arguments.peers is None else arguments.peers,
         arguments.rounds,
         arguments.time_limit,
-        _int8_mismatch
-        if arguments.int8
-        else lambda actual, expected: compare(actual, expected, MODEL_TOLERANCE).problem,
+        mismatch,
     )
     unopened: list[Error] = []
     for job in jobs:
@@ -155,6 +167,18 @@ def execute(arguments: Namespace) -> Result:
     changes = None if report.changes is None else [asdict(x) for x in report.changes]
     fields = results.to_json() | {"baseline": changes, "failures": report.failures}
     return Result(report.terminal_text(), fields, ok=not report.failures)
+
+
+def _mode(arguments: Namespace) -> tuple[str, Sequence[str], Callable[[Array, Array], str | None]]:
+    """In words, with the peers that fit it, and how it compares their outputs."""
+    from oneflow_iree.bench.engines import training
+    from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
+
+    if arguments.train:
+        return "with --train", TRAINING_PEERS, training.mismatch
+    if arguments.int8:
+        return "with --int8", INT8_PEERS, _int8_mismatch
+    return "without --int8", FLOAT_PEERS, lambda x, y: compare(x, y, MODEL_TOLERANCE).problem
 
 
 def _int8_mismatch(actual: Array, expected: Array) -> str | None:
@@ -179,6 +203,10 @@ def _jobs(arguments: Namespace) -> list[Job]:
         raise Error("--batch and --input go with a MODEL; a --case names its own inputs")
     if arguments.int8 and not arguments.optimize:
         raise Error("an int8 model is always optimised: leave out --no-optimize or --int8")
+    if arguments.int8 and arguments.train:
+        raise Error("an int8 model cannot be trained: leave out --train or --int8")
+    if arguments.optimizer and not arguments.train:
+        raise Error("--optimizer goes with --train")
     if arguments.sequence and not any(map(is_transformer, models)):
         raise Error("--sequence is for hf: models, and no MODEL is one")
     cases = [
@@ -197,8 +225,14 @@ def _jobs(arguments: Namespace) -> list[Job]:
     names = ("weights", "seed", "toolchain", "optimize", "disable", "dynamic", "int8")
     shared = {name: getattr(arguments, name) for name in names}
     ours = threads if config.device.is_host_cpu else arguments.threads
+    shared |= {"threads": threads, "our_threads": ours, "device": config.device.name}
+
+    def optimizer(model: str) -> str | None:
+        usual = "adamw" if is_transformer(model) else "sgd"
+        return (arguments.optimizer or usual) if arguments.train else None
+
     return [
-        Job(model, inputs, threads=threads, our_threads=ours, device=config.device.name, **shared)
+        Job(model, inputs, optimizer=optimizer(model), **shared)
         for model, inputs in dict.fromkeys(cases)
     ]
 

@@ -32,3 +32,10 @@ ENGINES = {
 }
 FLOAT_PEERS = tuple(name for name in ENGINES if name not in (OURS, OURS_IN_FLOAT))
 INT8_PEERS = (OURS_IN_FLOAT, "onnxruntime", "openvino")
+TRAINING_PEERS = ("eager", "graph", "pytorch", "torch.compile")
+
+# The rates are low, so that all the timed steps work on weights like the first.
+OPTIMIZERS = {
+    "sgd": ("SGD", {"lr": 1e-4, "momentum": 0.9}),
+    "adamw": ("AdamW", {"lr": 1e-5, "weight_decay": 0.01}),
+}

@@ -19,6 +19,7 @@ import torch
 from safetensors.torch import load_file
 from torch._inductor import config as inductor_config
 
+from oneflow_iree.bench.engines import training
 from oneflow_iree.bench.engines.worker import Job, Loaded
 from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.models.repositories import Repository
@@ -29,7 +30,7 @@ from oneflow_iree.support.trees import flatten
 if TYPE_CHECKING:
     from oneflow_iree.ir.types import Array
 
-_TRIAL_ROUNDS = 4
+_TRIAL_ROUNDS, _TRIAL_STEPS = 4, 2
 _CHANNELS_LAST = "channels-last"
 
 _LATER_TRANSFORMER_INPUTS = (
@@ -43,28 +44,39 @@ def choose_layout(job: Job) -> dict[str, float]:
     """A model of images runs channels-last if that is quicker."""
     if any(array.ndim == 4 for array in job.arrays("inputs")):
         module, inputs = _opened(job)
+        rounds = _TRIAL_STEPS if job.optimizer else _TRIAL_ROUNDS
         # A `view` may fail on a tensor that is no longer contiguous.
         with suppress(RuntimeError):
-            calls = _on_arrays(module, inputs), _channels_last(copy.deepcopy(module), inputs)
-            plain, moved = alternate([partial(seconds_of, x) for x in calls], _TRIAL_ROUNDS)
+            calls = [_caller(job, copy.deepcopy(module), inputs, x) for x in (False, True)]
+            plain, moved = alternate([partial(seconds_of, x) for x in calls], rounds)
             if min(moved) < min(plain):
                 job.file(_CHANNELS_LAST).touch()
     return {}
 
 
 def eager(job: Job) -> Loaded:
-    if job.file(_CHANNELS_LAST).exists():
-        return Loaded(_channels_last(*_opened(job)), f"{torch.__version__} ({_CHANNELS_LAST})")
-    return Loaded(_on_arrays(*_opened(job)), torch.__version__)
+    is_moved = job.file(_CHANNELS_LAST).exists()
+    call = _caller(job, *_opened(job), is_moved)
+    first = training.first_losses(call)[0] if job.optimizer else None
+    return Loaded(call, _version(is_moved), first_outputs=first)
 
 
 def compiled(job: Job) -> Loaded:
     module, inputs = _opened(job)
+    if job.optimizer:
+        is_moved = job.file(_CHANNELS_LAST).exists()  # As eager's trial has found, if it ran.
+        call = _training(module, inputs, job.optimizer, is_moved, torch.compile)
+        first, seconds = training.first_losses(call)
+        return Loaded(call, _version(is_moved), seconds, first_outputs=first)
     # Freezing treats the weights as constants, as we and ONNX Runtime do.
     # As an option of `compile` it would come too late, after the tracing.
     inductor_config.freezing = True
     call = _on_arrays(torch.compile(module), inputs)
     return Loaded(call, torch.__version__, seconds_of(call))
+
+
+def _version(channels_last: bool) -> str:
+    return f"{torch.__version__}{f' ({_CHANNELS_LAST})' * channels_last}"
 
 
 def export(job: Job) -> tuple[Path, float]:
@@ -84,23 +96,48 @@ def _opened(job: Job) -> tuple[Any, list[Array]]:
     return _in_pytorch(job), job.arrays("inputs")
 
 
-def _channels_last(module: Any, inputs: Sequence[Array]) -> Callable[[], list[Array]]:
-    return _on_arrays(module.to(memory_format=torch.channels_last), inputs, channels_last=True)
+def _caller(
+    job: Job, module: Any, inputs: Sequence[Array], channels_last: bool
+) -> Callable[[], list[Array]]:
+    if job.optimizer:
+        return _training(module, inputs, job.optimizer, channels_last)
+    return _on_arrays(_laid_out(module, channels_last), inputs, channels_last)
+
+
+def _laid_out(module: Any, channels_last: bool) -> Any:
+    return module.to(memory_format=torch.channels_last) if channels_last else module
+
+
+def _tensors(inputs: Sequence[Array], channels_last: bool) -> list[Any]:
+    return [
+        x.contiguous(memory_format=torch.channels_last) if channels_last and x.ndim == 4 else x
+        for x in map(torch.from_numpy, inputs)
+    ]
 
 
 def _on_arrays(
-    module: Any, inputs: Sequence[Array], *, channels_last: bool = False
+    module: Any, inputs: Sequence[Array], channels_last: bool = False
 ) -> Callable[[], list[Array]]:
-    def tensor(array: Array) -> Any:
-        is_moved = channels_last and array.ndim == 4
-        shared = torch.from_numpy(array)
-        return shared.contiguous(memory_format=torch.channels_last) if is_moved else shared
-
     def call() -> list[Array]:
         with torch.inference_mode():
-            return [result.numpy() for result in module(*map(tensor, inputs))]
+            return [result.numpy() for result in module(*_tensors(inputs, channels_last))]
 
     return call
+
+
+def _training(
+    module: Any,
+    inputs: Sequence[Array],
+    optimizer: str,
+    channels_last: bool,
+    compiler: Callable[[Any], Any] = lambda function: function,
+) -> Callable[[], list[Array]]:
+    module = training.in_training(_laid_out(module, channels_last))
+    loss = compiler(lambda *x: training.loss_of(torch, module(*x[:-1])[0], x[-1]))
+    return training.stepping(
+        training.optimizer_of(torch, module, optimizer, fused=True),
+        lambda: loss(*_tensors(inputs, channels_last)),
+    )
 
 
 class _Flat(torch.nn.Module):

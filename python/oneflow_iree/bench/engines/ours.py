@@ -13,7 +13,8 @@ from typing import Any
 from oneflow_iree import compiler
 from oneflow_iree.backend.iree import cache
 from oneflow_iree.bench.arithmetic import flops_by_source
-from oneflow_iree.bench.engines.on_oneflow import CHANGES_INPUTS, open_model
+from oneflow_iree.bench.engines.on_oneflow import CHANGES_INPUTS, open_model, training_model
+from oneflow_iree.bench.engines.training import first_losses
 from oneflow_iree.bench.engines.worker import Job, Loaded
 from oneflow_iree.bench.module_timer import module_timer, save_call
 from oneflow_iree.compiler import driver
@@ -29,7 +30,7 @@ from oneflow_iree.toolchain import find_toolchain
 
 
 def build(job: Job) -> dict[str, float | None]:
-    model, seconds = open_model(job), None
+    model, seconds = training_model(job) if job.optimizer else open_model(job), None
     if isinstance(compiled := model.program, compiler.CompiledModel):
         if job.dynamic or job.disable or job.int8 or not job.optimize:
             raise Error("a bundle is already compiled: give the compiler's options to `compile`")
@@ -82,7 +83,11 @@ def load(job: Job) -> Loaded:
     version = f"{metadata.version('oneflow-iree')} (IREE {toolchain.version})"
     connection = find_device(job.device).connection(toolchain)
     called, first = _first_call(model, inputs)
-    loaded = Loaded(partial(model.call_flat, inputs), version, first_outputs=first)
+    call = partial(model.call_flat, inputs)
+    if job.optimizer:
+        model.reset()
+        first, _ = first_losses(call)
+    loaded = Loaded(call, version, first_outputs=first)
     if connection.driver_in_process:
         return loaded
     folder, name = _bundle(job).with_suffix(".call"), called.name

@@ -43,6 +43,8 @@ class Job:
     dynamic: bool
     int8: bool = False
     """Each engine quantises the model in its own way, and calibrates on the case's inputs."""
+    optimizer: str | None = None
+    """One of `OPTIMIZERS`, if a call is a training step. The labels are then the last input."""
     folder: str = ""
     """Where the processes of one case leave files for each other."""
 
