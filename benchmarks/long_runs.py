@@ -1,6 +1,6 @@
 """Memory over many calls and many compiles, and the cost of an op in ever larger programs.
 
-    .venv/bin/python benchmarks/long_runs.py [calls] [compiles] [scaling]
+    .venv/bin/python benchmarks/long_runs.py [calls] [training] [compiles] [scaling]
 
 The exit status is 1 if memory grows steadily, or an op costs much more in a large program.
 """
@@ -25,6 +25,7 @@ from oneflow_iree.compiler import to_program
 from oneflow_iree.support.memory import release_free_memory
 
 MOST_BYTES_A_CALL = 10
+MOST_BYTES_A_STEP = 100
 MOST_BYTES_A_COMPILE = 50_000
 """Beyond what OneFlow keeps of each trace."""
 MOST_COST_RATIO = 2
@@ -50,6 +51,22 @@ class Graph(flow.nn.Graph):
         return self.block(x)
 
 
+class Training(flow.nn.Graph):
+    def __init__(self) -> None:
+        super().__init__()
+        nn = flow.nn
+        layers = nn.Linear(8, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Dropout(0.1)
+        self.model = nn.Sequential(*layers, nn.Linear(256, 8))
+        optimizer = flow.optim.AdamW(self.model.parameters())
+        schedule = flow.optim.lr_scheduler.CosineDecayLR(optimizer, 10_000)
+        self.add_optimizer(optimizer, lr_sch=schedule)
+
+    def build(self, x: Any) -> Any:
+        loss = (self.model(x) - x).square().mean()
+        loss.backward()
+        return loss
+
+
 def growth(step: Callable[[int], object], count: int) -> float:
     """Bytes a step, over the last four fifths: the first fills caches of a fixed size."""
     held = []
@@ -72,6 +89,14 @@ def calls() -> bool:
     each = growth(lambda _: model(X), 100_000)
     print(f"100,000 calls: {each:.1f} bytes a call")
     return each < MOST_BYTES_A_CALL
+
+
+def training() -> bool:
+    x = flow.randn(16, 8)
+    step = ofi.compile(Training(), x)
+    each = growth(lambda _: step(x).item(), 10_000)
+    print(f"10,000 training steps: {each:.1f} bytes a step")
+    return each < MOST_BYTES_A_STEP
 
 
 def growth_of_compiles(way: str) -> float:
@@ -112,7 +137,7 @@ def scaling() -> bool:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (calls, compiles, scaling)}
+    parts = {part.__name__: part for part in (calls, training, compiles, scaling)}
     with tempfile.TemporaryDirectory() as cache:
         os.environ["ONEFLOW_IREE_CACHE"] = cache
         results = [parts[name]() for name in sys.argv[1:] or parts]

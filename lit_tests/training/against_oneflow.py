@@ -2,13 +2,10 @@
 # REQUIRES: oneflow
 # RUN: %pytest %s %if !slow %{ -k groups %}
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-import training_graphs
-from training_graphs import GRAPHS, history, tensors_of
+from training_graphs import GRAPHS, history, run_with_real_graphs, tensors_of
 
 import oneflow_iree as ofi
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
@@ -19,7 +16,7 @@ def truth(request, tmp_path_factory):
     """From another process, since an nn.Graph may abort."""
     folder = tmp_path_factory.mktemp("truth")
     names = [x.callspec.params["name"] for x in request.session.items]
-    subprocess.run([sys.executable, training_graphs.__file__, folder, *names], check=True)
+    run_with_real_graphs("training_graphs.py", folder, *names)
     return lambda name: pickle.loads((folder / name).read_bytes())
 
 
@@ -28,15 +25,14 @@ def test_steps(name, truth):
     graph, data = GRAPHS[name]()
     before = tensors_of(graph)
     step = ofi.compile(graph, *data[0])
-    found = history(
-        step,
-        data,
-        lambda: {k[6:]: v for k, v in step.state_dict().items() if k.startswith("model.")},
-    )
+    found = history(step, data, lambda: step.state_dict()["model"])
     for number, (ours, theirs) in enumerate(zip(found, truth(name), strict=True)):
         assert ours.keys() == theirs.keys()
+        if "2.num_batches_tracked" in theirs:  # An nn.Graph leaves it at 0; we count as eager does.
+            parts = graph.config.proto.num_gradient_accumulation_steps or 1
+            theirs["2.num_batches_tracked"] += (number + 1) * parts
         for key in ours:
-            comparison = compare(ours[key], theirs[key], MODEL_TOLERANCE)
+            comparison = compare(ours[key].astype(theirs[key].dtype), theirs[key], MODEL_TOLERANCE)
             assert comparison.ok, f"{key} of step {number} {comparison.problem}"
     np.testing.assert_equal(tensors_of(graph), before)
     assert not graph.is_compiled

@@ -1,6 +1,7 @@
 """Training graphs. As a program, it saves what OneFlow's own nn.Graph makes of some of them."""
 
 import pickle
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -116,9 +117,9 @@ def optimizers():
 
 
 @graph
-def in_float64():
+def in_float64(dtype="float64"):
     makers = (OPTIMIZERS[2], OPTIMIZERS[8], OPTIMIZERS[11], OPTIMIZERS[12])
-    return one_layer_each(*makers, dtype=flow.float64), batches(dtype=np.float64)
+    return one_layer_each(*makers, dtype=getattr(flow, dtype)), batches(dtype=dtype)
 
 
 @graph
@@ -159,7 +160,7 @@ class Rates(nn.Module):
         self.each = nn.ParameterList([nn.Parameter(flow.zeros(1)) for _ in range(count)])
 
     def forward(self, x):
-        return flow.cat(list(self.each)) * x
+        return flow.cat([self.each[i] for i in range(len(self.each))]) * x.tanh().mean().sign()
 
 
 def total(model, x):
@@ -173,7 +174,9 @@ def schedulers():
     model = Rates(len(SCHEDULERS))
     made = (make(optim.SGD([x], lr=0.5)) for make, x in zip(SCHEDULERS, model.each, strict=True))
     # The sign changes, so that the sums stay small and show each rate.
-    return Training(model, *made, step=total), [(np.float32([(-1) ** i]),) for i in range(125)]
+    # The input is large, since OneFlow's own nn.Graph would not survive so many short calls.
+    inputs = [(np.full(2**21, sign, np.float32),) for sign in (1, -1)]
+    return Training(model, *made, step=total), inputs * 63
 
 
 class Uneven(nn.Module):
@@ -242,9 +245,13 @@ def given_gradient():
 
 
 @graph
-def several_losses():
+def several_losses(are_added=False):
     def step(model, x, y):
-        return squared_error(model, x, y), squared_error(model, x * 2, -y)
+        found = model(x)
+        losses = ((found - y) ** 2).mean(), found.tanh().mean()
+        for loss in [sum(losses)] if are_added else losses:
+            loss.backward()
+        return losses
 
     return with_sgd(mlp(), step=step), batches()
 
@@ -311,17 +318,15 @@ def on_one_rank(x):
 
 @graph
 def global_tensors():
-    def step(model, x, y):
-        return squared_error(model, on_one_rank(x), on_one_rank(y)).to_local()
-
-    return with_adamw(on_one_rank(mlp()), step=step), batches()
+    data = [[on_one_rank(flow.tensor(x)) for x in inputs] for inputs in batches()]
+    return with_adamw(on_one_rank(mlp())), data
 
 
 def history(call, data, state):
     """For each step, its results and the module's tensors."""
     steps = []
     for inputs in data:
-        results = call(*map(flow.tensor, inputs))
+        results = call(*(x if flow.is_tensor(x) else flow.tensor(x) for x in inputs))
         results = results if isinstance(results, tuple | list) else [results]
         steps.append({f"result {i}": x.numpy() for i, x in enumerate(results)} | state())
     return steps
@@ -331,8 +336,23 @@ def tensors_of(made):
     return {name: x.numpy().copy() for name, x in made.state_dict()["model"].items()}
 
 
+def run_with_real_graphs(*arguments):
+    """On a busy machine an nn.Graph's short calls may crash it: see docs/benchmarking.md."""
+    for _ in range(5):
+        ended = subprocess.run([sys.executable, *arguments], cwd=Path(__file__).parent, check=False)
+        if ended.returncode >= 0:
+            break
+    ended.check_returncode()
+
+
+# OneFlow's own nn.Graph cannot run these as they are.
+STAND_INS = {
+    "in_float64": partial(in_float64, "float32"),
+    "several_losses": partial(several_losses, are_added=True),
+}
+
 if __name__ == "__main__":
-    for name in sys.argv[2:]:
-        made, data = GRAPHS[name]()
+    for name in (x for x in sys.argv[2:] if not Path(sys.argv[1], x).exists()):
+        made, data = (GRAPHS | STAND_INS)[name]()
         steps = history(made, data, partial(tensors_of, made))
         Path(sys.argv[1], name).write_bytes(pickle.dumps(steps))

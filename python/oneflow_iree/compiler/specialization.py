@@ -29,6 +29,7 @@ from oneflow_iree.runtime.state import State
 from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
+from oneflow_iree.support.memory import spilled
 from oneflow_iree.support.trees import TENSOR, TreeSpec
 
 _STAGES = ("oneflow", "optimized", "linalg")
@@ -138,7 +139,10 @@ class Specialization:
         program, source = _stored_graphs(bundle, stored)
         names = program.variables(Role.STATE)
         # Copies, since the bundle's own are mapped.
-        first = {name: source.weights[name].copy() for name in names}
+        first = {name: source.weights[name] for name in names}
+        # Only `reset` reads them again, and a training step's are several times its weights.
+        copies = spilled([*first.values()]) or [x.copy() for x in first.values()]
+        first = dict(zip(first, copies, strict=True))
         now = {name: program.weights[name].copy() for name in names}
         state.declare(first)
         state.write(now)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from oneflow_iree.frontend import is_tensor, to_array
+from oneflow_iree.frontend.training.step import OPTIMIZER
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support.errors import Error
@@ -21,9 +22,16 @@ class StateDict(dict[str, Array]):
         self.extra: dict[str, Array] = {}
         """The state that no module has. A compiled model's `load_state_dict` takes it too."""
 
+    def __missing__(self, module: str) -> Any:
+        """A module's name gives that module's own dict, as in an nn.Graph's `state_dict`."""
+        prefix = f"{module}."
+        if own := {x.removeprefix(prefix): y for x, y in self.items() if x.startswith(prefix)}:
+            return own
+        raise KeyError(module)
+
 
 def is_extra(name: str) -> bool:
-    return name == RANDOM_STATE
+    return name == RANDOM_STATE or name.startswith(f"{OPTIMIZER}.")
 
 
 def to_state_dict(names: Mapping[str, str], values: Mapping[str, Array]) -> StateDict:
@@ -44,7 +52,7 @@ def from_state_dict(
     values: dict[str, Array] = {}
     # It may come from a model in another mode, which keeps more than this one.
     extra = given.extra if isinstance(given, StateDict) else {}
-    for name, tensor in {**{k: x for k, x in extra.items() if k in names}, **given}.items():
+    for name, tensor in _flattened({**{k: x for k, x in extra.items() if k in names}, **given}):
         if name not in names:
             guess = "".join(
                 f" (is it '{x}'?)" for x in difflib.get_close_matches(str(name), names, 1)
@@ -58,6 +66,15 @@ def from_state_dict(
         if not have_equal_bits(values.setdefault(own, array), array):
             raise Error(f"'{name}' and '{own}' are one tensor, but are given different values")
     return values
+
+
+def _flattened(given: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+    """A graph's module may have a dict of its own."""
+    for name, value in given.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{name}.{key}", tensor) for key, tensor in value.items())
+        else:
+            yield name, value
 
 
 def have_equal_bits(first: Array, second: Array) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
@@ -135,3 +135,15 @@ def replaced_in_thread(owner: Any, name: str, replacement: Any) -> Iterator[None
     attribute = property(lambda x: chosen().__get__(x), lambda x, y: chosen().__set__(x, y))
     with replaced(owner, name, attribute if isinstance(replacement, property) else function):
         yield
+
+
+@contextmanager
+def gradients_put_aside(tensors: Iterable[Any]) -> Iterator[None]:
+    earlier = [(x, x.grad) for x in tensors if x.requires_grad]
+    for tensor, _ in earlier:
+        tensor.grad = None
+    try:
+        yield
+    finally:
+        for tensor, gradient in earlier:
+            tensor.grad = gradient

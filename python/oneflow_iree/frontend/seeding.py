@@ -44,7 +44,7 @@ class _Seedings:
 
     def watch(self) -> None:
         """From now on, if OneFlow has been imported."""
-        if self._is_watching or "oneflow" not in sys.modules:
+        if self._is_watching or not sys.modules.get("oneflow"):
             return
         internals = import_oneflow()._oneflow_internal
         with trace_lock():  # A trace replaces these functions too, and then puts them back.

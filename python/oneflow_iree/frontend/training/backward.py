@@ -34,16 +34,14 @@ def run_build(
 
     As in OneFlow, that is divided by the number of the loss's elements in all micro-batches.
     """
-    flow, shapes = import_oneflow(), []
+    flow, losses = import_oneflow(), []
 
     def backward(
         loss: Any, gradient: Any = None, retain_graph: bool = False, create_graph: bool = False
     ) -> None:
         if retain_graph or create_graph:
             _refuse("in an nn.Graph, backward() takes neither retain_graph nor create_graph")
-        shapes.append(loss.shape)
-        if shapes[-1] != shapes[0]:
-            _refuse("all the losses of an nn.Graph must have one shape; add them up first")
+        losses.append(loss)
         on_loss(loss, _seed(loss, gradient) * scale / (loss.numel() * count))
 
     hidden = property(lambda _: _refuse(_SEES_NO_GRADIENT), lambda *_: _refuse(_SEES_NO_GRADIENT))
@@ -56,7 +54,7 @@ def run_build(
         for index in range(count):
             args, kwargs = arguments if count == 1 else _micro_batch(arguments, index, count)
             results.append(flatten(build(*args, **kwargs), is_oneflow_tensor))
-            if not shapes:
+            if not losses:
                 raise Error("the graph has an optimizer, but build() never calls loss.backward()")
     structure = results[0][1]
     if any(other != structure for _, other in results):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from oneflow_iree.autodiff.terms import Term, building
@@ -23,18 +22,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "broadcast_greater_equal": operator.ge,
     "broadcast_less": operator.lt,
 }
-
-
-@contextmanager
-def gradients_put_aside(tensors: Iterable[Any]) -> Iterator[None]:
-    earlier = [(x, x.grad) for x in tensors if x.requires_grad]
-    for tensor, _ in earlier:
-        tensor.grad = None
-    try:
-        yield
-    finally:
-        for tensor, gradient in earlier:
-            tensor.grad = gradient
 
 
 def update(settings: Settings, state: Mapping[str, Any], gradients: Mapping[str, Any]) -> None:

@@ -15,7 +15,12 @@ import numpy as np
 
 from oneflow_iree.autodiff.terms import Term, building
 from oneflow_iree.frontend.capture.call import current_call
-from oneflow_iree.frontend.framework import import_oneflow, is_tracing, to_array
+from oneflow_iree.frontend.framework import (
+    gradients_put_aside,
+    import_oneflow,
+    is_tracing,
+    to_array,
+)
 from oneflow_iree.frontend.training import in_eager
 from oneflow_iree.frontend.training.backward import run_build
 from oneflow_iree.frontend.training.settings import Settings
@@ -70,7 +75,7 @@ class TrainingStep:
 
     def _in_eager(self, run: Callable[..., Any]) -> Any:
         backward = import_oneflow().autograd.backward
-        with in_eager.gradients_put_aside(self._all_parameters):
+        with gradients_put_aside(self._all_parameters):
             results = run(lambda loss, seed: backward(loss, seed, retain_graph=True))
             found = {name: x.grad for name, x in self._settings.parameters.items()}
             gradients = {name: g for name, g in found.items() if g is not None}
