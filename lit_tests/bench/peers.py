@@ -64,6 +64,13 @@ def test_a_transformer_runs_in_transformers(bench, tmp_path):
     assert (case["inputs"], problems) == ("2x9xi64, 2x9xi64, 2x9xi64", {})
 
 
+def test_a_transformer_trains_in_transformers(bench, tmp_path):
+    saved.save(tmp_path / "bert", "BertModel")
+    options = "--train --batch 2 --sequence 9 --peers pytorch,torch.compile"
+    _, case, problems = bench(f"{tmp_path}/bert {options}")
+    assert (case["optimizer"], problems) == ("adamw", {})
+
+
 def test_wrong_outputs_are_not_timed(bench):
     result, _, problems = bench(f"{NETS}:differs_when_traced --input 8 --peers none")
     assert problems["oneflow-iree"].startswith("differs from OneFlow eager: output 0 has 8 of 8")

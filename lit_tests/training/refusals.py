@@ -3,11 +3,12 @@
 # RUN: %pytest %s %if !slow %{ -k "not build" %}
 from functools import partial
 
+import numpy as np
 import oneflow as flow
 import pytest
 from oneflow import nn, optim
 from oneflow.optim import lr_scheduler as lr
-from training_graphs import Training, batches, mlp, squared_error, with_sgd
+from training_graphs import Training, batches, mlp, squared_error, tensors_of, with_sgd
 
 import oneflow_iree as ofi
 
@@ -97,6 +98,13 @@ def clipping_by_hand(model, x, y):
 )
 def test_build(step, message):
     assert message in refusal(with_sgd(mlp(), step=step))
+
+
+def test_build_cannot_be_quantised():
+    before = tensors_of(graph := with_sgd(mlp()))
+    with pytest.raises(ofi.Error, match="oneflow.state"):
+        ofi.quantize(graph, [(X, Y)])
+    np.testing.assert_equal(tensors_of(graph), before)
 
 
 def test_build_needs_equal_micro_batches():

@@ -141,6 +141,16 @@ def test_batches_of_other_sizes_share_the_state(dynamic):
     assert_trained_as(ofi.compile(graph, *data[0], dynamic=dynamic), data, expected)
 
 
+def test_a_new_size_after_the_weights_went_back_goes_on_with_the_run():
+    model, data = mlp(), [*batches(2, 6), *batches(2, 3)]
+    step = ofi.compile(with_sgd(model), *data[0])
+    for batch in data[:2]:
+        step(*batch)
+    model.eval().load_state_dict(step.state_dict()["model"])
+    expected = in_eager(mlp(), lambda m, x, y: (m(x) - y).square().mean(), data)
+    assert_trained_as(step, data[2:], expected)
+
+
 class Branching(nn.Module):
     """It also writes to a parameter itself."""
 

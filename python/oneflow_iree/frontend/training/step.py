@@ -74,8 +74,9 @@ class TrainingStep:
         return results
 
     def _in_eager(self, run: Callable[..., Any]) -> Any:
-        backward = import_oneflow().autograd.backward
-        with gradients_put_aside(self._all_parameters):
+        flow = import_oneflow()
+        backward = flow.autograd.backward
+        with flow.enable_grad(), gradients_put_aside(self._all_parameters):
             results = run(lambda loss, seed: backward(loss, seed, retain_graph=True))
             found = {name: x.grad for name, x in self._settings.parameters.items()}
             gradients = {name: g for name, g in found.items() if g is not None}
