@@ -206,13 +206,6 @@ MODELS = {
         "otrans.encoder.conformer",
         lambda m: m.ConformerEncoder(32, 64, 5, 2, 1),
         [floats(2, 12, 32), MASK],
-        refusal="dropout",
-    ),
-    "conformer-without-dropout": Model(
-        "Audio/OpenTransformer",
-        "otrans.encoder.conformer",
-        lambda m: m.ConformerEncoder(32, 64, 5, 2, 1, residual_dropout=0.0),
-        [floats(2, 12, 32), MASK],
     ),
     "resnet": Model(
         f"{CLASSIFIERS}/resnet50",
@@ -282,7 +275,6 @@ LIBAI = {
         "libai.models",
         lambda m: m.BertModel(100, 32, 1, 2, 64, 0.1, 0.1, 64),
         [TOKENS, MASK],
-        refusal="dropout",
     ),
     "libai-roberta": Model(
         "",

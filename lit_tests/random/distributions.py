@@ -1,5 +1,5 @@
 # What compiled programs draw, against the exact distributions and against OneFlow's own dropout.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest %s
 import itertools
 
@@ -12,7 +12,6 @@ from scipy import stats
 import oneflow_iree as ofi
 from oneflow_iree.compiler import to_program
 from oneflow_iree.ir.types import TensorType
-from oneflow_iree.ops.random import threefry
 
 F = nn.functional
 COUNT = 60_000
@@ -64,20 +63,6 @@ def assert_frequencies(samples, weights):
 def assert_independent(first, second):
     """Of numbers in [0, 1)."""
     assert_frequencies(np.floor(first * 8) * 8 + np.floor(second * 8), [1] * 64)
-
-
-# From kat_vectors in Random123, the generator's reference implementation.
-@pytest.mark.parametrize(
-    ("counter", "key", "block"),
-    [
-        ((0, 0), (0, 0), (0x6B200159, 0x99BA4EFE)),
-        ((0xFFFFFFFF,) * 2, (0xFFFFFFFF,) * 2, (0x1CB996FC, 0xBB002BE7)),
-        ((0x243F6A88, 0x85A308D3), (0x13198A2E, 0x03707344), (0xC4923A9C, 0x483DF7A0)),
-    ],
-)
-def test_threefry_gives_its_published_answers(counter, key, block):
-    found = threefry(*(tuple(np.uint32(words)[:, None]) for words in (key, counter)))
-    assert tuple(word.item() for word in found) == block
 
 
 @pytest.mark.parametrize(

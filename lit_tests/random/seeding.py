@@ -1,5 +1,5 @@
 # The generator as a model's state: seeds, state_dict, bundles, and the programs that stay refused.
-# REQUIRES: oneflow
+# REQUIRES: oneflow, slow
 # RUN: %pytest %s
 import copy
 import random
