@@ -1,6 +1,7 @@
 # What a training graph may ask for that a compiled step cannot follow.
 # REQUIRES: oneflow
 # RUN: %pytest %s %if !slow %{ -k "not build" %}
+import cProfile
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from oneflow.optim import lr_scheduler as lr
 from training_graphs import Training, batches, mlp, squared_error, tensors_of, with_sgd
 
 import oneflow_iree as ofi
+from oneflow_iree.compiler import to_program
 
 X, Y = batches(1)[0]
 
@@ -105,6 +107,10 @@ def test_build_cannot_be_quantised():
     with pytest.raises(ofi.Error, match="oneflow.state"):
         ofi.quantize(graph, [(X, Y)])
     np.testing.assert_equal(tensors_of(graph), before)
+
+
+def test_build_is_traced_under_a_profiler():
+    assert cProfile.Profile().runcall(to_program, with_sgd(mlp()), X, Y).state_names
 
 
 def test_build_needs_equal_micro_batches():

@@ -179,7 +179,7 @@ def _check_parameter(name: str, tensor: Any, groups: int) -> None:
 
 def _has_hook(tensor: Any) -> bool:
     """OneFlow does not say. So see whether taking a gradient runs any Python, or changes it."""
-    flow, events, earlier = import_oneflow(), list[str](), sys.getprofile()
+    flow, events, earlier = import_oneflow(), list[str](), sys.gettrace()
     internals = flow._oneflow_internal
     with flow.enable_grad(), gradients_put_aside([tensor]), ExitStack() as stack:
         seed = flow.ones_like(tensor) * _ODD_GRADIENT
@@ -187,9 +187,9 @@ def _has_hook(tensor: Any) -> bool:
         if gc.isenabled():  # A finalizer would pass for a hook.
             stack.callback(gc.enable)
             gc.disable()
-        sys.setprofile(lambda _, event, __: events.append(event))
+        sys.settrace(lambda _, event, __: events.append(event))
         try:
             internals.autograd.backward(*operands, False, False)
         finally:
-            sys.setprofile(earlier)
+            sys.settrace(earlier)
         return "call" in events or not (to_array(tensor.grad) == _ODD_GRADIENT).all()
