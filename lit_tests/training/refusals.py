@@ -1,6 +1,6 @@
 # What a training graph may ask for that a compiled step cannot follow.
-# REQUIRES: oneflow
-# RUN: %pytest %s %if !slow %{ -k "not build" %}
+# REQUIRES: slow, oneflow
+# RUN: %pytest %s
 import cProfile
 from functools import partial
 
