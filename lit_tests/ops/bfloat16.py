@@ -82,6 +82,26 @@ narrow("branch", lambda x: x.exp() if x.float().sum() > 0 else x.sin(), f32(5))
 case("table", seeded(nn.Embedding(5, 4)).to(BF16), i64(3, low=0, high=5), slow=True)
 case("input", lambda x: x.exp().float(), WEIGHT, slow=True)
 
+
+def slopes(x, g):
+    y = x.to(BF16)
+    return flow.autograd.grad([y.exp().float(), y.float()], x, [g, g])[0]
+
+
+def rounded(x):
+    return flow.tensor(x).to(BF16).float().numpy()
+
+
+# Eager has few backward kernels for bfloat16. A tensor's gradient is summed, and then rounded once.
+case(
+    "gradient",
+    lambda x, g: slopes(x.detach().requires_grad_(), g),
+    f32(40),
+    f32(40),
+    expected=lambda x, g: rounded(rounded(g) * np.exp(rounded(x)) + g),
+    slow=True,
+)
+
 narrow("refused/product", lambda x: x * x, f32(3), raises="cannot take bfloat16")
 narrow("refused/matmul", lambda x: x @ WEIGHT, f32(2, 4), raises="cannot take bfloat16")
 narrow(

@@ -16,13 +16,13 @@ ZEROS = np.float32([[2, 0, 3, 4], [0, 5, 0, 2], [2, 3, 4, 0], [1, 2, 3, 4]])
 COUNTS = np.int32([[1, 2, 3, 4]] * 3)
 
 for name in ("max", "min"):
-    pairwise, over = getattr(flow, f"{name}imum"), getattr(flow, f"a{name}")
+    whole, pairwise, over = (getattr(flow, x) for x in (name, f"{name}imum", f"a{name}"))
     case(f"tie/{name}imum", pairwise, TIED, TIED[::-1].copy())
     case(f"tie/{name}imum/broadcast", pairwise, STEPS[:, None], STEPS)
     case(f"tie/{name}imum/itself", lambda x, f=pairwise: f(x, x), STEPS, slow=True)
     case(f"tie/{name}/rows", lambda x, f=over: f(x, 1), TIED)
-    case(f"tie/{name}/all", getattr(flow, name), TIED[:2], slow=True)
-    case(f"tie/{name}/with_indices", lambda x, f=getattr(flow, name): f(x, 1)[0], TIED, slow=True)
+    case(f"tie/{name}/all", whole, TIED[:2], slow=True)
+    case(f"tie/{name}/with_indices", lambda x, f=whole: f(x, 1)[0], TIED, slow=True)
     case(
         f"tie/{name}/device_stage",
         lambda x, op=f"reduce_{name}_device_stage": getattr(flow._C, op)(x, [1])[0],
@@ -71,7 +71,7 @@ FAR_OUT = np.float32([-800, -100, -1, 1, 89, 100, 200, 700, 800])
 for name in ("exp", "expm1", "sinh", "cosh"):
     case(
         f"masked/{name}",
-        lambda x, f=getattr(flow, name): flow.where(x.abs() < 2, f(x), x),
+        lambda x, name=name: flow.where(x.abs() < 2, getattr(flow, name)(x), x),
         FAR_OUT,
         slow=name != "exp",
     )

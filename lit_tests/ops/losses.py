@@ -197,7 +197,7 @@ case(
 
 case(
     "softmax_cross_entropy/learnt_labels",
-    lambda x, label: flow._C.softmax_cross_entropy(x, label),
+    flow._C.softmax_cross_entropy,
     SCORES,
     PROBABILITIES,
     slow=True,

@@ -120,7 +120,7 @@ def _inverse_hyperbolic(x: Scalar, excess: Scalar) -> Scalar:
 
 @gradient("exp expm1")
 def _times_exp(g: Term, x: Term) -> Term:
-    """Eager multiplies in float64, so a float32 that overflows is still masked by a gradient of 0."""
+    """Eager multiplies in float64, so a gradient of 0 masks an overflow of float32."""
     if x.dtype == FLOAT64:
         return g * apply("exp", x)
     is_held = (x > 2 * _FLOAT32_REACH) & (x < _FLOAT64_REACH)
