@@ -100,6 +100,17 @@ case("scan/sum", lambda x: ofi.scan(lambda c, x: (c + x, c * x), x.sum(0), x), f
 case("scan/static", lambda x: ofi.scan(lambda c, x: (c + x, c), 0.0, x), f32(6), ops="scan")
 case("scan/one step", lambda x: ofi.scan(lambda c, x: (c + x, c), x[0], x), f32(1, 2))
 case("scan/no rows", lambda x: ofi.scan(lambda c, x: (c + x, c), flow.ones(2), x), f32(0, 2))
+case(
+    "scan/carries a constant",
+    lambda x: (
+        ofi.scan(
+            lambda h, row: ((flow.zeros(4), h[0] * row + h[1]), None), (flow.zeros(4), x[1]), x
+        )[0][1]
+        + flow.arange(4.0).cumsum(0)
+    ),
+    f32("n", 4),
+    sizes=[{"n": 5}, {"n": 3}],
+)
 case("scan/no y", lambda x: ofi.scan(lambda c, x: (c * 2 + x, None), 0, x), i64(9, low=0, high=2))
 case("scan/no carry", lambda x: ofi.scan(lambda _, x: (None, first(x)), None, x), f32(3, 2, 4))
 case(

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+import oneflow_iree as ofi
 from oneflow_iree.backend.iree.known_bug import KnownBug, Probe
 from oneflow_iree.backend.iree.options import Options, target_flags, with_named_cpu
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
@@ -138,6 +139,7 @@ class Reproducer:
 
         names = {
             "flow": flow,
+            "ofi": ofi,
             "F": flow.nn.functional,
             "f32": maker(lambda shape: random.standard_normal(shape, np.float32)),
             "i64": maker(lambda shape: random.integers(0, 6, shape)),

@@ -206,8 +206,9 @@ def scan(operands: list[Tensor], *, carried: int, scanned: int, context: Context
             )
             for x, row in made
         ]
+        kept = (materialized(x, "freed-constant") for x in results[: len(starts)])
         # Across the barrier above, IREE does not wait for the last step's write. This one waits.
-        return [*results[: len(starts)], *map(materialized, written)]
+        return [*kept, *map(materialized, written)]
 
     finals = repeat(operands[carried].shape[0], step, *starts, *histories)
     return _results([x.mlir for x in finals], context)

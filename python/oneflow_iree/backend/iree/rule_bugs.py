@@ -125,6 +125,15 @@ BUGS = (
         releases="3.14.0",
     ),
     KnownBug(
+        "freed-constant",
+        "A loop frees each value that it has carried, even one of the module's constants. Any "
+        "later use of a constant then fails.",
+        'lambda x=f32("n", 4): ofi.scan(lambda h, r: ((flow.zeros(4), h[0] * r + h[1]), ()), '
+        "(flow.zeros(4), x[1]), x)[0][1] + flow.arange(4.0).cumsum(0)",
+        IN_RULE,
+        releases="3.14.0",
+    ),
+    KnownBug(
         "dynamic-fusion",
         "Some fusions need static sizes, as to keep a whole axis on the stack. The driver then "
         "compiles again without any fusion.",
