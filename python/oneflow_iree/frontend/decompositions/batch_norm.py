@@ -53,6 +53,7 @@ def normalization_add_relu(
 
 
 def _update(x: Any, mean: Any, variance: Any, axis: int, momentum: float) -> None:
+    x = x.detach() if x.requires_grad else x
     others = [other for other in range(x.ndim) if other != axis]
     for running, new in ((mean, x.mean(others)), (variance, x.var(others, unbiased=True))):
         if running.ndim != 1 or running.shape[0] != new.shape[0]:

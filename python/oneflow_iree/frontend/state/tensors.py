@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.framework import import_oneflow, local_part, to_array, to_tensor
 from oneflow_iree.frontend.state.reach import Reach
+from oneflow_iree.frontend.state.undo import without_new_history
 from oneflow_iree.ir.types import Array
 from oneflow_iree.ops.random import RANDOM_STATE
 from oneflow_iree.support.errors import Error, Source
@@ -46,8 +47,13 @@ def check_state(name: str, is_read: bool, is_shared: bool, source: Source) -> No
 
 
 @contextmanager
-def state_restored(eager: EagerProgram) -> Iterator[Callable[[], dict[str, Array]]]:
-    """Lets a program with state run in eager for a while. Gives what reads that state."""
+def state_restored(
+    eager: EagerProgram, start: Mapping[str, Array] | None = None
+) -> Iterator[Callable[[], dict[str, Array]]]:
+    """Lets a program with state run in eager for a while. Gives what reads that state.
+
+    It begins with the state `start`, if there is one.
+    """
     reach = Reach(eager.roots()) if eager.state else Reach([])
     tensors = {eager.state[id(x)]: x for x in reach.tensors if id(x) in eager.state}
     saved = {name: to_array(x).copy() for name, x in tensors.items()}
@@ -64,12 +70,19 @@ def state_restored(eager: EagerProgram) -> Iterator[Callable[[], dict[str, Array
         key = {} if eager.random.first_key is None else {RANDOM_STATE: eager.random.key()}
         return {name: to_array(x).copy() for name, x in (tensors | rebound).items()} | key
 
+    def write(values: Mapping[str, Array]) -> None:
+        with import_oneflow().no_grad():
+            for name, tensor in tensors.items():
+                local_part(tensor).copy_(to_tensor(values[name]))
+
     try:
-        with eager.random.rewound():
+        with eager.random.rewound(), without_new_history(tensors.values()):
+            if start:
+                write({**saved, **start})
+            if start and RANDOM_STATE in start:
+                eager.random.draws += int(start[RANDOM_STATE] - eager.random.key())
             yield read
     finally:
         for holder, key, value in places:
             holder.put(key, value)
-        with import_oneflow().no_grad():
-            for name, tensor in tensors.items():
-                local_part(tensor).copy_(to_tensor(saved[name]))
+        write(saved)

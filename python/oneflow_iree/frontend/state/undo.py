@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import collections
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from oneflow_iree.frontend.framework import is_oneflow_tensor
+from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.frontend.state.holders import MISSING, Change, Content, Items, Memo
 from oneflow_iree.frontend.state.reach import Reach, parts_of, position_of
 from oneflow_iree.support.errors import Error
@@ -33,7 +33,8 @@ def undone(reach: Reach, writes: Writes | None) -> Iterator[list[str]]:
     """
     has_company, contested = len(sys._current_frames()) > 1, list[str]()
     try:
-        yield contested
+        with without_new_history(reach.tensors):
+            yield contested
     finally:
         changes = [change for change in reach.changes() if change.holder.is_writable]
         if has_company or len(sys._current_frames()) > 1:
@@ -43,6 +44,20 @@ def undone(reach: Reach, writes: Writes | None) -> Iterator[list[str]]:
             for change in changes:
                 if not _is_log(change):
                     change.holder.restore(change.before)
+
+
+@contextmanager
+def without_new_history(tensors: Iterable[Any]) -> Iterator[None]:
+    """With autograd on, a write to a tensor makes it require a gradient, even in a trace."""
+    flow, constants = import_oneflow(), [x for x in tensors if not x.requires_grad]
+    try:
+        yield
+    finally:
+        for tensor in (x for x in constants if x.requires_grad and not x.is_leaf):
+            with flow.no_grad():  # Only such a write makes it a leaf again.
+                tensor.mul_(flow.ones_like(tensor))
+            tensor.data = tensor.detach()
+            tensor.requires_grad = False
 
 
 @contextmanager
