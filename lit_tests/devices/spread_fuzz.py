@@ -25,7 +25,14 @@ def in_shards(lab, command, status):
 
 def test_shards_and_a_trackers_workers(lab):
     faulty = faulty_toolchain(lab.folder / "bad", "miscompile", "arith.divf", "arith.mulf")
-    command = ["oneflow-iree", "fuzz", "--only=1,2,36,41", f"--toolchain={faulty}", "--json"]
+    command = [
+        "oneflow-iree",
+        "fuzz",
+        "--only=1,2,36,41",
+        "--no-gradients",
+        f"--toolchain={faulty}",
+        "--json",
+    ]
     command += ["--no-reduce", "--jobs=1", "-o", lab.folder / "found"]
     alone = summary(lab.run(*command, status=1))
     assert {36, 41} <= {number for finding in alone["findings"] for number in finding["programs"]}

@@ -12,7 +12,7 @@ from faulty_toolchain import faulty_toolchain
 from oneflow_iree.cli.main import main
 
 # Of these programs of seed 0, 36 and 41 divide by a number, and 1 does not divide.
-PROGRAMS = "--only 1,36,41 --jobs 1"
+PROGRAMS = "--only 1,36,41 --jobs 1 --no-gradients"
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 # Programs that compute with their sizes are right or refused, and most are not refused.
 # REQUIRES: oneflow, long
-# RUN: oneflow-iree fuzz --dynamic --count 2000 -o %t.findings --json > %t.json || cat %t.json
+# RUN: oneflow-iree fuzz --dynamic --count 2000 --no-gradients -o %t.findings --json > %t.json || cat %t.json
 # RUN: %python %s %t.json
 
 import json

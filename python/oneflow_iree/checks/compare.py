@@ -35,6 +35,16 @@ class Tolerance:
 OP_TOLERANCE = Tolerance(of_element=1e-4, of_largest=1e-5)
 MODEL_TOLERANCE = Tolerance(of_element=0.0, of_largest=1e-4)
 
+# A gradient has a model's tolerance, and more only as far as eager's own is seen to be uncertain.
+ROUNDING_JITTER = 5e-7
+"""Moving the results' gradients by this share makes eager round anew, and changes nothing else."""
+KINK_JITTER = 1e-5
+"""Moving inputs and weights by this share either way crosses any kink that rounding may cross."""
+_ROUNDING_HEADROOM = 10
+"""Our kernels add in another order than eager's, and one of two samples may be small by chance."""
+_KINK_HEADROOM = 2
+"""Less, since that jitter is already larger than rounding."""
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -54,13 +64,14 @@ class Comparison:
         return self.error / self.allowed if self.allowed else math.inf if self.error else 0.0
 
 
-def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Comparison:
+def compare(actual: Array, expected: Array, tolerance: Tolerance, noise: float = 0) -> Comparison:
+    """Each element may be off by `noise` more."""
     found, wanted = TensorType.of(actual), TensorType.of(expected)
     if found != wanted:
         return Comparison(math.inf, 0.0, f"is {found}, but should be {wanted}")
     if wanted.is_empty:
         return Comparison(0.0, 0.0, None)
-    errors, allowed = _errors(actual, expected), tolerance.allowed(expected)
+    errors, allowed = _errors(actual, expected), tolerance.allowed(expected) + noise
     with np.errstate(over="ignore"):
         worst = int(np.argmax(errors / np.where(allowed > 0, allowed, 1)))
     problem = None
@@ -71,6 +82,38 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Comparison:
             f"at {index} it is {actual.flat[worst]!s}, but should be {expected.flat[worst]!s}"
         )
     return Comparison(float(errors.flat[worst]), float(allowed.flat[worst]), problem)
+
+
+def compare_gradient(actual: Array, expected: Array, rounding: float) -> Comparison:
+    """`rounding` is the most that an element of eager's moves under `ROUNDING_JITTER`.
+
+    That is all there is to a gradient whose terms cancel, as for a bias in front of a batch norm.
+    """
+    return compare(actual, expected, MODEL_TOLERANCE, _ROUNDING_HEADROOM * rounding)
+
+
+def compare_across_kinks(actual: Array, expected: Array, movement: float) -> Comparison:
+    """In the Euclidean norm. `movement` is the most that eager's moves under `KINK_JITTER`.
+
+    Where rounding takes a ReLU's operand across 0, or changes which element is a pool's largest,
+    a whole term of the gradient comes or goes. No bound on single elements is then of any use.
+    """
+    error = norm(_errors(actual, expected))
+    allowed = norm(MODEL_TOLERANCE.allowed(expected)) + _KINK_HEADROOM * movement
+    problem = f"is off by {error:.3g} in the Euclidean norm, and may be by {allowed:.3g}"
+    return Comparison(error, allowed, problem if error > allowed else None)
+
+
+def jittered(array: Array, share: float, rng: np.random.Generator) -> Array:
+    """Each element is moved up or down by `share` of itself, or as much for its dtype's width."""
+    share = max(abs(share) * _WIDTH_FACTOR[array.dtype], np.finfo(array.dtype).eps) * np.sign(share)
+    factors = np.array([1 - share, 1 + share], array.dtype)
+    with np.errstate(over="ignore"):
+        return np.asarray(array * factors[rng.integers(2, size=array.shape, dtype=np.uint8)])
+
+
+def norm(array: Array) -> float:
+    return math.sqrt(np.square(array, dtype=np.float64).sum())
 
 
 def problem_of(

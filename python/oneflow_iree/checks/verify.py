@@ -17,6 +17,7 @@ import numpy as np
 from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.checks.example import Example
+from oneflow_iree.checks.gradients.check import GradientCheck
 from oneflow_iree.checks.localise import find_culprit
 from oneflow_iree.checks.report import Localisation, OutputReport, Report
 from oneflow_iree.compiler import CompiledModel, to_program
@@ -26,6 +27,7 @@ from oneflow_iree.compiler.dynamic import Axes, named_sizes, refuse_dynamic, sta
 from oneflow_iree.compiler.entry import is_stored, stored_trace
 from oneflow_iree.compiler.specialization import Specialization, watching_calls
 from oneflow_iree.frontend import EagerProgram, Trace, to_array
+from oneflow_iree.frontend.eager_gradients import Backward
 from oneflow_iree.frontend.interpreter import Interpreter, TooManyStepsError
 from oneflow_iree.frontend.state.rehearsal import rehearse_eagerly
 from oneflow_iree.frontend.state.tensors import state_restored
@@ -52,6 +54,10 @@ VACUOUS = (
     "the check of {} is vacuous: other inputs move it by less than 100 times the tolerance, so a "
     "wrong model would match too; if the weights are freshly initialised, load trained ones, or "
     "verify oneflow_iree.conditioned(module, *inputs) (on the command line, --weights random)"
+)
+NO_AUTOGRAD = (
+    "gradients are compared with eager's autograd, so they need a module, a graph or a function, "
+    "and not a saved program or expected arrays"
 )
 
 _CAPTURE = Localisation(
@@ -108,25 +114,49 @@ def verify(
     device: str | Device | None = None,
     repeats: int = 5,
     localise: bool = True,
+    gradients: bool = False,
 ) -> Report:
     """Compare the compiled program with eager, on the given inputs and on seeded other ones.
 
     The arguments are those of `compile`. The timings are medians of `repeats` calls. With
-    `localise`, a mismatch is traced to its op, which takes a few more compiles.
+    `localise`, a mismatch is traced to its op, which takes a few more compiles. With `gradients`,
+    those of each float input and each trainable parameter are compared with eager's autograd too.
     """
     _check_repeats(repeats)
     config = Config.connected(toolchain, device, optimize, disable)
     arguments = Arguments.of(inputs, kwargs)
     if is_stored(program):
         refuse_dynamic(dynamic)
-        return _report(_stored(program, arguments, config), config, repeats, localise)
-    return _report(_traced(program, arguments, config, dynamic), config, repeats, localise)
+        if gradients:
+            raise Error(NO_AUTOGRAD)
+        return _report(_stored(program, arguments, config), config, repeats, localise)[0]
+    check = _gradient_check(program, arguments, config, dynamic) if gradients else None
+    report, calls = _report(_traced(program, arguments, config, dynamic), config, repeats, localise)
+    return check.added_to(report, calls, localise) if check else report
 
 
-def _report(subject: _Subject, config: Config, repeats: int, localise: bool) -> Report:
+def _gradient_check(
+    program: Any, arguments: Arguments, config: Config, dynamic: Axes | None
+) -> GradientCheck:
+    eager = replace(EagerProgram.of(program), keeps_gradients=True)
+    if eager.training:
+        raise Error(
+            "a graph with an optimizer uses its gradients up; verify it without gradients, which "
+            "compares the new weights, or verify its module with them"
+        )
+    arguments.check_against(eager)
+    signature, trace = trace_call(partial(traced, eager, dynamic=dynamic), arguments.signature)
+    return GradientCheck(Backward(eager, signature.structure, trace), arguments.arrays, config)
+
+
+def _report(
+    subject: _Subject, config: Config, repeats: int, localise: bool
+) -> tuple[Report, list[Results]]:
+    """Also gives the inputs that it has found the program to take."""
     names = [*subject.output_names, *_state_names(subject.program.state_names)]
     with progress.step("Comparing with eager"):
         runs, unmoved = _runs(subject)
+    calls = [run.inputs for run in runs]
     outputs = _compare_runs(names, runs)
     problems = _problems(outputs) + [VACUOUS.format(names[index]) for index in sorted(unmoved)]
     engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
@@ -139,8 +169,8 @@ def _report(subject: _Subject, config: Config, repeats: int, localise: bool) -> 
         if localise and not all(x.comparison.ok for x in _compare_runs(names, [run])):
             static = static_program(subject.program.with_state(run.state_before), run.inputs)
             found = find_culprit(static, run.inputs, run.actual, config, if_ops_agree=_CAPTURE)
-            return replace(report, localisation=found)
-    return report
+            return replace(report, localisation=found), calls
+    return report, calls
 
 
 def _runs(subject: _Subject) -> tuple[list[_Run], set[int]]:

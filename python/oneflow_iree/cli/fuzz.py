@@ -61,6 +61,12 @@ def add_options(parser: ArgumentParser) -> None:
         help="when a compile or a call counts as a hang (default: 120)",
     )
     parser.add_argument(
+        "--no-gradients",
+        dest="gradients",
+        action="store_false",
+        help="do not compare the programs' gradients with eager's autograd",
+    )
+    parser.add_argument(
         "--no-reduce", dest="reduces", action="store_false", help="do not reduce failing programs"
     )
     parser.add_argument(
@@ -92,7 +98,15 @@ def execute(arguments: Namespace) -> Result:
     require_oneflow()
     device, name = find_device(arguments.device), portable_name(arguments.toolchain)
     build = fingerprint(find_toolchain(name))
-    series = Series(arguments.seed, arguments.dynamic, name, build, device, arguments.time_limit)
+    series = Series(
+        arguments.seed,
+        arguments.dynamic,
+        name,
+        build,
+        device,
+        arguments.time_limit,
+        arguments.gradients,
+    )
     if arguments.print is not None:
         with scratch_folder() as cache, series.worker(cache) as worker:
             script = series.script(worker, arguments.print)

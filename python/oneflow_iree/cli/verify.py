@@ -34,6 +34,14 @@ def add_options(parser: ArgumentParser) -> None:
         help="compare with this array instead of with eager; one for each output",
     )
     parser.add_argument(
+        "--gradients",
+        action="store_true",
+        help="also compare the gradients of float inputs and parameters with eager's autograd",
+    )
+    parser.add_argument(
+        "--train", action="store_true", help="put the module in training mode first"
+    )
+    parser.add_argument(
         "--repeats",
         type=int,
         default=5,
@@ -43,20 +51,26 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Result:
-    from oneflow_iree.checks.verify import verify
+    from oneflow_iree.checks.verify import NO_AUTOGRAD, verify
     from oneflow_iree.cli.loading import compiler_keywords, open_model
     from oneflow_iree.compiler import CompiledModel
-    from oneflow_iree.frontend.framework import has_oneflow, require_oneflow
+    from oneflow_iree.frontend.framework import has_oneflow, import_oneflow, require_oneflow
     from oneflow_iree.models.inputs import one_for_each_array, read_array
 
     expected = [read_array(spec) for spec in one_for_each_array(arguments.expect)]
     model = open_model(arguments)
     has_eager_form = not isinstance(model.program, CompiledModel)
+    if arguments.gradients and (expected or not model.runs_eagerly):
+        raise Error(NO_AUTOGRAD)
+    if arguments.train:
+        if not (model.runs_eagerly and isinstance(model.program, import_oneflow().nn.Module)):
+            raise Error(f"--train is for an nn.Module, and '{arguments.model}' is not one")
+        model.program.train()
     if expected:
         report = _against(expected, model, arguments, localise=has_eager_form and has_oneflow())
     elif has_eager_form:
         require_oneflow()
-        keywords = compiler_keywords(model, arguments)
+        keywords = compiler_keywords(model, arguments) | {"gradients": arguments.gradients}
         report = verify(model.program, *model.inputs, repeats=arguments.repeats, **keywords)
     else:
         raise Error(

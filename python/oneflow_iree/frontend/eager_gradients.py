@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -75,8 +75,9 @@ class Backward:
                     in_form(to_tensor(widen(seeds[i])), form_of(y)) if i in seeds else y.detach()
                     for i, y in pairs
                 ]
-                with _gradients_apart(weights):
-                    flow.autograd.backward(roots, starts)
+                with _gradients_apart(self._tensors().values()):
+                    # A tensor that the program keeps may have a history, which must outlast this.
+                    flow.autograd.backward(roots, starts, retain_graph=True)
                     found = [_gradient(x) for x in (*leaves, *weights)]
         return self._narrowed(found)
 
@@ -112,6 +113,34 @@ class Backward:
             ]
         return self._narrowed(found)
 
+    def results(self, arrays: Sequence[Array]) -> dict[int, Array]:
+        """Those of `outputs`, by position."""
+        results, _ = self.eager.run(self.structure, arrays)
+        pairs, outputs = zip(self._tensor_outputs(), results, strict=True), self.outputs
+        return {index: y for index, y in pairs if index in outputs}
+
+    @contextmanager
+    def with_weights(self, values: Mapping[str, Array]) -> Iterator[None]:
+        """Meanwhile the program's own tensors hold these values."""
+        known = self._tensors() if values else {}
+        tensors = {name: known[self.trace.trainable[name]] for name in values}
+        saved = {name: to_array(x).copy() for name, x in tensors.items()}
+
+        def write(arrays: Mapping[str, Array]) -> None:
+            with import_oneflow().no_grad():
+                for name, tensor in tensors.items():
+                    local_part(tensor).copy_(to_tensor(arrays[name]).to(tensor.dtype))
+
+        with trace_lock():
+            try:
+                write(values)
+                yield
+            finally:
+                write(saved)
+
+    def _tensors(self) -> dict[int, Any]:
+        return {id(x): x for x in Reach(self.eager.roots(self.structure)).tensors}
+
     def _tensor_outputs(self) -> list[int]:
         kinds = (x.kind for x in self.trace.outputs.leaves() if x.kind in ("tensor", "number"))
         return [index for index, kind in enumerate(kinds) if kind == "tensor"]
@@ -136,7 +165,7 @@ class Backward:
         def widen(array: Array) -> Array:
             return array.astype(dtype) if dtype is not None and array.dtype.kind == "f" else array
 
-        known = {id(x): x for x in Reach(self.eager.roots(self.structure)).tensors}
+        known = self._tensors()
         floats = [x for x in known.values() if dtype is not None and x.is_floating_point()]
         saved = [(x, x.data) for x in floats]
         with trace_lock(), as_user_error("eager's backward pass"):
@@ -150,8 +179,9 @@ class Backward:
 
 
 @contextmanager
-def _gradients_apart(weights: Sequence[Any]) -> Iterator[None]:
+def _gradients_apart(tensors: Iterable[Any]) -> Iterator[None]:
     """The user's own gradients stay as they are."""
+    weights = [x for x in tensors if x.requires_grad and x.is_leaf]
     saved = [x.grad for x in weights]
     try:
         for weight in weights:

@@ -6,10 +6,11 @@ That happens in a process of its own, kept between calls, since OneFlow aborts o
 from __future__ import annotations
 
 import atexit
+import itertools
 import json
 import re
 import resource
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,23 @@ def run_op(
     if op.name in RANDOM_OPS:
         return [in_numpy(op.name, operands[0], attributes)]
     kernel = _Kernel(op.name, attributes, op.segments, len(op.results))
+    return _in_worker(_run, kernel, operands, jitter_seed)
+
+
+def run_op_backward(
+    op: Op, operands: list[Array], wanted: Sequence[int], seeds: Sequence[Array]
+) -> list[Array]:
+    """By eager's autograd, the gradients of the operands at `wanted`. The op is static.
+
+    `seeds` has the gradient of the first result, or of each if the results are a list.
+    """
+    kernel = _Kernel(op.name, op.attributes, op.segments, len(op.results))
+    return _in_worker(_run_backward, kernel, operands, wanted, seeds)
+
+
+def _in_worker(function: Callable[..., list[Array]], *arguments: object) -> list[Array]:
     try:
-        results = _worker.call(_run, kernel, operands, jitter_seed)
+        results = _worker.call(_attempt, function, *arguments)
     except WorkerDiedError as death:
         results = f"OneFlow {death.with_last_words}"
     if isinstance(results, str):
@@ -66,16 +82,35 @@ def run_op(
     return results
 
 
-def _run(kernel: _Kernel, operands: list[Array], seed: Sequence[int] | None) -> list[Array] | str:
-    """In the worker: the op's results, or why it has none."""
+def _attempt(function: Callable[..., list[Array]], *arguments: object) -> list[Array] | str:
+    """In the worker: the results, or why there are none."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Aborts are expected here.
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def _run(kernel: _Kernel, operands: list[Array], seed: Sequence[int] | None) -> list[Array]:
     if seed is not None:
         rng = np.random.default_rng(seed)
         operands = [_jittered(operand, rng) for operand in operands]
-    try:
-        return _run_kernel(kernel, operands)
-    except Exception as error:
-        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return _run_kernel(kernel, operands)
+
+
+def _run_backward(
+    op: _Kernel, operands: list[Array], wanted: Sequence[int], seeds: Sequence[Array]
+) -> list[Array]:
+    name, attributes = eager_spelling(op.name, op.attributes, [x.ndim for x in operands])
+    if Trait.OURS in OPS[name].traits or attributes.get("data_format") == "channels_last":
+        raise Error("eager has no backward pass for it")
+    tensors = list(map(to_tensor, operands))
+    leaves = [tensors[index].requires_grad_() for index in wanted]
+    results = _results(replace(op, name=name, attributes=attributes), operands, tensors)
+    roots = [y.clone() for y in itertools.islice(results, len(seeds))]
+    import_oneflow().autograd.backward(roots, list(map(to_tensor, seeds)))
+    found = (x.detach() * 0 if x.grad is None else x.grad.contiguous() for x in leaves)
+    return [to_array(gradient).copy() for gradient in found]
 
 
 def _jittered(array: Array, rng: np.random.Generator) -> Array:
@@ -99,12 +134,13 @@ def _run_kernel(op: _Kernel, operands: Sequence[Array]) -> list[Array]:
         op = replace(op, attributes={**op.attributes, "data_format": "channels_first"})
         moved = [np.moveaxis(x, -1, 1) if x.ndim > 2 else x for x in operands]
         return [np.moveaxis(result, 1, -1).copy() for result in _run_kernel(op, moved)]
-    return [to_array(result).copy() for result in _results(op, operands)]
+    return [
+        to_array(result).copy() for result in _results(op, operands, [*map(to_tensor, operands)])
+    ]
 
 
-def _results(op: _Kernel, operands: Sequence[Array]) -> list[Any]:
+def _results(op: _Kernel, operands: Sequence[Array], tensors: list[Any]) -> Iterable[Any]:
     flow, spec = import_oneflow(), OPS[op.name]
-    tensors = [to_tensor(operand) for operand in operands]
     if results := _by_functor(flow, op, tensors):
         return results
     ports = spec.group(operands, op.segments)
@@ -119,7 +155,7 @@ def _results(op: _Kernel, operands: Sequence[Array]) -> list[Any]:
     dispatch = flow._C.dispatch_crop_mirror_normalize_from_uint8
     turns = (outputs[first:] + outputs[:first] for first in range(len(outputs)))
     unread = {"mean": [0.0], "std": [1.0], "output_dtype": flow.float32}
-    return [dispatch(_build(op.name, inputs, x, attributes), tensors, **unread) for x in turns]
+    return (dispatch(_build(op.name, inputs, x, attributes), tensors, **unread) for x in turns)
 
 
 def _by_functor(flow: Any, op: _Kernel, tensors: Sequence[Any]) -> list[Any] | None:

@@ -15,12 +15,13 @@ from typing import Annotated
 
 import msgspec
 
+from oneflow_iree.checks.corpus.store import GRADIENT_SUFFIX
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import read_toml
 from oneflow_iree.testing.cases import Case, Truth, load_cases
 from oneflow_iree.testing.inputs import float_dtypes
 
-SUFFIX = ":gradient"
+SUFFIX = GRADIENT_SUFFIX
 _FOLDER = "gradients"
 _ONE_IN = 6
 """So many gradient cases give one that is not slow."""

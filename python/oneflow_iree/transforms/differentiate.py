@@ -16,6 +16,7 @@ from oneflow_iree.transforms.registry import Pass, canonical
 
 _NOTES = ("stop_gradient", "straight_through", "refuse_gradient", "identity")
 _ROUNDINGS = ("sign", "ceil", "floor", "rint", "round", "trunc")
+_WITHOUT_OPERANDS = ("variable", "parameter", "constant")
 
 
 def seed_types(graph: Graph, outputs: Iterable[int]) -> dict[int, TensorType]:
@@ -37,6 +38,45 @@ def backward_graph(
     depends on data is its own gradient, as for the loss `y * y / 2`. With `seeds_all` it has an
     input too, whose sizes have new names.
     """
+    graph, _ = _with_backward(graph, outputs, inputs, weights, seeds_all)
+    graph.body.outputs = graph.outputs[len(outputs) :]
+    remove_gradient_notes(graph)
+    return graph
+
+
+def forward_and_backward(
+    graph: Graph, outputs: Sequence[int], inputs: Sequence[int], weights: Sequence[str]
+) -> tuple[Graph, Graph]:
+    """`backward_graph` as two graphs. No size may come from data.
+
+    The first takes its inputs, and gives `outputs` and then all the inputs of the second.
+    """
+    graph, added = _with_backward(graph, outputs, inputs, weights, seeds_all=False)
+    remove_gradient_notes(graph)
+    results, gradients = graph.outputs[: len(outputs)], graph.outputs[len(outputs) :]
+    later = [op for op in graph.body.ops() if op in added or op.name in _WITHOUT_OPERANDS]
+    inside, read = set(later), [*graph.inputs, *(x for op in later for x in op.operands)]
+    saved = [x for x in dict.fromkeys([*read, *gradients]) if x.producer not in inside]
+    builder = Builder(Region(x.type for x in saved))
+    copies = dict(zip(saved, builder.region.inputs, strict=True))
+    for op in later:
+        builder.clone(op, copies)
+    builder.region.outputs = [copies[x] for x in gradients]
+    graph.body.outputs = [*results, *saved]
+    halves = graph, Graph({graph.name: builder.region}, graph.weights)
+    for half in halves:
+        half.remove_dead_code()
+    return halves
+
+
+def _with_backward(
+    graph: Graph,
+    outputs: Sequence[int],
+    inputs: Sequence[int],
+    weights: Sequence[str],
+    seeds_all: bool,
+) -> tuple[Graph, set[Op]]:
+    """A copy that gives `outputs` and then the gradients, and the ops that those have added."""
     graph.require_one_function("differentiation")
     graph = canonical(graph).copy()
     body = graph.body
@@ -52,9 +92,9 @@ def backward_graph(
             seed = Builder(body).add("reshape", body.inputs[-1:], shape=y.type.sizes)
         pairs.append((y, seed))
     with naming_sizes(body):
-        body.outputs = _gradients(Builder(body), body.ops(), pairs, wanted)
-    remove_gradient_notes(graph)
-    return graph
+        gradients = _gradients(Builder(body), forward := body.ops(), pairs, wanted)
+    body.outputs = [*(y for y, _ in pairs), *gradients]
+    return graph, set(body.ops()).difference(forward)
 
 
 class _Differentiate(Pass):

@@ -33,7 +33,7 @@ from oneflow_iree.checks.bump.suite import LitRun, seconds_per_test
 from oneflow_iree.checks.bump.verdict import BugChange, Change, Verdict
 from oneflow_iree.checks.corpus.capture import Source, current_listing
 from oneflow_iree.checks.corpus.sources import BugReproducers, FuzzedPrograms, ModelChoice
-from oneflow_iree.checks.corpus.store import Corpus, Entry, Listing
+from oneflow_iree.checks.corpus.store import GRADIENT_SUFFIX, Corpus, Entry, Listing
 from oneflow_iree.checks.known_bugs import Finding
 from oneflow_iree.checks.pool import Pool, open_pool
 from oneflow_iree.checks.shards import Shard
@@ -182,8 +182,12 @@ class _Bump:
             whole = [x.key for x in batches], selection.lit_tests, bool(bugs)
             verdict.shard = Shard(*plan.shard, digest(*(x.side.key for x in self.journals), *whole))
         if fuzzed := listings.get(scope.fuzzed.test):
-            count = f"{len(fuzzed.entries)} program{'s' * (len(fuzzed.entries) != 1)}"
-            verdict.notes.append(f"The fuzzer's part was {count} of seed {scope.fuzzed.seed}.")
+            backward = sum(x.name.endswith(GRADIENT_SUFFIX) for x in fuzzed.entries)
+            count = len(fuzzed.entries) - backward
+            verdict.notes.append(
+                f"The fuzzer's part was {count} program{'s' * (count != 1)} of seed "
+                f"{scope.fuzzed.seed}, and the gradients of {backward}."
+            )
         replays = ReplayComparison(self.journals, scope.corpus, self.pool, verdict)
         replays.run(self._share(batches), plan.max_failures)
         replays.confirm(plan.reruns)

@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,22 @@ from oneflow_iree.backend.iree.workarounds import KNOWN_BUGS
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, compare
 from oneflow_iree.checks.corpus.capture import Captured
 from oneflow_iree.checks.corpus.paths import UNOPTIMIZED, USERS
-from oneflow_iree.checks.corpus.store import CASE_SEPARATOR, Call, Mark, arrays, stored
+from oneflow_iree.checks.corpus.store import (
+    CASE_SEPARATOR,
+    GRADIENT_SUFFIX,
+    Call,
+    Mark,
+    arrays,
+    stored,
+)
+from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.fuzz.generator import write_script
+from oneflow_iree.checks.fuzz.gradients import BackwardCall, LeftOutError
+from oneflow_iree.checks.fuzz.script import Script
+from oneflow_iree.checks.gradients.check import as_in_training
+from oneflow_iree.checks.gradients.truth import Truth
 from oneflow_iree.checks.known_bugs import Reproducer
+from oneflow_iree.checks.reduce.failure import wrong_value
 from oneflow_iree.checks.verify import (
     VACUOUS,
     ends_as_for,
@@ -29,14 +42,18 @@ from oneflow_iree.checks.verify import (
 from oneflow_iree.compiler.arguments import Arguments, trace_call
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.frontend import EagerProgram, import_oneflow, to_tensor
+from oneflow_iree.frontend.eager_gradients import Backward
+from oneflow_iree.frontend.interpreter import interpret
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir.types import INT8, Array
 from oneflow_iree.models.decoders import from_config
 from oneflow_iree.models.resolve import Model, resolve
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.worker import WorkerDiedError
+from oneflow_iree.transforms.differentiate import forward_and_backward
 
 _INPUTS_IN_RANGE = 2
+_TRAINING_BATCH = "4x3x64x64"
 _CONTEXT, _PROMPT, _STEPS = 128, 100, 3
 _LLAMA: dict[str, Any] = {
     "model_type": "llama",
@@ -107,8 +124,35 @@ class SmallDecoder(ModelChoice):
         return Captured(found.program, calls, MODEL_TOLERANCE)
 
 
+@dataclass(frozen=True)
+class BackwardResNet(ModelChoice):
+    """ResNet-18's backward pass in training mode.
+
+    It is given eager's forward values, or a toolchain's rounding would decide some ReLUs otherwise.
+    """
+
+    model: str = f"backward{CASE_SEPARATOR}resnet18"
+
+    def capture(self, name: str) -> Captured | str:
+        model = resolve("flowvision:resnet18", [_TRAINING_BATCH])
+        eager = replace(EagerProgram.of(model.program.train()), keeps_gradients=True)
+        signature = Arguments.of(model.inputs).signature
+        backward = Backward(eager, signature.structure, traced(eager, signature, None))
+        forward, graph = forward_and_backward(
+            as_in_training(backward), backward.outputs, backward.inputs, backward.weights
+        )
+        truth = Truth.of_program(backward, model.inputs, {})
+        values = interpret(forward, [*model.inputs, *truth.seeds.values()])
+        saved = [values[x] for x in forward.outputs[len(backward.outputs) :]]
+        return Captured(graph, [Call.of({}, saved, truth.gradients, {})], MODEL_TOLERANCE)
+
+
 _VISION_MODELS = ("resnet50", "mobilenet_v2", "vit_small_patch16_224")
-DEFAULT_MODELS = (*(ModelChoice(f"flowvision:{name}") for name in _VISION_MODELS), SmallDecoder())
+DEFAULT_MODELS = (
+    *(ModelChoice(f"flowvision:{name}") for name in _VISION_MODELS),
+    SmallDecoder(),
+    BackwardResNet(),
+)
 
 
 def model_named(name: str, inputs: Sequence[str]) -> ModelChoice:
@@ -166,10 +210,15 @@ class FuzzedPrograms:
 
     def declared(self) -> dict[str, tuple[Mark, ...]]:
         import_oneflow()
-        return {f"{self.test}{CASE_SEPARATOR}{number}": () for number in range(self.count)}
+        names = [f"{self.test}{CASE_SEPARATOR}{number}" for number in range(self.count)]
+        return dict.fromkeys([*names, *(name + GRADIENT_SUFFIX for name in names)], ())
 
     def capture(self, name: str) -> Captured | None:
-        script = write_script(self.seed, int(name.rpartition(CASE_SEPARATOR)[2]))
+        number = name.rpartition(CASE_SEPARATOR)[2].removesuffix(GRADIENT_SUFFIX)
+        script = write_script(self.seed, int(number))
+        paths = (USERS if script.optimize else UNOPTIMIZED,)
+        if name.endswith(GRADIENT_SUFFIX):
+            return _backward_pass(script.backward(), paths)
         eager, arguments = script.load()
         try:
             expected, _ = eager.run(arguments.signature.structure, arguments.arrays)
@@ -180,11 +229,23 @@ class FuzzedPrograms:
         if not all(compare(*pair, script.tolerance).ok for pair in pairs):
             return None
         call = Call.of({}, found.inputs, found.expected, found.state)
-        path = USERS if script.optimize else UNOPTIMIZED
-        return Captured(found.graph, [call], script.tolerance, paths=(path,))
+        return Captured(found.graph, [call], script.tolerance, paths=paths)
 
     def of_death(self, death: WorkerDiedError) -> None:
         return None
+
+
+def _backward_pass(script: Script, paths: tuple[str, ...]) -> Captured | None:
+    """None too where eager's autograd and our rules differ, since no toolchain could pass."""
+    try:
+        call = BackwardCall.of_script(script)
+        by_rules = Example.of(call.graph, call.inputs).results
+    except (Error, LeftOutError):
+        return None
+    if wrong_value(call.graph, by_rules, call.expected, script.tolerance):
+        return None
+    calls = [Call.of({}, call.inputs, call.expected, {})]
+    return Captured(call.graph, calls, script.tolerance, paths=paths)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from oneflow_iree.support.files import check_version, digest, read_bytes, write_
 
 FORMAT_VERSION = 2
 CASE_SEPARATOR = "::"
+GRADIENT_SUFFIX = ":gradient"
 
 _HASH = "[0-9a-f]" * 64
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.fuzz.series import Answers, Series
 from oneflow_iree.checks.fuzz.summary import DynamicSummary, StaticSummary, Summary
 from oneflow_iree.checks.pool import Pool
+from oneflow_iree.checks.reduce import Failure
 from oneflow_iree.checks.shards import Shard, check_whole, read_shard, write_shard
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
@@ -68,17 +69,21 @@ class Campaign:
     def summary(self, answers: Answers, *, reduces: bool) -> Summary:
         settings = self.series.seed, find_toolchain(self.series.toolchain)
         if self.series.is_dynamic:
-            dynamic = DynamicSummary(*settings)
+            dynamic, backward = DynamicSummary(*settings), DynamicSummary(*settings)
             for outcome in sorted(answers.dynamic, key=lambda x: x.script.number):
-                dynamic.add(outcome)
+                (backward if outcome.script.is_backward else dynamic).add(outcome)
+            dynamic.findings += backward.findings
+            dynamic.gradients = backward if self.series.checks_gradients else None
             return dynamic
-        summary = StaticSummary(*settings)
+        summary, gradients = StaticSummary(*settings), StaticSummary(*settings)
+        summary.gradients = gradients if self.series.checks_gradients else None
         for answer in sorted(answers.static, key=lambda x: x.script.number):
-            summary.add(answer)
+            (gradients if answer.script.is_backward else summary).add(answer)
         for joint in answers.joint:
             summary.add(joint)
         with scratch_folder() as cache, self.series.worker(cache) as worker:
-            reduce = functools.partial(self._reduce, worker)
+            failures = {x.script: x.failure for x in answers.failed}
+            reduce = functools.partial(self._reduce, worker, failures)
             findings = merge(answers.static, reduce if reduces else lambda _: Reduction())
         for finding in findings:
             if finding.reduction.failure:
@@ -89,7 +94,7 @@ class Campaign:
     @property
     def _key(self) -> str:
         series = self.series
-        programs = series.seed, series.is_dynamic, repr(self.numbers)
+        programs = series.seed, series.is_dynamic, series.checks_gradients, repr(self.numbers)
         return digest(*programs, series.build, series.device.name, package_digest())
 
     def _spread(self, pool: Pool, numbers: Sequence[int]) -> Answers:
@@ -116,11 +121,13 @@ class Campaign:
             script = outcome.script
             write_bytes(self.folder / f"{script.name}.py", (comment + script.source).encode())
 
-    def _reduce(self, worker: FuzzWorker, script: Script) -> Reduction:
+    def _reduce(
+        self, worker: FuzzWorker, failures: Mapping[Script, Failure | None], script: Script
+    ) -> Reduction:
         folder = self.folder.absolute() / script.name
         try:
             with progress.step(f"Reducing program {script.number}"):
-                return worker.call(reduce_script, script, worker.config, folder)
+                return worker.call(reduce_script, script, worker.config, folder, failures[script])
         except WorkerDiedError as death:
             return Reduction(notes=(f"not reduced: the reducer {death.with_last_words}",))
 

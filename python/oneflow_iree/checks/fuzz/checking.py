@@ -11,6 +11,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from oneflow_iree.checks.batch import FailedModule, Module, build_modules
 from oneflow_iree.checks.compare import compare
+from oneflow_iree.checks.fuzz.gradients import BackwardPass, LeftOutError
 from oneflow_iree.checks.fuzz.script import Script, Traced
 from oneflow_iree.checks.reduce.failure import Failure, failure_of, wrong_value
 from oneflow_iree.compiler import driver
@@ -38,7 +39,7 @@ T = TypeVar("T")
 _LEAST_SECONDS_TO_START = 300
 # Each stage's time limit, as a multiple of the toolchain's. The worker kills an IREE program that
 # hangs, so it must outlast it. A compile may run several such programs, and the reducer any number.
-_PATIENCE = {"compile": 10, "reduce": math.inf}
+_PATIENCE = {"compile": 10, "judge": 10, "reduce": math.inf}
 _USUAL_PATIENCE = 2
 _WHO = {"capture": "capture", "load": "the runtime", "run": "the runtime"}
 
@@ -145,7 +146,7 @@ def _only_together(failure: Failure) -> Failure:
 def _check(scripts: Sequence[Script], config: Config) -> None:
     import_oneflow()
     programs, tuned = {}, {}
-    for traced in filter(None, map(_trace, scripts)):
+    for traced in filter(None, ((_backward if x.is_backward else _trace)(x) for x in scripts)):
         programs[name := traced.script.name] = traced
         announce("lower", name)
         try:
@@ -155,11 +156,14 @@ def _check(scripts: Sequence[Script], config: Config) -> None:
     for module in build_modules(tuned, config):
         if isinstance(module, Module):
             for name in module.graphs:
-                failure = _run(programs[name], module)
-                if failure and len(module.graphs) > 1:
-                    (alone,) = build_modules({name: tuned[name]}, config)
-                    failure = _run(programs[name], alone) or _only_together(failure)
-                _end(programs[name], failure, config)
+                try:
+                    failure = _run(programs[name], module)
+                    if failure and len(module.graphs) > 1:
+                        (alone,) = build_modules({name: tuned[name]}, config)
+                        failure = _run(programs[name], alone) or _only_together(failure)
+                    _end(programs[name], failure, config)
+                except LeftOutError as cause:
+                    send(Outcome(programs[name].script, "discarded", str(cause)))
         elif len(module.keys) == 1:
             _end(traced := programs[module.keys[0]], _run(traced, module), config)
         else:
@@ -189,14 +193,37 @@ def _trace(script: Script) -> Traced | None:
         return None
 
 
+def _backward(script: Script) -> Traced | None:
+    announce("capture", script.name)
+    try:
+        names = script.names()
+        backward = BackwardPass.of(names, names["inputs"], None)
+        announce("eager", script.name, "the backward pass")
+        call = backward.call_for(names["inputs"])
+    except LeftOutError as cause:
+        send(Outcome(script, "discarded", str(cause)))
+    except Error as error:
+        send(Outcome(script, "refused", error.diagnostics[0].message))
+    except Exception as error:
+        send(Outcome(script, "failed", failure=failure_of_error(error)))
+    else:
+        return Traced(script, call.graph, call.inputs, call.expected, {}, call.judge)
+    return None
+
+
 def _run(traced: Traced, module: Module | FailedModule) -> Failure | None:
     if isinstance(module, FailedModule):
         return _failure_to_build(module, traced.graph)
     announce("run", traced.script.name)
     try:
+        if not traced.graph.state_names:  # A call may spoil the module for the next one.
+            module.call(traced.script.name, traced.inputs, {})
         actual = module.call(traced.script.name, traced.inputs, {})
     except ExecutionError as error:
         return failure_of_error(error, traced.graph)
+    if traced.judge:
+        announce("judge", traced.script.name)
+        return traced.judge(actual)
     actual += module.state_of(traced.script.name).values()
     expected = [*traced.expected, *traced.state.values()]
     return wrong_value(traced.graph, actual, expected, traced.script.tolerance)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
-from oneflow_iree.checks.compare import OP_TOLERANCE, Tolerance
+from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE, Tolerance
+from oneflow_iree.checks.reduce.failure import Failure
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.frontend import EagerProgram, trace
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array
 
+S = TypeVar("S", bound="Script")
+
+_OF_GRADIENTS = "_gradient"
 IMPORTS = """import numpy as np
 import oneflow as flow
 import oneflow.nn.functional as F
@@ -48,13 +52,21 @@ class Script:
     rejected_steps: Mapping[str, int] = field(default_factory=dict, compare=False)
     """How many steps the generator tried and left out, by cause."""
     tolerance: Tolerance = OP_TOLERANCE
+    is_backward: bool = False
+    """Whether it is the program's gradients that are checked."""
 
     @property
     def name(self) -> str:
-        return f"fuzz_{self.seed}_{self.number}"
+        return f"fuzz_{self.seed}_{self.number}" + _OF_GRADIENTS * self.is_backward
+
+    def backward(self: S) -> S:
+        return replace(self, is_backward=True, expected=None, tolerance=MODEL_TOLERANCE)
+
+    def names(self) -> dict[str, Any]:
+        return execute(self.source, f"{self.name}.py")
 
     def load(self) -> tuple[EagerProgram, Arguments]:
-        namespace = execute(self.source, f"{self.name}.py")
+        namespace = self.names()
         return EagerProgram.of(namespace["program"]), Arguments.of(tuple(namespace["inputs"]), None)
 
     def traced(self, outputs: Sequence[Array]) -> Traced:
@@ -79,6 +91,8 @@ class Traced:
     """The graph's outputs, in eager."""
     state: dict[str, Array]
     """As the call leaves it."""
+    judge: Callable[[list[Array]], Failure | None] | None = None
+    """For its outputs, in place of a plain comparison."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +103,7 @@ class DynamicScript(Script):
 
     @property
     def name(self) -> str:
-        return f"fuzz_dynamic_{self.seed}_{self.number}"
+        return f"fuzz_dynamic_{self.seed}_{self.number}" + _OF_GRADIENTS * self.is_backward
 
 
 def source_text(

@@ -57,6 +57,7 @@ class Series:
     """The toolchain's fingerprint, which another machine's must match."""
     device: Device
     seconds_per_step: float
+    checks_gradients: bool = True
 
     def worker(self, cache: Path) -> FuzzWorker:
         require_oneflow()
@@ -74,7 +75,7 @@ class Series:
         """Runs in a pool's worker."""
         worker = _lasting_worker(self)
         if self.is_dynamic:
-            return Answers(dynamic=[self._check_dynamic(worker, number) for number in numbers])
+            return Answers(dynamic=[x for k in numbers for x in self._check_dynamic(worker, k)])
         answers = Answers()
         for answer in self._check_static(worker, numbers):
             if isinstance(answer, Outcome):
@@ -88,16 +89,21 @@ class Series:
     ) -> Iterator[Outcome | JointFailure]:
         written = [self._write(worker, write_script, number) for number in numbers]
         yield from (x for x in written if isinstance(x, Outcome))
-        for optimize in (True, False):
-            scripts = [x for x in written if isinstance(x, Script) and x.optimize == optimize]
-            modules = -(-len(scripts) // _PROGRAMS_IN_A_MODULE)
-            for index in range(modules):
-                yield from check_scripts(worker, scripts[index::modules])
+        matched = []
+        for answer in _in_modules(worker, [x for x in written if isinstance(x, Script)]):
+            if isinstance(answer, Outcome) and answer.status == "matched":
+                matched.append(answer.script)
+            yield answer
+        if self.checks_gradients:
+            yield from _in_modules(worker, [script.backward() for script in matched])
 
-    def _check_dynamic(self, worker: FuzzWorker, number: int) -> DynamicOutcome:
+    def _check_dynamic(self, worker: FuzzWorker, number: int) -> Iterator[DynamicOutcome]:
         if isinstance(written := self._write(worker, write_dynamic, number), Outcome):
-            return DynamicOutcome(DynamicScript(self.seed, number, ""), "discarded", written.cause)
-        return check_dynamic(worker, written)
+            yield DynamicOutcome(DynamicScript(self.seed, number, ""), "discarded", written.cause)
+            return
+        yield (outcome := check_dynamic(worker, written))
+        if self.checks_gradients and outcome.status == "compiled" and not outcome.failure:
+            yield check_dynamic(worker, written.backward())
 
     def _write(
         self, worker: FuzzWorker, write: Callable[[int, int], S], number: int
@@ -107,6 +113,14 @@ class Series:
             return worker.call(write, self.seed, number)
         except WorkerDiedError as death:
             return outcome_of_death(death, Script(self.seed, number, ""))
+
+
+def _in_modules(worker: FuzzWorker, all_scripts: list[Script]) -> Iterator[Outcome | JointFailure]:
+    for optimize in (True, False):
+        scripts = [x for x in all_scripts if x.optimize == optimize]
+        modules = -(-len(scripts) // _PROGRAMS_IN_A_MODULE)
+        for index in range(modules):
+            yield from check_scripts(worker, scripts[index::modules])
 
 
 _workers: dict[Series, FuzzWorker] = {}

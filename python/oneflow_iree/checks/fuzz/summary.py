@@ -38,6 +38,8 @@ class Summary(ABC):
     findings: list[Finding] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     """The programs, by status."""
+    gradients: Summary | None = None
+    """Of the programs' backward passes. Its findings are among this one's."""
 
     _STATUSES: ClassVar[Sequence[str]]
     _COMPARED: ClassVar[str]
@@ -51,6 +53,9 @@ class Summary(ABC):
         toolchain = self.toolchain
         lines = [f"seed {self.seed}, IREE {toolchain.version} (LLVM {toolchain.llvm_version})"]
         lines += self._lines()
+        if self.gradients:
+            lines += ["", "gradients of the programs that match:"]
+            lines.append(textwrap.indent("\n".join(self.gradients._lines()), "    "))
         for index, finding in enumerate(self.findings, 1):
             lines += ["", f"finding {index}: {finding.reduction.failure or finding.failure}"]
             lines.append(textwrap.indent("\n".join(_details(finding)), "    "))
@@ -65,10 +70,14 @@ class Summary(ABC):
             "seed": self.seed,
             "iree_version": self.toolchain.version,
             "llvm_version": self.toolchain.llvm_version,
-            "programs": self.counts.total(),
-            **{status: self.counts[status] for status in self._STATUSES},
-            **self._fields(),
+            **self._outcomes(),
+            "gradients": self.gradients and self.gradients._outcomes(),
+            "findings": self._findings(),
         }
+
+    def _outcomes(self) -> dict[str, object]:
+        statuses = {status: self.counts[status] for status in self._STATUSES}
+        return {"programs": self.counts.total(), **statuses, **self._fields()}
 
     def _statuses(self) -> str:
         return ", ".join(f"{self.counts[status]} {status}" for status in self._STATUSES)
@@ -81,6 +90,9 @@ class Summary(ABC):
 
     @abstractmethod
     def _fields(self) -> dict[str, object]: ...
+
+    @abstractmethod
+    def _findings(self) -> list[dict[str, object]]: ...
 
 
 @dataclass
@@ -101,7 +113,8 @@ class StaticSummary(Summary):
         self.counts[answer.status] += 1
         self.unoptimized += not answer.script.optimize
         self.reached_ops |= answer.ops
-        self.rejected_steps.update(answer.script.rejected_steps)
+        if not answer.script.is_backward:
+            self.rejected_steps.update(answer.script.rejected_steps)
         if answer.cause:
             cause = _SHAPES_AND_NUMBERS.sub("N", answer.cause)
             self.left_out.setdefault((answer.status, cause), []).append(answer.script.number)
@@ -147,18 +160,21 @@ class StaticSummary(Summary):
                 for (status, cause), numbers in sorted(self.left_out.items())
             ],
             "rejected_steps": dict(self.rejected_steps),
-            "findings": [
-                {
-                    "kind": finding.failure.kind,
-                    "detail": (finding.reduction.failure or finding.failure).detail,
-                    "programs": [script.number for script in finding.scripts],
-                    "reduced_ops": list(finding.reduction.ops) if finding.folder else None,
-                    "reproducers": finding.folder and str(finding.folder),
-                    "notes": list(finding.reduction.notes),
-                }
-                for finding in self.findings
-            ],
         }
+
+    def _findings(self) -> list[dict[str, object]]:
+        return [
+            {
+                "kind": finding.failure.kind,
+                "detail": (finding.reduction.failure or finding.failure).detail,
+                "programs": [script.number for script in finding.scripts],
+                "is_backward": finding.scripts[0].is_backward,
+                "reduced_ops": list(finding.reduction.ops) if finding.folder else None,
+                "reproducers": finding.folder and str(finding.folder),
+                "notes": list(finding.reduction.notes),
+            }
+            for finding in self.findings
+        ]
 
 
 @dataclass
@@ -224,12 +240,20 @@ class DynamicSummary(Summary):
                 {"status": x.what, "cause": x.text, "count": x.count, "programs": x.programs}
                 for x in self._causes()
             ],
-            "findings": [
-                {"kind": x.failure.kind, "detail": x.failure.detail, "program": x.script.number}
-                for x in self.outcomes
-                if x.failure
-            ],
         }
+
+    def _findings(self) -> list[dict[str, object]]:
+        more = self.gradients.outcomes if isinstance(self.gradients, DynamicSummary) else []
+        return [
+            {
+                "kind": x.failure.kind,
+                "detail": x.failure.detail,
+                "program": x.script.number,
+                "is_backward": x.script.is_backward,
+            }
+            for x in (*self.outcomes, *more)
+            if x.failure
+        ]
 
     def _figures(self, has_branch: bool) -> dict[str, int]:
         written = (x for x in self.outcomes if x.status != "discarded")
@@ -257,7 +281,11 @@ class DynamicSummary(Summary):
 
 
 def _details(finding: Finding) -> list[str]:
-    lines = [_listed_programs([script.number for script in finding.scripts])]
+    forward, backward = (
+        [x.number for x in finding.scripts if x.is_backward == side] for side in (False, True)
+    )
+    lines = [_listed_programs(forward)] * bool(forward)
+    lines += [f"the gradients of {_listed_programs(backward)}"] * bool(backward)
     if finding.folder:
         ops = ", ".join(finding.reduction.ops) or "no op"
         lines += [f"reduced to: {ops}", f"reproducers: {finding.folder}"]

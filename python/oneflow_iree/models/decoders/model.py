@@ -18,6 +18,7 @@ from oneflow_iree.models.decoders.config import Config, StackConfig
 from oneflow_iree.models.decoders.rotary import rotations
 from oneflow_iree.support.errors import Error
 
+_FIXED_TABLES = ("fourier", "bands", "cosines", "sines")
 _ACTIVATIONS = {
     "gelu": nn.GELU,
     "tanh_gelu": partial(nn.GELU, approximate="tanh"),
@@ -245,9 +246,17 @@ class Encoder(nn.Module):
         return ((flow.maximum(level, floor) + 4) / 4).transpose(1, 2)
 
 
+def _make_trainable(model: nn.Module) -> None:
+    for module in model.modules():
+        for name, tensor in list(module.named_buffers(recurse=False)):
+            if name not in _FIXED_TABLES:
+                setattr(module, name, nn.Parameter(tensor))
+
+
 class Decoder(nn.Module):
     """`forward` is one pass over whole sequences. With a `context`, it has a key-value cache of so
-    many tokens, for one sequence, which `encode`, `prefill` and `decode` share."""
+    many tokens, for one sequence, which `encode`, `prefill` and `decode` share. Without one,
+    weights of 32 bits are parameters, which can be trained."""
 
     def __init__(self, config: Config, parts: Parts, bits: int, context: int) -> None:
         super().__init__()
@@ -270,6 +279,8 @@ class Decoder(nn.Module):
                 self.register_buffer(name, _tensor(table))
         self.layers, self.norm = _layers(maker, stack, context), maker.norm()
         self.encoder = Encoder(maker.under("encoder"), config.encoder) if config.encoder else None
+        if bits == 32 and not context:
+            _make_trainable(self)
 
     def forward(self, input_ids: Tensor, samples: Tensor | None = None) -> Tensor:
         """The logits of the token after each one. Whisper needs a window of samples too."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -15,11 +16,13 @@ import oneflow_iree as ofi
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
 from oneflow_iree.checks.fuzz.checking import FuzzWorker, failure_of_death, failure_of_error
 from oneflow_iree.checks.fuzz.dynamic.control_flow import STATE
-from oneflow_iree.checks.fuzz.script import DynamicScript, execute
+from oneflow_iree.checks.fuzz.gradients import BackwardPass, LeftOutError
+from oneflow_iree.checks.fuzz.script import DynamicScript
 from oneflow_iree.checks.reduce import Failure
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.frontend import to_array, to_tensor
 from oneflow_iree.frontend.framework import import_oneflow, replaced
+from oneflow_iree.ir.sizes import describe_sizes
 from oneflow_iree.ir.types import FLOAT32, Array
 from oneflow_iree.support.errors import (
     CompilerError,
@@ -33,6 +36,8 @@ from oneflow_iree.support.worker import WorkerDiedError, announce
 Status = Literal["compiled", "refused", "failed", "discarded"]
 Answer = Literal["matched", "refused", "both failed", "not compared", "failed"]
 _Results = list[Array] | Exception
+_MOST_BACKWARD = 2**16
+"""The product of a call's sizes, if its gradients are checked."""
 _EMPTY_REPEAT = re.compile(r"expanded size of the tensor .* existing size \(0\)")
 _COLOURS = re.compile("\x1b\\[[0-9;]*m")
 
@@ -49,17 +54,19 @@ class DynamicOutcome:
     failure: Failure | None = None
     """The first failure, if there was any."""
 
-    def add_failed_call(self, call: str, failure: Failure) -> None:
-        self.failure = self.failure or replace(failure, detail=f"at {call}, {failure.detail}")
-        self.calls["failed", ""] += 1
+    def add_call(self, call: str, answer: tuple[Answer, str] | Failure) -> None:
+        if isinstance(answer, Failure):
+            self.failure = self.failure or replace(answer, detail=f"at {call}, {answer.detail}")
+        self.calls[("failed", "") if isinstance(answer, Failure) else answer] += 1
 
 
 def check_dynamic(worker: FuzzWorker, script: DynamicScript) -> DynamicOutcome:
     """If a call crashes eager, start again and make that call on the compiled model only."""
     fatal_calls: set[str] = set()
+    check = _check_gradients if script.is_backward else _check
     while True:
         try:
-            return worker.call(_check, script, worker.config, fatal_calls)
+            return worker.call(check, script, worker.config, fatal_calls)
         except WorkerDiedError as death:
             stage, call = death.step.stage, death.step.detail
             if stage != "eager":
@@ -71,7 +78,7 @@ def check_dynamic(worker: FuzzWorker, script: DynamicScript) -> DynamicOutcome:
     if stage == "capture":
         return DynamicOutcome(script, "failed", failure=failure)
     outcome = DynamicOutcome(script, "compiled")
-    outcome.add_failed_call(call, failure)
+    outcome.add_call(call, failure)
     return outcome
 
 
@@ -91,7 +98,7 @@ class _Call:
 def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) -> DynamicOutcome:
     """`fatal_calls` are the calls on which eager is known to crash or hang."""
     import_oneflow()
-    names = execute(script.source, f"{script.name}.py")
+    names = script.names()
     program, state = names["program"], [names[STATE]] if STATE in names else []
 
     def in_eager(sizes: Mapping[str, int]) -> _Call:
@@ -125,9 +132,7 @@ def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) 
             device=config.device,
         )
     except Exception as error:
-        if failure := _fault(error):
-            return DynamicOutcome(script, "failed", failure=failure)
-        return DynamicOutcome(script, "refused", _cause(error))
+        return _not_compiled(script, error)
 
     outcome, is_in_step = DynamicOutcome(script, "compiled"), True
     for call in calls:
@@ -136,11 +141,52 @@ def _check(script: DynamicScript, config: Config, fatal_calls: Collection[str]) 
             model.load_state_dict(dict.fromkeys(model.state_dict(), *call.state))
         answer = _judge(_results(model, call.inputs), call, again)
         is_in_step = answer == ("matched", "")  # A call that fails changes only eager's state.
-        if isinstance(answer, Failure):
-            outcome.add_failed_call(call.text, answer)
-        else:
-            outcome.calls[answer] += 1
+        outcome.add_call(call.text, answer)
     return outcome
+
+
+def _check_gradients(
+    script: DynamicScript, config: Config, fatal_calls: Collection[str]
+) -> DynamicOutcome:
+    """At a few of the sizes, since eager runs five times for each. It aborts on many empty ones."""
+    import_oneflow()
+    names = script.names()
+    announce("capture", script.name)
+    try:
+        backward = BackwardPass.of(names, names["inputs"](**names["example"]), names["dynamic"])
+        model = ofi.compile(backward.graph, toolchain=config.toolchain, device=config.device)
+    except LeftOutError as cause:
+        return DynamicOutcome(script, "discarded", str(cause))
+    except Exception as error:
+        return _not_compiled(script, error)
+
+    def answer_at(sizes: Mapping[str, int], text: str) -> tuple[Answer, str] | Failure:
+        announce("eager", script.name, text)
+        call = backward.call_for([*map(to_array, names["inputs"](**sizes))])
+        announce("run", script.name, text)
+        model.reset()
+        try:
+            actual = model.call_flat(call.inputs)
+        except Exception as error:
+            return _fault(error) or ("refused", _cause(error))
+        announce("judge", script.name, text)
+        return call.judge([actual[index] for index in call.gradients]) or ("matched", "")
+
+    outcome = DynamicOutcome(script, "compiled")
+    example, *others = (x for x in names["calls"] if 0 < math.prod(x.values()) <= _MOST_BACKWARD)
+    for sizes in (example, *others[:: max(len(others) // 3, 1)]):
+        if (text := describe_sizes(sizes)) not in fatal_calls:
+            try:
+                outcome.add_call(text, answer_at(sizes, text))
+            except LeftOutError as cause:
+                outcome.add_call(text, ("not compared", str(cause)))
+    return outcome
+
+
+def _not_compiled(script: DynamicScript, error: Exception) -> DynamicOutcome:
+    if failure := _fault(error):
+        return DynamicOutcome(script, "failed", failure=failure)
+    return DynamicOutcome(script, "refused", _cause(error))
 
 
 def _empty_products_zeroed() -> AbstractContextManager[None]:
