@@ -2,6 +2,8 @@
 # REQUIRES: oneflow, host-cpu
 # RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
 
+import re
+
 import decoding_cases
 import kernel_cases
 import numpy as np
@@ -46,7 +48,8 @@ def kernel_ops(model):
     return {x.op for x in KERNELS.values() if f'"oneflow.{x.op}"' in model.mlir("optimized")}
 
 
-@pytest.mark.parametrize("name", KERNELS)
+# `training/kernel_programs.py` has the others.
+@pytest.mark.parametrize("name", [x for x in KERNELS if not re.search("gradient|batch-norm", x)])
 def test_only_that_kernel_is_gone_and_the_result_is_eagers(name):
     usual, program, specs, _ = CASES[CASE_OF_KERNEL[name]]
     inputs = with_values(specs, generator_for(name))

@@ -67,7 +67,7 @@ def test_the_epilogues_end_in_their_kernels_and_have_every_step():
         ops = optimized(name, "avx2").ops()
         (kernel,) = (op for op in ops if op.name not in ("variable", "transpose"))
         steps.update(kernel.attributes["post_ops"])
-    assert steps == {*ACTIVATIONS, *BINARY_POST_OPS}
+    assert steps == {*ACTIVATIONS, *BINARY_POST_OPS} - {"relu_grad", "hardtanh_grad"}
 
 
 @pytest.mark.parametrize("unit", UNITS)

@@ -301,7 +301,7 @@ for name, function in {
 # Edges. Some rows get none, and the others many.
 def messages(x, sources, targets, weights=None):
     rows = x[sources] if weights is None else x[sources] * weights.unsqueeze(1)
-    return flow._C.index_add(flow.zeros(150, x.shape[1]), 0, targets, rows, 1).relu()
+    return flow._C.index_add(x.new_zeros(150, x.shape[1]), 0, targets, rows, 1).relu()
 
 
 def edges(count):

@@ -6,13 +6,12 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from oneflow_iree.autodiff.reverse import vjp
 from oneflow_iree.autodiff.rules import gradient
 from oneflow_iree.autodiff.terms import Term, apply, size, zeros_like
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import DATA_FORMAT, POSITIVE_INTS, SIZES, Attributes, one_of
+from oneflow_iree.ir.attributes import DATA_FORMAT, POSITIVE_INTS, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import has_sizes, type_rule
@@ -24,7 +23,6 @@ from oneflow_iree.lowering.builder.reductions import SUM, fold
 from oneflow_iree.lowering.builder.scalars import Scalar, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, at_least, full, product, size_as
 from oneflow_iree.lowering.builder.windows import (
-    CHANNELS_FIRST,
     Layout,
     Window,
     WindowDim,
@@ -54,13 +52,11 @@ MAX_POOL_GRADIENTS, AVERAGE_POOL_GRADIENTS, ADAPTIVE_POOL_GRADIENTS = (
     for names in (MAX_POOLS, AVERAGE_POOLS, ADAPTIVE_AVERAGE_POOLS)
 )
 
-# OneFlow's channels-last kernel takes each pixel's gradient from the wrong place.
-_CHANNELS_FIRST_WINDOW: dict[str, Any] = POOL_WINDOW | {"data_format": one_of("channels_first")}
 define(
     " ".join(MAX_POOL_GRADIENTS),
     "x indice:int dy -> dx",
     Trait.FLOAT,
-    **_CHANNELS_FIRST_WINDOW,
+    **POOL_WINDOW,
     dilation=POSITIVE_INTS,
     ignored="return_indices",
 )
@@ -135,13 +131,18 @@ def _divided(dy: Tensor, layout: Layout, steps: Sequence[Loop], by: Callable[[],
 
 
 @lowers(*MAX_POOL_GRADIENTS)
-def max_pool_gradient(x: Tensor, indices: Tensor, dy: Tensor, *, context: Context) -> Tensor:
-    window, indices = Window.of(context.attributes).over(x.shape[2:]), materialized(indices)
+def max_pool_gradient(
+    x: Tensor, indices: Tensor, dy: Tensor, *, data_format: str, context: Context
+) -> Tensor:
+    layout, indices = Layout(data_format), materialized(indices)
+    window = Window.of(context.attributes).over(layout.split(x.shape)[2])
+    first = 1 if layout.is_channels_last else 2  # There, an index counts the channels too.
 
     def is_picked(at: list[Scalar], pixel: list[Scalar]) -> Scalar:
-        return indices.gather(*at).to(INT64).equals(flat_position(pixel[2:], x.shape[2:]).to(INT64))
+        place = flat_position(pixel[first:], x.shape[first:])
+        return indices.gather(*at).to(INT64).equals(place.to(INT64))
 
-    return _spread(x, dy, CHANNELS_FIRST, window, is_picked)
+    return _spread(x, dy, layout, window, is_picked)
 
 
 @lowers(*AVERAGE_POOL_GRADIENTS)
@@ -209,6 +210,8 @@ def _picked(image: Term, indices: Term) -> Term:
 
 
 def _by_channels_first(g: Term, x: Term, op: Op) -> tuple[Term | None, ...]:
+    """Eager's channels-last kernel for this gradient is wrong, so the localiser cannot use it."""
+
     def pool(image: Term) -> Term:
         first = image.transpose([0, x.rank - 1, *range(1, x.rank - 1)])
         pooled = apply(op.name, first, **op.attributes | {"data_format": "channels_first"})
@@ -227,8 +230,10 @@ def _max_pool(
 
 
 @gradient(" ".join(MAX_POOL_GRADIENTS))
-def _max_pool_twice(g: Term, _x: Term, indices: Term, _dy: Term) -> tuple[Term | None, ...]:
-    return None, None, _picked(g, indices)
+def _max_pool_twice(
+    g: Term, _x: Term, indices: Term, _dy: Term, *, data_format: str
+) -> tuple[Term | None, ...]:
+    return (None, None, _picked(g, indices)) if data_format == "channels_first" else (None,)
 
 
 @gradient(" ".join(ADAPTIVE_MAX_POOLS))

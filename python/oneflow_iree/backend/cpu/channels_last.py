@@ -9,6 +9,11 @@ from typing import Any
 
 from oneflow_iree.ir import Op, Trait, Value
 from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
+from oneflow_iree.ops.pooling_gradients import (
+    ADAPTIVE_POOL_GRADIENTS,
+    AVERAGE_POOL_GRADIENTS,
+    MAX_POOL_GRADIENTS,
+)
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, permuted
 
@@ -18,9 +23,12 @@ PASS = Pass(
     (Stage.CPU, 10),
 )
 
-_CONVOLUTIONS = ("conv", "integer_conv")
-_WINDOWED = (*_CONVOLUTIONS, *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS)
-_ALONG_AN_AXIS = ("normalization", "concat")
+_CONVOLUTIONS = ("conv", "integer_conv", "conv_data_grad", "conv_filter_grad")
+_WINDOWED = (
+    *(*_CONVOLUTIONS, *MAX_POOLS, *AVERAGE_POOLS, *ADAPTIVE_AVERAGE_POOLS),
+    *(*MAX_POOL_GRADIENTS, *AVERAGE_POOL_GRADIENTS, *ADAPTIVE_POOL_GRADIENTS),
+)
+_ALONG_AN_AXIS = ("normalization", "normalization_grad", "concat")
 _WITH_A_VALUE_PER_AXIS = {
     "pad": ("padding_before", "padding_after"),
     "slice": ("start", "stop", "step"),
@@ -34,6 +42,8 @@ def use_channels_last(rewriter: Rewriter) -> None:
     if op.name in _CONVOLUTIONS or converted:
         rank = (converted or op.operands)[0].type.rank
         order = (0, *range(2, rank), 1)
+        if op.name in MAX_POOL_GRADIENTS and op.operands[1] not in rewriter.memo:
+            return  # It must have the layout of the pool that gave its indices.
         if (changes := _changed_attributes(op, order)) is not None:
             _convert(rewriter, order, changes)
 
@@ -41,8 +51,12 @@ def use_channels_last(rewriter: Rewriter) -> None:
 def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None:
     """How the op's attributes change when its axes are put in `order`; None if it cannot be."""
     attributes, rank = op.attributes, len(order)
-    if op.result.type.rank != rank or any(result.is_used for result in op.results[1:]):
+    if axes := _axes_beside_the_channels(op, rank):
+        return {axes: tuple(range(rank - 1))}
+    if all(y.type.rank != rank for y in op.results):
         return None
+    if op.name in MAX_POOLS and not all(_is_gradient_of(op, x) for x in op.results[1].users):
+        return None  # Its indices count the elements in another order.
     if op.name in _WINDOWED:
         is_converted = attributes["data_format"] == "channels_last"
         return None if is_converted else {"data_format": "channels_last"}
@@ -55,7 +69,19 @@ def _changed_attributes(op: Op, order: tuple[int, ...]) -> dict[str, Any] | None
         return {"axis": tuple(sorted(order.index(axis % rank) for axis in attributes["axis"]))}
     # An operand of lower rank is reshaped, which needs its sizes.
     fits = all(x.type.rank == rank or x.type.has_known_sizes for x in op.operands)
-    return {} if op.has(Trait.ELEMENTWISE) and fits else None
+    return {} if op.has(Trait.ELEMENTWISE) and fits and len(op.results) == 1 else None
+
+
+def _axes_beside_the_channels(op: Op, rank: int) -> str | None:
+    """The name of that attribute, for a sum or a variance that leaves one number a channel."""
+    name = "dim" if op.name == "var" else "axis" if op.attributes.get("kind") == "sum" else None
+    if not name or op.result.type.rank != 1:
+        return None
+    return name if {axis % rank for axis in op.attributes[name]} == {0, *range(2, rank)} else None
+
+
+def _is_gradient_of(pool: Op, op: Op | None) -> bool:
+    return op is not None and op.name in MAX_POOL_GRADIENTS and op.attributes == pool.attributes
 
 
 def _convert(rewriter: Rewriter, order: tuple[int, ...], changes: dict[str, Any]) -> None:
@@ -71,7 +97,11 @@ def _convert(rewriter: Rewriter, order: tuple[int, ...], changes: dict[str, Any]
         return rewriter.transpose(rewriter.reshape(x, full_shape), order)
 
     types = [permuted(x.type, order) if x.type.rank == rank else x.type for x in op.results]
-    result = rewriter.clone(op, [convert(x) for x in op.operands], types, **changes).result
-    restored = rewriter.transpose(result, [order.index(axis) for axis in range(rank)])
-    channels_last[restored] = result
-    rewriter.replace(restored)
+    restored = []
+    for result in rewriter.clone(op, [convert(x) for x in op.operands], types, **changes).results:
+        back = [order.index(axis) for axis in range(rank)]
+        restored.append(rewriter.transpose(result, back) if result.type.rank == rank else result)
+        # A weight stays as it is, and so must the ops that update it.
+        if result.type.rank == rank and op.name != "conv_filter_grad":
+            channels_last[restored[-1]] = result
+    rewriter.replace(*restored)

@@ -1,4 +1,4 @@
-"""The kernels for matmuls and convolutions with constant weights. `gemm.py` has their loops."""
+"""The kernels for convolutions, and for matmuls with a constant weight. `gemm.py` has the loops."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from oneflow_iree.backend.cpu.dot_products import DOT_PRODUCTS, DotProduct
 from oneflow_iree.backend.cpu.gemm import Gemm, Layer, in_panels
 from oneflow_iree.backend.cpu.interleaving import interleaved_input
 from oneflow_iree.backend.cpu.narrow_weights import FORMATS, WEIGHT_FORMAT
+from oneflow_iree.backend.cpu.panels import filters_in_panels
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.quantizing import (
     CHECKED_AT,
@@ -22,6 +23,7 @@ from oneflow_iree.backend.cpu.registry import (
     Kernel,
     has_constant_weight,
     has_kernel_types,
+    has_static_weight,
     register,
     require_float32,
 )
@@ -82,7 +84,7 @@ def shared_tile(rows: Extent, uses: Sequence[Extent], filters: int, unit: Vector
 def _suits_conv(op: Op, unit: VectorUnit) -> bool:
     return (
         op.attributes["data_format"] == "channels_last"
-        and has_constant_weight(op)
+        and has_static_weight(op)
         and min(op.attributes["padding_before"]) >= 0
         and not is_depthwise(op)
         and _suits_dot_product(op, unit)
@@ -113,7 +115,7 @@ def _use_conv(rewriter: Rewriter, unit: VectorUnit) -> None:
     op = rewriter.op
     given = {name: op.attributes[name] for name in (*WINDOW, "groups")}
     x, padding = _unpadded(op)
-    if padded := interleaved_input(rewriter, op):
+    if padded := interleaved_input(rewriter, op, op.operands[0]):
         x, padding = padded, {"padding_before": (0, 0)}
     _pack(rewriter, "packed_conv", x, op.operands[1], unit, **given | padding)
 
@@ -149,6 +151,11 @@ def _pack(
     tile = best_tile(pixels, filters // groups, lanes, registers)
     if uses := rewriter.once(rows_by_weight).get(_weight_key(op)):
         tile = shared_tile(pixels, uses, filters, unit)
+    given |= {"filters": filters, "rows": tile.rows, "lanes": lanes}
+    if name == "packed_conv" and not dot:
+        panels = filters_in_panels(rewriter, weight, groups, tile)
+        replace_with_post_ops(rewriter, name, [x, panels], **given)
+        return
     terms = math.prod(weight.type.shape[1:])
     by_filter = rewriter.reshape(weight, [groups, filters // groups, terms])
     inputs = [x, in_panels(rewriter, by_filter, tile, dot.terms if dot else 1)]
@@ -156,7 +163,6 @@ def _pack(
         offsets = _integers(rewriter, TensorType((1, terms), INT8), -128)
         starts = rewriter.add("integer_matmul", [offsets, by_filter], transpose_b=True)
         inputs.append(rewriter.reshape(starts, [filters]))
-    given |= {"filters": filters, "rows": tile.rows, "lanes": lanes}
     replace_with_post_ops(rewriter, name, inputs, **given)
 
 

@@ -23,9 +23,8 @@ _MOST_CHANNELS = 4
 """IREE's transpose is slow if a pixel does not fill a vector."""
 
 
-def interleaved_input(rewriter: Rewriter, conv: Op) -> Value | None:
+def interleaved_input(rewriter: Rewriter, conv: Op, x: Value) -> Value | None:
     """The convolution's input with its padding, if it is such an image."""
-    x = conv.operands[0]
     move = x.produced_by("transpose") if x.has_one_use else None
     if not move or move.attributes["perm"] != (0, 2, 3, 1) or x.type.dtype != FLOAT32:
         return None

@@ -13,14 +13,16 @@ from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import FLOATS, AttributeKind
 from oneflow_iree.ir.types import FLOAT32, TensorType
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.scalars import Scalar
+from oneflow_iree.lowering.builder.scalars import Scalar, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, differ, type_of
 from oneflow_iree.lowering.registry import SCALAR_RULES, Context
 from oneflow_iree.ops.attention import GELUS
+from oneflow_iree.ops.canonical import number_in
 from oneflow_iree.support.errors import Error
+from oneflow_iree.transforms.matching import number_of
 from oneflow_iree.transforms.rewrite import Rewriter
 
-BINARY_POST_OPS = {"add": 1, "multiply": 1, "add_product": 2}
+BINARY_POST_OPS = {"add": 1, "multiply": 1, "add_product": 2, "relu_grad": 1, "hardtanh_grad": 1}
 """Each takes so many of the operands. One has the result's type, or one value a channel or row."""
 
 ACTIVATIONS: dict[str, tuple[str, ...]] = {
@@ -30,6 +32,8 @@ ACTIVATIONS: dict[str, tuple[str, ...]] = {
     "hardtanh": ("min_val", "max_val"),
 }
 """Each is the op of its name, and takes these attributes from `post_op_values`."""
+
+_VALUE_COUNTS = {name: len(keys) for name, keys in ACTIVATIONS.items()} | {"hardtanh_grad": 2}
 
 _BINARY = {"add": "add", "bias_gelu": "add", "mul": "multiply"}
 _MOST_POST_OPS = 6
@@ -68,6 +72,10 @@ def replace_with_post_ops(
         if user.name in ACTIVATIONS:
             names.append(user.name)
             values += [user.attributes[key] for key in ACTIVATIONS[user.name]]
+        elif mask := _activation_gradient(user, last.result):
+            names.append(mask[0])
+            operands.append(mask[1])
+            values += mask[2]
         elif factors := _factors_added(user, last.result):
             names.append("add_product")
             operands += factors
@@ -87,6 +95,20 @@ def replace_with_post_ops(
     attributes |= {"post_ops": names, "post_op_values": values}
     builder = Builder.in_front_of(last, layer.source)
     at_end.replace(builder.add(name, [*inputs, *others], result, **attributes))
+
+
+def _activation_gradient(op: Op, g: Value) -> tuple[str, Value, list[float]] | None:
+    """If `op` passes `g` back through a ReLU or a hardtanh: its result, and its bounds."""
+    if op.name != "where" or op.operands[2] != g or number_in(op.operands[1]) != 0:
+        return None
+    either = op.operands[0].produced_by("broadcast_logical_or")
+    name, relation = ("hardtanh_grad", "equal") if either else ("relu_grad", "less_equal")
+    tests = [x.producer for x in (either.operands if either else op.operands[:1])]
+    bounds = [x for test in tests if (x := number_of(test, f"broadcast_{relation}")) is not None]
+    compared = {test.operands[0] for test in tests if test and test.operands}
+    if len(bounds) != len(tests) or len(compared) != 1 or (y := compared.pop()).type != g.type:
+        return None
+    return (name, y, bounds) if either else (name, y, []) if bounds == [0] else None
 
 
 def _by_row(result: TensorType) -> TensorType:
@@ -125,7 +147,7 @@ class PostOps:
         """Those of the op being lowered, checked against its result's shape."""
         names, values = (context.attributes[prefix + name] for name in POST_OPS)
         operand_count = sum(BINARY_POST_OPS.get(name, 0) for name in names)
-        value_count = sum(len(ACTIVATIONS.get(name, ())) for name in names)
+        value_count = sum(_VALUE_COUNTS.get(name, 0) for name in names)
         if (len(operands), len(values)) != (operand_count, value_count):
             raise Error(f"needs {operand_count} operands and {value_count} values for its post-ops")
         require_float32(*operands)
@@ -148,6 +170,11 @@ class PostOps:
                 x = QUICKER[name](x)
             elif name in ACTIVATIONS:
                 x = SCALAR_RULES[name](x, **{key: next(values) for key in ACTIVATIONS[name]})
+            elif name.endswith("_grad"):
+                y = next(remaining).load(x.lanes or 1, row, column)
+                is_relu = name == "relu_grad"
+                is_flat = y <= 0 if is_relu else y.equals(next(values)) | y.equals(next(values))
+                x = select(is_flat, 0, x)
             else:
                 taken = itertools.islice(remaining, BINARY_POST_OPS[name])
                 other, *factors = (y.load(x.lanes or 1, row, column) for y in taken)

@@ -66,6 +66,8 @@ def has_kernel_types(op: Op) -> bool:
     dtypes = [INT8, INT8, INT32] if op.name.startswith("integer_") else [FLOAT32] * len(types)
     if "gather_scatter" in op.name:
         dtypes[2:4] = [x.dtype for x in types[2:4]]  # the ids
+    if op.name.startswith("max_pool") and op.name.endswith("_grad"):
+        dtypes[1] = types[1].dtype  # the indices
     if op.name in ("gather", "embedding"):
         dtypes = [x.dtype for x in types]
     is_sized = all(x.has_known_sizes and not x.is_empty for x in types)
@@ -81,6 +83,14 @@ def has_constant_weight(layer: Op) -> bool:
         weight = move.operands[0]
     has_channels = isinstance(x.type.sizes[-1], int)
     return is_constant(weight) and weight.type.is_static and has_channels
+
+
+def has_static_weight(layer: Op) -> bool:
+    """In float32, a convolution's weight may change from call to call."""
+    x, weight = (y.type for y in layer.operands[:2])
+    if x.dtype != FLOAT32:
+        return has_constant_weight(layer)
+    return weight.is_static and isinstance(x.sizes[-1], int)
 
 
 def require_float32(*tensors: Tensor) -> None:

@@ -60,12 +60,16 @@ class StridedGemm:
     def blocks(self, rows: Size) -> Size:
         return ceil_div(rows, ROWS_OF_A_BLOCK)
 
+    def right(self, b: Buffer, batch: Sequence[Scalar]) -> Matrix:
+        """A subclass may find its rows elsewhere."""
+        return Matrix.within(b, self.perm_b, batch)
+
     def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:
         _Task(self, task, result, *inputs).run()
 
 
 @dataclass(frozen=True)
-class _Matrix:
+class Matrix:
     """One of a batch."""
 
     elements: Buffer
@@ -75,7 +79,7 @@ class _Matrix:
     is_row_major: bool
 
     @classmethod
-    def within(cls, x: Buffer, perm: Sequence[int], batch: Sequence[Scalar]) -> _Matrix:
+    def within(cls, x: Buffer, perm: Sequence[int], batch: Sequence[Scalar]) -> Matrix:
         shape, strides = [x.shape[i] for i in perm], [product(x.shape[i + 1 :]) for i in perm]
         axes = zip(batch[::-1], shape[-3::-1], strides[-3::-1], strict=False)
         start = sum((index * stride for index, size, stride in axes if size != 1), as_index(0))
@@ -96,9 +100,9 @@ class _Task:
             indices.insert(0, index % size)
             index //= size
         part, *batch, block, panel = indices
-        self._a = _Matrix.within(a, kernel.perm_a, batch)
-        self._b = _Matrix.within(b, kernel.perm_b, batch)
-        self._result = _Matrix.within(result, perm_result, [part, *batch])
+        self._a = Matrix.within(a, kernel.perm_a, batch)
+        self._b = kernel.right(b, batch)
+        self._result = Matrix.within(result, perm_result, [part, *batch])
         tiles = as_index(ceil_div(rows, tile.rows))
         self._first_row, stop = ((block + i) * tiles // blocks * tile.rows for i in (0, 1))
         self._stop_row, self._column = minimum(stop, as_index(rows)), panel * tile.width
@@ -157,13 +161,14 @@ class _Task:
         """Each tile asks for its share of the next chunk, which may be the next task's."""
         b, tile = self._b, self._tile
         term = select(is_last, self._first_term, first + self._terms)
-        corner = b.at(term, select(is_last, self._column + tile.width, self._column))
+        column = select(is_last, self._column + tile.width, self._column)
         runs, length = (self._terms, tile.width)[:: 1 if b.is_row_major else -1]
         share = ceil_div(as_index(runs), ceil_div(self._stop_row - self._first_row, tile.rows))
         start = (row - self._first_row) // tile.rows * share
         with for_(start, minimum(start + share, runs)) as run:
+            corner = b.at(term + run, column) if b.is_row_major else b.at(term, column + run)
             for offset in range(0, length, _FLOATS_OF_A_LINE):
-                b.elements.prefetch(corner + run * b.strides[not b.is_row_major] + offset)
+                b.elements.prefetch(corner + offset)
 
     def _rows_ahead(self, row: Scalar, first: Scalar, is_last: Scalar) -> Scalar:
         """The corner of the part of the left operand that is needed soon."""

@@ -70,7 +70,7 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     blocks = (
         math.ceil(usual_size(x) / y) for x, y in ((rows, ROWS_OF_A_BLOCK), (columns, tile.width))
     )
-    part = _part(_terms(op), math.prod([*map(usual_size, batch), *blocks]))
+    part = part_for(_terms(op), math.prod([*map(usual_size, batch), *blocks]))
     given = {"perm_a": perm_a, "perm_b": perm_b, "alpha": op.attributes["alpha"], "part": part}
     given |= {"perm_result": _in_order(result.rank), **asdict(tile)}
     move = op.result.only_user
@@ -96,7 +96,7 @@ def _untransposed(x: Value, is_swapped: bool) -> tuple[Value, tuple[int, ...]]:
     return x, (*perm[:-2], perm[-1], perm[-2]) if is_swapped else perm
 
 
-def _part(terms: Extent, tasks: int) -> int:
+def part_for(terms: Extent, tasks: int) -> int:
     """A sum is taken in parts if it may be very long, or the result has too little for threads."""
     if not isinstance(terms, int):
         return _LONGEST_PART if tasks >= _ENOUGH_TASKS else 4 * _SHORTEST_PART

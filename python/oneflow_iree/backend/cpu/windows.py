@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
-from oneflow_iree.backend.cpu.registry import Kernel, has_constant_weight, register, require_float32
+from oneflow_iree.backend.cpu.registry import Kernel, has_static_weight, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import (
     ELEMENTS_PER_TASK,
@@ -67,7 +67,7 @@ def _has_short_windows(op: Op) -> bool:
 
 
 def _suits_depthwise(op: Op, _: VectorUnit) -> bool:
-    if not (_has_short_windows(op) and is_depthwise(op) and has_constant_weight(op)):
+    if not (_has_short_windows(op) and is_depthwise(op) and has_static_weight(op)):
         return False
     channels, *taps, _one = op.operands[1].type.shape
     has_one_filter_each = channels == op.operands[0].type.shape[-1]

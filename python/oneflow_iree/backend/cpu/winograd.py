@@ -20,9 +20,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.backend.cpu.gemm import Gemm, in_panels
+from oneflow_iree.backend.cpu.gemm import Gemm
+from oneflow_iree.backend.cpu.panels import filters_in_panels
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
-from oneflow_iree.backend.cpu.registry import Kernel, has_constant_weight, register, require_float32
+from oneflow_iree.backend.cpu.registry import Kernel, has_static_weight, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import (
     CACHED_BYTES,
@@ -110,7 +111,7 @@ def _tiles(size: Size) -> int:
 def _applies(op: Op, unit: VectorUnit) -> bool:
     given, result = op.attributes, op.result.type
     is_plain = all(given[name] == x for name, x in _PLAIN_WINDOW.items()) and given["groups"] == 1
-    if not (is_plain and given["data_format"] == "channels_last" and has_constant_weight(op)):
+    if not (is_plain and given["data_format"] == "channels_last" and has_static_weight(op)):
         return False
     if min(given["padding_before"]) < 0 or not all(isinstance(x, int) for x in result.sizes[1:]):
         return False
@@ -132,10 +133,9 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     (x, weight, *_), (_, height, width, filters) = op.operands, op.result.type.shape
     tiles = sizes.product([x.type.sizes[0], _tiles(height), _tiles(width)])
     tile = best_tile(tiles, filters, unit.lanes, unit.registers)
-    by_filter = rewriter.reshape(weight, [1, filters, math.prod(weight.type.shape[1:])])
     given = {name: op.attributes[name] for name in WINDOW}
     given |= {"filters": filters, "rows": tile.rows, "lanes": tile.lanes}
-    inputs = [x, in_panels(rewriter, by_filter, tile)]
+    inputs = [x, filters_in_panels(rewriter, weight, 1, tile)]
     replace_with_post_ops(rewriter, "winograd_conv", inputs, **given)
 
 

@@ -1,0 +1,137 @@
+"""Lays a convolution's weight out in panels: at load if it is a constant, and else in each call.
+
+The kernel reads the weight where it lies, through any transposes, flips and slices.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from oneflow_iree.backend.cpu.gemm import in_panels
+from oneflow_iree.backend.cpu.registry import require_float32
+from oneflow_iree.backend.cpu.tasks import run_tasks
+from oneflow_iree.backend.cpu.tiles import Tile
+from oneflow_iree.ir import Value
+from oneflow_iree.ir.attributes import INT, INTS, POSITIVE_INT, POSITIVE_INTS, Attributes
+from oneflow_iree.ir.spec import Trait, define
+from oneflow_iree.ir.type_rules import expect, type_rule
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.lowering.builder.control_flow import for_
+from oneflow_iree.lowering.builder.kernels import Buffer
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index
+from oneflow_iree.lowering.registry import Context, lowers
+from oneflow_iree.transforms.rewrite import Rewriter, is_constant
+
+_CHANNELS_OF_A_TASK = 16
+
+
+def filters_in_panels(rewriter: Rewriter, weight: Value, groups: int, tile: Tile) -> Value:
+    """From [filter, *tap, channel] to the layout of `in_panels`."""
+    filters, *others = weight.type.shape
+    moved = weight
+    while move := moved.produced_by("transpose"):
+        moved = move.operands[0]
+    if is_constant(moved):
+        by_filter = rewriter.reshape(weight, [groups, filters // groups, math.prod(others)])
+        return in_panels(rewriter, by_filter, tile)
+    source, offset, strides = _strided(weight)
+    given = {"sizes": weight.type.shape, "offset": offset, "strides": strides, "groups": groups}
+    return rewriter.add("weight_panels", [source], **given, vectors=tile.vectors, lanes=tile.lanes)
+
+
+def _strided(x: Value) -> tuple[Value, int, list[int]]:
+    """The tensor in which its elements lie, where the first is, and the stride of each axis."""
+    shape, move = x.type.shape, x.produced_by("transpose", "flip", "slice")
+    if not move or move.size_names or not move.operands[0].type.is_static:
+        return x, 0, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    (source, offset, strides), given = _strided(move.operands[0]), move.attributes
+    if move.name == "transpose":
+        return source, offset, [strides[axis] for axis in given["perm"]]
+    for axis, size in enumerate(move.operands[0].type.shape):
+        if move.name == "slice":
+            taken = range(size)[given["start"][axis] :: given["step"][axis]]
+        else:
+            taken = range(size)[:: -1 if axis in {y % len(shape) for y in given["dims"]} else 1]
+        offset += taken.start * strides[axis]
+        strides[axis] *= taken.step
+    return source, offset, strides
+
+
+# `sizes`, `strides` and `offset` say where [filter, *tap, channel] lies in the operand.
+define(
+    "weight_panels",
+    "weight -> panels",
+    Trait.OURS | Trait.READS_IN_PLACE,
+    sizes=POSITIVE_INTS,
+    strides=INTS,
+    offset=INT,
+    groups=POSITIVE_INT,
+    vectors=POSITIVE_INT,
+    lanes=POSITIVE_INT,
+)
+
+
+@type_rule("weight_panels")
+def _panels(weight: TensorType, *, attributes: Attributes) -> TensorType:
+    sizes, strides, groups = (attributes[name] for name in ("sizes", "strides", "groups"))
+    fits = len(sizes) == len(strides) > 1 and weight.is_static and sizes[0] % groups == 0
+    expect(fits and sizes[0] // groups >= attributes["lanes"], "has sizes that do not fit its tile")
+    spans = [(size - 1) * stride for size, stride in zip(sizes, strides, strict=True)]
+    first, last = (attributes["offset"] + sum(end(x, 0) for x in spans) for end in (min, max))
+    expect(0 <= first <= last < weight.size, f"would read outside {weight}")
+    width = attributes["vectors"] * attributes["lanes"]
+    return weight.with_shape(
+        groups * math.ceil(sizes[0] // groups / width), math.prod(sizes[1:]), width
+    )
+
+
+@lowers("weight_panels")
+def weight_panels(weight: Tensor, *, context: Context) -> Tensor:
+    require_float32(weight)
+    return run_tasks("panels", [weight], context.result_shape(), _Microkernel(**context.attributes))
+
+
+@dataclass(frozen=True)
+class _Microkernel:
+    """A task is a few channels of one panel."""
+
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    groups: int
+    vectors: int
+    lanes: int
+
+    @property
+    def _blocks(self) -> int:
+        return math.ceil(self.sizes[-1] / _CHANNELS_OF_A_TASK)
+
+    def tasks(self, shape: Sequence[Size]) -> Size:
+        return shape[0] * self._blocks
+
+    def __call__(self, task: Scalar, result: Buffer, weight: Buffer) -> None:
+        (filters, *taps, channels), lanes = self.sizes, self.lanes
+        of_filter, *of_taps, of_channel = self.strides
+        filters, panels = filters // self.groups, result.shape[0] // self.groups
+        panel, first = task // self._blocks, task % self._blocks * _CHANNELS_OF_A_TASK
+        with ExitStack() as nest:
+            column = nest.enter_context(for_(0, self.vectors * lanes, lanes))
+            start = minimum(panel % panels * result.shape[2] + column, filters - lanes)
+            at = (panel // panels * filters + start) * of_filter + self.offset
+            channel = nest.enter_context(
+                for_(first, minimum(first + _CHANNELS_OF_A_TASK, channels))
+            )
+            at, place = at + channel * of_channel, as_index(0)
+            for count, stride in zip(taps, of_taps, strict=True):
+                tap = nest.enter_context(for_(0, count))
+                at, place = at + tap * stride, place * count + tap
+            term = place * channels + channel
+            if of_filter == 1:
+                result.store(weight.flat.load(lanes, at), panel, term, column)
+                return
+            for lane in range(lanes):
+                result.store(weight.flat.element(at + lane * of_filter), panel, term, column + lane)
