@@ -80,6 +80,8 @@ class Case:
     sizes: Sequence[Mapping[str, int]] = ({},)
     gradient: Truth | None = None
     """Set if it checks the program's gradients, and not its results."""
+    joins_gradients: bool = False
+    """They are compared as one tensor."""
 
     @property
     def tolerance(self) -> Tolerance:

@@ -92,7 +92,7 @@ def _capture_gradients(case: Case, truth: Truth) -> tuple[Graph, list[_Call]]:
         calls = [replace(call, expected=found) for call, found in pairs if found is not None]
     if not calls:
         raise NoGradientError
-    return seeded.backward.graph(), calls
+    return seeded.graph(), calls
 
 
 class Batch:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from oneflow_iree.autodiff.terms import Term, apply, building
 from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.frontend.eager_gradients import Backward, Seeds
 from oneflow_iree.frontend.seeding import key_for
 from oneflow_iree.frontend.state.tensors import state_restored
+from oneflow_iree.ir import Builder, Graph
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, FLOAT64, Array
 from oneflow_iree.testing.cases import Case, Truth
 from oneflow_iree.testing.gradients import SUFFIX
@@ -34,6 +39,7 @@ class SeededCall:
 class GradientCase:
     backward: Backward
     calls: list[SeededCall]
+    is_joined: bool
 
     @classmethod
     def of(cls, case: Case) -> GradientCase:
@@ -58,12 +64,21 @@ class GradientCase:
                 for index, x in types.items()
             }
             calls.append(SeededCall(sizes, arguments.arrays, seeds))
-        return cls(backward, calls)
+        return cls(backward, calls, case.joins_gradients)
+
+    def graph(self) -> Graph:
+        graph = self.backward.graph()
+        if self.is_joined:
+            with building(Builder(graph.body)):
+                flat = [Term(x).reshape([math.prod(x.type.sizes)]) for x in graph.outputs]
+                graph.body.outputs = [apply("concat", *flat, axis=0).value]
+        return graph
 
     def gradients(self, truth: Truth) -> list[list[Array] | None]:
         """For each call. None if autograd finds no result that depends on an input or a weight."""
         with state_restored(self.backward.eager):
-            return [self._of_call(call, truth) for call in self.calls]
+            found = [self._of_call(call, truth) for call in self.calls]
+        return [[np.concatenate(x, axis=None)] if x and self.is_joined else x for x in found]
 
     def _of_call(self, call: SeededCall, truth: Truth) -> list[Array] | None:
         if truth == "finite differences":

@@ -35,6 +35,8 @@ class Difference(msgspec.Struct, forbid_unknown_fields=True):
     cases: Annotated[list[str], msgspec.Meta(min_length=1)]
     truth: Truth = "finite differences"
     raises: str | None = None
+    cancels: bool = False
+    """A gradient's terms sum to 0, so only the other gradients can tell how large an error is."""
     is_undefined: bool = False
     """Eager may give the truth by chance, as when it reads memory that it never wrote."""
 
@@ -69,6 +71,7 @@ def _gradient_cases(file: Path, cases: Mapping[str, Case]) -> Iterator[Case]:
             name=name + SUFFIX,
             gradient=difference.truth if difference else "autograd",
             raises=difference.raises if difference else None,
+            joins_gradients=bool(difference and difference.cancels),
             slack=_slack(case, difference),
             expected=None,
             xfail=None,

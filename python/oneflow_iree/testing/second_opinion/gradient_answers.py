@@ -92,5 +92,6 @@ def _by_pytorch(case: Case, like: Gradients, is_widened: bool) -> list[Array]:
             (y * (to_tensor(seeds[index]) if index in seeds else y.detach())).sum()
             for index, y in enumerate(x for x in results if x.is_floating_point())
         )
-        found += (x.numpy() for x in torch.autograd.grad(loss, leaves, materialize_grads=True))
+        gradients = [x.numpy() for x in torch.autograd.grad(loss, leaves, materialize_grads=True)]
+        found += [np.concatenate(gradients, axis=None)] if case.joins_gradients else gradients
     return found
