@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from oneflow_iree.ir.types import Array
 from oneflow_iree.models.torch_alias import alias_oneflow_to_torch, is_missing_api
 from oneflow_iree.support.trees import flatten
 from oneflow_iree.support.worker import announce
-from oneflow_iree.testing.gradients import cases_of
+from oneflow_iree.testing.cases import Case, load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
 
 
@@ -26,10 +27,15 @@ class Answer:
     lacks_api: bool = False
 
 
+@functools.lru_cache(maxsize=1)
+def declared_in(file: Path) -> dict[str, Case]:
+    return {case.name: case for case in load_cases(file)}
+
+
 def answer(file: Path, name: str, framework: str) -> Answer:
     if framework == "PyTorch" and "torch" not in sys.modules:
         alias_oneflow_to_torch()
-    flow, case = importlib.import_module("oneflow"), cases_of(file)[name]
+    flow, case = importlib.import_module("oneflow"), declared_in(file)[name]
     announce("run", name)
     given = with_values((case.inputs, case.kwargs or {}), generator_for(case.name), case.sizes[0])
     arrays, structure = flatten(given, lambda x: isinstance(x, np.ndarray))

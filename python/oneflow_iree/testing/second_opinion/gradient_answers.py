@@ -1,4 +1,4 @@
-"""Takes a gradient case's gradients in one framework. This is the worker's side."""
+"""Takes a case's gradients in PyTorch. This is the worker's side, in PyTorch's environment."""
 
 from __future__ import annotations
 
@@ -15,10 +15,9 @@ from oneflow_iree.ir.types import Array
 from oneflow_iree.models.torch_alias import MissingApiError, alias_oneflow_to_torch
 from oneflow_iree.support.trees import flatten
 from oneflow_iree.support.worker import announce
-from oneflow_iree.testing.cases import Case, Truth
-from oneflow_iree.testing.gradients import SUFFIX, cases_of
+from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.inputs import generator_for, with_values
-from oneflow_iree.testing.second_opinion.answers import Answer, failed
+from oneflow_iree.testing.second_opinion.answers import Answer, declared_in, failed
 
 
 @dataclass(frozen=True)
@@ -28,32 +27,14 @@ class Gradients(Answer):
     weights: Sequence[str] = ()
     seeds: Sequence[Mapping[int, Array]] = ()
     """For each call, by position among the float tensors that it returns."""
-
-
-def in_oneflow(file: Path, name: str, truth: Truth) -> Answer:
-    # PyTorch's environment cannot import the compiler.
-    from oneflow_iree.testing.gradient_truth import GradientCase
-
-    case = cases_of(file)[name]
-    announce("run", name)
-    try:
-        traced = GradientCase.of(case)
-        found = traced.gradients(truth)
-    except Exception as error:
-        return failed(error)
-    if None in found:
-        return Answer(failure="no result requires a gradient")
-    outputs = traced.backward.outputs
-    seeds = [{outputs.index(i): x for i, x in call.seeds.items()} for call in traced.calls]
-    arrays = [x for of_call in found for x in of_call or ()]
-    return Gradients(arrays, weights=traced.backward.weights, seeds=seeds)
+    is_joined: bool = False
 
 
 def in_pytorch(file: Path, name: str, like: Gradients) -> Answer:
     """In float64, as the listed truths are, unless the program holds float32 of its own."""
     if "torch" not in sys.modules:
         alias_oneflow_to_torch()
-    case = cases_of(file)[name]
+    case = declared_in(file)[name]
     announce("run", name)
     try:
         try:
@@ -78,7 +59,7 @@ def _by_pytorch(case: Case, like: Gradients, is_widened: bool) -> list[Array]:
         tensor = torch.tensor(array.copy())
         return tensor.double() if is_widened and tensor.is_floating_point() else tensor
 
-    rng, found = generator_for(case.name.removesuffix(SUFFIX)), list[Array]()
+    rng, found = generator_for(case.name), list[Array]()
     for sizes, seeds in zip(case.sizes, like.seeds, strict=True):
         args, kwargs = with_values((case.inputs, case.kwargs or {}), rng, sizes)
         given = (args, dict(sorted(kwargs.items())))
@@ -93,5 +74,5 @@ def _by_pytorch(case: Case, like: Gradients, is_widened: bool) -> list[Array]:
             for index, y in enumerate(x for x in results if x.is_floating_point())
         )
         gradients = [x.numpy() for x in torch.autograd.grad(loss, leaves, materialize_grads=True)]
-        found += [np.concatenate(gradients, axis=None)] if case.joins_gradients else gradients
+        found += [np.concatenate(gradients, axis=None)] if like.is_joined else gradients
     return found

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from oneflow_iree.testing.cases import Case
+from oneflow_iree.support.worker import announce
+from oneflow_iree.testing.cases import Case, Truth
+from oneflow_iree.testing.gradient_truth import GradientCase
 from oneflow_iree.testing.gradients import SUFFIX, cases_of, differences_of
-from oneflow_iree.testing.second_opinion.answers import Answer
+from oneflow_iree.testing.second_opinion.answers import Answer, failed
 from oneflow_iree.testing.second_opinion.asking import ask
 from oneflow_iree.testing.second_opinion.disagreements import Findings, differences, disagreements
-from oneflow_iree.testing.second_opinion.gradient_answers import Gradients, in_oneflow, in_pytorch
+from oneflow_iree.testing.second_opinion.gradient_answers import Gradients, in_pytorch
 
 _Listed = dict[tuple[Path, str], Case]
 
@@ -72,6 +74,25 @@ def _opinions(
             x.follows == "PyTorch" or x.kind == "dtype" for x in found
         )
         if agrees and isinstance(truth, Gradients):
-            questions.append((file, name, truth))
+            questions.append((file, name.removesuffix(SUFFIX), truth))
     answers = zip(questions, ask("PyTorch", in_pytorch, questions), strict=True)
-    return {(file, name): x for (file, name, _), x in answers if not x.lacks_api}
+    return {(file, name + SUFFIX): x for (file, name, _), x in answers if not x.lacks_api}
+
+
+def in_oneflow(file: Path, name: str, truth: Truth) -> Answer:
+    """This runs in a worker."""
+    case = cases_of(file)[name]
+    announce("run", name)
+    try:
+        traced = GradientCase.of(case)
+        found = traced.gradients(truth)
+    except Exception as error:
+        return failed(error)
+    if None in found:
+        return Answer(failure="no result requires a gradient")
+    outputs = traced.backward.outputs
+    seeds = [{outputs.index(i): x for i, x in call.seeds.items()} for call in traced.calls]
+    arrays = [x for of_call in found for x in of_call or ()]
+    return Gradients(
+        arrays, weights=traced.backward.weights, seeds=seeds, is_joined=traced.is_joined
+    )

@@ -1,0 +1,32 @@
+# A .mlir file may hold fused ops. Their gradients are those of the programs that they stand for.
+# REQUIRES: slow, oneflow
+# RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
+
+from dataclasses import replace
+
+import pytest
+from attention_cases import CASES
+
+from oneflow_iree.checks.batch import build_modules
+from oneflow_iree.checks.compare import OP_TOLERANCE, problem_of
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.testing.cases import Case
+from oneflow_iree.testing.gradient_truth import GradientCase
+from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.transforms import Stage, pipeline, run_passes
+
+NAMES = "vit/dynamic interleaved separate time_major softmax/where softmax/swin gelu/approximate"
+
+
+@pytest.mark.parametrize("name", NAMES.split())
+def test_gradients_match_eager(name):
+    _, fused, program, inputs, options = next(x for x in CASES if x[0] == name)
+    case = GradientCase.of(Case(name, program, inputs, sizes=options.get("sizes", [{}])))
+    trace = case.backward.trace
+    optimized = run_passes(trace.program, pipeline(Stage.CLEANUP, Stage.FUSION))
+    assert {op.name for op in optimized.ops()} >= set(fused)
+    graph = replace(case.backward, trace=replace(trace, program=optimized)).graph()
+    (module,) = build_modules({name: graph}, Config(find_toolchain(None)))
+    for call, expected in zip(case.calls, case.gradients("autograd"), strict=True):
+        actual = module.call(name, [*call.arrays, *call.seeds.values()], call.sizes)
+        assert not problem_of(actual, expected, OP_TOLERANCE, None)
