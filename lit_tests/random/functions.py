@@ -37,6 +37,7 @@ case(
     sizes=SIZES,
     slow=True,
 )
+case("randperm/empty", lambda x: (x * 2, flow.randperm(0)), f32(2), slow=True)
 case("size_from_data", lambda x: flow.randn_like(x[x > 0]), f32(30), sizes=TWICE, slow=True)
 case("normal", lambda x: x + flow.normal(1.0, 3.0, 40, dtype=flow.float64), f64(40), slow=True)
 case(

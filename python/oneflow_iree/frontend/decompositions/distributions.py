@@ -165,7 +165,9 @@ def randperm(
     requires_grad: bool = False,
 ) -> Any:
     check_generator(generator)
-    order = integers((as_number(n),), device).argsort(0, descending=False)
+    order = integers((as_number(n),), device)
+    if is_tracing() or order.numel():  # Eager's sort of nothing divides by zero.
+        order = order.argsort(0, descending=False)
     return _new(order.to(dtype or import_oneflow().int64), requires_grad)
 
 
