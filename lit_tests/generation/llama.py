@@ -114,7 +114,7 @@ def test_a_token_copies_neither_the_cache_nor_its_new_keys(generator):
     conventions = generator.model._first.executable._conventions
     assert [len(conventions[x].in_place) for x in ("prefill", "decode")] == [3, 3]
     decode = generator.model.mlir("linalg").partition("@decode")[2]
-    assert "tensor<1x?x64xf32>" not in decode
+    assert "tensor<1x?x64x" not in decode
     assert "optimization_barrier %true" not in decode  # the mark of a forced copy
 
 

@@ -103,8 +103,8 @@ add(
 def cached(m, query, new, sequence):
     total = sequence.shape[0]
     assert 0 < total <= 90
-    m.cache[:, total - 1 : total] = new
-    packed = m.cache[:, :total]
+    m.cache[:, total - 1 : total] = new.to(m.cache.dtype)
+    packed = m.cache[:, :total].float()
     return attention()(query, packed[:, :, :32], packed[:, :, 32:])
 
 
@@ -116,3 +116,16 @@ for name, queries in (("few", 1), ("many", 40)):
         *(f32(2, queries, 32), f32(2, 1, 64), f32("total")),
         sizes=[{"total": n} for n in (5, 6, 1, 90, 65)],
     )
+    add(
+        f"{name}/start_of_a_float16_cache",
+        'keys = "total"' if name == "few" else '"oneflow.attention"',
+        Holds(cached, cache=RNG.standard_normal((2, 90, 64)).astype(np.float16)),
+        *(f32(2, queries, 32), f32(2, 1, 64), f32("total")),
+        sizes=[{"total": n} for n in (5, 6, 1, 90, 65)],
+    )
+add(
+    "few/float16_keys",
+    FEW,
+    lambda query, key, value: attention()(query, key.half().float(), value),
+    *cross(2, 70, 32),
+)

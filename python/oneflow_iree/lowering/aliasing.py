@@ -19,7 +19,7 @@ def is_only_read(x: Value, but_for: Op | None = None) -> bool:
     """Whether IREE cannot write to it. It may scatter in place, even past an op like `* 1`."""
 
     def only_reads(op: Op) -> bool:
-        if op.has(Trait.RESHAPE) or op.has(Trait.SLICE) or op.name == "transpose":
+        if op.has(Trait.RESHAPE) or op.has(Trait.SLICE) or op.name in ("transpose", "cast"):
             return all(map(is_only_read, op.results))
         if op.regions:
             pairs = (zip(r.inputs[::-1], op.operands[::-1], strict=False) for r in op.regions)

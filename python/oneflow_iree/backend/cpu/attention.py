@@ -42,7 +42,7 @@ from oneflow_iree.ir.type_rules import (
     type_rule,
     with_size,
 )
-from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, TensorType
+from oneflow_iree.ir.types import BOOL, FLOAT16, FLOAT32, INT8, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import is_within
@@ -106,8 +106,9 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
         attributes |= asdict(few) | {"along": "features"}
     attributes["steps"] = softmax.attributes.get("steps", ())
     (query, key), axis = scores.operands, int(attributes["layout"] == BATCH_MAJOR)
-    wholes = [_whole_of(x, axis) for x in (key, value)]
-    if wholes != [key, value]:
+    stored = [_as_stored(x) if few else x for x in (key, value)]
+    wholes = [_whole_of(x, axis) for x in stored]
+    if wholes != stored:
         attributes["keys"] = key.type.sizes[axis]
     inputs = [query, *wholes, *softmax.operands[1:]]
     rewriter.replace(rewriter.add("attention", inputs, context.result.type, **attributes))
@@ -122,6 +123,12 @@ def _tile_for_few(queries: Extent, head_size: int, unit: VectorUnit) -> Tile | N
     vectors = math.gcd(head_size // lanes, 4)
     most = min((unit.registers - 1) // vectors - 1, MOST_FEATURES // head_size)
     return Tile(max(n for n in range(1, most + 1) if queries % n == 0), vectors, lanes)
+
+
+def _as_stored(x: Value) -> Value:
+    """If `x` is widened from float16: that tensor, which takes half as long to read."""
+    cast = x.produced_by("cast")
+    return cast.operands[0] if cast and cast.operands[0].type.dtype == FLOAT16 else x
 
 
 def _whole_of(x: Value, axis: int) -> Value:
@@ -187,7 +194,9 @@ def _attention(
     *,
     attributes: Attributes,
 ) -> TensorType:
-    for x in (query, key, value, *(x for x in operands if x.dtype != BOOL)):
+    may_be_narrow = attributes["along"] == "features"
+    wide = [x for x in (key, value) if not (may_be_narrow and x.dtype == FLOAT16)]
+    for x in (query, *wide, *(x for x in operands if x.dtype != BOOL)):
         expect(x.dtype == FLOAT32, f"needs float32 elements, but has {x}")
     split = PackedHeads.named("query", attributes)
     (batch, queries), keys, values = (
@@ -211,7 +220,8 @@ def attention(
 ) -> Tensor:
     given = context.attributes
     split = PackedHeads.named("query", given)
-    require_float32(query, key, value, *(x for x in operands if x.dtype != BOOL))
+    wide = (x for x in (key, value) if x.dtype != FLOAT16 or x.type.is_empty)
+    require_float32(query, *wide, *(x for x in operands if x.dtype != BOOL))
     places = split, PackedHeads.named("key", given), PackedHeads.named("value", given)
     steps, tile = SoftmaxSteps(given["steps"]), (given["rows"], given["vectors"], given["lanes"])
     kernel = _Microkernel(split.count, split.size, split.layout, *places, steps, *tile)

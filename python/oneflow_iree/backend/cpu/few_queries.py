@@ -1,7 +1,7 @@
 """The microkernel of attention for a few queries, as in a step of decoding.
 
 They would not fill a vector, so here a vector holds features. The keys and the values stream past
-once, a chunk at a time, with a running softmax.
+once, a chunk at a time, with a running softmax. They may be float16, and are widened in registers.
 """
 
 from __future__ import annotations
@@ -123,10 +123,10 @@ class _Task:
         # One head's features lie too far apart for the processor to see the pattern.
         for x, heads, ahead in (self._key, kernel.key, _KEYS_AHEAD), (self._value, kernel.value, 0):
             start = self._start(x, heads, key + ahead)
-            for feature in range(0, self._size, CACHE_LINE // FLOAT32.itemsize):
+            for feature in range(0, self._size, CACHE_LINE // x.dtype.itemsize):
                 x.flat.prefetch(start + feature)
         start, features = self._start(self._key, kernel.key, key), range(0, self._size, lanes)
-        vectors = [self._key.flat.load(lanes, start + feature) for feature in features]
+        vectors = [self._key.flat.load(lanes, start + feature).to(FLOAT32) for feature in features]
         for row, peak in enumerate(peaks):
             sums = splats(0, lanes, min(len(vectors), 2))
             for index, (feature, vector) in enumerate(zip(features, vectors, strict=True)):
@@ -148,7 +148,7 @@ class _Task:
 
             def values(place: Scalar) -> list[Scalar]:
                 start = self._start(self._value, kernel.value, first + place)
-                return [self._value.flat.load(lanes, start + at) for at in features]
+                return [self._value.flat.load(lanes, start + at).to(FLOAT32) for at in features]
 
             zeros = splats(0, lanes, kernel.rows * kernel.vectors)
             tile = add_products(zeros, count, self._scores.element, values)

@@ -97,6 +97,14 @@ class Maker:
     def linear(self, name: str) -> Linear:
         return Linear(self.take(name), self.bits)
 
+    @property
+    def key_dtype(self) -> flow.dtype:
+        """That of keys and values. In a long context, a step spends much time on reading them."""
+        return flow.float32 if self.bits == 32 else flow.float16
+
+    def cache(self, tokens: int, features: int) -> Tensor:
+        return flow.zeros(1, tokens, 2 * features, dtype=self.key_dtype)
+
     def norm(self) -> Norm:
         return Norm(self.take("norm"), self.config.epsilon)
 
@@ -116,7 +124,7 @@ class Span:
 
 def _attended(queries: Tensor, packed: Tensor, stack: StackConfig, hidden: Tensor | None) -> Tensor:
     """Each token of `packed` has its keys and then its values."""
-    width = stack.key_heads * stack.head_size
+    packed, width = packed.float(), stack.key_heads * stack.head_size
 
     def by_head(x: Tensor) -> Tensor:
         return x.reshape(x.shape[0], x.shape[1], stack.key_heads, stack.head_size).transpose(1, 2)
@@ -139,12 +147,10 @@ class Attention(nn.Module):
 
     def __init__(self, maker: Maker, stack: StackConfig, context: int) -> None:
         super().__init__()
-        self.stack, self.norm = stack, maker.norm()
+        self.stack, self.norm, self.key_dtype = stack, maker.norm(), maker.key_dtype
         self.packed, self.output = maker.linear("packed"), maker.linear("output")
         if context:
-            self.register_buffer(
-                "cache", flow.zeros(1, context, 2 * stack.key_heads * stack.head_size)
-            )
+            self.register_buffer("cache", maker.cache(context, stack.key_heads * stack.head_size))
 
     def forward(self, x: Tensor, span: Span) -> Tensor:
         stack, (batch, tokens, _) = self.stack, x.shape
@@ -155,6 +161,7 @@ class Attention(nn.Module):
             cosines, sines = span.turns
             queries = _rotated(queries, cosines[:, :1], sines[:, :1])
             packed = _rotated(packed, cosines, sines)
+        packed = packed.to(self.key_dtype)
         if span.is_cached:
             self.cache[:, span.start : span.stop] = packed
             packed = self.cache[:, : span.stop]
@@ -168,13 +175,15 @@ class CrossAttention(nn.Module):
         super().__init__()
         self.stack, self.norm, self.query = stack, maker.norm(), maker.linear("query")
         self.packed, self.output = maker.linear("packed"), maker.linear("output")
+        self.key_dtype = maker.key_dtype
         if context and (encoder := maker.config.encoder):
-            self.register_buffer(
-                "cache", flow.zeros(1, encoder.positions, 2 * maker.config.hidden_size)
-            )
+            self.register_buffer("cache", maker.cache(encoder.positions, maker.config.hidden_size))
+
+    def keys_and_values(self, encoded: Tensor) -> Tensor:
+        return self.packed(encoded).to(self.key_dtype)
 
     def forward(self, x: Tensor, encoded: Tensor | None) -> Tensor:
-        packed = self.cache if encoded is None else self.packed(encoded)
+        packed = self.cache if encoded is None else self.keys_and_values(encoded)
         return x + self.output(_attended(self.query(self.norm(x)), packed, self.stack, None))
 
 
@@ -304,7 +313,7 @@ class Decoder(nn.Module):
         assert self.encoder is not None
         encoded = self.encoder(samples)
         for layer in self.layers:
-            layer.cross.cache.copy_(layer.cross.packed(encoded))
+            layer.cross.cache.copy_(layer.cross.keys_and_values(encoded))
         return encoded
 
     def prefill(self, ids: Tensor, sequence: Tensor) -> Tensor:
