@@ -62,9 +62,9 @@ def times(of_a=False, of_b=False, alpha=1.0):
     return lambda a, b: flow._C.matmul(a, b, of_a, of_b, alpha)
 
 
-def attend(query, key, value):
-    query, key, value = (x.transpose(1, 2) for x in (query, key, value))
-    return ((query @ key.transpose(2, 3)).tanh() @ value).transpose(1, 2)
+def by_head(a, b, c):
+    a, b, c = (x.permute(2, 0, 1, 3) for x in (a, b, c))
+    return ((a @ b.transpose(2, 3)).permute(1, 0, 3, 2) @ c.transpose(0, 1)).permute(3, 0, 1, 2)
 
 
 SIDES = [{"m": 1, "k": 1, "n": 1}, {"m": 7, "k": 4100, "n": 3}, {"m": 530, "k": 131, "n": 70}]
@@ -74,7 +74,7 @@ add("strided/transposed_a", STRIDED, times(True, alpha=0.3), f32(270, 43), f32(2
 add("strided/both_transposed", STRIDED, times(True, True), f32(64, 48), f32(64, 64), slow=True)
 add("strided/in_parts", STRIDED, times(of_a=True), f32(5001, 9), f32(5001, 24), slow=True)
 add("strided/broadcast", STRIDED, times(), f32(2, 1, 29, 37), f32(3, 37, 33), slow=True)
-add("strided/heads", f"{STRIDED} {STRIDED}", attend, *[f32(2, 35, 3, 20)] * 3)
+add("strided/heads", f"{STRIDED} {STRIDED}", by_head, *[f32(2, 35, 3, 20)] * 3)
 add("strided/dynamic", STRIDED, times(of_b=True), f32("m", "k"), f32("n", "k"), sizes=SIDES)
 add(
     "strided/dynamic_terms",

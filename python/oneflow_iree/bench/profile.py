@@ -165,8 +165,9 @@ def _unprofiled(
     specialization: Specialization, lowered: Lowered, inputs: Sequence[Array], calls: int
 ) -> list[float]:
     state, seconds = specialization.state, []
-    # What is updated in place stays on the device, and each call writes the same to it.
-    in_place = lowered.conventions[specialization.name].in_place
+    # What is updated in place stays on the device, since to copy it would take longer than a call.
+    convention = lowered.conventions[specialization.name]
+    in_place = {*convention.in_place, *convention.overwritten}
     with state.lock:
         saved = state.read()
         state.reset()

@@ -28,6 +28,10 @@ class CallingConvention:
     updates: Mapping[str, TensorType] = field(default_factory=dict)
     in_place: Mapping[str, Sequence[Window]] = field(default_factory=dict)
     """The state whose own memory a call writes to, and where."""
+    overwritten: frozenset[str] = frozenset()
+    """The state whose memory a call may fill with the new value, once its checks have passed."""
+    arena_bytes: int = 0
+    """Unless 0, the last argument is so many bytes for the call to work in."""
 
     def slices_written(self, inputs: Sequence[Array]) -> list[tuple[str, tuple[slice, ...]]]:
         sizes = {

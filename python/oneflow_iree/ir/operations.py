@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from oneflow_iree.ir.attributes import Attributes, attribute_items
@@ -239,6 +240,11 @@ class Region:
             op = op._next
         return ops
 
+    def reorder(self, ops: Sequence[Op]) -> None:
+        """`ops` are all its own, each after those whose results it uses."""
+        for op, following in itertools.pairwise([self._end, *ops, self._end]):
+            op._next, following._previous = following, op
+
     def walk(self) -> Iterator[Op]:
         """Each op, and after it those in its regions."""
         for op in self.ops():
@@ -302,6 +308,10 @@ class Builder:
     def in_front_of(cls, op: Op, source: Source | None = None) -> Builder:
         assert op.parent is not None, f"'oneflow.{op.name}' was erased"
         return cls(op.parent, op, source or op.source)
+
+    @classmethod
+    def after(cls, op: Op, source: Source | None = None) -> Builder:
+        return replace(cls.in_front_of(op, source), before=op._next)
 
     def add(
         self, name: str, operands: Operands, result: TensorType | None = None, /, **attributes: Any

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
 
 from oneflow_iree.ir import Op, Region, Trait, Value
 from oneflow_iree.ir.conventions import CallingConvention, Window
 from oneflow_iree.ir.graph import names_in, state_of
+
+OVERWRITE = "overwrite_state"
+"""This kernel's results take the memory of its first operands."""
 
 _BROADCASTS = ("add", "sub", "mul", "div")
 _READERS = (
@@ -21,6 +25,8 @@ def is_only_read(x: Value, but_for: Op | None = None) -> bool:
     def only_reads(op: Op) -> bool:
         if op.has(Trait.RESHAPE) or op.has(Trait.SLICE) or op.name in ("transpose", "cast"):
             return all(map(is_only_read, op.results))
+        if op.name == OVERWRITE:
+            return x not in op.named_operands["states"]
         if op.regions:
             pairs = (zip(r.inputs[::-1], op.operands[::-1], strict=False) for r in op.regions)
             return all(is_only_read(inner) for each in pairs for inner, outer in each if outer is x)
@@ -48,7 +54,34 @@ def convention_of(entry: Region, prefix: str, may_update_in_place: bool) -> Call
         [prefix + op.attributes["op_name"] for op in reads],
         {prefix + op.attributes["op_name"]: op.operands[0].type for op in updates},
         {prefix + name: x for name, x in windows.items() if x and may_update_in_place},
+        frozenset(prefix + name for name in _overwritten(entry)),
     )
+
+
+def readers_of(x: Value) -> Iterator[Op]:
+    """Its users, and those of its views."""
+    for op in filter(None, x.users):
+        yield op
+        if op.has(Trait.RESHAPE) or op.has(Trait.SLICE) or op.name == "transpose":
+            yield from (reader for view in op.results for reader in readers_of(view))
+
+
+def _overwritten(entry: Region) -> Iterator[str]:
+    """The state that a kernel overwrites with its last value."""
+    reads, updates = state_of(entry)
+    counts = Counter(op.attributes["op_name"] for op in reads)
+    for update in updates:
+        name, new = update.attributes["op_name"], update.operands[0]
+        if not (write := new.produced_by(OVERWRITE)) or counts[name] != 1:
+            continue
+        old = write.operands[write.results.index(new)]
+        read = old.produced_by("state")
+        writes = [
+            x for x in old.users if x and x.name == OVERWRITE and old in x.named_operands["states"]
+        ]
+        is_own = read and read.attributes["op_name"] == name and len(set(writes)) == 1
+        if is_own and is_only_read(new, but_for=update):
+            yield name
 
 
 def _windows_written(update: Op, reads: Collection[Op], known: frozenset[str]) -> list[Window]:

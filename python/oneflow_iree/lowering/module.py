@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from iree.compiler import ir
@@ -20,6 +20,7 @@ from oneflow_iree.ir.sizes import ShapeGuard, SymExpr
 from oneflow_iree.ir.type_rules import Inferred
 from oneflow_iree.ir.types import DYNAMIC, INT64, Array, TensorType
 from oneflow_iree.lowering.aliasing import convention_of, is_only_read
+from oneflow_iree.lowering.arena import use_arena
 from oneflow_iree.lowering.builder.barriers import apart_from_updates, force_copy, sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.guards import checking_at_end
@@ -40,7 +41,9 @@ from oneflow_iree.lowering.builder.tensors import (
     require_of_calls,
     size_of,
 )
+from oneflow_iree.lowering.dispatches import skip_reshapes
 from oneflow_iree.lowering.named_ops import name_ops
+from oneflow_iree.lowering.overwriting import copied, overwrite_safely
 from oneflow_iree.lowering.registry import RULES, Context
 from oneflow_iree.lowering.weights import Weights
 from oneflow_iree.support.errors import Diagnostic, Error
@@ -99,24 +102,17 @@ def lower(
     with new_context(), ir.Location.unknown():
         lowered = Lowered(graphs, ir.Module.create(), {})
         functions: list[_Function] = []
-        with lowering_for(target, works_around, named_ops), defining_kernels_in(lowered.module):
-            for graph in graphs:
-                weights = Weights(graph, lowered.parameters)
-                prefix = f"{graph.name}/" if len(graphs) > 1 else ""
-                known = graph.variables(Role.STATE).keys() & graph.weights.keys()
-                lowered.state.update({prefix + name: graph.weights[name] for name in known})
-                for name, entry in graph.entries.items():
-                    # Only in the host's memory can a failed call's writes be undone cheaply.
-                    is_cpu = target is None or target.is_native_cpu
-                    lowered.conventions[name] = called = convention_of(entry, prefix, is_cpu)
-                    in_place = {x.removeprefix(prefix) for x in called.in_place}
-                    function = _Function(name, entry, graph, weights, lowered, None, in_place)
-                    functions += function.lower(lowered.guards.setdefault(name, {}), ())
-        for function in functions:
-            _erase_unused_results(function.block)
-            finish(function.graph, function.block)
-            if named_ops:
-                name_ops(function.block)
+        with defining_kernels_in(lowered.module):
+            with lowering_for(target, works_around, named_ops):
+                for graph in graphs:
+                    functions += _lower_graph(graph, lowered, target)
+            for function in functions:
+                _erase_unused_results(function.block)
+                finish(function.graph, function.block)
+                if function.overwritten:
+                    function.plan_memory()
+                if named_ops:
+                    name_ops(function.block)
         try:
             lowered.module.operation.verify()
         except ir.MLIRError as error:
@@ -125,6 +121,21 @@ def lower(
                 Diagnostic(f"invalid program: {d.message}", d.source) for d in found
             ) from None
     return lowered
+
+
+def _lower_graph(graph: Graph, lowered: Lowered, target: Target | None) -> Iterator[_Function]:
+    weights = Weights(graph, lowered.parameters)
+    prefix = f"{graph.name}/" if len(lowered.graphs) > 1 else ""
+    known = graph.variables(Role.STATE).keys() & graph.weights.keys()
+    lowered.state.update({prefix + name: graph.weights[name] for name in known})
+    # Only in the host's memory can a failed call's writes be undone cheaply.
+    is_cpu = target is None or target.is_native_cpu
+    for name, entry in graph.entries.items():
+        lowered.conventions[name] = called = convention_of(entry, prefix, is_cpu)
+        in_place = {x.removeprefix(prefix) for x in called.in_place}
+        function = _Function(name, entry, graph, weights, lowered, None, in_place)
+        function.overwritten = {x.removeprefix(prefix) for x in called.overwritten}
+        yield from function.lower(lowered.guards.setdefault(name, {}), ())
 
 
 class _Function:
@@ -148,6 +159,7 @@ class _Function:
         self._tensors: dict[Value, Tensor] = {}
         self._inner: list[_Function] = []
         self._in_place = in_place
+        self.overwritten: Collection[str] = ()
         self._reads, self._updates = state_of(region)
         self._inputs = [*region.inputs, *(op.result for op in self._reads)]
         inputs, outputs = (
@@ -223,7 +235,9 @@ class _Function:
         for op in (x for x in self._updates if not x.operands[0].type.is_empty):
             # State outlives the call, so it must share no memory with an input or a weight.
             new = self._tensors[op.operands[0]]
-            results.append(new if op.attributes["op_name"] in self._in_place else force_copy(new))
+            name = op.attributes["op_name"]
+            is_own = name in self._in_place or name in self.overwritten
+            results.append(new if is_own else self._copied(new))
         formulas = [size for x in region.output_types for size in x.formulas]
         sizes = [] if self._scope is None else list(map(self._sizes.size, formulas))
         return [x.mlir for x in sizes] + [x.mlir for x in results]
@@ -290,8 +304,7 @@ class _Function:
             name = op.attributes["op_name"]
             self._tensors[op.result] = self._weights.load(name, op.result.type, self._function)
         elif op.name == Role.STATE.value:
-            if not (op.attributes["op_name"] in self._in_place or is_only_read(op.result)):
-                self._tensors[op.result] = force_copy(self._tensors[op.result])
+            self._read_state(op.attributes["op_name"], op.result)
         elif op.name != "update_state":
             inferred = op.verify()
             functions = [(self._outline(op, region), region) for region in op.regions]
@@ -299,6 +312,23 @@ class _Function:
                 self._apply_rule(op, inferred, functions)
             except Error as error:
                 raise Error(f"'oneflow.{op.name}' {error}", op.source) from None
+
+    def _read_state(self, name: str, old: Value) -> None:
+        if not (name in self._in_place or name in self.overwritten or is_only_read(old)):
+            self._tensors[old] = self._copied(self._tensors[old])
+
+    def _copied(self, x: Tensor) -> Tensor:
+        return copied(x) if self.overwritten else force_copy(x)
+
+    def plan_memory(self) -> None:
+        """For an entry point that overwrites its state."""
+        skip_reshapes(self.block)
+        overwrite_safely(self.block, [x.block for x in self._inner])
+        size, conventions = (
+            use_arena(self._function, self._lowered.module),
+            self._lowered.conventions,
+        )
+        conventions[self._name] = replace(conventions[self._name], arena_bytes=size)
 
     def _apply_rule(
         self, op: Op, inferred: Inferred, functions: Sequence[tuple[str, Region]]

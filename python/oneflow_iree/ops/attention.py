@@ -278,17 +278,20 @@ def masked_softmax(x: Tensor, operands: list[Tensor], *, steps: tuple[str, ...])
     return activations.softmax(elementwise(SoftmaxSteps(steps), x, *operands, dtype=x.dtype))
 
 
+def unfused_scores(steps: Sequence[str], scores: Term, *operands: Term) -> Term:
+    """What a `masked_softmax` takes the softmax of."""
+    remaining = iter(operands)
+    for step in steps:
+        scores = _STEPS_OF_TERMS[step](scores, *itertools.islice(remaining, OPERANDS_OF_STEP[step]))
+    return scores
+
+
 @gradient("masked_softmax")
 def _masked_softmax_gradient(
     g: Term, x: Term, operands: list[Term], *, steps: tuple[str, ...]
 ) -> tuple[Term | None, list[Term | None]]:
-    def unfused(scores: Term, *others: Term) -> Term:
-        remaining = iter(others)
-        for step in steps:
-            scores = _STEPS_OF_TERMS[step](
-                scores, *itertools.islice(remaining, OPERANDS_OF_STEP[step])
-            )
-        return apply("softmax", scores)
+    def unfused(*terms: Term) -> Term:
+        return apply("softmax", unfused_scores(steps, *terms))
 
     of_scores, *of_operands = vjp(unfused, g, x, *operands)
     return of_scores, of_operands

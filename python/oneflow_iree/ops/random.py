@@ -103,7 +103,7 @@ def _uniform(block: Words, dtype: DType) -> Any:
     return _converted(_shifted_right(block[0], 8), FLOAT32) * 2.0**-24
 
 
-def _is_kept(block: Words, rate: float) -> Any:
+def is_kept(block: Words, rate: float) -> Any:
     least = math.ceil(np.float32(np.clip(np.nan_to_num(rate, nan=1), 0, 1)) * 2.0**24)
     return _shifted_right(block[0], 8) >= least
 
@@ -115,7 +115,7 @@ def random_uniform(key: Tensor, *, shape: tuple[Size, ...], dtype: DType) -> Ten
 
 @lowers("random_mask")
 def random_mask(key: Tensor, *, shape: tuple[Size, ...], rate: float) -> Tensor:
-    return _drawn(key, shape, lambda block: _is_kept(block, rate))
+    return _drawn(key, shape, lambda block: is_kept(block, rate))
 
 
 @lowers("random_integers")
@@ -148,7 +148,7 @@ def in_numpy(name: str, key: Array, attributes: Attributes) -> Array:
     if name == "random_uniform":
         drawn = _uniform(block, attributes["dtype"])
     else:
-        drawn = _is_kept(block, attributes["rate"]) if name == "random_mask" else _integer(block)
+        drawn = is_kept(block, attributes["rate"]) if name == "random_mask" else _integer(block)
     return np.asarray(drawn).reshape(shape)
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import compress
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -36,6 +37,9 @@ class Runtime(Protocol):
 
     def hold(self, value: Held) -> Held:
         """The value where `invoke` takes it from. It never writes to an array."""
+
+    def lend(self, memory: Array) -> Held:
+        """Memory for `invoke` to work in, if it can."""
 
     def abandon(self) -> None:
         """In a forked child: never touch what belongs to the parent, not even to free it."""
@@ -116,7 +120,7 @@ class Executable:
         lent = convention.only_read if len(passed) == len(inputs) else ()
         try:
             runtime = self._runtime or self.load(0)
-            invoke: Callable[..., list[Held]] = runtime.invoke
+            invoke: Callable[..., list[Held]] = partial(_invoke, runtime)
             if convention.reads or convention.updates:
                 invoke = partial(self._with_state, runtime, convention, inputs)
             results = iter(invoke(function, passed, returned, lent))
@@ -125,8 +129,6 @@ class Executable:
                 for x, is_given in zip(outputs, is_returned, strict=True)
             ]
         except ExecutionError as error:
-            if guard := _GUARD_MESSAGE.search(str(error)):
-                raise InputError(guard[1]) from None
             if is_lost := DEVICE_LOST.search(str(error)):
                 self.unload()
             if not (is_lost and retries):
@@ -147,11 +149,18 @@ class Executable:
         reads = [name for name in convention.reads if state.initial[name].size]
         updates = {name: x for name, x in convention.updates.items() if not x.is_empty}
         with state.lock:
-            state.values |= {name: runtime.hold(state.values[name]) for name in reads}
+            state.require_whole()
+            state.hold(reads, runtime.hold)
             arguments = [*passed, *(state.values[name] for name in reads)]
-            with state.undone_on_failure(convention.slices_written(inputs)):
+            overwrites = convention.overwritten and not isinstance(arguments[-1], np.ndarray)
+            if convention.arena_bytes:
+                arguments.append(runtime.lend(state.arena(convention.arena_bytes)))
+            with (
+                state.overwriting(updates) if overwrites else nullcontext(),
+                state.undone_on_failure(convention.slices_written(inputs)),
+            ):
                 types = [*returned, *updates.values()]
-                results = runtime.invoke(function, arguments, types, lent, len(updates))
+                results = _invoke(runtime, function, arguments, types, lent, len(updates))
                 for name, new in zip(updates, results[count:], strict=True):
                     is_same = name in convention.in_place and not isinstance(new, np.ndarray)
                     state.values[name] = state.values[name] if is_same else new
@@ -164,3 +173,12 @@ class Executable:
         if self._driver and can_drive(self._driver):
             return InProcessRuntime(self._module, self._parameters, self._driver, self._threads)
         return RunModuleRuntime(self._module, self._parameters, self._connection, self._threads)
+
+
+def _invoke(runtime: Runtime, *arguments: Any) -> list[Held]:
+    try:
+        return runtime.invoke(*arguments)
+    except ExecutionError as error:
+        if guard := _GUARD_MESSAGE.search(str(error)):
+            raise InputError(guard[1]) from None
+        raise

@@ -161,7 +161,13 @@ class InProcessRuntime:
             return value
         array = np.asarray(on_host(value), order="C")
         try:
-            return self._resident(self._to_device(array, is_only_read=False), array.dtype)
+            return self._resident(self._to_device(array, may_lend=False), array.dtype)
+        except _IREE_ERRORS as error:
+            raise _execution_error(error) from error
+
+    def lend(self, memory: Array) -> Held:
+        try:
+            return self._resident(self._to_device(memory, may_lend=True), memory.dtype)
         except _IREE_ERRORS as error:
             raise _execution_error(error) from error
 
@@ -171,12 +177,12 @@ class InProcessRuntime:
     def abandon(self) -> None:
         _never_free(self)
 
-    def _to_device(self, array: Array, is_only_read: bool) -> Any:
+    def _to_device(self, array: Array, may_lend: bool) -> Any:
         storage, allocator = element_type(array.dtype).storage, self._device.allocator
         kind = "FLOAT" if storage.startswith("f") else "INT"
         elements = getattr(runtime.HalElementType, f"{kind}_{storage[1:]}")
         memory, usage = runtime.MemoryType.DEVICE_LOCAL, runtime.BufferUsage.DEFAULT
-        is_lent = is_only_read and self._shares_memory and array.nbytes >= _LEAST_LENT_BYTES
+        is_lent = may_lend and self._shares_memory and array.nbytes >= _LEAST_LENT_BYTES
         if is_lent and array.flags.writeable and array.ctypes.data % ALIGNMENT == 0:
             buffer = allocator.import_host_allocation(array, int(memory), int(usage))
             return runtime.HalBufferView(buffer, array.shape, int(elements))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from oneflow_iree.ir.conventions import CallingConvention
 from oneflow_iree.ir.types import Array
 
@@ -15,7 +17,8 @@ def passed(
     convention: CallingConvention, inputs: Iterable[Array], state: Mapping[str, Array]
 ) -> list[Array]:
     given = [x for x, kind in zip(inputs, convention.inputs, strict=True) if not kind.is_empty]
-    return given + [state[name] for name in convention.reads if state[name].size]
+    given += [state[name] for name in convention.reads if state[name].size]
+    return given + [np.zeros(convention.arena_bytes, np.int8)] * bool(convention.arena_bytes)
 
 
 def returned(

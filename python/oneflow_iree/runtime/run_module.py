@@ -78,6 +78,9 @@ class RunModuleRuntime:
         """No process outlives its call, so state travels with each."""
         return on_host(value)
 
+    def lend(self, memory: Array) -> Held:
+        return memory
+
     def abandon(self) -> None:
         """Each process closes its own descriptors of the files."""
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from oneflow_iree.ir.types import Array
-from oneflow_iree.support.process import renew_in_forks
+from oneflow_iree.support.errors import ExecutionError, InputError
+from oneflow_iree.support.memory import forget_mapped_pages, in_huge_pages, is_mapped
+from oneflow_iree.support.process import interrupts_deferred, renew_in_forks
 
 
 class Resident(Protocol):
@@ -37,6 +39,9 @@ class State:
         self.initial: dict[str, Array] = {}
         self.values: dict[str, Held] = {}
         """Nothing writes to an array here: a call that updates one in place gets a copy."""
+        self._lost: set[str] = set()
+        """What a call had begun to overwrite when it broke off."""
+        self._arena: Array = np.empty(0, np.int8)
         self.lock = threading.RLock()
         renew_in_forks(self)
 
@@ -54,14 +59,50 @@ class State:
 
     def read(self) -> dict[str, Array]:
         with self.lock:
+            self.require_whole()
             return {name: on_host(value).copy() for name, value in self.values.items()}
 
     def write(self, values: Mapping[str, Array]) -> None:
         with self.lock:
             self.values |= values
+            self._lost -= values.keys()
 
     def reset(self) -> None:
         self.write(self.initial)
+
+    def hold(self, names: Iterable[str], on_device: Callable[[Held], Held]) -> None:
+        """One at a time, so that the old copies do not all stay in memory beside the new."""
+        for name in names:
+            old = self.values[name]
+            new = self.values[name] = on_device(old)
+            if new is not old and isinstance(old, np.ndarray) and is_mapped(old):
+                forget_mapped_pages()
+
+    def arena(self, size: int) -> Array:
+        """Bytes for a call to work in. They are kept, so that no page is cleared a second time."""
+        if self._arena.size < size:
+            self._arena = in_huge_pages(size).view(np.int8)
+        return self._arena[:size]
+
+    def require_whole(self) -> None:
+        if self._lost:
+            raise ExecutionError(
+                "the model's state is lost, since a call broke off while it was overwriting it; "
+                "call reset(), or load_state_dict() with all of it"
+            )
+
+    @contextmanager
+    def overwriting(self, names: Collection[str]) -> Iterator[None]:
+        """For a call that writes only after its checks. Ctrl-C waits until the block has ended."""
+        with interrupts_deferred():
+            self._lost = set(names)
+            try:
+                yield
+            except BaseException as error:
+                self._arena = np.empty(0, np.int8)  # The failed call may still be writing to it.
+                self._lost = set() if isinstance(error, InputError) else self._lost
+                raise
+            self._lost = set()
 
     @contextmanager
     def undone_on_failure(self, written: Sequence[tuple[str, tuple[slice, ...]]]) -> Iterator[None]:

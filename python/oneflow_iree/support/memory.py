@@ -30,6 +30,14 @@ def mapped(descriptor: int) -> _Array:
     return np.frombuffer(mapping, np.uint8)
 
 
+def in_huge_pages(size: int) -> _Array:
+    """Bytes that take memory only once they are written."""
+    room = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # Only Linux has them, and it may have none.
+        room.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(room, np.uint8)
+
+
 def is_mapped(array: _Array) -> bool:
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
+import threading
 import weakref
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from types import FrameType
 from typing import Literal, Protocol
 
 from oneflow_iree.support.errors import Error
@@ -92,6 +94,22 @@ def run(
             if process.poll() is None:
                 kill_tree(process)
     return Finished.of(process.returncode, stdout, stderr)
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C takes effect when the block ends. It reaches only the main thread."""
+    handler, caught = signal.getsignal(signal.SIGINT), list[tuple[int, FrameType | None]]()
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda number, frame: caught.append((number, frame)))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])
 
 
 def physical_memory() -> int:

@@ -135,6 +135,10 @@ class Rewriter:
             return x
         return self.add("reshape", [x], x.type.with_shape(*shape), shape=tuple(shape))
 
+    def note_change(self) -> None:
+        """For a rule that edits the graph without `replace`."""
+        self._sweep.has_changed = True
+
     def replace(self, *values: Value) -> None:
         """Use `values` for the op's leading results; its others must be unused.
 

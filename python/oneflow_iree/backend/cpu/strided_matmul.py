@@ -65,6 +65,15 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     b, perm_b = _untransposed(op.operands[1], op.attributes["transpose_b"])
     if _is_one_matrix(op) and batch:
         a, perm_a, batch, rows = op.operands[0], _in_order(result.rank), [], math.prod(batch) * rows
+    last, perm_result = op, _in_order(result.rank)
+    if batch and (move := op.result.only_user) and move.name == "transpose":
+        perm = _inverse(move.attributes["perm"])
+        if perm[-1] == result.rank - 1:
+            last, perm_result = move, perm
+        elif perm[-2] == result.rank - 1 and usual_size(rows) >= _FEWEST_COLUMNS:
+            # The transpose of a product is that of the transposes, in the other order.
+            last, a, b, rows, columns = move, b, a, columns, rows
+            perm_a, perm_b, perm_result = map(_swapped, (perm_b, perm_a, perm))
     lanes = lanes_for(usual_size(columns), unit)
     tile = best_tile(rows, columns, lanes, unit.registers)
     blocks = (
@@ -72,20 +81,12 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     )
     part = part_for(_terms(op), math.prod([*map(usual_size, batch), *blocks]))
     given = {"perm_a": perm_a, "perm_b": perm_b, "alpha": op.attributes["alpha"], "part": part}
-    given |= {"perm_result": _in_order(result.rank), **asdict(tile)}
-    move = op.result.only_user
-    if (
-        move
-        and move.name == "transpose"
-        and batch
-        and move.attributes["perm"][-1] == len(batch) + 1
-    ):
-        given["perm_result"], op = _inverse(move.attributes["perm"]), move
-    elif not part:
+    given |= {"perm_result": perm_result, **asdict(tile)}
+    if not part and last is op:
         replace_with_post_ops(rewriter, "strided_matmul", [a, b], **given)
         return
-    builder = Builder.in_front_of(op, rewriter.op.source)
-    rewriter.at(op).replace(builder.add("strided_matmul", [a, b], op.result.type, **given))
+    builder = Builder.in_front_of(last, op.source)
+    rewriter.at(last).replace(builder.add("strided_matmul", [a, b], last.result.type, **given))
 
 
 def _untransposed(x: Value, is_swapped: bool) -> tuple[Value, tuple[int, ...]]:
@@ -93,7 +94,11 @@ def _untransposed(x: Value, is_swapped: bool) -> tuple[Value, tuple[int, ...]]:
     perm, move = _in_order(x.type.rank), x.produced_by("transpose")
     if move and perm[-1] in move.attributes["perm"][-2:]:
         x, perm = move.operands[0], tuple(move.attributes["perm"])
-    return x, (*perm[:-2], perm[-1], perm[-2]) if is_swapped else perm
+    return x, _swapped(perm) if is_swapped else perm
+
+
+def _swapped(perm: Sequence[int]) -> tuple[int, ...]:
+    return (*perm[:-2], perm[-1], perm[-2])
 
 
 def part_for(terms: Extent, tasks: int) -> int:

@@ -54,6 +54,7 @@ def run_tasks_with_results(
     results: Sequence[Layout],
     kernel: Tasks,
     products: Size = 0,
+    overwritten: int = 0,
 ) -> list[Tensor]:
     """A thread mostly goes on to the task after the one that it has just done."""
     count, shares = kernel.tasks(results[0][0]), _SHARES
@@ -63,7 +64,7 @@ def run_tasks_with_results(
     elif isinstance(count, int) and count <= _TAKEN_SINGLY:
         workgroups, shares = count, (1,)
     body = _Workgroup(kernel, shares, workgroups // len(shares))
-    return run_kernel_with_results(name, inputs, results, workgroups, body, products)
+    return run_kernel_with_results(name, inputs, results, workgroups, body, products, overwritten)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from iree.compiler import ir
 
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import FLOAT32, DType
-from oneflow_iree.lowering.builder.control_flow import fori_loop
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum
 from oneflow_iree.lowering.builder.tensors import Size, as_index
 from oneflow_iree.toolchain.target import VectorUnit
@@ -109,6 +110,15 @@ def clamped_indices(first: Scalar, count: int, size: Size) -> list[Scalar]:
     return [
         x if i < always_inside else minimum(x, as_index(size) - 1) for i, x in enumerate(indices)
     ]
+
+
+def for_each_vector(size: int, lanes: int, body: Callable[..., None], *buffers: Buffer) -> None:
+    """`body(column, *buffers)` along a row. For the last vector they may have fewer lanes."""
+    whole = size - size % lanes
+    with for_(0, whole, lanes) as column:
+        body(column, *buffers)
+    if whole < size:
+        body(whole, *(x.first_lanes(as_index(size - whole), lanes) for x in buffers))
 
 
 def splats(value: float, lanes: int, count: int, dtype: DType = FLOAT32) -> list[Scalar]:

@@ -32,6 +32,8 @@ from oneflow_iree.support.errors import Error
 
 PRODUCTS = "oneflow.products"
 """On a dispatch of static sizes: how many products it sums."""
+TIED = "tied_operands"
+"""On a dispatch: for each result, the input whose memory it takes, or -1."""
 
 Layout = tuple[Sequence[Size], DType]
 
@@ -75,28 +77,35 @@ def run_kernel_with_results(
     workgroups: Size,
     body: Callable[..., None],
     products: Size = 0,
+    overwritten: int = 0,
 ) -> list[Tensor]:
-    """As `run_kernel`, for `body(workgroup, *results, *inputs)`."""
+    """As `run_kernel`, for `body(workgroup, *results, *inputs)`.
+
+    The first `overwritten` results take the memory of as many first inputs.
+    """
     if not can_run_kernels():
         raise Error("is a kernel for a CPU, which this target is not")
     module, symbols = _defined.get()
     layouts = [*((x.shape, x.dtype) for x in inputs), *results]
-    wholes, starts = zip(*map(_part_of, inputs), strict=True)
+    tied = [(x.mlir, None) for x in inputs[:overwritten]]
+    wholes, starts = zip(*tied, *map(_part_of, inputs[overwritten:]), strict=True)
     parts = tuple(index for index, start in enumerate(starts) if start is not None)
-    key = (body, parts, *(type_of(*layout) for layout in layouts))
+    key = (body, parts, overwritten, *(type_of(*layout) for layout in layouts))
     if key not in symbols:
         symbols[key] = f"{name}_{len(symbols)}"
         with ir.InsertionPoint.at_block_begin(module.body):
-            _define_executable(
-                symbols[key], partial(_define_function, layouts, len(inputs), parts, body)
-            )
+            define = partial(_define_function, layouts, len(inputs), overwritten, parts, body)
+            _define_executable(symbols[key], define)
     input_sizes = [size for x in inputs for size in split_sizes(x.shape)[1]]
     result_sizes = [size for shape, _ in results for size in split_sizes(shape)[1]]
     workload = [as_index(workgroups).mlir]
     # The results' bindings follow the arguments.
     arguments = [*wholes, *(as_index(starts[i]).mlir for i in parts), *input_sizes, *result_sizes]
     is_counted = isinstance(products, int) and products > 0
-    counted = {PRODUCTS: integer_attribute(static(products))} if is_counted else {}
+    notes = {PRODUCTS: integer_attribute(static(products))} if is_counted else {}
+    if overwritten:
+        places = [*range(overwritten), *[-1] * (len(results) - overwritten)]
+        notes[TIED] = ir.ArrayAttr.get([ir.IntegerAttr.get(ir.IndexType.get(), x) for x in places])
     dispatch = create(
         "flow.dispatch",
         [*workload, *arguments, *input_sizes, *result_sizes],
@@ -104,7 +113,7 @@ def run_kernel_with_results(
         0,
         entry_points=ir.ArrayAttr.get([ir.SymbolRefAttr.get([symbols[key]] * 2)]),
         operandSegmentSizes=segments(workload, arguments, input_sizes, result_sizes),
-        **counted,
+        **notes,
     )
     pairs = zip(dispatch.results, results, strict=True)
     return [Tensor(value, tuple(shape), dtype) for value, (shape, dtype) in pairs]
@@ -145,13 +154,14 @@ def _define_executable(symbol: str, define_function: Callable[[ir.Attribute], No
 def _define_function(
     layouts: Sequence[Layout],
     input_count: int,
+    overwritten: int,
     parts: Sequence[int],
     body: Callable[..., None],
     name: ir.Attribute,
 ) -> None:
     binding, index = ir.Type.parse("!stream.binding"), ir.IndexType.get()
     dynamic_count = sum(isinstance(size, Scalar) for shape, _ in layouts for size in shape)
-    types = [binding] * len(layouts)
+    types = [binding] * (len(layouts) - overwritten)
     types[input_count:input_count] = [index] * (len(parts) + dynamic_count)
     signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
     function = create("func.func", regions=1, sym_name=name, function_type=signature)
@@ -159,6 +169,7 @@ def _define_function(
     arguments = list(block.arguments)
     sizes = (Scalar(x, INT64) for x in arguments if x.type == index)
     bindings = [x for x in arguments if x.type == binding]
+    bindings[input_count:input_count] = bindings[:overwritten]
     starts = {place: next(sizes) for place in parts}
     with ir.InsertionPoint(block):
         buffers = [
