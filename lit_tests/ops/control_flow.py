@@ -101,6 +101,17 @@ case("scan/static", lambda x: ofi.scan(lambda c, x: (c + x, c), 0.0, x), f32(6),
 case("scan/one step", lambda x: ofi.scan(lambda c, x: (c + x, c), x[0], x), f32(1, 2))
 case("scan/no rows", lambda x: ofi.scan(lambda c, x: (c + x, c), flow.ones(2), x), f32(0, 2))
 case(
+    "cond/a static size on one side",
+    lambda x: ofi.cond(
+        x.sum() > 999,
+        lambda y: y.reshape(9, 2).flip(0).sum(0),
+        lambda y: y.flip(0).sum(0),
+        ofi.cond(x.sum() > 998, lambda: flow.ones(9, 2) * x[0], lambda: x * 3),
+    ),
+    f32("n", 2),
+    sizes=[{"n": 3}, {"n": 70}],
+)
+case(
     "scan/carries a constant",
     lambda x: (
         ofi.scan(

@@ -119,7 +119,8 @@ def cond(
     branch = create("scf.if", [flag.mlir], types, regions=2)
     for target, (function, region) in zip(branch.regions, context.functions, strict=True):
         with ir.InsertionPoint(target.blocks.append()):
-            pairs = list(zip(_call(function, region, passed), declared, strict=True))
+            own = [x if x.type.is_static else materialized(x, "size-of-one-side") for x in passed]
+            pairs = list(zip(_call(function, region, own), declared, strict=True))
             sizes = {str(n): m for x, t in pairs for n, m in zip(t.sizes, x.shape, strict=True)}
             results = (_with_type(x, t) for x, t in pairs if not t.is_empty)
             create("scf.yield", [*(as_index(sizes[name]).mlir for name in defines), *results])

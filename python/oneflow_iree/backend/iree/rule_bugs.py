@@ -134,6 +134,16 @@ BUGS = (
         releases="3.14.0",
     ),
     KnownBug(
+        "size-of-one-side",
+        "One side of a branch views a tensor at a static size, and the other side takes that size "
+        "for it too.",
+        'lambda x=f32("n", 2): ofi.cond(x.sum() > 999, lambda y: y.reshape(99, 2).flip(0).sum(0), '
+        "lambda y: y.flip(0).sum(0), ofi.cond(x.sum() > 998, lambda: flow.ones(99, 2) * x[0], "
+        "lambda: x * 3))",
+        IN_RULE,
+        releases="3.14.0",
+    ),
+    KnownBug(
         "dynamic-fusion",
         "Some fusions need static sizes, as to keep a whole axis on the stack. The driver then "
         "compiles again without any fusion.",
