@@ -31,7 +31,8 @@ def is_missing_api(error: Exception) -> bool:
         return bool(_WRONG_SIGNATURE.search(str(error)))
     if isinstance(error, AttributeError):
         return bool(_MISSING_METHOD.search(str(error)))
-    return isinstance(error, MissingApiError)
+    # `ofi.cond` and the loops import the compiler, which this environment lacks.
+    return isinstance(error, MissingApiError | ModuleNotFoundError)
 
 
 class _Missing:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from oneflow_iree.support.trees import flatten
 from oneflow_iree.support.worker import announce
 from oneflow_iree.testing.cases import Case, load_cases
 from oneflow_iree.testing.inputs import generator_for, with_values
+
+_TAKES_GRADIENTS = re.compile("requires?[ _]grad")
 
 
 @dataclass(frozen=True)
@@ -39,15 +42,23 @@ def answer(file: Path, name: str, framework: str) -> Answer:
     announce("run", name)
     given = with_values((case.inputs, case.kwargs or {}), generator_for(case.name), case.sizes[0])
     arrays, structure = flatten(given, lambda x: isinstance(x, np.ndarray))
-    try:
-        tensors = [flow.tensor(x.copy(), dtype=getattr(flow, x.dtype.name)) for x in arrays]
-        args, kwargs = structure.fill(tensors)
-        with flow.no_grad():
-            returned = case.program(*args, **kwargs)
-        results, _ = flatten(returned, lambda x: isinstance(x, flow.Tensor))
-        return Answer([result.detach().numpy().copy() for result in results])
-    except Exception as error:
-        return failed(error)
+
+    def run(keeps_gradients: bool) -> Answer:
+        try:
+            tensors = [flow.tensor(x.copy(), dtype=getattr(flow, x.dtype.name)) for x in arrays]
+            if keeps_gradients:
+                tensors = [x.requires_grad_(x.is_floating_point()).clone() for x in tensors]
+            args, kwargs = structure.fill(tensors)
+            with flow.set_grad_enabled(keeps_gradients):
+                returned = case.program(*args, **kwargs)
+            results, _ = flatten(returned, lambda x: isinstance(x, flow.Tensor))
+            widened = (x.float() if x.dtype == flow.bfloat16 else x for x in results)
+            return Answer([result.detach().numpy().copy() for result in widened])
+        except Exception as error:
+            return failed(error)
+
+    found = run(keeps_gradients=False)
+    return run(keeps_gradients=True) if _TAKES_GRADIENTS.search(found.failure) else found
 
 
 def failed(error: Exception) -> Answer:

@@ -75,8 +75,13 @@ def _opinions(
         )
         if agrees and isinstance(truth, Gradients):
             questions.append((file, name.removesuffix(SUFFIX), truth))
-    answers = zip(questions, ask("PyTorch", in_pytorch, questions), strict=True)
-    return {(file, name + SUFFIX): x for (file, name, _), x in answers if not x.lacks_api}
+    opinions = {}
+    for (file, name, _), x in zip(questions, ask("PyTorch", in_pytorch, questions), strict=True):
+        if x.failure:
+            print(f"NO OPINION: {file.stem}: {name}{SUFFIX}: {x.failure[:120]}")
+        else:
+            opinions[file, name + SUFFIX] = x
+    return opinions
 
 
 def in_oneflow(file: Path, name: str, truth: Truth) -> Answer:
