@@ -34,7 +34,7 @@ class Training(flow.nn.Graph):
     def __init__(self, model: flow.nn.Module, steps: int) -> None:
         super().__init__()
         self.model, self.loss = model, flow.nn.CrossEntropyLoss()
-        optimizer = flow.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0.01)
+        optimizer = flow.optim.AdamW(model.parameters(), lr=3e-3, weight_decay=0.01)
         decay = flow.optim.lr_scheduler.CosineDecayLR(optimizer, steps)
         self.add_optimizer(optimizer, lr_sch=flow.optim.lr_scheduler.WarmupLR(decay, 0.1, 10))
 
@@ -88,7 +88,7 @@ def accuracy(model: flow.nn.Module, images: Images, labels: Labels) -> float:
 def plot(losses: list[float], path: Path) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    axes.semilogy(losses)
+    axes.plot(losses)
     axes.set(xlabel="step", ylabel="cross-entropy", title="ResNet-18 on handwritten digits")
     figure.savefig(path)
 
