@@ -19,6 +19,8 @@ FLOATS = {
     "rounded": lambda x, v: x * int(v * 7) + math.floor(-v.item()) + math.ceil(v.item()) * x,
     "max": lambda x, v: x / max(x.sum().item(), 1e-3),
     "clamp": lambda x, v: (x.clamp(max=v), flow.clamp(x, -v, v), x.clamp(min=v.item())),
+    "clamp at its bound": lambda x, v: x.clamp(x.min().item(), x.max().item()),
+    "threshold": lambda x, v: flow.nn.functional.threshold(x, threshold=-v, value=v),
     "full": lambda x, v: (
         flow.full((3,), v),
         flow.full((2,), v.item()),

@@ -16,7 +16,6 @@ import numpy as np
 
 from oneflow_iree.frontend.capture import numbers, views
 from oneflow_iree.frontend.capture.assignment import assign, copy_into, zero
-from oneflow_iree.frontend.capture.autograd import detached, follows_gradients
 from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.placements import on_local_tensors, to_local
@@ -161,7 +160,6 @@ def _read_values(name: str, method: Hook, tensor: Any, /, *args: Any, **kwargs: 
         with import_oneflow()._oneflow_internal.lazy_mode.guard(False):
             return method(tensor, *args, **kwargs)
     tensor = to_local(tensor) if tensor.is_global else tensor
-    tensor = detached(tensor) if follows_gradients() else tensor
     if name in ("__bool__", "is_nonzero"):
         return current_call().decide(tensor)
     if name == "item" or (name == "tolist" and tensor.ndim == 0):

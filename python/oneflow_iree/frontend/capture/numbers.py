@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from oneflow_iree.frontend.capture.autograd import detached, follows_gradients
 from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.frames import function_being_called, replace_result
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing
@@ -114,8 +115,14 @@ def item(tensor: Any) -> Any:
     call.add_op("read_value", (), ())
     dtype = flow.float64 if tensor.is_floating_point() else flow.int64
     # A copy, since a later write to the tensor must not change the number.
-    given = (tensor.reshape(()) if tensor.ndim else tensor).clone()
+    given = _as_number(tensor).clone()
     return TracedNumber(given.to(dtype), given)
+
+
+def _as_number(tensor: Any) -> Any:
+    """Without axes. Like Python's numbers, it passes no gradient back."""
+    tensor = detached(tensor) if follows_gradients() and tensor.is_floating_point() else tensor
+    return tensor.reshape(()) if tensor.ndim else tensor
 
 
 def is_unknown(value: object) -> bool:
@@ -257,7 +264,7 @@ def _power(base: Any, exponent: Any) -> Any:
 def scalar_tensor(number: Any, dtype: Any) -> Any:
     """Any kind of number, or a tensor with one element, as a tensor without axes."""
     if is_oneflow_tensor(number):
-        return (number.reshape(()) if number.ndim else number).to(dtype)
+        return _as_number(number).to(dtype)
     if type(number) is TracedNumber:
         return number.tensor.to(dtype)
     if hasattr(number, "as_tensor"):  # A dynamic size.

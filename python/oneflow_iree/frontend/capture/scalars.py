@@ -133,7 +133,12 @@ def with_tensors(
         case name if name.startswith("clip_by_scalar"):
             x = own[0]
             for role, bound in values.items():
-                x = emitter.add(f"broadcast_{'max' if role == 'min' else 'min'}imum", x, bound)
+                extreme, side = ("maximum", "greater") if role == "min" else ("minimum", "less")
+                clipped = emitter.add(f"broadcast_{extreme}", bound, x)
+                if dtype.kind == "f":  # At the bound, an extreme would pass on half the gradient.
+                    is_inside = emitter.add(f"broadcast_{side}_equal", x, bound)
+                    clipped = emitter.add("where", is_inside, x, clipped)
+                x = clipped
         case "masked_fill":
             emitter.add("where", own[-1], values[""], own[0])
         case "where_scalar_x":

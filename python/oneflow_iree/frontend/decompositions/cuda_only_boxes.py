@@ -19,11 +19,14 @@ def roi_align(
     sampling_ratio: int,
     aligned: bool,
 ) -> Any:
-    """Each bin is the mean of a grid of bilinear samples. A row of `rois` is n, x1, y1, x2, y2."""
+    """Each bin is the mean of a grid of bilinear samples. A row of `rois` is n, x1, y1, x2, y2.
+
+    As with the kernel, the boxes get no gradient.
+    """
     flow = import_oneflow()
     check(x.ndim == 4 and tuple(rois.shape)[1:] == (5,), "x must be NCHW, and rois have 5 columns")
     batch, channels, height, width = x.shape
-    corners = rois[:, 1:] * spatial_scale - (0.5 if aligned else 0.0)
+    corners = rois.detach()[:, 1:] * spatial_scale - (0.5 if aligned else 0.0)
     rows, down = _samples(corners[:, 1], corners[:, 3], height, pooled_h, sampling_ratio, aligned)
     columns, across = _samples(
         corners[:, 0], corners[:, 2], width, pooled_w, sampling_ratio, aligned
@@ -123,5 +126,6 @@ def fused_get_ciou_diagonal_angle(w1: Any, h1: Any, w2: Any, h2: Any, eps: float
 
 @cuda_only
 def fused_get_ciou_result(v: Any, iou: Any, rho2: Any, c2: Any, eps: float) -> Any:
-    alpha = v / (v - iou + (1 + eps))
+    """The kernel's gradient takes `alpha` for a constant."""
+    alpha = (v / (v - iou + (1 + eps))).detach()
     return iou - (rho2 / c2 + v * alpha), alpha
