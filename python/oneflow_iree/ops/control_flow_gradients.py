@@ -16,6 +16,7 @@ from oneflow_iree.autodiff.reverse import is_differentiable, new_size_name, or_z
 from oneflow_iree.autodiff.rules import gradient
 from oneflow_iree.autodiff.terms import Term, arange, building, current_builder, full, zeros_like
 from oneflow_iree.ir import Op, Region
+from oneflow_iree.ir.graph import clone_at
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.ir.type_rules import with_size
 from oneflow_iree.ir.types import INT64, TensorType
@@ -44,7 +45,7 @@ def _cond(
         found = region_vjp(branch, inputs[:count], seeds, needed)
         return or_zeros(found, (inputs[index] for index in needed))
 
-    branches = [_region([x.type for x in given], partial(backward, x)) for x in op.regions]
+    branches = [_region([x.type for x in given], partial(backward, x)) for x in _regions_of(op)]
     return None, _placed(_op("cond", [predicate, *given], branches, defines=()), needed, count)
 
 
@@ -59,7 +60,7 @@ def _scan(
     wanted: tuple[list[bool]],
     op: Op,
 ) -> Gradients:
-    return _through_steps(op.regions[0], operands, carried, scanned, cotangents, wanted[0])
+    return _through_steps(_regions_of(op)[0], operands, carried, scanned, cotangents, wanted[0])
 
 
 @gradient("while")
@@ -72,7 +73,7 @@ def _while(
     op: Op,
 ) -> Gradients:
     """Once its steps are counted, it is a scan."""
-    (keep_going, body), carried = op.regions, len(cotangents)
+    (keep_going, body), carried = _regions_of(op), len(cotangents)
     counted = [full((), 0, INT64), *operands]
     types = [x.type for x in counted]
     regions = [
@@ -132,6 +133,19 @@ def _through_steps(
     found = _op("scan", [*starts, *sequences, *operands[end:]], [backward], **counts)
     found[len(starts) :] = (x.flip(0) for x in found[len(starts) :])
     return _placed(found, [*carries, *fixed, *rows], len(operands))
+
+
+def _regions_of(op: Op) -> list[Region]:
+    """With new names for the sizes that they define. Later ops may have taken the old ones."""
+
+    def renamed(region: Region, inputs: Terms) -> Terms:
+        defined = dict.fromkeys(name for x in region.walk() for name in x.defined_sizes)
+        names = {name: SymExpr.named(new_size_name()) for name in defined}
+        copies = {own: x.value for own, x in zip(region.inputs, inputs, strict=True)}
+        clone_at(current_builder(), region.ops(), copies, names)
+        return [Term(copies[x]) for x in region.outputs]
+
+    return [_region(x.input_types, partial(renamed, x)) for x in op.regions]
 
 
 def _region(types: Iterable[TensorType], body: Callable[[Terms], Terms]) -> Region:
