@@ -40,11 +40,22 @@ def _branches(function: Function) -> Iterator[ir.Operation]:
 
 
 def _start_with_a_check(branch: ir.Operation) -> None:
-    """The check always passes. It reads only a flag, which no branch gives."""
+    """The check reads only a flag, which no branch gives."""
     with ir.InsertionPoint.after(branch), branch.location:
-        true = constant(True, BOOL).mlir
-        hidden = emit("util.optimization_barrier", [true], true.type)
-        create("cf.assert", [hidden], msg=ir.StringAttr.get("a branch has ended"))
+        _check_that_passes("a branch has ended")
+
+
+def _end_differently(branch: ir.Operation) -> None:
+    """Blocks are merged from the last one back, and only while they have the same ops."""
+    for side, region in zip(("first", "second"), branch.regions, strict=True):
+        with ir.InsertionPoint(list(region.blocks[0].operations)[-1]), branch.location:
+            _check_that_passes(f"the {side} side of a branch ends")
+
+
+def _check_that_passes(message: str) -> None:
+    true = constant(True, BOOL).mlir
+    hidden = emit("util.optimization_barrier", [true], true.type)
+    create("cf.assert", [hidden], msg=ir.StringAttr.get(message))
 
 
 BUGS = (
@@ -54,6 +65,15 @@ BUGS = (
         "for 0 as it enters a loop or leaves a branch, so one tensor is read in place of another.",
         'lambda x=f32("n", "m"): x.argsort(1)',
         Rewrite(_dynamic_handovers, _hide_offsets),
+        releases="3.14.0",
+    ),
+    KnownBug(
+        "merged-branch-ends",
+        "If both sides of a branch end in the same ops, they share them. The values for those ops "
+        "may be moved in the wrong order, so that one of 64 bits overwrites two of 32.",
+        "lambda x=f32(5, 4), i=i64(5): flow.autograd.grad(y := ofi.cond((m := i > 1).sum() > 1, "
+        "lambda z: z[m] * 2, lambda z: z[~m], z := x.detach().requires_grad_()) + 1, z, y)",
+        Rewrite(_branches, _end_differently),
         releases="3.14.0",
     ),
     KnownBug(

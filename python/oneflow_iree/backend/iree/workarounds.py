@@ -11,6 +11,7 @@ from oneflow_iree.backend.iree import (
     compiler_bugs,
     device_bugs,
     fusion_bugs,
+    offset_bugs,
     probed_bugs,
     region_bugs,
     rule_bugs,
@@ -39,6 +40,7 @@ _FAMILIES = (
     device_bugs.GPU_BUGS,
     *([bug] for bug in probed_bugs.BUGS),  # The barriers of one may spare those of the next.
     region_bugs.BUGS,
+    offset_bugs.BUGS,
     compiler_bugs.BUGS,
 )
 KNOWN_BUGS = {bug.name: bug for family in _FAMILIES for bug in family}
