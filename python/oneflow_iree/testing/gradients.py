@@ -66,6 +66,7 @@ def _gradient_cases(file: Path, cases: Mapping[str, Case]) -> Iterator[Case]:
         has_no_truth = case.expected is not None or case.xfail
         if case.is_model or case.raises is not None or (has_no_truth and not difference):
             continue
+        is_chosen = difference and difference.truth == "autograd"
         yield replace(
             case,
             name=name + SUFFIX,
@@ -75,7 +76,7 @@ def _gradient_cases(file: Path, cases: Mapping[str, Case]) -> Iterator[Case]:
             slack=_slack(case, difference),
             expected=None,
             xfail=None,
-            slow=case.slow or zlib.crc32(name.encode()) % _ONE_IN > 0,
+            slow=case.slow or not (is_chosen or zlib.crc32(name.encode()) % _ONE_IN == 0),
         )
 
 
