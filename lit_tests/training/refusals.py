@@ -104,7 +104,7 @@ def test_build(step, message):
 
 def test_build_cannot_be_quantised():
     before = tensors_of(graph := with_sgd(mlp()))
-    with pytest.raises(ofi.Error, match="oneflow.state"):
+    with pytest.raises(ofi.Error, match=r"oneflow\.state"):
         ofi.quantize(graph, [(X, Y)])
     np.testing.assert_equal(tensors_of(graph), before)
 
