@@ -10,6 +10,7 @@ from oneflow_iree.backend.cpu.dot_products import DOT_PRODUCTS, DotProduct
 from oneflow_iree.backend.cpu.gemm import Gemm, Layer, in_panels
 from oneflow_iree.backend.cpu.interleaving import interleaved_input
 from oneflow_iree.backend.cpu.narrow_weights import FORMATS, WEIGHT_FORMAT
+from oneflow_iree.backend.cpu.padding import padded
 from oneflow_iree.backend.cpu.panels import filters_in_panels
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.quantizing import (
@@ -115,8 +116,8 @@ def _use_conv(rewriter: Rewriter, unit: VectorUnit) -> None:
     op = rewriter.op
     given = {name: op.attributes[name] for name in (*WINDOW, "groups")}
     x, padding = _unpadded(op)
-    if padded := interleaved_input(rewriter, op, op.operands[0]):
-        x, padding = padded, {"padding_before": (0, 0)}
+    if image := interleaved_input(rewriter, op, op.operands[0]):
+        x, padding = image, {"padding_before": (0, 0)}
     _pack(rewriter, "packed_conv", x, op.operands[1], unit, **given | padding)
 
 
@@ -284,7 +285,11 @@ def _prepared(x: Tensor, weight: Tensor, operands: list[Tensor], context: Contex
         channels - x.shape[-1],
     ]
     if any(dim.padding for dim in window) or after[-1]:
-        x = pad(x, before, after, fill)
+        x = (
+            pad(x, before, after, fill)
+            if dot or fill
+            else padded(x, before[1:-1], after[1:-1], lanes)
+        )
     strides, dilations = tuple(s.stride for s in window), tuple(s.dilation for s in window)
     post_ops = PostOps.of(context, operands[len(starts) :], shape)
     tile, panels = Tile(given["rows"], width // lanes, lanes), static(weight.shape[0])

@@ -15,7 +15,7 @@ from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_po
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import lanes_for, splats
-from oneflow_iree.backend.cpu.window_gradients import is_depthwise_gradient, unravel
+from oneflow_iree.backend.cpu.window_gradients import is_depthwise_gradient
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, SIZES
 from oneflow_iree.ir.sizes import Extent
@@ -23,7 +23,7 @@ from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
 from oneflow_iree.ir.types import BOOL, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, only_if
-from oneflow_iree.lowering.builder.indexing import flat_position
+from oneflow_iree.lowering.builder.indexing import flat_position, unravel
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
@@ -85,7 +85,7 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     turned, parts = _turned(rewriter, weight, groups), dict[int, Value]()
     for number, of_axes in enumerate(itertools.product(*_phases(op))):
         if len(phases := [y for y in of_axes if y]) == len(of_axes):
-            parts[number] = _convolved(rewriter, dy, turned, groups, phases)
+            parts[number] = _convolved(rewriter, dy, turned, groups, phases, unit)
     if set(op.attributes["strides"]) == {1}:
         rewriter.replace(parts[0])
         return
@@ -108,7 +108,12 @@ def _turned(rewriter: Rewriter, weight: Value, groups: int) -> Value:
 
 
 def _convolved(
-    rewriter: Rewriter, dy: Value, weight: Value, groups: int, phases: Sequence[_Phase]
+    rewriter: Rewriter,
+    dy: Value,
+    weight: Value,
+    groups: int,
+    phases: Sequence[_Phase],
+    unit: VectorUnit,
 ) -> Value:
     kernel = tuple(len(phase.taps) for phase in phases)
     if kernel != weight.type.shape[1:-1]:
@@ -117,8 +122,8 @@ def _convolved(
         weight = rewriter.add("slice", [weight], start=start, stop=weight.type.shape, step=step)
     padding, after = [phase.before for phase in phases], [phase.after for phase in phases]
     if padding != after or min(padding) < 0:
-        ends = {"padding_before": [0, *padding, 0], "padding_after": [0, *after, 0]}
-        dy, padding = rewriter.add("pad", [dy], None, **ends), [0] * len(phases)
+        dy = rewriter.add("pad_image", [dy], before=padding, after=after, lanes=unit.lanes)
+        padding = [0] * len(phases)
     return rewriter.add(
         "conv",
         [dy, weight],

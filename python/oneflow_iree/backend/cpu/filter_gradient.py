@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from oneflow_iree.backend.cpu.interleaving import interleaved_input
+from oneflow_iree.backend.cpu.padding import padded
 from oneflow_iree.backend.cpu.post_ops import PostOps
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.strided_gemm import ROWS_OF_A_BLOCK, Matrix, StridedGemm
 from oneflow_iree.backend.cpu.strided_matmul import part_for
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import Tile, best_tile, ceil_div
-from oneflow_iree.backend.cpu.window_gradients import is_depthwise_gradient, unravel
+from oneflow_iree.backend.cpu.window_gradients import is_depthwise_gradient
 from oneflow_iree.backend.cpu.windows import window_dims, windows_type
 from oneflow_iree.ir import Op, Value, sizes
 from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
@@ -24,8 +25,9 @@ from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
+from oneflow_iree.lowering.builder.indexing import unravel
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.movement import pad, reshape
+from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, at_least, product, static
 from oneflow_iree.lowering.builder.windows import Window
@@ -51,8 +53,8 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     op = rewriter.op
     (dy, x), groups = op.operands, op.attributes["groups"]
     given = {name: op.attributes[name] for name in (*WINDOW, "groups")}
-    if padded := interleaved_input(rewriter, op, x):
-        x, given["padding_before"] = padded, (0, 0)
+    if image := interleaved_input(rewriter, op, x):
+        x, given["padding_before"] = image, (0, 0)
     taps, joined = _runs(Window.of(given), groups)
     rows, columns = op.result.type.shape[0] // groups, op.result.type.shape[-1] * joined
     lanes = min(unit.lanes, 1 << max(columns - 1, 1).bit_length())
@@ -113,7 +115,7 @@ def window_products(dy: Tensor, x: Tensor, *, groups: int, part: int, context: C
     given, dims, shape = context.attributes, window_dims(x, context), context.result_shape()
     window, (filters, channels, *kernel) = Window.of(given), shape
     if any(window.padding):
-        x = pad(x, [0, *window.padding, 0], [0, *(dim.padding_after for dim in dims), 0], 0)
+        x = padded(x, window.padding, [dim.padding_after for dim in dims], given["lanes"])
     (taps, joined), pixels = _runs(window, groups), product(dy.shape[:-1])
     parts = at_least(ceil_div(pixels, part), 1) if part else 1
     tile = Tile(given["rows"], given["vectors"], given["lanes"])

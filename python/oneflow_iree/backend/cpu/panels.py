@@ -6,27 +6,30 @@ The kernel reads the weight where it lies, through any transposes, flips and sli
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from contextlib import ExitStack
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.backend.cpu.gemm import in_panels
 from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
-from oneflow_iree.backend.cpu.tiles import Tile
+from oneflow_iree.backend.cpu.tiles import Tile, transposed
 from oneflow_iree.ir import Value
 from oneflow_iree.ir.attributes import INT, INTS, POSITIVE_INT, POSITIVE_INTS, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule
-from oneflow_iree.ir.types import TensorType
+from oneflow_iree.ir.types import FLOAT32, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_
+from oneflow_iree.lowering.builder.indexing import unravel
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.transforms.rewrite import Rewriter, is_constant
 
-_CHANNELS_OF_A_TASK = 16
+_CHANNELS_OF_A_TASK = 32
+_MOST_SQUARES = 3
+"""Of vectors, that are transposed in registers. Each is written out."""
 
 
 def filters_in_panels(rewriter: Rewriter, weight: Value, groups: int, tile: Tile) -> Value:
@@ -114,24 +117,56 @@ class _Microkernel:
         return shape[0] * self._blocks
 
     def __call__(self, task: Scalar, result: Buffer, weight: Buffer) -> None:
-        (filters, *taps, channels), lanes = self.sizes, self.lanes
-        of_filter, *of_taps, of_channel = self.strides
-        filters, panels = filters // self.groups, result.shape[0] // self.groups
+        (filters, *_, channels), (of_filter, *_, of_channel) = self.sizes, self.strides
+        filters, panels, lanes = filters // self.groups, result.shape[0] // self.groups, self.lanes
         panel, first = task // self._blocks, task % self._blocks * _CHANNELS_OF_A_TASK
-        with ExitStack() as nest:
-            column = nest.enter_context(for_(0, self.vectors * lanes, lanes))
+        together = min(lanes, channels) if of_channel == 1 else 1
+        with (
+            for_(0, self.vectors * lanes, lanes) as column,
+            for_(first, minimum(first + _CHANNELS_OF_A_TASK, channels), together) as unclamped,
+        ):
+            channel = minimum(unclamped, channels - together)
             start = minimum(panel % panels * result.shape[2] + column, filters - lanes)
-            at = (panel // panels * filters + start) * of_filter + self.offset
-            channel = nest.enter_context(
-                for_(first, minimum(first + _CHANNELS_OF_A_TASK, channels))
+            at = (
+                (panel // panels * filters + start) * of_filter + channel * of_channel + self.offset
             )
-            at, place = at + channel * of_channel, as_index(0)
-            for count, stride in zip(taps, of_taps, strict=True):
-                tap = nest.enter_context(for_(0, count))
-                at, place = at + tap * stride, place * count + tap
-            term = place * channels + channel
+            for term, vector in self._vectors(weight.flat, at, together):
+                result.store(vector, panel, channel + term, column)
+
+    def _vectors(self, weight: Buffer, at: Scalar, together: int) -> Iterator[tuple[Size, Scalar]]:
+        """Each term of `together` channels, with a vector of filters. It may be in a loop."""
+        (_, *taps, channels), (of_filter, *of_taps, _) = self.sizes, self.strides
+        lanes, squares = self.lanes, self._squares(together)
+        if of_filter != 1 and len(squares) <= _MOST_SQUARES:
+            for first, terms in squares.items():
+                inside = weight.first_lanes(as_index(terms[-1][0] + 1), lanes)
+                rows = [inside.load(lanes, at + (first + i * of_filter)) for i in range(lanes)]
+                columns = transposed(rows)
+                yield from ((term, columns[index]) for index, term in terms)
+            return
+        spilled = Buffer.on_stack([lanes], FLOAT32)
+        with for_(0, math.prod(taps)) as tap, for_(0, together) as channel:
+            places = zip(unravel(tap, taps), of_taps, strict=True)
+            source = sum((index * stride for index, stride in places), at + channel)
             if of_filter == 1:
-                result.store(weight.flat.load(lanes, at), panel, term, column)
+                yield tap * channels + channel, weight.load(lanes, source)
                 return
-            for lane in range(lanes):
-                result.store(weight.flat.element(at + lane * of_filter), panel, term, column + lane)
+            with for_(0, lanes) as lane:
+                spilled.store(weight.element(source + lane * of_filter), lane)
+            yield tap * channels + channel, spilled.load(lanes, 0)
+
+    def _squares(self, together: int) -> dict[int, list[tuple[int, int]]]:
+        """Where vectors start that cover a filter's terms, each with its lanes and their terms."""
+        (_, *taps, channels), of_taps = self.sizes, self.strides[1:-1]
+        places = enumerate(itertools.product(*map(range, taps)))
+        terms = sorted(
+            (sum(map(operator.mul, place, of_taps)) + channel, tap * channels + channel)
+            for tap, place in places
+            for channel in range(together)
+        )
+        squares: dict[int, list[tuple[int, int]]] = {}
+        first = terms[0][0]
+        for offset, term in terms:
+            first = offset if offset - first >= self.lanes else first
+            squares.setdefault(first, []).append((offset - first, term))
+        return squares

@@ -22,7 +22,7 @@ from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
 from oneflow_iree.ir.types import INT32, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
-from oneflow_iree.lowering.builder.indexing import is_index_of
+from oneflow_iree.lowering.builder.indexing import is_index_of, unravel
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_SUM, sum_over
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
@@ -39,15 +39,6 @@ _WIDEST_WINDOW = 13
 _PIXELS_OF_A_PART = 256
 
 Vectors: TypeAlias = list[Scalar]
-
-
-def unravel(position: Scalar, shape: Sequence[Size]) -> list[Scalar]:
-    """The indices of an element, from its place in row-major order."""
-    indices: list[Scalar] = []
-    for size in shape[:0:-1]:
-        indices.insert(0, position % size)
-        position //= size
-    return [position, *indices]
 
 
 def _suits_window(op: Op) -> bool:

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oneflow_iree.backend.cpu.gemm import Gemm
+from oneflow_iree.backend.cpu.padding import padded
 from oneflow_iree.backend.cpu.panels import filters_in_panels
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.registry import Kernel, has_static_weight, register, require_float32
@@ -42,7 +43,6 @@ from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.movement import pad
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
@@ -188,7 +188,7 @@ def winograd_conv(
     before = [static(dim.padding) for dim in window]
     sides = zip(counts, before, x.shape[1:3], strict=True)
     after = [count * _PIXELS + _TAPS - 1 - start - static(size) for count, start, size in sides]
-    x = pad(x, [0, *before, 0], [0, *after, 0], 0)
+    x = padded(x, before, after, lanes)
 
     grid, tile = (x.shape[0], *counts), Tile(rows, width // lanes, lanes)
     patches = run_tasks("winograd_input", [x], (*grid, _PLACES * channels), _Patches(lanes))

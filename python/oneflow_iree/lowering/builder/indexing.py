@@ -103,6 +103,15 @@ def flat_position(positions: Sequence[Scalar], sizes: Sequence[Size]) -> Scalar:
     return flat
 
 
+def unravel(position: Scalar, shape: Sequence[Size]) -> list[Scalar]:
+    """The indices of an element, from its place in row-major order."""
+    indices: list[Scalar] = []
+    for size in shape[:0:-1]:
+        indices.insert(0, position % size)
+        position //= size
+    return [position, *indices]
+
+
 def _from_start(index: Scalar, size: Size, from_end: bool) -> Scalar:
     index = index.to(INT64)
     return select(index < 0, index + size_as(size, INT64), index) if from_end else index
