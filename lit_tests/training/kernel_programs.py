@@ -23,6 +23,7 @@ UNITS = {"avx512": VectorUnit(16, 32), "avx2": VectorUnit(8, 16), "neon": Vector
 CASE_OF_KERNEL = {
     "data-gradient-kernel": "conv/strided",
     "filter-gradient-kernel": "conv/groups",
+    "winograd-gradient-kernel": "conv/winograd",
     "depthwise-data-gradient-kernel": "depthwise/strided",
     "depthwise-filter-gradient-kernel": "depthwise/dilated",
     "max-pool-gradient-kernel": "max_pool/ties",

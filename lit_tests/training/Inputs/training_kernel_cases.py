@@ -58,7 +58,31 @@ add(
     "conv/dynamic_strided", FILTER, conv(2, 1), f32("b", 6, "h", "w"), f32(7, 6, 3, 3), sizes=IMAGES
 )
 add("conv/pointwise", FILTER, conv(), f32(2, 37, 23, 29), f32(41, 37, 1, 1), f32(41))
-add("conv/winograd", "winograd_conv", conv(1, 1), f32(2, 37, 23, 29), f32(41, 37, 3, 3))
+WINOGRAD = "winograd_conv winograd_filter_grad"
+add("conv/winograd", WINOGRAD, conv(1, (1, 2)), f32(2, 67, 23, 29), f32(73, 67, 3, 3))
+
+
+def of_weight(x, weight, seed):
+    weight = weight.detach().requires_grad_()
+    (found,) = flow.autograd.grad(F.conv2d(x, weight, padding=1), weight, seed)
+    # What an outlier's rounding adds to the taps that miss it must not be small beside it.
+    return found.clamp(-100, 100), found.isnan()
+
+
+def in_corners(*values):
+    x = np.random.default_rng(len(values)).standard_normal((2, 70, 27, 28), np.float32) / 2
+    for index, value in enumerate(values):
+        x[index % 2, 69 - 17 * index, -(index % 2), -(index // 2)] = value
+    return x
+
+
+for name, (x, seed) in {
+    "outliers": (in_corners(1e30, -3e38, 1e9, 1e6), in_corners()),
+    "outliers_in_dy": (in_corners(), in_corners(1e30, 1e7, -1e9)),
+    "not_finite": (in_corners(np.inf, np.nan, -np.inf), in_corners(1, 1, 1, np.inf)),
+}.items():
+    inputs = x, f32(70, 70, 3, 3), seed
+    CASES[f"conv/winograd/{name}"] = (["winograd_filter_grad"], of_weight, inputs, {"slow": True})
 
 
 def add_depthwise(name, x, kernel, *window, kernels=DEPTHWISE, **options):

@@ -33,8 +33,11 @@ from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, at_lea
 from oneflow_iree.lowering.builder.windows import Window
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW
+from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.rewrite import Rewriter
+
+WIDEST_TILE = 512
 
 
 def _applies(op: Op, _: VectorUnit) -> bool:
@@ -102,10 +105,6 @@ def filter_type(dy: TensorType, x: TensorType, *, attributes: Attributes) -> Ten
     fits = len(ends) == 2 and all(isinstance(size, int) and size % groups == 0 for size in ends)
     expect(fits, f"needs images whose channels fill {groups} groups")
     has_sizes(dy, *windows_type(x, attributes=attributes, filters=dy.shape[-1]).sizes)
-    expect(
-        attributes["part"] >= 0 and attributes["vectors"] <= 8,
-        "has a tile or a part that does not suit it",
-    )
     return x.with_shape(dy.shape[-1], x.shape[-1] // groups, *attributes["kernel_size"])
 
 
@@ -119,6 +118,8 @@ def window_products(dy: Tensor, x: Tensor, *, groups: int, part: int, context: C
     (taps, joined), pixels = _runs(window, groups), product(dy.shape[:-1])
     parts = at_least(ceil_div(pixels, part), 1) if part else 1
     tile = Tile(given["rows"], given["vectors"], given["lanes"])
+    if part < 0 or tile.width > WIDEST_TILE:
+        raise Error("has a tile or a part that does not suit it")
     gemm = _Gemm(tile, (1, 2, 3, 0), (), (0, 2, 1, 3), 1, part, PostOps(), window, groups)
     stored = [parts, groups, filters // groups, math.prod(taps), channels * joined]
     sums = run_tasks("filter_grad", [dy, x], stored, gemm, product([pixels, *shape]))

@@ -5,6 +5,7 @@ The kernel reads the weight where it lies, through any transposes, flips and sli
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
