@@ -173,6 +173,9 @@ def inside_region(x):
 
 case("refused/backward", lambda x: (x * x).sum().backward(), X, raises="add_optimizer")
 case("refused/hook", gradient_of(hooked), X, raises="hook cannot be followed")
+HOOKED = seeded(Saliency())
+HOOKED.layer.weight.register_hook(lambda g: g * 2)
+case("refused/earlier hook", HOOKED, X, raises="has a hook on its gradient")
 case("refused/region", inside_region, X, raises="inside a region")
 case("refused/many", lambda x: flow.autograd.grad(x * 2, x), X, raises="needs grad_outputs")
 case("refused/integer", lambda x: flow.autograd.grad(x.sum(), x), i64(2), raises="only of floats")

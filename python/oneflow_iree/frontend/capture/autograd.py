@@ -6,8 +6,10 @@ stop, and `transforms/differentiate.py` derives them from the finished graph.
 
 from __future__ import annotations
 
+import gc
 import importlib
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -17,7 +19,13 @@ from typing import Any, NoReturn
 from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.capture.job import Mark, mark
 from oneflow_iree.frontend.capture.placements import to_global
-from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
+from oneflow_iree.frontend.framework import (
+    import_oneflow,
+    is_oneflow_tensor,
+    is_tracing,
+    replaced,
+    to_array,
+)
 from oneflow_iree.support.errors import Error
 
 Function = Callable[..., Any]
@@ -28,6 +36,8 @@ _NO_OPTIMIZER = (
     "backward() needs an optimizer to give the gradients to; compile an nn.Graph that has called "
     "add_optimizer(), or return what flow.autograd.grad gives"
 )
+
+_ODD_GRADIENT = -(2.0**60)
 
 _is_followed: ContextVar[bool] = ContextVar("is_followed", default=False)
 
@@ -122,6 +132,8 @@ def _grad(
         current_call().refuse(_NO_OPTIMIZER)
     if not all(x.is_floating_point() for x in (*outputs, *inputs)):
         raise Error("flow.autograd.grad takes gradients only of floats, with respect to floats")
+    for kept in (x for x in inputs if not x.is_lazy and x.requires_grad):
+        refuse_hook(kept, "an input of flow.autograd.grad")
     found = gradients_of(outputs, seeds_for(outputs, grad_outputs), inputs)
     return tuple(found if create_graph else map(detached, found))
 
@@ -136,6 +148,29 @@ def _backward(*_: Any, **__: Any) -> NoReturn:
 
 def _register_hook(*_: Any) -> NoReturn:
     current_call().refuse("a gradient's hook cannot be followed; use a flow.autograd.Function")
+
+
+def refuse_hook(tensor: Any, what: str) -> None:
+    """OneFlow does not say if it has one. So see whether a gradient runs any Python, or changes."""
+    flow, events, earlier = import_oneflow(), list[str](), sys.gettrace()
+    internals = flow._oneflow_internal
+    with internals.lazy_mode.guard(False), flow.enable_grad(), ExitStack() as stack:
+        seed = flow.ones_like(tensor) * _ODD_GRADIENT
+        operands = [internals.TensorTuple([x]) for x in (tensor * 1, tensor, seed)]
+        if gc.isenabled():  # A finalizer would pass for a hook.
+            stack.callback(gc.enable)
+            gc.disable()
+        sys.settrace(lambda _, event, __: events.append(event))
+        try:
+            found = internals.autograd.grad(*operands, False, False)
+        finally:
+            sys.settrace(earlier)
+        has_hook = "call" in events or not (to_array(found[0]) == to_array(seed)).all()
+    if has_hook:
+        raise Error(
+            f"{what} has a hook on its gradient, which cannot be followed; "
+            "use a flow.autograd.Function"
+        )
 
 
 class _GradMode:

@@ -6,16 +6,14 @@ optimizer or of a scheduler means here what it means to an nn.Graph.
 
 from __future__ import annotations
 
-import gc
 import importlib
-import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from oneflow_iree.frontend.framework import gradients_put_aside, import_oneflow, to_array
+from oneflow_iree.frontend.capture.autograd import refuse_hook
+from oneflow_iree.frontend.framework import import_oneflow
 from oneflow_iree.frontend.sources import as_user_error
 from oneflow_iree.frontend.training.optimizers import OPTIMIZERS, conf_of, kind_of
 from oneflow_iree.frontend.training.schedules import SCHEDULES, kinds_in
@@ -43,7 +41,6 @@ _AS_WRITTEN = {
     "enable_auto_mixed_precision": "config.enable_amp()",
     "indexed_slices_optimizer_conf": "add_optimizer(is_sparse=True)",
 }
-_ODD_GRADIENT = -(2.0**60)
 _KNOWN_OPTIMIZERS = "SGD, Adam, AdamW, RMSprop, Adagrad or Adadelta"
 
 
@@ -170,26 +167,4 @@ def _check_parameter(name: str, tensor: Any, groups: int) -> None:
         raise Error(f"the parameter '{name}' is {dtype}; only float32 and float64 can be trained")
     if not tensor.is_contiguous():
         raise Error(f"the parameter '{name}' is not contiguous; make it from x.contiguous()")
-    if _has_hook(tensor):
-        raise Error(
-            f"the parameter '{name}' has a hook on its gradient, which cannot be followed; "
-            "use a flow.autograd.Function"
-        )
-
-
-def _has_hook(tensor: Any) -> bool:
-    """OneFlow does not say. So see whether taking a gradient runs any Python, or changes it."""
-    flow, events, earlier = import_oneflow(), list[str](), sys.gettrace()
-    internals = flow._oneflow_internal
-    with flow.enable_grad(), gradients_put_aside([tensor]), ExitStack() as stack:
-        seed = flow.ones_like(tensor) * _ODD_GRADIENT
-        operands = [internals.TensorTuple([x]) for x in (tensor * 1, seed)]
-        if gc.isenabled():  # A finalizer would pass for a hook.
-            stack.callback(gc.enable)
-            gc.disable()
-        sys.settrace(lambda _, event, __: events.append(event))
-        try:
-            internals.autograd.backward(*operands, False, False)
-        finally:
-            sys.settrace(earlier)
-        return "call" in events or not (to_array(tensor.grad) == _ODD_GRADIENT).all()
+    refuse_hook(tensor, f"the parameter '{name}'")
