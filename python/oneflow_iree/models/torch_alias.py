@@ -77,6 +77,7 @@ def alias_oneflow_to_torch() -> None:
         "oneflow.nn.init": (torch.nn.init,),
         "oneflow.nn.modules": (torch.nn.modules,),
         "oneflow.nn.modules.utils": (torch.nn.modules.utils,),
+        "oneflow.nn.utils": (torch.nn.utils,),
         "oneflow.linalg": (torch.linalg,),
         "oneflow.framework": (),
         "oneflow.framework.tensor": (torch,),
