@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -23,6 +24,7 @@ from oneflow_iree.frontend.capture.random_keys import add_random_keys
 from oneflow_iree.frontend.capture.regions import with_regions
 from oneflow_iree.frontend.capture.scalars import replace_stand_ins
 from oneflow_iree.frontend.capture.views import Guesses, StrideQueries
+from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.forking import trace_lock
 from oneflow_iree.frontend.forms import BFLOAT16, form_of, forms_in
@@ -187,6 +189,7 @@ class Recorder:
                 if not call.asked or call.refusal or not _is_raised_in_eager_too(error):
                     raise
                 reason, source = f"the program raises {summary_of(error)}", source_of_error(error)
+                reason = re.sub(rf"[\d.]+{TEXT_MARK}", "?", reason)  # Each trace has its own.
                 job.add_op("fail", (), (), source, reason=reason.removesuffix(": "))
                 return [], TreeSpec("tuple")
 
