@@ -170,3 +170,16 @@ case(
     f32(7),
     np.int32([6, 0, 3, 3, 1]),
 )
+
+
+case(
+    "dynamic",
+    lambda x, i: (
+        F.embedding(i, x, padding_idx=1, scale_grad_by_freq=True),
+        x[i],
+        x.roll(1, 0).flip(1),
+    ),
+    *(f32("n", "m"), below(3, "k")),
+    sizes=[{"n": 3, "m": 5, "k": 9}, {"n": 70, "m": 1, "k": 1}],
+    slow=True,
+)

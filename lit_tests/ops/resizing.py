@@ -119,3 +119,13 @@ case(
     IMAGE,
     slow=True,
 )
+
+
+for mode in ("nearest", "bilinear"):
+    case(
+        f"dynamic/{mode}",
+        lambda x, mode=mode: F.interpolate(F.pad(x, (1, 2, 0, 1), "replicate"), (5, 7), mode=mode),
+        f32("b", 2, "h", "w"),
+        sizes=[{"b": 2, "h": 9, "w": 3}, {"b": 1, "h": 4, "w": 4}],
+        slow=True,
+    )
