@@ -19,12 +19,12 @@ from oneflow_iree.frontend.capture.hooks import (
 )
 from oneflow_iree.frontend.capture.importer import Imported, Importer, TypeInference, check
 from oneflow_iree.frontend.capture.job import Mark, mark
+from oneflow_iree.frontend.capture.numbers import TEXT_MARK
 from oneflow_iree.frontend.capture.placements import doubt_reshapes
 from oneflow_iree.frontend.capture.random_keys import add_random_keys
 from oneflow_iree.frontend.capture.regions import with_regions
 from oneflow_iree.frontend.capture.scalars import replace_stand_ins
 from oneflow_iree.frontend.capture.views import Guesses, StrideQueries
-from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.forking import trace_lock
 from oneflow_iree.frontend.forms import BFLOAT16, form_of, forms_in

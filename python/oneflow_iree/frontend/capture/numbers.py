@@ -30,6 +30,8 @@ MOST_LISTED = 64
 """The elements of a tensor that `tolist()` gives as numbers."""
 TEXT = "<a tensor's value>"
 """What such a number prints as."""
+TEXT_MARK = "<dynamic>"
+"""Follows a size in a string, so that the string can be printed, but not taken apart."""
 USUAL_SIZE = 2
 """The first hint for a number that is used as a size."""
 

@@ -23,9 +23,10 @@ import numpy as np
 
 from oneflow_iree.frontend import decompositions
 from oneflow_iree.frontend.capture import assignment, numbers
+from oneflow_iree.frontend.capture.numbers import TEXT_MARK
 from oneflow_iree.frontend.dynamic import symbols
 from oneflow_iree.frontend.dynamic.guards import SizeLog
-from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK, Shape, Symbol, SymbolicInt
+from oneflow_iree.frontend.dynamic.symbols import Shape, Symbol, SymbolicInt
 from oneflow_iree.frontend.frames import EMPTY, Stack
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 from oneflow_iree.frontend.training import backward

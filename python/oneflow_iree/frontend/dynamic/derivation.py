@@ -12,6 +12,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from oneflow_iree.frontend.capture.numbers import TEXT_MARK
 from oneflow_iree.frontend.capture.views import Guesses
 from oneflow_iree.frontend.dynamic.calls import Factoring
 from oneflow_iree.frontend.dynamic.guards import (
@@ -25,7 +26,6 @@ from oneflow_iree.frontend.dynamic.guards import (
 )
 from oneflow_iree.frontend.dynamic.mode import SymbolicMode
 from oneflow_iree.frontend.dynamic.placement import add_guard
-from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.state.rehearsal import check_purity
 from oneflow_iree.frontend.tracing import Trace, first_difference, trace_path

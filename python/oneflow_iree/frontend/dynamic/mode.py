@@ -14,6 +14,7 @@ from typing import Any
 
 from oneflow_iree.frontend.capture.importer import Imported, check
 from oneflow_iree.frontend.capture.job import Recording
+from oneflow_iree.frontend.capture.numbers import TEXT_MARK
 from oneflow_iree.frontend.capture.scalars import with_numbers
 from oneflow_iree.frontend.capture.views import QUESTIONS, Guesses, StrideQueries
 from oneflow_iree.frontend.dynamic.bytecode import BytecodeHooks, asks_for_program, is_unknown_text
@@ -21,7 +22,7 @@ from oneflow_iree.frontend.dynamic.calls import Calls
 from oneflow_iree.frontend.dynamic.functions import RULES
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.shaping import OverloadError
-from oneflow_iree.frontend.dynamic.symbols import TEXT_MARK, shape_of, symbol
+from oneflow_iree.frontend.dynamic.symbols import shape_of, symbol
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing, replaced
 from oneflow_iree.ir import Op, Value

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from oneflow_iree.frontend.capture.numbers import TracedNumber
+from oneflow_iree.frontend.capture.numbers import TEXT_MARK, TracedNumber
 from oneflow_iree.frontend.dynamic import ratios
 from oneflow_iree.frontend.dynamic.guards import SizeLog
 from oneflow_iree.frontend.dynamic.ratios import Ratio
@@ -25,8 +25,6 @@ from oneflow_iree.support.errors import Error
 
 Number: TypeAlias = "int | float | Symbol"
 
-TEXT_MARK = "<dynamic>"
-"""Follows a size in a string, so that the string can be printed, but not taken apart."""
 REPORTERS = ("logging", "warnings", "traceback", "pprint")
 """Packages that turn values into text for people."""
 
