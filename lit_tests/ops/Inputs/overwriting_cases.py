@@ -67,9 +67,19 @@ def checks_the_new_value(self, x):
     return x[(self.a[:, 0].abs() > 1).long()]
 
 
+def accumulates(self, g):
+    self.count += 1
+    self.b += g
+    if self.count % 2 == 0:
+        self.a.copy_(self.a - self.b * 0.1)
+        self.b.zero_()
+    return self.count
+
+
 add("state/moments", "overwrite_state", moments, f32(*SHAPE), f32())
 add("state/read_late", "overwrite_state", reads_the_old_value_late, f32(*SHAPE))
 add("state/read_in_kernels", "table_rows", reads_in_kernels, f32(*SHAPE), i64(40, low=0, high=131))
+add("state/accumulated", "overwrite_state -cond", accumulates, f32(*SHAPE))
 add("state/swapped", "overwrite_state", swaps, f32(*SHAPE))
 add("state/read_transposed", "overwrite_state", reads_transposed, f32(*SHAPE))
 add("state/checked", "overwrite_state", checks_the_new_value, f32(*SHAPE))

@@ -211,10 +211,8 @@ class CompiledModel:
     def save(self, path: PathName) -> None:
         """Write a bundle that holds every specialization compiled so far."""
         self._seeding.catch_up()
-        with progress.step("Saving the bundle"):
-            with self._lock:
-                state = self._state.read()
-                stored = [compiled.stored(state) for compiled in self._specializations.values()]
+        with progress.step("Saving the bundle"), self._lock, self._state.frozen() as state:
+            stored = [compiled.stored(state) for compiled in self._specializations.values()]
             write_bundle(path, stored, self.attachments)
 
     def _specialization_for(self, call: Signature) -> Specialization:

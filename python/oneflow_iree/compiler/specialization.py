@@ -29,7 +29,7 @@ from oneflow_iree.runtime.state import State
 from oneflow_iree.runtime.weights import shared_weights
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
-from oneflow_iree.support.memory import spilled
+from oneflow_iree.support.memory import forget_mapped_pages, set_aside
 from oneflow_iree.support.trees import TENSOR, TreeSpec
 
 _STAGES = ("oneflow", "optimized", "linalg")
@@ -138,14 +138,12 @@ class Specialization:
     ) -> Specialization:
         program, source = _stored_graphs(bundle, stored)
         names = program.variables(Role.STATE)
-        # Copies, since the bundle's own are mapped.
-        first = {name: source.weights[name] for name in names}
-        # Only `reset` reads them again, and a training step's are several times its weights.
-        copies = spilled([*first.values()]) or [x.copy() for x in first.values()]
-        first = dict(zip(first, copies, strict=True))
-        now = {name: program.weights[name].copy() for name in names}
-        state.declare(first)
-        state.write(now)
+        if new := [name for name in names if name not in state.initial]:
+            # Copies, since the bundle's own would change with its file.
+            state.declare(dict(zip(new, set_aside([source.weights[x] for x in new]), strict=True)))
+            for name in new:
+                state.write({name: program.weights[name].copy()})
+                forget_mapped_pages()
         trace = Trace(
             source,
             stored.outputs,

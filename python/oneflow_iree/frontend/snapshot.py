@@ -34,7 +34,7 @@ from oneflow_iree.frontend.tracing import Trace
 from oneflow_iree.ir.types import Array, TensorType
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, Source
-from oneflow_iree.support.memory import spilled
+from oneflow_iree.support.memory import set_aside
 from oneflow_iree.support.trees import TreeSpec, is_plain
 
 Tracing = Callable[[EagerProgram], Trace]
@@ -128,7 +128,7 @@ class Snapshot:
                 with suppress(Error, RuntimeError):  # A trace that uses it is refused.
                     arrays[id(tensor)] = to_array(tensor)
                     self._tensors.append(tensor)
-        copies = spilled(list(arrays.values())) or [array.copy() for array in arrays.values()]
+        copies = set_aside(list(arrays.values()))
         self._values.update(zip(arrays, copies, strict=True))
 
     def _restoration(self, inputs: TreeSpec) -> Preparation | None:

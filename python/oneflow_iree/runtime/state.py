@@ -58,9 +58,15 @@ class State:
             self.values = {**initial, **self.values}
 
     def read(self) -> dict[str, Array]:
+        with self.frozen() as values:
+            return {name: value.copy() for name, value in values.items()}
+
+    @contextmanager
+    def frozen(self) -> Iterator[dict[str, Array]]:
+        """The values, without a copy where that can be helped. Calls wait until the block ends."""
         with self.lock:
             self.require_whole()
-            return {name: on_host(value).copy() for name, value in self.values.items()}
+            yield {name: on_host(value) for name, value in self.values.items()}
 
     def write(self, values: Mapping[str, Array]) -> None:
         with self.lock:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.ir.types import Array
-from oneflow_iree.support.memory import ALIGNMENT, is_mapped, release_free_memory, spilled
+from oneflow_iree.support.memory import ALIGNMENT, forget_mapped_pages, is_mapped, release_free_memory, spilled
 
 _SAMPLED_ELEMENTS = 61
 
@@ -30,7 +30,11 @@ _weights, _parameters = _Known(), _Known()
 
 def shared_weights(weights: Mapping[str, Array]) -> dict[str, Array]:
     """For a graph that is kept to be saved or compiled again. Large ones move to a file."""
-    shared = {name: _shared(_weights, x, _on_its_own) for name, x in weights.items()}
+    shared = {}
+    for name, x in weights.items():
+        shared[name] = _shared(_weights, x, _on_its_own)
+        if x.nbytes >= _BYTES_AT_A_TIME // 4:  # To compare it may have read a file.
+            forget_mapped_pages()
     held = list({id(x): x for x in shared.values() if not is_mapped(x)}.values())
     moved = dict(zip(map(id, held), spilled(held) or (), strict=False))
     for key, array in list(_weights.items()):

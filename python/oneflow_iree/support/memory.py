@@ -64,6 +64,11 @@ def spilled(arrays: Sequence[_Array]) -> list[_Array] | None:
     return [np.ndarray(x.shape, x.dtype, whole, at) for x, at in zip(arrays, starts, strict=True)]
 
 
+def set_aside(arrays: Sequence[_Array]) -> list[_Array]:
+    """Copies that are seldom read: in a file if they can be, and else in memory."""
+    return spilled(arrays) or [array.copy() for array in arrays]
+
+
 def forget_mapped_pages() -> None:
     """The next read brings them back from the system's cache, or from the disk."""
     for mapping in list(_mappings):

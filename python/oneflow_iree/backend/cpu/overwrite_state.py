@@ -43,7 +43,7 @@ PASS = Pass(
     optional=True,
 )
 
-_LEAST_BYTES = 64 << 10
+LEAST_BYTES = 64 << 10
 """Of all the state that a call updates. Less costs nothing to copy."""
 _MOST_OPERANDS = 24
 """IREE limits those of a dispatch."""
@@ -67,15 +67,6 @@ class _Plan:
     groups: dict[Op, _Group]
     """By one of their updates."""
     places: dict[Op, int]
-
-
-@PASS.rule("slice_update")
-def skip_whole_copy(rewriter: Rewriter) -> None:
-    """As `copy_` leaves it."""
-    op, new = rewriter.op, rewriter.op.operands[1]
-    is_whole = new.type == op.result.type and set(op.attributes["step"]) == {1}
-    if is_whole and op.operands[0].produced_by("state") and new.producer and is_step(new.producer):
-        rewriter.replace(new)
 
 
 @PASS.rule("update_state")
@@ -114,7 +105,7 @@ def _plan(graph: Graph) -> _Plan:
     plan = _Plan({}, {}, {op: index for index, op in enumerate(graph.ops())})
     for entry in graph.entries.values():
         olds = dict(_candidates(entry))
-        if sum(x.type.size for x in olds.values()) * FLOAT32.itemsize >= _LEAST_BYTES:
+        if sum(x.type.size for x in olds.values()) * FLOAT32.itemsize >= LEAST_BYTES:
             plan.olds.update(olds)
             plan.groups.update((x.updates[-1], x) for x in _groups(olds))
     return plan

@@ -68,6 +68,7 @@ class Settings:
             raise Error("the graph has nothing to train: no optimizer's parameter requires grad")
         for name, tensor in trained.items():
             _check_parameter(name, tensor, groups[name])
+        import_oneflow()._oneflow_internal.EmptyCache()  # It would keep the memory of those checks.
         l2 = {x.name: x.l2 for x in variables.values()}
         return cls(conf, trained, l2, max(job.num_gradient_accumulation_steps, 1))
 
