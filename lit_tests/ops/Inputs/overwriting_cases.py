@@ -76,10 +76,26 @@ def accumulates(self, g):
     return self.count
 
 
+def trains(self, x, rows):
+    """The layers on `rows` are static, so their tensors lie in the arena."""
+    hidden = ((rows @ self.a.T).softmax(1) @ self.a).tanh()
+    y = (x @ self.a.T).tanh()
+    self.a -= (y.T @ x + (hidden @ self.a.T).T @ rows * 0.01) * 0.001
+    self.b[: x.shape[0] % 3 + 1] = 1
+    return y
+
+
 add("state/moments", "overwrite_state", moments, f32(*SHAPE), f32())
 add("state/read_late", "overwrite_state", reads_the_old_value_late, f32(*SHAPE))
 add("state/read_in_kernels", "table_rows", reads_in_kernels, f32(*SHAPE), i64(40, low=0, high=131))
 add("state/accumulated", "overwrite_state -cond", accumulates, f32(*SHAPE))
+add(
+    "state/dynamic",
+    "overwrite_state",
+    trains,
+    *(f32("n", 133), f32(1500, 133)),
+    sizes=[{"n": 5}, {"n": 300}, {"n": 1}],
+)
 add("state/swapped", "overwrite_state", swaps, f32(*SHAPE))
 add("state/read_transposed", "overwrite_state", reads_transposed, f32(*SHAPE))
 add("state/checked", "overwrite_state", checks_the_new_value, f32(*SHAPE))

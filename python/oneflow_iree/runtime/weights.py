@@ -17,7 +17,13 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.ir.types import Array
-from oneflow_iree.support.memory import ALIGNMENT, forget_mapped_pages, is_mapped, release_free_memory, spilled
+from oneflow_iree.support.memory import (
+    ALIGNMENT,
+    forget_mapped_pages,
+    is_mapped,
+    release_free_memory,
+    spilled,
+)
 
 _SAMPLED_ELEMENTS = 61
 
