@@ -143,8 +143,8 @@ def test_a_failed_check_of_the_new_value_leaves_the_old():
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_cases_get_their_kernels(name):
-    ops, program, inputs, _ = CASES[name]
-    graph = to_program(program, *with_values(inputs, generator_for(name)))
+    ops, program, inputs, options = CASES[name]
+    graph = to_program(program, *with_values(inputs, generator_for(name), options["sizes"][0]))
     found = {op.name for op in run_passes(graph, pipeline()).ops()}
     assert [x for x in ops if (x.lstrip("-") in found) == x.startswith("-")] == []
 
