@@ -35,3 +35,33 @@ slope("bce", nn.BCELoss(), UNIT, UNIT)
 slope("bce_with_logits", nn.BCEWithLogitsLoss(), X, UNIT)
 slope("smooth_l1", nn.SmoothL1Loss(), X, X)
 slope("var", lambda x: x.var(1), X)
+IMAGE, CHANNELS = f32(2, 2, 5, 4), f32(2, low=0.5)
+slope("conv", lambda x, w: F.conv2d(x, w, None, 2, 1), IMAGE, f32(3, 2, 3, 2))
+slope("conv/of_weight", lambda w, x: F.conv2d(x, w, None, 2, 1), f32(3, 2, 3, 2), IMAGE)
+slope("max_pool", nn.MaxPool2d(3, 2, 1), IMAGE)
+slope("avg_pool", nn.AvgPool2d(3, 2, 1), IMAGE)
+slope("adaptive_avg_pool", nn.AdaptiveAvgPool2d((2, 3)), IMAGE)
+
+
+def curvature(norm):
+    def program(*inputs):
+        (first,) = flow.autograd.grad(norm(*inputs).sin().sum(), inputs[0], create_graph=True)
+        return tuple(flow.autograd.grad((first * first).sum(), inputs))
+
+    return program
+
+
+def plain_batch_norm(x, gamma, beta):
+    """Eager has no second gradient for its own op."""
+    centred = x - x.mean([0, 2, 3], keepdim=True)
+    inverse = ((centred * centred).mean([0, 2, 3], keepdim=True) + 1e-5).rsqrt()
+    return centred * inverse * gamma.reshape(-1, 1, 1) + beta.reshape(-1, 1, 1)
+
+
+def by_plain_ops(*arrays):
+    found = curvature(plain_batch_norm)(*(flow.tensor(x, requires_grad=True) for x in arrays))
+    return tuple(x.numpy() for x in found)
+
+
+NORM = curvature(lambda x, *affine: flow._C.normalization(x, None, None, *affine, is_training=True))
+case("batch_norm", NORM, IMAGE, CHANNELS, CHANNELS, expected=by_plain_ops, slow=True)

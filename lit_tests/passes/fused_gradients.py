@@ -12,16 +12,18 @@ from oneflow_iree.checks.compare import OP_TOLERANCE, problem_of
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.testing.cases import Case
 from oneflow_iree.testing.gradient_truth import GradientCase
+from oneflow_iree.testing.gradients import SUFFIX
 from oneflow_iree.toolchain import find_toolchain
 from oneflow_iree.transforms import Stage, pipeline, run_passes
 
 NAMES = "vit/dynamic interleaved separate time_major softmax/where softmax/swin gelu/approximate"
+NAMES += " norm/dynamic norm/row_gamma"
 
 
 @pytest.mark.parametrize("name", NAMES.split())
 def test_gradients_match_eager(name):
     _, fused, program, inputs, options = next(x for x in CASES if x[0] == name)
-    case = GradientCase.of(Case(name, program, inputs, sizes=options.get("sizes", [{}])))
+    case = GradientCase.of(Case(name + SUFFIX, program, inputs, sizes=options.get("sizes", [{}])))
     trace = case.backward.trace
     optimized = run_passes(trace.program, pipeline(Stage.CLEANUP, Stage.FUSION))
     assert {op.name for op in optimized.ops()} >= set(fused)
