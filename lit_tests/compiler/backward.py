@@ -43,6 +43,13 @@ def test_inputs_get_eagers_gradients_at_any_size():
         assert_same_gradients(loss(model), loss(program), x, x + 1)
 
 
+def test_a_gradient_passes_a_tensor_that_is_made_to_require_one():
+    def program(x):
+        return ((x * 3).requires_grad_() * x.requires_grad_().tanh()).sum()
+
+    assert_same_gradients(ofi.compile(program, X), program, X)
+
+
 def test_it_uses_the_inputs_and_the_weights_of_the_call():
     layer = seeded(nn.Linear(3, 3))
     model = ofi.compile(layer, X)

@@ -150,6 +150,41 @@ for name, function in STOPS.items():
 case("stop/write under no_grad", clamped_unseen, X)
 
 
+class OnlyForward(flow.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x * 2
+
+
+def stops_of_copies(x):
+    h = x.sin()
+    copies = flow.tensor(h), h.new_tensor(h), flow.tensor([h[0, 0]]), flow.nn.Parameter(h)
+    written = flow.zeros(3, 4), x.cos()
+    for each in written:
+        each.copy_(h)
+    others = flow.tensor(h, requires_grad=True), flow.no_grad()(OnlyForward.apply)(x)
+    return sum(x * y for y in (*copies, *written, *others))
+
+
+def of_our_ops(x):
+    """Each of these requires a gradient, though OneFlow did not compute it."""
+
+    def asked(y):
+        return (y * 2 if y.requires_grad else y).requires_grad_().sin()
+
+    last, rows = ofi.scan(lambda h, row: (asked(h) + asked(row), h * row), x[0], x)
+    (total, _) = ofi.while_loop(lambda _, i: i < 2, lambda t, i: (asked(t), i + 1), x, 0)
+    side, constant = ofi.cond(x.sum() > 0, lambda y: (asked(y), y.detach()), lambda y: (y, y), x)
+    (slope,) = flow.autograd.grad((x * x).sum(), x, create_graph=True)
+    row = x[(x[0, 0] > 0).long()]
+    found = last, rows, total, side, Reversed.apply(x, x.exp()), slope, row
+    return sum(map(asked, found)) + constant
+
+
+case("stop/copies", gradient_of(stops_of_copies), X, slow=True)
+case("grad/requires_grad of our own ops", gradient_of(of_our_ops), X, slow=True)
+
+
 def looped(x, w):
     last, ys = ofi.scan(lambda h, row: (flow.tanh(h @ w + row), h * row), x[0], x)
     (total, _) = ofi.while_loop(lambda _, i: i < 3, lambda t, i: (t * last, i + 1), ys.sum(0), 0)

@@ -102,6 +102,13 @@ def test_build(step, message):
     assert message in refusal(with_sgd(mlp(), step=step))
 
 
+def test_no_gradient_comes_back_through_a_step():
+    x = flow.tensor(X, requires_grad=True)
+    loss = ofi.compile(with_sgd(mlp()), X, Y)(x, flow.tensor(Y))
+    with pytest.raises(ofi.Error, match="is a training step"):
+        loss.backward()
+
+
 def test_build_cannot_be_quantised():
     before = tensors_of(graph := with_sgd(mlp()))
     with pytest.raises(ofi.Error, match=r"oneflow\.state"):

@@ -127,8 +127,8 @@ def _refuse_weights(_: object) -> NoReturn:
 
 def _refuse_stored(_: object) -> NoReturn:
     raise Error(
-        "backward() has reached a result of a model that has no backward pass, since it is int8 "
-        f"or comes from a file; compile the program itself, or {_AS_CONSTANT}"
+        "backward() has reached a result of a model that has no backward pass, since it is a "
+        f"training step, is int8 or comes from a file; compile the module, or {_AS_CONSTANT}"
     )
 
 

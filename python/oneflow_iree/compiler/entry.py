@@ -60,7 +60,7 @@ def compile(
         stored = stored_trace(to_program(program), signature)
         signature = Signature.positional(stored.program.input_types)
         return CompiledModel([Specialization.of_trace(signature, stored, config, State())])
-    tracer = Tracer(EagerProgram.of(program), dynamic)
+    tracer = Tracer(eager := EagerProgram.of(program), dynamic)
 
     first = Specialization.of_trace(*trace_call(tracer, signature), config, State())
     first.example = signature
@@ -70,7 +70,8 @@ def compile(
     def retrace(call: Signature) -> Trace:
         return trace_call(partial(tracer, keeps_gradients=True), call)[1]
 
-    return CompiledModel([first], partial(trace_call, tracer), tracer.snapshot, retrace)
+    backward = None if eager.training else retrace
+    return CompiledModel([first], partial(trace_call, tracer), tracer.snapshot, backward)
 
 
 def load(

@@ -42,8 +42,9 @@ def as_tensor_like(value: Any, tensor: Any) -> Any:
 
 
 def copy_into(_: Callable[..., Any], tensor: Any, source: Any) -> None:
-    """OneFlow's `copy_` returns nothing."""
-    tensor[...] = as_tensor_like(source, tensor)
+    """OneFlow's `copy_` returns nothing, and its autograd does not see it."""
+    with import_oneflow().no_grad():
+        tensor[...] = as_tensor_like(source, tensor)
 
 
 def zero(_: Callable[..., Any], tensor: Any) -> Any:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from oneflow_iree.frontend.capture.call import current_call
-from oneflow_iree.frontend.capture.job import Mark, mark
+from oneflow_iree.frontend.capture.job import Mark, derived_from, mark
 from oneflow_iree.frontend.capture.placements import to_global
 from oneflow_iree.frontend.framework import (
     import_oneflow,
@@ -71,6 +71,7 @@ def autograd_hooks(is_on: bool) -> Iterator[None]:
             hooks += [
                 (modes, "AutoGradMode", lambda original, mode: _GradMode(original, mode, is_open)),
                 (flow.Tensor, "requires_grad_", _set_requires_grad),
+                (flow.nn.Parameter, "__init__", _init_parameter),
             ]
             stack.enter_context(_requires_grad_followed())
             stack.enter_context(_functions_followed())
@@ -135,7 +136,7 @@ def _grad(
     for kept in (x for x in inputs if not x.is_lazy and x.requires_grad):
         refuse_hook(kept, "an input of flow.autograd.grad")
     found = gradients_of(outputs, seeds_for(outputs, grad_outputs), inputs)
-    return tuple(found if create_graph else map(detached, found))
+    return tuple(derived_from(g, *outputs) if create_graph else detached(g) for g in found)
 
 
 def _imported_grad(*_: Any) -> NoReturn:
@@ -197,15 +198,21 @@ class _GradMode:
 
 
 def _set_requires_grad(original: Function, tensor: Any, requires_grad: bool = True) -> Any:
-    if tensor.requires_grad != requires_grad:
-        if tensor.is_lazy:  # Its uses so far have no part in its gradient.
-            current_call().add_op("cut_history", [tensor], ())
-        elif not requires_grad or isinstance(tensor, import_oneflow().nn.Parameter):
-            current_call().refuse(
-                "the program changes requires_grad of a tensor that it keeps; do that before "
-                "compiling, or use detach() or flow.no_grad()"
-            )
+    if tensor.is_lazy and not (tensor.requires_grad and requires_grad):
+        current_call().add_op("set_requires_grad", [tensor], (), is_required=bool(requires_grad))
+    elif tensor.requires_grad != requires_grad and (
+        not requires_grad or isinstance(tensor, import_oneflow().nn.Parameter)
+    ):
+        current_call().refuse(
+            "the program changes requires_grad of a tensor that it keeps; do that before "
+            "compiling, or use detach() or flow.no_grad()"
+        )
     return original(tensor, requires_grad)
+
+
+def _init_parameter(original: Function, tensor: Any, data: Any, requires_grad: bool = True) -> None:
+    """OneFlow detaches `data`, where no hook sees it."""
+    original(tensor, data.detach() if data.is_lazy or data.requires_grad else data, requires_grad)
 
 
 @contextmanager
@@ -247,6 +254,9 @@ def _apply(_: Function, name: str, forward: Function, backward: Function, *input
         raise Error(f"{name}.apply takes only tensors")
     with flow.no_grad():
         outputs = _listed(forward(context, *inputs))
+    if not flow.is_grad_enabled():
+        results = [detached(x) for x in outputs]
+        return results[0] if len(results) == 1 else tuple(results)
     if backward is flow.autograd.Function.backward:
         call.refuse(f"{name} has no backward(); write one, or call it under flow.no_grad()")
     given = [x for x in inputs if x is not None]
@@ -262,7 +272,9 @@ def _apply(_: Function, name: str, forward: Function, backward: Function, *input
         call.add_op("leave_region", parts, ())
     results = call.close_regions("custom_gradient", [*given, *outputs], types, inputs=len(given))
     results = [
-        own if any(operator.is_(own, x) for x in context._constants) else result
+        own
+        if any(operator.is_(own, x) for x in context._constants)
+        else derived_from(result, *given)
         for own, result in zip(outputs, results, strict=True)
     ]
     return results[0] if len(results) == 1 else tuple(results)

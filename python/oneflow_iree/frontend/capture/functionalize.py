@@ -131,8 +131,8 @@ class Functionalizer:
         if op.name == "grad_mode":
             self._is_recording = op.attributes["is_enabled"] or not self._has_gradients
             return
-        if op.name == "cut_history":
-            self._cut(op.operands[0], op)
+        if op.name == "set_requires_grad":
+            self._cut(op.operands[0], op, passes_on=op.attributes["is_required"])
             return
         if op.name == "end_call":
             self._end_call(op)
@@ -182,15 +182,20 @@ class Functionalizer:
         builder = Builder(self.region, source=origin.source)
         return builder.unchecked(name, operands, [operands[0].type], attributes)
 
-    def _cut(self, key: Value, origin: Op) -> None:
-        """From here on the tensor passes no gradient back."""
+    def _cut(self, key: Value, origin: Op, passes_on: bool = False) -> None:
+        """From here on the tensor has a gradient of its own, without that of its earlier uses.
+
+        One that is made to require a gradient `passes_on`: in eager it may have required one
+        already, as the caller's input may. If it did not, nothing before it wants one.
+        """
         if not self._has_gradients or key.type.dtype.kind != "f":
             return
-        tensor, cut = self._tensors[key], self._add("stop_gradient", [self.read(key)], origin)
+        name = "identity" if passes_on else "stop_gradient"
+        tensor, cut = self._tensors[key], self._add(name, [self.read(key)], origin)
         memory, tensor.value = tensor.memory, cut.result
         bases = key.producer.operands if key.producer else ()
         if memory.owner or any(self._tensors[x].memory is memory for x in bases):
-            tensor.steps = (*tensor.steps, cut)
+            tensor.steps = tensor.steps if passes_on else (*tensor.steps, cut)
         else:
             memory.value = tensor.taken_from = cut.result
 

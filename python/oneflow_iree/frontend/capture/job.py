@@ -200,7 +200,19 @@ def passed_on(kind: Mark, tensor: Any, dtype: Any, **where: Any) -> Any:
     create = functions.global_constant if where else functions.constant
     stand_in = create(tensor.shape, 0, dtype=dtype, **where)
     mark(Mark.ARGUMENT, tensor)
-    return mark(kind, stand_in)
+    return mark(kind, _flagged(stand_in) if tensor.requires_grad else stand_in)
+
+
+def derived_from(tensor: Any, *sources: Any) -> Any:
+    """For a result of `add_op`. As in eager, it requires a gradient if a source does."""
+    is_needed = import_oneflow().is_grad_enabled() and any(x.requires_grad for x in sources)
+    # The mark makes it no leaf, to which OneFlow would refuse a write.
+    return mark(Mark.ALIAS, _flagged(tensor)) if is_needed else tensor
+
+
+def _flagged(tensor: Any) -> Any:
+    with import_oneflow()._oneflow_internal.lazy_mode.guard(False):  # No hook sees it.
+        return tensor.requires_grad_(tensor.is_floating_point())
 
 
 def add_op(

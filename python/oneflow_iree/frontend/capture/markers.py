@@ -38,8 +38,8 @@ define("end_numbers", "->", _MARKER, function=STRING)
 
 # Whether autograd records the ops that follow.
 define("grad_mode", "->", _MARKER, is_enabled=BOOLEAN)
-# The tensor's `requires_grad` has changed, so it is a new leaf.
-define("cut_history", "tensor ->", _MARKER)
+# The program has set the tensor's `requires_grad`.
+define("set_requires_grad", "tensor ->", _MARKER, is_required=BOOLEAN)
 # Its operands are pairs of an output and its gradient, and then `count` inputs. It gives theirs.
 define("gradients", "operands* -> results*", _MARKER, count=INT)
 # It takes the tensors that an nn.Graph's optimizers update, and then each loss's gradients.
@@ -58,7 +58,7 @@ define("update_input", "value ->", _MARKER, index=INT)
 
 @type_rule(
     "branch_on fail read_value leave_region number end_numbers",
-    "rebind end_call update_input grad_mode cut_history optimizer_step",
+    "rebind end_call update_input grad_mode set_requires_grad optimizer_step",
 )
 def _nothing(*_: object) -> Sequence[TensorType]:
     return []

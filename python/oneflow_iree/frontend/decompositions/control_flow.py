@@ -7,6 +7,7 @@ from typing import Any
 
 from oneflow_iree.frontend.capture.call import TracedCall, as_predicate, current_call
 from oneflow_iree.frontend.capture.draws import RandomStream, current_stream
+from oneflow_iree.frontend.capture.job import derived_from
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor, is_tracing
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import TensorType
@@ -23,10 +24,11 @@ def cond(predicate: Any, if_true: Function, if_false: Function, *operands: Any) 
         return _copied((if_true if predicate else if_false)(*operands))
     call, flag = current_call(), as_predicate(predicate)
     tensors, structure = flatten(operands, is_oneflow_tensor)
-    types, sides = list(map(call.type_of, tensors)), []
+    types, sides, left = list(map(call.type_of, tensors)), [], []
     for side in (if_true, if_false):
         with call.region(side, types) as inputs:
-            sides.append(_leave(call, _with_tensors(side(*structure.fill(inputs)))))
+            left.append(_with_tensors(side(*structure.fill(_derived(inputs, tensors)))))
+            sides.append(_leave(call, left[-1]))
     (ours, nesting), (theirs, other) = sides
     if nesting != other or [(x.rank, x.dtype) for x in ours] != [(x.rank, x.dtype) for x in theirs]:
         call.refuse(
@@ -45,7 +47,8 @@ def cond(predicate: Any, if_true: Function, if_false: Function, *operands: Any) 
     pairs = zip(ours, theirs, strict=True)
     results = [x.with_shape(*map(size_of, x.sizes, y.sizes)) for x, y in pairs]
     defines = tuple(name for name, _ in defined.values())
-    return nesting.fill(call.close_regions("cond", [flag, *tensors], results, defines=defines))
+    found = call.close_regions("cond", [flag, *tensors], results, defines=defines)
+    return nesting.fill(_derived(found, *left))
 
 
 def while_loop(keep_going: Function, body: Function, *carried: Any) -> tuple[Any, ...]:
@@ -61,11 +64,15 @@ def while_loop(keep_going: Function, body: Function, *carried: Any) -> tuple[Any
         call.refuse("ofi.while_loop needs a tensor or a number to carry")
     types = list(map(call.type_of, tensors))
     with call.region(keep_going, types) as inputs:
-        _leave(call, as_predicate(_with_tensors(keep_going(*structure.fill(inputs)))))
+        _leave(
+            call,
+            as_predicate(_with_tensors(keep_going(*structure.fill(_derived(inputs, tensors))))),
+        )
     with call.region(body, types) as inputs:
-        found = _leave(call, _with_tensors(_as_tuple(body(*structure.fill(inputs)))))
+        given = _with_tensors(_as_tuple(body(*structure.fill(_derived(inputs, tensors)))))
+        found = _leave(call, given)
     _check_carried(call, "while_loop", (types, structure), found)
-    return tuple(structure.fill(call.close_regions("while", tensors, types)))
+    return tuple(structure.fill(_derived(call.close_regions("while", tensors, types), given)))
 
 
 def scan(step: Function, carry: Any, xs: Any) -> tuple[Any, Any]:
@@ -83,8 +90,9 @@ def scan(step: Function, carry: Any, xs: Any) -> tuple[Any, Any]:
     types, whole = list(map(call.type_of, tensors)), list(map(call.type_of, sequences))
     count = len(types)
     with call.region(step, [*types, *(x.with_shape(*x.sizes[1:]) for x in whole)]) as inputs:
-        given = step(structure.fill(inputs[:count]), rows.fill(inputs[count:]))
-        found, nesting = _leave(call, _with_tensors(_as_pair(given)))
+        own = _derived(inputs, [*tensors, *sequences])
+        given = _with_tensors(_as_pair(step(structure.fill(own[:count]), rows.fill(own[count:]))))
+        found, nesting = _leave(call, given)
     carried = len(nesting.children[0].paths(""))
     _check_carried(call, "scan", (types, structure), (found[:carried], nesting.children[0]))
     if not all(call.is_in_scope(size) for x in found for size in x.sizes):
@@ -92,7 +100,7 @@ def scan(step: Function, carry: Any, xs: Any) -> tuple[Any, Any]:
     stacked = [x.with_shape(whole[0].sizes[0], *x.sizes) for x in found[count:]]
     operands, counts = [*tensors, *sequences], {"carried": count, "scanned": len(sequences)}
     results = call.close_regions("scan", operands, [*types, *stacked], **counts)
-    last, ys = nesting.fill(results)
+    last, ys = nesting.fill(_derived(results, given))
     return last, ys
 
 
@@ -114,6 +122,12 @@ def _scan_eagerly(
     columns = zip(*(tensors for tensors, _ in ys), strict=True)
     stacked = [flow.cat([x.unsqueeze(0) for x in column]) for column in columns]
     return _copied(carry), ys[0][1].fill(stacked)
+
+
+def _derived(tensors: Sequence[Any], *sources: Any) -> list[Any]:
+    """Each requires a gradient if the tensor at its place in one of `sources` does."""
+    flat = (flatten(x, is_oneflow_tensor)[0] for x in sources)
+    return [derived_from(*each) for each in zip(tensors, *flat, strict=True)]
 
 
 def _leave(call: TracedCall, results: Any) -> tuple[list[TensorType], TreeSpec]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from oneflow_iree.frontend.capture.autograd import follows_gradients
 from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.capture.numbers import (
     holds_unknown,
@@ -22,7 +23,8 @@ def tensor(original: Callable[..., Any], data: Any, **options: Any) -> Any:
     if not holds_unknown(data) or "cuda" in str(options.get("device")):
         return original(data, **options)
     if is_oneflow_tensor(data):
-        return data.to(options.get("dtype") or data.dtype).clone()
+        # Only the copy's `requires_grad` ends its history.
+        return _flagged(data.to(options.get("dtype") or data.dtype).clone(), options)
     dtype = options.get("dtype") or _dtype_of(data)
 
     def made(value: Any) -> Any:
@@ -32,7 +34,12 @@ def tensor(original: Callable[..., Any], data: Any, **options: Any) -> Any:
             return value.to(dtype)
         return flow._C.constant((), value, dtype=dtype)
 
-    return made(data)
+    found = made(data)
+    return _flagged(found.detach(), options) if follows_gradients() else found
+
+
+def _flagged(new: Any, options: Mapping[str, Any]) -> Any:
+    return new.requires_grad_(options.get("requires_grad", False)) if follows_gradients() else new
 
 
 @decomposes("as_tensor")

@@ -11,6 +11,7 @@ import numpy as np
 
 from oneflow_iree.frontend.capture.assignment import as_tensor_like
 from oneflow_iree.frontend.capture.call import current_call
+from oneflow_iree.frontend.capture.job import derived_from
 from oneflow_iree.frontend.capture.numbers import (
     USUAL_SIZE,
     TracedNumber,
@@ -103,7 +104,7 @@ def _copied_view(x: Any, parts: Sequence[Any]) -> Any:
         position = _from_start(_as_index(parts[index]), copy.shape[axis])
         copy = take(copy, position.reshape(1), axis).squeeze(axis)
     call = current_call()
-    return call.add_op("copied_view", [x, copy], [call.type_of(copy)])[0]
+    return derived_from(call.add_op("copied_view", [x, copy], [call.type_of(copy)])[0], copy)
 
 
 def _as_mask(part: Any) -> Any:
