@@ -73,7 +73,7 @@ def test_modules_that_copy_their_weights_are_unloaded_and_still_work(monkeypatch
     monkeypatch.setattr(Executable, "unload", lambda x: (unloaded.append(x), unload(x)))
     weight = rows(2048).reshape(2, 1024, 1024)
     tensor = flow.tensor(weight)
-    model = ofi.compile(lambda x: flow.matmul(x, tensor), rows(1))
+    model = ofi.compile(lambda x: flow.matmul(x, tensor), rows(1), disable=["matmul-kernel"])
     for count in (2, 3, 4, 5, 1):
         np.testing.assert_allclose(model(rows(count)), rows(count) @ weight, atol=1e-3)
     assert len(unloaded) == 2

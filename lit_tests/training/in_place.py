@@ -126,6 +126,11 @@ def test_in_place_leaves_a_forked_parents_state_alone(model):
     assert_state(model, 1)
 
 
+def test_a_bundle_remembers_that_it_is_off(tmp_path):
+    ofi.compile(ChecksLate(), X, GOOD, disable=["overwrite-state"]).save(tmp_path / "m.ofi")
+    assert "overwrite_state" not in ofi.load(tmp_path / "m.ofi").mlir("optimized")
+
+
 def test_a_failed_check_of_the_new_value_leaves_the_old():
     class Indexes(ChecksLate):
         def forward(self, x):

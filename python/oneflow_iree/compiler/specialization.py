@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -31,6 +31,7 @@ from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.memory import forget_mapped_pages, set_aside
 from oneflow_iree.support.trees import TENSOR, TreeSpec
+from oneflow_iree.transforms import Stage, pipeline
 
 _STAGES = ("oneflow", "optimized", "linalg")
 
@@ -219,7 +220,7 @@ class Specialization:
             self.config.optimize,
             self.binary,
             self.notices,
-            [name for name in KERNELS if name in self.config.disable],
+            _of_tuning(self.config.disable),
             trace.written_inputs,
             source.text(locations=True),
             {name: first[name] for name in unfolded},
@@ -255,8 +256,12 @@ class Specialization:
 
 def stored_config(stored: StoredSpecialization, config: Config) -> Config:
     """With the choices that the bundle was compiled with. A later release may have more kernels."""
-    disable = [name for name in KERNELS if name in stored.disabled_kernels]
-    return replace(config, optimize=stored.optimize, disable=disable)
+    return replace(config, optimize=stored.optimize, disable=_of_tuning(stored.disabled_kernels))
+
+
+def _of_tuning(disabled: Collection[str]) -> list[str]:
+    """The kernels and passes among them that run again when a bundle is loaded."""
+    return [name for name in dict.fromkeys((*KERNELS, *pipeline(Stage.CPU))) if name in disabled]
 
 
 def stored_graph(bundle: Bundle, stored: StoredSpecialization) -> Graph:
