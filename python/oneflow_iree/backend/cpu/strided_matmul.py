@@ -25,10 +25,13 @@ from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.linear_algebra import matmul_type
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
-from oneflow_iree.transforms.rewrite import Rewriter, permuted
+from oneflow_iree.transforms.rewrite import Rewriter, is_constant, permuted
 
 _LEAST_PRODUCTS = 2**17
 """Of a whole batch. IREE does fewer as quickly, and may fuse them with their neighbours."""
+_LEAST_PRODUCTS_OF_EACH = 2**12
+_SHORTEST_SIDE_OF_A_CONSTANT = 32
+"""IREE packs a constant operand at load, which counts if the result is narrow."""
 _FEWEST_COLUMNS = 8
 _FEWEST_TERMS = 4
 _FEWEST_ROWS = 4
@@ -47,6 +50,9 @@ def _applies(op: Op, _: VectorUnit) -> bool:
     terms = usual_size(_terms(op))
     is_thick = rows >= _FEWEST_ROWS and columns >= _FEWEST_COLUMNS and terms >= _FEWEST_TERMS
     is_large = math.prod([*batch, rows, columns, terms]) >= _LEAST_PRODUCTS
+    if any(map(is_constant, op.operands)):
+        is_thick &= min(rows, columns) >= _SHORTEST_SIDE_OF_A_CONSTANT
+    is_large &= rows * columns * terms >= _LEAST_PRODUCTS_OF_EACH
     return is_thick and is_large and not is_linear(op)
 
 
