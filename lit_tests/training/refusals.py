@@ -90,6 +90,7 @@ def clipping_by_hand(model, x, y):
     ("step", "message"),
     [
         (lambda m, x, y: m(x), "never calls loss.backward()"),
+        (lambda m, x, y: m(x).sum().backward() if x.sum() > 0 else None, "on each side"),
         (lambda m, x, y: m(x).backward(), "needs a gradient"),
         (lambda m, x, y: m(x).backward(x), "must have the shape of the loss"),
         (lambda m, x, y: m(x).sum().backward(retain_graph=True), "neither retain_graph"),
@@ -118,6 +119,18 @@ def test_build_cannot_be_quantised():
 
 def test_build_is_traced_under_a_profiler():
     assert cProfile.Profile().runcall(to_program, with_sgd(mlp()), X, Y).state_names
+
+
+def test_build_takes_gradients_of_parameters_whose_grad_was_assigned():
+    def penalised(model, x, y):
+        (slope,) = flow.autograd.grad(model(x).sum(), model[2].bias)
+        return squared_error(model, x, y), slope
+
+    model = mlp()
+    model[2].bias.grad = flow.ones(3)
+    step = ofi.compile(with_sgd(model, step=penalised), X, Y)
+    assert step(X, Y)[1].tolist() == [len(X)] * 3
+    assert model[2].bias.grad.tolist() == [1] * 3
 
 
 def test_build_needs_equal_micro_batches():

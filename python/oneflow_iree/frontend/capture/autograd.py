@@ -20,6 +20,7 @@ from oneflow_iree.frontend.capture.call import current_call
 from oneflow_iree.frontend.capture.job import Mark, derived_from, mark
 from oneflow_iree.frontend.capture.placements import to_global
 from oneflow_iree.frontend.framework import (
+    gradients_put_aside,
     import_oneflow,
     is_oneflow_tensor,
     is_tracing,
@@ -158,15 +159,21 @@ def refuse_hook(tensor: Any, what: str) -> None:
     with internals.lazy_mode.guard(False), flow.enable_grad(), ExitStack() as stack:
         seed = flow.ones_like(tensor) * _ODD_GRADIENT
         operands = [internals.TensorTuple([x]) for x in (tensor * 1, tensor, seed)]
+        if tensor.is_leaf:  # OneFlow's `grad` fails for one whose `.grad` has been assigned.
+            stack.enter_context(gradients_put_aside([tensor]))
         if gc.isenabled():  # A finalizer would pass for a hook.
             stack.callback(gc.enable)
             gc.disable()
         sys.settrace(lambda _, event, __: events.append(event))
         try:
-            found = internals.autograd.grad(*operands, False, False)
+            if tensor.is_leaf:
+                internals.autograd.backward(*operands[::2], False, False)
+            else:
+                (found,) = internals.autograd.grad(*operands, False, False)
         finally:
             sys.settrace(earlier)
-        has_hook = "call" in events or not (to_array(found[0]) == to_array(seed)).all()
+        found = tensor.grad if tensor.is_leaf else found
+        has_hook = "call" in events or not (to_array(found) == to_array(seed)).all()
     if has_hook:
         raise Error(
             f"{what} has a hook on its gradient, which cannot be followed; "

@@ -24,6 +24,10 @@ _SEES_NO_GRADIENT = (
     "build() uses a tensor's .grad, but a graph's optimizers take the gradients themselves; to "
     "clip them, give the parameter group clip_grad_max_norm and clip_grad_norm_type"
 )
+_ONLY_ONE_SIDE = (
+    "build() must call loss.backward() on each side of its branches; to skip the steps whose "
+    "gradients are not finite, give the graph a GradScaler"
+)
 _OTHER_BACKWARD = "an nn.Graph takes its loss from loss.backward(), not flow.autograd.backward()"
 
 
@@ -44,7 +48,8 @@ def run_build(
         losses.append(loss)
         on_loss(loss, _seed(loss, gradient) * scale / (loss.numel() * count))
 
-    hidden = property(lambda _: _refuse(_SEES_NO_GRADIENT), lambda *_: _refuse(_SEES_NO_GRADIENT))
+    grad = flow.Tensor.grad
+    hidden = property(_refused_in_traces(grad.__get__), _refused_in_traces(grad.__set__))
     with (
         replaced_in_thread(flow.Tensor, "backward", backward),
         replaced_in_thread(flow.Tensor, "grad", hidden),
@@ -54,12 +59,18 @@ def run_build(
         for index in range(count):
             args, kwargs = arguments if count == 1 else _micro_batch(arguments, index, count)
             results.append(flatten(build(*args, **kwargs), is_oneflow_tensor))
+            if not losses and is_tracing() and current_call().asked:
+                _refuse(_ONLY_ONE_SIDE)
             if not losses:
                 raise Error("the graph has an optimizer, but build() never calls loss.backward()")
     structure = results[0][1]
     if any(other != structure for _, other in results):
         raise Error("build() returns results that are nested differently for its micro-batches")
     return structure.fill([_joined(x) for x in zip(*(x for x, _ in results), strict=True)])
+
+
+def _refused_in_traces(access: Function) -> Function:
+    return lambda *args: _refuse(_SEES_NO_GRADIENT) if is_tracing() else access(*args)
 
 
 def _refuse(message: str) -> None:
