@@ -29,6 +29,7 @@ def assert_same_gradients(ours, eager, *arrays):
 
 def test_inputs_get_eagers_gradients_at_any_size():
     def program(x, y):
+        y = y if y.requires_grad else y.detach().requires_grad_()
         return x * x.detach() * y, x > 0, x[x > 0].exp(), y * 3
 
     def loss(model):

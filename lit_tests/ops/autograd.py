@@ -134,20 +134,25 @@ class Reversed(flow.autograd.Function):
         return -g * context.saved_tensors[0], g * 2
 
 
+def as_leaf(x):
+    return x if x.requires_grad else x.detach().requires_grad_()
+
+
 STOPS = {
     "detach": lambda x: x * x.detach(),
     "data": lambda x: x * x.data,
     "item": lambda x: x * x[0, 0].item(),
     "no_grad": without_grad,
     "no_grad decorator": lambda x: doubled(x) * x,
+    "write under no_grad": clamped_unseen,
     "write through data": clamped_through_data,
     "write after no_grad": gains_history,
+    "none after a cond": lambda x: as_leaf(ofi.cond(x.sum() > 0, lambda: x * x, lambda: x * 3)),
+    "none after a function": lambda x: Reversed.apply(x, x).requires_grad_() * x,
     "custom function": lambda x: Reversed.apply(x * x, x.exp()) * x,
 }
 for name, function in STOPS.items():
     case(f"stop/{name}", gradient_of(function), X)
-# Eager follows this one in backward(), but not in flow.autograd.grad.
-case("stop/write under no_grad", clamped_unseen, X)
 
 
 class OnlyForward(flow.autograd.Function):

@@ -4,7 +4,7 @@ import numpy as np
 import oneflow as flow
 import oneflow.nn.functional as F
 
-from oneflow_iree.testing import boolean, case, f32, i64
+from oneflow_iree.testing import boolean, case, f32, i64, seeded
 
 X = f32(3, 4)
 
@@ -108,3 +108,38 @@ program("z = y.narrow(1, -3, 2)", raises="negative start")
 program("z = flow.tensor([1.0]); z += x.sum(); z = x * z.item()", raises="changes the tensor")
 program("y.data = x", raises=r"assigning to \.data")
 program("y.t().contiguous_()", raises="contiguous_")
+
+
+class WritesWithWeight(flow.nn.Module):
+    """Where a tensor requires a gradient, OneFlow computes these writes from a copy."""
+
+    def __init__(self, write):
+        super().__init__()
+        self.write, self.weight = write, flow.nn.Parameter(flow.ones(4))
+
+    def forward(self, x):
+        y = x * self.weight
+        self.write(y[1], self.weight)
+        return y
+
+
+class ClampsItsWeight(flow.nn.Linear):
+    def forward(self, x):
+        with flow.no_grad():
+            self.weight.clamp_(-0.1, 0.1)
+        return super().forward(x)
+
+
+for name, write in {
+    "mul_": lambda row, w: row.mul_(w),
+    "*=": lambda row, w: row.__imul__(w),
+    "div_": lambda row, w: row.div_(w),
+    "/=": lambda row, w: row.__itruediv__(w),
+    "clamp_": lambda row, w: row.clamp_(-0.1, 0.1),
+    "clip_": lambda row, w: row.clip_(min=0.1),
+    "clamp_min_": lambda row, w: row.clamp_min_(0.1),
+}.items():
+    sizes = [{"n": 2}, {"n": 5}]
+    case(f"with a weight/{name}", seeded(WritesWithWeight(write)), f32("n", 4), sizes=sizes)
+case("with a weight/static", seeded(WritesWithWeight(lambda row, w: row.mul_(w))), f32(3, 4))
+case("with a weight/clamped", seeded(ClampsItsWeight(4, 3)), f32(2, 4))

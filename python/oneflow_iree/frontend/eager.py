@@ -11,6 +11,7 @@ from typing import Any
 from oneflow_iree.frontend.capture.autograd import autograd_hooks
 from oneflow_iree.frontend.capture.call import Path
 from oneflow_iree.frontend.capture.draws import RandomStream, drawing_from
+from oneflow_iree.frontend.capture.job import with_history
 from oneflow_iree.frontend.decompositions import decomposed
 from oneflow_iree.frontend.decompositions.registry import late_bound
 from oneflow_iree.frontend.forking import trace_lock
@@ -20,6 +21,7 @@ from oneflow_iree.frontend.framework import (
     import_oneflow,
     is_global,
     is_tensor,
+    is_tracing,
     to_array,
     to_tensor,
 )
@@ -134,7 +136,10 @@ class EagerProgram:
         return [*self.modules.items(), ("", self.function), *build, *arguments]
 
     def call(self, inputs: TreeSpec, tensors: Sequence[Any]) -> tuple[list[Any], TreeSpec]:
-        args, kwargs = inputs.fill(in_forms(tensors, inputs))
+        with import_oneflow().set_grad_enabled(self.has_gradients):
+            if self.keeps_gradients and is_tracing():
+                tensors = list(map(with_history, tensors))
+            args, kwargs = inputs.fill(in_forms(tensors, inputs))
         with (
             autograd_hooks(self.has_gradients),
             decomposed(),

@@ -59,6 +59,12 @@ _BROADCASTING_FUNCTIONS = (
     *f"{_FUNCTIONS} {_COMPARISONS}".split(),
 )
 
+_WRITING_FROM_A_COPY = (
+    *("mul_", "div_", "__imul__", "__itruediv__"),
+    *("clamp_", "clip_", "clamp_min_", "clamp_max_"),
+)
+"""Where a tensor requires a gradient. The op then lacks the operand that it overwrites."""
+
 _TENSOR_TABLES = ("_parameters", "_buffers")
 
 
@@ -98,6 +104,7 @@ def _function_hooks() -> dict[str, Hook]:
         **views.FUNCTIONS,
         **dict.fromkeys(_BROADCASTING_FUNCTIONS, _check_broadcast),
         "where": _check_where,
+        **dict.fromkeys(_WRITING_FROM_A_COPY, _note_write),
     }
 
 
@@ -188,6 +195,17 @@ def _check_broadcast(function: Callable[..., Any], /, *args: Any, **kwargs: Any)
     result = function(*args, **kwargs)
     if tensors:
         mark(Mark.LOCATION, tensors[0])
+    return result
+
+
+def _note_write(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    tensors = list(filter(is_oneflow_tensor, (*args, *kwargs.values())))
+    if not any(x.requires_grad for x in tensors):
+        return _check_broadcast(function, *args, **kwargs)
+    target = args[0] if args else kwargs["input"]
+    mark(Mark.TARGET, target)
+    result = _check_broadcast(function, *args, **kwargs)
+    mark(Mark.WRITTEN, target)
     return result
 
 

@@ -82,6 +82,7 @@ class Importer:
         self._values: dict[str, Value] = {}
         self._messages_read = self._open_view_calls = 0
         self._arguments: list[Value] = []
+        self._target: Value | None = None
         self._results: Iterator[Value] = iter(())
 
     def add(
@@ -103,6 +104,13 @@ class Importer:
                 imported.region.outputs += [self.marked_by(message)]
             elif kind is Mark.ARGUMENT:
                 self._arguments.append(self.marked_by(message))
+            elif kind is Mark.TARGET:
+                self._target = self.marked_by(message)
+            elif kind is Mark.WRITTEN:
+                writer = self.marked_by(message).producer
+                assert writer
+                assert self._target
+                imported.overwritten[writer] = self._target
             elif kind is Mark.OWN_OP:
                 name, count, attributes, source = own_op(frames)
                 builder = Builder(imported.region, source=source)

@@ -181,6 +181,8 @@ class Mark(enum.Enum):
     DETACH = "its result shares the operand's memory, and passes it no gradient"
     COPY = "its result has memory of its own"
     CONTIGUOUS = "its result is a copy, unless the operand is contiguous"
+    TARGET = "the tensor that the next op writes to"
+    WRITTEN = "that tensor again, after the op"
     ARGUMENT = "an operand of the next op of our own, or of the next mark of SHARING"
     OWN_OP = "an op that OneFlow lacks"
     RESULT = "its result is the next one of that op"
@@ -200,17 +202,21 @@ def passed_on(kind: Mark, tensor: Any, dtype: Any, **where: Any) -> Any:
     create = functions.global_constant if where else functions.constant
     stand_in = create(tensor.shape, 0, dtype=dtype, **where)
     mark(Mark.ARGUMENT, tensor)
-    return mark(kind, _flagged(stand_in) if tensor.requires_grad else stand_in)
+    return mark(kind, flagged(stand_in) if tensor.requires_grad else stand_in)
 
 
 def derived_from(tensor: Any, *sources: Any) -> Any:
     """For a result of `add_op`. As in eager, it requires a gradient if a source does."""
     is_needed = import_oneflow().is_grad_enabled() and any(x.requires_grad for x in sources)
-    # The mark makes it no leaf, to which OneFlow would refuse a write.
-    return mark(Mark.ALIAS, _flagged(tensor)) if is_needed else tensor
+    return with_history(tensor) if is_needed else tensor
 
 
-def _flagged(tensor: Any) -> Any:
+def with_history(tensor: Any) -> Any:
+    """It requires a gradient, if it is a float. It is no leaf, to which a write is refused."""
+    return mark(Mark.ALIAS, flagged(tensor)) if tensor.is_floating_point() else tensor
+
+
+def flagged(tensor: Any) -> Any:
     with import_oneflow()._oneflow_internal.lazy_mode.guard(False):  # No hook sees it.
         return tensor.requires_grad_(tensor.is_floating_point())
 
