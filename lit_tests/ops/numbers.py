@@ -62,6 +62,19 @@ def divisions(a, b):
 
 for a, b in [(7, 2), (-7, 2), (5, -2), (-6, -3), (7.5, -2.0)]:
     case(f"python's division/{a} by {b}", divisions, np.array(a), np.array(b))
+for a in (1.0, -1.0):
+    case(f"python's division/{a} by inf", divisions, np.array(a), np.array(np.inf), slow=True)
+for name, (program, fits, beyond) in {
+    "sum": (lambda n: n + 1, 2**63 - 2, 2**63 - 1),
+    "difference": (lambda n: -2 - n, 2**63 - 2, 2**63 - 1),
+    "product": (lambda n: n * 2**40 % 1000, -(2**23), 2**23),
+    "power": (lambda n: n**3, 2**21 - 1, 2**40),
+    "abs": (abs, 1 - 2**63, -(2**63)),
+    "quotient": (lambda n: n // -1, 1 - 2**63, -(2**63)),
+}.items():
+    of_item = lambda x, program=program: program(x.item())  # noqa: E731
+    case(f"64 bits/{name}", of_item, np.array(fits), slow=True)
+    case(f"64 bits/{name}/beyond", of_item, np.array(beyond), raises="beyond 64", slow=True)
 case("by zero", divisions, np.array(1), np.array(0), raises="divides a number by zero")
 case("domain", lambda x: x * math.sqrt(x.item()), np.float32([-1]), raises="outside its domain")
 

@@ -86,11 +86,12 @@ class TracedNumber:
     __copy__ = __pos__ = __deepcopy__
 
     def __neg__(self) -> TracedNumber:
-        return TracedNumber(self.tensor * -1)  # OneFlow's minus makes float32 of an integer.
+        negated: TracedNumber = _binary("mul", self, -1)
+        return negated
 
     def __abs__(self) -> TracedNumber:
         x = self.tensor
-        return TracedNumber(x.abs() if x.is_floating_point() else x.maximum(x * -1))
+        return TracedNumber(x.abs() if x.is_floating_point() else x.maximum((-self).tensor))
 
     def __floor__(self) -> TracedNumber:
         return _whole(self, import_oneflow().floor)
@@ -243,11 +244,19 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         b = flow.where(b == 0, flow.ones_like(b), b)  # IREE may divide before it checks.
     if name in ("floordiv", "mod"):
         rest = flow.fmod(a, b)
-        is_over = ((rest != 0) & ((rest < 0) != (b < 0))).to(a.dtype)
+        is_over = (rest != 0) & ((rest < 0) != (b < 0))
+        if name == "mod":
+            return TracedNumber(flow.where(is_over, rest + b, rest))
         whole = flow.floor_divide(a - rest, b) if is_whole else _to_even((a - rest) / b)
-        return TracedNumber(rest + is_over * b if name == "mod" else whole - is_over)
-    result = getattr(operator, name)(a, b)
-    return call.decide(result) if result.dtype == flow.bool else TracedNumber(result)
+        result, estimate = whole - is_over.to(a.dtype), operator.truediv
+    else:
+        result = (estimate := getattr(operator, name))(a, b)
+    if result.dtype == flow.bool:
+        return call.decide(result)
+    if is_whole:  # Python's integers never wrap around, which moves a result by 2 ** 64 or more.
+        error = estimate(a.float(), b.float()) - result.float()
+        call.require(error.abs() < 2.0**62, "the program computes an integer beyond 64 bits")
+    return TracedNumber(result)
 
 
 def _power(base: Any, exponent: Any) -> Any:
