@@ -21,6 +21,7 @@ from oneflow_iree.compiler.arguments import Arguments
 from oneflow_iree.compiler.dynamic import traced
 from oneflow_iree.frontend import EagerProgram
 from oneflow_iree.frontend.eager_gradients import Backward
+from oneflow_iree.frontend.framework import import_oneflow, replaced
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir.types import FLOAT64, Array
 from oneflow_iree.models.resolve import resolve
@@ -61,7 +62,8 @@ def measure(name: str, seed: int) -> str:
         x if x.ok else compare_across_kinks(ours[i], theirs[i], truth.movement[i])
         for i, x in enumerate(truth.compare(ours))
     ]
-    with state_restored(eager):
+    tensor = import_oneflow().Tensor  # A decoder calls float() on its weights.
+    with state_restored(eager), replaced(tensor, "float", tensor.double):
         exact = backward.by_autograd(inputs, truth.seeds, FLOAT64)
     assert exact
     kept = [i for i, x in enumerate(exact) if norm(x) > _ZERO * norm(theirs[i] - x)]
@@ -69,7 +71,7 @@ def measure(name: str, seed: int) -> str:
     for side in (theirs, ours):
         errors = [norm(side[i] - exact[i]) / norm(exact[i]) for i in kept]
         cells.append(f"{np.median(errors):.1e}, {max(errors):.1e}")
-    return " | ".join([*cells, f"{max(x.severity for x in found):.0%}"])
+    return " | ".join([*cells, "yes" if all(x.ok for x in found) else "NO"])
 
 
 def main() -> None:
@@ -77,7 +79,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", default=NAMES)
     parser.add_argument("--seeds", default="11,12")
     arguments = parser.parse_args()
-    print("model | seed | gradients | zero | eager's error | our error | share of the bound")
+    print("model | seed | gradients | zero | eager's error | our error | within the bound")
     for name in arguments.models:
         for seed in arguments.seeds.split(","):
             print(measure(name, int(seed)), flush=True)
