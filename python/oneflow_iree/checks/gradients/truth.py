@@ -112,7 +112,8 @@ class Truth:
     def is_refuted_by(self, actual: Arrays) -> bool:
         """Whether finite differences side with each of `actual` that differs from eager's."""
         wrong = [index for index, found in enumerate(self.compare(actual)) if not found.ok]
-        return all(any(self._favours(i, actual[i], step) for step in _STEPS) for i in wrong)
+        with np.errstate(over="ignore", invalid="ignore"):  # A NaN favours nobody.
+            return all(any(self._favours(i, actual[i], step) for step in _STEPS) for i in wrong)
 
     def _favours(self, index: int, actual: Array, step: float) -> bool:
         """Steps in the direction in which the two differ. Both ways, so that no kink decides."""
