@@ -1,6 +1,6 @@
-// A convolution that gets no kernel of ours, since its weight is an input, must reach IREE's tiled
-// matmul kernel: any other form is several times slower.
-// RUN: oneflow-opt --optimize --lower-to-linalg %s -o %t.mlir
+// A convolution that gets no kernel of ours must reach IREE's tiled matmul kernel: any other form
+// is several times slower.
+// RUN: oneflow-opt --optimize --disable conv-kernel --disable matmul-kernel --lower-to-linalg %s -o %t.mlir
 // RUN: %compile_for_avx2 %t.mlir --compile-to=executable-configurations | FileCheck %s
 
 // CHECK: {{linalg.mmt4d|iree_uk_mmt4d}}
