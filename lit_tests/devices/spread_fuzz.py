@@ -28,14 +28,14 @@ def test_shards_and_a_trackers_workers(lab):
     command = [
         "oneflow-iree",
         "fuzz",
-        "--only=1,2,36,41",
+        "--only=1,2,39,41",
         "--no-gradients",
         f"--toolchain={faulty}",
         "--json",
     ]
     command += ["--no-reduce", "--jobs=1", "-o", lab.folder / "found"]
     alone = summary(lab.run(*command, status=1))
-    assert {36, 41} <= {number for finding in alone["findings"] for number in finding["programs"]}
+    assert {39, 41} <= {number for finding in alone["findings"] for number in finding["programs"]}
 
     shards = in_shards(lab, command, status=1)
     assert summary(lab.run(*command, "--merge", *shards, status=1)) == alone

@@ -11,8 +11,8 @@ from faulty_toolchain import faulty_toolchain
 
 from oneflow_iree.cli.main import main
 
-# Of these programs of seed 0, 36 and 41 divide by a number, and 1 does not divide.
-PROGRAMS = "--only 1,36,41 --jobs 1 --no-gradients"
+# Of these programs of seed 0, 39 and 41 divide by a number, and 1 does not divide.
+PROGRAMS = "--only 1,39,41 --jobs 1 --no-gradients"
 
 
 @pytest.fixture
@@ -35,10 +35,10 @@ def test_wrong_values_are_found_merged_and_reduced(fuzz, tmp_path):
     result = json.loads(stdout)
     assert (status, result["matched"], result["failed"]) == (1, 1, 2)
     (finding,) = result["findings"]
-    assert (finding["kind"], finding["programs"]) == ("wrong value", [36, 41])
+    assert (finding["kind"], finding["programs"]) == ("wrong value", [41, 39])
     assert finding["reduced_ops"] == ["scalar_div"]
     written = sorted(path.name for path in (tmp_path / "fuzz-findings").iterdir())
-    assert written == ["fuzz_0_36", "fuzz_0_36.py", "fuzz_0_41.py"]
+    assert written == ["fuzz_0_39.py", "fuzz_0_41", "fuzz_0_41.py"]
 
     test = tmp_path / finding["reproducers"] / "test.mlir"
     replay = [sys.executable, "-m", "oneflow_iree.testing.replay", test]
@@ -53,9 +53,9 @@ def test_a_crash_costs_only_the_programs_that_cause_it(fuzz, tmp_path):
     assert "outcomes: 1 matched, 2 failed, 0 refused, 0 discarded" in stdout
     assert stdout.endswith(
         "finding 1: crash: iree-compile crashed (SIGSEGV)\n"
-        "    programs 36, 41\n"
+        "    programs 41, 39\n"
         "    reduced to: scalar_div\n"
-        "    reproducers: found/new/fuzz_0_36\n"
+        "    reproducers: found/new/fuzz_0_41\n"
         "\nFAIL: 1 finding\n"
     )
     _, printed, _ = fuzz("--print 41")
