@@ -68,6 +68,22 @@ class Saliency(flow.nn.Module):
 case("grad/of weights", seeded(Saliency()), X)
 
 
+def tf_pools(x):
+    """Eager has no second gradient for these, so they are not in second_order.py."""
+    layout = {"data_format": "channels_last"}
+    (largest,) = flow._C.max_pool2d(x, 3, 2, 1, return_indices=False, **layout)
+    mean = flow._C.avg_pool2d_nhwc(x, (3, 2), (2, 2), "same_upper", (0, 0), (0, 0), **layout)
+    return largest * mean
+
+
+case(
+    "grad/of tf pools",
+    gradient_of(tf_pools),
+    f32(2, 5, 4, 2),
+    ops="tf_max_pool_2d_grad tf_avg_pool_2d_grad",
+)
+
+
 def descends(x):
     x = x.clone().detach().requires_grad_()
     for _ in range(3):
@@ -215,7 +231,7 @@ case("refused/backward", lambda x: (x * x).sum().backward(), X, raises="add_opti
 case("refused/hook", gradient_of(hooked), X, raises="hook cannot be followed")
 HOOKED = seeded(Saliency())
 HOOKED.layer.weight.register_hook(lambda g: g * 2)
-case("refused/earlier hook", HOOKED, X, raises="has a hook on its gradient")
+case("refused/earlier hook", HOOKED, f32(2, 4), raises="has a hook on its gradient")
 case("refused/region", inside_region, X, raises="inside a region")
 case("refused/many", lambda x: flow.autograd.grad(x * 2, x), X, raises="needs grad_outputs")
 case("refused/integer", lambda x: flow.autograd.grad(x.sum(), x), i64(2), raises="only of floats")

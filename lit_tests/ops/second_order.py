@@ -14,12 +14,14 @@ ACTIVATIONS = "celu elu gelu hardswish leaky_relu logsigmoid mish relu selu silu
 X, UNIT = f32(3, 5), f32(3, 5, low=0.1, high=0.9)
 
 
-def slope(name, function, *inputs):
+def slope(name, function, *inputs, ops=""):
+    """Only a case that names OneFlow's gradient ops is quick."""
+
     def program(x, *others):
         y = function(x, *others)
         return flow.autograd.grad((y * y + y).sum(), x, create_graph=True)[0]
 
-    case(name, program, *inputs, slow=True)
+    case(name, program, *inputs, ops=ops, slow=not ops)
 
 
 for name in FUNCTIONS.split():
@@ -36,11 +38,32 @@ slope("bce_with_logits", nn.BCEWithLogitsLoss(), X, UNIT)
 slope("smooth_l1", nn.SmoothL1Loss(), X, X)
 slope("var", lambda x: x.var(1), X)
 IMAGE, CHANNELS = f32(2, 2, 5, 4), f32(2, low=0.5)
-slope("conv", lambda x, w: F.conv2d(x, w, None, 2, 1), IMAGE, f32(3, 2, 3, 2))
-slope("conv/of_weight", lambda w, x: F.conv2d(x, w, None, 2, 1), f32(3, 2, 3, 2), IMAGE)
+WEIGHT = f32(3, 2, 3, 2)
+slope("conv", lambda x, w: F.conv2d(x, w, None, 2, 1), IMAGE, WEIGHT, ops="conv_data_grad")
+slope(
+    "conv/of_weight", lambda w, x: F.conv2d(x, w, None, 2, 1), WEIGHT, IMAGE, ops="conv_filter_grad"
+)
 slope("max_pool", nn.MaxPool2d(3, 2, 1), IMAGE)
 slope("avg_pool", nn.AvgPool2d(3, 2, 1), IMAGE)
 slope("adaptive_avg_pool", nn.AdaptiveAvgPool2d((2, 3)), IMAGE)
+
+
+def in_each_rank(op, *window):
+    pool = op.removesuffix("_")
+
+    def program(*inputs):
+        pooled = (getattr(F, f"{pool}{x.ndim - 2}d")(x, *window) for x in inputs)
+        return tuple(
+            flow.autograd.grad(sum((y * y).sum() for y in pooled), inputs, create_graph=True)
+        )
+
+    ops = " ".join(f"{op}{rank}d_grad" for rank in (1, 2, 3))
+    case(f"{pool}/each_rank", program, f32(2, 2, 5), IMAGE, f32(1, 2, 3, 5, 4), ops=ops)
+
+
+in_each_rank("max_pool_", 3, 2, 1)
+in_each_rank("avg_pool_", 3, 2, 1)
+in_each_rank("adaptive_avg_pool", 2)
 
 
 def curvature(norm):
@@ -64,4 +87,4 @@ def by_plain_ops(*arrays):
 
 
 NORM = curvature(lambda x, *affine: flow._C.normalization(x, None, None, *affine, is_training=True))
-case("batch_norm", NORM, IMAGE, CHANNELS, CHANNELS, expected=by_plain_ops, slow=True)
+case("batch_norm", NORM, IMAGE, CHANNELS, CHANNELS, expected=by_plain_ops, ops="normalization_grad")
