@@ -99,6 +99,7 @@ def test_in_place_writes_nothing_before_a_later_check(model):
 
 @in_process
 def test_in_place_lets_ctrl_c_wait_for_the_whole_call(model, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     after_each_call(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         model(X, GOOD)
