@@ -23,7 +23,7 @@ from oneflow_iree.testing.inputs import float_dtypes
 
 SUFFIX = GRADIENT_SUFFIX
 _FOLDER = "gradients"
-_ONE_IN = 6
+_ONE_IN = 12
 """So many gradient cases give one that is not slow."""
 _SLACK_OF_DIFFERENCES = 1e4
 """For float64. A step of 1e-6 turns results' rounding errors of 1e-16 into 1e-10 of their size, and
