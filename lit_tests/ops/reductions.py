@@ -112,8 +112,8 @@ for name, sign in [("max", 1), ("min", -1)]:
 for name in ("any", "all"):
     function = getattr(flow, name)
 
-    def of_rows(x, function=function):
-        return function(x, 1)
+    def of_rows(x, name=name):
+        return getattr(flow, name)(x, 1)
 
     case(f"{name}/axis", of_rows, boolean(20, 2), ops=f"reduce_{name}")
     case(f"{name}/whole", function, np.array([[False, True], [False, False]]), slow=True)

@@ -19,7 +19,7 @@ def _names(text: str) -> frozenset[str]:
 _MOVES = _names(
     """
     amp_black_identity amp_white_identity concat embedding empty gather gather_nd identity
-    slice_update stack to_contiguous variable
+    set_requires_grad slice_update stack to_contiguous variable
     """
 )
 _ROUNDS = _names(

@@ -14,13 +14,13 @@ from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
 
 _METHODS = ("erfinv", "erfinv_", "index_add", "index_add_", "scatter")
 _FUNCTIONS = (
-    *("ctc_greedy_decoder", "quantization", "scatterndlike"),
+    *("ctc_greedy_decoder", "quantization", "reduce_all", "reduce_any", "scatterndlike"),
     *("sqrt_square_sum", "unsorted_segment_sum"),
 )
 
 
 @decomposes(
-    *(f"Tensor.{name}" for name in _METHODS),
+    *(f"Tensor.{name}" for name in (*_METHODS, "all", "any")),
     *(f"_C.{name}" for name in (*_METHODS, *_FUNCTIONS)),
     takes_global=True,
 )
