@@ -146,4 +146,5 @@ def gradients_put_aside(tensors: Iterable[Any]) -> Iterator[None]:
         yield
     finally:
         for tensor, gradient in earlier:
-            tensor.grad = gradient
+            # An nn.Graph's own trace leaves a lazy one, which has no values and cannot be set.
+            tensor.grad = None if gradient is None or gradient.is_lazy else gradient
