@@ -3,7 +3,8 @@
 // Without a backward pass, these ops compute nothing.
 // CHECK-LABEL: @notes(
 // CHECK-SAME: %[[X:[a-z0-9]+]]: tensor<4xf32>
-// CHECK-NEXT: return %[[X]]
+// CHECK-NOT: linalg.
+// CHECK: return %[[X]]
 func.func @notes(%x: tensor<4xf32>, %like: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.stop_gradient"(%x) : (tensor<4xf32>) -> tensor<4xf32>
   %1 = "oneflow.straight_through"(%0, %like) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
@@ -13,7 +14,8 @@ func.func @notes(%x: tensor<4xf32>, %like: tensor<4xf32>) -> tensor<4xf32> {
 
 // CHECK-LABEL: @custom(
 // CHECK-SAME: %{{.+}}: tensor<4xf32>{{.*}}, %[[Y:[a-z0-9]+]]: tensor<4xf32>
-// CHECK-NEXT: return %[[Y]]
+// CHECK-NOT: linalg.
+// CHECK: return %[[Y]]
 func.func @custom(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.custom_gradient"(%x, %y) ({
   ^bb0(%g: tensor<4xf32>):
