@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +12,13 @@ import numpy as np
 from oneflow_iree.frontend.eager import EagerProgram
 from oneflow_iree.frontend.forking import trace_lock
 from oneflow_iree.frontend.forms import form_of, in_form
-from oneflow_iree.frontend.framework import import_oneflow, local_part, to_array, to_tensor
+from oneflow_iree.frontend.framework import (
+    gradients_put_aside,
+    import_oneflow,
+    local_part,
+    to_array,
+    to_tensor,
+)
 from oneflow_iree.frontend.sources import as_user_error
 from oneflow_iree.frontend.state.reach import Reach
 from oneflow_iree.frontend.state.tensors import state_restored
@@ -75,7 +81,7 @@ class Backward:
                     in_form(to_tensor(widen(seeds[i])), form_of(y)) if i in seeds else y.detach()
                     for i, y in pairs
                 ]
-                with _gradients_apart(self._tensors().values()):
+                with gradients_put_aside(x for x in self._tensors().values() if x.is_leaf):
                     # A tensor that the program keeps may have a history, which must outlast this.
                     flow.autograd.backward(roots, starts, retain_graph=True)
                     found = [_gradient(x) for x in (*leaves, *weights)]
@@ -176,20 +182,6 @@ class Backward:
             finally:
                 for tensor, data in saved:
                     tensor.data = data
-
-
-@contextmanager
-def _gradients_apart(tensors: Iterable[Any]) -> Iterator[None]:
-    """The user's own gradients stay as they are."""
-    weights = [x for x in tensors if x.requires_grad and x.is_leaf]
-    saved = [x.grad for x in weights]
-    try:
-        for weight in weights:
-            weight.grad = None
-        yield
-    finally:
-        for weight, gradient in zip(weights, saved, strict=True):
-            weight.grad = gradient
 
 
 def _are_same(a: Array, b: Array) -> Array:
