@@ -113,3 +113,25 @@ def test_a_result_can_be_a_constant_and_is_freed():
     del model
     gc.collect()
     assert gone() is None
+
+
+@pytest.mark.parametrize(
+    "is_on", [lambda _: flow.is_grad_enabled(), lambda x: (x * 2).requires_grad]
+)
+def test_a_program_that_asks_for_the_mode_has_no_backward_pass(is_on):
+    def program(x):
+        return (x * x if is_on(x) else x * 3).sum()
+
+    model = ofi.compile(program, X)
+    with pytest.raises(Exception, match="something else with autograd on"):
+        model(flow.tensor(X, requires_grad=True)).backward()
+
+
+def test_an_input_that_is_used_before_it_requires_a_gradient_must_not_have_required_one():
+    def program(x):
+        return flow.autograd.grad((x * 2 + x.requires_grad_()).sum(), x)[0]
+
+    model = ofi.compile(program, X)
+    assert model(flow.tensor(X)).tolist() == [[1] * 3] * 2
+    with pytest.raises(ofi.Error, match="input 0 is a parameter or requires grad"):
+        model(flow.tensor(X, requires_grad=True))

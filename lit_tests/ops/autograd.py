@@ -96,6 +96,35 @@ def descends(x):
 case("grad/descent", descends, f32(3, 4, low=-1, high=1))
 
 
+def required_late(x):
+    """The uses of a tensor before it requires a gradient do not count, nor do its earlier views."""
+    made, y = flow.tensor([1.0, 2, 3, 4]), x.detach() * 2
+    earlier, view = made * made, y.reshape(3, 4)
+    total = earlier * made.requires_grad_() * view * y.requires_grad_()
+    return flow.autograd.grad(total.sum(), [made, y])
+
+
+def written_unseen(write, is_late):
+    def program(x):
+        x = x.detach() * 2
+        earlier = x.sin() if is_late else 1
+        before = x.requires_grad_() * 2
+        write(x)
+        return flow.autograd.grad((x * x + before * earlier).sum(), x)[0]
+
+    return program
+
+
+case("grad/required late", required_late, X)
+for name, write in {
+    "no_grad": flow.no_grad()(lambda x: x.add_(5)),
+    "view": flow.no_grad()(lambda x: x[1].add_(5)),
+    "data": lambda x: x.data.add_(5),
+}.items():
+    case(f"grad/uses before a write/{name}", written_unseen(write, False), X, slow=name != "view")
+    case(f"grad/uses before a write/{name}, late", written_unseen(write, True), X, slow=True)
+
+
 def branches(x):
     y = x.exp() if x.sum() > 0 else x * x
     return flow.autograd.grad(y.sum(), x)[0]

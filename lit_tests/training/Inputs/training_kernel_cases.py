@@ -85,6 +85,30 @@ for name, (x, seed) in {
     CASES[f"conv/winograd/{name}"] = (["winograd_filter_grad"], of_weight, inputs, {"slow": True})
 
 
+def add_infinite_weight(name, x, weight, *window, kernels="mend_border", **options):
+    """Where a tap that is not finite meets only padding, the input's gradient stays finite."""
+    values = np.random.default_rng(0).standard_normal(weight, np.float32)
+    corner = (0,) * (len(weight) - 2)
+    values[(0, 0, *corner)], values[(-1, -1, *(i - 1 for i in corner))] = np.inf, np.nan
+
+    def program(x, weight):
+        y = conv(*window)(x := x.detach().requires_grad_(), weight)
+        return flow.autograd.grad(y, x, flow.ones_like(y))
+
+    inputs = f32(*x), values
+    CASES[f"conv/infinite_weight/{name}"] = (kernels.split(), program, inputs, options)
+
+
+add_infinite_weight("plain", (2, 19, 5, 4), (7, 19, 3, 3), 1, 1)
+add_infinite_weight("no_padding", (1, 3, 6, 5), (4, 3, 2, 3), 1, 0, (2, 1), slow=True)
+add_infinite_weight("strided", (2, 6, 9, 8), (4, 3, 3, 5), 2, 1, 1, 2, slow=True)
+add_infinite_weight("rest", (1, 2, 12, 7), (3, 2, 3, 2), (5, 2), 0, (2, 3), slow=True)
+add_infinite_weight("1d", (3, 1, 17), (5, 1, 4), 3, 5, slow=True)
+add_infinite_weight("winograd", (2, 67, 23, 29), (73, 67, 3, 3), 1, 1, slow=True)
+add_infinite_weight("dynamic", ("b", 6, "h", "w"), (5, 6, 3, 2), 1, 1, sizes=IMAGES, slow=True)
+add_infinite_weight("depthwise", (2, 5, 6, 7), (5, 1, 3, 3), 2, 1, 1, 5, kernels="", slow=True)
+
+
 def add_depthwise(name, x, kernel, *window, kernels=DEPTHWISE, **options):
     weight = f32(x[1], 1, *kernel)
     add(f"depthwise/{name}", kernels, conv(*window, groups=x[1]), f32(*x), weight, **options)

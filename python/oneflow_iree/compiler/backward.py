@@ -7,9 +7,10 @@ backward pass. So a call keeps only its inputs, and the state that it found.
 from __future__ import annotations
 
 import functools
+import hashlib
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,13 +19,20 @@ from oneflow_iree.autodiff.reverse import dependents
 from oneflow_iree.compiler.arguments import Arguments, Signature
 from oneflow_iree.compiler.specialization import Specialization, flat_outputs
 from oneflow_iree.frontend import Trace, import_oneflow, to_array, to_tensor
+from oneflow_iree.frontend.capture.digests import Digests
 from oneflow_iree.frontend.forms import form_of, in_form
-from oneflow_iree.ir import Graph
+from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.graph import state_of
 from oneflow_iree.ir.types import Array
-from oneflow_iree.support.errors import Error
+from oneflow_iree.ops.random import RANDOM_STATE
+from oneflow_iree.support.errors import Error, Source
 from oneflow_iree.support.process import renew_in_forks
-from oneflow_iree.transforms.differentiate import backward_graph, float_positions
+from oneflow_iree.transforms.differentiate import (
+    backward_graph,
+    float_positions,
+    remove_gradient_notes,
+)
+from oneflow_iree.transforms.registry import canonical
 
 Retrace = Callable[[Signature], Trace]
 """Gives a trace that is fit to differentiate."""
@@ -96,6 +104,7 @@ class BackwardPasses:
         trace = self._retrace(forward.example)
         graph, weights = trace.program, forward.source.weights
         _check_state(graph, wanted)
+        _check_same_results(forward.source, graph, trace.module_weights)
         # `load_state_dict` may have replaced them.
         graph.weights |= {name: weights[name] for name in trace.module_weights & weights.keys()}
         for update in state_of(graph.body)[1]:
@@ -116,6 +125,33 @@ def _check_state(graph: Graph, wanted: Sequence[int]) -> None:
             f"backward() would have to follow the state '{min(names)}' into earlier calls; "
             "detach() what the program writes to it"
         )
+
+
+def _check_same_results(called: Graph, differentiated: Graph, named: Collection[str]) -> None:
+    """One was traced with autograd off, and the other with it on."""
+    ours, theirs = (_digests(graph, named) for graph in (differentiated, called))
+    if ours[0] != theirs[0]:
+        steps = (x for a, b in ((ours, theirs), (theirs, ours)) for x in a[1] if x not in b[1])
+        raise Error(
+            "the program computes something else with autograd on, so backward() would not give "
+            "the gradient of these results; do not let flow.is_grad_enabled() or requires_grad "
+            "choose what it computes",
+            next(((theirs[1] | ours[1])[x] for x in steps), None),
+        )
+
+
+def _digests(graph: Graph, named: Collection[str]) -> tuple[list[bytes], dict[bytes, Source]]:
+    """Of the results, and of each op. A weight counts by its value, unless it is `named`."""
+    remove_gradient_notes(graph := canonical(graph).copy())
+
+    def variable(op: Op) -> object:
+        if (name := op.attributes["op_name"]) in named or name == RANDOM_STATE:
+            return name
+        return hashlib.sha256(graph.weights[name].tobytes()).digest()
+
+    digests = Digests.of(graph.body, variable)
+    steps = {step: op.source for op, step in digests.ops.items()}
+    return [digests.values[x] for x in graph.outputs], steps
 
 
 def _refuse_weights(_: object) -> NoReturn:

@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from oneflow_iree.backend.cpu.gradient_borders import replace_with_mended
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
@@ -86,12 +87,20 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     for number, of_axes in enumerate(itertools.product(*_phases(op))):
         if len(phases := [y for y in of_axes if y]) == len(of_axes):
             parts[number] = _convolved(rewriter, dy, turned, groups, phases, unit)
-    if set(op.attributes["strides"]) == {1}:
-        rewriter.replace(parts[0])
-        return
+    is_padded = any(max(y.before, y.after) > 0 for axis in _phases(op) for y in axis if y)
     given = {"phases": [*parts], "strides": op.attributes["strides"], "shape": x.type.sizes}
-    lanes = lanes_for(x.type.shape[-1], unit)
-    replace_with_post_ops(rewriter, "interleave_phases", [*parts.values()], **given, lanes=lanes)
+    given["lanes"] = lanes_for(x.type.shape[-1], unit)
+    if set(op.attributes["strides"]) == {1}:
+        dx = parts[0]
+    elif is_padded:
+        dx = rewriter.add("interleave_phases", [*parts.values()], **given)
+    else:
+        replace_with_post_ops(rewriter, "interleave_phases", [*parts.values()], **given)
+        return
+    if is_padded:
+        replace_with_mended(rewriter, dx, unit)
+    else:
+        rewriter.replace(dx)
 
 
 def _turned(rewriter: Rewriter, weight: Value, groups: int) -> Value:
@@ -143,6 +152,7 @@ register(
         ("conv_data_grad",),
         _applies,
         _rewrite,
+        variants=("mend_border",),
         refines="conv-kernel",
     )
 )

@@ -205,15 +205,15 @@ class _GradMode:
 
 
 def _set_requires_grad(original: Function, tensor: Any, requires_grad: bool = True) -> Any:
-    if tensor.is_lazy and not (tensor.requires_grad and requires_grad):
-        current_call().add_op("set_requires_grad", [tensor], (), is_required=bool(requires_grad))
-    elif tensor.requires_grad != requires_grad and (
-        not requires_grad or isinstance(tensor, import_oneflow().nn.Parameter)
-    ):
+    is_change = tensor.requires_grad != requires_grad
+    is_parameter = isinstance(tensor, import_oneflow().nn.Parameter)
+    if is_change and not tensor.is_lazy and (is_parameter or not requires_grad):
         current_call().refuse(
             "the program changes requires_grad of a tensor that it keeps; do that before "
             "compiling, or use detach() or flow.no_grad()"
         )
+    if is_change or (tensor.is_lazy and not requires_grad):
+        current_call().add_op("set_requires_grad", [tensor], (), is_required=bool(requires_grad))
     return original(tensor, requires_grad)
 
 

@@ -41,6 +41,8 @@ class _Memory:
     """One list for all of them."""
     is_unchanged_where: dict[ShapeGuard, Source] = field(default_factory=dict)
     """Elsewhere, that write to a relative may have changed it."""
+    leaf: Value | None = None
+    """What it held before the writes that autograd has not seen."""
 
 
 @dataclass
@@ -57,6 +59,8 @@ class _Tensor:
     """The caller chose them. They are taken to be contiguous, which only a question can tell."""
     is_detached: bool = False
     """OneFlow then misreports its offset."""
+    has_late_gradient: bool = False
+    """It came to require one after it had been used, and its memory does not tell."""
 
 
 def functionalize(
@@ -132,7 +136,7 @@ class Functionalizer:
             self._is_recording = op.attributes["is_enabled"] or not self._has_gradients
             return
         if op.name == "set_requires_grad":
-            self._cut(op.operands[0], op, passes_on=op.attributes["is_required"])
+            self._set_requires_grad(op)
             return
         if op.name == "end_call":
             self._end_call(op)
@@ -182,6 +186,13 @@ class Functionalizer:
         builder = Builder(self.region, source=origin.source)
         return builder.unchecked(name, operands, [operands[0].type], attributes)
 
+    def _set_requires_grad(self, op: Op) -> None:
+        (key,) = op.operands
+        if not op.attributes["is_required"]:
+            self._cut(key, op)
+        elif self.read(key).is_used:
+            self._cut(key, op, passes_on=True)
+
     def _cut(self, key: Value, origin: Op, passes_on: bool = False) -> None:
         """From here on the tensor has a gradient of its own, without that of its earlier uses.
 
@@ -194,18 +205,26 @@ class Functionalizer:
         tensor, cut = self._tensors[key], self._add(name, [self.read(key)], origin)
         memory, tensor.value = tensor.memory, cut.result
         bases = key.producer.operands if key.producer else ()
-        if memory.owner or any(self._tensors[x].memory is memory for x in bases):
-            tensor.steps = tensor.steps if passes_on else (*tensor.steps, cut)
+        if not (memory.owner or any(self._tensors[x].memory is memory for x in bases)):
+            for view in self._tensors.values() if passes_on else ():  # They are earlier uses.
+                if view.taken_from is memory.value:
+                    view.taken_from = cut.result
+            memory.value = memory.leaf = tensor.taken_from = cut.result
+        elif passes_on:
+            tensor.has_late_gradient = True
         else:
-            memory.value = tensor.taken_from = cut.result
+            tensor.steps = (*tensor.steps, cut)
 
     def _as_leaf(self, key: Value) -> Value:
-        """A weight's gradient also counts its uses before a write to it."""
-        tensor = self._tensors[key]
+        """A gradient also counts the uses before a write that autograd did not see."""
+        tensor, value = self._tensors[key], self.read(key)
         is_weight = key.produced_by("variable") or (key.producer in self._imported.overwritten)
         starts = (x for memory, x in self._variables.values() if memory is tensor.memory)
-        start = next(starts, None) if is_weight and not tensor.steps else None
-        return start or self.read(key)
+        if not (tensor.steps or tensor.has_late_gradient):
+            return (is_weight and next(starts, None)) or tensor.memory.leaf or value
+        while write := value.produced_by("straight_through"):
+            value = write.operands[1]
+        return value
 
     def read(self, key: Value) -> Value:
         tensor = self._tensors[key]
@@ -341,8 +360,9 @@ class Functionalizer:
         for step, base in zip(target.steps[::-1], bases[::-1], strict=True):
             inverse, operands, attributes = layouts.inverse_of(step, base, value)
             value = builder.unchecked(inverse, operands, [base.type], attributes).result
-        memory.value = value
         steps = target.steps
+        is_seen = self._is_recording and not any(x.name == "stop_gradient" for x in steps)
+        memory.value, memory.leaf = value, None if is_seen else memory.leaf or memory.value
         if self._is_recording and len(op.operands) > 1:
             # The memory lacks the history that this tensor has gained, so to retake it loses that.
             steps = tuple(_refusing(x) if x.name == "stop_gradient" else x for x in steps)
