@@ -15,6 +15,7 @@ from oneflow_iree.lowering.builder.origins import producer_of
 _ALIGNMENT = 64
 """In bytes, of the tensors that share an allocation."""
 _VIEWS = (*RESHAPES, "flow.tensor.reshape", "flow.tensor.tie_shape")
+_IN_MEMORY = ("util.optimization_barrier", "util.global.load")
 
 
 def _unaligned_updates(function: Function) -> Iterator[ir.Operation]:
@@ -24,7 +25,7 @@ def _unaligned_updates(function: Function) -> Iterator[ir.Operation]:
             source = producer_of(op.operands[0])
             while source and source.name in _VIEWS:
                 source = producer_of(source.operands[0])
-            if source and source.name != "util.optimization_barrier":
+            if source and source.name not in _IN_MEMORY:
                 yield op
 
 
