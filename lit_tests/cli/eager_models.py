@@ -93,3 +93,14 @@ def test_a_npz_file_gives_its_arrays_by_the_names_of_the_parameters(cli):
     Path("less.PY").write_text("def less(a, b): return a - b")
     np.savez("x.npz", b=np.float32([1]), a=np.float32([5]))
     assert "[4]" in cli("run less.PY:less --input x.npz").stdout
+
+
+def test_the_seed_decides_a_files_new_layers_and_random_ops(cli, tmp_path):
+    (tmp_path / "noisy.py").write_text(
+        "import oneflow as flow\nlayer = flow.nn.Linear(4, 4)\n"
+        "def noisy(x):\n    return layer.bias * 1, flow.rand(4)\n"
+    )
+    runs = [cli(f"run noisy.py:noisy --input 4 --seed {seed} --json") for seed in (1, 1, 2)]
+    first, again, other = (x.json["outputs"] for x in runs)
+    assert first == again
+    assert all(x != y for x, y in zip(first, other, strict=True))

@@ -1,6 +1,7 @@
 # REQUIRES: oneflow
 # RUN: %pytest %s
 import collections
+import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -184,3 +185,8 @@ def test_an_update_of_a_weights_slice_leaves_the_slice_as_it_was(optimize):
         changed, rows = model(np.full(32, number, np.float32))
         assert rows.tolist() == list(range(128, 384))
         assert changed.tolist() == [*range(128, 144), *[number] * 32, *range(176, 384)]
+
+
+def test_a_copy_is_refused_with_advice(double):
+    with pytest.raises(TypeError, match=r"save\(\) it"):
+        copy.deepcopy(double)

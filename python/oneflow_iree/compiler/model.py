@@ -84,6 +84,9 @@ class CompiledModel:
     def renew_after_fork(self) -> None:
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a compiled model cannot be copied or pickled; save() it, and load() that")
+
     @property
     def input_types(self) -> tuple[TensorType, ...]:
         """The types of the example inputs, flattened, and with their dynamic sizes named."""

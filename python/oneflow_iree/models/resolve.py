@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oneflow_iree.compiler import load, to_program
-from oneflow_iree.frontend.framework import require_oneflow
+from oneflow_iree.frontend.framework import import_oneflow, require_oneflow
 from oneflow_iree.ir.types import FLOAT32, Array, TensorType
 from oneflow_iree.models import flowvision_models
 from oneflow_iree.models.conditioning import conditioned
@@ -74,6 +74,8 @@ def resolve(
         return _transformer(name, input_specs, weights, input_rng, time_major)
     if time_major:
         raise Error(f"--time-major is for hf: models, and '{name}' is not one")
+    if file == "flowvision" or has_suffix(file, ".py"):
+        import_oneflow().manual_seed(seed % 2**63)  # For new layers, and for random ops.
     if has_suffix(file, ".py"):
         model = _users_program(Path(file), attribute, input_specs, weights, input_rng)
         if is_random:

@@ -155,7 +155,13 @@ def while_loop(operands: list[Tensor], *, context: Context) -> list[Tensor]:
         (flag,) = _call(*keep_going, [*map(sized_like, carried, before.arguments), *fixed])
         create("scf.condition", [flag.gather().mlir, *before.arguments])
     with ir.InsertionPoint(after):
-        results = _call(*body, [*map(sized_like, carried, after.arguments), *fixed])
+        current = list(map(sized_like, carried, after.arguments))
+        for x, given in zip(
+            current, (y for y in body[1].inputs if not y.type.is_empty), strict=False
+        ):
+            if not given.is_used:
+                materialized(x, "unread-carry")
+        results = _call(*body, [*current, *fixed])
         # IREE drops the sizes that it knows from among the tensors, and old releases then crash.
         results = _passed(results) if len(carried) > 1 else results
         create("scf.yield", [x.mlir for x in results if not x.type.is_empty])

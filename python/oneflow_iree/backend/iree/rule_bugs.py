@@ -144,6 +144,14 @@ BUGS = (
         releases="3.14.0",
     ),
     KnownBug(
+        "unread-carry",
+        "The compiler crashes on a while loop that gives a value which its body does not read.",
+        "lambda x=f32(4), n=i64(1): ofi.while_loop(lambda i, *_: i < n[0] + 2, "
+        "lambda i, last, _: (i + 1, (x * i).sigmoid(), last), 0, x, x)[2]",
+        IN_RULE,
+        releases="3.11.0",
+    ),
+    KnownBug(
         "dynamic-fusion",
         "Some fusions need static sizes, as to keep a whole axis on the stack. The driver then "
         "compiles again without any fusion.",
