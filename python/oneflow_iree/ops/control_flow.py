@@ -195,6 +195,8 @@ def scan(operands: list[Tensor], *, carried: int, scanned: int, context: Context
     sequences, fixed = _passed(operands[carried:end]), _passed(operands[end:])
     types = (x for x in context.result_types[carried:] if not x.is_empty)
     histories = list(map(_allocated, types))
+    if len(histories) > 1:
+        histories = [materialized(x, "moved-register") for x in histories]
 
     def step(index: Scalar, *values: Tensor) -> list[Tensor]:
         def place(x: Tensor) -> list[Size]:

@@ -158,6 +158,13 @@ def _stays_a_reduction(op: ir.Operation) -> bool:
     return not inputs_of(op) or any(m[x] not in own for y, m in pairs for x in long_axes(y))
 
 
+def _broadcast_contractions(function: Function) -> Iterator[ir.Value]:
+    for op in filter(is_map, function.ops if function.contractions else ()):
+        for x in (x for x in inputs_of(op) if x in function.epilogue_of):
+            if 0 < len(long_axes(x)) < len(long_axes(op.results[0])):
+                yield x
+
+
 def _with_two_dynamic_axes(function: Function) -> Iterator[ir.Operation]:
     ops = function.contractions
     return (op for op in ops if any(len(dynamic_axes(x)) > 1 for x in inputs_of(op)))
@@ -237,6 +244,13 @@ BUGS = (
         "lambda x=f32(5, 6): (s := x.sum(1))[:, None].exp() + s",
         Rewrite(_crossed_reductions),
         releases="3.14.0",
+    ),
+    KnownBug(
+        "broadcast-contraction",
+        "The compiler crashes as it moves the unpacking of a matmul's result past a broadcast.",
+        "lambda x=f32(2, 4), w=f32(1, 4), y=f32(2, 4): F.linear(x, w) * y",
+        Rewrite(_broadcast_contractions),
+        releases="3.11.0",
     ),
     KnownBug(
         "repeated-size",

@@ -11,6 +11,7 @@ from oneflow_iree.backend.iree.analysis import (
     inputs_of,
     is_contraction,
     is_elementwise,
+    is_map,
     long_axes,
     nested_ops,
 )
@@ -92,6 +93,29 @@ _MASKED_EXTREMES = Probe(
     sound="2xf32=-3 -3",
 )
 
+_MASKED_WINDOWS = Probe(
+    """func.func @f(%x: tensor<4400xf32>, %w: tensor<400xf32>) -> tensor<26x400xf32> {
+      %empty = tensor.empty() : tensor<26x400xf32>
+      %y = linalg.generic {
+        indexing_maps = [affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>],
+        iterator_types = ["parallel", "parallel"]
+      } ins(%w : tensor<400xf32>) outs(%empty : tensor<26x400xf32>) {
+      ^body(%factor: f32, %unused: f32):
+        %i = linalg.index 0 : index
+        %j = linalg.index 1 : index
+        %step = arith.constant 160 : index
+        %start = arith.muli %i, %step : index
+        %at = arith.addi %start, %j : index
+        %element = tensor.extract %x[%at] : tensor<4400xf32>
+        %product = arith.mulf %element, %factor : f32
+        linalg.yield %product : f32
+      } -> tensor<26x400xf32>
+      return %y : tensor<26x400xf32>
+    }""",
+    flags=("--compile-to=executable-targets",),
+    sound="llvm.func",
+)
+
 _UNUSED_ARGUMENT = Probe(
     """func.func @f(%unused: tensor<1xi32>) -> tensor<1xi32> {
       %seven = arith.constant dense<7> : tensor<1xi32>
@@ -169,6 +193,13 @@ def _hide_extreme(op: ir.Operation) -> None:
     value.replace_all_uses_except(same.result, same)
 
 
+def _windows_of_a_vector(function: Function) -> Iterator[ir.Value]:
+    for op in filter(is_map, function.ops):
+        sources = _sources(Function(op.regions[0].blocks[0]), "tensor.extract")
+        if not inputs_of(op) and any(len(long_axes(x)) == 1 for x in sources):
+            yield from (x for x in op.results if len(long_axes(x)) > 1)
+
+
 def _arguments_not_returned(function: Function) -> Iterator[ir.Value]:
     """IREE may simplify away any other use, as in `n * 0`."""
     for argument in function.block.arguments:
@@ -211,6 +242,14 @@ BUGS = (
         "finite number.",
         _MASKED_EXTREMES,
         Rewrite(_reducing_extremes, _hide_extreme),
+        releases="20241104.1068 3.8.0 3.11.0",
+    ),
+    KnownBug(
+        "masked-windows",
+        "Windows of a vector, as from `unfold`, do not compile if they are multiplied in the same "
+        "dispatch. Their read gets a mask of the wrong rank.",
+        _MASKED_WINDOWS,
+        Rewrite(_windows_of_a_vector),
         releases="20241104.1068 3.8.0 3.11.0",
     ),
     KnownBug(

@@ -144,6 +144,16 @@ BUGS = (
         releases="3.14.0",
     ),
     KnownBug(
+        "moved-register",
+        "If two tensors of a loop share an allocation, moving it into the second one's register "
+        'may empty the first one\'s. The call then fails with "ref is null".',
+        "lambda x=f32(2, 8), c=f32(8): ofi.scan(lambda c, r: (c * r, (c + r, c - r)), c, x)[1]",
+        IN_RULE,
+        releases="3.11.0",
+        caveat="It depends on which registers are chosen. A bidirectional LSTM over 19 steps fails "
+        "without the workaround, but this does not.",
+    ),
+    KnownBug(
         "unread-carry",
         "The compiler crashes on a while loop that gives a value which its body does not read.",
         "lambda x=f32(4), n=i64(1): ofi.while_loop(lambda i, *_: i < n[0] + 2, "
