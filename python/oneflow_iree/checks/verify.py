@@ -12,28 +12,30 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 from oneflow_iree.bench.timing import alternate, seconds_of
 from oneflow_iree.checks.compare import MODEL_TOLERANCE, compare
 from oneflow_iree.checks.example import Example
 from oneflow_iree.checks.gradients.check import GradientCheck
 from oneflow_iree.checks.localise import find_culprit
+from oneflow_iree.checks.other_inputs import (
+    ends_as_for,
+    other_inputs,
+    resized_inputs,
+    unmoved_outputs,
+)
 from oneflow_iree.checks.report import Localisation, OutputReport, Report
 from oneflow_iree.compiler import CompiledModel, to_program
 from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
 from oneflow_iree.compiler.config import Config
-from oneflow_iree.compiler.dynamic import Axes, named_sizes, refuse_dynamic, static_program, traced
+from oneflow_iree.compiler.dynamic import Axes, refuse_dynamic, static_program, traced
 from oneflow_iree.compiler.entry import is_stored, stored_trace
 from oneflow_iree.compiler.specialization import Specialization, watching_calls
 from oneflow_iree.frontend import EagerProgram, Trace, to_array
 from oneflow_iree.frontend.eager_gradients import Backward
-from oneflow_iree.frontend.interpreter import Interpreter, TooManyStepsError
 from oneflow_iree.frontend.state.rehearsal import rehearse_eagerly
 from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Graph
 from oneflow_iree.ir.types import Array, TensorType
-from oneflow_iree.models.inputs import random_array
 from oneflow_iree.runtime.devices import Device
 from oneflow_iree.runtime.state import State
 from oneflow_iree.support import progress
@@ -44,7 +46,6 @@ from oneflow_iree.toolchain import Toolchain
 Results = Sequence[Array]
 
 _ENOUGH_TIMING_SECONDS = 15
-_LEAST_MOVEMENT = 100
 _PROGRAM = "the program itself, run in OneFlow eager"
 _FILE = (
     "the file's own ops, run one by one in OneFlow eager, and not with the program that wrote it; "
@@ -194,7 +195,7 @@ def _runs(subject: _Subject) -> tuple[list[_Run], set[int]]:
             unmoved &= unmoved_outputs(program, runs[0].expected, runs[-1].expected)
             if not unmoved:
                 break
-        for other in filter(ends, _resized_inputs(arrays, program.input_types)):
+        for other in filter(ends, resized_inputs(arrays, program.input_types)):
             # The program may not take these sizes, or an index may now be out of range.
             with suppress(SizeError, InputError):
                 runs.append(run(other))
@@ -327,82 +328,3 @@ def _median_seconds(timers: Sequence[Callable[[], float]], repeats: int) -> list
     with progress.step("Timing"):
         samples = alternate(timers, repeats, enough_seconds=_ENOUGH_TIMING_SECONDS)
     return [statistics.median(seconds) for seconds in samples]
-
-
-def other_inputs(arrays: Sequence[Array]) -> Iterator[list[Array]]:
-    """Inputs to try in turn. The first keep to the range of the given ones, which is valid."""
-    rng = np.random.default_rng(20260101)
-    for _ in range(2):
-        yield [_within_range_of(array, rng) for array in arrays]
-    fresh = [random_array(array.shape, array.dtype, rng) for array in arrays]
-    yield fresh
-    if len(arrays) > 1:  # That may have put an index out of range.
-        yield from ([*arrays[:i], array, *arrays[i + 1 :]] for i, array in enumerate(fresh))
-
-
-def ends_as_for(program: Graph, given: Sequence[Array]) -> Callable[[Sequence[Array]], bool]:
-    """Tells whether its loops end about as soon on other inputs. Nothing stops a compiled one."""
-    if not any(op.name == "while" for op in program.ops()):
-        return lambda _: True
-    first = Interpreter(program)
-    with suppress(Error):
-        first.call(given)
-
-    def ends(inputs: Sequence[Array]) -> bool:
-        try:
-            Interpreter(program, most_steps=first.steps_for_others).call(inputs)
-        except Error as error:
-            return not isinstance(error, TooManyStepsError)
-        return True
-
-    return ends
-
-
-def _resized_inputs(arrays: Sequence[Array], types: Sequence[TensorType]) -> Iterator[list[Array]]:
-    """The inputs, repeated or cut short along their dynamic axes."""
-    sizes = named_sizes(types, [TensorType.of(array) for array in arrays])
-    if not sizes or 0 in sizes.values():
-        return
-    for times, more in ((1, 1), (2, 0), (0.5, 0.5)):
-        other = {name: int(size * times + more) for name, size in sizes.items()}
-        yield [_repeated(x, t.at(other).shape) for x, t in zip(arrays, types, strict=True)]
-
-
-def _repeated(array: Array, shape: Sequence[int]) -> Array:
-    for axis, size in enumerate(shape):
-        array = array.take(np.arange(size), axis, mode="wrap")
-    return array
-
-
-def _within_range_of(array: Array, rng: np.random.Generator) -> Array:
-    finite = array[np.isfinite(array)]
-    if not finite.size:
-        return array
-    if array.dtype.kind != "f" or finite.size < array.size:
-        return np.asarray(rng.choice(array.ravel(), array.shape))
-    noise = random_array(array.shape, np.dtype(np.float64), rng)
-    values = noise * finite.std(dtype=np.float64) + finite.mean(dtype=np.float64)
-    return np.asarray(np.clip(values, finite.min(), finite.max()), array.dtype)
-
-
-def unmoved_outputs(program: Graph, first: Sequence[Array], second: Sequence[Array]) -> set[int]:
-    """The outputs on which a comparison proves nothing.
-
-    Those that no input reaches are exempt, and so are integers, which may rightly stay the same,
-    as long as some other output moves.
-    """
-    reached = set(program.inputs)
-    for op in program.ops():
-        if not reached.isdisjoint(op.operands):
-            reached.update(op.results)
-    unmoved = {
-        index
-        for index, (before, after) in enumerate(zip(first, second, strict=True))
-        if before.shape == after.shape
-        and compare(after, before, MODEL_TOLERANCE).severity <= _LEAST_MOVEMENT
-    }
-    if len(unmoved) == len(first):
-        return unmoved
-    outputs = program.outputs
-    must_move = (i for i in unmoved if first[i].size and first[i].dtype.kind == "f")
-    return {index for index in must_move if index < len(outputs) and outputs[index] in reached}

@@ -31,13 +31,11 @@ from oneflow_iree.checks.fuzz.script import Script
 from oneflow_iree.checks.gradients.check import as_in_training
 from oneflow_iree.checks.gradients.truth import Truth
 from oneflow_iree.checks.known_bugs import Reproducer
+from oneflow_iree.checks.other_inputs import ends_as_for, other_inputs, unmoved_outputs
 from oneflow_iree.checks.reduce.failure import wrong_value
 from oneflow_iree.checks.verify import (
     VACUOUS,
-    ends_as_for,
-    other_inputs,
     result_names,
-    unmoved_outputs,
 )
 from oneflow_iree.compiler.arguments import Arguments, trace_call
 from oneflow_iree.compiler.dynamic import traced
