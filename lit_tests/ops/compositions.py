@@ -197,3 +197,17 @@ case(
     boolean(3, 16, 16, 14),
     f32(3, 16, 1, 1),
 )
+
+# The gradient of `(x @ y).mean(1)` has such products.
+for name, product in {
+    "columns": lambda x, v: x @ (v * 2)[:, None].expand(2, 7),
+    "rows": lambda x, v: (v * 2).expand(7, 2) @ x.t(),
+    "transposed": lambda x, v: x @ v.expand(7, 2).t(),
+    "batches": lambda x, v: x.reshape(3, 4, 2) @ (v * 2).reshape(1, 2, 1).expand(3, 2, 7),
+    "repeated": lambda x, v: x @ v.reshape(2, 1).repeat(1, 7),
+    "sum_with_zeros": lambda x, v: x @ (v.reshape(2, 1) + flow.zeros(2, 7)),
+    "product_with_ones": lambda x, v: x @ (v.reshape(2, 1) * flow.ones(2, 7)),
+}.items():
+    case(f"broadcast_operand/{name}", product, f32(12, 2), f32(2), slow=name != "columns")
+case("broadcast_product", lambda x, w: F.linear(x, w) * x, f32(2, 4), f32(1, 4), slow=True)
+case("scaled_windows", lambda x, w: x.unfold(0, 400, 160) * w, f32(4400), f32(400), slow=True)

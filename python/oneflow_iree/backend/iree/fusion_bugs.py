@@ -165,6 +165,23 @@ def _broadcast_contractions(function: Function) -> Iterator[ir.Value]:
                 yield x
 
 
+def _broadcast_operands(function: Function) -> Iterator[ir.Value]:
+    """Not those along a batch axis, which the other operand has too."""
+    for x in (x for operand in function.contraction_operands for x in backward_slice(operand)):
+        if (op := producer_of(x)) is not None and is_map(op):
+            *maps, own = (list(map(str, access.results)) for access in maps_of(op))
+            reads = [read for y, read in zip(inputs_of(op), maps, strict=False) if _varies(y)]
+            axes = list(long_axes(x))[-2:] if reads else []
+            if any(all(own[axis] not in read for read in reads) for axis in axes):
+                yield x
+
+
+def _varies(tensor: ir.Value) -> bool:
+    """IREE folds a filled tensor into the op that reads it."""
+    ops = map(producer_of, backward_slice(tensor))
+    return not all(op and (op.name in (*RESHAPES, "linalg.fill") or is_map(op)) for op in ops)
+
+
 def _with_two_dynamic_axes(function: Function) -> Iterator[ir.Operation]:
     ops = function.contractions
     return (op for op in ops if any(len(dynamic_axes(x)) > 1 for x in inputs_of(op)))
@@ -251,6 +268,14 @@ BUGS = (
         "lambda x=f32(2, 4), w=f32(1, 4), y=f32(2, 4): F.linear(x, w) * y",
         Rewrite(_broadcast_contractions),
         releases="3.11.0",
+    ),
+    KnownBug(
+        "broadcast-operand",
+        "The compiler crashes as it packs a matmul into which a broadcast was fused, if neither "
+        "operand then has one of the result's axes.",
+        "lambda x=f32(12, 2), v=f32(2): x @ (v * 2)[:, None].expand(2, 7)",
+        Rewrite(_broadcast_operands),
+        releases="3.14.0",
     ),
     KnownBug(
         "repeated-size",

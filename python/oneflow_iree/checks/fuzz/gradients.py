@@ -28,6 +28,7 @@ T = TypeVar("T")
 WRONG_RULE = "wrong value: the gradient rule of "
 """How the signature of such a failure begins."""
 _NO_GRADIENT = "it has no gradient"
+_MISSHAPEN = "eager's gradients have the wrong shape"
 _ROUNDED = "its gradients are in float64, but have the rounding errors of float32"
 _EXTREME = "its gradients are not finite, or are huge or tiny"
 _UNSTEADY = "rounding errors could change eager's gradients, as at a kink"
@@ -74,6 +75,7 @@ class BackwardPass:
             found, nearby = dict(enumerate(truth.gradients)), list(truth.nearby())
             tests: dict[str, Callable[[int], bool]] = {
                 _NO_GRADIENT: lambda i: bool(found[i].any()),
+                _MISSHAPEN: lambda i: found[i].shape == truth.point[i].shape,
                 _ROUNDED: lambda i: found[i].dtype == self.narrowest,
                 _EXTREME: lambda i: not Extremes.of(found[i]),
                 _UNSTEADY: lambda i: all(

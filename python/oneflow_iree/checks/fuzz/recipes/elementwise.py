@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from oneflow_iree.checks.fuzz.draft import (
     ANY,
     FLOATS,
@@ -54,7 +56,9 @@ def partial_function(d: Draft) -> str:
 def activation(d: Draft) -> str:
     x, slope = d.operand(), d.number(0.1, 1.5)
     names = "gelu silu selu mish hardswish hardsigmoid softsign softplus logsigmoid"
-    overflowing = ("mish", "softplus", "logsigmoid") if d.spikes else ()  # In eager.
+    # Eager's overflow, or lose all digits of a small result.
+    is_far = d.spikes or not np.all(np.abs(x.array) < 10)
+    overflowing = ("mish", "softplus", "logsigmoid") if is_far else ()
     return d.choice(
         *(f"F.{name}({x})" for name in names.split() if name not in overflowing),
         *(f"nn.{name}({slope})({x})" for name in ("ELU", "CELU", "LeakyReLU", "Softshrink")),

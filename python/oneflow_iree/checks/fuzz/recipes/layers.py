@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from oneflow_iree.checks.fuzz.draft import Draft, Extremes, need, recipe
 from oneflow_iree.checks.fuzz.recipes.elementwise import within_one
 
@@ -102,7 +104,8 @@ def loss_of_classes(d: Draft) -> str:
 def ctc(d: Draft) -> str:
     x = d.operand(least=3, most=3)
     steps, batch, classes = x.shape
-    need(steps > 1 and classes > 1)
+    # Where one class is certain, the loss is no larger than the error of eager's log_softmax.
+    need(steps > 1 and classes > 1 and np.ptp(x.array) < 10)
     longest = min(steps // 2, 4)
     lengths = d.indices((batch,), steps + 1, low=2 * longest)
     targets = d.indices((batch, longest), classes, low=1)
