@@ -152,3 +152,15 @@ def test_the_command(tmp_path, capfd):
     for option, message in (("--gradients", "not a saved program"), ("--train", "an nn.Module")):
         assert main(["verify", str(stored), option]) == 2
         assert message in capfd.readouterr().err
+
+
+def test_each_side_of_a_branch_has_its_own_weights():
+    """Two are equal, and the sides meet them in different orders."""
+    first, second, wide = (flow.ones(n, requires_grad=True) for n in (1, 1, 3))
+
+    def program(x):
+        return x * first + wide if x.sum() > 0 else (x * wide).sin() * second
+
+    report = ofi.verify(program, np.float32([1, 2, -1]), gradients=True)
+    assert report.ok, report
+    assert len(report.gradients) == 4

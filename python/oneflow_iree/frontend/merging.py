@@ -9,10 +9,11 @@ from __future__ import annotations
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from oneflow_iree.frontend.capture.digests import Digests
+from oneflow_iree.frontend.tracing import Trace
 from oneflow_iree.ir import Builder, Graph, Op, Region, Value
 from oneflow_iree.ir.graph import MAIN, names_in
 from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr
@@ -20,6 +21,7 @@ from oneflow_iree.ir.types import TensorType
 from oneflow_iree.support.errors import Error, Source
 
 _UPDATES = {"update_state": "op_name", "update_input": "index"}
+_NUMBERED = "tensor#"
 _Pair = tuple[Value, Value]
 
 
@@ -38,9 +40,11 @@ def merged(
     names: Iterator[str],
     source: Source,
 ) -> Graph:
-    """Without `condition`, it is that of the last `branch_on` in each. `names` name new sizes."""
+    """Without `condition`, it is that of the last `branch_on` in each. `names` name new sizes.
+
+    A weight's name must mean the same in both, as `with_names_of` makes it.
+    """
     graphs = [if_true.copy(), if_false.copy()]
-    _share_weights(*graphs)
     updates = _updates_as_outputs(*graphs)
     asked = [[op for op in x.body.ops() if op.name == "branch_on"] for x in graphs]
     tested = [] if condition else [each[-1].operands[0] for each in asked]
@@ -71,24 +75,35 @@ def merged(
     return graph
 
 
-def _share_weights(first: Graph, second: Graph) -> None:
-    """Each trace numbers the tensors that have no name of their own, so these go by value."""
+def with_names_of(first: Trace, second: Trace) -> Trace:
+    """Each trace numbers the tensors that have no name of their own, so these go by value.
 
-    def content(graph: Graph, name: str) -> object:
-        array = graph.weights[name]
-        return TensorType.of(array), hashlib.sha256(array.tobytes()).digest()
+    Two that have gradients of their own stay apart, though.
+    """
 
-    numbered = {content(first, x): x for x in first.weights if x.startswith("tensor#")}
-    free = (f"tensor#{n}" for n in itertools.count() if f"tensor#{n}" not in first.weights)
+    def content(trace: Trace, name: str) -> object:
+        array = trace.program.weights[name]
+        values = hashlib.sha256(array.tobytes()).digest()
+        return TensorType.of(array), values, trace.trainable.get(name)
+
+    taken, graph = {*first.program.weights, *first.trainable}, second.program.copy()
+    numbered = {content(first, x): x for x in first.program.weights if x.startswith(_NUMBERED)}
+    free = (x for n in itertools.count() if (x := f"{_NUMBERED}{n}") not in taken)
     renamed = {
         name: numbered.get(content(second, name)) or next(free)
-        for name in second.weights
-        if name.startswith("tensor#")
+        for name in graph.weights
+        if name.startswith(_NUMBERED)
     }
-    for op in (x for x in second.ops() if x.name == "variable"):
+    for op in (x for x in graph.ops() if x.name == "variable"):
         name = op.attributes["op_name"]
         op.attributes["op_name"] = renamed.get(name, name)
-    second.weights = {renamed.get(name, name): x for name, x in second.weights.items()}
+    graph.weights = {renamed.get(name, name): x for name, x in graph.weights.items()}
+    trainable = {
+        renamed.get(name, name): key
+        for name, key in second.trainable.items()
+        if name in second.program.weights
+    }
+    return replace(second, program=graph, trainable=trainable)
 
 
 def _updates_as_outputs(*graphs: Graph) -> list[tuple[str, Any]]:
