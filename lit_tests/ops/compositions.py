@@ -211,3 +211,15 @@ for name, product in {
     case(f"broadcast_operand/{name}", product, f32(12, 2), f32(2), slow=name != "columns")
 case("broadcast_product", lambda x, w: F.linear(x, w) * x, f32(2, 4), f32(1, 4), slow=True)
 case("scaled_windows", lambda x, w: x.unfold(0, 400, 160) * w, f32(4400), f32(400), slow=True)
+for name, finish in {
+    "mask": lambda y, _: y.tril(),
+    "flip": lambda y, x: y + x.flip(0),
+    "regrouped_flip": lambda y, x: y.relu() + x.reshape(10, 5, 3).flip(2).reshape(10, 15) * 2,
+    "arange": lambda y, _: y * flow.arange(15.0),
+}.items():
+    case(
+        f"packed_position/{name}",
+        lambda a, b, x, finish=finish: finish(a @ b, x).t(),
+        *(f32(10, 12), f32(12, 15), f32(10, 15)),
+        slow=name != "mask",
+    )

@@ -182,6 +182,18 @@ def _varies(tensor: ir.Value) -> bool:
     return not all(op and (op.name in (*RESHAPES, "linalg.fill") or is_map(op)) for op in ops)
 
 
+def _before_positions(function: Function) -> Iterator[ir.Value]:
+    """A contraction's results that meet an op which asks for its position, as a mask does."""
+    epilogue_of, positional = function.epilogue_of, set[ir.Value]()
+    for op in filter(is_elementwise, function.ops if function.contractions else ()):
+        inner = nested_ops(op.regions[0].blocks[0]) if is_map(op) else ()
+        if any(x.name == "linalg.index" for x in inner) or not positional.isdisjoint(op.operands):
+            if results := [x for x in inputs_of(op) if x in epilogue_of]:
+                yield from results
+            else:
+                positional.update(op.results)
+
+
 def _with_two_dynamic_axes(function: Function) -> Iterator[ir.Operation]:
     ops = function.contractions
     return (op for op in ops if any(len(dynamic_axes(x)) > 1 for x in inputs_of(op)))
@@ -276,6 +288,16 @@ BUGS = (
         "lambda x=f32(12, 2), v=f32(2): x @ (v * 2)[:, None].expand(2, 7)",
         Rewrite(_broadcast_operands),
         releases="3.14.0",
+    ),
+    KnownBug(
+        "packed-position",
+        "The compiler crashes on an op after a matmul that asks for its position in the packed "
+        "result, if that is then transposed.",
+        "lambda a=f32(10, 12), b=f32(12, 15): (a @ b).tril().t()",
+        Rewrite(_before_positions),
+        releases="3.14.0",
+        devices=("cpu",),
+        caveat="It is a use of freed memory, so the reproducer may pass.",
     ),
     KnownBug(
         "repeated-size",
