@@ -2,8 +2,8 @@
 
 .venv/bin/python tools/known_bugs_page.py [--jobs N] [BUG ...]
 
-It installs every release from 3.0.0 on, and needs OneFlow and a Vulkan device. If you name bugs, the
-other rows stay as they are.
+It installs every release from 3.0.0 on, and needs OneFlow and a Vulkan device. If you name bugs,
+the other rows stay as they are.
 """
 
 from __future__ import annotations

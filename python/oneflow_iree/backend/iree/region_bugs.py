@@ -83,5 +83,6 @@ BUGS = (
         'lambda x=f32("n"): flow.ones(160, 4)[len(x) : 155] + x.sum()',
         Rewrite(_branches, _start_with_a_check),
         releases="3.14.0",
+        caveat="The reproducer fails only if the workaround of `merged-branch-ends` is off too.",
     ),
 )
