@@ -45,7 +45,7 @@ def add_scope_options(parser: ArgumentParser) -> None:
         action="append",
         nargs="+",
         metavar=("MODEL", "INPUT"),
-        help="a model and its inputs, in place of ResNet-50, MobileNetV2 and ViT-small; repeatable",
+        help="a model and its inputs, in place of the usual five; repeatable",
     )
     add(
         "--fuzz",
