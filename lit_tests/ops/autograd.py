@@ -125,6 +125,24 @@ for name, write in {
     case(f"grad/uses before a write/{name}, late", written_unseen(write, True), X, slow=True)
 
 
+def of_views(written):
+    """Each of the three shares the memory that changes, and is used before and after."""
+
+    def program(x):
+        x = (x * 2).detach().requires_grad_()
+        views = x, x[1:], x[1:][0]
+        before = sum((y * (index + 2)).sum() for index, y in enumerate(views))
+        with flow.no_grad():
+            views[written].add_(1)
+        return flow.autograd.grad(before + sum((y * y).sum() for y in views), views)
+
+    return program
+
+
+for index in range(3):
+    case(f"grad/of views/{index} written", of_views(index), X, slow=index != 1)
+
+
 def branches(x):
     y = x.exp() if x.sum() > 0 else x * x
     return flow.autograd.grad(y.sum(), x)[0]

@@ -7,6 +7,7 @@ write is taken from that memory again.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -59,8 +60,8 @@ class _Tensor:
     """The caller chose them. They are taken to be contiguous, which only a question can tell."""
     is_detached: bool = False
     """OneFlow then misreports its offset."""
-    has_late_gradient: bool = False
-    """It came to require one after it had been used, and its memory does not tell."""
+    leaf: Value | None = None
+    """Of a view: its value before the writes that autograd has not seen."""
 
 
 def functionalize(
@@ -102,6 +103,8 @@ class Functionalizer:
         self._new_values: dict[_Memory, Value] = {}
         self._imported = imported
         self._tensors: dict[Value, _Tensor] = {}
+        self._retaken: dict[Op, list[Value]] = {}
+        """The later values of the view that each step gives."""
         self.region = Region()
         self.add_inputs()
 
@@ -151,12 +154,11 @@ class Functionalizer:
         if op.name == "leave_region":
             self._regions.pop()
         kind = imported.sharing.get(op)
-        if op.name == "gradients":
-            count = op.attributes["count"]
-            values[-count:] = map(self._as_leaf, op.operands[-count:])
         if kind is Mark.COPY and self._has_gradients:  # It has a gradient of its own.
             values = self._add("identity", values, op).results
-        if kind not in SHARING:  # A mark gives its operand.
+        if op.name == "gradients":
+            values = self._gradients(op, values)
+        elif kind not in SHARING:  # A mark gives its operand.
             builder, types = Builder(self.region, source=op.source), [x.type for x in op.results]
             values = builder.unchecked(op.name, values, types, op.attributes, op.segments).results
         is_kept = op.name == "variable" and op.attributes["op_name"] not in (self._writable or ())
@@ -210,21 +212,26 @@ class Functionalizer:
                 if view.taken_from is memory.value:
                     view.taken_from = cut.result
             memory.value = memory.leaf = tensor.taken_from = cut.result
-        elif passes_on:
-            tensor.has_late_gradient = True
         else:
-            tensor.steps = (*tensor.steps, cut)
+            tensor.steps, tensor.leaf = (*tensor.steps, cut), cut.result
 
-    def _as_leaf(self, key: Value) -> Value:
-        """A gradient also counts the uses before a write that autograd did not see."""
-        tensor, value = self._tensors[key], self.read(key)
+    def _gradients(self, op: Op, operands: list[Value]) -> list[Value]:
+        count, builder = op.attributes["count"], Builder(self.region, source=op.source)
+        leaves = list(map(self._leaves, op.operands[-count:]))
+        wanted = [x for each in leaves for x in each]
+        given, types = [*operands[:-count], *wanted], [x.type for x in wanted]
+        found = iter(builder.unchecked(op.name, given, types, {"count": len(wanted)}).results)
+        parts = (list(itertools.islice(found, len(each))) for each in leaves)
+        return [self._add("add_n", x, op).result if len(x) > 1 else x[0] for x in parts]
+
+    def _leaves(self, key: Value) -> list[Value]:
+        """Their gradients add up to the tensor's, which counts its uses before an unseen write."""
+        tensor = self._tensors[key]
+        if tensor.steps:
+            return [tensor.leaf or tensor.value, *self._retaken.get(tensor.steps[-1], ())]
         is_weight = key.produced_by("variable") or (key.producer in self._imported.overwritten)
         starts = (x for memory, x in self._variables.values() if memory is tensor.memory)
-        if not (tensor.steps or tensor.has_late_gradient):
-            return (is_weight and next(starts, None)) or tensor.memory.leaf or value
-        while write := value.produced_by("straight_through"):
-            value = write.operands[1]
-        return value
+        return [(is_weight and next(starts, None)) or tensor.memory.leaf or tensor.value]
 
     def read(self, key: Value) -> Value:
         tensor = self._tensors[key]
@@ -237,7 +244,10 @@ class Functionalizer:
         while tensor.memory.is_unchanged_where:
             self._require(*tensor.memory.is_unchanged_where.popitem())
         if tensor.taken_from is not tensor.memory.value:
-            tensor.value, tensor.taken_from = self._retake(tensor)[-1], tensor.memory.value
+            values = self._retake(tensor)
+            tensor.value, tensor.taken_from = values[-1], tensor.memory.value
+            for step, value in zip(tensor.steps, values[1:], strict=True):
+                self._retaken.setdefault(step, []).append(value)
         return tensor.value
 
     def _rebind(self, op: Op) -> None:
@@ -306,6 +316,7 @@ class Functionalizer:
             self._tensors[op.result] = replace(
                 base, layout=layout, value=result.value, steps=steps, has_given_strides=is_given
             )
+            self._tensors[op.result].leaf = result.value
             self._tensors[op.result].is_detached |= kind in (Mark.ALIAS, Mark.DETACH)
         else:
             result.layout, result.has_given_strides = layout, is_given
@@ -362,7 +373,12 @@ class Functionalizer:
             value = builder.unchecked(inverse, operands, [base.type], attributes).result
         steps = target.steps
         is_seen = self._is_recording and not any(x.name == "stop_gradient" for x in steps)
+        if steps and not is_seen and self._has_gradients and value.type.dtype.kind == "f":
+            # The gradient of the memory's later uses is not the view's.
+            value = self._add("straight_through", [value, memory.value], op).result
         memory.value, memory.leaf = value, None if is_seen else memory.leaf or memory.value
+        if self._is_recording and steps:
+            target.leaf, self._retaken[steps[-1]] = written, []
         if self._is_recording and len(op.operands) > 1:
             # The memory lacks the history that this tensor has gained, so to retake it loses that.
             steps = tuple(_refusing(x) if x.name == "stop_gradient" else x for x in steps)
