@@ -102,7 +102,7 @@ func.func @window_maximum_grad(%a: tensor<1x4x4x4xf32>, %b: tensor<1x2x2x4xf32>)
 // CHECK-LABEL: @mend_border(
 // CHECK: flow.dispatch @mend_border_0{{.*}}(%arg0, %arg1, %arg2){{.*}} -> tensor<1x5x5x4xf32>
 func.func @mend_border(%a: tensor<1x5x5x4xf32>, %b: tensor<1x5x5x2xf32>, %c: tensor<2x3x3x4xf32>) -> tensor<1x5x5x4xf32> {
-  %0 = "oneflow.mend_border"(%a, %b, %c) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], groups = 1, lanes = 4} : (tensor<1x5x5x4xf32>, tensor<1x5x5x2xf32>, tensor<2x3x3x4xf32>) -> tensor<1x5x5x4xf32>
+  %0 = "oneflow.mend_border"(%a, %b, %c) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], groups = 1, perm = [0, 1, 2, 3], lanes = 4} : (tensor<1x5x5x4xf32>, tensor<1x5x5x2xf32>, tensor<2x3x3x4xf32>) -> tensor<1x5x5x4xf32>
   return %0 : tensor<1x5x5x4xf32>
 }
 

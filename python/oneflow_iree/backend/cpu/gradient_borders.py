@@ -17,7 +17,7 @@ from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import lanes_for
 from oneflow_iree.ir import Value
-from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
@@ -37,15 +37,21 @@ def replace_with_mended(rewriter: Rewriter, dx: Value, unit: VectorUnit) -> None
     """Of a `conv_data_grad`."""
     op, lanes = rewriter.op, lanes_for(dx.type.shape[-1], unit)
     settings = {name: op.attributes[name] for name in (*WINDOW, "groups")}
-    replace_with_post_ops(rewriter, "mend_border", [dx, *op.operands[:2]], **settings, lanes=lanes)
+    dy, weight = op.operands[:2]
+    settings["perm"] = tuple(range(weight.type.rank))
+    if move := weight.produced_by("transpose"):  # Nothing else would need it computed.
+        weight, settings["perm"] = move.operands[0], move.attributes["perm"]
+    replace_with_post_ops(rewriter, "mend_border", [dx, dy, weight], **settings, lanes=lanes)
 
 
+# Transposed by `perm`, the weight is channels-last.
 define(
     "mend_border",
     "dx dy weight operands*? -> out",
     Trait.OURS | Trait.READS_IN_PLACE,
     **WINDOW,
     groups=POSITIVE_INT,
+    perm=INTS,
     lanes=POSITIVE_INT,
     **POST_OPS,
 )
@@ -55,6 +61,9 @@ define(
 def _mended(
     dx: TensorType, dy: TensorType, weight: TensorType, *_: object, attributes: Attributes
 ) -> TensorType:
+    perm = attributes["perm"]
+    expect(sorted(perm) == [*range(weight.rank)], "needs a permutation of the weight's axes")
+    weight = weight.with_shape(*(weight.sizes[axis] for axis in perm))
     settings = {**attributes, "data_format": "channels_last"}
     has_sizes(dy, *convolution_type(dx, weight, attributes=settings).sizes)
     fits = weight.is_static and dx.shape[-1] >= attributes["lanes"]
@@ -70,12 +79,13 @@ def mend_border(
     operands: list[Tensor],
     *,
     groups: int,
+    perm: tuple[int, ...],
     lanes: int,
     context: Context,
 ) -> Tensor:
     require_float32(dx, dy, weight)
     axes = tuple(zip(*Window.of(context.attributes).settings, strict=True))
-    kernel = _Microkernel(axes, groups, lanes, PostOps.of(context, operands, dx.shape))
+    kernel = _Microkernel(axes, groups, perm, lanes, PostOps.of(context, operands, dx.shape))
     return run_tasks("mend_border", [dx, dy, weight, *operands], dx.shape, kernel)
 
 
@@ -86,6 +96,7 @@ class _Microkernel:
     axes: tuple[tuple[int, ...], ...]
     """The taps, the stride, the dilation and the padding of each."""
     groups: int
+    perm: tuple[int, ...]
     lanes: int
     post_ops: PostOps
 
@@ -123,7 +134,7 @@ class _Microkernel:
     def _sum(
         self, dy: Buffer, weight: Buffer, image: Scalar, place: Sequence[Scalar], channel: Scalar
     ) -> Scalar:
-        filters, *kernel, of_group = map(static, weight.shape)
+        filters, *kernel, of_group = (static(weight.shape[axis]) for axis in self.perm)
         count = filters // self.groups
         first = channel // of_group * count
 
@@ -137,7 +148,8 @@ class _Microkernel:
                 steps.append(start // stride)
 
             def add_filter(index: Scalar, sums: list[Scalar]) -> list[Scalar]:
-                factor = weight.element(index, *taps, channel % of_group)
+                at = dict(zip(self.perm, (index, *taps, channel % of_group), strict=True))
+                factor = weight.element(*(at[axis] for axis in sorted(at)))
                 return [sums[0] + (dy.element(image, *steps, index) * factor).to(FLOAT64)]
 
             stop = first + select(is_needed, as_index(count), as_index(0))
