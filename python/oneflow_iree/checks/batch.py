@@ -124,6 +124,9 @@ def _parts(graphs: Mapping[str, Graph], error: Exception) -> list[list[str]]:
         return []
     if isinstance(error, CompilerError) and error.kind == "time-out":
         return [[key] for key in keys]  # Each part that holds the hang costs a whole time limit.
-    named = [key for key in keys if re.search(rf"{re.escape(graphs[key].name)}(?!\d)", str(error))]
-    first = named[:1] or keys[: len(keys) // 2]
-    return [first, [key for key in keys if key not in first]]
+    text = f"{error} {error.function if isinstance(error, CompilerError) else ''}"
+    named = (i for i, x in enumerate(keys) if re.search(rf"{re.escape(graphs[x].name)}(?!\d)", text))
+    if (at := next(named, None)) is None:
+        return [keys[: len(keys) // 2], keys[len(keys) // 2 :]]
+    # IREE stops at the first that fails, so those before it are not compiled again for the next.
+    return [[keys[at]], keys[:at], keys[at + 1 :]]

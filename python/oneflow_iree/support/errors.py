@@ -57,6 +57,8 @@ class CompilerError(Error):
     """The toolchain crashed, hung or rejected our IR. The text says where the reproducer is."""
 
     kind: FailureKind = "compile"
+    function: str | None = None
+    """The first one of which the compiler's log shows a dispatch."""
 
 
 class ExecutionError(Error):

@@ -44,12 +44,15 @@ _FOLDER_OF_LOCATION = re.compile(r'"[^"\n]*/(?=[^"/\n]*":\d+:\d)')
 _FUNCTION = re.compile(r"^( *)\w+\.func public @(\w+)\(.*?^\1\}", re.MULTILINE | re.DOTALL)
 _INPUT, _MENDED, _OUTPUT = "input.mlir", "mended.mlir", "module.vmfb"
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
+_OWNER_OF_DISPATCH = re.compile(r'[@"]_?(\w+?)_dispatch_\d')
 _LONGEST_CAUSE = 300
 
 
 def compiler_flags(options: Options) -> list[str]:
     return [
         *target_flags(options.toolchain, options.target),
+        # Else it loads the dialects of PyTorch, TOSA and StableHLO, which slow down many passes.
+        "--iree-input-type=none",
         "--iree-input-demote-f64-to-f32=false",
         # O2 would strip the assertions, and with them our checks of indices and divisors.
         "--iree-opt-strip-assertions=false",
@@ -58,9 +61,16 @@ def compiler_flags(options: Options) -> list[str]:
         *(["--iree-llvmcpu-debug-symbols=false"] if options.target.is_native_cpu else []),
         f"--iree-opt-data-tiling={str(options.is_tuned).lower()}",
         *(["--iree-opt-level=O2"] if options.is_o2 else []),
+        *_of_plain_paths(options),
         *_workaround_flags(options),
         *options.target.flags,
     ]
+
+
+def _of_plain_paths(options: Options) -> list[str]:
+    """They test the code generator. Keeping command buffers would take a quarter of the compile."""
+    flag = "--iree-hal-memoization"
+    return [f"{flag}=false"] if options.named_ops and options.toolchain.has_flag(flag) else []
 
 
 def _workaround_flags(options: Options) -> Iterator[str]:
@@ -221,6 +231,7 @@ def _run_compiler(linalg: str, options: Options, dump: list[str], key: str) -> b
         reproducer = _write_reproducer(folder, run, command, toolchain)
         error = CompilerError(f"{run.failure}{cause}\nreproducer: {reproducer}", source)
         error.kind = finished.abnormal_end or _kind_of_rejection(linalg, toolchain)
+        error.function = _function_at_fault(finished.stderr)
         raise error
 
 
@@ -241,6 +252,11 @@ def _first_cause(log: str) -> tuple[str, Source | None]:
         return f": {match[3][:_LONGEST_CAUSE]}", source
     first_line = log.strip().partition("\n")[0]
     return f": {first_line[:_LONGEST_CAUSE]}" if first_line else "", None
+
+
+def _function_at_fault(log: str) -> str | None:
+    match = _OWNER_OF_DISPATCH.search(log)
+    return match[1] if match else None
 
 
 def _write_reproducer(

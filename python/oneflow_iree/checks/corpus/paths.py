@@ -52,11 +52,15 @@ def is_run_on(path: str, machine: Target) -> bool:
 
 
 def paths_of(graph: Graph, config: Config) -> tuple[tuple[str, ...], bool]:
-    """The paths that give IREE other linalg than users do, and whether our kernels apply."""
-    plain = config_on(PLAIN, config)
+    """The paths that give IREE other linalg than users do, and whether our kernels apply.
+
+    What only our clean-up passes change does not count, since it reaches no other part of IREE.
+    """
+    plain = config_on(PLAIN_TILED, config)
     try:
         tuned = driver.tune(portable := driver.optimize(graph, config), config)
-        texts = driver.lower([tuned], config).text(), driver.lower([graph], plain).text()
+        cleaned = driver.optimize(graph, plain)
+        texts = driver.lower([tuned], config).text(), driver.lower([cleaned], plain).text()
     except Error:
         return (USERS,), False  # The replay reports it.
     others = [PLAIN] * (texts[0] != texts[1]) + [PLAIN_TILED] * bool(_CONTRACTION.search(texts[1]))

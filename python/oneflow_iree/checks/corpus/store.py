@@ -67,7 +67,8 @@ class Call(msgspec.Struct, frozen=True):
         state: Mapping[str, Array],
     ) -> Call:
         held = {name: StoredArray.of(x) for name, x in state.items()}
-        return cls(dict(sizes), stored(inputs), stored(expected), held)
+        whole = {name: int(size) for name, size in sizes.items()}  # NumPy's cannot be stored.
+        return cls(whole, stored(inputs), stored(expected), held)
 
     @property
     def state_after(self) -> dict[str, Array]:
