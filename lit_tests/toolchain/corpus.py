@@ -99,6 +99,18 @@ def test_a_case_is_keyed_by_what_it_computes(checkout, suite):
     assert len(list(checkout.folder.glob("build/corpus/cases/*"))) == 4
 
 
+def test_only_other_linalg_than_a_clean_up_gives_is_worth_a_plain_path(checkout, suite):
+    (suite / "mixed.py").write_text(
+        f"{CASES}import numpy\n"
+        'case("cleaned", lambda x: x.t().t().exp(), f32("n", 3), sizes=[{"n": numpy.int64(2)}])\n'
+        'case("named", lambda x: x.softmax(1), f32(2, 3))\n'
+    )
+    checkout.run("corpus", "--filter=mixed")
+    entries = Corpus(checkout.folder / "build/corpus").listing("mixed.py").entries
+    paths = {x.name.partition("::")[2]: x.paths for x in entries if x.file}
+    assert (paths["cleaned"], paths["named"]) == (("",), ("", "plain"))
+
+
 def test_a_bump_needs_no_oneflow_once_it_is_recorded(checkout, suite, tmp_path, monkeypatch):
     checkout.run("corpus", "--filter=mixed")
     (tmp_path / "hidden").mkdir()

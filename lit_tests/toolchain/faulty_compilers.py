@@ -17,6 +17,8 @@ import pytest
 
 import oneflow_iree as ofi
 import oneflow_iree.ops
+from oneflow_iree.checks.batch import FailedModule, build_modules
+from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.toolchain import find_toolchain
 
@@ -123,6 +125,24 @@ def test_a_compilers_complaint_points_at_the_users_line(folder):
         ofi.CompilerError, match=r"^f\.mlir:4: iree-compile failed \(exit status 1\): 'arith.muli'"
     ):
         compile_with(folder)
+
+
+def test_a_joint_module_is_split_at_the_function_that_the_log_names(folder):
+    complaint = "echo 'error: in @case6_dispatch_0' >&2; exit 1"
+    attempts = folder / "attempts"
+    fails = (
+        f"echo >> {shlex.quote(str(attempts))}; grep -q math.floor input.mlir && {{ {complaint}; }}"
+    )
+    wrap(folder, on_compile=fails)
+    program = """func.func @case{}(%x: tensor<2xf32>) -> tensor<2xf32> {{
+      %0 = "oneflow.{}"(%x) : (tensor<2xf32>) -> tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }}"""
+    texts = (program.format(i, "floor" if i == 6 else "ceil") for i in range(16))
+    graphs = {str(i): parse_graph(text, "f.mlir") for i, text in enumerate(texts)}
+    modules = list(build_modules(graphs, Config(find_toolchain(folder)), load=None))
+    assert [x.keys for x in modules if isinstance(x, FailedModule)] == [("6",)]
+    assert attempts.read_text().count("\n") == 4
 
 
 def test_a_compiler_that_writes_nothing(folder):

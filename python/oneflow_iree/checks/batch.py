@@ -125,7 +125,9 @@ def _parts(graphs: Mapping[str, Graph], error: Exception) -> list[list[str]]:
     if isinstance(error, CompilerError) and error.kind == "time-out":
         return [[key] for key in keys]  # Each part that holds the hang costs a whole time limit.
     text = f"{error} {error.function if isinstance(error, CompilerError) else ''}"
-    named = (i for i, x in enumerate(keys) if re.search(rf"{re.escape(graphs[x].name)}(?!\d)", text))
+    named = (
+        i for i, x in enumerate(keys) if re.search(rf"{re.escape(graphs[x].name)}(?!\d)", text)
+    )
     if (at := next(named, None)) is None:
         return [keys[: len(keys) // 2], keys[len(keys) // 2 :]]
     # IREE stops at the first that fails, so those before it are not compiled again for the next.
