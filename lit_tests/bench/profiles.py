@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import nets
 import numpy as np
+import oneflow as flow
 import pytest
 
 import oneflow_iree as ofi
@@ -67,6 +68,18 @@ def test_the_command_counts_a_dynamic_models_flops_at_the_size_called(cli):
     ended = cli(f"profile {model} --input 70x16 --dynamic --repeats 1 --threads 1 --json")
     (call,) = json.loads(ended.stdout)["calls"]
     assert sum(row["flops"] for row in call["rows"]) == 2 * 70 * (16 + 3 * 32) * 32
+
+
+def test_a_convolutions_flops_go_to_its_products_and_not_to_its_padding():
+    layers = (flow.nn.Conv2d(64, 64, size, padding=size // 2) for size in (1, 3, 5))
+    x = np.ones((1, 64, 16, 16), np.float32)
+    with ofi.profile(repeats=1) as report:
+        ofi.compile(flow.nn.Sequential(*layers), x)(x)
+    (call,) = report.calls
+    assert any(row.kernel.startswith("pad_") for row in call.rows)
+    assert sorted(row.flops for row in call.rows if row.flops) == [
+        2 * 64 * x.size * size**2 for size in (1, 3, 5)
+    ]
 
 
 def test_an_empty_block_says_so():

@@ -109,11 +109,12 @@ func.func @attention(%q: tensor<3x5x8xf32>, %k: tensor<3x70x8xf32>, %mask: tenso
 
 // -----
 
-// Four tiles, each with 36 places for each channel.
+// Four tiles, each with 6 x 6 places. The transformed weights exist only on the stack.
+// CHECK-LABEL: stream.executable private @winograd_matmul_1
+// CHECK: memref.alloca() {{.*}} : memref<96xf32>
 // CHECK-LABEL: @winograd_conv(
-// CHECK: flow.dispatch @winograd_input_{{.*}} -> tensor<1x2x2x144xf32>
-// CHECK: flow.dispatch @winograd_weight_{{.*}} -> tensor<36x4x4xf32>
-// CHECK: flow.dispatch @winograd_matmul_
+// CHECK: flow.dispatch @winograd_input_{{.*}} -> tensor<1x6x6x4x4xf32>
+// CHECK: flow.dispatch @winograd_matmul_{{.*}}, %arg1)
 // CHECK: flow.dispatch @winograd_result_
 // CHECK-NEXT: return
 func.func @winograd_conv(%a: tensor<1x8x8x4xf32>, %b: tensor<1x36x4xf32>) -> tensor<1x8x8x4xf32> {

@@ -137,6 +137,10 @@ for kind, weight in NARROW.items():
 WINOGRAD = "winograd_conv"
 add("winograd/ragged", WINOGRAD, nn.Conv2d(37, 41, 3, padding=(1, 2)), f32(2, 37, 23, 29))
 add("winograd/dynamic", WINOGRAD, nn.Conv2d(48, 48, 3), f32("n", 48, 42, 42), sizes=ROWS[:2])
+# The weights are transformed in chunks of channels. The last chunk is shorter, and ends in a vector.
+add("winograd/few_tiles", WINOGRAD, nn.Conv2d(203, 72, 3, padding=1), f32(1, 203, 7, 8))
+add("winograd/some_tiles", WINOGRAD, nn.Conv2d(131, 70, 3, padding=1), f32(1, 131, 14, 19))
+add("winograd/blocks_of_tiles", WINOGRAD, nn.Conv2d(67, 50, 3), f32(3, 67, 30, 38))
 
 
 def outliers(*values):

@@ -40,7 +40,9 @@ WARM_UP_CALLS = 2
 
 _OP_TAG = re.compile(r'"op(\d+)"')
 _NEST_TAG = re.compile(r'"nest(\d+)"')
-_SUMS_NO_PRODUCTS_OF_OURS = re.compile(r"_dispatch_\d|^_encoding|^__builtin|^winograd_(?!matmul)")
+_SUMS_NO_PRODUCTS_OF_OURS = re.compile(
+    r"_dispatch_\d|^_encoding|^__builtin|^pad_|^winograd_(?!matmul)"
+)
 _COMPUTES = re.compile(r"(linalg|math|iree_linalg_ext)\..*|arith\.(?!constant).*")
 _DUMPS = ("--compile-to=stream", "--dump-compilation-phases-to=.", "--mlir-print-debuginfo")
 # These ops do no work, but their locations end up on the code that IREE makes from them.

@@ -33,18 +33,26 @@ _MOST_SQUARES = 3
 """Of vectors, that are transposed in registers. Each is written out."""
 
 
-def filters_in_panels(rewriter: Rewriter, weight: Value, groups: int, tile: Tile) -> Value:
-    """From [filter, *tap, channel] to the layout of `in_panels`."""
+def filters_in_panels(
+    rewriter: Rewriter, weight: Value, groups: int, tile: Tile, *, taps_last: bool = False
+) -> Value:
+    """From [filter, *tap, channel] to the layout of `in_panels`.
+
+    With `taps_last`, the terms of one channel lie together.
+    """
     filters, *others = weight.type.shape
     moved = weight
     while move := moved.produced_by("transpose"):
         moved = move.operands[0]
     if is_constant(moved):
+        if taps_last:
+            weight = rewriter.transpose(weight, [0, len(others), *range(1, len(others))])
         by_filter = rewriter.reshape(weight, [groups, filters // groups, math.prod(others)])
         return in_panels(rewriter, by_filter, tile)
     source, offset, strides = _strided(weight)
     given = {"sizes": weight.type.shape, "offset": offset, "strides": strides, "groups": groups}
-    return rewriter.add("weight_panels", [source], **given, vectors=tile.vectors, lanes=tile.lanes)
+    given |= {"vectors": tile.vectors, "lanes": tile.lanes, "taps_last": taps_last}
+    return rewriter.add("weight_panels", [source], **given)
 
 
 def _strided(x: Value) -> tuple[Value, int, list[int]]:
@@ -76,6 +84,7 @@ define(
     groups=POSITIVE_INT,
     vectors=POSITIVE_INT,
     lanes=POSITIVE_INT,
+    taps_last=False,
 )
 
 
@@ -109,6 +118,7 @@ class _Microkernel:
     groups: int
     vectors: int
     lanes: int
+    taps_last: bool
 
     @property
     def _blocks(self) -> int:
@@ -132,11 +142,15 @@ class _Microkernel:
                 (panel // panels * filters + start) * of_filter + channel * of_channel + self.offset
             )
             for term, vector in self._vectors(weight.flat, at, together):
-                result.store(vector, panel, channel + term, column)
+                result.store(vector, panel, self._term(0, channel) + term, column)
+
+    def _term(self, tap: Size, channel: Size) -> Size:
+        _, *taps, channels = self.sizes
+        return channel * math.prod(taps) + tap if self.taps_last else tap * channels + channel
 
     def _vectors(self, weight: Buffer, at: Scalar, together: int) -> Iterator[tuple[Size, Scalar]]:
         """Each term of `together` channels, with a vector of filters. It may be in a loop."""
-        (_, *taps, channels), (of_filter, *of_taps, _) = self.sizes, self.strides
+        (_, *taps, _), (of_filter, *of_taps, _) = self.sizes, self.strides
         lanes, squares = self.lanes, self._squares(together)
         if of_filter != 1 and len(squares) <= _MOST_SQUARES:
             for first, terms in squares.items():
@@ -150,22 +164,22 @@ class _Microkernel:
             places = zip(unravel(tap, taps), of_taps, strict=True)
             source = sum((index * stride for index, stride in places), at + channel)
             if of_filter == 1:
-                yield tap * channels + channel, weight.load(lanes, source)
+                yield self._term(tap, channel), weight.load(lanes, source)
                 return
             with for_(0, lanes) as lane:
                 spilled.store(weight.element(source + lane * of_filter), lane)
-            yield tap * channels + channel, spilled.load(lanes, 0)
+            yield self._term(tap, channel), spilled.load(lanes, 0)
 
-    def _squares(self, together: int) -> dict[int, list[tuple[int, int]]]:
+    def _squares(self, together: int) -> dict[int, list[tuple[int, Size]]]:
         """Where vectors start that cover a filter's terms, each with its lanes and their terms."""
-        (_, *taps, channels), of_taps = self.sizes, self.strides[1:-1]
+        taps, of_taps = self.sizes[1:-1], self.strides[1:-1]
         places = enumerate(itertools.product(*map(range, taps)))
         terms = sorted(
-            (sum(map(operator.mul, place, of_taps)) + channel, tap * channels + channel)
+            (sum(map(operator.mul, place, of_taps)) + channel, self._term(tap, channel))
             for tap, place in places
             for channel in range(together)
         )
-        squares: dict[int, list[tuple[int, int]]] = {}
+        squares: dict[int, list[tuple[int, Size]]] = {}
         first = terms[0][0]
         for offset, term in terms:
             first = offset if offset - first >= self.lanes else first

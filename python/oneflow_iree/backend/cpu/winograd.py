@@ -2,8 +2,7 @@
 multiplications.
 
 The weights and each 6 x 6 patch of the input are transformed. For each of the 36 places there is
-then one matmul over the channels, and a last transform gives the pixels. The weights are
-transformed at each call, since they would take four times the memory.
+then one matmul over the channels, and a last transform gives the pixels.
 
 The transforms mix the pixels of a patch, so a NaN, an infinity or the rounding error of a very
 large value reaches pixels that do not depend on it. A tile whose terms show this is summed
@@ -12,7 +11,6 @@ directly.
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -20,7 +18,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.backend.cpu.gemm import Gemm
 from oneflow_iree.backend.cpu.panels import filters_in_panels
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.registry import Kernel, has_static_weight, register, require_float32
@@ -29,17 +26,14 @@ from oneflow_iree.backend.cpu.tiles import (
     CACHED_BYTES,
     Tile,
     add_products,
-    best_tile,
-    multiply_add,
     splats,
     sum_of_lanes,
 )
 from oneflow_iree.backend.cpu.windows import window_dims, windows_type
+from oneflow_iree.backend.cpu.winograd_products import WIDEST_PANEL, summed_products, tile_for
 from oneflow_iree.backend.cpu.winograd_transforms import (
     MOST_CANCELLED,
-    OF_INPUT,
     OF_RESULT,
-    OF_WEIGHT,
     PATCH,
     PIXELS,
     PLACES,
@@ -51,7 +45,6 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     lesser,
     tiles_along,
     times,
-    transformed,
 )
 from oneflow_iree.ir import Op, sizes
 from oneflow_iree.ir.attributes import POSITIVE_INT
@@ -61,7 +54,7 @@ from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum, select
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW
@@ -70,7 +63,7 @@ from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.rewrite import Rewriter
 
 # In the time of a multiply-add, for each number that a transform writes or reads.
-_COST_OF_PATCH, _COST_OF_UNCACHED_PATCH, _COST_OF_WEIGHT = 12, 80, 64
+_COST_OF_PATCH, _COST_OF_UNCACHED_PATCH, _COST_OF_WEIGHT = 12, 80, 4
 _LEAST_GAIN = 1.3
 
 
@@ -98,10 +91,10 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     op = rewriter.op
     (x, weight, *_), (_, height, width, filters) = op.operands, op.result.type.shape
     tiles = sizes.product([x.type.sizes[0], tiles_along(height), tiles_along(width)])
-    tile = best_tile(tiles, filters, unit.lanes, unit.registers)
+    tile = tile_for(tiles, filters, unit)
     given = {name: op.attributes[name] for name in WINDOW}
     given |= {"filters": filters, "rows": tile.rows, "lanes": tile.lanes}
-    inputs = [x, filters_in_panels(rewriter, weight, 1, tile)]
+    inputs = [x, filters_in_panels(rewriter, weight, 1, tile, taps_last=True)]
     replace_with_post_ops(rewriter, "winograd_conv", inputs, **given)
 
 
@@ -146,59 +139,21 @@ def winograd_conv(
         raise Error("needs a 3 x 3 window, with no stride and no dilation")
     window, channels = window_dims(x, context), static(x.shape[-1])
     width = weight.type.shape[-1] if weight.rank else 1
-    panels, fits = math.ceil(filters / width), min(channels, filters) >= lanes
+    panels, fits = (
+        math.ceil(filters / width),
+        min(channels, filters) >= lanes and width <= WIDEST_PANEL,
+    )
     if not fits or width % lanes or weight.shape != (panels, TAPS**2 * channels, width):
         raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
     shape = (x.shape[0], *(static(dim.step.size) for dim in window), filters)
     x = in_whole_tiles(x, [dim.padding for dim in window], shape[1:3], PATCH, lanes)
-    patches, tile = transformed(x, OF_INPUT, lanes), Tile(rows, width // lanes, lanes)
-    grid = patches.shape[:3]
-    spread = run_tasks(
-        "winograd_weight", [weight], (PLACES * panels, channels, width), _Weights(tile)
-    )
-    gemm = Gemm(tile, PLACES * panels, PostOps(), PLACES)
-    # A profile counts the model's products, and not the fewer that are done.
-    products = product(shape) * (TAPS**2 * channels)
-    sums = run_tasks(
-        "winograd_matmul", [patches, spread], (*grid, PLACES * filters), gemm, products
-    )
+    tile = Tile(rows, width // lanes, lanes)
     pixels = _Pixels(lanes, PostOps.of(context, operands, shape))
+    # A profile counts the model's products, and not the fewer that are done.
+    sums = summed_products(
+        x, weight, tile, pixels.tasks(shape), product(shape) * (TAPS**2 * channels)
+    )
     return run_tasks("winograd_result", [sums, x, weight, *operands], shape, pixels)
-
-
-@dataclass(frozen=True)
-class _Weights:
-    """To [place x panel, channel, column]. A task is one of six columns of places, for a panel."""
-
-    tile: Tile
-
-    def tasks(self, shape: Sequence[Size]) -> Size:
-        return shape[0] // PATCH
-
-    def __call__(self, task: Scalar, result: Buffer, weight: Buffer) -> None:
-        lanes, panels, size = self.tile.lanes, weight.shape[0], product(result.shape[1:])
-        source, target = (
-            weight.viewed(panels, TAPS, TAPS, size),
-            result.viewed(PATCH, PATCH, panels, size),
-        )
-        panel, j = task // PATCH, task % PATCH
-        factors = [
-            functools.reduce(
-                lambda rest, row: select(j.equals(row), OF_WEIGHT[row][tap], rest),
-                range(PATCH),
-                constant(0, FLOAT32),
-            )
-            for tap in range(TAPS)
-        ]
-        with for_(0, size, lanes) as at:
-            column = []
-            for i in range(TAPS):
-                first, *others = (source.load(lanes, panel, i, tap, at) for tap in range(TAPS))
-                column.append(first * factors[0])
-                for factor, other in zip(factors[1:], others, strict=True):
-                    column[-1] = multiply_add(factor, other, column[-1])
-            for i, vector in enumerate(times(OF_WEIGHT, column)):
-                target.store(vector, i, j, panel, at)
 
 
 @dataclass(frozen=True)
@@ -222,7 +177,7 @@ class _Pixels:
         operands = [operand.rows for operand in others]
         with for_(0, filters, lanes) as unclamped:
             channel = minimum(unclamped, filters - lanes)
-            terms = self._transform_columns(sums, task, channel, half)
+            terms = self._transform_columns(sums, task, unclamped, half)
             least = self._transform_lines(half, tile, lines, columns)
             cancelled = sum_of_lanes(terms / (least + TINY))
             with only_if(~(cancelled <= MOST_CANCELLED * lanes)), for_(0, lines) as i:
@@ -239,11 +194,11 @@ class _Pixels:
         self, sums: Buffer, task: Scalar, channel: Scalar, half: Buffer
     ) -> Scalar:
         """Gives the size of the terms of a pixel, at most."""
-        filters, gains = sums.shape[-1] // PLACES, np.abs(OF_RESULT).max(0).tolist()
+        width, gains = sums.shape[-1], np.abs(OF_RESULT).max(0).tolist()
         sizes = []
         for j in range(PATCH):
-            places = (channel + (i * PATCH + j) * filters for i in range(PATCH))
-            column = [sums.rows.load(self.lanes, task, at) for at in places]
+            places = ((channel // width, j, i, task, channel % width) for i in range(PATCH))
+            column = [sums.load(self.lanes, *place) for place in places]
             sizes += times([gains], list(map(abs, column)))
             for i, vector in enumerate(times(OF_RESULT, column)):
                 half.store(vector, i, j, 0)
@@ -272,15 +227,15 @@ class _Pixels:
     ) -> list[Scalar]:
         """For one line of a tile."""
         (image, top, left), channels, width = corner, static(x.shape[3]), weight.shape[2]
-        panel, column, run = first_filter // width, first_filter % width, TAPS * channels
+        panel, column = first_filter // width, first_filter % width
 
-        def add_line(line: Scalar, totals: list[Scalar]) -> list[Scalar]:
-            first = x.position(image, top + line, left, 0)
+        def add_tap(tap: Scalar, totals: list[Scalar]) -> list[Scalar]:
+            first = x.position(image, top + tap // TAPS, left + tap % TAPS, 0)
             return add_products(
                 totals,
-                run,
+                channels,
                 lambda pixel, term: x.flat.element(first + pixel * channels + term),
-                lambda term: [weight.load(self.lanes, panel, line * run + term, column)],
+                lambda term: [weight.load(self.lanes, panel, term * TAPS**2 + tap, column)],
             )
 
-        return fori_loop(splats(0, self.lanes, PIXELS), (0, TAPS, 1), add_line)
+        return fori_loop(splats(0, self.lanes, PIXELS), (0, TAPS**2, 1), add_tap)

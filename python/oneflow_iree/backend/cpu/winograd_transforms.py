@@ -34,30 +34,34 @@ vector of filters. It is about 40 for random numbers, and the rounding error gro
 TINY = 1e-37
 
 
-def _transforms() -> list[list[list[float]]]:
-    """Toom-Cook's, for the input, the weight and the result."""
-    points = np.array(_POINTS, float)
-    polynomials = [np.poly(np.delete(points, i)) for i in range(len(points))]
-    scales = [np.polyval(x, point) for x, point in zip(polynomials, points, strict=True)]
-    of_input = [*(np.append(x[::-1], 0) for x in polynomials), np.poly(points)[::-1]]
-
-    def values(count: int) -> np.ndarray[tuple[int, ...], np.dtype[np.float64]]:
-        return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
-
-    of_weight = values(TAPS) / np.array([*scales, 1])[:, None]
-    return [x.tolist() for x in (np.array(of_input), of_weight, values(PIXELS).T)]
+def _powers(count: int) -> list[list[float]]:
+    """The matrix that gives a polynomial's values from so many coefficients."""
+    of_points = [[point**i for i in range(count)] for point in _POINTS]
+    return [*of_points, [*[0] * (count - 1), 1]]
 
 
-OF_INPUT, OF_WEIGHT, OF_RESULT = _transforms()
+# Toom-Cook's transforms, for the input, the weight and the result.
+_VANISHING = [np.poly(np.delete(_POINTS, i)) for i in range(len(_POINTS))]
+OF_INPUT = [*([*x[::-1].tolist(), 0] for x in _VANISHING), np.poly(_POINTS)[::-1].tolist()]
+POWERS = _powers(TAPS)
+SCALES = [*(1 / float(np.polyval(*x)) for x in zip(_VANISHING, _POINTS, strict=True)), 1]
+OF_WEIGHT = [[x * scale for x in row] for row, scale in zip(POWERS, SCALES, strict=True)]
+OF_RESULT = [list(column) for column in zip(*_powers(PIXELS), strict=True)]
 
 
 def times(matrix: Sequence[Sequence[float]], vectors: Sequence[Scalar]) -> list[Scalar]:
+    """The rows for a point and for its negative start alike, and the compiler shares that part."""
+
     def combined(factors: Sequence[float]) -> Scalar:
-        terms = sorted(zip(factors, vectors, strict=True), key=lambda term: term[0] != 1)
-        (factor, first), *others = (term for term in terms if term[0])
+        is_signed = [
+            any(row[i] == -x and list(map(abs, row)) == list(map(abs, factors)) for row in matrix)
+            for i, x in enumerate(factors)
+        ]
+        order = sorted(range(len(factors)), key=lambda i: (is_signed[i], factors[i] != 1))
+        (factor, first), *others = ((factors[i], vectors[i]) for i in order if factors[i])
         total = first if factor == 1 else first * factor
         for factor, x in others:
-            total = multiply_add(x.like(factor), x, total)
+            total = x + total if factor == 1 else multiply_add(x.like(factor), x, total)
         return total
 
     return list(map(combined, matrix))
@@ -85,11 +89,20 @@ def in_whole_tiles(
     return padded(x, before, [end - start - static(size) for end, start, size in sides], lanes)
 
 
-def transformed(x: Tensor, matrix: Sequence[Sequence[float]], lanes: int) -> Tensor:
-    """From `in_whole_tiles` to [image, tile down, tile across, place x channel]."""
-    counts = [(size - len(matrix[0])) // PIXELS + 1 for size in x.shape[1:3]]
-    shape = x.shape[0], *counts, PLACES * x.shape[3]
-    return run_tasks("winograd_input", [x], shape, _Patches(lanes, tuple(map(tuple, matrix))))
+def transformed(
+    x: Tensor, matrix: Sequence[Sequence[float]], lanes: int, chunk: int | None = None
+) -> Tensor:
+    """From `in_whole_tiles` to [image, tile down, tile across, place x channel].
+
+    With a `chunk`, to [chunk, column of places, line of places, tile, channel of the chunk].
+    """
+    down, across = ((static(size) - len(matrix[0])) // PIXELS + 1 for size in x.shape[1:3])
+    channels = static(x.shape[3])
+    shape: Sequence[Size] = x.shape[0], down, across, PLACES * channels
+    if chunk:
+        shape = math.ceil(channels / chunk), PATCH, PATCH, x.shape[0] * (down * across), chunk
+    kernel = _Patches(lanes, tuple(map(tuple, matrix)), (down, across), chunk)
+    return run_tasks("winograd_input", [x], shape, kernel)
 
 
 @dataclass(frozen=True)
@@ -98,21 +111,32 @@ class _Patches:
 
     lanes: int
     matrix: tuple[tuple[float, ...], ...]
+    grid: tuple[int, int]
+    chunk: int | None
 
     def tasks(self, shape: Sequence[Size]) -> Size:
-        return product(shape[:3])
+        return shape[3] if self.chunk else product(shape[:3])
 
     def __call__(self, task: Scalar, result: Buffer, x: Buffer) -> None:
-        (image, top, left), lanes = corner_of(task, *result.shape[1:3]), self.lanes
+        (image, top, left), lanes = corner_of(task, *self.grid), self.lanes
         channels, half = static(x.shape[3]), Buffer.on_stack([PATCH, PATCH, lanes], FLOAT32)
         side = len(self.matrix[0])
-        with for_(0, channels, lanes) as unclamped:
-            channel = minimum(unclamped, channels - lanes)
+        with for_(0, channels, lanes) as first:
+            channel, source = first, x
+            if channels % lanes and self.chunk:
+                source = x.first_lanes(channels - first, lanes)
+            elif channels % lanes:
+                channel = minimum(first, channels - lanes)
             with for_(0, side) as i:
-                line = [x.load(lanes, image, top + i, left + j, channel) for j in range(side)]
+                line = [source.load(lanes, image, top + i, left + j, channel) for j in range(side)]
                 for index, vector in enumerate(times(self.matrix, line)):
                     half.store(vector, i, index, 0)
             with for_(0, PATCH) as j:
                 column = [half.load(lanes, i, j, 0) for i in range(side)]
                 for index, vector in enumerate(times(self.matrix, column)):
-                    result.rows.store(vector, task, (j + index * PATCH) * channels + channel)
+                    if self.chunk:
+                        result.store(
+                            vector, channel // self.chunk, j, index, task, channel % self.chunk
+                        )
+                    else:
+                        result.rows.store(vector, task, (j + index * PATCH) * channels + channel)
