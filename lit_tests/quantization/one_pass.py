@@ -2,11 +2,14 @@
 # REQUIRES: oneflow, x86_64, host-cpu
 # RUN: %pytest %s
 
+import itertools
+
 import numpy as np
 import pytest
 from oneflow import nn
 
 import oneflow_iree as ofi
+from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.testing import seeded
 
 WIDTH = 192
@@ -56,3 +59,24 @@ def test_one_bad_element_fails_the_layer_that_takes_it(model, value, cause, plac
     shift[place] = value
     with pytest.raises(ofi.InputError, match=f"{cause}.*'third'"):
         model(x, shift)
+
+
+LAYER = """
+func.func @f(%x: tensor<?x?x8xf32, ["n", "t"]>, %w: tensor<1x8x8xf32>, %m: tensor<8xf32>) -> tensor<?x?x8xi8, ["n", "t"]> {
+  %0:2 = "oneflow.quantizing_matmul"(%x, %w, %m) {filters = 8, rows = 4, lanes = 4, low = -100.0, high = 100.0, share = 0.1}
+    : (tensor<?x?x8xf32, ["n", "t"]>, tensor<1x8x8xf32>, tensor<8xf32>) -> (tensor<?x?x8xf32, ["n", "t"]>, tensor<?x?x8xi8, ["n", "t"]>)
+  return %0#1 : tensor<?x?x8xi8, ["n", "t"]>
+}"""
+
+
+@pytest.mark.parametrize("tokens", [1, 3, 4, 6, 9])
+def test_samples_that_share_a_tile_are_judged_apart(tokens):
+    layer = ofi.compile(parse_graph(LAYER, "f.mlir"))
+    others = np.eye(8, dtype=np.float32)[None], np.ones(8, np.float32)
+    for sample, token in itertools.product(range(4), range(tokens)):
+        x = np.full((4, tokens, 8), 100, np.float32)
+        x[sample, token, 3] = 120  # That is little beside any whole row.
+        np.testing.assert_array_equal(layer(x, *others), x)
+        x[sample][x[sample] == 100] = 0
+        with pytest.raises(ofi.InputError, match="far outside"):
+            layer(x, *others)

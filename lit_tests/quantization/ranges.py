@@ -59,6 +59,20 @@ def test_a_later_layer_is_checked_too():
         model(normal(16, 32) * 10)
 
 
+def test_of_many_layers_the_first_that_fails_is_named():
+    class Branches(nn.ModuleList):
+        def forward(self, x):
+            return sum(layer(x[:, index]) for index, layer in enumerate(self))
+
+    net = seeded(Branches(nn.Linear(32, 8) for _ in range(20)))
+    model = ofi.quantize(net, list(normal(8, 4, 20, 32)))
+    for first in range(20):
+        x = normal(4, 20, 32, seed=1)
+        x[2, first:] *= 100
+        with pytest.raises(ofi.InputError, match=f"{FAR}.*in module '{first}'"):
+            model(x)
+
+
 def test_images_of_another_sign_or_scale():
     net = seeded(nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.ReLU(), nn.Conv2d(8, 8, 3)))
     *batches, image = np.random.default_rng(0).random((5, 2, 3, 12, 12), np.float32)

@@ -155,11 +155,19 @@ class Range:
     check_finite: bool
 
     def excess(self, element: Scalar, factor: Scalar) -> Scalar:
-        """Its sum is positive where too much is out of range, and NaN if `check_finite` fails."""
-        steps = _clamped(element * factor, -_LARGEST_STEPS, _LARGEST_STEPS)
-        beyond = steps - _clamped(steps, self.low, self.high)
-        squares = beyond * beyond - steps * steps * self.share**2
-        return squares + (element - element) if self.check_finite else squares
+        beyond, steps = self.roots(element, factor)
+        return self.difference(beyond * beyond, steps * steps)
+
+    def roots(self, element: Scalar, factor: Scalar) -> tuple[Scalar, Scalar]:
+        """How many steps lie beyond the limits, and how many there are."""
+        steps = element * factor
+        if self.check_finite:  # An overflow must not look like a NaN of the input.
+            steps = _clamped(steps, -_LARGEST_STEPS, _LARGEST_STEPS) + (element - element)
+        return steps - _clamped(steps, self.low, self.high), steps
+
+    def difference(self, beyond: Scalar, whole: Scalar) -> Scalar:
+        """Of the squares of the `roots`. Its sum is at most 0 if enough is within range."""
+        return beyond - whole * self.share**2
 
 
 def require_within_range(excesses: Tensor, check_finite: bool) -> None:
@@ -168,7 +176,7 @@ def require_within_range(excesses: Tensor, check_finite: bool) -> None:
     if check_finite:
         guards.require_finite(totals, _NOT_FINITE)
     guards.require_finite(
-        elementwise(lambda total: select(total > 0, total.like(math.inf), 0), totals),
+        elementwise(lambda total: select(total <= 0, 0, total.like(math.inf)), totals),
         "an int8 layer was given values far outside the range that it was calibrated for; scale "
         "the input as the calibration data was, calibrate on such inputs, or exclude the layer",
     )

@@ -16,6 +16,7 @@ from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_po
 from oneflow_iree.backend.cpu.quantizing import (
     CHECKED_AT,
     QUANTIZING,
+    as_stored,
     quantized_in_one_pass,
     quantized_type,
     run_and_quantize,
@@ -144,7 +145,7 @@ def _pack(
     pixels, lanes = sizes.product(op.result.type.sizes[:-1]), lanes_for(filters // groups, unit)
     dot = DOT_PRODUCTS[unit.dot_product] if unit.dot_product and x.type.dtype == INT8 else None
     if dot:
-        x = quantized_in_one_pass(rewriter, x, unit, dot.is_unsigned) or x
+        x = quantized_in_one_pass(rewriter, x, unit, dot.input) or x
         weight = _in_whole_steps(rewriter, weight, dot.terms)
         given["dot_product"] = unit.dot_product
     # With `pmaddwd`, a product takes a register before it is added.
@@ -235,7 +236,7 @@ def _quantizing(
         result = windows_type(x, attributes=attributes, filters=filters)
     else:
         result = _packed_matmul(x, filters=filters)
-    return [result, quantized_type(result, multiplier, is_unsigned=attributes["is_unsigned"])]
+    return [result, quantized_type(result, multiplier, stored_as=attributes["stored_as"])]
 
 
 @lowers("packed_matmul", "packed_conv")
@@ -274,6 +275,7 @@ def _prepared(x: Tensor, weight: Tensor, operands: list[Tensor], context: Contex
     fill, starts = given.get("padding_value", 0), operands[: bool(dot and dot.is_unsigned)]
     if dot:
         check_sum_length(math.prod(taps) * static(x.shape[-1]) // groups)
+        x = as_stored(x, dot.input)
         _check_integers(dot, lanes, x, weight, [y.type for y in starts], filters)
         fill += 128 * dot.is_unsigned
         if x.dtype != dot.input:  # Once here, since the kernel reads each element for many filters.

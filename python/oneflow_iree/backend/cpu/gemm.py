@@ -6,8 +6,10 @@ input, so there is no im2col, and streams one panel of the weights. A matmul has
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from oneflow_iree.backend.cpu.dot_products import DotProduct
@@ -72,6 +74,7 @@ def in_panels(rewriter: Rewriter, weight: Value, tile: Tile, together: int = 1) 
 class Place:
     """Where a task's tile is."""
 
+    row: Scalar
     columns: list[Scalar]
     """The first of each vector."""
     panel: Scalar
@@ -80,7 +83,26 @@ class Place:
     turns: Size
 
 
-Store = Callable[[Place, Scalar, Sequence[Scalar]], None]
+@dataclass(frozen=True)
+class Summed:
+    """A tile whose sums are in registers."""
+
+    place: Place
+    stop: Scalar
+    """The end of its rows, of those that the result has."""
+    lines: Sequence[Sequence[Scalar]]
+    finished: Callable[[Scalar, Sequence[Scalar]], list[Scalar]]
+    """A pixel's vectors after the post-ops."""
+
+    def spilled(self) -> Callable[[Scalar], list[Scalar]]:
+        """As `finished`, for a loop over the pixels."""
+        vectors, lanes = len(self.lines[0]), self.lines[0][0].lanes or 1
+        stack = Buffer.on_stack([len(self.lines), vectors, lanes], FLOAT32)
+        for index, total in enumerate(itertools.chain(*self.lines)):
+            stack.flat.store(total, index * lanes)
+        return lambda pixel: self.finished(
+            pixel, [stack.load(lanes, pixel - self.place.row, i, 0) for i in range(vectors)]
+        )
 
 
 @dataclass(frozen=True)
@@ -111,55 +133,67 @@ class Gemm:
         return blocks, ceil_div(tiles, blocks)
 
     def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:
-        def store(place: Place, pixel: Scalar, vectors: Sequence[Scalar]) -> None:
-            for column, vector in zip(place.columns, vectors, strict=True):
-                result.rows.store(vector, pixel, column)
+        with self.summing(task, [result], inputs) as summed:
+            place = summed.place
 
-        self.run(task, [result], inputs, store)
+            def store(pixel: Scalar, vectors: Sequence[Scalar]) -> None:
+                for column, vector in zip(place.columns, vectors, strict=True):
+                    result.rows.store(vector, pixel, column)
 
-    def run(
-        self, task: Scalar, results: Sequence[Buffer], inputs: Sequence[Buffer], store: Store
-    ) -> None:
-        """`store` gets each pixel's vectors after the post-ops."""
+            if static(inputs[1].shape[1]) < _FEWEST_STEPS_TO_SPILL:
+                pixels = clamped_indices(place.row, self.tile.rows, result.rows.shape[0])
+                for pixel, line in zip(pixels, summed.lines, strict=True):
+                    store(pixel, summed.finished(pixel, line))
+                return
+            finished = summed.spilled()
+            with for_(place.row, summed.stop) as pixel:
+                store(pixel, finished(pixel))
+
+    @contextmanager
+    def summing(
+        self, task: Scalar, results: Sequence[Buffer], inputs: Sequence[Buffer]
+    ) -> Iterator[Summed]:
+        """The `with` block stores the task's tile."""
         tile, shape, (x, weight, *operands) = self.tile, results[0].shape, inputs
-        rows, turns = product(shape[:-1]), self._blocks(shape)[1]
+        rows, place = product(shape[:-1]), self._place(task, shape)
+        group = place.panel // (self.panels // self.groups) if self.groups > 1 else 0
+        others = [operand.rows for operand in operands]
+
+        def finished(pixel: Scalar, sums: Sequence[Scalar]) -> list[Scalar]:
+            pairs = zip(sums, place.columns, strict=True)
+            return [self.post_ops.apply(y, others, pixel, at) for y, at in pairs]
+
+        with only_if(place.row < rows):  # The last block may have fewer tiles.
+            self._prefetch(self._place(task + 1, shape), results, operands)
+            pixels = clamped_indices(place.row, tile.rows, rows)
+            channel = group * (x.shape[-1] // self.groups)
+            corners, firsts = [self._corner(pixel, x, shape) + channel for pixel in pixels], None
+            if self.dot and self.dot.is_unsigned:
+                offsets = others.pop(0)
+                firsts = [offsets.load(tile.lanes, 0, at) for at in place.columns] * tile.rows
+            sums = [y.to(FLOAT32) for y in self._sums(x, corners, weight, place, firsts)]
+            stop = minimum(place.row + tile.rows, as_index(rows))
+            yield Summed(place, stop, in_rows(sums, tile.rows), finished)
+
+    def _place(self, task: Scalar, shape: Sequence[Size]) -> Place:
+        tile, turns = self.tile, self._blocks(shape)[1]
         turn, panel = task % turns, task // turns % self.panels
         row = (task // turns // self.panels * turns + turn) * tile.rows
         filters, panels = static(shape[-1]) // self.groups, self.panels // self.groups
         group = panel // panels if self.groups > 1 else 0
         starts = (panel % panels * tile.width + i for i in range(0, tile.width, tile.lanes))
         columns = [minimum(at, filters - tile.lanes) + group * filters for at in starts]
-        place, stop = Place(columns, panel, turn, turns), minimum(row + tile.rows, as_index(rows))
-        others = [operand.rows for operand in operands]
+        return Place(row, columns, panel, turn, turns)
 
-        def finish(pixel: Scalar, sums: Sequence[Scalar]) -> None:
-            pairs = zip(sums, columns, strict=True)
-            store(place, pixel, [self.post_ops.apply(y, others, pixel, at) for y, at in pairs])
-
-        with only_if(row < rows):  # The last block may have fewer tiles.
-            with for_(row, stop) as pixel:
-                for buffer in (y.rows for y in (*results, *operands) if len(y.shape) > 1):
-                    apart = max(CACHE_LINE // (tile.lanes * buffer.dtype.itemsize), 1)
-                    for column in columns[::apart]:
-                        buffer.prefetch(pixel, column)
-            pixels, channel = (
-                clamped_indices(row, tile.rows, rows),
-                group * (x.shape[-1] // self.groups),
-            )
-            corners, firsts = [self._corner(pixel, x, shape) + channel for pixel in pixels], None
-            if self.dot and self.dot.is_unsigned:
-                offsets = others.pop(0)
-                firsts = [offsets.load(tile.lanes, 0, at) for at in columns] * tile.rows
-            sums = [y.to(FLOAT32) for y in self._sums(x, corners, weight, place, firsts)]
-            if static(weight.shape[1]) < _FEWEST_STEPS_TO_SPILL:
-                for pixel, line in zip(pixels, in_rows(sums, tile.rows), strict=True):
-                    finish(pixel, line)
-                return
-            spilled = Buffer.on_stack([tile.rows, tile.vectors, tile.lanes], FLOAT32)
-            for index, total in enumerate(sums):
-                spilled.flat.store(total, index * tile.lanes)
-            with for_(0, stop - row) as i:
-                finish(row + i, [spilled.load(tile.lanes, i, j, 0) for j in range(tile.vectors)])
+    def _prefetch(
+        self, place: Place, results: Sequence[Buffer], operands: Sequence[Buffer]
+    ) -> None:
+        """Another core may have those lines, and take longer to give them up than a tile takes."""
+        with for_(place.row, place.row + self.tile.rows) as pixel:
+            for buffer in (x for x in (*results, *operands) if len(x.shape) > 1):
+                apart = max(CACHE_LINE // (self.tile.lanes * buffer.dtype.itemsize), 1)
+                for column in place.columns[::apart]:
+                    buffer.rows.prefetch(pixel, column, to_write=buffer in results)
 
     def _corner(self, pixel: Scalar, x: Buffer, shape: Sequence[Size]) -> Scalar:
         """Where the pixel's window starts in the input."""
@@ -187,7 +221,7 @@ class Gemm:
         run, terms = steps // math.prod(taps), dot.terms if dot else 1
         is_long, of_step = not dot and steps > LONGEST_PLAIN_PRODUCT, self.tile.width * terms
         is_cached = is_within(product(x.shape), _STREAMED_BYTES // x.dtype.itemsize)
-        is_streamed = set(self.kernel + self.strides) <= {1} and not is_cached
+        is_streamed = set(self.kernel + self.strides) <= {1} and self.groups == 1 and not is_cached
         # Each tile of a block asks for its share of the next panel, a little at each step.
         share = ceil_div(of_step, place.turns)
         ahead = ((place.panel + 1) % self.panels * of_step + place.turn * share) * steps
@@ -212,9 +246,8 @@ class Gemm:
                         weights.prefetch(first + (byte + _BYTES_AHEAD) // size)
                 elif self.panels > 1:
                     weights.prefetch(ahead + step * share)
-                if is_streamed:  # The next tile's rows take turns.
-                    row, term = (step & 7) + self.tile.rows, (step & -8) * terms
-                    inputs.prefetch(corners[0] + row * x.shape[-1] + term)
+                if is_streamed:  # The next tile's rows follow this one's.
+                    inputs.prefetch(corners[0] + (x.shape[-1] + step * terms) * self.tile.rows)
                 places = range(0, of_step, lanes * terms)
                 loaded = [weights.load(lanes * terms, first + i) for i in places]
                 return (

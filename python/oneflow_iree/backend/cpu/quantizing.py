@@ -14,20 +14,26 @@ from typing import Any
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.backend.cpu.gemm import Gemm, Layer, Place
+from oneflow_iree.backend.cpu.gemm import Gemm, Layer
 from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks_with_results
-from oneflow_iree.backend.cpu.tiles import ELEMENTS_PER_TASK, ceil_div, splats, sum_of_lanes
+from oneflow_iree.backend.cpu.tiles import (
+    ELEMENTS_PER_TASK,
+    ceil_div,
+    multiply_add,
+    splats,
+    sum_of_lanes,
+)
 from oneflow_iree.ir import Builder, Op, Trait, Value
-from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, to_location
+from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of, to_location
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import expect, type_rule
-from oneflow_iree.ir.types import FLOAT32, INT8, INT32, UINT8, DType, TensorType
-from oneflow_iree.lowering.builder.control_flow import fori_loop
+from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT16, INT32, UINT8, DType, TensorType
+from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, mlir_type, product, static
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.int8 import Range, level_of, require_within_range
 from oneflow_iree.support.errors import Error, Source
@@ -37,12 +43,15 @@ from oneflow_iree.transforms.rewrite import Rewriter
 _FEWEST_LANES = 4
 _NUMBERS = ("low", "high", "zero_point")
 """A kernel reads these from a tensor, so that layers of one shape share it."""
+_CARRIERS = {INT16: FLOAT16}
+"""A graph has no int16, so it holds those bits in another type."""
 _QUANTIZING_FORMS = {"packed_matmul": "quantizing_matmul", "packed_conv": "quantizing_conv"}
 
 QUANTIZING: dict[str, Any] = {
     **dict.fromkeys(("low", "high", "share"), 0.0),
-    **dict.fromkeys(("check_finite", "is_unsigned"), False),
+    "check_finite": False,
     "zero_point": 0,
+    "stored_as": one_of("int8", "uint8", "int16"),
 }
 """The attributes of `check_range` and `quantize`. An unsigned result has 128 added."""
 CHECKED_AT = {"checked_file": "", "checked_line": 0, "checked_module": ""}
@@ -50,7 +59,7 @@ CHECKED_AT = {"checked_file": "", "checked_line": 0, "checked_module": ""}
 
 
 def quantized_in_one_pass(
-    rewriter: Rewriter, x: Value, unit: VectorUnit, is_unsigned: bool
+    rewriter: Rewriter, x: Value, unit: VectorUnit, stored_as: DType
 ) -> Value | None:
     """In the place of `x`, if that is a `quantize` of a `check_range`."""
     quantize = x.produced_by("quantize")
@@ -68,7 +77,7 @@ def quantized_in_one_pass(
     if quantize.attributes["check_finite"] or source.type.dtype != FLOAT32:
         return None
     given = check.attributes | {"zero_point": quantize.attributes["zero_point"]}
-    given["is_unsigned"] = is_unsigned
+    given["stored_as"] = stored_as.name
     layer = source.produced_by(*_QUANTIZING_FORMS)
     place = layer if layer and _has_whole_panels(layer) else quantize
     early = rewriter.at(place)
@@ -77,7 +86,7 @@ def quantized_in_one_pass(
         return early.add("checked_quantize", [source, flat], **given, lanes=lanes)
     given |= place.attributes | _as_attributes(check.source)
     operands = [*place.operands[:2], flat, *place.operands[2:]]
-    types = [source.type, quantized_type(source.type, flat.type, is_unsigned=is_unsigned)]
+    types = [source.type, quantized_type(source.type, flat.type, stored_as=stored_as.name)]
     both = Builder.in_front_of(place).op(_QUANTIZING_FORMS[place.name], operands, types, **given)
     early.replace(both.results[0])
     return both.results[1]
@@ -114,11 +123,11 @@ define(
 
 
 @type_rule("checked_quantize")
-def quantized_type(x: TensorType, multiplier: TensorType, *, is_unsigned: bool) -> TensorType:
+def quantized_type(x: TensorType, multiplier: TensorType, *, stored_as: str) -> TensorType:
     expect(x.rank > 1, "needs an input of rank 2 or more")
     is_flat = multiplier.sizes in ((1,), x.sizes[-1:]) and multiplier.dtype == FLOAT32
     expect(is_flat, "needs one float32 multiplier, or one for each channel")
-    return x.with_dtype(UINT8 if is_unsigned else INT8)
+    return x.with_dtype(_CARRIERS.get(np.dtype(stored_as), np.dtype(stored_as)))
 
 
 @lowers("checked_quantize")
@@ -132,14 +141,14 @@ def checked_quantize(x: Tensor, multiplier: Tensor, *, lanes: int, context: Cont
     inputs = [_numbers(given), multiplier, x]
     y, excesses = run_tasks_with_results("quantize", inputs, results, kernel)
     quantizer.require(excesses)
-    return y
+    return _carried(y)
 
 
 def run_and_quantize(layer: Layer, multiplier: Tensor, context: Context) -> list[Tensor | None]:
     """The floats, if they are used, and their int8 form."""
     given, has_floats, shape, gemm = context.attributes, context.is_used[0], layer.shape, layer.gemm
     kernel = _QuantizingGemm(gemm, quantizer := _Quantizer.of(given), has_floats)
-    by_panel = (shape[0], product(shape[1:-1]) * gemm.panels)
+    by_panel = (shape[0], kernel.tiles_of_a_sample(shape) * gemm.panels)
     results = [(shape, quantizer.dtype), (by_panel, FLOAT32), *[(shape, FLOAT32)] * has_floats]
     inputs = [_numbers(given), multiplier, *layer.inputs]
     y, excesses, *floats = run_tasks_with_results(
@@ -147,7 +156,21 @@ def run_and_quantize(layer: Layer, multiplier: Tensor, context: Context) -> list
     )
     with to_location(Source(*(given[name] for name in CHECKED_AT))):
         quantizer.require(excesses)
-    return [next(iter(floats), None), y]
+    return [next(iter(floats), None), _carried(y)]
+
+
+def _carried(x: Tensor) -> Tensor:
+    return _reinterpreted(x, _CARRIERS[x.dtype]) if x.dtype in _CARRIERS else x
+
+
+def as_stored(x: Tensor, dtype: DType) -> Tensor:
+    """The integers of that type, if `x` carries such."""
+    return _reinterpreted(x, dtype) if dtype in _CARRIERS and x.dtype == _CARRIERS[dtype] else x
+
+
+def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
+    result = mlir_type(x.type.with_dtype(dtype))
+    return Tensor(emit("tensor.bitcast", [x.mlir], result), x.shape, dtype)
 
 
 def _numbers(given: Attributes) -> Tensor:
@@ -163,14 +186,23 @@ class _Quantizer:
 
     @classmethod
     def of(cls, given: Attributes) -> _Quantizer:
-        return cls(given["share"], given["check_finite"], UINT8 if given["is_unsigned"] else INT8)
+        return cls(given["share"], given["check_finite"], np.dtype(given["stored_as"]))
 
-    def __call__(self, x: Scalar, multiplier: Scalar, numbers: Sequence[Scalar]) -> list[Scalar]:
-        """The integers, and the excess."""
-        low, high, zero_point = numbers
-        level = level_of(x * multiplier, zero_point, 128 * (self.dtype == UINT8))
-        excess = Range(low, high, self.share, self.check_finite).excess(x, multiplier)
-        return [level.to(INT32).to(self.dtype), excess]
+    def __call__(
+        self, x: Scalar, multiplier: Scalar, numbers: Sequence[Scalar], squares: Sequence[Scalar]
+    ) -> list[Scalar]:
+        """The integers, and the two sums of `squares` with those of `x` added."""
+        level = level_of(x * multiplier, numbers[2], 128 * (self.dtype == UINT8))
+        roots = self._range(numbers).roots(x, multiplier)
+        return [level.to(INT32).to(self.dtype), *map(multiply_add, roots, roots, squares)]
+
+    def excess(self, squares: Sequence[Scalar], numbers: Sequence[Scalar]) -> Scalar:
+        """From pairs of those sums."""
+        beyond, whole = (sum(squares[i + 2 :: 2], squares[i]) for i in (0, 1))
+        return sum_of_lanes(self._range(numbers).difference(beyond, whole))
+
+    def _range(self, numbers: Sequence[Scalar]) -> Range:
+        return Range(numbers[0], numbers[1], self.share, self.check_finite)
 
     def require(self, excesses: Tensor) -> None:
         require_within_range(excesses, self.check_finite)
@@ -198,23 +230,23 @@ class _Microkernel:
         rows, parts, share = product(x.shape[1:-1]), self.parts(x.shape), _rows_per_task(x.shape)
         start, first = task // parts * rows, task % parts * share
         # Several vectors a step, since each addition waits for the one before it.
-        lanes, vectors = self.lanes, math.gcd(static(x.shape[-1]) // self.lanes, 4)
+        lanes, vectors = self.lanes, math.gcd(static(x.shape[-1]) // self.lanes, 2)
 
         def add_row(row: Scalar, totals: list[Scalar]) -> list[Scalar]:
             def add_vectors(column: Scalar, sums: list[Scalar]) -> list[Scalar]:
                 for index in range(vectors):
                     at = column + index * lanes
                     pair = x.rows.load(lanes, start + row, at), multiplier.load(lanes, at)
-                    integers, excess = self.quantizer(*pair, numbers)
+                    own = slice(2 * index, 2 * index + 2)
+                    integers, *sums[own] = self.quantizer(*pair, numbers, sums[own])
                     result.rows.store(integers, start + row, at)
-                    sums[index] += excess
                 return sums
 
             return fori_loop(totals, (0, x.shape[-1], vectors * lanes), add_vectors)
 
         stop = minimum(first + share, as_index(rows))
-        total, *others = fori_loop(splats(0, lanes, vectors), (first, stop, 1), add_row)
-        excesses.flat.store(sum_of_lanes(sum(others, total)), task)
+        squares = fori_loop(splats(0, lanes, 2 * vectors), (first, stop, 1), add_row)
+        excesses.flat.store(self.quantizer.excess(squares, numbers), task)
 
 
 def _rows_per_task(shape: Sequence[Size]) -> int:
@@ -223,7 +255,7 @@ def _rows_per_task(shape: Sequence[Size]) -> int:
 
 @dataclass(frozen=True)
 class _QuantizingGemm:
-    """It gives an excess for each pixel and panel."""
+    """It gives an excess for each sample, each tile that has pixels of it, and each panel."""
 
     gemm: Gemm
     quantizer: _Quantizer
@@ -232,21 +264,40 @@ class _QuantizingGemm:
     def tasks(self, shape: Sequence[Size]) -> Size:
         return self.gemm.tasks(shape)
 
+    def tiles_of_a_sample(self, shape: Sequence[Size]) -> Size:
+        """At most. One that starts with a tile may take one fewer."""
+        pixels, rows = product(shape[1:-1]), self.gemm.tile.rows
+        most = ceil_div(pixels + (rows - 1), rows)
+        return (
+            most
+            if isinstance(pixels, int) and pixels
+            else minimum(as_index(most), as_index(pixels))
+        )
+
     def __call__(self, task: Scalar, result: Buffer, excesses: Buffer, *others: Buffer) -> None:
         floats, (numbers, multiplier, *inputs) = (
             others[: self.has_floats],
             others[self.has_floats :],
         )
-        lanes = self.gemm.tile.lanes
+        tile, pixels = self.gemm.tile, product(result.shape[1:-1])
+        slots = self.tiles_of_a_sample(result.shape)
+        excesses = excesses.viewed(result.shape[0], slots, self.gemm.panels)
+        with self.gemm.summing(task, [result, *floats], inputs) as summed:
+            place, finished, loaded = summed.place, summed.spilled(), _loaded(numbers, tile.lanes)
 
-        def store(place: Place, pixel: Scalar, vectors: Sequence[Scalar]) -> None:
-            terms, loaded = [], _loaded(numbers, lanes)
-            for column, vector in zip(place.columns, vectors, strict=True):
-                integers, excess = self.quantizer(vector, multiplier.load(lanes, column), loaded)
-                terms.append(excess)
-                for buffer, value in zip((result, *floats), (integers, vector), strict=False):
-                    buffer.rows.store(value, pixel, column)
-            total = sum_of_lanes(sum(terms[1:], terms[0]))
-            excesses.flat.store(total, pixel * self.gemm.panels + place.panel)
+            def store(pixel: Scalar, squares: list[Scalar]) -> list[Scalar]:
+                for column, vector in zip(place.columns, finished(pixel), strict=True):
+                    factor = multiplier.load(tile.lanes, column)
+                    integers, *squares = self.quantizer(vector, factor, loaded, squares)
+                    for buffer, value in zip((result, *floats), (integers, vector), strict=False):
+                        buffer.rows.store(value, pixel, column)
+                return squares
 
-        self.gemm.run(task, [result, *floats], inputs, store)
+            with for_(place.row // pixels, ceil_div(summed.stop, pixels)) as sample:
+                first, stop = sample * pixels, (sample + 1) * pixels
+                bounds = maximum(first, place.row), minimum(stop, summed.stop), 1
+                squares = fori_loop(splats(0, tile.lanes, 2), bounds, store)
+                with only_if(stop <= summed.stop):
+                    excesses.store(constant(0, FLOAT32), sample, slots - 1, place.panel)
+                slot = place.row // tile.rows - first // tile.rows
+                excesses.store(self.quantizer.excess(squares, loaded), sample, slot, place.panel)

@@ -273,12 +273,18 @@ class Buffer:
         name = "vector.store" if value.lanes else "memref.store"
         create(name, [value.mlir, *self._address(indices)])
 
-    def prefetch(self, *indices: Size) -> None:
-        """Start to bring an element into the second-level cache. It may be out of bounds."""
-        level = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2)
-        no, yes = ir.BoolAttr.get(False), ir.BoolAttr.get(True)
-        address = self._address(indices)
-        create("memref.prefetch", address, isWrite=no, localityHint=level, isDataCache=yes)
+    def prefetch(self, *indices: Size, to_write: bool = False) -> None:
+        """Start to bring an element into the second-level cache. It may be out of bounds.
+
+        With `to_write`, the other cores also give up their copies.
+        """
+        create(
+            "memref.prefetch",
+            self._address(indices),
+            isWrite=ir.BoolAttr.get(to_write),
+            localityHint=ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2),
+            isDataCache=ir.BoolAttr.get(True),
+        )
 
     def _address(self, indices: Sequence[Size]) -> list[ir.Value]:
         position = self.position(*indices)
