@@ -15,8 +15,6 @@ from oneflow_iree.lowering.builder.scalars import Scalar, select
 _FRACTION_BITS, _EXPONENT_BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_FRACTION_BITS + _EXPONENT_BIAS
 """Adding it rounds to a whole number, and leaves that as an exponent in the lowest bits."""
-_LN2_HEAD = math.floor(math.log(2) * 2**12) / 2**12
-"""Its product with any exponent is exact."""
 _GAUSSIAN_ENDS = 5.7
 """Beyond it, `1 + erf` is 0 or 2 in float32."""
 
@@ -39,8 +37,6 @@ def _gaussian_tail(x: float) -> float:
     return math.erfc(x / math.sqrt(2)) / 2
 
 
-_HALF_STEP = math.log(2) / 2
-_EXP_SLOPE = _fitted(lambda x: math.expm1(x) / x, -_HALF_STEP, _HALF_STEP, 5)
 _EXP2_SLOPE = _fitted(lambda x: math.expm1(x * math.log(2)) / x, -0.5, 0.5, 4)
 _LOG2_OF_TAIL = _fitted(
     lambda x: math.log2(_gaussian_tail(x)), 0, _GAUSSIAN_ENDS, 7, lambda x: _gaussian_tail(x) + 1e-5
@@ -59,13 +55,24 @@ def _power_of_two(rounded: Scalar) -> Scalar:
     return reinterpreted(reinterpreted(rounded, INT32) << _FRACTION_BITS, FLOAT32)
 
 
+def _exp_in_parts(x: Scalar, factor: float) -> tuple[Scalar, Scalar]:
+    """Their product is `exp(factor * x)`, within 2e-7 and the rounding of `factor / log(2)`."""
+    low, high = sorted((-88 / factor, 89 / factor))
+    x, slope = select(x < low, low, x), x.like(factor / math.log(2))
+    x = select(x > high, high, x)
+    rounded = multiply_add(x, slope, x.like(_ROUNDER))
+    fraction = multiply_add(x, slope, _ROUNDER - rounded)
+    return _polynomial(fraction, [*_EXP2_SLOPE, 1]), _power_of_two(rounded)
+
+
 def exp(x: Scalar) -> Scalar:
     """It gives 0 in place of most denormal numbers, and infinity from 88.4 on."""
-    x = select(x < -88, -88, select(x > 89, 89, x))
-    rounded = multiply_add(x, x.like(1 / math.log(2)), x.like(_ROUNDER))
-    for part in (_LN2_HEAD, math.log(2) - _LN2_HEAD):
-        x = multiply_add(rounded - _ROUNDER, x.like(-part), x)
-    return _polynomial(x, [*_EXP_SLOPE, 1]) * _power_of_two(rounded)
+    mantissa, power = _exp_in_parts(x, 1)
+    return mantissa * power
+
+
+def _one_plus_exp(x: Scalar, factor: float) -> Scalar:
+    return multiply_add(*_exp_in_parts(x, factor), x.like(1))
 
 
 def _gelu(x: Scalar) -> Scalar:
@@ -78,13 +85,13 @@ def _gelu(x: Scalar) -> Scalar:
 
 def _fast_gelu(x: Scalar) -> Scalar:
     factor = -2 * math.sqrt(2 / math.pi)
-    return x / (1 + exp(x * _polynomial(x * x, [0.044715 * factor, factor])))
+    return x / _one_plus_exp(x * _polynomial(x * x, [0.044715 * factor, factor]), 1)
 
 
 QUICKER: dict[str, Callable[[Scalar], Scalar]] = {
-    "sigmoid": lambda x: 1 / (1 + exp(-x)),
-    "silu": lambda x: x / (1 + exp(-x)),
-    "quick_gelu": lambda x: x / (1 + exp(x * -1.702)),
+    "sigmoid": lambda x: 1 / _one_plus_exp(x, -1),
+    "silu": lambda x: x / _one_plus_exp(x, -1),
+    "quick_gelu": lambda x: x / _one_plus_exp(x, -1.702),
     "gelu": _gelu,
     "fast_gelu": _fast_gelu,
 }

@@ -160,8 +160,7 @@ class Gemm:
         others = [operand.rows for operand in operands]
 
         def finished(pixel: Scalar, sums: Sequence[Scalar]) -> list[Scalar]:
-            pairs = zip(sums, place.columns, strict=True)
-            return [self.post_ops.apply(y, others, pixel, at) for y, at in pairs]
+            return self.post_ops.apply_to_each(sums, others, [(pixel, at) for at in place.columns])
 
         with only_if(place.row < rows):  # The last block may have fewer tiles.
             self._prefetch(self._place(task + 1, shape), results, operands)

@@ -6,6 +6,7 @@ channels, and keeps only the lines that the window is on, on the stack.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ from oneflow_iree.transforms.rewrite import Rewriter
 
 _FLOATS_ON_STACK = 6912
 _MOST_ROWS, _MOST_VECTORS = 8, 3
+_VECTORS_IN_LOCKSTEP = 4
 _TASKS_OF_AN_IMAGE = 12
 _MOST_STRIPS = 4
 """The lines at the border of two strips are computed for both."""
@@ -218,20 +220,30 @@ class _Microkernel:
             panels.flat.prefetch(ahead + term * width)
             return [panels.flat.load(tile.lanes, at + term * width) for at in starts]
 
-        with for_(0, x.shape[2], tile.rows) as first:
-            pixels = clamped_indices(first, tile.rows, x.shape[2])
-            corners = [x.position(image, row, pixel, 0) for pixel in pixels]
-            sums = add_products(
-                splats(0, tile.lanes, tile.rows * tile.vectors),
-                x.shape[3],
-                lambda pixel, term: x.flat.element(corners[pixel] + term),
-                weights,
-            )
-            for index, total in enumerate(sums):
-                pixel, offset = pixels[index // tile.vectors], offsets[index % tile.vectors]
-                ring.store(total, row % ring.shape[0], pixel, offset)
-        with for_(0, x.shape[2]) as pixel:
-            for offset in offsets:
-                at, vectors = (row % ring.shape[0], pixel, offset), [y.rows for y in operands]
-                total = ring.load(tile.lanes, *at)
-                ring.store(self.first_post_ops.apply(total, vectors, 0, channel + offset), *at)
+        columns, line = static(x.shape[2]), row % ring.shape[0]
+        for first, stop, count in _even_runs(columns, tile.rows):
+            with for_(first, stop, count) as left:
+                corner = x.position(image, row, left, 0)
+                sums = add_products(
+                    splats(0, tile.lanes, count * tile.vectors),
+                    x.shape[3],
+                    lambda pixel, term, at=corner: x.flat.element(at + pixel * x.shape[3] + term),
+                    weights,
+                )
+                for total, (i, offset) in zip(sums, itertools.product(range(count), offsets), strict=True):
+                    ring.store(total, line, left + i, offset)
+        together, vectors = max(_VECTORS_IN_LOCKSTEP // tile.vectors, 1), [y.rows for y in operands]
+        with for_(0, columns, together) as left:
+            # All are loaded first, since the pixels past the end repeat the last one.
+            places = list(itertools.product(clamped_indices(left, together, columns), offsets))
+            totals = [ring.load(tile.lanes, line, *at) for at in places]
+            channels = [(0, channel + offset) for _, offset in places]
+            for y, at in zip(self.first_post_ops.apply_to_each(totals, vectors, channels), places, strict=True):
+                ring.store(y, line, *at)
+
+
+def _even_runs(size: int, most: int) -> list[tuple[int, int, int]]:
+    """Ranges that cover `size` exactly, in the fewest steps of at most `most`."""
+    step, longer = divmod(size, math.ceil(size / most))
+    middle = longer * (step + 1)
+    return [run for run in ((0, middle, step + 1), (middle, size, step)) if run[0] < run[1]]

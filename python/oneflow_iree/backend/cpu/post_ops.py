@@ -9,6 +9,7 @@ from typing import Any
 
 from oneflow_iree.backend.cpu.activations import QUICKER
 from oneflow_iree.backend.cpu.registry import require_float32
+from oneflow_iree.backend.cpu.tiles import in_lockstep
 from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import FLOATS, AttributeKind
 from oneflow_iree.ir.types import FLOAT32, TensorType
@@ -163,21 +164,31 @@ class PostOps:
         result.store(self.apply(x, operands, row, column), row, column)
 
     def apply(self, x: Scalar, operands: Sequence[Buffer], row: Size, column: Size) -> Scalar:
+        return self.apply_to_each([x], operands, [(row, column)])[0]
+
+    def apply_to_each(
+        self, vectors: Sequence[Scalar], operands: Sequence[Buffer], places: Sequence[Sequence[Size]]
+    ) -> list[Scalar]:
         """The buffers are matrices, and an operand of one row broadcasts."""
-        x, remaining, values = x.to(FLOAT32), iter(operands), iter(self.values)
+        results, remaining, values = [x.to(FLOAT32) for x in vectors], iter(operands), iter(self.values)
         for name in self.names:
+            buffers = list(itertools.islice(remaining, BINARY_POST_OPS.get(name, 0)))
+            numbers = list(itertools.islice(values, _VALUE_COUNTS.get(name, 0)))
             if name in QUICKER:
-                x = QUICKER[name](x)
-            elif name in ACTIVATIONS:
-                x = SCALAR_RULES[name](x, **{key: next(values) for key in ACTIVATIONS[name]})
-            elif name.endswith("_grad"):
-                y = next(remaining).load(x.lanes or 1, row, column)
-                is_relu = name == "relu_grad"
-                is_flat = y <= 0 if is_relu else y.equals(next(values)) | y.equals(next(values))
-                x = select(is_flat, 0, x)
-            else:
-                taken = itertools.islice(remaining, BINARY_POST_OPS[name])
-                other, *factors = (y.load(x.lanes or 1, row, column) for y in taken)
-                other = other * factors[0] if factors else other
-                x = x * other if name == "multiply" else x + other
-        return x
+                results = in_lockstep(QUICKER[name], results)
+                continue
+            results = [
+                _applied(name, x, [y.load(x.lanes or 1, *place) for y in buffers], numbers)
+                for x, place in zip(results, places, strict=True)
+            ]
+        return results
+
+
+def _applied(name: str, x: Scalar, others: Sequence[Scalar], values: Sequence[float]) -> Scalar:
+    if name in ACTIVATIONS:
+        return SCALAR_RULES[name](x, **dict(zip(ACTIVATIONS[name], values, strict=True)))
+    y, *factors = others
+    if name.endswith("_grad"):
+        return select(y.equals(values[0]) | y.equals(values[1]) if values else y <= 0, 0, x)
+    y = y * factors[0] if factors else y
+    return x * y if name == "multiply" else x + y

@@ -146,15 +146,34 @@ def sum_of_lanes(vector: Scalar) -> Scalar:
     return Scalar(total, FLOAT32)
 
 
+def in_lockstep(function: Callable[[Scalar], Scalar], vectors: Sequence[Scalar]) -> list[Scalar]:
+    """`function` of each, as a few long vectors. Their steps then hide each other's latency."""
+    results: list[Scalar] = []
+    while len(results) < len(vectors):
+        count = min(1 << (len(vectors) - len(results)).bit_length() - 1, _MOST_VECTORS)
+        parts, lanes = vectors[len(results) :][:count], vectors[0].lanes or 1
+        while len(parts) > 1:
+            both = range(2 * (parts[0].lanes or 1))
+            parts = [_shuffled(x, y, both) for x, y in zip(parts[::2], parts[1::2], strict=True)]
+        y = function(parts[0])
+        starts = range(0, count * lanes, lanes)
+        results += [_shuffled(y, y, range(i, i + lanes)) for i in starts] if count > 1 else [y]
+    return results
+
+
+def _shuffled(left: Scalar, right: Scalar, lanes: Sequence[int]) -> Scalar:
+    vector = ir.VectorType.get([len(lanes)], left.mlir.type.element_type)
+    mask = ir.DenseI64ArrayAttr.get(list(lanes))
+    return Scalar(emit("vector.shuffle", [left.mlir, right.mlir], vector, mask=mask), left.dtype)
+
+
 def transposed(vectors: Sequence[Scalar]) -> list[Scalar]:
     """Of a square: as many vectors as each has lanes, which is a power of two."""
     half = len(vectors) // 2
 
     def interleaved(left: Scalar, right: Scalar, first: int) -> Scalar:
         lanes = [first + i + side * 2 * half for i in range(half) for side in (0, 1)]
-        mask = ir.DenseI64ArrayAttr.get(lanes)
-        mixed = emit("vector.shuffle", [left.mlir, right.mlir], left.mlir.type, mask=mask)
-        return Scalar(mixed, left.dtype)
+        return _shuffled(left, right, lanes)
 
     for _ in range(half.bit_length()):
         pairs = zip(vectors[:half], vectors[half:], strict=True)

@@ -239,9 +239,11 @@ class Windows:
             ):
                 channel = minimum(unclamped, static(all_channels) - self.lanes)
                 corner = top, start * self.strides[1] - self.padding[1], channel
-                for index, total in enumerate(self._tile(x, weight, corner, taps)):
-                    pixel = (image * height + line) * width + start + index
-                    self.post_ops.store(total, result.rows, others, pixel, channel)
+                first = (image * height + line) * width + start
+                places = [(first + index, channel) for index in range(len(taps))]
+                totals = self.post_ops.apply_to_each(self._tile(x, weight, corner, taps), others, places)
+                for total, place in zip(totals, places, strict=True):
+                    result.rows.store(total, *place)
 
     def _alike_tiles(self, size: int, count: int) -> Iterator[tuple[list[int], list[list[int]]]]:
         """Runs of tiles along a line, with the taps that are inside the input for each pixel."""
