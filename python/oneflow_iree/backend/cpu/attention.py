@@ -26,8 +26,10 @@ from oneflow_iree.backend.cpu.tiles import (
     best_tile,
     ceil_div,
     clamped_indices,
+    in_lockstep,
     in_rows,
     splats,
+    transposed,
 )
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.attributes import POSITIVE_INT, SIZE, Attributes, one_of
@@ -69,9 +71,14 @@ _LARGEST_HEAD_OF_FEW = 256
 _ALL = -1
 
 
-def _most_queries(head_size: int) -> int:
+def _in_whole_squares(head_size: int, lanes: int) -> int:
+    """The queries and the context are transposed in squares of vectors."""
+    return head_size + -head_size % lanes
+
+
+def _most_queries(head_size: int, lanes: int) -> int:
     """How many queries fit on the stack, with their context, their scores and a row of a mask."""
-    return _FLOATS_ON_STACK // (2 * head_size + _KEYS_AT_A_TIME + 1)
+    return _FLOATS_ON_STACK // (2 * _in_whole_squares(head_size, lanes) + _KEYS_AT_A_TIME + 1)
 
 
 def _applies(context: Op, unit: VectorUnit) -> bool:
@@ -87,7 +94,7 @@ def _applies(context: Op, unit: VectorUnit) -> bool:
         return False
     return (
         all(context.attributes.get(name, x) == x for name, x in scores.attributes.items())
-        and _most_queries(context.attributes["head_size"]) >= unit.lanes
+        and _most_queries(context.attributes["head_size"], unit.lanes) >= unit.lanes
         and all(x.type.dtype in (BOOL, FLOAT32) for x in operands)
     )
 
@@ -99,7 +106,7 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     assert scores is not None
     weights, value = context.operands
     head_size, queries = context.attributes["head_size"], weights.type.sizes[2]
-    most_vectors = _most_queries(head_size) // unit.lanes
+    most_vectors = _most_queries(head_size, unit.lanes) // unit.lanes
     tile = best_tile(head_size, queries, unit.lanes, unit.registers, most_vectors)
     attributes = scores.attributes | context.attributes | asdict(tile)
     if few := _tile_for_few(queries, head_size, unit):
@@ -240,7 +247,7 @@ def attention(
             raise Error(f"has a tile that does not fit {queries} queries of {split.size} features")
         few = FewQueries(*places, steps, *tile, is_limited)
         return run_tasks("attention", inputs, shape, few, products)
-    if kernel.width > _most_queries(split.size):
+    if kernel.width > _most_queries(split.size, kernel.lanes):
         raise Error(f"cannot keep {kernel.width} queries of {split.size} features on the stack")
     return run_tasks("attention", inputs, shape, replace(kernel, is_limited=is_limited), products)
 
@@ -293,9 +300,10 @@ class _Task:
         # With each weight at most this, a sum of weighted values cannot overflow.
         self._share = 1 / size_as(self._keys, FLOAT32)
         self._starts = range(0, kernel.width, kernel.lanes)
+        features = _in_whole_squares(kernel.head_size, kernel.lanes)
         self._queries, self._context, self._scores, self._lanes = (
             Buffer.on_stack([rows, kernel.width], FLOAT32)
-            for rows in (kernel.head_size, kernel.head_size, _KEYS_AT_A_TIME, 1)
+            for rows in (features, features, _KEYS_AT_A_TIME, 1)
         )
 
     def run(self) -> None:
@@ -358,12 +366,25 @@ class _Task:
             buffer.store(vector, row, start)
 
     def _load_queries(self) -> None:
-        kernel = self._kernel
-        with for_(0, kernel.width) as lane:
-            first = self._position(self._query, kernel.query, self._query_at(lane))
-            with for_(0, kernel.head_size) as feature:
-                element = self._query.flat.element(first + feature) * kernel.query.scale
-                self._queries.store(element, feature, lane)
+        kernel, lanes = self._kernel, self._kernel.lanes
+        with self._each_square() as (feature, lane, within):
+            rows = (self._query_at(lane + i) for i in range(lanes))
+            starts = (self._position(self._query, kernel.query, row) + feature for row in rows)
+            for i, vector in enumerate(
+                transposed([within(self._query).load(lanes, at) for at in starts])
+            ):
+                self._queries.store(vector * kernel.query.scale, feature + i, lane)
+
+    @contextmanager
+    def _each_square(self) -> Iterator[tuple[Scalar, Scalar, Callable[[Buffer], Buffer]]]:
+        """Its first feature and lane, and a tensor's elements without those past the head's end."""
+        size, lanes = self._kernel.head_size, self._kernel.lanes
+        with for_(0, self._kernel.width, lanes) as lane, for_(0, size, lanes) as feature:
+            yield (
+                feature,
+                lane,
+                lambda x: x.flat.first_lanes(size - feature, lanes) if size % lanes else x.flat,
+            )
 
     def _add_keys(
         self, first: Scalar, count: Scalar, peaks: Sequence[Scalar], totals: Sequence[Scalar]
@@ -372,6 +393,7 @@ class _Task:
         self._write_products(first, count)
 
         def score(key: Scalar, highest: list[Scalar]) -> list[Scalar]:
+            self._prefetch(first + key)
             products = (x * self._kernel.key.scale for x in self._row(self._scores, key))
             others = (self._operand_row(operand, first + key) for operand in self._operands)
             scores = list(map(self._kernel.steps, products, *others))
@@ -383,15 +405,21 @@ class _Task:
 
         def weigh(key: Scalar, sums: list[Scalar]) -> list[Scalar]:
             pairs = zip(self._row(self._scores, key), new_peaks, strict=True)
-            weights = [exp(x - peak) * self._share for x, peak in pairs]
+            weights = [y * self._share for y in in_lockstep(exp, [x - peak for x, peak in pairs])]
             self._set_row(self._scores, key, weights)
             return [x + y for x, y in zip(sums, weights, strict=True)]
 
-        factors = [exp(old - new) for old, new in zip(peaks, new_peaks, strict=True)]
+        factors = in_lockstep(exp, [x - y for x, y in zip(peaks, new_peaks, strict=True)])
         scaled = [x * y for x, y in zip(totals, factors, strict=True)]
         new_totals = fori_loop(scaled, (0, count, 1), weigh)
         self._add_values(first, count, factors)
         return [*new_peaks, *new_totals]
+
+    def _prefetch(self, key: Scalar) -> None:
+        """Its value, and the key that has its place in the next chunk."""
+        kernel, later = self._kernel, key + _KEYS_AT_A_TIME
+        for x, heads, token in ((self._value, kernel.value, key), (self._key, kernel.key, later)):
+            x.flat.prefetch_run(kernel.head_size, self._position(x, heads, token))
 
     def _write_products(self, first: Scalar, count: Scalar) -> None:
         kernel = self._kernel
@@ -433,25 +461,29 @@ class _Task:
             for feature, sums in zip(features, in_rows(tile, kernel.rows), strict=True):
                 self._set_row(self._context, feature, sums)
 
-    @contextmanager
-    def _each_result(self) -> Iterator[tuple[Scalar, Scalar, Scalar]]:
-        """The feature and the lane of each element, and its position in the result."""
-        size, width = self._kernel.head_size, self._kernel.width
-        merged = replace(self._kernel.query, offset=0, stride=size)
-        with for_(0, minimum(self._query_count - self._first_query, width)) as lane:
-            first = self._position(self._result, merged, self._first_query + lane)
-            with for_(0, size) as feature:
-                yield feature, lane, first + feature
+    def _results_at(self, lane: Scalar, feature: Scalar) -> list[Scalar]:
+        """Where a square's rows are. Those past the last query repeat it, as its lanes do."""
+        merged = replace(self._kernel.query, offset=0, stride=self._kernel.head_size)
+        rows = (self._query_at(lane + i) for i in range(self._kernel.lanes))
+        return [self._position(self._result, merged, row) + feature for row in rows]
 
     def _add_result_to_context(self, factors: Sequence[Scalar]) -> None:
+        lanes = self._kernel.lanes
         self._set_row(self._lanes, as_index(0), factors)
-        with self._each_result() as (feature, lane, position):
-            earlier = self._result.flat.element(position) * self._lanes.element(0, lane)
-            self._context.store(self._context.element(feature, lane) + earlier, feature, lane)
+        with self._each_square() as (feature, lane, within):
+            earlier = [
+                within(self._result).load(lanes, at) for at in self._results_at(lane, feature)
+            ]
+            for i, vector in enumerate(transposed(earlier)):
+                total = self._context.load(lanes, feature + i, lane)
+                faded = vector * self._lanes.load(lanes, 0, lane)
+                self._context.store(total + faded, feature + i, lane)
 
     def _write_context(self, factors: Sequence[Scalar]) -> None:
-        with for_(0, self._kernel.head_size) as feature:
-            pairs = zip(self._row(self._context, feature), factors, strict=True)
-            self._set_row(self._context, feature, [x * factor for x, factor in pairs])
-        with self._each_result() as (feature, lane, position):
-            self._result.flat.store(self._context.element(feature, lane), position)
+        lanes = self._kernel.lanes
+        self._set_row(self._lanes, as_index(0), factors)
+        with self._each_square() as (feature, lane, within):
+            factor = self._lanes.load(lanes, 0, lane)
+            square = [self._context.load(lanes, feature + i, lane) * factor for i in range(lanes)]
+            for at, vector in zip(self._results_at(lane, feature), transposed(square), strict=True):
+                within(self._result).store(vector, at)

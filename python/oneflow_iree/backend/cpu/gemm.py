@@ -29,13 +29,10 @@ from oneflow_iree.ir import Value
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer
-from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT, is_within
+from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.transforms.rewrite import Rewriter
-
-_STREAMED_BYTES = 1 << 20
-"""A larger input is likely to come from beyond the second-level cache."""
 
 _FEWEST_STEPS_TO_SPILL = 16
 """After a longer sum, it costs little to finish the rows in a loop, which compiles much faster."""
@@ -163,7 +160,11 @@ class Gemm:
             return self.post_ops.apply_to_each(sums, others, [(pixel, at) for at in place.columns])
 
         with only_if(place.row < rows):  # The last block may have fewer tiles.
-            self._prefetch(self._place(task + 1, shape), results, operands)
+            self._prefetch(
+                self._place(task + 1, shape),
+                results,
+                operands,
+            )
             pixels = clamped_indices(place.row, tile.rows, rows)
             channel = group * (x.shape[-1] // self.groups)
             corners, firsts = [self._corner(pixel, x, shape) + channel for pixel in pixels], None
@@ -219,8 +220,7 @@ class Gemm:
             taps[-1] = 1
         run, terms = steps // math.prod(taps), dot.terms if dot else 1
         is_long, of_step = not dot and steps > LONGEST_PLAIN_PRODUCT, self.tile.width * terms
-        is_cached = is_within(product(x.shape), _STREAMED_BYTES // x.dtype.itemsize)
-        is_streamed = set(self.kernel + self.strides) <= {1} and self.groups == 1 and not is_cached
+        is_streamed = set(self.kernel + self.strides) <= {1} and self.groups == 1
         # Each tile of a block asks for its share of the next panel, a little at each step.
         share = ceil_div(of_step, place.turns)
         ahead = ((place.panel + 1) % self.panels * of_step + place.turn * share) * steps

@@ -10,6 +10,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from oneflow_iree.backend.cpu.post_ops import BINARY_POST_OPS, POST_OPS, PostOps
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
@@ -22,7 +23,7 @@ from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
-from oneflow_iree.lowering.builder.kernels import Buffer
+from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
@@ -189,6 +190,9 @@ class _Microkernel:
         def add_line(line: Scalar, done: list[Scalar]) -> list[Scalar]:
             top = line * windows.strides[0] - windows.padding[0]
             stop = minimum(top + kept, as_index(height))
+            with for_(0, result.shape[2]) as pixel:
+                for at in range(0, width, CACHE_LINE // FLOAT32.itemsize):
+                    result.prefetch(image, line, pixel, channel + at, to_write=True)
             with for_(maximum(top, done[0]), stop) as row:
                 self._widen(x, panels, first_operands, (image, row, channel), ring)
             windows.write_line(
@@ -220,17 +224,22 @@ class _Microkernel:
             panels.flat.prefetch(ahead + term * width)
             return [panels.flat.load(tile.lanes, at + term * width) for at in starts]
 
+        def element(corners: Sequence[Scalar], pixel: int, term: Scalar) -> Scalar:
+            return x.flat.element(corners[pixel] + term)
+
         columns, line = static(x.shape[2]), row % ring.shape[0]
         for first, stop, count in _even_runs(columns, tile.rows):
             with for_(first, stop, count) as left:
-                corner = x.position(image, row, left, 0)
+                corners = [x.position(image, row, left + i, 0) for i in range(count)]
                 sums = add_products(
                     splats(0, tile.lanes, count * tile.vectors),
                     x.shape[3],
-                    lambda pixel, term, at=corner: x.flat.element(at + pixel * x.shape[3] + term),
+                    partial(element, corners),
                     weights,
                 )
-                for total, (i, offset) in zip(sums, itertools.product(range(count), offsets), strict=True):
+                for total, (i, offset) in zip(
+                    sums, itertools.product(range(count), offsets), strict=True
+                ):
                     ring.store(total, line, left + i, offset)
         together, vectors = max(_VECTORS_IN_LOCKSTEP // tile.vectors, 1), [y.rows for y in operands]
         with for_(0, columns, together) as left:
@@ -238,7 +247,9 @@ class _Microkernel:
             places = list(itertools.product(clamped_indices(left, together, columns), offsets))
             totals = [ring.load(tile.lanes, line, *at) for at in places]
             channels = [(0, channel + offset) for _, offset in places]
-            for y, at in zip(self.first_post_ops.apply_to_each(totals, vectors, channels), places, strict=True):
+            for y, at in zip(
+                self.first_post_ops.apply_to_each(totals, vectors, channels), places, strict=True
+            ):
                 ring.store(y, line, *at)
 
 

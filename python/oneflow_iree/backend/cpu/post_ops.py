@@ -167,10 +167,17 @@ class PostOps:
         return self.apply_to_each([x], operands, [(row, column)])[0]
 
     def apply_to_each(
-        self, vectors: Sequence[Scalar], operands: Sequence[Buffer], places: Sequence[Sequence[Size]]
+        self,
+        vectors: Sequence[Scalar],
+        operands: Sequence[Buffer],
+        places: Sequence[Sequence[Size]],
     ) -> list[Scalar]:
         """The buffers are matrices, and an operand of one row broadcasts."""
-        results, remaining, values = [x.to(FLOAT32) for x in vectors], iter(operands), iter(self.values)
+        results, remaining, values = (
+            [x.to(FLOAT32) for x in vectors],
+            iter(operands),
+            iter(self.values),
+        )
         for name in self.names:
             buffers = list(itertools.islice(remaining, BINARY_POST_OPS.get(name, 0)))
             numbers = list(itertools.islice(values, _VALUE_COUNTS.get(name, 0)))

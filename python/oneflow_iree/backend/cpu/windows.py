@@ -241,7 +241,9 @@ class Windows:
                 corner = top, start * self.strides[1] - self.padding[1], channel
                 first = (image * height + line) * width + start
                 places = [(first + index, channel) for index in range(len(taps))]
-                totals = self.post_ops.apply_to_each(self._tile(x, weight, corner, taps), others, places)
+                totals = self.post_ops.apply_to_each(
+                    self._tile(x, weight, corner, taps), others, places
+                )
                 for total, place in zip(totals, places, strict=True):
                     result.rows.store(total, *place)
 

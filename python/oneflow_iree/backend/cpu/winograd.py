@@ -40,8 +40,7 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     PLAIN_WINDOW,
     TAPS,
     TINY,
-    corner_of,
-    in_whole_tiles,
+    Grid,
     lesser,
     tiles_along,
     times,
@@ -146,13 +145,11 @@ def winograd_conv(
     if not fits or width % lanes or weight.shape != (panels, TAPS**2 * channels, width):
         raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
     shape = (x.shape[0], *(static(dim.step.size) for dim in window), filters)
-    x = in_whole_tiles(x, [dim.padding for dim in window], shape[1:3], PATCH, lanes)
+    grid = Grid.over(shape, [dim.padding for dim in window])
     tile = Tile(rows, width // lanes, lanes)
-    pixels = _Pixels(lanes, PostOps.of(context, operands, shape))
+    pixels = _Pixels(lanes, grid, PostOps.of(context, operands, shape))
     # A profile counts the model's products, and not the fewer that are done.
-    sums = summed_products(
-        x, weight, tile, pixels.tasks(shape), product(shape) * (TAPS**2 * channels)
-    )
+    sums = summed_products(x, weight, tile, grid, product(shape) * (TAPS**2 * channels))
     return run_tasks("winograd_result", [sums, x, weight, *operands], shape, pixels)
 
 
@@ -161,16 +158,17 @@ class _Pixels:
     """A task is a tile."""
 
     lanes: int
+    grid: Grid
     post_ops: PostOps
 
     def tasks(self, shape: Sequence[Size]) -> Size:
-        return shape[0] * (tiles_along(shape[1]) * tiles_along(shape[2]))
+        return shape[0] * (self.grid.down * self.grid.across)
 
     def __call__(
         self, task: Scalar, result: Buffer, sums: Buffer, x: Buffer, weight: Buffer, *others: Buffer
     ) -> None:
         lanes, (_, height, width, filters) = self.lanes, result.shape
-        image, top, left = corner_of(task, tiles_along(height), tiles_along(width))
+        image, top, left = self.grid.corner(task)
         lines, columns = minimum(height - top, PIXELS), minimum(width - left, PIXELS)
         half = Buffer.on_stack([PIXELS, PATCH, lanes], FLOAT32)
         tile = Buffer.on_stack([PIXELS, PIXELS, lanes], FLOAT32)
@@ -186,6 +184,7 @@ class _Pixels:
                     tile.store(vector, i, index, 0)
             with for_(0, lines) as i, for_(0, columns) as j:
                 pixel = (image * height + top + i) * width + left + j
+                result.rows.prefetch(pixel + PIXELS, channel, to_write=True)
                 self.post_ops.store(
                     tile.load(lanes, i, j, 0), result.rows, operands, pixel, channel
                 )
@@ -197,8 +196,12 @@ class _Pixels:
         width, gains = sums.shape[-1], np.abs(OF_RESULT).max(0).tolist()
         sizes = []
         for j in range(PATCH):
-            places = ((channel // width, j, i, task, channel % width) for i in range(PATCH))
-            column = [sums.load(self.lanes, *place) for place in places]
+            starts = [
+                sums.position(channel // width, j, i, task, channel % width) for i in range(PATCH)
+            ]
+            column = [sums.flat.load(self.lanes, at) for at in starts]
+            for at in starts:
+                sums.flat.prefetch(at + width)  # the next tile's
             sizes += times([gains], list(map(abs, column)))
             for i, vector in enumerate(times(OF_RESULT, column)):
                 half.store(vector, i, j, 0)
@@ -230,11 +233,14 @@ class _Pixels:
         panel, column = first_filter // width, first_filter % width
 
         def add_tap(tap: Scalar, totals: list[Scalar]) -> list[Scalar]:
-            first = x.position(image, top + tap // TAPS, left + tap % TAPS, 0)
+            line, first = top + tap // TAPS, left + tap % TAPS
+            starts = [self.grid.pixel(x, image, line, first + j) for j in range(PIXELS)]
             return add_products(
                 totals,
                 channels,
-                lambda pixel, term: x.flat.element(first + pixel * channels + term),
+                lambda pixel, term: select(
+                    starts[pixel][1], x.flat.element(starts[pixel][0] + term), 0
+                ),
                 lambda term: [weight.load(self.lanes, panel, term * TAPS**2 + tap, column)],
             )
 

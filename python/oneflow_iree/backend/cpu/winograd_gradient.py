@@ -32,13 +32,11 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     OF_INPUT,
     OF_RESULT,
     OF_WEIGHT,
-    PATCH,
-    PIXELS,
     PLACES,
     PLAIN_WINDOW,
     TAPS,
     TINY,
-    in_whole_tiles,
+    Grid,
     lesser,
     tiles_along,
     times,
@@ -52,8 +50,7 @@ from oneflow_iree.ir.types import FLOAT32, FLOAT64
 from oneflow_iree.lowering.builder.control_flow import for_, only_if
 from oneflow_iree.lowering.builder.indexing import unravel
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.movement import reshape
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import WINDOW
@@ -124,21 +121,19 @@ def winograd_filter_gradient(
     require_float32(dy, x)
     if any(context.attributes[name] != value for name, value in PLAIN_WINDOW.items()):
         raise Error("needs a 3 x 3 window, with no stride and no dilation")
-    shape, (_, height, width, filters), channels = context.result_shape(), dy.shape, x.shape[3]
+    shape, filters, channels = context.result_shape(), dy.shape[3], x.shape[3]
     if min(static(filters), static(channels)) < lanes or vectors * lanes > WIDEST_TILE:
         raise Error(f"has a tile that does not suit {dy.type} and {x.type}")
-    before = [dim.padding for dim in window_dims(x, context)]
-    x = in_whole_tiles(x, before, (height, width), PATCH, lanes)
-    whole = in_whole_tiles(dy, (0, 0), (height, width), PIXELS, lanes)
+    grid = Grid.over(dy.shape, [dim.padding for dim in window_dims(x, context)])
     operands = [
-        reshape(y, [product(y.shape[:3]), PLACES, y.shape[3] // PLACES])
-        for y in (transformed(whole, _OF_DY, lanes), transformed(x, OF_INPUT, lanes))
+        transformed(dy, _OF_DY, Grid.over(dy.shape), lanes),
+        transformed(x, OF_INPUT, grid, lanes),
     ]
     gemm = StridedGemm(Tile(rows, vectors, lanes), (1, 2, 0), (1, 0, 2), (0, 1, 2), 1, 0, PostOps())
     # A profile counts the model's products, and not the fewer that are done.
     products = product([*dy.shape[:3], *shape])
     sums = run_tasks("winograd_matmul", operands, [1, PLACES, filters, channels], gemm, products)
-    return run_tasks("winograd_taps", [sums, dy, x], shape, _Taps(lanes))
+    return run_tasks("winograd_taps", [sums, dy, x], shape, _Taps(lanes, grid))
 
 
 @dataclass(frozen=True)
@@ -146,6 +141,7 @@ class _Taps:
     """A task is a filter."""
 
     lanes: int
+    grid: Grid
 
     def tasks(self, shape: Sequence[Size]) -> Size:
         return shape[0]
@@ -175,7 +171,8 @@ class _Taps:
     ) -> list[Scalar]:
         def right(pixel: Scalar) -> list[Scalar]:
             image, top, left = unravel(pixel, dy.shape[:3])
-            return [x.load(self.lanes, image, top + line, left + j, channel) for j in range(TAPS)]
+            starts = (self.grid.pixel(x, image, top + line, left + j) for j in range(TAPS))
+            return [select(is_in, x.flat.load(self.lanes, at + channel), 0) for at, is_in in starts]
 
         zeros, (pixels, _) = splats(0, self.lanes, TAPS, FLOAT64), dy.rows.shape
         return add_products_in_blocks(

@@ -27,6 +27,7 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     POWERS,
     SCALES,
     TAPS,
+    Grid,
     times,
     transformed,
 )
@@ -55,15 +56,16 @@ def tile_for(rows: Extent, filters: int, unit: VectorUnit) -> Tile:
     return best_tile(rows, filters, unit.lanes, unit.registers, max(2, 16 // unit.lanes))
 
 
-def summed_products(x: Tensor, weight: Tensor, tile: Tile, rows: Size, products: Size) -> Tensor:
-    """From `in_whole_tiles` to [panel, column of places, line of places, row, filter].
+def summed_products(x: Tensor, weight: Tensor, tile: Tile, grid: Grid, products: Size) -> Tensor:
+    """To [panel, column of places, line of places, row, filter].
 
     The weight is [panel, channel x tap, filter].
     """
+    rows = x.shape[0] * (grid.down * grid.across)
     longest = _WEIGHTS_OF_A_CHUNK // tile.width // (2 if is_within(rows, _SOME_ROWS) else 1)
     channels = static(x.shape[3])
     vectors = ceil_div(channels, ceil_div(channels, longest - longest % tile.lanes) * tile.lanes)
-    patches = transformed(x, OF_INPUT, tile.lanes, static(vectors) * tile.lanes)
+    patches = transformed(x, OF_INPUT, grid, tile.lanes, static(vectors) * tile.lanes)
     shape = weight.shape[0], PATCH, PATCH, rows, tile.width
     kernel = _Microkernel(tile, PATCH if is_within(rows, _FEW_ROWS) else 1)
     return run_tasks("winograd_matmul", [patches, weight], shape, kernel, products)
@@ -134,11 +136,17 @@ class _Microkernel:
         indices = clamped_indices(row, tile.rows, x.shape[3])
         starts = [x.position(part, j, i, index, 0) for index in indices]
         offsets = range(0, tile.width, tile.lanes)
+        sums.prefetch_run(tile.rows * tile.width, panel, j, i, row + tile.rows, 0, to_write=True)
+
+        def weights(term: Scalar) -> list[Scalar]:
+            x.flat.prefetch(starts[0] + (x.shape[-1] * 2 + term) * tile.rows)
+            return [spread.load(tile.lanes, term, i, offset) for offset in offsets]
+
         added = add_products(
             splats(0, tile.lanes, tile.rows * tile.vectors),
             count,
             lambda index, term: x.flat.element(starts[index] + term),
-            lambda term: [spread.load(tile.lanes, term, i, offset) for offset in offsets],
+            weights,
         )
         scale = _picked(SCALES, i) * _picked(SCALES, j)
         places = [(panel, j, i, index, offset) for index in indices for offset in offsets]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oneflow_iree.backend.cpu.padding import padded
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import (
     multiply_add,
@@ -16,8 +15,8 @@ from oneflow_iree.backend.cpu.tiles import (
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, static
 
 PIXELS, TAPS, PATCH = 4, 3, 6
 """Along one side."""
@@ -75,33 +74,44 @@ def tiles_along(size: Size) -> int:
     return math.ceil(static(size) / PIXELS)
 
 
-def corner_of(task: Scalar, down: Size, across: Size) -> tuple[Scalar, Scalar, Scalar]:
-    """The image, the line and the column of a tile's first pixel."""
-    return task // across // down, task // across % down * PIXELS, task % across * PIXELS
+@dataclass(frozen=True)
+class Grid:
+    """The tiles of an image."""
 
+    down: int
+    across: int
+    padding: tuple[int, ...] = (0, 0)
+    """The zeros above and to the left of it. There are as many below and to the right as needed."""
 
-def in_whole_tiles(
-    x: Tensor, before: Sequence[int], result: Sequence[Size], side: int, lanes: int
-) -> Tensor:
-    """Padded, so that it has a square of this side for each tile of a result of these sizes."""
-    ends = [(tiles_along(size) - 1) * PIXELS + side for size in result]
-    sides = zip(ends, before, x.shape[1:3], strict=True)
-    return padded(x, before, [end - start - static(size) for end, start, size in sides], lanes)
+    @classmethod
+    def over(cls, result: Sequence[Size], padding: Sequence[Size] = (0, 0)) -> Grid:
+        return cls(tiles_along(result[1]), tiles_along(result[2]), tuple(map(static, padding)))
+
+    def corner(self, tile: Scalar) -> tuple[Scalar, Scalar, Scalar]:
+        """The image, the line and the column of a tile's first pixel."""
+        line = tile // self.across
+        return line // self.down, line % self.down * PIXELS, tile % self.across * PIXELS
+
+    def pixel(self, x: Buffer, image: Scalar, *place: Scalar) -> tuple[Scalar, Scalar]:
+        """For a place in the padded image: where the nearest pixel is, and whether that is it."""
+        line, column = (at - before for at, before in zip(place, self.padding, strict=True))
+        near_line, near_column = _clamped(line, x.shape[1]), _clamped(column, x.shape[2])
+        is_inside = near_line.equals(line) & near_column.equals(column)
+        return x.position(image, near_line, near_column, 0), is_inside
 
 
 def transformed(
-    x: Tensor, matrix: Sequence[Sequence[float]], lanes: int, chunk: int | None = None
+    x: Tensor, matrix: Sequence[Sequence[float]], grid: Grid, lanes: int, chunk: int | None = None
 ) -> Tensor:
-    """From `in_whole_tiles` to [image, tile down, tile across, place x channel].
+    """To [tile, place, channel].
 
     With a `chunk`, to [chunk, column of places, line of places, tile, channel of the chunk].
     """
-    down, across = ((static(size) - len(matrix[0])) // PIXELS + 1 for size in x.shape[1:3])
-    channels = static(x.shape[3])
-    shape: Sequence[Size] = x.shape[0], down, across, PLACES * channels
+    tiles, channels = x.shape[0] * (grid.down * grid.across), static(x.shape[3])
+    shape: Sequence[Size] = tiles, PLACES, channels
     if chunk:
-        shape = math.ceil(channels / chunk), PATCH, PATCH, x.shape[0] * (down * across), chunk
-    kernel = _Patches(lanes, tuple(map(tuple, matrix)), (down, across), chunk)
+        shape = math.ceil(channels / chunk), PATCH, PATCH, tiles, chunk
+    kernel = _Patches(lanes, tuple(map(tuple, matrix)), grid, chunk)
     return run_tasks("winograd_input", [x], shape, kernel)
 
 
@@ -111,14 +121,14 @@ class _Patches:
 
     lanes: int
     matrix: tuple[tuple[float, ...], ...]
-    grid: tuple[int, int]
+    grid: Grid
     chunk: int | None
 
     def tasks(self, shape: Sequence[Size]) -> Size:
-        return shape[3] if self.chunk else product(shape[:3])
+        return shape[3 if self.chunk else 0]
 
     def __call__(self, task: Scalar, result: Buffer, x: Buffer) -> None:
-        (image, top, left), lanes = corner_of(task, *self.grid), self.lanes
+        (image, top, left), lanes = self.grid.corner(task), self.lanes
         channels, half = static(x.shape[3]), Buffer.on_stack([PATCH, PATCH, lanes], FLOAT32)
         side = len(self.matrix[0])
         with for_(0, channels, lanes) as first:
@@ -128,15 +138,35 @@ class _Patches:
             elif channels % lanes:
                 channel = minimum(first, channels - lanes)
             with for_(0, side) as i:
-                line = [source.load(lanes, image, top + i, left + j, channel) for j in range(side)]
-                for index, vector in enumerate(times(self.matrix, line)):
+                line = self._line(source, (image, top + i - self.grid.padding[0], left, channel))
+                for index, vector in enumerate(line):
                     half.store(vector, i, index, 0)
             with for_(0, PATCH) as j:
                 column = [half.load(lanes, i, j, 0) for i in range(side)]
                 for index, vector in enumerate(times(self.matrix, column)):
-                    if self.chunk:
-                        result.store(
-                            vector, channel // self.chunk, j, index, task, channel % self.chunk
-                        )
-                    else:
-                        result.rows.store(vector, task, (j + index * PATCH) * channels + channel)
+                    result.store(vector, *self._place(task, index, j, channel))
+                    result.prefetch(*self._place(task + 1, index, j, channel), to_write=True)
+
+    def _line(self, x: Buffer, at: Sequence[Scalar]) -> list[Scalar]:
+        """Transformed. A pixel outside the image is read from inside, and then taken as 0."""
+        (image, line, left, channel), (_, height, width, _) = at, x.shape
+        vectors, last = [], (self.grid.across - 1) * PIXELS
+        inside = _clamped(line, height)
+        for offset in (j - self.grid.padding[1] for j in range(len(self.matrix[0]))):
+            column = left + offset
+            may_be_outside = offset < 0 or last + offset >= static(width)
+            read = _clamped(column, width) if may_be_outside else column
+            vector = x.load(self.lanes, image, inside, read, channel)
+            vectors.append(select(read.equals(column), vector, 0) if may_be_outside else vector)
+            if offset + self.grid.padding[1] >= len(self.matrix[0]) - PIXELS:
+                x.prefetch(image, inside, column + PIXELS, channel)
+        return [select(inside.equals(line), y, 0) for y in times(self.matrix, vectors)]
+
+    def _place(self, tile: Scalar, i: int, j: Scalar, channel: Scalar) -> Sequence[Size]:
+        if self.chunk:
+            return channel // self.chunk, j, i, tile, channel % self.chunk
+        return tile, j + i * PATCH, channel
+
+
+def _clamped(index: Scalar, size: Size) -> Scalar:
+    return minimum(maximum(index, 0), as_index(size) - 1)

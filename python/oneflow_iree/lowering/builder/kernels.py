@@ -15,6 +15,7 @@ from functools import partial
 from iree.compiler import ir
 
 from oneflow_iree.ir.types import BOOL, INT64, DType
+from oneflow_iree.lowering.builder.control_flow import for_
 from oneflow_iree.lowering.builder.emit import create, emit, integer_attribute, segments
 from oneflow_iree.lowering.builder.processor import can_run_kernels
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, storage_type
@@ -285,6 +286,12 @@ class Buffer:
             localityHint=ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2),
             isDataCache=ir.BoolAttr.get(True),
         )
+
+    def prefetch_run(self, count: Size, *indices: Size, to_write: bool = False) -> None:
+        """Of so many elements, from that one on."""
+        first = self.position(*indices)
+        with for_(0, count, CACHE_LINE // self.dtype.itemsize) as at:
+            self.flat.prefetch(first + at, to_write=to_write)
 
     def _address(self, indices: Sequence[Size]) -> list[ir.Value]:
         position = self.position(*indices)
