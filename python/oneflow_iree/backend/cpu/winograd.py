@@ -26,6 +26,7 @@ from oneflow_iree.backend.cpu.tiles import (
     CACHED_BYTES,
     Tile,
     add_products,
+    multiply_add,
     splats,
     sum_of_lanes,
 )
@@ -42,6 +43,7 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     TINY,
     Grid,
     lesser,
+    picked,
     tiles_along,
     times,
 )
@@ -194,18 +196,20 @@ class _Pixels:
     ) -> Scalar:
         """Gives the size of the terms of a pixel, at most."""
         width, gains = sums.shape[-1], np.abs(OF_RESULT).max(0).tolist()
-        sizes = []
-        for j in range(PATCH):
-            starts = [
-                sums.position(channel // width, j, i, task, channel % width) for i in range(PATCH)
-            ]
+        panel, offset = channel // width, channel % width
+
+        def add_column(j: Scalar, size: list[Scalar]) -> list[Scalar]:
+            starts = [sums.position(panel, j, i, task, offset) for i in range(PATCH)]
             column = [sums.flat.load(self.lanes, at) for at in starts]
             for at in starts:
                 sums.flat.prefetch(at + width)  # the next tile's
-            sizes += times([gains], list(map(abs, column)))
             for i, vector in enumerate(times(OF_RESULT, column)):
                 half.store(vector, i, j, 0)
-        return times([gains], sizes)[0]
+            return [
+                multiply_add(picked(gains, j), times([gains], list(map(abs, column)))[0], *size)
+            ]
+
+        return fori_loop(splats(0, self.lanes, 1), (0, PATCH, 1), add_column)[0]
 
     def _transform_lines(
         self, half: Buffer, tile: Buffer, lines: Scalar, columns: Scalar

@@ -6,7 +6,6 @@ only a chunk of their channels exists at a time, on the stack.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,6 +27,7 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     SCALES,
     TAPS,
     Grid,
+    picked,
     times,
     transformed,
 )
@@ -36,7 +36,7 @@ from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_, only_if
 from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer
 from oneflow_iree.lowering.builder.reductions import is_within
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, select
+from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.toolchain.target import VectorUnit
 
@@ -114,7 +114,7 @@ class _Microkernel:
         """Transforms `count` channels for one column of places, without the `SCALES`."""
         (panel, first, j), lanes, width = at, self.tile.lanes, self.tile.width
         source = weight.viewed(weight.shape[0], weight.shape[1] // TAPS**2, TAPS, TAPS, width)
-        factors = [_picked(powers, j) for powers in zip(*POWERS, strict=True)]
+        factors = [picked(powers, j) for powers in zip(*POWERS, strict=True)]
 
         def of_line(*place: Size, offset: int) -> Scalar:
             taps = [source.load(lanes, panel, *place, tap, offset) for tap in range(TAPS)]
@@ -148,7 +148,7 @@ class _Microkernel:
             lambda index, term: x.flat.element(starts[index] + term),
             weights,
         )
-        scale = _picked(SCALES, i) * _picked(SCALES, j)
+        scale = picked(SCALES, i) * picked(SCALES, j)
         places = [(panel, j, i, index, offset) for index in indices for offset in offsets]
         with only_if(part.equals(0)):
             for vector, place in zip(added, places, strict=True):
@@ -159,11 +159,3 @@ class _Microkernel:
                 totals = [sums.load(tile.lanes, *place) for place in places]
                 for vector, total, place in zip(added, totals, places, strict=True):
                     sums.store(multiply_add(scale, vector, total), *place)
-
-
-def _picked(values: Sequence[float], index: Scalar) -> Scalar:
-    return functools.reduce(
-        lambda rest, i: select(index.equals(i), values[i], rest),
-        range(1, len(values)),
-        constant(values[0], FLOAT32),
-    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from oneflow_iree.backend.cpu.tiles import (
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, select
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, static
 
 PIXELS, TAPS, PATCH = 4, 3, 6
@@ -64,6 +65,14 @@ def times(matrix: Sequence[Sequence[float]], vectors: Sequence[Scalar]) -> list[
         return total
 
     return list(map(combined, matrix))
+
+
+def picked(values: Sequence[float], index: Scalar) -> Scalar:
+    return functools.reduce(
+        lambda rest, i: select(index.equals(i), values[i], rest),
+        range(1, len(values)),
+        constant(values[0], FLOAT32),
+    )
 
 
 def lesser(x: Scalar, y: Scalar) -> Scalar:

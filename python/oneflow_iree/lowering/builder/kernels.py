@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from iree.compiler import ir
+from iree.compiler.passmanager import PassManager
 
 from oneflow_iree.ir.types import BOOL, INT64, DType
 from oneflow_iree.lowering.builder.control_flow import for_
@@ -172,7 +173,8 @@ def _define_function(
     bindings = [x for x in arguments if x.type == binding]
     bindings[input_count:input_count] = bindings[:overwritten]
     starts = {place: next(sizes) for place in parts}
-    with ir.InsertionPoint(block):
+    # Layers share a kernel, so its ops have no one source.
+    with ir.InsertionPoint(block), ir.Location.unknown():
         buffers = [
             _buffer(
                 bindings[i],
@@ -186,6 +188,10 @@ def _define_function(
         workgroup = emit("stream.dispatch.workgroup.id", [], index, dimension=first)
         body(Scalar(workgroup, INT64), *buffers[input_count:], *buffers[:input_count])
         create("func.return")
+    # Over half of its ops repeat others, and each costs time until IREE removes it.
+    passes = PassManager.parse("func.func(cse)")
+    passes.enable_verifier(False)  # The whole module is verified later.
+    passes.run(function)
 
 
 def _buffer(binding: ir.Value, shape: Sequence[Size], dtype: DType, start: Scalar | None) -> Buffer:
