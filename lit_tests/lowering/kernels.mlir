@@ -1,7 +1,10 @@
 // RUN: %opt --lower-to-linalg | %reparse | FileCheck %s
 
 // A tile of two rows by two vectors is carried through the sum, and stored after its post-ops.
+// Before that it asks for the next tile's place in the result, and at each step for the next rows.
 // CHECK-LABEL: stream.executable private @matmul_0
+// CHECK: memref.prefetch {{.*}}, write,
+// CHECK: memref.prefetch {{.*}}, read,
 // CHECK-COUNT-4: vector.fma {{.*}} : vector<4xf32>
 // CHECK-NEXT: scf.yield
 // CHECK: arith.addf {{.*}} : vector<4xf32>
@@ -12,6 +15,17 @@
 func.func @packed_matmul(%x: tensor<5x3xf32>, %w: tensor<1x3x8xf32>, %b: tensor<7xf32>) -> tensor<5x7xf32> {
   %0 = "oneflow.packed_matmul"(%x, %w, %b) {filters = 7, rows = 2, lanes = 4, post_ops = ["add", "relu"]} : (tensor<5x3xf32>, tensor<1x3x8xf32>, tensor<7xf32>) -> tensor<5x7xf32>
   return %0 : tensor<5x7xf32>
+}
+
+// -----
+
+// The vectors of a row go through an activation together.
+// CHECK-LABEL: stream.executable private @matmul_0
+// CHECK: arith.divf {{.*}} : vector<16xf32>
+// CHECK-LABEL: @activated(
+func.func @activated(%x: tensor<5x20xf32>, %w: tensor<1x20x16xf32>) -> tensor<5x16xf32> {
+  %0 = "oneflow.packed_matmul"(%x, %w) {filters = 16, rows = 2, lanes = 4, post_ops = ["silu"]} : (tensor<5x20xf32>, tensor<1x20x16xf32>) -> tensor<5x16xf32>
+  return %0 : tensor<5x16xf32>
 }
 
 // -----
@@ -92,9 +106,10 @@ func.func @row_normalization(%x: tensor<3x8xf32>, %g: tensor<8xf32>, %b: tensor<
 
 // -----
 
-// The scores of only 48 keys exist at a time, on the stack.
+// The scores of only 48 keys exist at a time, on the stack. The queries are transposed in registers.
 // CHECK-LABEL: stream.executable private @attention_0
 // CHECK: memref.alloca() {{.*}} : memref<192xf32>
+// CHECK-COUNT-8: vector.shuffle
 // CHECK-COUNT-2: vector.fma
 // CHECK: arith.cmpf ogt, {{.*}} : vector<4xf32>
 // CHECK-COUNT-2: vector.fma
@@ -113,7 +128,7 @@ func.func @attention(%q: tensor<3x5x8xf32>, %k: tensor<3x70x8xf32>, %mask: tenso
 // CHECK-LABEL: stream.executable private @winograd_matmul_1
 // CHECK: memref.alloca() {{.*}} : memref<96xf32>
 // CHECK-LABEL: @winograd_conv(
-// CHECK: flow.dispatch @winograd_input_{{.*}} -> tensor<1x6x6x4x4xf32>
+// CHECK: flow.dispatch @winograd_input_{{.*}}(%arg0){{.*}} -> tensor<1x6x6x4x4xf32>
 // CHECK: flow.dispatch @winograd_matmul_{{.*}}, %arg1)
 // CHECK: flow.dispatch @winograd_result_
 // CHECK-NEXT: return
@@ -144,6 +159,22 @@ func.func @expanding_depthwise_conv(%a: tensor<1x5x5x2xf32>, %b: tensor<2x2x4xf3
 func.func @checked_quantize(%a: tensor<3x8xf32>, %b: tensor<8xf32>) -> tensor<3x8xui8> {
   %0 = "oneflow.checked_quantize"(%a, %b) {low = -9.0, high = 9.0, share = 0.1, stored_as = "uint8", lanes = 4} : (tensor<3x8xf32>, tensor<8xf32>) -> tensor<3x8xui8>
   return %0 : tensor<3x8xui8>
+}
+
+// -----
+
+// The pairs of `pmaddwd` are stored as it reads them, and the host reads one number for all checks.
+// CHECK-LABEL: @widened(
+// CHECK: flow.dispatch @quantize_{{.*}} -> (tensor<3x8xi16>, tensor<3x1xf32>)
+// CHECK-NOT: arith.extsi
+// CHECK: flow.dispatch @matmul_{{.*}}tensor<3x8xi16>
+// CHECK: tensor.extract
+// CHECK-NOT: tensor.extract
+// CHECK-COUNT-2: cf.assert
+func.func @widened(%a: tensor<3x8xf32>, %b: tensor<8xf32>, %w: tensor<1x4x8x2xi8>) -> tensor<3x8xi8> {
+  %0 = "oneflow.checked_quantize"(%a, %b) {low = -9.0, high = 9.0, share = 0.1, stored_as = "int16", lanes = 4} : (tensor<3x8xf32>, tensor<8xf32>) -> tensor<3x8xf16>
+  %1:2 = "oneflow.quantizing_matmul"(%0, %w, %b) {low = -9.0, high = 9.0, share = 0.1, filters = 8, rows = 3, lanes = 8, dot_product = "pmaddwd"} : (tensor<3x8xf16>, tensor<1x4x8x2xi8>, tensor<8xf32>) -> (tensor<3x8xf32>, tensor<3x8xi8>)
+  return %1#1 : tensor<3x8xi8>
 }
 
 // -----

@@ -164,11 +164,11 @@ func.func @window_products(%a: tensor<1x4x4x2xf32>, %b: tensor<1x6x6x4xf32>) -> 
 // Both images become four tiles of 36 places, and each place has a matmul. The last kernel gets the
 // images too, for the taps that it must sum directly.
 // CHECK-LABEL: @winograd_filter_grad(
-// CHECK: %[[PADDED:.+]] = tensor.pad %arg1 low[0, 1, 1, 0] high[0, 1, 1, 0]
-// CHECK: flow.dispatch @winograd_input_0{{.*}}(%arg0){{.*}} -> tensor<1x2x2x144xf32>
-// CHECK: flow.dispatch @winograd_input_1{{.*}}(%[[PADDED]]){{.*}} -> tensor<1x2x2x288xf32>
+// CHECK-NOT: tensor.pad
+// CHECK: flow.dispatch @winograd_input_0{{.*}}(%arg0){{.*}} -> tensor<4x36x4xf32>
+// CHECK: flow.dispatch @winograd_input_1{{.*}}(%arg1){{.*}} -> tensor<4x36x8xf32>
 // CHECK: %[[SUMS:.+]] = flow.dispatch @winograd_matmul_2{{.*}} -> tensor<1x36x4x8xf32>
-// CHECK: flow.dispatch @winograd_taps_3{{.*}}(%[[SUMS]], %arg0, %[[PADDED]])
+// CHECK: flow.dispatch @winograd_taps_3{{.*}}(%[[SUMS]], %arg0, %arg1)
 func.func @winograd_filter_grad(%a: tensor<1x8x8x4xf32>, %b: tensor<1x8x8x8xf32>) -> tensor<4x8x3x3xf32> {
   %0 = "oneflow.winograd_filter_grad"(%a, %b) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], rows = 2, vectors = 1, lanes = 4} : (tensor<1x8x8x4xf32>, tensor<1x8x8x8xf32>) -> tensor<4x8x3x3xf32>
   return %0 : tensor<4x8x3x3xf32>

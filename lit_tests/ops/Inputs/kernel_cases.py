@@ -361,6 +361,7 @@ add(
     np.full((1, 500, 8), 1e36, np.float32),
 )
 add("attention/wide_heads", ATTENTION, attention(), *cross(65, 49, 258, batch=1))
+add("attention/blocks_of_keys", ATTENTION, attention(), *cross(19, 3100, 38, batch=1))
 add("attention/hidden_keys", ATTENTION, attention(hidden), *cross(5, 100, 6), HIDDEN)
 add("attention/lowest_bias", ATTENTION, attention(flow.add), *cross(3, 100, 6, batch=5), BIASES)
 add(
