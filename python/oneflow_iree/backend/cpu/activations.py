@@ -56,7 +56,7 @@ def _power_of_two(rounded: Scalar) -> Scalar:
 
 
 def _exp_in_parts(x: Scalar, factor: float) -> tuple[Scalar, Scalar]:
-    """Their product is `exp(factor * x)`, within 2e-7 and the rounding of `factor / log(2)`."""
+    """Their product is `exp(factor * x)`, within 3e-7 and the rounding of `factor / log(2)`."""
     low, high = sorted((-88 / factor, 89 / factor))
     x, slope = select(x < low, low, x), x.like(factor / math.log(2))
     x = select(x > high, high, x)

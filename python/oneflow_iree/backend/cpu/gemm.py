@@ -160,11 +160,7 @@ class Gemm:
             return self.post_ops.apply_to_each(sums, others, [(pixel, at) for at in place.columns])
 
         with only_if(place.row < rows):  # The last block may have fewer tiles.
-            self._prefetch(
-                self._place(task + 1, shape),
-                results,
-                operands,
-            )
+            self._prefetch(self._place(task + 1, shape), results, operands)
             pixels = clamped_indices(place.row, tile.rows, rows)
             channel = group * (x.shape[-1] // self.groups)
             corners, firsts = [self._corner(pixel, x, shape) + channel for pixel in pixels], None

@@ -194,7 +194,8 @@ class _Microkernel:
                 for at in range(0, width, CACHE_LINE // FLOAT32.itemsize):
                     result.prefetch(image, line, pixel, channel + at, to_write=True)
             with for_(maximum(top, done[0]), stop) as row:
-                self._widen(x, panels, first_operands, (image, row, channel), ring)
+                self._widen(x, panels, (image, row, channel), ring)
+                self._finish(ring, row % kept, channel, first_operands)
             windows.write_line(
                 result, lines, weight, operands, image, line, (channel, channel + width)
             )
@@ -204,12 +205,7 @@ class _Microkernel:
         fori_loop([as_index(0)], (first, stop, 1), add_line)
 
     def _widen(
-        self,
-        x: Buffer,
-        panels: Buffer,
-        operands: Sequence[Buffer],
-        place: tuple[Scalar, Scalar, Scalar],
-        ring: Buffer,
+        self, x: Buffer, panels: Buffer, place: tuple[Scalar, Scalar, Scalar], ring: Buffer
     ) -> None:
         (image, row, channel), tile, width = place, self.tile, panels.shape[2]
         offsets = range(0, tile.width, tile.lanes)
@@ -237,19 +233,25 @@ class _Microkernel:
                     partial(element, corners),
                     weights,
                 )
-                for total, (i, offset) in zip(
-                    sums, itertools.product(range(count), offsets), strict=True
-                ):
-                    ring.store(total, line, left + i, offset)
+                for index, total in enumerate(sums):
+                    ring.store(
+                        total, line, left + index // tile.vectors, offsets[index % tile.vectors]
+                    )
+
+    def _finish(
+        self, ring: Buffer, line: Scalar, channel: Scalar, operands: Sequence[Buffer]
+    ) -> None:
+        """Applies the first post-ops to a line."""
+        tile, columns = self.tile, ring.shape[1]
+        offsets = range(0, tile.width, tile.lanes)
         together, vectors = max(_VECTORS_IN_LOCKSTEP // tile.vectors, 1), [y.rows for y in operands]
         with for_(0, columns, together) as left:
             # All are loaded first, since the pixels past the end repeat the last one.
             places = list(itertools.product(clamped_indices(left, together, columns), offsets))
             totals = [ring.load(tile.lanes, line, *at) for at in places]
             channels = [(0, channel + offset) for _, offset in places]
-            for y, at in zip(
-                self.first_post_ops.apply_to_each(totals, vectors, channels), places, strict=True
-            ):
+            finished = self.first_post_ops.apply_to_each(totals, vectors, channels)
+            for y, at in zip(finished, places, strict=True):
                 ring.store(y, line, *at)
 
 

@@ -268,11 +268,9 @@ class _QuantizingGemm:
         """At most. One that starts with a tile may take one fewer."""
         pixels, rows = product(shape[1:-1]), self.gemm.tile.rows
         most = ceil_div(pixels + (rows - 1), rows)
-        return (
-            most
-            if isinstance(pixels, int) and pixels
-            else minimum(as_index(most), as_index(pixels))
-        )
+        if isinstance(pixels, int):
+            return min(static(most), pixels)
+        return minimum(most, pixels)
 
     def __call__(self, task: Scalar, result: Buffer, excesses: Buffer, *others: Buffer) -> None:
         floats, (numbers, multiplier, *inputs) = (

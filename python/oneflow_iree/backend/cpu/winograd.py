@@ -140,10 +140,8 @@ def winograd_conv(
         raise Error("needs a 3 x 3 window, with no stride and no dilation")
     window, channels = window_dims(x, context), static(x.shape[-1])
     width = weight.type.shape[-1] if weight.rank else 1
-    panels, fits = (
-        math.ceil(filters / width),
-        min(channels, filters) >= lanes and width <= WIDEST_PANEL,
-    )
+    panels = math.ceil(filters / width)
+    fits = min(channels, filters) >= lanes and width <= WIDEST_PANEL
     if not fits or width % lanes or weight.shape != (panels, TAPS**2 * channels, width):
         raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
     shape = (x.shape[0], *(static(dim.step.size) for dim in window), filters)
