@@ -229,6 +229,9 @@ def _variance_gradient(g: Term, x: Term, *, dim: Axes, unbiased: bool) -> Term:
     axes = {axis_index(axis, x.rank) for axis in dim}
     count = size_term(math.prod(x.sizes[axis] for axis in axes), x.dtype)
     centred = x - x.sum(axes, keepdims=True) / count
+    # A large mean is rounded by more than a small spread can bear, so that error is taken off too.
+    error = centred.sum(axes, keepdims=True) / count
+    centred = centred - where(error * 0 <= 0, error, 0)
     return centred * (_with_kept_axes(g, x, dim) * (2 / (count - int(unbiased))))
 
 
