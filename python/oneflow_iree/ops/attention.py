@@ -11,7 +11,7 @@ import math
 import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from oneflow_iree.autodiff.reverse import vjp
 from oneflow_iree.autodiff.rules import gradient
@@ -52,6 +52,8 @@ from oneflow_iree.lowering.registry import SCALAR_RULES, Context, lowers
 from oneflow_iree.ops import activations
 from oneflow_iree.ops.linear_algebra import matmul
 from oneflow_iree.support.errors import Error
+
+T = TypeVar("T")
 
 BATCH_MAJOR = "batch_major"
 LAYOUTS = (BATCH_MAJOR, "time_major")
@@ -133,6 +135,9 @@ class PackedHeads:
         offset, stride = attributes[f"{name}_offset"], attributes[f"{name}_stride"]
         return cls(*shared, offset, stride, attributes.get(f"{name}_scale", 1))
 
+    def batch_and_tokens(self, axes: Sequence[T]) -> tuple[T, T]:
+        return (axes[0], axes[1]) if self.layout == BATCH_MAJOR else (axes[1], axes[0])
+
     def check(self, packed: TensorType) -> tuple[Extent, Extent]:
         """Gives its batch size and its length."""
         expect(packed.rank == 3, f"needs a packed tensor of rank 3, not {packed}")
@@ -142,8 +147,7 @@ class PackedHeads:
                 f"cannot find {self.count} heads of {self.size} features, {stride} apart and from"
                 f" {offset} on, in {packed}"
             )
-        first, second = packed.sizes[:2]
-        return (first, second) if self.layout == BATCH_MAJOR else (second, first)
+        return self.batch_and_tokens(packed.sizes)
 
     def of(self, packed: Tensor) -> Tensor:
         """The heads as [batch, head, token, feature]."""
@@ -157,8 +161,8 @@ class PackedHeads:
             # IREE would move the split into the projection, which then runs several times slower.
             part = reshape(materialized(packed), part.shape)
         part = slice_axes(part, [0, 0, 0, offset - start], [*rows, self.count, self.size])
-        first, second, head, feature = source = loops(*part.shape)
-        batch, token = (first, second) if self.layout == BATCH_MAJOR else (second, first)
+        *_, head, feature = source = loops(*part.shape)
+        batch, token = self.batch_and_tokens(source)
         over, scale = [batch, head, token, feature], self.scale
         return generate(over, [Read(part, *source)], lambda x: x if scale == 1 else x * scale)
 

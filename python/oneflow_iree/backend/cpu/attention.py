@@ -200,8 +200,8 @@ def attention(
     require_float32(query, *wide, *(x for x in operands if x.dtype != BOOL))
     places = split, PackedHeads.named("key", given), PackedHeads.named("value", given)
     steps, tile = SoftmaxSteps(given["steps"]), (given["rows"], given["vectors"], given["lanes"])
-    kernel = ManyQueries(split.count, split.size, split.layout, *places, steps, *tile)
-    (batch, queries), (_, keys) = (kernel.batch_and_tokens(x.shape) for x in (query, key))
+    kernel = ManyQueries(*places, steps, *tile)
+    (batch, queries), (_, keys) = (split.batch_and_tokens(x.shape) for x in (query, key))
     inputs, is_limited = [query, key, value, *operands], given["keys"] != _ALL
     if is_limited:  # A microkernel gets its sizes from its buffers, so one is only for its length.
         inputs.append(empty([keys := given["keys"]], INT8))

@@ -43,11 +43,8 @@ class FewQueries:
     is_limited: bool
     """Whether the length of a last input is the number of keys."""
 
-    def batch_and_tokens(self, shape: Sequence[Size]) -> tuple[Size, Size]:
-        return (shape[0], shape[1]) if self.query.layout == BATCH_MAJOR else (shape[1], shape[0])
-
     def tasks(self, shape: Sequence[Size]) -> Size:
-        batch, queries = self.batch_and_tokens(shape)
+        batch, queries = self.query.batch_and_tokens(shape)
         return batch * self.query.count * (static(queries) // self.rows)
 
     def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:
@@ -58,10 +55,10 @@ class _Task:
     def __init__(self, kernel: FewQueries, index: Scalar, result: Buffer, *inputs: Buffer) -> None:
         self._kernel, self._result = kernel, result
         self._query, self._key, self._value, *self._operands = inputs
-        all_keys = kernel.batch_and_tokens(self._key.shape)[1]
+        all_keys = kernel.query.batch_and_tokens(self._key.shape)[1]
         self._keys = as_index(self._operands.pop().shape[0] if kernel.is_limited else all_keys)
         heads, self._size = kernel.query.count, kernel.query.size
-        blocks = static(kernel.batch_and_tokens(result.shape)[1]) // kernel.rows
+        blocks = static(kernel.query.batch_and_tokens(result.shape)[1]) // kernel.rows
         self._first_query = index % blocks * kernel.rows
         self._batch, self._head = index // blocks // heads, index // blocks % heads
         self._queries = Buffer.on_stack([kernel.rows, self._size], FLOAT32)

@@ -54,9 +54,6 @@ def most_queries(head_size: int, lanes: int) -> int:
 class ManyQueries:
     """A task is one head of one sequence, for as many queries as its vectors hold."""
 
-    heads: int
-    head_size: int
-    layout: str
     query: PackedHeads
     key: PackedHeads
     value: PackedHeads
@@ -72,12 +69,9 @@ class ManyQueries:
     def width(self) -> int:
         return self.vectors * self.lanes
 
-    def batch_and_tokens(self, shape: Sequence[Size]) -> tuple[Size, Size]:
-        return (shape[0], shape[1]) if self.layout == BATCH_MAJOR else (shape[1], shape[0])
-
     def tasks(self, shape: Sequence[Size]) -> Size:
-        batch, queries = self.batch_and_tokens(shape)
-        return batch * self.heads * ceil_div(queries, self.width)
+        batch, queries = self.query.batch_and_tokens(shape)
+        return batch * self.query.count * ceil_div(queries, self.width)
 
     def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:
         _Task(self, task, result, *inputs).run()
@@ -87,16 +81,19 @@ class _Task:
     def __init__(self, kernel: ManyQueries, index: Scalar, result: Buffer, *inputs: Buffer) -> None:
         self._kernel, self._result = kernel, result
         self._query, self._key, self._value, *self._operands = inputs
-        all_keys = kernel.batch_and_tokens(self._key.shape)[1]
+        all_keys = kernel.query.batch_and_tokens(self._key.shape)[1]
         self._keys = self._operands.pop().shape[0] if kernel.is_limited else all_keys
-        self._query_count = as_index(kernel.batch_and_tokens(result.shape)[1])
+        self._query_count = as_index(kernel.query.batch_and_tokens(result.shape)[1])
         blocks = ceil_div(self._query_count, kernel.width)
         self._first_query = index % blocks * kernel.width
-        self._batch, self._head = index // blocks // kernel.heads, index // blocks % kernel.heads
+        self._batch, self._head = (
+            index // blocks // kernel.query.count,
+            index // blocks % kernel.query.count,
+        )
         # With each weight at most this, a sum of weighted values cannot overflow.
         self._share = 1 / size_as(self._keys, FLOAT32)
         self._starts = range(0, kernel.width, kernel.lanes)
-        features = _in_whole_squares(kernel.head_size, kernel.lanes)
+        features = _in_whole_squares(kernel.query.size, kernel.lanes)
         self._queries, self._context, self._scores, self._lanes = (
             Buffer.on_stack([rows, kernel.width], FLOAT32)
             for rows in (features, features, _KEYS_AT_A_TIME, 1)
@@ -138,7 +135,7 @@ class _Task:
     ) -> list[Sequence[Scalar]]:
         """Sums the context of these keys from zero. Gives the new peaks and the weights' totals."""
         zeros = splats(0, self._kernel.lanes, self._kernel.vectors)
-        with for_(0, self._kernel.head_size) as feature:
+        with for_(0, self._kernel.query.size) as feature:
             self._set_row(self._context, feature, zeros)
 
         def add_chunk(first: Scalar, state: list[Scalar]) -> list[Scalar]:
@@ -147,7 +144,7 @@ class _Task:
         return in_rows(fori_loop([*peaks, *zeros], (start, stop, _KEYS_AT_A_TIME), add_chunk), 2)
 
     def _position(self, x: Buffer, heads: PackedHeads, token: Scalar) -> Scalar:
-        is_batch_major = self._kernel.layout == BATCH_MAJOR
+        is_batch_major = self._kernel.query.layout == BATCH_MAJOR
         rows = (self._batch, token) if is_batch_major else (token, self._batch)
         return x.position(*rows, self._head * heads.stride + heads.offset)
 
@@ -174,7 +171,7 @@ class _Task:
     @contextmanager
     def _each_square(self) -> Iterator[tuple[Scalar, Scalar, Callable[[Buffer], Buffer]]]:
         """Its first feature and lane, and a tensor's elements without those past the head's end."""
-        size, lanes = self._kernel.head_size, self._kernel.lanes
+        size, lanes = self._kernel.query.size, self._kernel.lanes
         with for_(0, self._kernel.width, lanes) as lane, for_(0, size, lanes) as feature:
             yield (
                 feature,
@@ -215,7 +212,7 @@ class _Task:
         """Its value, and the key that has its place in the next chunk."""
         kernel, later = self._kernel, key + _KEYS_AT_A_TIME
         for x, heads, token in ((self._value, kernel.value, key), (self._key, kernel.key, later)):
-            x.flat.prefetch_run(kernel.head_size, self._position(x, heads, token))
+            x.flat.prefetch_run(kernel.query.size, self._position(x, heads, token))
 
     def _write_products(self, first: Scalar, count: Scalar) -> None:
         kernel = self._kernel
@@ -224,7 +221,7 @@ class _Task:
             starts = [self._position(self._key, kernel.key, first + key) for key in keys]
             tile = add_products(
                 splats(0, kernel.lanes, kernel.rows * kernel.vectors),
-                kernel.head_size,
+                kernel.query.size,
                 lambda index, feature: self._key.flat.element(starts[index] + feature),
                 lambda feature: self._row(self._queries, feature),
             )
@@ -243,8 +240,8 @@ class _Task:
 
     def _add_values(self, first: Scalar, count: Scalar, factors: Sequence[Scalar]) -> None:
         kernel = self._kernel
-        with for_(0, kernel.head_size, kernel.rows) as row:
-            features = clamped_indices(row, kernel.rows, kernel.head_size)
+        with for_(0, kernel.query.size, kernel.rows) as row:
+            features = clamped_indices(row, kernel.rows, kernel.query.size)
             before = (x for feature in features for x in self._row(self._context, feature))
             tile = add_products(
                 [x * factor for x, factor in zip(before, itertools.cycle(factors))],
@@ -259,7 +256,7 @@ class _Task:
 
     def _results_at(self, lane: Scalar, feature: Scalar) -> list[Scalar]:
         """Where a square's rows are. Those past the last query repeat it, as its lanes do."""
-        merged = replace(self._kernel.query, offset=0, stride=self._kernel.head_size)
+        merged = replace(self._kernel.query, offset=0, stride=self._kernel.query.size)
         rows = (self._query_at(lane + i) for i in range(self._kernel.lanes))
         return [self._position(self._result, merged, row) + feature for row in rows]
 

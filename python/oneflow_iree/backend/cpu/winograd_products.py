@@ -34,7 +34,7 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_, only_if
-from oneflow_iree.lowering.builder.kernels import CACHE_LINE, Buffer
+from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.reductions import is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
@@ -105,8 +105,7 @@ class _Microkernel:
             self._spread(spread, weight, (panel, part * chunk, j), count)
             with for_(0, PATCH) as i, for_(0, turns) as turn:
                 earlier = (((group * chunks + part) * self.columns + column) * PATCH + i) * turns
-                with for_(0, share, CACHE_LINE // FLOAT32.itemsize) as at:
-                    weight.flat.prefetch(unread + (earlier + turn) * share + at)
+                weight.flat.prefetch_run(share, unread + (earlier + turn) * share)
                 with only_if((row := top + turn * tile.rows) < as_index(rows)):
                     self._add_chunk(sums, x, spread, (panel, part, j, i, row), count)
 

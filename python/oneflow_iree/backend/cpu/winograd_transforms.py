@@ -15,9 +15,10 @@ from oneflow_iree.backend.cpu.tiles import (
 )
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.control_flow import for_
+from oneflow_iree.lowering.builder.indexing import clamped
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, select
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, static
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, static
 
 PIXELS, TAPS, PATCH = 4, 3, 6
 """Along one side."""
@@ -104,7 +105,7 @@ class Grid:
     def pixel(self, x: Buffer, image: Scalar, *place: Scalar) -> tuple[Scalar, Scalar]:
         """For a place in the padded image: where the nearest pixel is, and whether that is it."""
         line, column = (at - before for at, before in zip(place, self.padding, strict=True))
-        near_line, near_column = _clamped(line, x.shape[1]), _clamped(column, x.shape[2])
+        near_line, near_column = clamped(line, x.shape[1]), clamped(column, x.shape[2])
         is_inside = near_line.equals(line) & near_column.equals(column)
         return x.position(image, near_line, near_column, 0), is_inside
 
@@ -160,11 +161,11 @@ class _Patches:
         """Transformed. A pixel outside the image is read from inside, and then taken as 0."""
         (image, line, left, channel), (_, height, width, _) = at, x.shape
         vectors, last = [], (self.grid.across - 1) * PIXELS
-        inside = _clamped(line, height)
+        inside = clamped(line, height)
         for offset in (j - self.grid.padding[1] for j in range(len(self.matrix[0]))):
             column = left + offset
             may_be_outside = offset < 0 or last + offset >= static(width)
-            read = _clamped(column, width) if may_be_outside else column
+            read = clamped(column, width) if may_be_outside else column
             vector = x.load(self.lanes, image, inside, read, channel)
             vectors.append(select(read.equals(column), vector, 0) if may_be_outside else vector)
             if offset + self.grid.padding[1] >= len(self.matrix[0]) - PIXELS:
@@ -175,7 +176,3 @@ class _Patches:
         if self.chunk:
             return channel // self.chunk, j, i, tile, channel % self.chunk
         return tile, j + i * PATCH, channel
-
-
-def _clamped(index: Scalar, size: Size) -> Scalar:
-    return minimum(maximum(index, 0), as_index(size) - 1)
