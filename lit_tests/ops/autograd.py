@@ -104,6 +104,11 @@ def required_late(x):
     return flow.autograd.grad(total.sum(), [made, y])
 
 
+def input_required_late(x, y):
+    earlier = x * x * y
+    return flow.autograd.grad((earlier * x.requires_grad_()).sum(), [x, y])
+
+
 def written_unseen(write, is_late):
     def program(x):
         x = x.detach() * 2
@@ -116,6 +121,7 @@ def written_unseen(write, is_late):
 
 
 case("grad/required late", required_late, X)
+case("grad/input required late", input_required_late, X, X)
 for name, write in {
     "no_grad": flow.no_grad()(lambda x: x.add_(5)),
     "view": flow.no_grad()(lambda x: x[1].add_(5)),

@@ -36,6 +36,8 @@ from oneflow_iree.support.trees import NUMBER, TENSOR, TreeSpec, flatten
 class Autograd:
     is_used: bool = False
     """Whether the program takes gradients itself. Its first trace finds that out."""
+    marked: set[int] = field(default_factory=set)
+    """The inputs that it makes require a gradient. What it did with them before then has none."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,8 @@ class EagerProgram:
             self.around_call(args, kwargs),
         ):
             results, structure = flatten(self.function(*args, **kwargs), _is_computed)
+            if is_tracing() and not self.keeps_gradients:
+                self.autograd.marked |= {i for i, x in enumerate(tensors) if x.requires_grad}
             kinds = (TENSOR if is_tensor(x) else NUMBER for x in results)
             leaves = (next(kinds) if x.kind == "tensor" else x for x in structure.leaves())
             if not all(map(is_tensor, results)):
@@ -161,8 +165,9 @@ class EagerProgram:
         """Run eagerly, on copies of the arrays. The inputs at `written` follow the results."""
         with trace_lock(), as_user_error("eager execution"):
             tensors = [to_tensor(array) for array in arrays]
+            unmarked = {*written, *self.autograd.marked}
             for index, tensor in enumerate(tensors if self.autograd.is_used else ()):
-                tensor.requires_grad_(tensor.is_floating_point() and index not in written)
+                tensor.requires_grad_(tensor.is_floating_point() and index not in unmarked)
             results, structure = self.call(inputs, tensors)
             results += [tensors[index] for index in written]
             return [to_array(result).copy() for result in results], structure
