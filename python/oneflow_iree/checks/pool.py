@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import os
 import queue
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -29,6 +30,8 @@ class Pool:
     device: Device
     """What runs a module, as the workers see it."""
     _call: Callable[..., Any]
+    fills_cores: bool = False
+    """Whether each core has a job, so that threads within a job only get in each other's way."""
 
     def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """In whichever worker is idle. If that dies, the call is made once more."""
@@ -74,7 +77,7 @@ def open_pool(jobs: int, tracked: str | None, device: Device, seconds: float) ->
     with ExitStack() as stack:
         for _ in range(jobs):  # Each starts its process only once it has work.
             idle.put(stack.enter_context(Worker(seconds)))
-        yield Pool(jobs, device, call)
+        yield Pool(jobs, device, call, fills_cores=jobs >= (os.cpu_count() or 1))
 
 
 def _on_tracker(name: str, device: Device, seconds: float) -> Pool:

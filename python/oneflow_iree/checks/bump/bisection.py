@@ -44,7 +44,7 @@ def _replay(name: str, recording: Recording, paths: Sequence[str], side: Side) -
     with Worker(seconds_per_test(side.time_limit) + side.device.seconds_in_queue) as worker:
         for path in paths:
             try:
-                results, _ = worker.call(tasks.replay_batch, side, path, {name: recording}, 1)
+                results, _ = worker.call(tasks.replay_batch, side, path, {name: recording}, 1, True)
             except WorkerDiedError as death:
                 raise Error(f"trying {name}, the worker {death.with_last_words}") from None
             if (result := results[name]).kind:

@@ -156,7 +156,9 @@ class ReplayComparison:
     def _replay(self, side: Side, batch: Batch) -> _Results:
         cases = self._corpus.recordings(batch.named)
         hangs = _MOST_HANGS + sum(bool(x.marks) for x in batch.entries)
-        results, seconds = self._pool.call(tasks.replay_batch, side, batch.path, cases, hangs)
+        # The models always get threads, so that a race in the compiler can show.
+        question = (side, batch.path, cases, hangs, batch.is_model or not self._pool.fills_cores)
+        results, seconds = self._pool.call(tasks.replay_batch, *question)
         self._seconds += [seconds] * (side is self._candidate)
         if not batch.is_model:
             for result in results.values():

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oneflow_iree.backend.iree.compilation import Inspection
@@ -40,11 +40,12 @@ def _runs(side: Side, path: str) -> bool:
 
 
 def replay_batch(
-    side: Side, path: str, cases: Mapping[str, Recording], most_hangs: int
+    side: Side, path: str, cases: Mapping[str, Recording], most_hangs: int, is_threaded: bool
 ) -> tuple[dict[str, Replayed], float]:
     """Also gives the processor time of the toolchain's programs."""
-    start = _seconds_of_children()
-    results = replay(cases, _config(side, path), runs=_runs(side, path), most_hangs=most_hangs)
+    start, config = _seconds_of_children(), _config(side, path)
+    config = replace(config, toolchain=replace(config.toolchain, is_threaded=is_threaded))
+    results = replay(cases, config, runs=_runs(side, path), most_hangs=most_hangs)
     return results, _seconds_of_children() - start
 
 
