@@ -39,6 +39,14 @@ def test_symbolic_sizes(name, operands, attributes, result, conditions):
     assert infer(name, operands, **attributes) == (result, conditions)
 
 
+@pytest.mark.parametrize(
+    ("name", "count"), [("adaptive_avg_pool2d", 1), ("adaptive_max_pool2d", 2)]
+)
+def test_an_op_gets_only_the_results_of_its_signature(name, count):
+    region = Region([TensorType.parse("1x2x4x4xf32")])
+    assert len(Builder(region).op(name, region.inputs, output_size=(2, 2)).results) == count
+
+
 def test_sizes_that_never_fit():
     with pytest.raises(Error, match=r"'oneflow.dot' of \(3xf32, 4xf32\) needs 4 == 3"):
         infer("dot", "3xf32 4xf32")

@@ -72,7 +72,10 @@ def infer(
         raise ShapeError("cannot take these operands with its attributes") from error
     finally:
         _conditions.reset(token)
-    return Inferred([found] if isinstance(found, TensorType) else list(found), conditions)
+    types = [found] if isinstance(found, TensorType) else list(found)
+    # Ops may share a rule and not all its results, as average and max pools do.
+    count = None if any(port.is_list for port in spec.results) else len(spec.results)
+    return Inferred(types[:count], conditions)
 
 
 @functools.cache
