@@ -3,7 +3,7 @@
 import numpy as np
 
 from oneflow_iree.ir import Trait, Value
-from oneflow_iree.ir.types import INT64, DType
+from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT64, DType
 from oneflow_iree.transforms.matching import narrow_weight
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
@@ -39,6 +39,15 @@ def skip_cast(rewriter: Rewriter) -> None:
         rewriter.replace(source)
     elif source != op.operands[0]:
         rewriter.replace(rewriter.add("cast", [source], result, dtype=result.dtype))
+
+
+@CASTS.rule("add", "sub", "mul", "div")
+def widen_second_operand(rewriter: Rewriter) -> None:
+    """These ops mix float32 with float16, but no op that they are fused into does."""
+    x, y = rewriter.op.operands
+    if (x.type.dtype, y.type.dtype) == (FLOAT32, FLOAT16):
+        wide = rewriter.add("cast", [y], y.type.with_dtype(FLOAT32), dtype=FLOAT32)
+        rewriter.replace(rewriter.add(rewriter.op.name, [x, wide], rewriter.op.result.type))
 
 
 @CASTS.rule("gather", "embedding")
