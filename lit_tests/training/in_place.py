@@ -1,6 +1,6 @@
 # A large state is overwritten in its own memory, and a call that fails still leaves it whole.
 # REQUIRES: oneflow, host-cpu
-# RUN: %pytest -o pythonpath=%S/../ops/Inputs %s %if !slow %{ -k "test_in_place" %}
+# RUN: %pytest -o pythonpath=%S/../ops/Inputs %s %if !slow-cases %{ -k "test_in_place" %}
 import os
 import signal
 from types import SimpleNamespace

@@ -1,5 +1,5 @@
 # Which kernels a backward pass gets, and its results with other tiles or with a kernel off.
-# REQUIRES: oneflow, host-cpu, slow
+# REQUIRES: oneflow, host-cpu, slow-cases
 # RUN: %pytest -o pythonpath=%S/Inputs %s
 
 import functools

@@ -7,7 +7,8 @@ import oneflow as flow
 import oneflow.nn.functional as F
 from decoding_cases import Holds
 
-from oneflow_iree.testing import boolean, f32, i64
+import oneflow_iree as ofi
+from oneflow_iree.testing import boolean, f32, f64, i64
 
 CASES = {}
 SHAPE = (131, 133)
@@ -85,6 +86,58 @@ def trains(self, x, rows):
     return y
 
 
+def keeps_one_value_twice(self, x):
+    new = self.a * x
+    self.a.copy_(new)
+    self.b.copy_(new)
+    return self.a + self.b
+
+
+def adds_many_tensors(self, *terms):
+    self.a += sum(terms)
+    return terms[0]
+
+
+def takes_many_steps(self, x):
+    for _ in range(44):
+        self.a.copy_((self.a * x).tanh() + x)
+    return x
+
+
+def adds_a_row(self, x):
+    self.a.copy_(self.a * x[0] + x)
+    self.b *= x[:, :1]
+    return x
+
+
+def uses_one_before_the_other_is_made(self, x):
+    self.a += x
+    self.b += self.a * (self.a @ x.T).tanh()[:, :1].expand(*SHAPE)
+    return x
+
+
+def divides_on_one_side(self, x, divisor):
+    """The other calls must not divide by 0."""
+    self.count += 1
+    if divisor != 0:
+        self.a += x * (self.count // divisor)
+    return self.count
+
+
+def counts_on_one_side(self, x):
+    """`b` is the same on both sides."""
+    self.b += x
+    if x.sum() > 0:
+        self.a.copy_(self.a + self.b)
+        self.count.copy_(self.count + 2)
+    return self.count
+
+
+def checks_in_a_branch(self, x, ids):
+    self.a += x
+    return ofi.cond(x.sum() > 0, lambda: x[ids], lambda: -x[ids])
+
+
 add("state/moments", "overwrite_state", moments, f32(*SHAPE), f32())
 add("state/read_late", "overwrite_state", reads_the_old_value_late, f32(*SHAPE))
 add("state/read_in_kernels", "table_rows", reads_in_kernels, f32(*SHAPE), i64(40, low=0, high=131))
@@ -99,6 +152,20 @@ add(
 add("state/swapped", "overwrite_state", swaps, f32(*SHAPE))
 add("state/read_transposed", "overwrite_state", reads_transposed, f32(*SHAPE))
 add("state/checked", "overwrite_state", checks_the_new_value, f32(*SHAPE))
+add("state/kept_twice", "-overwrite_state", keeps_one_value_twice, f32(*SHAPE))
+add("state/many_operands", "-overwrite_state", adds_many_tensors, *[f32(*SHAPE)] * 33)
+add("state/many_steps", "-overwrite_state", takes_many_steps, f32(*SHAPE, low=-0.5, high=0.5))
+add("state/broadcast", "overwrite_state", adds_a_row, f32(*SHAPE))
+add("state/used_between", "", uses_one_before_the_other_is_made, f32(*SHAPE, low=-0.1, high=0.1))
+add("state/division_on_one_side", "cond", divides_on_one_side, f32(*SHAPE), np.zeros((), np.int64))
+add("state/counted_on_one_side", "-cond", counts_on_one_side, f32(*SHAPE))
+add(
+    "state/checked_in_a_branch",
+    "overwrite_state",
+    checks_in_a_branch,
+    f32(*SHAPE),
+    i64(3, low=0, high=131),
+)
 
 
 def add_rows(name, function, *inputs, ops="fused_rows", **options):
@@ -162,3 +229,44 @@ add_rows(
     *(f32(5, 30, 37), f32(50, 37), i64(5, 30, low=0, high=50)),
     ops="table_rows sum_into_table",
 )
+add_rows("bias_gelu", lambda x, bias: F.gelu(x + bias).sum((0, 1)), ROWS, f32(133))
+add_rows("two_widths", lambda x, y: (x * (peak := x.amax(2, True)), y - peak), ROWS, f32(3, 17, 90))
+add_rows("many_results", lambda x: tuple(x * float(i) for i in range(2, 36)), ROWS)
+add_rows(
+    "other_reductions",
+    lambda x: (x.amin(2), (x * 0.01 + 1).prod(2), x.amax((0, 1)), x.var(1)),
+    ROWS,
+    ops="",
+)
+add_rows("integers", lambda x: (x.sum(2), x.sum((0, 1))), i64(3, 17, 133), ops="-fused_rows")
+add_rows("narrow", lambda x: (x * x).sum(1), f32(2000, 3), ops="-fused_rows")
+add_rows("few", lambda x: (x * x).sum(0), f32(3, 2000), ops="-fused_rows")
+add_rows("dropout", lambda x: F.dropout(x, 0.3, True), ROWS, ops="vector_random_mask")
+for name, table in {
+    "small": f32(50, 37),
+    "narrow": f32(5000, 3),
+    "float64": f64(500, 37),
+    "of_matrices": f32(50, 5, 37),
+}.items():
+    inputs = table, i64(7, low=0, high=50)
+    add_rows(f"table/{name}", lambda x, ids: x.index_select(0, ids), *inputs, ops="-table_rows")
+
+
+def used_again_late(make):
+    """Many layers come between the two uses of what `make` gives."""
+
+    def layers(x, row, weight):
+        y = activation = make(x, row, weight)
+        for _ in range(18):
+            y = y @ weight
+        return y + activation
+
+    return layers
+
+
+WIDE, TURN = f32(64, 64), np.linalg.qr(random(64, 64))[0]
+for name, make in {
+    "of_inputs": lambda x, row, _: (x * row.exp()).sigmoid().reshape(2, 32, 64).reshape(64, 64) * x,
+    "of_a_layer": lambda x, _, weight: (x @ weight + x.T).erf(),
+}.items():
+    add_rows(f"recomputed/{name}", used_again_late(make), WIDE, f32(64), TURN, ops="")

@@ -98,6 +98,8 @@ def configure(config: Any, lit_config: Any) -> None:
         config.environment[DEVICE_VARIABLE] = device.name
         config.substitutions += _substitutions(config, toolchain, params)
         config.available_features |= _features(toolchain, slow)
+        if slow or _is_on("slow-cases", params):
+            config.available_features.add("slow-cases")
     except Error as error:
         lit_config.fatal(str(error))
 
