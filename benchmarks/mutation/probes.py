@@ -16,6 +16,13 @@ from pathlib import Path
 LOG_VARIABLE = "ONEFLOW_IREE_PROBES"
 _PLAIN = (int, float, bool, str, tuple, list, set, frozenset, type(None))
 _hits: collections.Counter[str] = collections.Counter()
+_cases = [""]
+
+
+def begin(case: str) -> None:
+    """The hits from here on are this differential case's."""
+    _cases.append(case)
+    _hits.clear()
 
 
 def reached(name: str) -> None:
@@ -23,7 +30,7 @@ def reached(name: str) -> None:
     _hits[name] += 1
     if _hits[name].bit_count() == 1 and (log := os.environ.get(LOG_VARIABLE)):
         with open(log, "a") as file:
-            file.write(f"{name}\n")
+            file.write(f"{name} {_cases[-1]}\n")
 
 
 def compared(name: str, original: Callable, mutated: Callable, *operands: object) -> object:

@@ -14,12 +14,13 @@ import collections
 import difflib
 import os
 import queue
+import random
 import re
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import TypeVar
@@ -27,6 +28,8 @@ from typing import TypeVar
 import msgspec
 import probes
 
+from oneflow_iree.checks.bump.selection import is_replayed
+from oneflow_iree.support import process
 from oneflow_iree.support.environments import Environment
 
 T = TypeVar("T")
@@ -37,13 +40,14 @@ PACKAGE, SUITE = ROOT / "python" / "oneflow_iree", ROOT / "lit_tests"
 MUTATED = ("ops", "lowering", "transforms", "backend/cpu")
 # The other folders test our tools, and compile little.
 TESTS = (
-    "(?:codegen|compiler|coverage|dynamic|frontend|fuzz|graphs|ir|lowering|models|ops|passes"
-    "|quantization|robustness|runtime|transformers)/.*"
+    "(?:codegen|compiler|coverage|dynamic|frontend|fuzz|generation|graphs|ir|lowering|models|near_misses|ops"
+    "|passes|quantization|random|robustness|runtime|training|transformers)/.*"
     r"|(?:devices/(?:limits|targets|vulkan|workgroups)|reduce/interpreter)\..*"
 )
 DECLARATIONS = "coverage/dialect.test"
 LEAST_SHARE = 0.95
-SECONDS_TO_HANG = 600
+SECONDS_TO_HANG = 300
+CASES_AT_A_TIME, CASES_TO_COMPILE = 40, 10
 COSMIC_RAY = Environment("mutation", "3.10", ("cosmic-ray==8.9.0",))
 LIT = Path(sys.executable).with_name("lit")
 
@@ -54,6 +58,9 @@ class Mutant(msgspec.Struct):
     change: str = ""
     probe: str = ""
     tried: list[str] = []
+    """Lit tests, and cases as `TEST::NAME`."""
+    changed: int = 0
+    """How many of those cases it gives other IR."""
     killer: str = ""
 
 
@@ -62,7 +69,9 @@ class Reach(msgspec.Struct):
 
     passes: bool
     seconds: float
-    hits: dict[str, int]
+    hits: dict[str, dict[str, int]]
+    """By probe, and then by case. A test that has no cases has the one name ""."""
+    digests: dict[str, str] = {}
 
 
 class Results(msgspec.Struct):
@@ -75,6 +84,7 @@ class Copy:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.package = folder, folder / "python" / PACKAGE.name
+        self._log = folder / "probes.log"
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(PACKAGE.parent, self.package.parent, ignore=shutil.ignore_patterns("*.pyc"))
         shutil.copy(probes.__file__, self.package.parent)
@@ -87,20 +97,45 @@ class Copy:
         time.sleep(1)  # Python tells its bytecode's age in whole seconds.
         (self.package / file).write_text(source)
 
-    def run(self, test: str) -> Reach:
-        (log := self.folder / "probes.log").write_text("")
+    def passes(self, test: str, *cases: str) -> bool:
+        if cases:
+            harness = [sys.executable, "-m", "oneflow_iree.testing", SUITE / test, "--slow-cases"]
+            return self._output_of(*harness, *(f"--case={x}" for x in cases)) is not None
+        return (
+            self._output_of(LIT, f"--param=timeout={SECONDS_TO_HANG}", self.folder / test)
+            is not None
+        )
+
+    def digests(self, test: str, *cases: str) -> dict[str, str]:
+        output = self._output_of(sys.executable, HERE / "digests.py", SUITE / test, *cases)
+        return msgspec.json.decode(output.splitlines()[-1], type=dict[str, str]) if output else {}
+
+    def reach(self, test: str) -> Reach:
+        self._log.write_text("")
+        start = time.monotonic()
+        has_cases = is_replayed(SUITE / test, [{"host-cpu"}])
+        digests = self.digests(test) if has_cases else {}
+        passes = bool(digests) or self.passes(test)
+        hits: dict[str, dict[str, int]] = {}
+        for line, count in collections.Counter(self._log.read_text().splitlines()).items():
+            probe, _, case = line.partition(" ")
+            hits.setdefault(probe, {})[case] = count
+        return Reach(passes, time.monotonic() - start, hits, digests)
+
+    def _output_of(self, *command: str | Path) -> str | None:
+        """None if it fails."""
         built = ROOT / "build" / SUITE.name
-        variables = os.environ | {
+        variables = {
             "PYTHONPATH": str(self.package.parent),
             "PYTHONPYCACHEPREFIX": str(built / ".pycache"),
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONHASHSEED": "0",
+            "OMP_NUM_THREADS": "1",
             "ONEFLOW_IREE_CACHE": str(built / ".compile-cache"),
-            probes.LOG_VARIABLE: str(log),
+            probes.LOG_VARIABLE: str(self._log),
         }
-        start = time.monotonic()
-        command = [LIT, f"--param=timeout={SECONDS_TO_HANG}", self.folder / test]
-        finished = subprocess.run(command, env=variables, capture_output=True, check=False)
-        hits = collections.Counter(log.read_text().split())
-        return Reach(not finished.returncode, time.monotonic() - start, hits)
+        finished = process.run(command, "", self.folder, variables, 2 * SECONDS_TO_HANG)
+        return None if finished.failure else finished.stdout
 
 
 def sample(seed: int, count: int) -> list[Mutant]:
@@ -130,35 +165,41 @@ def add_probes(copy: Copy, mutants: list[Mutant]) -> None:
             mutants[int(name)].probe = name if name in probed else file
 
 
-def tests_for(mutant: Mutant, tests: dict[str, Reach]) -> list[str]:
-    """The likeliest to kill it for their cost come first."""
+def trials_for(mutant: Mutant, tests: dict[str, Reach]) -> Iterator[tuple[str, list[str]]]:
+    """Tests, each with some of its cases. The likeliest to kill it for their cost come first."""
     words = {word[:5] for word in re.findall(r"[a-z0-9]+", Path(mutant.file).stem)}
+    trials = [(0.0, DECLARATIONS, list[str]())] * (mutant.probe == mutant.file)
+    for test, reach in tests.items():
+        if not (reach.passes and (hits := reach.hits.get(mutant.probe))):
+            continue
+        cases = [x for x in hits if x and f"{test}::{x}" not in mutant.tried]
+        random.Random(0).shuffle(cases)  # Neighbours are much alike.
+        groups = [cases[i : i + CASES_AT_A_TIME] for i in range(0, len(cases), CASES_AT_A_TIME)]
+        odds = (1 + 4 * any(word in Path(test).stem for word in words)) * sum(hits.values()) ** 0.5
+        trials += [(3 * 4**i / odds, test, group) for i, group in enumerate(groups)]
+        trials += [(reach.seconds**0.5 / odds, test, [])] * (not reach.digests)
+    return ((test, cases) for _, test, cases in sorted(trials) if test not in mutant.tried)
 
-    def cost(test: str) -> float:
-        is_namesake = any(word in Path(test).stem for word in words)
-        return tests[test].seconds ** 0.5 / tests[test].hits[mutant.probe] / (1 + 4 * is_namesake)
 
-    seeing = (x for x, reach in tests.items() if reach.passes and mutant.probe in reach.hits)
-    return [DECLARATIONS] * (mutant.probe == mutant.file) + sorted(seeing, key=cost)
-
-
-def judge(mutant: Mutant, tests: list[str], copy: Copy, seconds: float) -> None:
+def judge(mutant: Mutant, tests: dict[str, Reach], copy: Copy, seconds: float) -> None:
     copy.write(mutant.file, mutant.source)
     deadline, tried = time.monotonic() + seconds, [*mutant.tried]
-    for test in (x for x in tests if x not in mutant.tried):
-        tried.append(test)
-        if not copy.run(test).passes:
-            mutant.killer = test
-        if mutant.killer or time.monotonic() > deadline:
+    ending = "SURVIVES every test"
+    for test, cases in trials_for(mutant, tests):
+        if time.monotonic() > deadline:
+            ending = "SURVIVES until its time is up"
+            break
+        digests = copy.digests(test, *cases) if cases else {}
+        changed = [x for x in cases if digests.get(x) != tests[test].digests[x]]
+        mutant.changed += len(changed)
+        tried += [f"{test}::{x}" for x in cases] or [test]
+        parts = filter(None, (changed[:CASES_TO_COMPILE], changed[CASES_TO_COMPILE:]))
+        if not all(copy.passes(test, *part) for part in (parts if cases else [[]])):
+            mutant.killer, ending = test, f"killed by {test}"
             break
     mutant.tried = tried or ["none"]
     copy.write(mutant.file, (PACKAGE / mutant.file).read_text())
-    ending = (
-        f"killed by {mutant.killer}"
-        if mutant.killer
-        else f"SURVIVES {len(tried)} of {len(tests)} tests"
-    )
-    print(f"{ending}: {mutant.change}", flush=True)
+    print(f"{ending} ({mutant.changed} cases changed): {mutant.change}", flush=True)
 
 
 def main() -> int:
@@ -196,7 +237,7 @@ def main() -> int:
                 file.write_bytes(msgspec.json.encode(results))
 
     def probe(test: str, copy: Copy) -> None:
-        results.tests[test] = copy.run(test)
+        results.tests[test] = copy.reach(test)
 
     spread(probe, [x for x in tests_of_suite() if x not in results.tests], probed=True)
     for test in (x for x, reach in results.tests.items() if not reach.passes):
@@ -206,7 +247,7 @@ def main() -> int:
         for x in results.mutants
         if not x.killer and x.change not in harmless and (arguments.again or not x.tried)
     ]
-    spread(lambda x, copy: judge(x, tests_for(x, results.tests), copy, arguments.seconds), waiting)
+    spread(lambda x, copy: judge(x, results.tests, copy, arguments.seconds), waiting)
     survivors = [x.change for x in results.mutants if not x.killer]
     killed, missed = (
         len(results.mutants) - len(survivors),
