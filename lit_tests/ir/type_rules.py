@@ -69,6 +69,9 @@ DEFORMED = "1x{}x4x4xf32 1x2x4x4xf32 {}x2x1x1xf32 1x1x4x4xf32"
     [
         ("reshape", "6xf32", {"shape": (-1, -1)}, "cannot infer"),
         ("reshape", "6xf32", {"shape": (-1, 0)}, "cannot infer"),
+        ("reshape", "6xf32", {"shape": (-2, -3)}, "needs -2 >= 0"),
+        ("expand", "1xf32", {"expand_shape": (-2,)}, "needs -2 >= 0"),
+        ("scatter_nd", "2x1xi64 2xf32", {"shape": (-1,)}, "needs -1 >= 0"),
         ("slice", "6xf32", {"start": (0, 0), "stop": (1,), "step": (1,)}, "for each axis"),
         ("slice", "6xf32", {"start": (0,), "stop": (1, 1), "step": (1,)}, "for each axis"),
         ("slice", "6xf32", {"start": (0,), "stop": (1,), "step": (1, 1)}, "for each axis"),
