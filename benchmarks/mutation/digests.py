@@ -2,7 +2,7 @@
 
     python digests.py FILE [CASE...]
 
-It neither compiles nor runs eager. A case whose digest a mutant leaves alone cannot kill it.
+It neither compiles nor runs eager. A mutant meets only the cases whose digest it changes.
 """
 
 from __future__ import annotations

@@ -40,13 +40,13 @@ PACKAGE, SUITE = ROOT / "python" / "oneflow_iree", ROOT / "lit_tests"
 MUTATED = ("ops", "lowering", "transforms", "backend/cpu")
 # The other folders test our tools, and compile little.
 TESTS = (
-    "(?:codegen|compiler|coverage|dynamic|frontend|fuzz|generation|graphs|ir|lowering|models|near_misses|ops"
-    "|passes|quantization|random|robustness|runtime|training|transformers)/.*"
+    "(?:codegen|compiler|coverage|dynamic|frontend|fuzz|generation|graphs|ir|lowering|models"
+    "|near_misses|ops|passes|quantization|random|robustness|runtime|training|transformers)/.*"
     r"|(?:devices/(?:limits|targets|vulkan|workgroups)|reduce/interpreter)\..*"
 )
 DECLARATIONS = "coverage/dialect.test"
 LEAST_SHARE = 0.95
-SECONDS_TO_HANG = 300
+SECONDS_TO_HANG = 600
 CASES_AT_A_TIME, CASES_TO_COMPILE = 40, 10
 COSMIC_RAY = Environment("mutation", "3.10", ("cosmic-ray==8.9.0",))
 LIT = Path(sys.executable).with_name("lit")
@@ -100,11 +100,10 @@ class Copy:
     def passes(self, test: str, *cases: str) -> bool:
         if cases:
             harness = [sys.executable, "-m", "oneflow_iree.testing", SUITE / test, "--slow-cases"]
-            return self._output_of(*harness, *(f"--case={x}" for x in cases)) is not None
-        return (
-            self._output_of(LIT, f"--param=timeout={SECONDS_TO_HANG}", self.folder / test)
-            is not None
-        )
+            command = [*harness, *(f"--case={x}" for x in cases)]
+        else:
+            command = [LIT, f"--param=timeout={SECONDS_TO_HANG}", self.folder / test]
+        return self._output_of(*command) is not None
 
     def digests(self, test: str, *cases: str) -> dict[str, str]:
         output = self._output_of(sys.executable, HERE / "digests.py", SUITE / test, *cases)

@@ -29,10 +29,9 @@ def alone(op, types, *, keeps_results=True):
     new = Builder(region).unchecked(op.name, region.inputs, results, op.attributes, op.segments)
     region.outputs = new.results
     try:
-        for result, found in zip(
-            new.results, () if keeps_results else new.infer().types, strict=False
-        ):
-            result.type = found
+        if not keeps_results:
+            for result, found in zip(new.results, new.infer().types, strict=False):
+                result.type = found
         new.verify()
         driver.lower([Graph({"main": region})], CONFIG)
     except Error:

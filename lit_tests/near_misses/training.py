@@ -9,6 +9,7 @@ from nearby import check_near, weight
 from oneflow_iree.testing import f32, i64
 
 SQUARE, IMAGE, IDS = f32(64, 64), f32(1, 4, 4, 4), i64(64, low=0, high=64)
+OF_STRIDED = f32(1, 4, 3, 3), IMAGE, f32(4, 4, 2, 2)
 
 
 class Step(flow.nn.Module):
@@ -65,20 +66,8 @@ PROGRAMS = {
         Step(lambda _, x, ids: flow._C.unsorted_segment_sum(x, ids, 0, 64)),
         *(SQUARE, IDS),
     ),
-    "data_gradient": (
-        "interleave_phases",
-        gradient_of(strided, 0),
-        f32(1, 4, 3, 3),
-        IMAGE,
-        f32(4, 4, 2, 2),
-    ),
-    "filter_gradient": (
-        "window_products",
-        gradient_of(strided, 1),
-        f32(1, 4, 3, 3),
-        IMAGE,
-        f32(4, 4, 2, 2),
-    ),
+    "data_gradient": ("interleave_phases", gradient_of(strided, 0), *OF_STRIDED),
+    "filter_gradient": ("window_products", gradient_of(strided, 1), *OF_STRIDED),
     "depthwise": ("depthwise_data_grad", gradient_of(depthwise, 0), IMAGE, IMAGE, f32(4, 1, 3, 3)),
     "pool": ("window_maximum_grad", gradient_of(pool, 0), f32(1, 4, 5, 5), IMAGE),
     "batch_norm": (

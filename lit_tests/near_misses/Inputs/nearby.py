@@ -31,8 +31,8 @@ def tuned(graph):
 
 
 def steps_of(graph):
-    moves = (op.has(Trait.RESHAPE) or op.name == "transpose" for op in graph.ops() if op.operands)
-    return sum(not x for x in moves)
+    computing = (op for op in graph.ops() if op.operands)
+    return sum(not op.has(Trait.RESHAPE) and op.name != "transpose" for op in computing)
 
 
 def check_near(gives, function, *inputs):
