@@ -21,7 +21,7 @@ from oneflow_iree.ir.type_rules import Inferred
 from oneflow_iree.ir.types import DYNAMIC, INT64, Array, TensorType
 from oneflow_iree.lowering.aliasing import convention_of, is_only_read
 from oneflow_iree.lowering.arena import use_arena
-from oneflow_iree.lowering.builder.barriers import apart_from_updates, force_copy, sized_like
+from oneflow_iree.lowering.builder.barriers import force_copy, sized_like
 from oneflow_iree.lowering.builder.emit import create, emit
 from oneflow_iree.lowering.builder.guards import checking_at_end
 from oneflow_iree.lowering.builder.kernels import defining_kernels_in
@@ -231,7 +231,6 @@ class _Function:
             if x.is_empty and any(size.names - given for size in x.formulas):
                 raise Error(f"the result {x} is always empty, so its size cannot come from data")
         results = [self._tensors[x] for x in region.outputs if not x.type.is_empty]
-        results = apart_from_updates(results, self.block)
         for op in (x for x in self._updates if not x.operands[0].type.is_empty):
             # State outlives the call, so it must share no memory with an input or a weight.
             new = self._tensors[op.operands[0]]

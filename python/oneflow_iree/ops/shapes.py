@@ -31,7 +31,6 @@ from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder import generic, movement
 from oneflow_iree.lowering.builder.barriers import force_copy
 from oneflow_iree.lowering.builder.movement import slice_axes
-from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, extent_of, static
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.support.errors import Error
@@ -234,8 +233,6 @@ def slice_update(
     starts = list(map(_first_index, x.shape, start))
     if update.shape == x.shape:
         return update
-    if slices_behind(x.mlir):
-        x = force_copy(x, "update-of-slice")
     return movement.update_slice(x, force_copy(update, "update-in-place"), starts, step)
 
 

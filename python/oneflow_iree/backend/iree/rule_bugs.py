@@ -95,29 +95,6 @@ BUGS = (
         releases="3.8.0 3.14.0",
     ),
     KnownBug(
-        "update-of-slice",
-        "A slice is updated in place, though something else has yet to read it.",
-        "lambda v=f32(32): (flow._C.slice_update(y := flow.arange(512.0).reshape(32, "
-        "16)[8:24].reshape(-1), v, [16], [48], [1], inplace=False), y)",
-        IN_RULE,
-        releases="3.8.0 3.14.0",
-    ),
-    KnownBug(
-        "updated-and-returned",
-        "An input or a weight is copied once to return it and once to update it, and then the two "
-        "copies are merged.",
-        "lambda x=f32(8), y=f32(2): (flow.scatter(x, 0, flow.arange(2) * 2, y), x)",
-        IN_RULE,
-        releases="3.8.0 3.14.0",
-    ),
-    KnownBug(
-        "scatter-into-slice",
-        "A scatter into a slice writes to fresh memory, and loses the slice's elements.",
-        "lambda x=f32(9, 7), i=i64(4), v=f32(4, 7): flow.index_add(x[3:], 0, i, v)",
-        IN_RULE,
-        releases="3.8.0",
-    ),
-    KnownBug(
         "scatter-operands",
         "What computes a scatter's indices and updates is fused into it, and held on the stack.",
         "lambda x=f32(9, 64), i=i64(9000), v=f32(9000, 64): flow.index_add(x, 0, i, v.relu())",

@@ -15,6 +15,7 @@ from oneflow_iree.backend.iree import (
     probed_bugs,
     region_bugs,
     rule_bugs,
+    update_bugs,
 )
 from oneflow_iree.backend.iree.analysis import (
     Function,
@@ -34,6 +35,7 @@ from oneflow_iree.lowering.builder.tensors import dimension
 # Families rewrite a function in this order. Within one, all searches run before any change.
 _FAMILIES = (
     rule_bugs.BUGS,
+    update_bugs.BUGS,
     device_bugs.INTERPRETER_BUGS,
     fusion_bugs.CONTRACTION_BUGS,
     fusion_bugs.BUGS,

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-
 from iree.compiler import ir
 
 from oneflow_iree.ir.types import BOOL
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.generic import Read, generate, loops
-from oneflow_iree.lowering.builder.origins import backward_slice, producer_of, weight_name
+from oneflow_iree.lowering.builder.origins import producer_of
 from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, select
 from oneflow_iree.lowering.builder.tensors import Tensor, split_sizes
-
-_UPDATED_OPERANDS = {
-    "tensor.insert_slice": slice(1, 2),
-    "iree_linalg_ext.scatter": slice(2, 3),
-    "scf.for": slice(3, None),
-}
 
 
 def materialized(x: Tensor, against: str = "") -> Tensor:
@@ -50,27 +42,17 @@ def force_copy(x: Tensor, against: str = "") -> Tensor:
     true = constant(True, BOOL).mlir
     hidden = Scalar(emit("util.optimization_barrier", [true], true.type), BOOL)
     over = loops(*x.shape)
-    return materialized(generate(over, [Read(x, *over)], lambda e: select(hidden, e, 0), x.dtype))
+
+    def copy(element: Scalar) -> Scalar:
+        # With a constant as the other choice, the copies of that constant would be one tensor.
+        return select(hidden, element, hidden.to(element.dtype))
+
+    return materialized(generate(over, [Read(x, *over)], copy, x.dtype))
 
 
-def apart_from_updates(results: Sequence[Tensor], block: ir.Block) -> list[Tensor]:
-    """Copies of the results that are made of an argument or a weight which is also updated."""
-    updated = set(_sources(_updated_in_place(block)))
-    bug = "updated-and-returned"
-    return [x if updated.isdisjoint(_sources([x.mlir])) else force_copy(x, bug) for x in results]
-
-
-def _updated_in_place(block: ir.Block) -> Iterator[ir.Value]:
-    for op in (view.operation for view in block.operations):
-        if op.name in _UPDATED_OPERANDS:
-            operands = list(op.operands)[_UPDATED_OPERANDS[op.name]]
-            yield from (x for x in operands if isinstance(x.type, ir.RankedTensorType))
-
-
-def _sources(tensors: Iterable[ir.Value]) -> Iterator[object]:
-    """Elementwise ops count as no change, since IREE simplifies the likes of `x * 1`."""
-    for value in (x for tensor in tensors for x in backward_slice(tensor)):
-        if producer_of(value) is None:
-            yield value
-        elif name := weight_name(value):
-            yield name
+def is_forced_copy(op: ir.Operation) -> bool:
+    if op.name != "linalg.generic":
+        return False
+    body = (inner.operation for inner in op.regions[0].blocks[0].operations)
+    conditions = (producer_of(x.operands[0]) for x in body if x.name == "arith.select")
+    return any(x is not None and x.name == "util.optimization_barrier" for x in conditions)

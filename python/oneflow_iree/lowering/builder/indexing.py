@@ -21,7 +21,6 @@ from oneflow_iree.lowering.builder.generic import Read, broadcast_read, elementw
 from oneflow_iree.lowering.builder.guards import require_all
 from oneflow_iree.lowering.builder.kernels import Buffer, run_kernel
 from oneflow_iree.lowering.builder.movement import reshape, slice_axes
-from oneflow_iree.lowering.builder.origins import slices_behind
 from oneflow_iree.lowering.builder.processor import can_run_kernels, uses_named_ops
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select, storage_type
 from oneflow_iree.lowering.builder.tensors import (
@@ -182,8 +181,6 @@ def _scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, combine:
     # One axis of updates, and indices with an axis of coordinates: all versions of IREE take that.
     count = product(rows.shape)
     table = reshape(x, [product(x.shape[:depth]), *row_shape])
-    if slices_behind(table.mlir):
-        table = force_copy(table, "scatter-into-slice")
     updates = force_copy(reshape(updates, [count, *row_shape]), "scatter-operands")
     rows = materialized(reshape(rows, [count, 1]), "scatter-operands")
     if is_one_piece(product(updates.shape)):

@@ -234,6 +234,24 @@ def written(d: Draft) -> str:
     )
 
 
+def updated_beside(d: Draft) -> str:
+    """A copy is updated, and the original is read later. IREE may give the two one buffer."""
+    x = _subject(d)
+    need(x.rank > 0 and x.dtype in NUMBERS and x.array.size <= _MOST_IN_A_LOOP)
+    row, predicate = d.other(x.shape[1:], x.dtype), _predicate(d)
+    place = d.choice(d.between(0, x.shape[0] - 1), d.new((), "int64", 0, x.shape[0]))
+    update = f"def update(t):\n    t = t.clone()\n    t[{place}] = {row}\n    return t"
+    same = d.choice(x.code, f"ofi.cond({predicate}, lambda t: t, lambda t: t.flip(0), {x})")
+    twice = "ofi.while_loop(lambda i, *_: i < 2, lambda i, a, b: (i + 1, {}), 0, {x}, {x})[1:]"
+    updated = d.choice(
+        f"update({same}), {x}[{place}]",
+        f"update({x}), {same}",
+        f"ofi.cond({predicate}, update, lambda t: t, {same}), {x}.flip(0)",
+        twice.format(d.choice(f"update({x}), a", f"{x}, update(a)", "update(b), b"), x=x),
+    )
+    return f"{update}; {updated}"
+
+
 def _recipes(*shares: tuple[Callable[[Draft], str], int]) -> tuple[Recipe, ...]:
     return tuple(Recipe(write.__name__, write, share, False) for write, share in shares)
 
@@ -242,4 +260,5 @@ _REGIONS = _recipes((cond, 2), (while_loop, 3), (scan, 3))
 CONTROL_FLOW = (
     *_REGIONS,
     *_recipes((cond_of_two_sizes, 1), (python_if, 3), (item, 2), (mask, 3), (written, 3)),
+    *_recipes((updated_beside, 2)),
 )

@@ -115,7 +115,8 @@ def sum_of_several(d: Draft) -> str:
     x = d.operand()
     terms = f"[{x}, {d.other(x.shape, x.dtype)}, {d.other(x.shape, x.dtype)}]"
     factors = [d.number() for _ in range(3)]
-    return d.choice(f"flow._C.add({terms})", f"flow._C.fused_weighted_sum({terms}, {factors}, 1.5)")
+    # Eager's gradient multiplies each factor by the last one in float32, so that is a power of 2.
+    return d.choice(f"flow._C.add({terms})", f"flow._C.fused_weighted_sum({terms}, {factors}, 0.5)")
 
 
 @recipe(7)
