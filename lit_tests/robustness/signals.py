@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import socket
+import time
 from pathlib import Path
 
 import psutil
@@ -14,7 +15,7 @@ import pytest
 from oneflow_iree.toolchain import find_toolchain
 
 PROGRAMS = """\
-import ctypes, os, subprocess, sys
+import ctypes, os, subprocess, sys, time
 import oneflow as flow
 
 def aborts():
@@ -32,6 +33,12 @@ def stays_in_native_code():
 
 def exits(x):
     sys.exit(0)
+
+def waits(x):
+    print("waiting", flush=True)
+    while not os.path.exists("resumed"):
+        time.sleep(0.1)
+    sys.exit(7)
 """
 
 
@@ -78,6 +85,17 @@ def test_a_signal_ends_the_setting_up_of_oneflow(shell, ending, monkeypatch):
             assert "downloads about 2 GB" in shell.finish(process, 128 + ending)
     assert have_ended(children)
     assert [x for x in shell.cache.glob("environments/*") if x.is_dir()] == []
+
+
+def test_a_paused_command_goes_on(shell, programs):
+    process = shell.start("verify", "programs.py:waits", "--input=4")
+    assert "waiting\n" in process.stdout
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    process.send_signal(signal.SIGCONT)
+    time.sleep(1)
+    Path("resumed").touch()
+    assert "the program called sys.exit(7)" in shell.finish(process, 2)
 
 
 def test_a_kill_by_the_system(shell, programs):

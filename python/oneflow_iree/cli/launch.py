@@ -13,7 +13,6 @@ import re
 import signal
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -97,7 +96,8 @@ def _start_over(entry_point: Callable[[], int]) -> NoReturn:
 def _supervised(command: Callable[[], int]) -> int:
     if sys.platform != "linux":
         return command()
-    heeded = {x for x in STOP_WORDS if signal.getsignal(x) != signal.SIG_IGN} | {signal.SIGCHLD}
+    heeded = {x for x in STOP_WORDS if signal.getsignal(x) != signal.SIG_IGN}
+    heeded |= {signal.SIGCHLD, signal.SIGALRM}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     usual_mask, parent = signal.pthread_sigmask(signal.SIG_BLOCK, heeded), os.getpid()
     _set_process_option(_SET_CHILD_SUBREAPER, 1)
@@ -130,17 +130,18 @@ def _set_process_option(option: int, value: int) -> None:
 
 def _wait(child: int, heeded: set[int]) -> tuple[int, int | None]:
     """The child's exit status, and the signal that asked it to stop, if one did."""
-    stop, deadline = None, float("inf")
+    stop = None
     while True:
         ended, status = os.waitpid(-1, os.WNOHANG)  # Orphans are ours to collect too.
         if ended == child:
             return os.waitstatus_to_exitcode(status), stop
-        if time.monotonic() > deadline:
+        # Python's `sigtimedwait` gives a made-up signal if its time runs out during a Ctrl-Z.
+        received = None if ended else signal.sigwait(heeded)
+        if received == signal.SIGALRM:
             os.kill(child, signal.SIGKILL)
-        received = None if ended else signal.sigtimedwait(heeded, 1)
-        if received and received.si_signo != signal.SIGCHLD and not stop:
-            stop, deadline = received.si_signo, time.monotonic() + _SECONDS_TO_UNWIND
-            os.kill(child, stop)
+        elif received in STOP_WORDS and not stop:
+            signal.alarm(_SECONDS_TO_UNWIND)
+            os.kill(child, stop := received)
 
 
 def _own_children() -> set[int]:
