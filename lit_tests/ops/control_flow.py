@@ -175,3 +175,11 @@ for name, program, message in [
     ("lengths", lambda x: ofi.scan(lambda c, e: (c, None), x, (x, x[1:])), "one length"),
 ]:
     case(f"refused/{name}", program, f32(3), raises=message)
+
+
+def carries_what_a_branch_gave(x):
+    y = ofi.cond(x[0] > 0, lambda z: z[:2] + 1, lambda z: z + 2, x)
+    return ofi.while_loop(lambda a, b: b.sum() < 9, lambda a, b: (y, a.abs() + 9), y, y)[1]
+
+
+case("while/a size from a branch", carries_what_a_branch_gave, f32(4))

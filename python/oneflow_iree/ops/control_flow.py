@@ -162,10 +162,19 @@ def while_loop(operands: list[Tensor], *, context: Context) -> list[Tensor]:
             if not given.is_used:
                 materialized(x, "unread-carry")
         results = _call(*body, [*current, *fixed])
-        # IREE drops the sizes that it knows from among the tensors, and old releases then crash.
-        results = _passed(results) if len(carried) > 1 else results
-        create("scf.yield", [x.mlir for x in results if not x.type.is_empty])
+        results = [x for x in results if not x.type.is_empty]
+        if len(carried) > 1:
+            # IREE drops the sizes that it knows from among the tensors, and may then crash.
+            results = _passed(list(map(_with_size_of, carried, results)))
+        create("scf.yield", [x.mlir for x in results])
     return _results(loop.results, context)
+
+
+def _with_size_of(first: Tensor, later: Tensor) -> Tensor:
+    """A carried value whose size in bytes IREE works out just as it does that of the first."""
+    if first.type.is_static:
+        return later
+    return force_copy(Tensor(later.mlir, first.shape, first.dtype), "carried-size")
 
 
 # Its operands are `carried` values, then `scanned` ones, then those that stay the same. The body

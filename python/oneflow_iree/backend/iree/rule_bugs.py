@@ -139,6 +139,15 @@ BUGS = (
         releases="3.11.0",
     ),
     KnownBug(
+        "carried-size",
+        "The compiler crashes on a while loop if the size of a value that it carries is worked out "
+        "in one way before the loop, and in another way inside it.",
+        "lambda x=f32(4): ofi.while_loop(lambda a, b: b.sum() < 9, lambda a, b: (y, a.abs() + 9), "
+        "y := ofi.cond(x[0] > 0, lambda z: z[:2] + 1, lambda z: z + 2, x), y)[1]",
+        IN_RULE,
+        releases="3.8.0 3.14.0",
+    ),
+    KnownBug(
         "dynamic-fusion",
         "Some fusions need static sizes, as to keep a whole axis on the stack. The driver then "
         "compiles again without any fusion.",
