@@ -43,6 +43,11 @@ def _is_annotation(node: NodeOrLeaf) -> bool:
     return False
 
 
+def _is_self_check(node: NodeOrLeaf) -> bool:
+    """`zip(strict=True)` and `frozen=True` catch mistakes of ours, and change no result."""
+    return bool(re.fullmatch(r"\s*(strict|frozen)=True", node.parent.get_code()))
+
+
 def main(seed: str, count: str, *files: str) -> None:
     operators = [get_operator(x)() for x in operator_names() if _PLAUSIBLE.fullmatch(x)]
     sources = {file: Path(file).read_text() for file in files}
@@ -54,7 +59,7 @@ def main(seed: str, count: str, *files: str) -> None:
         node = nodes[file][index]
         options = [(x, n) for x in operators for n, _ in enumerate(x.mutation_positions(node))]
         is_unpacking = node == "*" and node.parent.type != "term"
-        if options and not is_unpacking and not _is_annotation(node):
+        if options and not (is_unpacking or _is_annotation(node) or _is_self_check(node)):
             operator, number = generator.choice(options)
             number += sum(len([*operator.mutation_positions(x)]) for x in nodes[file][:index])
             with suppress(SyntaxError):

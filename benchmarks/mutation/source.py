@@ -165,19 +165,29 @@ def add_probes(copy: Copy, mutants: list[Mutant]) -> None:
 
 
 def trials_for(mutant: Mutant, tests: dict[str, Reach]) -> Iterator[tuple[str, list[str]]]:
-    """Tests, each with some of its cases. The likeliest to kill it for their cost come first."""
+    """Tests, each with some of its cases. The likeliest to kill it for their cost come first.
+
+    Cases and whole tests get equal time, since each kind catches what the other cannot.
+    """
     words = {word[:5] for word in re.findall(r"[a-z0-9]+", Path(mutant.file).stem)}
-    trials = [(0.0, DECLARATIONS, list[str]())] * (mutant.probe == mutant.file)
+    of_cases: list[tuple[float, str, list[str]]] = []
+    whole = [(0.0, DECLARATIONS, list[str]())] * (mutant.probe == mutant.file)
     for test, reach in tests.items():
-        if not (reach.passes and (hits := reach.hits.get(mutant.probe))):
+        if test in mutant.tried or not (reach.passes and (hits := reach.hits.get(mutant.probe))):
             continue
         cases = [x for x in hits if x and f"{test}::{x}" not in mutant.tried]
         random.Random(0).shuffle(cases)  # Neighbours are much alike.
         groups = [cases[i : i + CASES_AT_A_TIME] for i in range(0, len(cases), CASES_AT_A_TIME)]
-        odds = (1 + 4 * any(word in Path(test).stem for word in words)) * sum(hits.values()) ** 0.5
-        trials += [(3 * 4**i / odds, test, group) for i, group in enumerate(groups)]
-        trials += [(reach.seconds**0.5 / odds, test, [])] * (not reach.digests)
-    return ((test, cases) for _, test, cases in sorted(trials) if test not in mutant.tried)
+        odds = (1 + 4 * any(word in test for word in words)) * sum(hits.values()) ** 0.5
+        of_cases += [(4**i / odds, test, group) for i, group in enumerate(groups)]
+        whole += [(reach.seconds / odds, test, [])] * (not reach.digests)
+    queues = [sorted(x, reverse=True) for x in (of_cases, whole)]
+    spent = [0.0, 0.0]
+    while any(queues):
+        turn = min((i for i in (0, 1) if queues[i]), key=spent.__getitem__)
+        start = time.monotonic()
+        yield queues[turn].pop()[1:]
+        spent[turn] += time.monotonic() - start
 
 
 def judge(mutant: Mutant, tests: dict[str, Reach], copy: Copy, seconds: float) -> None:
