@@ -10,7 +10,8 @@ from oneflow_iree.testing import f32, i64
 
 MATRIX, VECTOR, POINTWISE = weight(16, 16), weight(16), weight(4, 4, 1, 1)
 EXPANSION, DEPTHWISE, TABLE = weight(16, 4, 1, 1), weight(16, 1, 2, 2), weight(32, 16)
-SQUARE, IMAGE = f32(16, 16), f32(1, 4, 4, 4)
+FILTERS, BATCH = weight(32, 32, 3, 3) / 16, f32(4, 32, 32)
+SQUARE, IMAGE, IDS = f32(16, 16), f32(1, 4, 4, 4), i64(16, low=0, high=16)
 
 
 def masked(x, y):
@@ -31,6 +32,10 @@ def attention(queries, keys, values):
     return (weights @ heads(values.narrow(1, 0, 3))).permute(0, 2, 1, 3).reshape(1, 2, 32)
 
 
+def messages(x, sources, targets, weights):
+    return flow.index_add(flow.zeros(16, 16), 0, targets, x.index_select(0, sources) * weights)
+
+
 def rms_norm(x):
     return x * (x.square().mean(1, keepdim=True) + 0.5).rsqrt() * VECTOR
 
@@ -48,6 +53,15 @@ PROGRAMS = {
     ),
     "attention": ("attention", attention, f32(1, 2, 32), f32(1, 5, 32), f32(1, 5, 32)),
     "rms_norm": ("-reduce", rms_norm, SQUARE),
+    "strided": (
+        "strided_matmul",
+        lambda x, y: (x @ y.transpose(1, 2)).transpose(0, 1),
+        BATCH,
+        BATCH,
+    ),
+    "strided/one_matrix": ("strided_matmul", lambda x, y: x @ y, BATCH, f32(32, 32)),
+    "winograd": ("winograd_conv", lambda x: F.conv2d(x, FILTERS, padding=1), f32(1, 32, 16, 16)),
+    "sorted_edges": ("sort_edges", messages, SQUARE, IDS, IDS, f32(16, 1)),
     "tied_embedding": (
         "panel_rows",
         lambda ids: F.linear(F.embedding(ids, TABLE).tanh(), TABLE),

@@ -1,65 +1,17 @@
 # Each op of the lowering tests, with one operand of another type, is refused unless that is valid.
 # A kernel checks none of its accesses, so a type that slips through reads other memory.
 # REQUIRES: oneflow, host-cpu, slow-cases
-# RUN: %pytest %s
-from contextlib import suppress
+# RUN: %pytest -o pythonpath=%S/Inputs %s
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pytest
+from single_ops import EXAMPLES, alone, is_so_in_eager
 
-from oneflow_iree import Error
-from oneflow_iree.compiler import driver
-from oneflow_iree.compiler.config import Config
-from oneflow_iree.frontend.eager_ops import run_op
-from oneflow_iree.ir import Builder, Graph, Region, Trait
-from oneflow_iree.ir.parser import parse_graphs
-from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
-from oneflow_iree.toolchain import find_toolchain
+from oneflow_iree.ir import Trait
+from oneflow_iree.ir.types import FLOAT32, FLOAT64
 
-CONFIG = Config(find_toolchain())
-LARGEST = 10**5
 VALID = msgspec.toml.decode((Path(__file__).parent / "Inputs" / "valid_operands.toml").read_bytes())
-
-
-def alone(op, types, *, keeps_results=True):
-    """The op on operands of these types, or None if it is refused."""
-    region, results = Region(types), [x.type for x in op.results]
-    new = Builder(region).unchecked(op.name, region.inputs, results, op.attributes, op.segments)
-    region.outputs = new.results
-    try:
-        if not keeps_results:
-            for result, found in zip(new.results, new.infer().types, strict=False):
-                result.type = found
-        new.verify()
-        driver.lower([Graph({"main": region})], CONFIG)
-    except Error:
-        return None
-    return new
-
-
-def is_example(op):
-    types = [x.type for x in (*op.operands, *op.results)]
-    is_small = all(x.is_static and 0 < x.size < LARGEST for x in types)
-    return op.operands and op.results and not op.regions and is_small
-
-
-def examples():
-    """For each op its first use that has each number of operands."""
-    found = {}
-    for file in sorted((Path(__file__).parents[1] / "lowering").glob("*.mlir")):
-        for part in file.read_text().split("// -----"):
-            with suppress(Error):
-                graphs = [] if "expected-error" in part else parse_graphs(part, file.name)
-                for op in filter(is_example, (op for graph in graphs for op in graph.ops())):
-                    known, count = found.get(op.name, {}), len(op.operands)
-                    if count not in known and alone(op, [x.type for x in op.operands]):
-                        found[op.name] = known | {count: op}
-    return {name: list(ops.values()) for name, ops in found.items()}
-
-
-EXAMPLES = examples()
 
 
 def other_types(x):
@@ -81,15 +33,6 @@ def misfits(op):
     for index, (port, own) in enumerate(zip(ports, types, strict=True)):
         for label, other in other_types(own):
             yield f"{port} {label}", [*types[:index], other, *types[index + 1 :]]
-
-
-def is_so_in_eager(op):
-    operands = [np.full(x.type.shape, x.type.dtype.kind == "f", x.type.dtype) for x in op.operands]
-    try:
-        results = run_op(op, op.attributes, operands, None)
-    except Error:
-        return False
-    return list(map(TensorType.of, results)) == [x.type for x in op.results]
 
 
 def unconfirmed(op, listed):

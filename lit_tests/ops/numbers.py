@@ -92,6 +92,7 @@ for name, program in SIZES.items():
         case(f"size/{name}/{count}", program, f32(5, 2), np.array(count), slow=is_slow)
 case("size/joined", lambda x, n: flow.cat([x, flow.ones(n.item())]), f32(3), np.array(2))
 case("size/negative", SIZES["zeros"], f32(5, 2), np.array(-1), raises="used as a size")
+case("size/huge", SIZES["zeros"], f32(5, 2), np.array(2**31), raises="from 0 to 2147483647")
 case(
     "returns sizes",
     lambda x: (x.shape[0], x.numel() / 4, x.shape, x + 1),

@@ -87,6 +87,21 @@ def test_refinement_cancels_the_rounding_of_weights(rng, shared, mean):
     assert layer_error(rows, weight, True, False) < layer_error(rows, weight, False, False) / 2
 
 
+def test_refinement_keeps_the_sum_of_each_kernel(rng):
+    """Neighbouring pixels are alike, so the rounding errors of a kernel's taps should cancel."""
+    rows, filters = rng.standard_normal((4000, 4)), np.float32(rng.standard_normal((64, 5, 5, 4)))
+    conv = Op("conv", {"data_format": "channels_last"}, Source())
+    layer = Layer("layer", Weight(1, filters, 1, True), [conv])
+    calibration = Calibration(((rows.min(), rows.max()),), "", channels_of(rows))
+
+    def error_of_sums(refine):
+        plan = plan_for(layer, calibration, refine)
+        restored = plan.weight * plan.scale.reshape(-1, 1, 1, 1) / plan.grids[0].steps
+        return np.linalg.norm((restored - filters).sum((1, 2)))
+
+    assert error_of_sums(True) < error_of_sums(False) / 2
+
+
 def test_a_mask_in_an_output_does_not_hide_the_error():
     exact, found = np.float32([[1, -1e9, -np.inf, np.nan], [1.5, -1e9, -np.inf, np.nan]])
     assert _relative(*_squares(found, exact)) == 0.5

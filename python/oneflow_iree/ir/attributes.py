@@ -73,6 +73,11 @@ def _at_least(least: int) -> Callable[[Any], int | None]:
     return lambda value: value if _integer(value) is not None and value >= least else None
 
 
+def _power_of_two(value: Any) -> int | None:
+    number = _at_least(1)(value)
+    return number if number and int(number).bit_count() == 1 else None
+
+
 def _dtype(value: Any) -> Any:
     return element_type(value).dtype if isinstance(value, int | str | np.dtype) else None
 
@@ -85,6 +90,7 @@ def one_of(*choices: str) -> AttributeKind:
 
 INT = AttributeKind("an integer", _integer)
 POSITIVE_INT = AttributeKind("a positive integer", _at_least(1))
+POWER_OF_TWO = AttributeKind("a power of two", _power_of_two)
 FLOAT = AttributeKind("a float", _float)
 BOOLEAN = AttributeKind("a boolean", lambda value: value if isinstance(value, bool) else None)
 STRING = AttributeKind("a string", lambda value: value if isinstance(value, str) else None)

@@ -19,7 +19,7 @@ from oneflow_iree.backend.cpu.tiles import (
     best_tile,
 )
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.attributes import POSITIVE_INT, SIZE, Attributes, one_of
+from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO, SIZE, Attributes, one_of
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
@@ -155,7 +155,7 @@ define(
     steps=SOFTMAX_STEPS,
     vectors=POSITIVE_INT,
     rows=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     along=one_of("queries", "features"),
     keys=SIZE.defaulting_to(_ALL),
 )

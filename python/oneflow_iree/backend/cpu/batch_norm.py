@@ -16,7 +16,7 @@ from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks, run_tasks_with_results
 from oneflow_iree.backend.cpu.tiles import ceil_div, lanes_for, splats
 from oneflow_iree.ir import Builder, Graph, Op, Value
-from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT
+from oneflow_iree.ir.attributes import FLOAT, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
@@ -106,20 +106,20 @@ define(
     "x -> mean inv_variance sum unbiased_variance",
     _TRAITS,
     epsilon=FLOAT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 define(
     "channel_normalization",
     "x mean inv_variance gamma beta operands*? -> y",
     _TRAITS,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     **POST_OPS,
 )
 define(
     "channel_normalization_grad",
     "x dy mean inv_variance gamma -> gamma_diff beta_diff dx",
     _TRAITS,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 
 

@@ -18,7 +18,7 @@ from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import lanes_for, splats
 from oneflow_iree.backend.cpu.window_gradients import is_depthwise_gradient
 from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, SIZES
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INTS, POWER_OF_TWO, SIZES
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
@@ -165,7 +165,7 @@ define(
     phases=INTS,
     strides=POSITIVE_INTS,
     shape=SIZES,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     **POST_OPS,
 )
 

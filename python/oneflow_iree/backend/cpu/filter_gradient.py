@@ -20,7 +20,7 @@ from oneflow_iree.backend.cpu.tiles import Tile, best_tile, ceil_div
 from oneflow_iree.backend.cpu.window_gradients import is_depthwise_gradient
 from oneflow_iree.backend.cpu.windows import window_dims, windows_type
 from oneflow_iree.ir import Op, Value, sizes
-from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
+from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
@@ -93,7 +93,7 @@ define(
     groups=POSITIVE_INT,
     rows=POSITIVE_INT,
     vectors=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     part=0,
 )
 

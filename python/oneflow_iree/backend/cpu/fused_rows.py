@@ -21,7 +21,13 @@ from oneflow_iree.backend.cpu.tiles import (
     splats,
     sum_of_lanes,
 )
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POSITIVE_INTS, STRINGS, Attributes
+from oneflow_iree.ir.attributes import (
+    INTS,
+    POSITIVE_INTS,
+    POWER_OF_TWO,
+    STRINGS,
+    Attributes,
+)
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, or_else, stretches_to, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
@@ -49,7 +55,7 @@ define(
     steps=STRINGS,
     results=INTS,
     forms=STRINGS,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 
 

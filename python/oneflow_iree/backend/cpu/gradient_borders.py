@@ -17,7 +17,7 @@ from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import lanes_for
 from oneflow_iree.ir import Value
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, Attributes
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POWER_OF_TWO, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
@@ -52,7 +52,7 @@ define(
     **WINDOW,
     groups=POSITIVE_INT,
     perm=INTS,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     **POST_OPS,
 )
 

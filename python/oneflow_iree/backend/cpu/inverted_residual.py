@@ -18,7 +18,7 @@ from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import Tile, add_products, clamped_indices, splats
 from oneflow_iree.backend.cpu.windows import Lines, Windows, window_dims, windows_type
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import POSITIVE_INT
+from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32
@@ -107,7 +107,7 @@ define(
     filters=POSITIVE_INT,
     rows=POSITIVE_INT,
     vectors=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     **{f"first_{name}": kind for name, kind in POST_OPS.items()},
     **POST_OPS,
 )

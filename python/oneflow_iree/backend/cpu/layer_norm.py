@@ -12,7 +12,7 @@ from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import ELEMENTS_PER_TASK, ceil_div, splats, sum_of_lanes
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT
+from oneflow_iree.ir.attributes import FLOAT, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule, unchanged
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
@@ -50,7 +50,7 @@ define(
     "x gamma beta -> y",
     Trait.OURS | Trait.READS_IN_PLACE,
     epsilon=FLOAT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 type_rule("row_normalization")(unchanged)
 

@@ -20,7 +20,7 @@ from oneflow_iree.backend.cpu.formulas import (
 from oneflow_iree.backend.cpu.tasks import run_tasks_with_results
 from oneflow_iree.backend.cpu.tiles import ceil_div
 from oneflow_iree.ir import Builder, Graph, Op, Region, Value
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, STRINGS
+from oneflow_iree.ir.attributes import INTS, POWER_OF_TWO, STRINGS
 from oneflow_iree.ir.graph import state_of
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule
@@ -171,7 +171,7 @@ define(
     Trait.OURS,
     steps=STRINGS,
     results=INTS,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import splats
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT
+from oneflow_iree.ir.attributes import INTS, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, require, type_rule
 from oneflow_iree.ir.types import TensorType
@@ -41,7 +41,7 @@ define(
     Trait.OURS | Trait.READS_IN_PLACE,
     before=INTS,
     after=INTS,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 
 

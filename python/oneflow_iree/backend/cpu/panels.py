@@ -16,7 +16,14 @@ from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import Tile, transposed
 from oneflow_iree.ir import Value
-from oneflow_iree.ir.attributes import INT, INTS, POSITIVE_INT, POSITIVE_INTS, Attributes
+from oneflow_iree.ir.attributes import (
+    INT,
+    INTS,
+    POSITIVE_INT,
+    POSITIVE_INTS,
+    POWER_OF_TWO,
+    Attributes,
+)
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule
 from oneflow_iree.ir.types import FLOAT32, TensorType
@@ -83,7 +90,7 @@ define(
     offset=INT,
     groups=POSITIVE_INT,
     vectors=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     taps_last=False,
 )
 
@@ -161,7 +168,7 @@ class _Microkernel:
             return
         spilled = Buffer.on_stack([lanes], FLOAT32)
         with for_(0, math.prod(taps)) as tap, for_(0, together) as channel:
-            places = zip(unravel(tap, taps), of_taps, strict=True)
+            places = zip(unravel(tap, taps) if taps else [], of_taps, strict=True)
             source = sum((index * stride for index, stride in places), at + channel)
             if of_filter == 1:
                 yield self._term(tap, channel), weight.load(lanes, source)

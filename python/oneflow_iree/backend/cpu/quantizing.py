@@ -25,7 +25,7 @@ from oneflow_iree.backend.cpu.tiles import (
     sum_of_lanes,
 )
 from oneflow_iree.ir import Builder, Op, Trait, Value
-from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of, to_location
+from oneflow_iree.ir.attributes import POWER_OF_TWO, Attributes, one_of, to_location
 from oneflow_iree.ir.spec import define
 from oneflow_iree.ir.type_rules import expect, type_rule
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT16, INT32, UINT8, DType, TensorType
@@ -118,7 +118,7 @@ define(
     "x multiplier -> y",
     Trait.OURS | Trait.READS_IN_PLACE | Trait.PER_SAMPLE,
     **QUANTIZING,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 
 

@@ -11,7 +11,7 @@ from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import ceil_div
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT
+from oneflow_iree.ir.attributes import FLOAT, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule, unchanged
 from oneflow_iree.lowering.builder.control_flow import for_
@@ -49,7 +49,7 @@ define(
     "x gamma -> y",
     Trait.OURS | Trait.READS_IN_PLACE,
     epsilon=FLOAT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 type_rule("row_rms_norm")(unchanged)
 

@@ -14,10 +14,10 @@ from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_po
 from oneflow_iree.backend.cpu.registry import Kernel, register, require_float32
 from oneflow_iree.backend.cpu.tiles import ceil_div, lanes_for, splats
 from oneflow_iree.ir import Builder, Op, Trait, Value
-from oneflow_iree.ir.attributes import POSITIVE_INT, SIZE
+from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO, SIZE
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import expect, same, same_sizes, type_rule
+from oneflow_iree.ir.type_rules import expect, require, same, same_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT32, INT64, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.indexing import clamped, require_in_range
@@ -93,7 +93,7 @@ define(
     sources_from_end=False,
     targets_from_end=False,
 )
-_TILE = {"lanes": POSITIVE_INT, "vectors": POSITIVE_INT, **POST_OPS}
+_TILE = {"lanes": POWER_OF_TWO, "vectors": POSITIVE_INT, **POST_OPS}
 define(
     "sum_of_rows",
     "table starts sources operands*? -> out",
@@ -118,6 +118,7 @@ def _sort_edges(
 ) -> list[TensorType]:
     expect(sources.rank == 1 and {sources.dtype.kind, targets.dtype.kind} <= {*"iu"}, "needs ids")
     same_sizes(sources.sizes, targets.sizes)
+    require(target_rows, ">=", 0)
     if scales:
         same_sizes(scales.sizes, (*sources.sizes, 1))
     starts = sources.with_shape(target_rows + 1).with_dtype(INT64)

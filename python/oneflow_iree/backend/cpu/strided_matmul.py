@@ -13,7 +13,7 @@ from oneflow_iree.backend.cpu.strided_gemm import ROWS_OF_A_BLOCK, StridedGemm
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import Tile, best_tile, ceil_div, lanes_for, usual_size
 from oneflow_iree.ir import Builder, Op, Value
-from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, Attributes
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, POWER_OF_TWO, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule
@@ -147,7 +147,7 @@ define(
     perm_result=INTS,
     rows=POSITIVE_INT,
     vectors=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     alpha=1.0,
     part=0,
     **POST_OPS,

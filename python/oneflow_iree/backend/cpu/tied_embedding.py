@@ -14,7 +14,7 @@ from oneflow_iree.backend.cpu.narrow_weights import FORMATS, WEIGHT_FORMAT, Form
 from oneflow_iree.backend.cpu.registry import Kernel, register
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import POSITIVE_INT
+from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule
 from oneflow_iree.ir.types import FLOAT32, TensorType
@@ -62,7 +62,7 @@ define(
     "ids weight -> out",
     Trait.OURS | Trait.READS_IN_PLACE,
     filters=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     weight_format=WEIGHT_FORMAT,
 )
 

@@ -16,7 +16,7 @@ from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import ELEMENTS_PER_TASK, ceil_div, for_each_vector, splats
 from oneflow_iree.backend.cpu.training import LEAST_ELEMENTS, unit_for_step
-from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT, POSITIVE_INTS
+from oneflow_iree.ir.attributes import FLOAT, POSITIVE_INT, POSITIVE_INTS, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import TYPE_RULES, expect, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT32, INT64, UINT8, TensorType
@@ -65,10 +65,10 @@ def use_kernel(rewriter: Rewriter) -> None:
 
 
 _KERNEL = Trait.OURS | Trait.READS_IN_PLACE
-define("table_rows", "table indices:int -> out", _KERNEL, lanes=POSITIVE_INT)
-define("sum_into_table", "data indices:int -> out", _KERNEL, rows=POSITIVE_INT, lanes=POSITIVE_INT)
+define("table_rows", "table indices:int -> out", _KERNEL, lanes=POWER_OF_TWO)
+define("sum_into_table", "data indices:int -> out", _KERNEL, rows=POSITIVE_INT, lanes=POWER_OF_TWO)
 define(
-    "vector_random_mask", "key -> out", _KERNEL, shape=POSITIVE_INTS, rate=FLOAT, lanes=POSITIVE_INT
+    "vector_random_mask", "key -> out", _KERNEL, shape=POSITIVE_INTS, rate=FLOAT, lanes=POWER_OF_TWO
 )
 type_rule("vector_random_mask")(TYPE_RULES["random_mask"])
 

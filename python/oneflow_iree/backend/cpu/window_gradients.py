@@ -16,7 +16,7 @@ from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import ceil_div, lanes_for, multiply_add, splats
 from oneflow_iree.backend.cpu.windows import windows_type
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import POSITIVE_INT, SIZES, Attributes
+from oneflow_iree.ir.attributes import POWER_OF_TWO, SIZES, Attributes
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, has_sizes, type_rule
@@ -111,7 +111,7 @@ register(
 
 # A weight, and its gradient, are [height, width, channel].
 _TRAITS = Trait.OURS | Trait.READS_IN_PLACE
-_SETTINGS: dict[str, Any] = {**WINDOW, "lanes": POSITIVE_INT}
+_SETTINGS: dict[str, Any] = {**WINDOW, "lanes": POWER_OF_TWO}
 define(
     "depthwise_data_grad",
     "dy weight operands*? -> dx",

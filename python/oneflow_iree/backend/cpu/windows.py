@@ -21,7 +21,7 @@ from oneflow_iree.backend.cpu.tiles import (
     splats,
 )
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes
+from oneflow_iree.ir.attributes import POWER_OF_TWO, Attributes
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, TensorType
@@ -123,7 +123,7 @@ define(
     "in weight operands*? -> out",
     Trait.OURS | Trait.PER_SAMPLE | Trait.READS_IN_PLACE,
     **WINDOW,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     **POST_OPS,
 )
 define(
@@ -132,7 +132,7 @@ define(
     Trait.OURS | Trait.PER_SAMPLE,
     **WINDOW,
     ceil_mode=False,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 
 
@@ -334,7 +334,7 @@ register(
     )
 )
 
-define("channel_mean", "in -> out", Trait.OURS | Trait.PER_SAMPLE, lanes=POSITIVE_INT)
+define("channel_mean", "in -> out", Trait.OURS | Trait.PER_SAMPLE, lanes=POWER_OF_TWO)
 
 
 @type_rule("channel_mean")

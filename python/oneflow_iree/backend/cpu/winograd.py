@@ -48,7 +48,7 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     times,
 )
 from oneflow_iree.ir import Op, sizes
-from oneflow_iree.ir.attributes import POSITIVE_INT
+from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32
@@ -118,7 +118,7 @@ define(
     **WINDOW,
     filters=POSITIVE_INT,
     rows=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
     **POST_OPS,
 )
 type_rule("winograd_conv")(windows_type)

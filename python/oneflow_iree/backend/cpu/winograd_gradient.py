@@ -43,7 +43,7 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     transformed,
 )
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.attributes import POSITIVE_INT
+from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import type_rule
 from oneflow_iree.ir.types import FLOAT32, FLOAT64
@@ -109,7 +109,7 @@ define(
     **WINDOW,
     rows=POSITIVE_INT,
     vectors=POSITIVE_INT,
-    lanes=POSITIVE_INT,
+    lanes=POWER_OF_TWO,
 )
 type_rule("winograd_filter_grad")(filter_type)
 

@@ -1,0 +1,68 @@
+"""An example of each op, from the lowering tests."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from oneflow_iree import Error
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.frontend.eager_ops import run_op
+from oneflow_iree.ir import Builder, Graph, Region
+from oneflow_iree.ir.parser import parse_graphs
+from oneflow_iree.ir.types import TensorType
+from oneflow_iree.toolchain import find_toolchain
+
+CONFIG = Config(find_toolchain())
+LARGEST = 10**5
+
+
+def alone(op, types, changes=None, *, keeps_results=True):
+    """The op with these operand types and changes to its attributes, or None if it is refused."""
+    region, results = Region(types), [x.type for x in op.results]
+    attributes = op.attributes | (changes or {})
+    new = Builder(region).unchecked(op.name, region.inputs, results, attributes, op.segments)
+    region.outputs = new.results
+    try:
+        Graph({"main": region}).check()
+        if not keeps_results:
+            for result, found in zip(new.results, new.infer().types, strict=False):
+                result.type = found
+        new.verify()
+        driver.lower([Graph({"main": region})], CONFIG)
+    except Error:
+        return None
+    return new
+
+
+def is_example(op):
+    types = [x.type for x in (*op.operands, *op.results)]
+    is_small = all(x.is_static and 0 < x.size < LARGEST for x in types)
+    return op.operands and op.results and not op.regions and is_small
+
+
+def examples():
+    """For each op its first use that has each number of operands."""
+    found = {}
+    for file in sorted((Path(__file__).parents[2] / "lowering").glob("*.mlir")):
+        for part in file.read_text().split("// -----"):
+            with suppress(Error):
+                graphs = [] if "expected-error" in part else parse_graphs(part, file.name)
+                for op in filter(is_example, (op for graph in graphs for op in graph.ops())):
+                    known, count = found.get(op.name, {}), len(op.operands)
+                    if count not in known and alone(op, [x.type for x in op.operands]):
+                        found[op.name] = known | {count: op}
+    return {name: list(ops.values()) for name, ops in found.items()}
+
+
+EXAMPLES = examples()
+
+
+def is_so_in_eager(op):
+    operands = [np.full(x.type.shape, x.type.dtype.kind == "f", x.type.dtype) for x in op.operands]
+    try:
+        results = run_op(op, op.attributes, operands, None)
+    except Error:
+        return False
+    return list(map(TensorType.of, results)) == [x.type for x in op.results]
