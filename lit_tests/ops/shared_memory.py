@@ -168,6 +168,18 @@ class Swap(flow.nn.Module):
         return old
 
 
+class Total(flow.nn.Module):
+    """Large enough for the kernel that overwrites it."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", flow.ones(160, 128))
+
+    def forward(self, x, flag):
+        old = through_branch(self.total, flag)
+        return old, self.total.add_(x).clone()
+
+
 def shifted(x):
     y = x + 1
     for row in range(1, 4):
@@ -176,4 +188,5 @@ def shifted(x):
 
 
 case("old_row_of_a_state", Swap(), f32(17))
+case("old_value_of_a_state", Total(), f32(160, 128), YES)
 case("each_row_from_the_last", shifted, f32(4, 16))

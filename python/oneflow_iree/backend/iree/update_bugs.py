@@ -21,6 +21,7 @@ from oneflow_iree.lowering.builder.origins import (
     weight_name,
 )
 from oneflow_iree.lowering.builder.tensors import Tensor
+from oneflow_iree.lowering.dispatches import DISPATCH, Dispatch
 
 _INSERT, _SCATTER = "tensor.insert_slice", "iree_linalg_ext.scatter"
 _BARRIER = "util.optimization_barrier"
@@ -29,7 +30,7 @@ _SAME_BUFFER = (*RESHAPES, "flow.tensor.tie_shape", _BARRIER)
 _FRESH = (_INSERT, _SCATTER, "flow.tensor.alloca")
 _REMADE = ("tensor.empty", "linalg.fill")
 """IREE makes one for each update that wants it, though not for each barrier."""
-_READERS = (*RESHAPES, "tensor.extract_slice", "linalg.generic", "flow.dispatch")
+_READERS = (*RESHAPES, "tensor.extract_slice", "linalg.generic", DISPATCH)
 
 _Target = tuple[ir.Operation, int]
 """An update, and the position of an operand that it overwrites."""
@@ -37,12 +38,22 @@ _Target = tuple[ir.Operation, int]
 
 def _shared_targets(bug: str, function: Function) -> Iterator[_Target]:
     is_entry = "sym_visibility" not in function.block.owner.operation.attributes
-    for op in (op for op in function.ops if op.name in _TARGETS):
-        for index in range(len(op.operands))[_TARGETS[op.name]]:
+    for op in function.ops:
+        for index in _overwritten_by(op):
             target = op.operands[index]
-            is_tensor = isinstance(target.type, ir.RankedTensorType)
-            if is_tensor and not _is_own(target, op, is_entry) and _cause(target, op) == bug:
+            if not _is_own(target, op, is_entry) and _cause(target, op) == bug:
                 yield op, index
+
+
+def _overwritten_by(op: ir.Operation) -> list[int]:
+    if op.name == DISPATCH:  # `overwrite_safely` sees to the state that it is given as it is.
+        dispatch = Dispatch.of(op)
+        tied = (
+            i for i in dispatch.tied if i >= 0 and producer_of(dispatch.arguments[i]) is not None
+        )
+        return [len(dispatch.workload) + i for i in tied]
+    indices = range(len(op.operands))[_TARGETS.get(op.name, slice(0))]
+    return [i for i in indices if isinstance(op.operands[i].type, ir.RankedTensorType)]
 
 
 def _cause(target: ir.Value, update: ir.Operation) -> str:
