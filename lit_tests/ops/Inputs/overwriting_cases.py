@@ -93,6 +93,12 @@ def keeps_one_value_twice(self, x):
     return self.a + self.b
 
 
+def reads_neither(self, x):
+    self.a.copy_(y := x * 2)
+    self.b.copy_(y.tanh() + x)
+    return y.sum(0)
+
+
 def adds_many_tensors(self, *terms):
     self.a += sum(terms)
     return terms[0]
@@ -153,6 +159,7 @@ add("state/swapped", "overwrite_state", swaps, f32(*SHAPE))
 add("state/read_transposed", "overwrite_state", reads_transposed, f32(*SHAPE))
 add("state/checked", "overwrite_state", checks_the_new_value, f32(*SHAPE))
 add("state/kept_twice", "-overwrite_state", keeps_one_value_twice, f32(*SHAPE))
+add("state/only_written", "overwrite_state", reads_neither, f32(*SHAPE))
 add("state/many_operands", "-overwrite_state", adds_many_tensors, *[f32(*SHAPE)] * 33)
 add("state/many_steps", "-overwrite_state", takes_many_steps, f32(*SHAPE, low=-0.5, high=0.5))
 add("state/broadcast", "overwrite_state", adds_a_row, f32(*SHAPE))

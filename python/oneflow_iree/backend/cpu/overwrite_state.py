@@ -93,6 +93,11 @@ def overwrite(rewriter: Rewriter) -> None:
     given = {"steps": steps_of(ops, positions), "results": [positions[x] for x in news]}
     builder = Builder.after(last, ops[-1].source)
     fused = builder.op(OVERWRITE, ports, lanes=unit.lanes, **given)
+    for read in filter(None, (x.producer for x in olds)):
+        if plan.places[read] > plan.places[last]:  # No step reads that one, as in `copy_`.
+            plan.places[early := Builder.in_front_of(fused).clone(read, {})] = plan.places[last]
+            read.result.replace_with(early.result)
+            read.erase()
     plan.places[fused] = plan.places[last]
     for new, result in zip(news, fused.results, strict=True):
         new.replace_with(result)

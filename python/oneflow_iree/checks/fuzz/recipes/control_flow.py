@@ -234,6 +234,31 @@ def written(d: Draft) -> str:
     )
 
 
+def large_state(d: Draft) -> str:
+    """Reads and writes of two tensors that are large enough to be overwritten in place."""
+    shape = d.between(110, 140), d.between(120, 150)
+    states = [d.written(shape, "float32", True) for _ in range(2)]
+    x, predicate = d.new(shape, "float32"), _predicate(d)
+    reads = (
+        *("{b}.clone()", "{b} * 0.5 + {x}", "{x} * 2", "flow.maximum({a}, {b})", "{b}.flip(0)"),
+        *("{b}.tanh() * {x}[0]", "{b}.softmax(1)", "flow.where({x} > 0, {a}, {b})"),
+        "ofi.cond({predicate}, lambda t: t, flow.neg, {b})",
+    )
+    statements = ["seen = []"]
+    for _ in range(d.between(2, 6)):
+        read, row = d.choice(*reads), d.between(0, 3)
+        form = d.choice(
+            *(f"{{a}}.{method}({read})" for method in ("copy_", "copy_", "add_", "mul_")),
+            *(f"seen.append(({read}){part})" for part in ("", f"[{row}]", ".T")),
+            f"{{a}}[{row}] = ({read})[1]",
+            "{a}.zero_()",
+        )
+        a, b = (d.choice(*states) for _ in range(2))
+        statements.append(form.format(a=a, b=b, x=x, predicate=predicate))
+    is_seen = any(line.startswith("seen.") for line in statements)
+    return "; ".join([*statements, "*seen, " * is_seen + f"{x} + 1"])
+
+
 def updated_beside(d: Draft) -> str:
     """A copy is updated, and the original is read later. IREE may give the two one buffer."""
     x = _subject(d)
@@ -260,5 +285,5 @@ _REGIONS = _recipes((cond, 2), (while_loop, 3), (scan, 3))
 CONTROL_FLOW = (
     *_REGIONS,
     *_recipes((cond_of_two_sizes, 1), (python_if, 3), (item, 2), (mask, 3), (written, 3)),
-    *_recipes((updated_beside, 2)),
+    *_recipes((large_state, 2), (updated_beside, 2)),
 )
