@@ -223,3 +223,9 @@ for name, finish in {
         *(f32(10, 12), f32(12, 15), f32(10, 15)),
         slow=name != "mask",
     )
+
+case(
+    "gather_from_a_pool_of_single_pixels",
+    lambda x, index: flow.gather(F.max_pool2d(x, 1, (1, 2)), 1, index),
+    *(f32(1, 8, 5, 2), i64(1, 13, 5, 1, low=0, high=8)),
+)

@@ -116,7 +116,7 @@ def _fusible_inputs(value: ir.Value) -> list[ir.Value] | None:
         return [op.operands[0]]
     if op.name == "linalg.fill":
         return []
-    if op.name == "linalg.generic" and not reduces(op):
+    if op.name == "linalg.generic" and not (reduces(op) and _has_several_steps(op)):
         inputs = zip(
             list(op.operands)[: -len(op.results)], op.regions[0].blocks[0].arguments, strict=False
         )
@@ -130,6 +130,18 @@ def producer_of(value: ir.Value) -> ir.Operation | None:
 
 def reduces(op: ir.Operation) -> bool:
     return op.name == "linalg.generic" and "reduction" in str(op.attributes["iterator_types"])
+
+
+def _has_several_steps(reduction: ir.Operation) -> bool:
+    """IREE makes an elementwise op of one that has not, such as a pool of single pixels."""
+    kinds = enumerate(reduction.attributes["iterator_types"])
+    reducing = {f"d{index}" for index, kind in kinds if "reduction" in str(kind)}
+    maps = (ir.AffineMapAttr(x).value for x in reduction.attributes["indexing_maps"])
+    return any(
+        size != 1 and str(index) in reducing
+        for operand, access in zip(reduction.operands, maps, strict=True)
+        for size, index in zip(operand.type.shape, access.results, strict=True)
+    )
 
 
 def _is_stored(value: ir.Value) -> bool:
