@@ -229,3 +229,16 @@ case(
     lambda x, index: flow.gather(F.max_pool2d(x, 1, (1, 2)), 1, index),
     *(f32(1, 8, 5, 2), i64(1, 13, 5, 1, low=0, high=8)),
 )
+case(
+    "broadcast_operand/joined_rows",
+    lambda x, y: (x.expand(2, 4, 17) @ y).permute(1, 0, 2),
+    *(f32(4, 17), f32(17, 5)),
+)
+for size in (40000, "n"):
+    case(
+        f"padded_scatter/{size}",
+        lambda x, i, v: F.pad(flow.scatter_add(x + 1, 0, i, v), (3, 0), value=-2),
+        *(f32(size), i64(3, low=0, high=3), f32(3)),
+        sizes=[{"n": 16} if size == "n" else {}],
+        slow=size == "n",
+    )

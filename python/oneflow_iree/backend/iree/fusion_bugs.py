@@ -167,11 +167,13 @@ def _broadcast_contractions(function: Function) -> Iterator[ir.Value]:
 
 def _broadcast_operands(function: Function) -> Iterator[ir.Value]:
     """Not those along a batch axis, which the other operand has too."""
-    for x in (x for operand in function.contraction_operands for x in backward_slice(operand)):
+    pairs = ((y, x) for y in function.contraction_operands for x in backward_slice(y))
+    for operand, x in pairs:
         if (op := producer_of(x)) is not None and is_map(op):
             *maps, own = (list(map(str, access.results)) for access in maps_of(op))
             reads = [read for y, read in zip(inputs_of(op), maps, strict=False) if _varies(y)]
-            axes = list(long_axes(x))[-2:] if reads else []
+            # Without a batch, several axes may have been joined into the rows.
+            axes = list(long_axes(x))[-2 if operand.type.rank > 2 else 0 :] if reads else []
             if any(all(own[axis] not in read for read in reads) for axis in axes):
                 yield x
 
@@ -217,6 +219,13 @@ def _with_own_sizes(tensor: ir.Value, axes: Sequence[int]) -> ir.Value:
     counts = segments([tensor], before, after)
     operands = [tensor, *before, *after]
     return emit("flow.tensor.reshape", operands, tensor.type, operandSegmentSizes=counts)
+
+
+def _padded_scatters(function: Function) -> Iterator[ir.Value]:
+    for pad in (op for op in function.ops if op.name == "tensor.pad"):
+        for x in backward_slice(pad.operands[0]):
+            if (op := producer_of(x)) is not None and op.name == "iree_linalg_ext.scatter":
+                yield x
 
 
 BUGS = (
@@ -306,6 +315,13 @@ BUGS = (
         'lambda x=f32(5, "n"), y=f32("n", "n"): x @ y',
         Rewrite(_with_two_dynamic_axes, _distinguish_sizes),
         caveat="No pin has failed this reproducer with AVX2; the bug may need another processor.",
+    ),
+    KnownBug(
+        "padded-scatter",
+        "A scatter is fused into the padding of its result, and then has that result on the stack.",
+        "lambda x=f32(40000), i=i64(3), v=f32(3): F.pad(flow.scatter(x + 1, 0, i, v), (3, 0))",
+        Rewrite(_padded_scatters),
+        releases="3.8.0 3.14.0",
     ),
 )
 
