@@ -183,3 +183,8 @@ def carries_what_a_branch_gave(x):
 
 
 case("while/a size from a branch", carries_what_a_branch_gave, f32(4))
+case(
+    "cond/either result",
+    lambda p, x: ofi.cond(p, lambda y: (y, flow.zeros(4)), lambda y: (flow.zeros(4), y), x),
+    *(NO, f32(4)),
+)

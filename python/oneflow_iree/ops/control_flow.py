@@ -119,7 +119,7 @@ def cond(
     branch = create("scf.if", [flag.mlir], types, regions=2)
     for target, (function, region) in zip(branch.regions, context.functions, strict=True):
         with ir.InsertionPoint(target.blocks.append()):
-            own = [x if x.type.is_static else materialized(x, "size-of-one-side") for x in passed]
+            own = [_for_one_side(x, len(declared)) for x in passed]
             pairs = list(zip(_call(function, region, own), declared, strict=True))
             sizes = {str(n): m for x, t in pairs for n, m in zip(t.sizes, x.shape, strict=True)}
             results = (_with_type(x, t) for x, t in pairs if not t.is_empty)
@@ -127,6 +127,12 @@ def cond(
     for name, size in zip(defines, branch.results, strict=False):
         define_size(name, Scalar(size, INT64))
     return _results(list(branch.results)[len(defines) :], context)
+
+
+def _for_one_side(x: Tensor, result_count: int) -> Tensor:
+    if not x.type.is_static:
+        return materialized(x, "size-of-one-side")
+    return materialized(x, "given-by-both-sides") if result_count > 1 else x
 
 
 # Both regions take all the operands. The body gives new values for the first of them, which are

@@ -121,6 +121,15 @@ BUGS = (
         releases="3.14.0",
     ),
     KnownBug(
+        "given-by-both-sides",
+        "If both sides of a branch give one tensor, as different results, the second side uses a "
+        "size that only the first has worked out. That does not compile.",
+        "lambda x=f32(4): ofi.cond(x[0] > 0, lambda y: (y, flow.zeros(4)), "
+        "lambda y: (flow.zeros(4), y), x)",
+        IN_RULE,
+        releases="3.14.0",
+    ),
+    KnownBug(
         "moved-register",
         "If two tensors of a loop share an allocation, moving it into the second one's register "
         'may empty the first one\'s. The call then fails with "ref is null".',
