@@ -44,12 +44,13 @@ func.func @hardtanh(%a: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK-LABEL: @sigmoid(
 // CHECK: linalg.generic
 // CHECK: (%[[IN:.+]]: f32, %{{.+}}: f32):
-// CHECK: %[[NEGF:.+]] = arith.negf %[[IN]]
-// CHECK: %[[EXP:.+]] = math.exp %[[NEGF]]
-// CHECK: %[[CONSTANT:.+]] = arith.constant 1.000000e+00 : f32
-// CHECK: %[[ADDF:.+]] = arith.addf %[[EXP]], %[[CONSTANT]]
-// CHECK: %[[CONSTANT2:.+]] = arith.constant 1.000000e+00 : f32
-// CHECK: arith.divf %[[CONSTANT2]], %[[ADDF]]
+// CHECK: %[[ABSF:.+]] = math.absf %[[IN]]
+// CHECK: arith.negf %[[ABSF]]
+// CHECK: math.exp
+// CHECK: arith.cmpf olt, %[[IN]]
+// CHECK: %[[TOP:.+]] = arith.select %{{.+}}, %[[TAIL:.+]], %
+// CHECK: %[[BOTTOM:.+]] = arith.addf %[[TAIL]]
+// CHECK: arith.divf %[[TOP]], %[[BOTTOM]]
 func.func @sigmoid(%a: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "oneflow.sigmoid"(%a) : (tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>

@@ -137,7 +137,8 @@ def _hardtanh_gradient(g: Term, _: Term, *, y: Term, min_val: float, max_val: fl
 
 @lowers_elementwise("sigmoid")
 def sigmoid(x: Scalar) -> Scalar:
-    return 1 / (1 + functions.normal_exp(-x))
+    tail = functions.exp(-abs(x))  # A loss may take the logarithm of a denormal result.
+    return select(x < 0, tail, 1) / (1 + tail)
 
 
 @gradient("sigmoid")
@@ -190,7 +191,7 @@ def _fast_gelu_gradient(g: Term, x: Term) -> Term:
 
 @lowers_elementwise("quick_gelu")
 def quick_gelu(x: Scalar) -> Scalar:
-    return x * sigmoid(x * _QUICK_GELU_SCALE)
+    return x * (1 / (1 + functions.normal_exp(-(x * _QUICK_GELU_SCALE))))
 
 
 gradient("quick_gelu")(lambda g, x: _silu_gradient(g, x * _QUICK_GELU_SCALE))

@@ -75,6 +75,12 @@ def _one_plus_exp(x: Scalar, factor: float) -> Scalar:
     return multiply_add(*_exp_in_parts(x, factor), x.like(1))
 
 
+def _sigmoid(x: Scalar) -> Scalar:
+    mantissa, power = _exp_in_parts(abs(x), -0.5)
+    root = mantissa * power  # Its square can be denormal, which `power` cannot.
+    return select(x < 0, tail := root * root, 1) / (1 + tail)
+
+
 def _gelu(x: Scalar) -> Scalar:
     exponent = _polynomial(abs(x), _LOG2_OF_TAIL)
     rounded = exponent + _ROUNDER
@@ -89,7 +95,7 @@ def _fast_gelu(x: Scalar) -> Scalar:
 
 
 QUICKER: dict[str, Callable[[Scalar], Scalar]] = {
-    "sigmoid": lambda x: 1 / _one_plus_exp(x, -1),
+    "sigmoid": _sigmoid,
     "silu": lambda x: x / _one_plus_exp(x, -1),
     "quick_gelu": lambda x: x / _one_plus_exp(x, -1.702),
     "gelu": _gelu,
