@@ -52,3 +52,18 @@ for name, step in STEPS.items():
             f32(5, 4),
             slow=True,
         )
+
+LOOPS = {
+    "topk": lambda y: y.topk(3, 0)[0],
+    "sort": lambda y: y.sort(0)[0][:3],
+    "searchsorted": lambda y: flow.searchsorted(y.abs().cumsum(0), y[:3]).float(),
+    "scan": lambda y: ofi.scan(lambda c, row: (c + row, c), flow.zeros(()), y)[1][:3],
+}
+for name, loop in LOOPS.items():
+    case(
+        f"only its size/{name}",
+        lambda x, loop=loop: flow.ones(len(ofi.cond(x.abs().sum() > 0, loop, lambda y: y, x))),
+        f32("n"),
+        sizes=[{"n": 8}, {"n": 5}],
+        slow=name != "topk",
+    )

@@ -290,7 +290,8 @@ def indices_of_largest(x: Tensor, count: Size) -> Tensor:
         return [update_slice(found, column, [*[0] * len(batch), step]), value, place]
 
     found = full([*batch, count], 0, INT64)
-    return repeat(count, append_next, found, full(batch, 0, x.dtype), full(batch, -1, INT64))[0]
+    starts = found, full(batch, 0, x.dtype), full(batch, -1, INT64)
+    return repeat(count, append_next, *(materialized(y, "endless-elision") for y in starts))[0]
 
 
 def _next_largest(x: Tensor, values: Tensor, places: Tensor) -> list[Tensor]:

@@ -130,6 +130,15 @@ BUGS = (
         releases="3.14.0",
     ),
     KnownBug(
+        "endless-elision",
+        "If a loop in a branch starts from filled tensors, and only the size of its result is "
+        "used, the pass that drops needless waits adds more, until the compiler gives up.",
+        'lambda x=f32("n"): flow.ones(len(ofi.cond(x[0] > 0, lambda y: y.topk(3, 0)[0], '
+        "lambda y: y, x)))",
+        IN_RULE,
+        releases="3.14.0",
+    ),
+    KnownBug(
         "moved-register",
         "If two tensors of a loop share an allocation, moving it into the second one's register "
         'may empty the first one\'s. The call then fails with "ref is null".',
