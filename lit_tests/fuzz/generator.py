@@ -23,7 +23,7 @@ from oneflow_iree.toolchain import find_toolchain
 
 X = np.float32([0.3, -1.7, 1.1, 0.7, 1.9])
 NETWORKS = (60, 64, 89, 141, 175, 178, 199, 236)
-WITH_CONTROL_FLOW = (16, 51, 52, 42)
+WITH_CONTROL_FLOW = (15, 16, 51, 52)
 
 of_seed_5 = functools.cache(functools.partial(write_script, 5))
 
