@@ -168,7 +168,7 @@ class _Microkernel:
             return
         spilled = Buffer.on_stack([lanes], FLOAT32)
         with for_(0, math.prod(taps)) as tap, for_(0, together) as channel:
-            places = zip(unravel(tap, taps) if taps else [], of_taps, strict=True)
+            places = zip(unravel(tap, taps), of_taps, strict=True)
             source = sum((index * stride for index, stride in places), at + channel)
             if of_filter == 1:
                 yield self._term(tap, channel), weight.load(lanes, source)

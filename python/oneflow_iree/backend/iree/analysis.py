@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
-from oneflow_iree.lowering.builder.origins import backward_slice, producer_of, reduces
+from oneflow_iree.lowering.builder.origins import backward_slice, maps_of, producer_of, reduces
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 
@@ -87,10 +87,6 @@ def is_contraction(op: ir.Operation) -> bool:
     multiplies = not {"arith.mulf", "arith.muli"}.isdisjoint(body)
     # A convolution or a pool reads through a window, and is not packed.
     return multiplies and all(access.is_projected_permutation for access in maps_of(op))
-
-
-def maps_of(op: ir.Operation) -> list[ir.AffineMap]:
-    return [ir.AffineMapAttr(access).value for access in op.attributes["indexing_maps"]]
 
 
 def dynamic_axes(value: ir.Value) -> list[int]:

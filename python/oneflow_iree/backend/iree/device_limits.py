@@ -11,14 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 from iree.compiler import ir
 
-from oneflow_iree.backend.iree.analysis import launched_ops, maps_of
+from oneflow_iree.backend.iree.analysis import launched_ops
 from oneflow_iree.ir import Graph, Op, Trait
 from oneflow_iree.ir.attributes import attribute_items, to_location
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, Array, DType
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.generic import elementwise
-from oneflow_iree.lowering.builder.origins import reduces
+from oneflow_iree.lowering.builder.origins import maps_of, reduces
 from oneflow_iree.lowering.builder.scalars import Scalar
 from oneflow_iree.lowering.builder.tensors import Size, dimension, full, product, require
 from oneflow_iree.ops.deconvolutions import DECONVOLUTIONS

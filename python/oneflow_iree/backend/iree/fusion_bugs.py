@@ -17,12 +17,11 @@ from oneflow_iree.backend.iree.analysis import (
     is_elementwise,
     is_map,
     long_axes,
-    maps_of,
     nested_ops,
 )
 from oneflow_iree.backend.iree.known_bug import KnownBug, Rewrite
 from oneflow_iree.lowering.builder.emit import emit, segments
-from oneflow_iree.lowering.builder.origins import backward_slice, producer_of, reduces
+from oneflow_iree.lowering.builder.origins import backward_slice, maps_of, producer_of, reduces
 from oneflow_iree.lowering.builder.scalars import index_constant, minimum
 from oneflow_iree.lowering.builder.tensors import dimension
 

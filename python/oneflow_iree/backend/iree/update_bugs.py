@@ -14,6 +14,7 @@ from oneflow_iree.backend.iree.analysis import RESHAPES, Function
 from oneflow_iree.backend.iree.known_bug import KnownBug, Rewrite
 from oneflow_iree.ir.attributes import from_mlir_type
 from oneflow_iree.lowering.builder.barriers import force_copy, is_forced_copy
+from oneflow_iree.lowering.builder.kernels import TIED
 from oneflow_iree.lowering.builder.origins import (
     backward_slice,
     producer_of,
@@ -46,7 +47,7 @@ def _shared_targets(bug: str, function: Function) -> Iterator[_Target]:
 
 
 def _overwritten_by(op: ir.Operation) -> list[int]:
-    if op.name == DISPATCH:  # `overwrite_safely` sees to the state that it is given as it is.
+    if TIED in op.attributes:  # `overwrite_safely` sees to a state that the kernel takes directly.
         dispatch = Dispatch.of(op)
         tied = (
             i for i in dispatch.tied if i >= 0 and producer_of(dispatch.arguments[i]) is not None

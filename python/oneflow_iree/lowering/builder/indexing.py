@@ -108,7 +108,7 @@ def unravel(position: Scalar, shape: Sequence[Size]) -> list[Scalar]:
     for size in shape[:0:-1]:
         indices.insert(0, position % size)
         position //= size
-    return [position, *indices]
+    return [position, *indices] if shape else []
 
 
 def _from_start(index: Scalar, size: Size, from_end: bool) -> Scalar:

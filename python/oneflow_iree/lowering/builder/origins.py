@@ -132,14 +132,17 @@ def reduces(op: ir.Operation) -> bool:
     return op.name == "linalg.generic" and "reduction" in str(op.attributes["iterator_types"])
 
 
+def maps_of(op: ir.Operation) -> list[ir.AffineMap]:
+    return [ir.AffineMapAttr(access).value for access in op.attributes["indexing_maps"]]
+
+
 def _has_several_steps(reduction: ir.Operation) -> bool:
     """IREE makes an elementwise op of one that has not, such as a pool of single pixels."""
     kinds = enumerate(reduction.attributes["iterator_types"])
     reducing = {f"d{index}" for index, kind in kinds if "reduction" in str(kind)}
-    maps = (ir.AffineMapAttr(x).value for x in reduction.attributes["indexing_maps"])
     return any(
         size != 1 and str(index) in reducing
-        for operand, access in zip(reduction.operands, maps, strict=True)
+        for operand, access in zip(reduction.operands, maps_of(reduction), strict=True)
         for size, index in zip(operand.type.shape, access.results, strict=True)
     )
 
