@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from blocks import blocks
 
-from oneflow_iree.backend.iree import fusion_bugs, workarounds
+from oneflow_iree.backend.iree import workarounds
 from oneflow_iree.checks.known_bugs import Reproducer
 from oneflow_iree.cli.main import parse
 from oneflow_iree.cli.toolchain import execute
@@ -24,8 +24,7 @@ def test_the_example(monkeypatch):
     reproducer = Reproducer.of(bug.reproducer)
     linalg = reproducer.lower(config).text()
 
-    own = [bug if x is real else x for x in fusion_bugs.BUGS]
-    families = [own if x is fusion_bugs.BUGS else x for x in workarounds._FAMILIES]
+    families = [[bug if x is real else x for x in family] for family in workarounds._FAMILIES]
     monkeypatch.setattr(workarounds, "_FAMILIES", families)
     assert reproducer.lower(config).text() == linalg
     result = execute(parse(shlex.split(*blocks("adding-a-workaround", "sh"))[1:]))

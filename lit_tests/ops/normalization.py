@@ -28,6 +28,23 @@ case(
     seeded(nn.Sequential(nn.Linear(6, 5), nn.BatchNorm1d(5))),
     f32(2, 5, 6),
 )
+
+
+def along(axis):
+    def program(x, gamma, beta):
+        return flow._C.normalization(x, None, None, gamma, beta, axis=axis, is_training=True)
+
+    def expected(x, gamma, beta):
+        """Eager never writes the result."""
+        x = np.moveaxis(x, axis, -1)
+        normal = (x - x.mean((0, 1))) / np.sqrt(x.var((0, 1)) + np.float32(1e-5))
+        return np.moveaxis(normal * gamma + beta, -1, axis)
+
+    case(f"batch_norm/axis_{axis}", program, f32(3, 3, 3), f32(3), f32(3), expected=expected)
+
+
+along(0)
+along(2)
 case("dropout/eval", nn.Dropout(0.5).eval(), f32(4, 5))
 case("dropout/rate_zero", nn.Dropout(0.0), f32(4, 5))
 case(

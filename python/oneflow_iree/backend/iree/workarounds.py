@@ -9,6 +9,7 @@ from iree.compiler import ir
 from oneflow_iree import lowering
 from oneflow_iree.backend.iree import (
     compiler_bugs,
+    contraction_bugs,
     device_bugs,
     fusion_bugs,
     offset_bugs,
@@ -32,13 +33,14 @@ from oneflow_iree.lowering.builder.emit import create
 from oneflow_iree.lowering.builder.origins import insert_barrier
 from oneflow_iree.lowering.builder.tensors import dimension
 
+_FUSIONS = (*contraction_bugs.BUGS, *fusion_bugs.BUGS)
 # Families rewrite a function in this order. Within one, all searches run before any change.
 _FAMILIES = (
     rule_bugs.BUGS,
     update_bugs.BUGS,
     device_bugs.INTERPRETER_BUGS,
-    fusion_bugs.CONTRACTION_BUGS,
-    fusion_bugs.BUGS,
+    contraction_bugs.SIZE_BUGS,
+    _FUSIONS,
     device_bugs.GPU_BUGS,
     *([bug] for bug in probed_bugs.BUGS),  # The barriers of one may spare those of the next.
     region_bugs.BUGS,
@@ -47,7 +49,7 @@ _FAMILIES = (
 )
 KNOWN_BUGS = {bug.name: bug for family in _FAMILIES for bug in family}
 FUSION_BUGS = frozenset(
-    bug.name for bug in (*rule_bugs.FUSION_BUGS, *fusion_bugs.CONTRACTION_BUGS, *fusion_bugs.BUGS)
+    bug.name for bug in (*rule_bugs.FUSION_BUGS, *contraction_bugs.SIZE_BUGS, *_FUSIONS)
 )
 """Those whose workarounds keep IREE from a fusion. None of them is a race."""
 
