@@ -191,7 +191,7 @@ func.func @quantizing_matmul(%a: tensor<5x3xf32>, %b: tensor<1x3x4xf32>, %c: ten
 
 // Floats that nothing reads are not stored.
 // CHECK-LABEL: @quantizing_conv(
-// CHECK: flow.dispatch @conv_{{.*}} -> (tensor<1x5x5x4xi8>, tensor<1x13xf32>)
+// CHECK: flow.dispatch @conv_{{.*}} -> (tensor<1x5x5x4xi8>, tensor<1x4xf32>)
 func.func @quantizing_conv(%a: tensor<1x5x5x3xf32>, %b: tensor<1x27x4xf32>, %c: tensor<4xf32>) -> tensor<1x5x5x4xi8> {
   %0:2 = "oneflow.quantizing_conv"(%a, %b, %c) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [1, 1], low = -9.0, high = 9.0, share = 0.1, filters = 4, rows = 2, lanes = 4} : (tensor<1x5x5x3xf32>, tensor<1x27x4xf32>, tensor<4xf32>) -> (tensor<1x5x5x4xf32>, tensor<1x5x5x4xi8>)
   return %0#1 : tensor<1x5x5x4xi8>

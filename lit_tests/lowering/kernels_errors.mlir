@@ -208,6 +208,14 @@ func.func @int8_with_odd_terms(%x: tensor<5x3xi8>, %w: tensor<1x1x4x2xi8>) -> te
 
 // -----
 
+func.func @int8_with_half_a_step(%x: tensor<5x4xi8>, %w: tensor<1x1x4x4xi8>, %starts: tensor<4xi32>) -> tensor<5x4xf32> {
+  // expected-error @below {{which does not fit}}
+  %0 = "oneflow.packed_matmul"(%x, %w, %starts) {filters = 4, rows = 2, lanes = 4, dot_product = "pmaddubsw"} : (tensor<5x4xi8>, tensor<1x1x4x4xi8>, tensor<4xi32>) -> tensor<5x4xf32>
+  return %0 : tensor<5x4xf32>
+}
+
+// -----
+
 func.func @int8_overflow(%x: tensor<1x200000xi8>, %w: tensor<1x100000x4x2xi8>) -> tensor<1x4xf32> {
   // expected-error @below {{could overflow int32}}
   %0 = "oneflow.packed_matmul"(%x, %w) {filters = 4, rows = 1, lanes = 4, dot_product = "pmaddwd"} : (tensor<1x200000xi8>, tensor<1x100000x4x2xi8>) -> tensor<1x4xf32>

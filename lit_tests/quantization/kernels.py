@@ -37,3 +37,13 @@ def test_the_sums_are_exact(feature, unit):
     if feature not in host_target().features:
         pytest.skip(f"this CPU has no {feature}")
     check_sums(unit)
+
+
+@pytest.mark.parametrize("load", [128, 129])
+@pytest.mark.parametrize(("feature", "lanes"), [("avx2", 8), ("avx512bw", 16)])
+def test_only_weights_with_headroom_are_summed_in_int16(feature, lanes, load):
+    if feature not in host_target().features:
+        pytest.skip(f"this CPU has no {feature}")
+    chosen = check_sums(VectorUnit(lanes, 2 * lanes, "pmaddwd"), load=load)
+    fitting = [case for case, (_, weight, *_) in PACKED.items() if weight[-1] % 8 == 0]
+    assert [x for x in chosen if chosen[x] == "pmaddubsw"] == fitting * (load == 128)

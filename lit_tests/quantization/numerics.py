@@ -13,6 +13,7 @@ from oneflow_iree.compiler.quantization.calibration import (
 from oneflow_iree.compiler.quantization.report import _fewest, _relative, _squares
 from oneflow_iree.ir import Op
 from oneflow_iree.support.errors import Source
+from oneflow_iree.transforms.quantization.headroom import has_headroom
 from oneflow_iree.transforms.quantization.layers import Layer, Weight
 from oneflow_iree.transforms.quantization.plans import Calibration, plan_for
 
@@ -100,6 +101,20 @@ def test_refinement_keeps_the_sum_of_each_kernel(rng):
         return np.linalg.norm((restored - filters).sum((1, 2)))
 
     assert error_of_sums(True) < error_of_sums(False) / 2
+
+
+@pytest.mark.parametrize(("shape", "groups"), [((64, 128), 1), ((64, 3, 3, 16), 2)])
+@pytest.mark.parametrize("mean", [0, 5])
+def test_weights_get_headroom_at_little_cost(rng, shape, groups, mean):
+    weight, channels = np.float32(rng.standard_normal(shape) + mean), shape[-1] * groups
+    rows = rng.standard_normal((4000, 4)) @ rng.standard_normal((4, channels))
+    layer = Layer("layer", Weight(1, weight, groups, groups > 1), [Op("matmul", {}, Source())])
+    calibration = Calibration(((rows.min(), rows.max()),), "", channels_of(rows))
+    plain, roomy = (plan_for(layer, calibration, True, wants_headroom=x) for x in (False, True))
+    assert not has_headroom(plain.weight)
+    assert has_headroom(roomy.weight)
+    restored = [x.weight.reshape(64, -1) * x.scale[:, None] for x in (plain, roomy)]
+    assert np.linalg.norm(restored[0] - restored[1]) < 0.03 * np.linalg.norm(restored[0])
 
 
 def test_a_mask_in_an_output_does_not_hide_the_error():

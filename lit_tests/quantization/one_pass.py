@@ -11,6 +11,7 @@ from oneflow import nn
 import oneflow_iree as ofi
 from oneflow_iree.ir.parser import parse_graph
 from oneflow_iree.testing import seeded
+from oneflow_iree.toolchain.target import host_target
 
 WIDTH = 192
 """Whole panels, whatever the tile."""
@@ -46,6 +47,11 @@ def test_only_the_first_layer_has_ops_of_its_own_for_it(model):
     assert [text.count(f'"oneflow.{name}"') for name in names] == [1, 1, 2, 1]
 
 
+def test_without_vnni_the_layers_with_enough_channels_get_headroom(model):
+    count = model.mlir("optimized").count('dot_product = "pmaddubsw"')
+    assert count == 4 * (host_target().vector_unit.dot_product == "pmaddwd")
+
+
 def test_the_result_is_that_of_the_plain_ops(model):
     kernels = ["conv-kernel", "matmul-kernel"]
     plain = ofi.quantize(seeded(Block()), [batch(0)], table=model.table, disable=kernels)
@@ -69,7 +75,7 @@ func.func @f(%x: tensor<?x?x8xf32, ["n", "t"]>, %w: tensor<1x8x8xf32>, %m: tenso
 }"""
 
 
-@pytest.mark.parametrize("tokens", [1, 3, 4, 6, 9])
+@pytest.mark.parametrize("tokens", [1, 3, 4, 6, 9, 16, 21])
 def test_samples_that_share_a_tile_are_judged_apart(tokens):
     layer = ofi.compile(parse_graph(LAYER, "f.mlir"))
     others = np.eye(8, dtype=np.float32)[None], np.ones(8, np.float32)
@@ -80,3 +86,33 @@ def test_samples_that_share_a_tile_are_judged_apart(tokens):
         x[sample][x[sample] == 100] = 0
         with pytest.raises(ofi.InputError, match="far outside"):
             layer(x, *others)
+
+
+ROUNDING = """
+func.func @f(%x: tensor<1x2400xf32>, %m: tensor<1xf32>) -> tensor<1x2400xTYPE> {
+  %0 = "oneflow.checked_quantize"(%x, %m) {ATTRIBUTES, lanes = 4, share = 2.0} : (tensor<1x2400xf32>, tensor<1xf32>) -> tensor<1x2400xTYPE>
+  return %0 : tensor<1x2400xTYPE>
+}"""
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "zero_point", "stored_as"),
+    [
+        (-400, 400, -128, "uint8"),
+        (-131, 124, 3, "int8"),
+        (-130, 124, 3, "int8"),
+        (-131, 123, 3, "uint8"),
+        (-400, 1e9, 0, "int8"),
+        (-1e9, 400, 0, "int8"),
+    ],
+)
+def test_ties_go_to_even_and_outliers_saturate(low, high, zero_point, stored_as):
+    given = (
+        f'low = {low:.1f}, high = {high:.1f}, zero_point = {zero_point}, stored_as = "{stored_as}"'
+    )
+    text = ROUNDING.replace("ATTRIBUTES", given).replace("TYPE", stored_as.replace("int", "i"))
+    x = np.arange(-600, 600, 0.5, np.float32)[None]
+    x[0, :6] = -1e12, -2e7, -5e6, 5e6, 2e7, 1e12
+    found = ofi.compile(parse_graph(text, "f.mlir"))(x, np.float32([0.5]))
+    expected = (np.rint(x / 2) + zero_point).clip(-128, 127) + 128 * (stored_as == "uint8")
+    np.testing.assert_array_equal(found, expected)

@@ -21,6 +21,10 @@ PACKED = {
     "odd_terms": ((3, 5), (8, 5)),
     "odd_channels": ((1, 5, 5, 3), (8, 3, 3, 3), 1, 1, 1),
     "long_sum": ((9, 1000), (70, 1000)),
+    "many_rows": ((403, 8), (35, 8)),
+    "whole_sets": ((2, 9, 8, 16), (19, 3, 3, 16), 2, 1, 1),
+    "strided_pixels": ((1, 9, 8, 8), (4, 1, 1, 8), 2, 0, 1),
+    "groups_of_sets": ((1, 5, 6, 16), (10, 2, 3, 8), 1, 2, 2),
 }
 LEFT_TO_IREE = {
     "three_filters": ((3, 4), (3, 4)),
@@ -37,7 +41,17 @@ def convolved(x, weight, stride, groups):
     return np.concatenate(sums, -1)
 
 
-def layers(cases):
+def with_load(rng, shape, load):
+    """Weights in which each set of four has that sum, or one of each sign."""
+    sets = (*shape[:-1], -(-shape[-1] // 8), 2)
+    sizes = rng.multinomial(128, [0.25] * 4, sets) * rng.choice([-1, 1], (*sets, 1))
+    sizes[0, ..., 0, :] = 127, -128, 1, 0
+    sizes.reshape(-1, 4)[-1] = 40, 40, 40, load - 120
+    in_order = sizes.reshape(*sets, 2, 2).swapaxes(-2, -3)
+    return in_order.reshape(*shape[:-1], -1)[..., : shape[-1]]
+
+
+def layers(cases, load=None):
     """One program for all the cases, with its inputs and its results."""
     body = Region(TensorType(shape, INT8) for shape, *_ in cases.values())
     rng, weights, inputs, results = np.random.default_rng(0), {}, [], []
@@ -49,6 +63,9 @@ def layers(cases):
         values = [rng.integers(-128, 128, each) for each in (shape, weight_shape)]
         for array in values:
             array.flat[:2] = -128  # the one pair whose sum overflows int16
+        if load:
+            values[0][rng.random(shape) < 0.7] = 127
+            values[1] = with_load(rng, weight_shape, load)
         inputs.append(values[0].astype(INT8))
         weights[case] = values[1].astype(INT8)
         x = body.inputs[index]
@@ -75,12 +92,15 @@ def kernels_in(program):
     return [op.name for op in program.ops() if op.name.startswith("packed_")]
 
 
-def check_sums(unit, device=None):
-    program, inputs, expected = layers(PACKED)
+def check_sums(unit, device=None, load=None):
+    """Gives the instruction of each case."""
+    program, inputs, expected = layers(PACKED, load)
     tuned = run_passes(program, pipeline(Stage.CPU), SimpleNamespace(vector_unit=unit))
     assert len(kernels_in(tuned)) == len(PACKED)
     config = Config(find_toolchain(), device=find_device(device), passes=())
     check_exact(driver.run(tuned, inputs, config), expected)
+    kernels = (op for op in tuned.ops() if op.name.startswith("packed_"))
+    return {case: op.attributes["dot_product"] for case, op in zip(PACKED, kernels, strict=True)}
 
 
 def check_exact(results, expected):

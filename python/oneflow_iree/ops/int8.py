@@ -163,7 +163,10 @@ class Range:
         steps = element * factor
         if self.check_finite:  # An overflow must not look like a NaN of the input.
             steps = _clamped(steps, -_LARGEST_STEPS, _LARGEST_STEPS) + (element - element)
-        return steps - _clamped(steps, self.low, self.high), steps
+        return steps - self.clamped(steps), steps
+
+    def clamped(self, steps: Scalar) -> Scalar:
+        return _clamped(steps, self.low, self.high)
 
     def difference(self, beyond: Scalar, whole: Scalar) -> Scalar:
         """Of the squares of the `roots`. Its sum is at most 0 if enough is within range."""

@@ -6,8 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from oneflow_iree.backend.cpu.dot_products import DOT_PRODUCTS, DotProduct
-from oneflow_iree.backend.cpu.gemm import Gemm, Layer, in_panels
+from oneflow_iree.backend.cpu.gemm import Gemm, Layer, in_panels, tiles_of_a_task
 from oneflow_iree.backend.cpu.interleaving import interleaved_input
 from oneflow_iree.backend.cpu.narrow_weights import FORMATS, WEIGHT_FORMAT
 from oneflow_iree.backend.cpu.padding import padded
@@ -47,6 +49,7 @@ from oneflow_iree.ops.int8 import check_sum_length
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms.matching import narrow_weight
+from oneflow_iree.transforms.quantization.headroom import has_headroom
 from oneflow_iree.transforms.rewrite import Rewriter
 
 _FEWEST_INT8_LANES = 4
@@ -143,14 +146,14 @@ def _pack(
     """The first axis of `weight` is the filters."""
     op, groups, filters = rewriter.op, given.get("groups", 1), weight.type.shape[0]
     pixels, lanes = sizes.product(op.result.type.sizes[:-1]), lanes_for(filters // groups, unit)
-    dot = DOT_PRODUCTS[unit.dot_product] if unit.dot_product and x.type.dtype == INT8 else None
-    if dot:
+    dot, tile = None, best_tile(pixels, filters // groups, lanes, unit.registers)
+    if unit.dot_product and x.type.dtype == INT8:
+        has_room = unit.dot_product == "pmaddwd" and _has_headroom(rewriter, weight)
+        given["dot_product"] = "pmaddubsw" if has_room else unit.dot_product
+        dot = DOT_PRODUCTS[given["dot_product"]]
         x = quantized_in_one_pass(rewriter, x, unit, dot.input) or x
         weight = _in_whole_steps(rewriter, weight, dot.terms)
-        given["dot_product"] = unit.dot_product
-    # With `pmaddwd`, a product takes a register before it is added.
-    registers = unit.registers - bool(dot and not dot.assembly)
-    tile = best_tile(pixels, filters // groups, lanes, registers)
+        tile = _int8_tile(pixels, filters // groups, unit, dot)
     if uses := rewriter.once(rows_by_weight).get(_weight_key(op)):
         tile = shared_tile(pixels, uses, filters, unit)
     given |= {"filters": filters, "rows": tile.rows, "lanes": lanes}
@@ -166,6 +169,23 @@ def _pack(
         starts = rewriter.add("integer_matmul", [offsets, by_filter], transpose_b=True)
         inputs.append(rewriter.reshape(starts, [filters]))
     replace_with_post_ops(rewriter, name, inputs, **given)
+
+
+def _int8_tile(rows: Extent, filters: int, unit: VectorUnit, dot: DotProduct) -> Tile:
+    lanes, registers = lanes_for(filters, unit), unit.registers - dot.spare_registers
+    if dot.steps == 1:
+        return best_tile(rows, filters, lanes, registers)
+    vectors = min(math.ceil(filters / lanes), 2)  # The weights of more would not stay in registers.
+    return best_tile(rows, filters, lanes, registers, vectors, vectors)
+
+
+def _has_headroom(rewriter: Rewriter, weight: Value) -> bool:
+    axis = weight.type.rank - 1
+    while move := weight.produced_by("transpose"):
+        weight, axis = move.operands[0], move.attributes["perm"][axis]
+    variable = weight.produced_by("variable")
+    array = rewriter.graph.weights.get(variable.attributes["op_name"]) if variable else None
+    return array is not None and has_headroom(np.moveaxis(array, axis, -1))
 
 
 def _in_whole_steps(rewriter: Rewriter, weight: Value, terms: int) -> Value:
@@ -267,7 +287,8 @@ def _prepared(x: Tensor, weight: Tensor, operands: list[Tensor], context: Contex
     narrow = None if dot else FORMATS.get(given["weight_format"])
     if not dot:
         require_float32(x, *[weight] * (not narrow or weight.dtype != narrow.storage))
-    is_whole = not (channels % (groups * together) or filters % groups or width % lanes)
+    at_once = together * dot.steps if dot else 1
+    is_whole = not (channels % (groups * at_once) or filters % groups or width % lanes)
     panel = (terms // together, width, together) if dot else (terms, width)
     fits = is_whole and terms and width > 0 and lanes <= filters // groups
     if not fits or weight.shape != (groups * math.ceil(filters // groups / width), *panel):
@@ -295,7 +316,8 @@ def _prepared(x: Tensor, weight: Tensor, operands: list[Tensor], context: Contex
     strides, dilations = tuple(s.stride for s in window), tuple(s.dilation for s in window)
     post_ops = PostOps.of(context, operands[len(starts) :], shape)
     tile, panels = Tile(given["rows"], width // lanes, lanes), static(weight.shape[0])
-    kernel = Gemm(tile, panels, post_ops, groups, taps, strides, dilations, dot, narrow)
+    tiles = tiles_of_a_task(static(weight.shape[1]), product(shape[:-1]), tile)
+    kernel = Gemm(tile, panels, post_ops, groups, taps, strides, dilations, dot, narrow, tiles)
     return Layer(name, kernel, [x, weight, *operands], shape, product(shape) * terms)
 
 

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 from oneflow_iree.backend.cpu.dot_products import DotProduct
 from oneflow_iree.backend.cpu.narrow_weights import Format
@@ -22,7 +22,6 @@ from oneflow_iree.backend.cpu.tiles import (
     ceil_div,
     clamped_indices,
     in_rows,
-    multiply_add,
     splats,
 )
 from oneflow_iree.ir import Value
@@ -36,6 +35,9 @@ from oneflow_iree.transforms.rewrite import Rewriter
 
 _FEWEST_STEPS_TO_SPILL = 16
 """After a longer sum, it costs little to finish the rows in a loop, which compiles much faster."""
+
+_STEPS_OF_A_TASK, _MOST_TILES_OF_A_TASK = 384, 4
+"""Tiles with short sums share a task, and so the cost of finding their place and of finishing."""
 
 _BYTES_AHEAD = 8 << 10
 """Where one tile has all the rows, as in a matrix-vector product, the weights only stream past."""
@@ -67,44 +69,40 @@ def in_panels(rewriter: Rewriter, weight: Value, tile: Tile, together: int = 1) 
     return rewriter.transpose(by_panel, [0, 2, 1, 3][: 2 + len(steps)])
 
 
+def tiles_of_a_task(steps: int, rows: Size, tile: Tile) -> int:
+    most = _MOST_TILES_OF_A_TASK
+    if isinstance(rows, int):
+        most = min(most, math.ceil(rows / tile.rows))
+    return max(min(_STEPS_OF_A_TASK // steps, most), 1)
+
+
 @dataclass(frozen=True)
 class Place:
-    """Where a task's tile is."""
+    """Where a task's tiles are."""
 
     row: Scalar
     columns: list[Scalar]
     """The first of each vector."""
     panel: Scalar
     turn: Scalar
-    """Among the `turns` tiles of its block."""
+    """That of its first tile, among the `turns` tiles of its block."""
     turns: Size
 
 
 @dataclass(frozen=True)
 class Summed:
-    """A tile whose sums are in registers."""
+    """A task whose sums are on the stack."""
 
     place: Place
     stop: Scalar
     """The end of its rows, of those that the result has."""
-    lines: Sequence[Sequence[Scalar]]
-    finished: Callable[[Scalar, Sequence[Scalar]], list[Scalar]]
+    finished: Callable[[Scalar], list[Scalar]]
     """A pixel's vectors after the post-ops."""
-
-    def spilled(self) -> Callable[[Scalar], list[Scalar]]:
-        """As `finished`, for a loop over the pixels."""
-        vectors, lanes = len(self.lines[0]), self.lines[0][0].lanes or 1
-        stack = Buffer.on_stack([len(self.lines), vectors, lanes], FLOAT32)
-        for index, total in enumerate(itertools.chain(*self.lines)):
-            stack.flat.store(total, index * lanes)
-        return lambda pixel: self.finished(
-            pixel, [stack.load(lanes, pixel - self.place.row, i, 0) for i in range(vectors)]
-        )
 
 
 @dataclass(frozen=True)
 class Gemm:
-    """A task is one tile. They go through a block of rows, then the panels, then the blocks."""
+    """A task is a few tiles. They go through a block of rows, then the panels, then the blocks."""
 
     tile: Tile
     panels: int
@@ -116,76 +114,112 @@ class Gemm:
     dot: DotProduct | None = None
     """For int8. If it takes an unsigned input, the first operand has the start of each sum."""
     weight_format: Format | None = None
+    tiles: int = 1
+    """Of a task."""
+
+    @property
+    def rows(self) -> int:
+        """Of a task."""
+        return self.tiles * self.tile.rows
 
     def tasks(self, shape: Sequence[Size]) -> Size:
-        blocks, tiles = self._blocks(shape)
-        return blocks * self.panels * tiles
+        blocks, tasks = self._blocks(shape)
+        return blocks * self.panels * tasks
 
     def _blocks(self, shape: Sequence[Size]) -> tuple[Size, Size]:
-        """Their number, and the tiles of each."""
-        tiles = ceil_div(product(shape[:-1]), self.tile.rows)
-        blocks = ceil_div(tiles, _TILES_OF_A_BLOCK)
+        """Their number, and the tasks of each for one panel."""
+        tasks = ceil_div(product(shape[:-1]), self.rows)
+        blocks = ceil_div(tasks, _TILES_OF_A_BLOCK // self.tiles)
         if not isinstance(blocks, int):  # There may be no rows.
             blocks = maximum(blocks, 1)
-        return blocks, ceil_div(tiles, blocks)
+        return blocks, ceil_div(tasks, blocks)
 
     def __call__(self, task: Scalar, result: Buffer, *inputs: Buffer) -> None:
-        with self.summing(task, [result], inputs) as summed:
-            place = summed.place
+        def store(place: Place, pixel: Scalar, vectors: Sequence[Scalar]) -> None:
+            for column, vector in zip(place.columns, vectors, strict=True):
+                result.rows.store(vector, pixel, column)
 
-            def store(pixel: Scalar, vectors: Sequence[Scalar]) -> None:
-                for column, vector in zip(place.columns, vectors, strict=True):
-                    result.rows.store(vector, pixel, column)
-
-            if static(inputs[1].shape[1]) < _FEWEST_STEPS_TO_SPILL:
-                pixels = clamped_indices(place.row, self.tile.rows, result.rows.shape[0])
-                for pixel, line in zip(pixels, summed.lines, strict=True):
-                    store(pixel, summed.finished(pixel, line))
-                return
-            finished = summed.spilled()
-            with for_(place.row, summed.stop) as pixel:
-                store(pixel, finished(pixel))
+        if static(inputs[1].shape[1]) >= _FEWEST_STEPS_TO_SPILL:
+            with (
+                self.summing(task, [result], inputs) as summed,
+                for_(summed.place.row, summed.stop) as pixel,
+            ):
+                store(summed.place, pixel, summed.finished(pixel))
+            return
+        with self._tiles(task, [result], inputs) as (place, row, lines):
+            pixels = clamped_indices(row, self.tile.rows, result.rows.shape[0])
+            for pixel, line in zip(pixels, lines, strict=True):
+                store(place, pixel, self._finished(line, inputs, pixel, place))
 
     @contextmanager
     def summing(
         self, task: Scalar, results: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Iterator[Summed]:
-        """The `with` block stores the task's tile."""
+        """The `with` block stores the task's rows."""
+        (_, vectors, lanes), shape = astuple(self.tile), results[0].shape
+        stack = Buffer.on_stack([self.rows, vectors, lanes], FLOAT32)
+        with self._tiles(task, results, inputs) as (place, row, lines):
+            for index, total in enumerate(itertools.chain(*lines)):
+                stack.flat.store(total, ((row - place.row) * vectors + index) * lanes)
+
+        def finished(pixel: Scalar) -> list[Scalar]:
+            sums = [stack.load(lanes, pixel - place.row, i, 0) for i in range(vectors)]
+            return self._finished(sums, inputs, pixel, place)
+
+        rows = as_index(product(shape[:-1]))
+        with only_if(place.row < rows):  # The last block may have fewer tasks.
+            yield Summed(place, minimum(place.row + self.rows, rows), finished)
+
+    @contextmanager
+    def _tiles(
+        self, task: Scalar, results: Sequence[Buffer], inputs: Sequence[Buffer]
+    ) -> Iterator[tuple[Place, Scalar, Sequence[Sequence[Scalar]]]]:
+        """A loop over the task's tiles, with the first row and the sums of each."""
         tile, shape, (x, weight, *operands) = self.tile, results[0].shape, inputs
-        rows, place = product(shape[:-1]), self._place(task, shape)
+        place, following = self._place(task, shape), self._place(task + 1, shape)
         group = place.panel // (self.panels // self.groups) if self.groups > 1 else 0
-        others = [operand.rows for operand in operands]
+        channel, firsts = group * (x.shape[-1] // self.groups), None
+        with for_(0, self.tiles) as index:
+            row = place.row + index * tile.rows
+            self._prefetch(following.row + index * tile.rows, following, results, operands)
+            with only_if(row < product(shape[:-1])):
+                pixels = clamped_indices(row, tile.rows, product(shape[:-1]))
+                corners = [self._corner(pixel, x, shape) + channel for pixel in pixels]
+                if self._has_starts:
+                    firsts = [operands[0].load(tile.lanes, at) for at in place.columns] * tile.rows
+                sums = self._sums(
+                    x, corners, weight, replace(place, turn=place.turn + index), firsts
+                )
+                yield place, row, in_rows([y.to(FLOAT32) for y in sums], tile.rows)
 
-        def finished(pixel: Scalar, sums: Sequence[Scalar]) -> list[Scalar]:
-            return self.post_ops.apply_to_each(sums, others, [(pixel, at) for at in place.columns])
+    @property
+    def _has_starts(self) -> bool:
+        return self.dot is not None and self.dot.is_unsigned
 
-        with only_if(place.row < rows):  # The last block may have fewer tiles.
-            self._prefetch(self._place(task + 1, shape), results, operands)
-            pixels = clamped_indices(place.row, tile.rows, rows)
-            channel = group * (x.shape[-1] // self.groups)
-            corners, firsts = [self._corner(pixel, x, shape) + channel for pixel in pixels], None
-            if self.dot and self.dot.is_unsigned:
-                offsets = others.pop(0)
-                firsts = [offsets.load(tile.lanes, 0, at) for at in place.columns] * tile.rows
-            sums = [y.to(FLOAT32) for y in self._sums(x, corners, weight, place, firsts)]
-            stop = minimum(place.row + tile.rows, as_index(rows))
-            yield Summed(place, stop, in_rows(sums, tile.rows), finished)
+    def _finished(
+        self, sums: Sequence[Scalar], inputs: Sequence[Buffer], pixel: Scalar, place: Place
+    ) -> list[Scalar]:
+        operands = [x.rows for x in inputs[2 + self._has_starts :]]
+        return self.post_ops.apply_to_each(sums, operands, [(pixel, at) for at in place.columns])
 
     def _place(self, task: Scalar, shape: Sequence[Size]) -> Place:
-        tile, turns = self.tile, self._blocks(shape)[1]
-        turn, panel = task % turns, task // turns % self.panels
-        row = (task // turns // self.panels * turns + turn) * tile.rows
+        tile, tasks, rows = self.tile, self._blocks(shape)[1], product(shape[:-1])
+        turn, panel = task % tasks, task // tasks % self.panels
+        row = (task // tasks // self.panels * tasks + turn) * self.rows
         filters, panels = static(shape[-1]) // self.groups, self.panels // self.groups
         group = panel // panels if self.groups > 1 else 0
         starts = (panel % panels * tile.width + i for i in range(0, tile.width, tile.lanes))
         columns = [minimum(at, filters - tile.lanes) + group * filters for at in starts]
-        return Place(row, columns, panel, turn, turns)
+        turns = tasks * self.tiles
+        if isinstance(rows, int):
+            turns = min(static(turns), math.ceil(rows / tile.rows))
+        return Place(row, columns, panel, turn * self.tiles, turns)
 
     def _prefetch(
-        self, place: Place, results: Sequence[Buffer], operands: Sequence[Buffer]
+        self, row: Scalar, place: Place, results: Sequence[Buffer], operands: Sequence[Buffer]
     ) -> None:
         """Another core may have those lines, and take longer to give them up than a tile takes."""
-        with for_(place.row, place.row + self.tile.rows) as pixel:
+        with for_(row, row + self.tile.rows) as pixel:
             for buffer in (x for x in (*results, *operands) if len(x.shape) > 1):
                 apart = max(CACHE_LINE // (self.tile.lanes * buffer.dtype.itemsize), 1)
                 for column in place.columns[::apart]:
@@ -216,7 +250,9 @@ class Gemm:
             taps[-1] = 1
         run, terms = steps // math.prod(taps), dot.terms if dot else 1
         is_long, of_step = not dot and steps > LONGEST_PLAIN_PRODUCT, self.tile.width * terms
-        is_streamed = set(self.kernel + self.strides) <= {1} and self.groups == 1
+        together = dot.steps if dot else 1
+        is_streamed = set(self.kernel) <= {1} and self.groups == 1
+        span = self.tile.rows * (self.strides or (1,))[-1]
         # Each tile of a block asks for its share of the next panel, a little at each step.
         share = ceil_div(of_step, place.turns)
         ahead = ((place.panel + 1) % self.panels * of_step + place.turn * share) * steps
@@ -232,28 +268,40 @@ class Gemm:
                 at = firsts[row] + step * terms
                 return inputs.load(terms, at) if dot else inputs.element(at)
 
-            def right(step: Scalar) -> list[Scalar]:
+            def prefetch(step: Scalar) -> None:
                 step += tap * run
-                first = (place.panel * steps + step) * of_step
                 if place.turns == 1 and not self.kernel:  # The next panel may be another thread's.
-                    size = weight.dtype.itemsize
-                    for byte in range(0, of_step * size, CACHE_LINE):
+                    first, size = (place.panel * steps + step) * of_step, weight.dtype.itemsize
+                    for byte in range(0, together * of_step * size, CACHE_LINE):
                         weights.prefetch(first + (byte + _BYTES_AHEAD) // size)
                 elif self.panels > 1:
                     weights.prefetch(ahead + step * share)
                 if is_streamed:  # The next tile's rows follow this one's.
-                    inputs.prefetch(corners[0] + (x.shape[-1] + step * terms) * self.tile.rows)
-                places = range(0, of_step, lanes * terms)
-                loaded = [weights.load(lanes * terms, first + i) for i in places]
-                return (
-                    list(map(self.weight_format.in_registers, loaded))
-                    if self.weight_format
-                    else loaded
-                )
+                    inputs.prefetch(corners[0] + (x.shape[-1] + step * terms) * span)
 
-            if is_long:
-                return add_products_in_blocks(tile, run, left, right)
-            return add_products(tile, run, left, right, dot or multiply_add)
+            def load(step: Scalar) -> list[Scalar]:
+                first = (place.panel * steps + (step + tap * run)) * of_step
+                places = range(0, of_step, lanes * terms)
+                return [weights.load(lanes * terms, first + i) for i in places]
+
+            def right(step: Scalar) -> list[Scalar]:
+                prefetch(step)
+                narrow = self.weight_format
+                return list(map(narrow.in_registers, load(step))) if narrow else load(step)
+
+            def add_steps(first: Scalar, sums: list[Scalar]) -> list[Scalar]:
+                assert dot
+                prefetch(first)
+                each = [first + i for i in range(together)]
+                columns, added = list(zip(*map(load, each), strict=True)), list[Scalar]()
+                for row, totals in enumerate(in_rows(sums, self.tile.rows)):
+                    factors = [left(row, step) for step in each]
+                    added += [dot(factors, *pair) for pair in zip(columns, totals, strict=True)]
+                return added
+
+            if dot:
+                return fori_loop(tile, (0, run, together), add_steps)
+            return (add_products_in_blocks if is_long else add_products)(tile, run, left, right)
 
         count = self.tile.rows * self.tile.vectors
         zeros = splats(0, lanes, count, INT32 if dot else FLOAT64 if is_long else FLOAT32)

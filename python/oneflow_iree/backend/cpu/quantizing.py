@@ -20,6 +20,7 @@ from oneflow_iree.backend.cpu.tasks import run_tasks_with_results
 from oneflow_iree.backend.cpu.tiles import (
     ELEMENTS_PER_TASK,
     ceil_div,
+    in_lockstep,
     multiply_add,
     splats,
     sum_of_lanes,
@@ -31,6 +32,7 @@ from oneflow_iree.ir.type_rules import expect, type_rule
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT16, INT32, UINT8, DType, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.emit import emit
+from oneflow_iree.lowering.builder.functions import reinterpreted
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, mlir_type, product, static
@@ -43,6 +45,9 @@ from oneflow_iree.transforms.rewrite import Rewriter
 _FEWEST_LANES = 4
 _NUMBERS = ("low", "high", "zero_point")
 """A kernel reads these from a tensor, so that layers of one shape share it."""
+_ROUNDER = 1.5 * 2**23
+"""Added to a number below 2**22, it leaves the nearest integer in the low bits of a float32."""
+_BITS_OF_ROUNDER = int(np.float32(_ROUNDER).view(INT32))
 _CARRIERS = {INT16: FLOAT16}
 """A graph has no int16, so it holds those bits in another type."""
 _QUANTIZING_FORMS = {"packed_matmul": "quantizing_matmul", "packed_conv": "quantizing_conv"}
@@ -148,7 +153,7 @@ def run_and_quantize(layer: Layer, multiplier: Tensor, context: Context) -> list
     """The floats, if they are used, and their int8 form."""
     given, has_floats, shape, gemm = context.attributes, context.is_used[0], layer.shape, layer.gemm
     kernel = _QuantizingGemm(gemm, quantizer := _Quantizer.of(given), has_floats)
-    by_panel = (shape[0], kernel.tiles_of_a_sample(shape) * gemm.panels)
+    by_panel = (shape[0], kernel.tasks_of_a_sample(shape) * gemm.panels)
     results = [(shape, quantizer.dtype), (by_panel, FLOAT32), *[(shape, FLOAT32)] * has_floats]
     inputs = [_numbers(given), multiplier, *layer.inputs]
     y, excesses, *floats = run_tasks_with_results(
@@ -183,18 +188,38 @@ class _Quantizer:
     share: float
     check_finite: bool
     dtype: DType
+    has_usual_limits: bool
+    """They take in every int8, and little enough for `_ROUNDER`. So one clamp serves both uses."""
 
     @classmethod
     def of(cls, given: Attributes) -> _Quantizer:
-        return cls(given["share"], given["check_finite"], np.dtype(given["stored_as"]))
+        low, high, zero_point = (given[name] for name in _NUMBERS)
+        is_usual = -(2**22) < low <= -128 - zero_point and 127 - zero_point <= high < 2**22
+        return cls(given["share"], given["check_finite"], np.dtype(given["stored_as"]), is_usual)
 
     def __call__(
-        self, x: Scalar, multiplier: Scalar, numbers: Sequence[Scalar], squares: Sequence[Scalar]
-    ) -> list[Scalar]:
-        """The integers, and the two sums of `squares` with those of `x` added."""
-        level = level_of(x * multiplier, numbers[2], 128 * (self.dtype == UINT8))
-        roots = self._range(numbers).roots(x, multiplier)
-        return [level.to(INT32).to(self.dtype), *map(multiply_add, roots, roots, squares)]
+        self,
+        vectors: Sequence[Scalar],
+        multipliers: Sequence[Scalar],
+        numbers: Sequence[Scalar],
+        squares: Sequence[Scalar],
+    ) -> tuple[list[Scalar], list[Scalar]]:
+        """The integers, and the pairs of sums in `squares` with those of the vectors added."""
+        offset, limits, sums = 128 * (self.dtype == UINT8), self._range(numbers), [*squares]
+        levels = []
+        for index, (x, multiplier) in enumerate(zip(vectors, multipliers, strict=True)):
+            roots, own = limits.roots(x, multiplier), slice(at := 2 * index % len(sums), at + 2)
+            sums[own] = map(multiply_add, roots, roots, sums[own])
+            if self.has_usual_limits:
+                rounded = reinterpreted(limits.clamped(x * multiplier) + _ROUNDER, INT32)
+                levels.append(rounded + (numbers[2].to(INT32) + (offset - _BITS_OF_ROUNDER)))
+            else:
+                levels.append(level_of(x * multiplier, numbers[2], offset).to(INT32))
+
+        def saturated(level: Scalar) -> Scalar:
+            return minimum(maximum(level, offset - 128), offset + 127).to(self.dtype)
+
+        return in_lockstep(saturated, levels), sums
 
     def excess(self, squares: Sequence[Scalar], numbers: Sequence[Scalar]) -> Scalar:
         """From pairs of those sums."""
@@ -234,12 +259,12 @@ class _Microkernel:
 
         def add_row(row: Scalar, totals: list[Scalar]) -> list[Scalar]:
             def add_vectors(column: Scalar, sums: list[Scalar]) -> list[Scalar]:
-                for index in range(vectors):
-                    at = column + index * lanes
-                    pair = x.rows.load(lanes, start + row, at), multiplier.load(lanes, at)
-                    own = slice(2 * index, 2 * index + 2)
-                    integers, *sums[own] = self.quantizer(*pair, numbers, sums[own])
-                    result.rows.store(integers, start + row, at)
+                places = [column + index * lanes for index in range(vectors)]
+                floats = [x.rows.load(lanes, start + row, at) for at in places]
+                factors = [multiplier.load(lanes, at) for at in places]
+                integers, sums = self.quantizer(floats, factors, numbers, sums)
+                for at, vector in zip(places, integers, strict=True):
+                    result.rows.store(vector, start + row, at)
                 return sums
 
             return fori_loop(totals, (0, x.shape[-1], vectors * lanes), add_vectors)
@@ -255,7 +280,7 @@ def _rows_per_task(shape: Sequence[Size]) -> int:
 
 @dataclass(frozen=True)
 class _QuantizingGemm:
-    """It gives an excess for each sample, each tile that has pixels of it, and each panel."""
+    """It gives an excess for each sample, each task that has pixels of it, and each panel."""
 
     gemm: Gemm
     quantizer: _Quantizer
@@ -264,9 +289,9 @@ class _QuantizingGemm:
     def tasks(self, shape: Sequence[Size]) -> Size:
         return self.gemm.tasks(shape)
 
-    def tiles_of_a_sample(self, shape: Sequence[Size]) -> Size:
-        """At most. One that starts with a tile may take one fewer."""
-        pixels, rows = product(shape[1:-1]), self.gemm.tile.rows
+    def tasks_of_a_sample(self, shape: Sequence[Size]) -> Size:
+        """At most. One that starts with a task may take one fewer."""
+        pixels, rows = product(shape[1:-1]), self.gemm.rows
         most = ceil_div(pixels + (rows - 1), rows)
         if isinstance(pixels, int):
             return min(static(most), pixels)
@@ -278,17 +303,19 @@ class _QuantizingGemm:
             others[self.has_floats :],
         )
         tile, pixels = self.gemm.tile, product(result.shape[1:-1])
-        slots = self.tiles_of_a_sample(result.shape)
+        slots = self.tasks_of_a_sample(result.shape)
         excesses = excesses.viewed(result.shape[0], slots, self.gemm.panels)
         with self.gemm.summing(task, [result, *floats], inputs) as summed:
-            place, finished, loaded = summed.place, summed.spilled(), _loaded(numbers, tile.lanes)
+            place, finished, loaded = summed.place, summed.finished, _loaded(numbers, tile.lanes)
 
             def store(pixel: Scalar, squares: list[Scalar]) -> list[Scalar]:
-                for column, vector in zip(place.columns, finished(pixel), strict=True):
-                    factor = multiplier.load(tile.lanes, column)
-                    integers, *squares = self.quantizer(vector, factor, loaded, squares)
-                    for buffer, value in zip((result, *floats), (integers, vector), strict=False):
-                        buffer.rows.store(value, pixel, column)
+                factors = [multiplier.load(tile.lanes, column) for column in place.columns]
+                integers, squares = self.quantizer(
+                    line := finished(pixel), factors, loaded, squares
+                )
+                for buffer, vectors in zip((result, *floats), (integers, line), strict=False):
+                    for column, vector in zip(place.columns, vectors, strict=True):
+                        buffer.rows.store(vector, pixel, column)
                 return squares
 
             with for_(place.row // pixels, ceil_div(summed.stop, pixels)) as sample:
@@ -297,5 +324,5 @@ class _QuantizingGemm:
                 squares = fori_loop(splats(0, tile.lanes, 2), bounds, store)
                 with only_if(stop <= summed.stop):
                     excesses.store(constant(0, FLOAT32), sample, slots - 1, place.panel)
-                slot = place.row // tile.rows - first // tile.rows
+                slot = place.row // self.gemm.rows - first // self.gemm.rows
                 excesses.store(self.quantizer.excess(squares, loaded), sample, slot, place.panel)

@@ -20,8 +20,6 @@ from oneflow_iree.toolchain.target import VectorUnit
 
 T = TypeVar("T")
 
-MultiplyAdd = Callable[[Scalar, Scalar, Scalar], Scalar]
-
 _TERMS_OF_A_BLOCK = 1024
 
 CACHED_BYTES = 4 << 20
@@ -186,7 +184,6 @@ def add_products(
     terms: Size,
     left: Callable[[int, Scalar], Scalar],
     right: Callable[[Scalar], list[Scalar]],
-    combine: MultiplyAdd = multiply_add,
 ) -> list[Scalar]:
     """For each term, add `left(row, term)` times the vectors `right(term)` to each row."""
 
@@ -194,7 +191,7 @@ def add_products(
         vectors, added = right(term), list[Scalar]()
         for row, totals in enumerate(in_rows(sums, len(sums) // len(vectors))):
             factor = left(row, term)
-            added += [combine(factor, *pair) for pair in zip(vectors, totals, strict=True)]
+            added += [multiply_add(factor, *pair) for pair in zip(vectors, totals, strict=True)]
         return added
 
     return fori_loop(tile, (0, terms, 1), add_term)

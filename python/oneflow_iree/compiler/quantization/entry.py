@@ -86,7 +86,12 @@ def quantize(
     _require_candidates(layers, reasons)
     with progress.step("Quantising the weights"):
         chosen = (layer for layer in layers if layer.name not in reasons)
-        plans = {layer.name: plan_for(layer, entries[layer.name], refine) for layer in chosen}
+        unit = config.target.vector_unit
+        wants_headroom = unit is not None and unit.dot_product == "pmaddwd"
+        plans = {
+            x.name: plan_for(x, entries[x.name], refine, wants_headroom=wants_headroom)
+            for x in chosen
+        }
     build = functools.partial(QuantizedModel, float_model, reasons=reasons, table=table, data=data)
     if error_budget is None:
         return build(plans)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oneflow_iree.ir.types import Array
+from oneflow_iree.transforms.quantization import headroom
 from oneflow_iree.transforms.quantization.layers import Layer, Weight
 
 _LOWEST, _HIGHEST = -128, 127
@@ -77,7 +78,9 @@ class Plan:
     offset: Array | None = None
 
 
-def plan_for(layer: Layer, entry: Calibration, refine: bool) -> Plan:
+def plan_for(
+    layer: Layer, entry: Calibration, refine: bool, *, wants_headroom: bool = False
+) -> Plan:
     alpha = layer.ops[0].attributes.get("alpha", 1.0)
     if layer.weight is None or entry.channels is None:
         # A zero point costs a sum over the other side, so only what is never negative gets one.
@@ -94,8 +97,10 @@ def plan_for(layer: Layer, entry: Calibration, refine: bool) -> Plan:
     steps = np.broadcast_to(grid.steps, channels.mean.shape)
     folded = weight.blocks * steps.reshape(weight.groups, 1, 1, -1)
     scale = np.abs(folded).max((2, 3)) / _LARGEST_WEIGHT
+    if has_headroom := wants_headroom and refine and folded.shape[-1] % headroom.CHANNELS == 0:
+        scale = np.maximum(scale, headroom.loads(folded).max((2, 3)) / headroom.MOST_LOAD)
     exact = folded / np.where(scale > 0, scale, 1)[..., None, None]
-    whole = _round_with_feedback(exact, channels, steps) if refine else np.rint(exact)
+    whole = _round_with_feedback(exact, channels, steps, has_headroom) if refine else np.rint(exact)
     offset = -grid.zero_point * whole.sum((2, 3), dtype=float)
     if refine:  # Take back what rounding adds to the mean of each output.
         mean = (channels.mean / steps).reshape(weight.groups, 1, -1)
@@ -139,14 +144,17 @@ def _shares(extremes: Array, limit: float) -> Array:
     return shares
 
 
-def _round_with_feedback(weights: Array, channels: Channels, steps: Array) -> Array:
+def _round_with_feedback(
+    weights: Array, channels: Channels, steps: Array, has_headroom: bool
+) -> Array:
     """Round weights so that their errors cancel on the inputs that the layer really gets.
 
     The channels are rounded in turn, and those still to come make up for the error so far along the
     main directions of the input. With a covariance of the form `diagonal + U @ U.T`, the best
     correction has a closed form whose size is the number of directions.
 
-    `weights` is [groups, outputs, taps, channels], for inputs that are divided by `steps`.
+    `weights` is [groups, outputs, taps, channels], for inputs that are divided by `steps`. If they
+    have headroom, they keep it.
     """
     groups, outputs, taps, count = weights.shape
     directions = (channels.directions / steps[:, None]).reshape(groups, count, -1)
@@ -162,10 +170,15 @@ def _round_with_feedback(weights: Array, channels: Channels, steps: Array) -> Ar
     by_channel = np.ascontiguousarray(weights.transpose(3, 0, 1, 2), np.float32)
     directions, gains = directions.astype(np.float32), gains.astype(np.float32)
     drift = np.zeros((groups, directions.shape[-1], outputs), np.float32)
+    is_rounded = np.zeros(count, bool)
     for turn, channel in enumerate(order):
         correction = (gains[:, turn, None] @ drift).transpose(0, 2, 1)
         whole = _keeping_sums(by_channel[channel] - correction)
         np.clip(whole, -_LARGEST_WEIGHT, _LARGEST_WEIGHT, out=whole)
+        if has_headroom:
+            others = by_channel[[x for x in headroom.set_of(channel) if is_rounded[x]]]
+            np.clip(whole, *headroom.room_beside(others), out=whole)
+            is_rounded[channel] = True
         drift += directions[:, turn, :, None] * (whole - by_channel[channel]).sum(-1)[:, None]
         by_channel[channel] = whole
     return by_channel.transpose(1, 2, 3, 0)

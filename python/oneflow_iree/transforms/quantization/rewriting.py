@@ -188,6 +188,9 @@ class _Writer:
         attributes = op.attributes | {"padding_before": (0,) * len(padding)}
         sums = self._sums("integer_conv", x, weight, **attributes)
         shape = _along(plan.scale, axis, rank).shape
+        variable = op.operands[2].produced_by("variable") if op.operands[2:] else None
+        if variable:  # It joins the offset, which saves the kernel an addition.
+            return self._rescaled(sums, shape, variable.attributes["op_name"])
         result = self._rescaled(sums, shape)
         for bias in op.operands[2:]:
             result = self._map("add", result, self._add("reshape", [bias], shape=shape))
@@ -198,10 +201,11 @@ class _Writer:
         sums = self._add(name, [a, b], result.with_dtype(INT32), **attributes)
         return self._add("cast", [sums], result, dtype=FLOAT32)
 
-    def _rescaled(self, sums: Value, shape: Sequence[int]) -> Value:
+    def _rescaled(self, sums: Value, shape: Sequence[int], bias: str = "") -> Value:
         assert self._plan.offset is not None
         scale = self._floats("scale", self._plan.scale.reshape(shape))
-        offset = self._floats("offset", self._plan.offset.reshape(shape))
+        offsets = self._plan.offset + (self.graph.weights[bias] if bias else 0)
+        offset = self._floats(f"offset{bias and '+'}{bias}", offsets.reshape(shape))
         return self._map("add", self._map("mul", sums, scale), offset)
 
     def _map(self, name: str, x: Value, /, *others: Value, **attributes: Any) -> Value:
