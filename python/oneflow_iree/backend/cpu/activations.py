@@ -9,7 +9,7 @@ import numpy as np
 
 from oneflow_iree.backend.cpu.tiles import multiply_add
 from oneflow_iree.ir.types import FLOAT32, INT32
-from oneflow_iree.lowering.builder.functions import reinterpreted
+from oneflow_iree.lowering.builder.functions import polynomial, reinterpreted
 from oneflow_iree.lowering.builder.scalars import Scalar, select
 
 _FRACTION_BITS, _EXPONENT_BIAS = 23, 127
@@ -26,11 +26,11 @@ def _fitted(
     degree: int,
     weight: Callable[[float], float] = lambda _: 1,
 ) -> list[float]:
-    """A polynomial by least squares at Chebyshev's nodes. The highest power comes first."""
+    """A polynomial by least squares at Chebyshev's nodes. The constant term comes first."""
     nodes = low + (high - low) * (np.cos(np.linspace(0, np.pi, 200)) + 1) / 2
     values, weights = (list(map(each, nodes)) for each in (function, weight))
     # Rounded, so that the program's text does not depend on the machine's LAPACK.
-    return [float(f"{x:.8g}") for x in np.polyfit(nodes, values, degree, w=weights)]
+    return [float(f"{x:.8g}") for x in np.polyfit(nodes, values, degree, w=weights)[::-1]]
 
 
 def _gaussian_tail(x: float) -> float:
@@ -41,13 +41,6 @@ _EXP2_SLOPE = _fitted(lambda x: math.expm1(x * math.log(2)) / x, -0.5, 0.5, 4)
 _LOG2_OF_TAIL = _fitted(
     lambda x: math.log2(_gaussian_tail(x)), 0, _GAUSSIAN_ENDS, 7, lambda x: _gaussian_tail(x) + 1e-5
 )
-
-
-def _polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
-    total = x.like(coefficients[0])
-    for coefficient in coefficients[1:]:
-        total = multiply_add(total, x, x.like(coefficient))
-    return total
 
 
 def _power_of_two(rounded: Scalar) -> Scalar:
@@ -62,7 +55,7 @@ def _exp_in_parts(x: Scalar, factor: float) -> tuple[Scalar, Scalar]:
     x = select(x > high, high, x)
     rounded = multiply_add(x, slope, x.like(_ROUNDER))
     fraction = multiply_add(x, slope, _ROUNDER - rounded)
-    return _polynomial(fraction, [*_EXP2_SLOPE, 1]), _power_of_two(rounded)
+    return polynomial(fraction, [1, *_EXP2_SLOPE]), _power_of_two(rounded)
 
 
 def exp(x: Scalar) -> Scalar:
@@ -82,16 +75,16 @@ def _sigmoid(x: Scalar) -> Scalar:
 
 
 def _gelu(x: Scalar) -> Scalar:
-    exponent = _polynomial(abs(x), _LOG2_OF_TAIL)
+    exponent = polynomial(abs(x), _LOG2_OF_TAIL)
     rounded = exponent + _ROUNDER
-    tail = _polynomial(exponent - (rounded - _ROUNDER), [*_EXP2_SLOPE, 1]) * _power_of_two(rounded)
+    tail = polynomial(exponent - (rounded - _ROUNDER), [1, *_EXP2_SLOPE]) * _power_of_two(rounded)
     tail = select(abs(x) < _GAUSSIAN_ENDS, tail, 0)
     return x * select(x > 0, 1 - tail, tail)
 
 
 def _fast_gelu(x: Scalar) -> Scalar:
     factor = -2 * math.sqrt(2 / math.pi)
-    return x / _one_plus_exp(x * _polynomial(x * x, [0.044715 * factor, factor]), 1)
+    return x / _one_plus_exp(x * polynomial(x * x, [factor, 0.044715 * factor]), 1)
 
 
 QUICKER: dict[str, Callable[[Scalar], Scalar]] = {
