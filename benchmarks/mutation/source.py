@@ -171,10 +171,12 @@ def trials_for(mutant: Mutant, tests: dict[str, Reach]) -> Iterator[tuple[str, l
     """
     words = {word[:5] for word in re.findall(r"[a-z0-9]+", Path(mutant.file).stem)}
     of_cases: list[tuple[float, str, list[str]]] = []
-    whole = [(0.0, DECLARATIONS, list[str]())] * (mutant.probe == mutant.file)
+    whole = [(0.0, DECLARATIONS, list[str]())] * (mutant.probe == mutant.file and not mutant.tried)
     for test, reach in tests.items():
         if test in mutant.tried or not (reach.passes and (hits := reach.hits.get(mutant.probe))):
             continue
+        if reach.digests and "" in hits:  # It ran on import, before any case.
+            hits = reach.hits.get(mutant.file, hits)
         cases = [x for x in hits if x and f"{test}::{x}" not in mutant.tried]
         random.Random(0).shuffle(cases)  # Neighbours are much alike.
         groups = [cases[i : i + CASES_AT_A_TIME] for i in range(0, len(cases), CASES_AT_A_TIME)]
@@ -219,6 +221,15 @@ def main() -> int:
         "--seconds", type=float, default=60, help="start no test for a mutant after this"
     )
     parser.add_argument("--again", action="store_true", help="give the survivors more time")
+    parser.add_argument(
+        "--try",
+        dest="hints",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("TEXT", "TEST"),
+        help="give only this test to the survivors whose change has this text; repeatable",
+    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("-o", dest="folder", type=Path, default=Path("build/source-mutants"))
     arguments = parser.parse_args()
@@ -251,12 +262,15 @@ def main() -> int:
     spread(probe, [x for x in tests_of_suite() if x not in results.tests], probed=True)
     for test in (x for x, reach in results.tests.items() if not reach.passes):
         print(f"left out, since it fails without a mutant: {test}", flush=True)
-    waiting = [
-        x
-        for x in results.mutants
-        if not x.killer and x.change not in harmless and (arguments.again or not x.tried)
-    ]
-    spread(lambda x, copy: judge(x, results.tests, copy, arguments.seconds), waiting)
+
+    def tests_for(mutant: Mutant) -> dict[str, Reach]:
+        if arguments.hints:
+            return {x: results.tests[x] for text, x in arguments.hints if text in mutant.change}
+        return results.tests if arguments.again or not mutant.tried else {}
+
+    alive = [x for x in results.mutants if not x.killer and x.change not in harmless]
+    waiting = list(filter(tests_for, alive))
+    spread(lambda x, copy: judge(x, tests_for(x), copy, arguments.seconds), waiting)
     survivors = [x.change for x in results.mutants if not x.killer]
     killed, missed = (
         len(results.mutants) - len(survivors),

@@ -22,6 +22,14 @@ def test_a_denormal_constant_is_refused(program):
         on_vmvx(program)
 
 
+def test_comparisons_know_infinities_and_nans():
+    def compared(x, y):
+        return [x == y, x != y, x <= y, x >= y]
+
+    x, y = np.meshgrid(*[np.float32([-np.inf, 0, np.inf, np.nan])] * 2)
+    np.testing.assert_array_equal(ofi.compile(compared, x, y, device="vmvx")(x, y), compared(x, y))
+
+
 def test_a_layer_may_have_denormal_weights():
     layer = flow.nn.Linear(4, 1, bias=False)
     layer.weight.data.copy_(flow.tensor([[1e-40, 2, 1e-40, 0]]))

@@ -163,3 +163,14 @@ func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
   %2 = "oneflow.second"(%1) : (tensor<4xf32>) -> tensor<4xf32>
   return %2 : tensor<4xf32>
 }
+
+// -----
+
+func.func @f(%a: tensor<3x2xf32>) -> tensor<3x2xf32> {
+  // expected-error @below {{has fewer operands than it carries and scans}}
+  %0 = "oneflow.scan"(%a) ({
+  ^bb0(%x: tensor<3x2xf32>):
+    "oneflow.yield"(%x) : (tensor<3x2xf32>) -> ()
+  }) {carried = 1, scanned = 1} : (tensor<3x2xf32>) -> tensor<3x2xf32>
+  return %0 : tensor<3x2xf32>
+}

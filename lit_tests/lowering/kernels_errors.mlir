@@ -253,3 +253,11 @@ func.func @expanding_with_few_panels(%x: tensor<1x3x3x2xf32>, %p: tensor<1x2x4xf
   %0 = "oneflow.expanding_depthwise_conv"(%x, %p, %w) {kernel_size = [3, 3], strides = [1, 1], dilation_rate = [1, 1], padding_before = [0, 0], filters = 8, rows = 1, vectors = 1, lanes = 4} : (tensor<1x3x3x2xf32>, tensor<1x2x4xf32>, tensor<3x3x8xf32>) -> tensor<1x1x1x8xf32>
   return %0 : tensor<1x1x1x8xf32>
 }
+
+// -----
+
+func.func @part_of_a_vector(%a: tensor<6x9xf32>, %b: tensor<9x8xf32>) -> tensor<6x8xf32> {
+  // expected-error @below {{has a tile or a part that does not suit it}}
+  %0 = "oneflow.strided_matmul"(%a, %b) {perm_a = [0, 1], perm_b = [0, 1], perm_result = [0, 1], rows = 2, vectors = 2, lanes = 4, part = 3} : (tensor<6x9xf32>, tensor<9x8xf32>) -> tensor<6x8xf32>
+  return %0 : tensor<6x8xf32>
+}

@@ -20,7 +20,7 @@ LOGITS, ONE = np.float32([[-80], [-87.5], [-89], [-92]]), flow.ones(1, 1)
 case("sigmoid", lambda x: x.detach().sigmoid().log(), LOGITS)
 case("sigmoid/of_a_layer", lambda x: (x.detach() @ ONE).sigmoid().log(), LOGITS)
 
-for dtype, exponents in (("float32", [-88, -90, -95]), ("float64", [-709, -712, -730])):
+for dtype, exponents in (("float32", [-87.5, -88, -90, -95]), ("float64", [-709, -712, -730])):
     TINY = np.finfo(dtype).tiny * np.array([0.9, 0.5, 0.013, 2**-20], dtype)
     for name in ("log", "log2", "log10", "sqrt", "rsqrt", "sign", "ceil", "lgamma"):
         case(f"{name}/{dtype}", getattr(flow, name), TINY, slow=name not in ("log", "log2"))

@@ -1,5 +1,5 @@
 # The cases of ops/decoding_kernels.py reach their kernels, whatever the processor.
-# REQUIRES: oneflow, slow
+# REQUIRES: oneflow
 # RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
 
 from types import SimpleNamespace

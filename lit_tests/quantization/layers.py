@@ -47,6 +47,20 @@ def test_obstacles(program, obstacle):
     assert [layer.obstacle for layer in layers_of(program, X)] == [obstacle]
 
 
+@pytest.mark.parametrize("length", [131_071, 131_072])
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_the_longest_sum(length, is_weight):
+    rows = np.ones((2, length), np.float32)
+    weight = flow.tensor(rows.T)
+    (layer,) = layers_of(lambda x, y: x @ (weight if is_weight else y), rows, rows.T.copy())
+    assert ("overflow" in layer.obstacle) == (length > 131_071)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-2, -1), (-1, 0), (0, 0), (0, 1)])
+def test_only_zeros_have_no_range(low, high):
+    assert Calibration(((low, high),), "", None).has_no_range == (low == high)
+
+
 def test_a_tied_weight_is_named_for_the_module_that_multiplies():
     tied = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 5))
     tied[1].weight = tied[0].weight

@@ -155,6 +155,12 @@ def test_the_cases_get_their_kernels(name):
     assert [x for x in ops if (x.lstrip("-") in found) == x.startswith("-")] == []
 
 
+def test_a_layer_norm_and_its_gradients_take_one_pass():
+    _, program, inputs, _ = CASES["rows/layer_norm"]
+    graph = to_program(program, *with_values(inputs, generator_for("norm")))
+    assert run_passes(graph, pipeline()).text().count('"oneflow.fused_rows"') == 1
+
+
 class Block(nn.Module):
     def __init__(self, size):
         super().__init__()

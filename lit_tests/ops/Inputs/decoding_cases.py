@@ -76,6 +76,15 @@ add(
     expected=lambda ids: ids,
 )
 add(
+    "columns_of_a_weight",
+    "packed_matmul",
+    Holds(
+        lambda m, ids: (F.linear(y := flow._C.gather(m.table, ids, axis=1).T, m.table), y),
+        table=RNG.standard_normal((24, 24), np.float32),
+    ),
+    i64(5, low=0, high=24),
+)
+add(
     "narrow/dynamic_rows",
     'format = "int8"',
     Holds(lambda m, x: x @ m.weight.float(), weight=NARROW["int8"][:, :37].astype("i1")),
@@ -89,6 +98,13 @@ add("few/one_key", FEW, attention(heads=3), *cross(5, 1, 48))
 add("few/wide_heads", FEW, attention(), *cross(4, 65, 320, batch=1))
 add("few/hidden_keys", FEW, attention(hidden), *cross(3, 100, 32, batch=5), HIDDEN[:, None, None])
 add("few/lowest_bias", FEW, attention(flow.add), *cross(2, 100, 32, batch=5), BIASES)
+add(
+    "few/small_fill",
+    FEW,
+    attention(lambda scores, mask: scores.masked_fill(mask, 0.5)),
+    *cross(3, 20, 32),
+    boolean(20),
+)
 add("few/mask_by_query", FEW, attention(hidden), *cross(4, 70, 32), boolean(2, 4, 70))
 add(
     "few/large_values",

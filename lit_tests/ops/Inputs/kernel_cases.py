@@ -166,6 +166,10 @@ add(
     lambda x: F.conv2d(x, flow.tensor(CAUSAL), padding=1).tanh(),
     outliers(1e6, 1e9, 1e6, 1e5),
 )
+# These reach each column of their tiles, or each line, and spare only the first of the others.
+for name, place in {"line": np.s_[:, 0, 6], "column": np.s_[:, 0, :, 6]}.items():
+    (STRIPED := outliers())[place] = 1e6
+    add(f"winograd/outlying_{name}", WINOGRAD, winograd_then(flow.tanh), STRIPED)
 add("winograd/residual", WINOGRAD, winograd_then(flow.add), outliers(), f32(2, 40, 28, 28))
 
 
