@@ -52,6 +52,11 @@ def test_without_vnni_the_layers_with_enough_channels_get_headroom(model):
     assert count == 4 * (host_target().vector_unit.dot_product == "pmaddwd")
 
 
+def test_headroom_can_be_turned_off(model):
+    exact = ofi.quantize(seeded(Block()), [batch(0)], table=model.table, disable=["int8-headroom"])
+    assert "pmaddubsw" not in exact.mlir("optimized")
+
+
 def test_the_result_is_that_of_the_plain_ops(model):
     kernels = ["conv-kernel", "matmul-kernel"]
     plain = ofi.quantize(seeded(Block()), [batch(0)], table=model.table, disable=kernels)

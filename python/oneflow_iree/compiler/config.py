@@ -16,6 +16,7 @@ from oneflow_iree.support.files import PathName
 from oneflow_iree.toolchain import Toolchain, find_toolchain
 from oneflow_iree.toolchain.target import Target
 from oneflow_iree.transforms import Stage, optional_passes, pipeline
+from oneflow_iree.transforms.quantization import headroom
 
 MOST_THREADS = 64
 """IREE's limit for one pool."""
@@ -45,7 +46,7 @@ class Config:
             raise Error(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
         if isinstance(self.disable, str) or not isinstance(self.disable, Collection):
             raise Error(f"disable takes a list of names, not {self.disable!r}")
-        known = [*optional_passes(), *KERNELS]
+        known = [*optional_passes(), *KERNELS, headroom.NAME]
         if unknown := [name for name in self.disable if name not in (*known, *KNOWN_BUGS)]:
             raise Error(
                 f"there is no fusion or kernel {unknown[0]!r}; choose among {', '.join(known)}, "

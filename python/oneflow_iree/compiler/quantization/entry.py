@@ -34,6 +34,7 @@ from oneflow_iree.runtime.state import State
 from oneflow_iree.support import progress
 from oneflow_iree.support.errors import Error, InputError
 from oneflow_iree.support.files import PathName
+from oneflow_iree.transforms.quantization import headroom
 from oneflow_iree.transforms.quantization.layers import Layer, Pattern, matching
 from oneflow_iree.transforms.quantization.plans import Plan, plan_for
 
@@ -86,8 +87,7 @@ def quantize(
     _require_candidates(layers, reasons)
     with progress.step("Quantising the weights"):
         chosen = (layer for layer in layers if layer.name not in reasons)
-        unit = config.target.vector_unit
-        wants_headroom = unit is not None and unit.dot_product == "pmaddwd"
+        wants_headroom = _wants_headroom(config)
         plans = {
             x.name: plan_for(x, entries[x.name], refine, wants_headroom=wants_headroom)
             for x in chosen
@@ -145,6 +145,11 @@ class QuantizedModel(CompiledModel):
         layers = tuple(describe(layer.name) for layer in self._float_model.first.layers)
         self._report, self._samples = QuantizationReport(layers, error, meter.count), []
         return self._report
+
+
+def _wants_headroom(config: Config) -> bool:
+    unit = config.target.vector_unit
+    return bool(unit and unit.dot_product == "pmaddwd") and headroom.NAME not in config.disable
 
 
 def _within_budget(

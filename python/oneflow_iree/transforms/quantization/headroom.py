@@ -10,6 +10,8 @@ import numpy as np
 
 from oneflow_iree.ir.types import Array
 
+NAME = "int8-headroom"
+"""With it in `disable`, `quantize` leaves none."""
 CHANNELS = 8
 """So many hold two sets of four."""
 MOST_LOAD = 2**15 // 255
