@@ -90,7 +90,6 @@ case(
     *GRAPH,
     sizes=[SOME, {"n": 3, "e": 0}, {"n": 0, "e": 0}],
     expected=summed,
-    slow=True,
 )
 case(
     "edges/without_nodes",

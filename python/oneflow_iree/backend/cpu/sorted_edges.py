@@ -16,8 +16,8 @@ from oneflow_iree.backend.cpu.tiles import ceil_div, lanes_for, splats
 from oneflow_iree.ir import Builder, Op, Trait, Value
 from oneflow_iree.ir.attributes import POSITIVE_INT, POWER_OF_TWO, SIZE
 from oneflow_iree.ir.sizes import Extent
-from oneflow_iree.ir.spec import define
-from oneflow_iree.ir.type_rules import expect, require, same, same_sizes, type_rule
+from oneflow_iree.ir.spec import OPS, define
+from oneflow_iree.ir.type_rules import expect, infer, require, same, same_sizes, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT32, INT64, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop
 from oneflow_iree.lowering.builder.indexing import clamped, require_in_range
@@ -64,7 +64,7 @@ def _rewrite(rewriter: Rewriter, unit: VectorUnit) -> None:
     given |= {"source_rows": table.type.sizes[0], "target_rows": x.type.sizes[0]}
     key = (*edges, *given.values())
     if key not in rewriter.memo:
-        types = _sort_edges(*(y.type for y in edges), target_rows=given["target_rows"])
+        types = infer(OPS["sort_edges"], [y.type for y in edges], given).types[: len(edges)]
         rewriter.memo[key] = Builder.in_front_of(op).op("sort_edges", edges, types, **given).results
     inputs = [table, *rewriter.memo[key]]
     tile = {"lanes": lanes_for(x.type.shape[1], unit), "vectors": unit.registers // 2}
