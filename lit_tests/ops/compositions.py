@@ -230,6 +230,13 @@ case(
     *(f32(1, 8, 5, 2), i64(1, 13, 5, 1, low=0, high=8)),
 )
 case(
+    "sum_of_a_logsumexp_of_one_term",
+    lambda x, w: F.conv_transpose1d(
+        flow.logsumexp(x, 0, keepdim=True), w, stride=3, padding=1
+    ).sum(),
+    *(f32(1, 50, 1), f32(50, 4, 3)),
+)
+case(
     "broadcast_operand/joined_rows",
     lambda x, y: (x.expand(2, 4, 17) @ y).permute(1, 0, 2),
     *(f32(4, 17), f32(17, 5)),

@@ -90,7 +90,10 @@ def _gathers_by_position(value: ir.Value) -> bool:
     body = [inner.operation for inner in op.regions[0].blocks[0].operations]
     sources = (x.operands[0] for x in body if x.name == "tensor.extract")
     axes = (ir.IntegerAttr(x.attributes["dim"]).value for x in body if x.name == "linalg.index")
-    moves = any(value.type.shape[axis] != 1 for axis in axes)
+    # The loop of a reduction is no axis of the result.
+    written = maps_of(op)[list(op.results).index(value) - len(op.results)]
+    sizes = dict(zip(map(str, written.results), value.type.shape, strict=True))
+    moves = any(sizes.get(f"d{axis}", 1) != 1 for axis in axes)
     return moves and not all(map(may_need_no_input, sources))
 
 
