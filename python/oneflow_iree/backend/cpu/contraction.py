@@ -25,6 +25,7 @@ from oneflow_iree.backend.cpu.quantizing import (
 )
 from oneflow_iree.backend.cpu.registry import (
     Kernel,
+    behind_transposes,
     has_constant_weight,
     has_kernel_types,
     has_static_weight,
@@ -180,9 +181,7 @@ def _int8_tile(rows: Extent, filters: int, unit: VectorUnit, dot: DotProduct) ->
 
 
 def _has_headroom(rewriter: Rewriter, weight: Value) -> bool:
-    axis = weight.type.rank - 1
-    while move := weight.produced_by("transpose"):
-        weight, axis = move.operands[0], move.attributes["perm"][axis]
+    weight, axis = behind_transposes(weight)
     variable = weight.produced_by("variable")
     array = rewriter.graph.weights.get(variable.attributes["op_name"]) if variable else None
     return array is not None and has_headroom(np.moveaxis(array, axis, -1))

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 from oneflow_iree.backend.cpu.dot_products import DotProduct
 from oneflow_iree.backend.cpu.narrow_weights import Format
@@ -156,7 +156,7 @@ class Gemm:
         self, task: Scalar, results: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Iterator[Summed]:
         """The `with` block stores the task's rows."""
-        (_, vectors, lanes), shape = astuple(self.tile), results[0].shape
+        vectors, lanes, shape = self.tile.vectors, self.tile.lanes, results[0].shape
         stack = Buffer.on_stack([self.rows, vectors, lanes], FLOAT32)
         with self._tiles(task, results, inputs) as (place, row, lines):
             for index, total in enumerate(itertools.chain(*lines)):

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from oneflow_iree.backend.cpu.gemm import in_panels
-from oneflow_iree.backend.cpu.registry import require_float32
+from oneflow_iree.backend.cpu.registry import behind_transposes, require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import Tile, transposed
 from oneflow_iree.ir import Value
@@ -48,10 +48,7 @@ def filters_in_panels(
     With `taps_last`, the terms of one channel lie together.
     """
     filters, *others = weight.type.shape
-    moved = weight
-    while move := moved.produced_by("transpose"):
-        moved = move.operands[0]
-    if is_constant(moved):
+    if is_constant(behind_transposes(weight)[0]):
         if taps_last:
             weight = rewriter.transpose(weight, [0, len(others), *range(1, len(others))])
         by_filter = rewriter.reshape(weight, [groups, filters // groups, math.prod(others)])

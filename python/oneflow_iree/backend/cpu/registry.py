@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from oneflow_iree.ir import Op
+from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.types import FLOAT32, INT8, INT32
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.support.errors import Error
@@ -74,13 +74,20 @@ def has_kernel_types(op: Op) -> bool:
     return is_sized and [x.dtype for x in types] == dtypes
 
 
+def behind_transposes(x: Value) -> tuple[Value, int]:
+    """What they were taken of, and its axis that ends up last."""
+    axis = x.type.rank - 1
+    while move := x.produced_by("transpose"):
+        x, axis = move.operands[0], move.attributes["perm"][axis]
+    return x, axis
+
+
 def has_constant_weight(layer: Op) -> bool:
     """Whether its weight can be laid out at compile time."""
     x, weight = layer.operands[:2]
     if layer.name == "matmul":
         weight = narrow_weight(weight) or weight
-    while move := weight.produced_by("transpose"):
-        weight = move.operands[0]
+    weight, _ = behind_transposes(weight)
     has_channels = isinstance(x.type.sizes[-1], int)
     return is_constant(weight) and weight.type.is_static and has_channels
 
