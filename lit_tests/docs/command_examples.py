@@ -1,10 +1,9 @@
 # REQUIRES: oneflow, host-cpu, slow
 # RUN: %pytest %s -k "not published"
-"""Every command in the docs parses, and those run that need no other machine and no whole suite."""
+"""The commands in the docs run, if they need no other machine and no whole suite."""
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,19 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from blocks import PAGES, ROOT, blocks, pages_with
+from blocks import PAGES, ROOT, lines_of
 from safetensors.numpy import save_file
 
-from oneflow_iree.cli.main import parse
-
 NET = "from oneflow import nn\ndef build():\n    return nn.Conv2d(3, 4, 3)\n"
-
-
-def lines_of(page):
-    text = "".join(blocks(page, "sh")).replace("\\\n", "")
-    return [
-        shlex.split(line.replace("tools/run", "oneflow-iree"), True) for line in text.splitlines()
-    ]
 
 
 def run_those(page, is_chosen):
@@ -32,18 +22,6 @@ def run_those(page, is_chosen):
     assert chosen
     for words in chosen:
         subprocess.run(words, check=True)
-
-
-@pytest.mark.parametrize("page", pages_with("sh"))
-def test_commands_parse_and_their_files_exist(page):
-    for words in lines_of(page):
-        if words[0] == "oneflow-iree":
-            assert parse(words[1:]).command == words[1]
-        for word in words:
-            assert (
-                not re.match(r"(tools|lit_tests|examples|benchmarks)/", word)
-                or (ROOT / word).exists()
-            )
 
 
 @pytest.mark.parametrize("page", ["commands", "dynamic-sizes"])

@@ -4,13 +4,12 @@
 
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
 import oneflow as flow
 import pytest
-from blocks import ROOT, blocks, pages_with
+from blocks import blocks, pages_with
 from oneflow import nn
 
 import oneflow_iree as ofi
@@ -19,7 +18,7 @@ from oneflow_iree.testing import seeded
 X = np.float32([[1, -2, 3, 0.5], [0, 1, 2, 3]])
 # Each needs a download, another toolchain or another device. published.test runs them.
 PUBLISHED = ("transformers", "reducing", "generation", "devices")
-# Their examples are parts of files, and have tests of their own below.
+# Their examples are parts of files, and have tests of their own, below and in quoted.py.
 EXCERPTS = ("fuzzing", "writing-a-test")
 # Each registers something, so it has a test file of its own.
 GUIDES = (
@@ -72,21 +71,6 @@ def test_the_published_page_of_devices(monkeypatch):
     monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
     with pytest.raises(ofi.DeviceError, match="the device 'pi' is not available"):
         run_page("devices")
-
-
-def test_excerpts_are_in_the_sources():
-    files = [
-        *ROOT.glob("python/**/*.py"),
-        *ROOT.glob("lit_tests/ops/*.py"),
-        *ROOT.glob("examples/**/*.py"),
-    ]
-    lines = {line.strip() for path in files for line in path.read_text().splitlines()}
-    for text in (
-        *blocks("fuzzing", "python"),
-        blocks("writing-a-test", "python")[1],
-    ):
-        code = (line.partition("  #")[0].strip() for line in textwrap.dedent(text).splitlines())
-        assert [line for line in code if line not in lines] == []
 
 
 def test_the_example_of_a_differential_test():

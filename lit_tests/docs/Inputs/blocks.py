@@ -1,6 +1,7 @@
 """The fenced examples of the README and the docs."""
 
 import re
+import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
@@ -14,3 +15,10 @@ def blocks(page, language):
 
 def pages_with(language):
     return [page for page in PAGES if blocks(page, language)]
+
+
+def lines_of(page):
+    text = "".join(blocks(page, "sh")).replace("\\\n", "")
+    return [
+        shlex.split(line.replace("tools/run", "oneflow-iree"), True) for line in text.splitlines()
+    ]
