@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 from integer_layers import LEFT_TO_IREE, PACKED, check_exact, check_sums, kernels_in, layers
+from processors import UNITS, processor_with
 
 import oneflow_iree as ofi
 from oneflow_iree.backend.cpu.registry import PASS
-from oneflow_iree.toolchain.target import VectorUnit, host_target
+from oneflow_iree.toolchain.target import VectorUnit
 from oneflow_iree.transforms import Stage, pipeline, run_passes
 
 
@@ -24,26 +25,16 @@ def test_a_processor_without_a_dot_product_gets_no_kernel():
     assert not kernels_in(run_passes(layers(PACKED)[0], [PASS.name], target))
 
 
-@pytest.mark.parametrize(
-    ("feature", "unit"),
-    [
-        ("avx2", VectorUnit(8, 16, "pmaddwd")),
-        ("avx512bw", VectorUnit(16, 32, "pmaddwd")),
-        ("avx_vnni", VectorUnit(8, 16, "avx-vnni")),
-        ("avx512_vnni", VectorUnit(16, 32, "avx512-vnni")),
-    ],
-)
-def test_the_sums_are_exact(feature, unit):
-    if feature not in host_target().features:
-        pytest.skip(f"this CPU has no {feature}")
-    check_sums(unit)
+@pytest.mark.parametrize("feature", UNITS)
+def test_the_sums_are_exact(feature):
+    with processor_with(feature) as unit:
+        check_sums(unit)
 
 
 @pytest.mark.parametrize("load", [128, 129])
-@pytest.mark.parametrize(("feature", "lanes"), [("avx2", 8), ("avx512bw", 16)])
-def test_only_weights_with_headroom_are_summed_in_int16(feature, lanes, load):
-    if feature not in host_target().features:
-        pytest.skip(f"this CPU has no {feature}")
-    chosen = check_sums(VectorUnit(lanes, 2 * lanes, "pmaddwd"), load=load)
+@pytest.mark.parametrize("feature", ["avx2", "avx512bw"])
+def test_only_weights_with_headroom_are_summed_in_int16(feature, load):
+    with processor_with(feature) as unit:
+        chosen = check_sums(unit, load=load)
     fitting = [case for case, (_, weight, *_) in PACKED.items() if weight[-1] % 8 == 0]
     assert [x for x in chosen if chosen[x] == "pmaddubsw"] == fitting * (load == 128)
