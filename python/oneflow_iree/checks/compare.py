@@ -104,6 +104,33 @@ def compare_across_kinks(actual: Array, expected: Array, movement: float) -> Com
     return Comparison(error, allowed, problem if error > allowed else None)
 
 
+def compare_update(
+    actual: Array,
+    expected: Array,
+    rounded: Sequence[Array],
+    kinked: Sequence[Array],
+    is_noise: bool,
+) -> Comparison:
+    """A training step's state, given how eager's moves under each sample of the two jitters.
+
+    Only what is past a model's tolerance counts, on both sides. Otherwise the slight movement of a
+    large tensor's many elements would hide a few wrong ones.
+    """
+    tolerance = MODEL_TOLERANCE.allowed(expected)
+
+    def excess(errors: Array, headroom: float = 1) -> float:
+        return norm(np.maximum(abs(errors) * headroom - tolerance, 0))
+
+    # A slot may hold the squares of rounding errors.
+    headroom = _ROUNDING_HEADROOM**2 if is_noise else _KINK_HEADROOM
+    # The least, since even the smaller jitter crosses a kink now and then.
+    rounding = min(excess(x, _ROUNDING_HEADROOM) for x in rounded)
+    allowed = max(rounding, *(excess(x, headroom) for x in kinked))
+    error = excess(_errors(actual, expected))
+    problem = compare(actual, expected, MODEL_TOLERANCE).problem
+    return Comparison(error, allowed, None if error <= allowed else problem)
+
+
 def jittered(array: Array, share: float, rng: np.random.Generator) -> Array:
     """Each element is moved up or down by `share` of itself, or as much for its dtype's width."""
     share = max(abs(share) * _WIDTH_FACTOR[array.dtype], np.finfo(array.dtype).eps) * np.sign(share)

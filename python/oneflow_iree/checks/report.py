@@ -45,6 +45,22 @@ class OutputReport:
 
 
 @dataclass(frozen=True)
+class UpdateReport(OutputReport):
+    """A training step's state that is compared in the Euclidean norm, since rounding moves it."""
+
+    is_noise: bool
+    """Whether rounding errors are much of its change in eager, so that little can be checked."""
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        *columns, verdict = super().row
+        return *columns, verdict + (", but set by rounding" if self.is_noise else " in norm")
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"in_norm": True, "is_noise": self.is_noise}
+
+
+@dataclass(frozen=True)
 class GradientReport(OutputReport):
     """`comparison` is the one that tells most: one that failed, or else the strictest."""
 

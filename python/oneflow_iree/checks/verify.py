@@ -8,7 +8,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -23,7 +23,8 @@ from oneflow_iree.checks.other_inputs import (
     resized_inputs,
     unmoved_outputs,
 )
-from oneflow_iree.checks.report import Localisation, OutputReport, Report
+from oneflow_iree.checks.report import Localisation, OutputReport, Report, UpdateReport
+from oneflow_iree.checks.training_steps import EagerStep, States
 from oneflow_iree.compiler import CompiledModel, to_program
 from oneflow_iree.compiler.arguments import Arguments, Signature, trace_call
 from oneflow_iree.compiler.config import Config
@@ -73,6 +74,7 @@ class _Engine:
     call: Callable[[Results], Results]
     session: Callable[[], AbstractContextManager[Callable[[], Mapping[str, Array]]]]
     """It gives what reads the state, and puts that back at its end."""
+    write_state: Callable[[States], None] | None = None
 
     def seconds(self, inputs: Results) -> float:
         """Each call finds the same state, since a program may take only so many in a row."""
@@ -91,6 +93,8 @@ class _Subject:
     eager: _Engine
     is_eager_timed: bool
     reference: str
+    step: EagerStep | None = None
+    """If it has an optimizer."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,8 @@ class _Run:
     actual: Results
     expected: Results
     state_before: Mapping[str, Array]
+    sensitive: Mapping[int, UpdateReport] = field(default_factory=dict)
+    """By their places. They count instead of the strict comparison."""
 
 
 def verify(
@@ -160,6 +166,7 @@ def _report(
     calls = [run.inputs for run in runs]
     outputs = _compare_runs(names, runs)
     problems = _problems(outputs) + [VACUOUS.format(names[index]) for index in sorted(unmoved)]
+    problems += subject.step.vacuous(runs[0].sensitive.values()) if subject.step else []
     engines = [subject.compiled, subject.eager][: 1 + subject.is_eager_timed]
     timers = [partial(engine.seconds, subject.inputs) for engine in engines]
     compiled_seconds, *eager = _median_seconds(timers, repeats)
@@ -183,7 +190,15 @@ def _runs(subject: _Subject) -> tuple[list[_Run], set[int]]:
             before = ours()
             actual = [*subject.compiled.call(inputs), *map(ours().__getitem__, state)]
             expected = [*subject.eager.call(inputs), *map(theirs().__getitem__, state)]
-            return _Run(inputs, actual, expected, before)
+            if not (subject.step and subject.compiled.write_state):
+                return _Run(inputs, actual, expected, before)
+            count = len(actual) - len(state)
+            found, wanted = (dict(zip(state, x[count:], strict=True)) for x in (actual, expected))
+            sensitive = subject.step.sensitive(inputs, before, found, wanted)
+            # Training magnifies rounding errors from step to step.
+            subject.compiled.write_state(wanted)
+            places = {count + i: sensitive[x] for i, x in enumerate(state) if x in sensitive}
+            return _Run(inputs, actual, expected, before, places)
 
         runs, ends = [run(arrays)], ends_as_for(program, arrays)
         unmoved = set(range(len(runs[0].expected)))
@@ -213,11 +228,20 @@ def _traced(program: Any, arguments: Arguments, config: Config, dynamic: Axes | 
         rehearse()
         return trace.run_eagerly(eager, signature.structure, values)
 
+    def state_after(values: Results, start: States) -> States:
+        with state_restored(eager, start) as read:
+            run_eager(values)
+            return read()
+
     engines = (
-        _Engine(variant.call, partial(_session, variant.state)),
+        _Engine(variant.call, partial(_session, variant.state), variant.state.write),
         _Engine(run_eager, partial(state_restored, eager)),
     )
-    return _Subject(trace.program, arguments.arrays, result_names(trace), *engines, True, _PROGRAM)
+    names, step = result_names(trace), None
+    if eager.training:
+        trained = [x for x in eager.training.parameter_names if x in trace.program.state_names]
+        step = EagerStep(trained, state_after)
+    return _Subject(trace.program, arguments.arrays, names, *engines, True, _PROGRAM, step)
 
 
 def result_names(trace: Trace) -> list[str]:
@@ -310,12 +334,17 @@ def _check_repeats(repeats: int) -> None:
 
 def _compare_runs(names: Sequence[str], runs: Sequence[_Run]) -> tuple[OutputReport, ...]:
     """For each output, its worst run."""
-    reports = []
-    for index, name in enumerate(names):
-        comparisons = [compare(x.actual[index], x.expected[index], MODEL_TOLERANCE) for x in runs]
-        worst = max(comparisons, key=lambda comparison: comparison.severity)
-        reports.append(OutputReport(name, TensorType.of(runs[0].actual[index]), worst))
-    return tuple(reports)
+
+    def report(index: int, name: str, run: _Run) -> OutputReport:
+        if index in run.sensitive:
+            return replace(run.sensitive[index], name=name)
+        found = compare(run.actual[index], run.expected[index], MODEL_TOLERANCE)
+        return OutputReport(name, TensorType.of(runs[0].actual[index]), found)
+
+    return tuple(
+        max((report(*named, run) for run in runs), key=lambda x: x.comparison.severity)
+        for named in enumerate(names)
+    )
 
 
 def _problems(outputs: Sequence[OutputReport]) -> list[str]:

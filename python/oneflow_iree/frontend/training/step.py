@@ -45,6 +45,7 @@ class TrainingStep:
         self.module = flow.nn.Module()
         self.module._buffers.update(own)
         self._state = {**settings.parameters, **own}
+        self.parameter_names = tuple(settings.parameters)
         self._names = {x: f"{OPTIMIZER}.{x}" if x in own else x for x in self._state}
 
     @property
