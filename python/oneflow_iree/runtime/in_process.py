@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -33,26 +34,36 @@ _LEAST_LENT_BYTES = 1 << 20
 _instance = functools.cache(runtime.VmInstance)
 
 
+@dataclass(eq=False)
+class _Opened:
+    """IREE's own device takes no weak reference."""
+
+    device: Any
+
+
 class _Devices:
     """One device, and so one pool of threads, for all the modules that ask for as many."""
 
     def __init__(self) -> None:
-        self.open: dict[tuple[str, int | None], Any] = {}
+        self.open = weakref.WeakValueDictionary[tuple[str, int | None], _Opened]()
+        self._kept: dict[tuple[str, int | None], _Opened | None] = {}
         self.drivers_of_parent: set[str] = set()
         self._lock = threading.Lock()
         renew_in_forks(self)
 
-    def get(self, driver: str, threads: int | None) -> Any:
+    def get(self, driver: str, threads: int | None) -> _Opened:
+        """Vulkan's closes with its last user, since on llvmpipe two of its threads never sleep."""
         with self._lock:
-            if (device := self.open.get((driver, threads))) is None:
-                device = self.open[driver, threads] = _create_device(driver, threads)
-            return device
+            if (opened := self.open.get(key := (driver, threads))) is None:
+                opened = self.open[key] = _Opened(_create_device(driver, threads))
+                self._kept[key] = None if driver.startswith("vulkan") else opened
+            return opened
 
     def renew_after_fork(self) -> None:
         if self.open:
-            _never_free(self.open)
-        self.drivers_of_parent |= {driver for driver, _ in self.open}
-        self.open, self._lock = {}, threading.Lock()
+            _never_free([*self.open.values()])
+        self.drivers_of_parent |= {driver for driver, _ in self._kept}
+        self.open, self._kept, self._lock = weakref.WeakValueDictionary(), {}, threading.Lock()
 
 
 _devices = _Devices()
@@ -119,7 +130,8 @@ class InProcessRuntime:
         self._shares_memory = driver.startswith("local-")
         self._has_workers = driver == "local-task" and threads != 1
         try:
-            instance, self._device = _instance(), _devices.get(driver, threads)
+            instance, self._opened = _instance(), _devices.get(driver, threads)
+            self._device = self._opened.device
             # Transfers that end at once make a lost device likelier (see `Executable`).
             transfers = 1 if driver.startswith("vulkan") else None
             provider = parameter_index(parameters).create_provider(PARAMETER_SCOPE, transfers)
