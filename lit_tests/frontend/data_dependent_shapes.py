@@ -35,8 +35,18 @@ print_ir("slice", lambda x, a, b: x[a:b], f32(5), i64(), i64())
 
 # Each direction projects all its inputs before the one loop.
 # CHECK-LABEL: // lstm
-# CHECK-COUNT-2: matmul"{{.+}} -> tensor<50x2x20xf32>
+# CHECK-COUNT-2: matmul"{{.+}} -> tensor<15x2x20xf32>
 # CHECK: "oneflow.scan"
 # CHECK-COUNT-2: matmul"{{.+}} -> tensor<2x20xf32>
 # CHECK-NOT: {{matmul|scan"}}
-print_ir("lstm", seeded(nn.LSTM(4, 5, bidirectional=True)), f32(50, 2, 4))
+print_ir("lstm", seeded(nn.LSTM(4, 5, bidirectional=True)), f32(15, 2, 4))
+
+# A longer sequence goes in blocks of eight steps, and the two that are left follow the loop.
+# CHECK-LABEL: // blocks
+# CHECK: "oneflow.scan"
+# CHECK-COUNT-8: matmul"{{.+}} -> tensor<2x20xf32>
+# CHECK-NOT: matmul
+# CHECK: "oneflow.yield"
+# CHECK-COUNT-2: matmul"{{.+}} -> tensor<2x20xf32>
+# CHECK-NOT: {{matmul|scan"}}
+print_ir("blocks", seeded(nn.LSTM(4, 5)), f32(50, 2, 4))
