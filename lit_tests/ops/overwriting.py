@@ -5,7 +5,7 @@ from overwriting_cases import CASES
 
 from oneflow_iree.testing import case
 
-QUICK = "state/read_late", "state/only_written", "rows/layer_norm"
+QUICK = "state/read_late", "state/read_together", "state/only_written", "rows/layer_norm"
 
 for name, (_, program, inputs, options) in CASES.items():
     case(name, program, *inputs, **options, slow=name not in QUICK)

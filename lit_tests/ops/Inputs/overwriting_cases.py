@@ -51,6 +51,13 @@ def reads_in_kernels(self, x, ids):
     return rows
 
 
+def reads_both_in_one_op(self, x):
+    angles = flow.atan2(self.a, self.b)
+    self.a += x
+    self.b -= x
+    return angles
+
+
 def swaps(self, x):
     a, b = self.a.clone(), self.b.clone()
     self.a.copy_(b + x)
@@ -145,6 +152,7 @@ def checks_in_a_branch(self, x, ids):
 
 
 add("state/moments", "overwrite_state", moments, f32(*SHAPE), f32())
+add("state/read_together", "overwrite_state", reads_both_in_one_op, f32(*SHAPE))
 add("state/read_late", "overwrite_state", reads_the_old_value_late, f32(*SHAPE))
 add("state/read_in_kernels", "table_rows", reads_in_kernels, f32(*SHAPE), i64(40, low=0, high=131))
 add("state/accumulated", "overwrite_state -cond", accumulates, f32(*SHAPE))

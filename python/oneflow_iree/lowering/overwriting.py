@@ -102,10 +102,13 @@ def _check_before_writing(block: ir.Block, callees: Sequence[ir.Block]) -> None:
 
 def _copy_for_other_readers(block: ir.Block) -> None:
     """For a kernel after the write, and for IREE's own ops, which it may move or write through."""
-    places = {op: index for index, op in enumerate(ops_of(block))}
 
     def outermost(op: ir.Operation) -> ir.Operation:
-        return op if op in places else outermost(op.parent)
+        return op if op.block == block else outermost(op.parent)
+
+    def precedes(op: ir.Operation, other: ir.Operation) -> bool:
+        # No table of places would do: an op's hash changes with its operands.
+        return op.block == block and op.is_before_in_block(other)
 
     for write in _writes(block):
         for index in _overwritten(write):
@@ -114,10 +117,12 @@ def _copy_for_other_readers(block: ir.Block) -> None:
                 (op, number)
                 for op, number in ((use.owner.operation, use.operand_number) for use in state.uses)
                 if (op, number) != own
-                and not (op.name == DISPATCH and places.get(op, len(places)) < places[write.op])
+                and not (op.name == DISPATCH and precedes(op, write.op))
             ]
             if others:
-                first = min(write.op, *(outermost(op) for op, _ in others), key=places.__getitem__)
+                first = write.op
+                for reader in (outermost(op) for op, _ in others):
+                    first = reader if precedes(reader, first) else first
                 copy = _copy_before(first, state)
                 for op, number in others:
                     op.operands[number] = copy
