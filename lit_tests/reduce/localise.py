@@ -50,6 +50,15 @@ def test_a_trace_that_differs_from_eager_is_no_wrong_op():
     assert (found.cause, found.op) == ("capture", None)
 
 
+def test_eagers_own_inaccuracy_is_no_wrong_op_and_hides_none(faulty):
+    x = np.random.default_rng(0).normal(1, 0.1, (8, 4, 56, 56)).astype(np.float32)
+    model = nn.Sequential(nn.BatchNorm2d(4), Squash()).train()
+    found = verify(model, x).localisation
+    assert (found.cause, found.op.name) == ("precision", "normalization")
+    found = verify(model, x, toolchain=faulty("miscompile")).localisation
+    assert (found.cause, found.op.name) == ("op", "tanh")
+
+
 def test_only_a_mismatch_is_localised(faulty):
     assert verify(flow.tanh, X).localisation is None
     assert verify(flow.tanh, X, toolchain=faulty("miscompile"), localise=False).localisation is None

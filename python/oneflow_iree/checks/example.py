@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from oneflow_iree.checks.compare import Tolerance, compare
 from oneflow_iree.frontend.interpreter import MOST_STEPS, Interpreter
 from oneflow_iree.ir import Builder, Graph, Op, Region, Role, Trait, Value
 from oneflow_iree.ir.graph import MAIN, clone_at
 from oneflow_iree.ir.sizes import SymExpr
-from oneflow_iree.ir.types import Array, TensorType
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array, TensorType
 from oneflow_iree.support.errors import Error
 
 _JITTER_SEEDS = range(4)
@@ -141,6 +143,22 @@ class Example:
             if not unexplained:
                 return True
         return False
+
+    def matches_in_float64(self, actual: Sequence[Array], tolerance: Tolerance) -> bool:
+        """Whether eager gives `actual` once its inputs and weights are widened."""
+
+        def widened(array: Array) -> Array:
+            return array.astype(FLOAT64) if array.dtype == FLOAT32 else array
+
+        weights = {name: widened(x) for name, x in self.graph.weights.items()}
+        interpreter = Interpreter(Graph(self.graph.entries, weights), most_steps=self.most_steps)
+        try:
+            wide = interpreter.call(list(map(widened, self.inputs))).values
+        except Error:
+            return False  # It has no such kernel, or makes float32 of its own.
+        pairs = zip(self.graph.results, actual, strict=False)
+        with np.errstate(over="ignore"):
+            return all(compare(got, wide[x].astype(x.type.dtype), tolerance).ok for x, got in pairs)
 
     def _constants(self) -> set[Value]:
         constants: set[Value] = set()

@@ -44,6 +44,9 @@ class _Wrong:
     def is_rounding(self) -> bool:
         return self.part.is_rounding(self.actual, self.tolerance)
 
+    def is_more_precise(self) -> bool:
+        return self.part.matches_in_float64(self.actual, self.tolerance)
+
     def is_slight_rounding(self) -> bool:
         is_slight = all(x <= _MOST_ROUNDING_IN_ONE_OP for _, x, _ in self.comparisons())
         return is_slight and self.is_rounding()
@@ -80,6 +83,8 @@ def _search(whole: Example, config: Config, tolerance: Tolerance) -> Localisatio
     if not (window := _first_wrong_window(whole, config, tolerance)):
         return Localisation("unknown", "the results were right when the model ran again")
     window = _narrowed(window, config)
+    if window.is_more_precise():
+        return _described("precision", window, config)
     if window.is_rounding():
         return _described("rounding", window, config)
     return _described("op" if len(window.part.ops) == 1 else "ops together", window, config)
@@ -119,7 +124,7 @@ def _first_wrong_step(part: Example, op: Op, config: Config) -> Example | None:
 
 def _wrong_ops(whole: Example, config: Config) -> Iterator[_Wrong]:
     found = _wrong_among(whole, [[op] for op in whole.ops], config, OP_TOLERANCE)
-    return (wrong for wrong in found if not wrong.is_slight_rounding())
+    return (wrong for wrong in found if not (wrong.is_slight_rounding() or wrong.is_more_precise()))
 
 
 def _first_wrong_window(whole: Example, config: Config, tolerance: Tolerance) -> _Wrong | None:
@@ -213,7 +218,7 @@ def _described(cause: Cause, wrong: _Wrong, config: Config) -> Localisation:
         f"result {problem}",
         PlacedOp(culprit.name, culprit.source),
         tuple(PlacedOp(op.name, op.source) for op in related),
-        None if cause == "rounding" else _triggers(wrong, config),
+        None if cause in ("rounding", "precision") else _triggers(wrong, config),
     )
 
 

@@ -12,7 +12,15 @@ from oneflow_iree.support.errors import Source
 from oneflow_iree.support.text_tables import aligned
 
 Cause = Literal[
-    "op", "ops together", "rounding", "capture", "expectation", "rule", "eager", "unknown"
+    "op",
+    "ops together",
+    "rounding",
+    "precision",
+    "capture",
+    "expectation",
+    "rule",
+    "eager",
+    "unknown",
 ]
 
 _MOST_OPS_SHOWN = 8
@@ -176,6 +184,9 @@ class Localisation:
             "rounding": f"No op is wrong: rounding errors are amplified by {self.op}\n"
             "  Eager's own results move as far when operands move by one rounding error"
             + (". The errors come from:" if self.together_with else "."),
+            "precision": f"No op is wrong: eager's own float32 result is inaccurate at {self.op}\n"
+            "  Ours matches what eager gives in float64"
+            + (", after:" if self.together_with else "."),
             "capture": f"No op is wrong: {self.detail}",
             "expectation": f"No op is wrong: {self.detail}",
             "rule": f"First wrong gradient: our rule for {self.op}\n"
