@@ -75,6 +75,26 @@ for name, (program, fits, beyond) in {
     of_item = lambda x, program=program: program(x.item())  # noqa: E731
     case(f"64 bits/{name}", of_item, np.array(fits), slow=True)
     case(f"64 bits/{name}/beyond", of_item, np.array(beyond), raises="beyond 64", slow=True)
+case(
+    "64 bits/exact quotients",
+    lambda n, k: (n.item() // k.item(), -n.item() // 7, divmod(n.item(), 1), -n // k.item()),
+    *(np.array(1_700_000_000_123_456_789), np.array(3)),
+)
+case(
+    "64 bits/exact quotient by a size",
+    lambda x: (x + 1_700_000_000_123_456_789) // len(x),
+    i64("n"),
+    sizes=[{"n": 3}, {"n": 1}],
+    slow=True,
+)
+for name, limit, options in [("apart", 2.0**54, {}), ("alike", 2.0**53, {"raises": "past 2"})]:
+    case(
+        f"64 bits/compared with a float/{name}",
+        lambda n, limit: n + 1 if n.item() > limit.item() else n,
+        *(np.array(2**53 + 1), np.array(limit)),
+        **options,
+        slow=True,
+    )
 case("by zero", divisions, np.array(1), np.array(0), raises="divides a number by zero")
 case("domain", lambda x: x * math.sqrt(x.item()), np.float32([-1]), raises="outside its domain")
 

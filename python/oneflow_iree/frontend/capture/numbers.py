@@ -36,6 +36,8 @@ USUAL_SIZE = 2
 """The first hint for a number that is used as a size."""
 
 _LARGEST_POWER = 8
+_EXACT_FLOATS = 2.0**53
+"""Each integer below it is a float64."""
 
 
 class TracedNumber:
@@ -247,16 +249,31 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         is_over = (rest != 0) & ((rest < 0) != (b < 0))
         if name == "mod":
             return TracedNumber(flow.where(is_over, rest + b, rest))
-        whole = flow.floor_divide(a - rest, b) if is_whole else _to_even((a - rest) / b)
+        whole = _exact_quotient(a - rest, b) if is_whole else _to_even((a - rest) / b)
         result, estimate = whole - is_over.to(a.dtype), operator.truediv
     else:
         result = (estimate := getattr(operator, name))(a, b)
     if result.dtype == flow.bool:
+        if not (is_whole or any(is_constant(x) and abs(x) < _EXACT_FLOATS for x in (left, right))):
+            _check_unrounded(left, right, a, b)
         return call.decide(result)
     if is_whole:  # Python's integers never wrap around, which moves a result by 2 ** 64 or more.
         error = estimate(a.float(), b.float()) - result.float()
         call.require(error.abs() < 2.0**62, "the program computes an integer beyond 64 bits")
     return TracedNumber(result)
+
+
+def _exact_quotient(a: Any, b: Any) -> Any:
+    """`floor_divide` rounds its result as a float64, so a second one mends the last bits."""
+    rough = import_oneflow().floor_divide(a, b)
+    return rough + import_oneflow().floor_divide(a - rough * b, b)
+
+
+def _check_unrounded(left: Any, right: Any, a: Any, b: Any) -> None:
+    """Python compares an integer with a float exactly. `a` and `b` are both floats."""
+    if isinstance(left, int) or isinstance(right, int):
+        is_sure = (a != b) | (a.abs() < _EXACT_FLOATS)
+        current_call().require(is_sure, "the program compares a float with an integer past 2**53")
 
 
 def _power(base: Any, exponent: Any) -> Any:

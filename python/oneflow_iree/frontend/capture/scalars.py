@@ -123,6 +123,8 @@ def with_tensors(
     emitter = Emitter(op)
     values = {role: as_value(emitter, number, dtype) for role, number in numbers.items()}
     match op.name:
+        case "scalar_floordiv" | "scalar_truncdiv" if dtype.kind != "f":
+            emitter.add("broadcast_div", own[0], values[""])  # `floordiv` keeps only 53 bits.
         case name if name in _BINARY:
             emitter.add(_BINARY[name], own[0], values[""])
         case "scalar_reverse_pow":
