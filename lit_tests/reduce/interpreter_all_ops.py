@@ -7,13 +7,10 @@ from pathlib import Path
 
 from oneflow_iree import Error
 from oneflow_iree.checks.compare import OP_TOLERANCE, compare
-from oneflow_iree.compiler.arguments import Arguments
-from oneflow_iree.frontend import EagerProgram, trace
 from oneflow_iree.frontend.interpreter import interpret
-from oneflow_iree.frontend.state.tensors import state_restored
 from oneflow_iree.ir import Trait
 from oneflow_iree.testing.cases import load_cases
-from oneflow_iree.testing.inputs import generator_for, with_values
+from oneflow_iree.testing.checking import capture
 
 CORE_OPS = runpy.run_path(str(Path(__file__).parents[2] / "tools/coverage_page.py"))["CORE_OPS"]
 
@@ -22,20 +19,14 @@ for file in sorted((Path(__file__).parents[1] / "ops").glob("*.py")):
     for case in load_cases(file):
         if case.raises or case.expected is not None or case.is_model or case.xfail:
             continue
-        eager = EagerProgram.of(case.program)
-        given = with_values((case.inputs, case.kwargs), generator_for(case.name), case.sizes[-1])
-        arguments = Arguments.of(*given)
-        signature = arguments.signature
-        found = trace(eager, signature.structure, signature.types)
-        graph = found.program
-        with state_restored(eager) as read_state:
-            expected = found.run_eagerly(eager, signature.structure, arguments.arrays)
-            expected += map(read_state().get, graph.state_names)
+        graph, calls = capture(case)
+        call = calls[0 if graph.state_names else -1]
+        expected = [*call.expected, *call.state.values()]
         try:
-            values = interpret(graph, arguments.arrays)
-        except Error:
+            values = interpret(graph, call.arrays)
+        except Error as error:
             if all(op.name in CORE_OPS or op.has(Trait.OURS) for op in graph.ops()):
-                raise
+                problems.append(f"{file.stem}, {case.name}: {error}")
             continue  # `reduce` refuses such a program.
         seen.update(op.name for op in graph.ops())
         for output, wanted in zip(graph.results, expected, strict=True):

@@ -129,6 +129,14 @@ def _run_kernel(op: _Kernel, operands: Sequence[Array]) -> list[Array]:
         raise Error("it is this compiler's own op, and has no eager kernel")
     if op.name == "empty":
         return [np.zeros(op.attributes["shape"], op.attributes["dtype"])]
+    if op.name == "slice_update" and not operands[1].size:  # Its kernel aborts.
+        return [operands[0].copy()]
+    if op.name == "unsorted_segment_sum" and operands[0].dtype.kind == "i":  # It has no kernel.
+        data, ids = operands
+        if np.abs(floats := data.astype(np.float64)).sum() < 2**53:
+            return [x.astype(data.dtype) for x in _run_kernel(op, [floats, ids])]
+    if Trait.ELEMENTWISE in OPS[op.name].traits and not op.name.startswith("broadcast_"):
+        operands = [x.copy() for x in np.broadcast_arrays(*operands)]  # Their kernels do not.
     is_channels_last = op.attributes.get("data_format") == "channels_last"
     if is_channels_last and op.name not in _RIGHT_IN_CHANNELS_LAST:
         op = replace(op, attributes={**op.attributes, "data_format": "channels_first"})

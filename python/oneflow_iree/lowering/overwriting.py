@@ -116,8 +116,7 @@ def _copy_for_other_readers(block: ir.Block) -> None:
             others = [
                 (op, number)
                 for op, number in ((use.owner.operation, use.operand_number) for use in state.uses)
-                if (op, number) != own
-                and not (op.name == DISPATCH and precedes(op, write.op))
+                if (op, number) != own and not (op.name == DISPATCH and precedes(op, write.op))
             ]
             if others:
                 first = write.op
