@@ -68,7 +68,7 @@ def test_state_is_carried_from_call_to_call_and_set_right_after_one_that_fails(c
 
 
 def test_a_run_of_refusals_shows_nothing(check):
-    summary = check("x + flow.rand(1)")
+    summary = check("x + flow.tensor(x.numpy())")
     assert "program refused (1): " in str(summary)
     assert str(summary).endswith("FAIL: no call was compared")
 

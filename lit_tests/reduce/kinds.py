@@ -70,7 +70,7 @@ def test_ops_and_weights_that_fail_only_together_stay(faulty, check_reproducers)
     pattern = r"(tensor.pad %\w+) low\[0, 1, 1, 0\] high\[0, 1, 1, 0\]"
     toolchain = faulty("miscompile", pattern, r"\1 low[0, 2, 1, 0] high[0, 0, 1, 0]")
     model = seeded(nn.Sequential(nn.Tanh(), nn.ZeroPad2d(1), nn.Conv2d(3, 5, 3), nn.ReLU()))
-    reduced = reduce(model, toolchain, IMAGE)
+    reduced = reduce(model, toolchain, IMAGE, disable=["conv-kernel"])  # That pads by itself.
     assert reduced.op_names == ["pad", "conv2d"]
     assert sum(x.size for x in reduced.inputs) < 50
     check_reproducers(reduced)

@@ -10,7 +10,8 @@ from oneflow import nn
 import oneflow_iree as ofi
 from oneflow_iree.testing import seeded
 
-IMAGE = np.random.default_rng(0).standard_normal((1, 2, 5, 5), np.float32)
+IMAGE = np.random.default_rng(0).standard_normal((1, 5, 5, 5), np.float32)
+"""With fewer channels, a kernel would pad it."""
 WITH_OPTIMIZATIONS = "--iree-opt-data-tiling=true"
 
 
@@ -20,7 +21,7 @@ def test_a_fault_that_needs_ops_to_fold(faulty, only_with):
     pattern = r"(tensor.pad %\w+) low\[0, 1, 1, 0\] high\[0, 1, 1, 0\]"
     shifted = r"\1 low[0, 2, 1, 0] high[0, 0, 1, 0]"
     toolchain = faulty("miscompile", pattern, shifted, only_with=only_with)
-    layers = [nn.Softsign() for _ in range(8)] + [nn.ZeroPad2d(1), nn.Conv2d(2, 3, 3), nn.ReLU()]
+    layers = [nn.Softsign() for _ in range(8)] + [nn.ZeroPad2d(1), nn.Conv2d(5, 3, 3), nn.ReLU()]
     found = ofi.verify(seeded(nn.Sequential(*layers)), IMAGE, toolchain=toolchain).localisation
     assert (found.cause, found.op.name, found.op.source.module_path) == (
         "ops together",
