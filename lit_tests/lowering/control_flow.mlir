@@ -111,6 +111,7 @@ func.func @scan(%first: tensor<2xf32>, %xs: tensor<?x2xf32, ["n"]>) -> (tensor<2
 // CHECK-LABEL: func.func @compare_sizes(
 // CHECK-NOT: tensor.extract %
 // CHECK: %[[FLAG:.+]] = arith.cmpi sle
+// CHECK-NOT: tensor.extract %
 // CHECK: scf.if %{{.+}} -> (index, tensor<?xf32>)
 // CHECK: func.func private @compare_sizes.region1(
 // CHECK: cf.assert {{.*}}the program needs 4 <= n

@@ -75,6 +75,12 @@ add("strided/both_transposed", STRIDED, times(True, True), f32(64, 48), f32(64, 
 add("strided/in_parts", STRIDED, times(of_a=True), f32(5001, 9), f32(5001, 24), slow=True)
 add("strided/broadcast", STRIDED, times(), f32(2, 1, 29, 37), f32(3, 37, 33), slow=True)
 add("strided/heads", f"{STRIDED} {STRIDED}", by_head, *[f32(2, 35, 3, 20)] * 3)
+add(
+    "strided/batch_last",
+    STRIDED,
+    lambda a, b: a.permute(2, 0, 1) @ b.permute(2, 1, 0),
+    *(f32(29, 37, 5), f32(33, 37, 5)),
+)
 add("strided/dynamic", STRIDED, times(of_b=True), f32("m", "k"), f32("n", "k"), sizes=SIDES)
 add(
     "strided/dynamic_terms",
