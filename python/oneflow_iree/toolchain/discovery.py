@@ -17,6 +17,9 @@ from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import cache_root
 
 _LINKER = "IREE_LLVM_EMBEDDED_LINKER_PATH"
+_ALLOCATOR = "glibc.malloc.tcache_count=65535:glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"
+"""The compiler builds its patterns anew for each dispatch. Keeping more freed blocks, in huge
+pages, saves a seventh of its time on a module with many. Other C libraries ignore this."""
 # A wheel's own binaries come first: its `bin/` holds stubs that import whichever IREE is installed.
 _WHEEL_FOLDERS = ("iree/compiler/_mlir_libs", "iree/_runtime_libs")
 _PROGRAM_FOLDERS = (
@@ -67,7 +70,8 @@ class Toolchain:
     @property
     def compiler_variables(self) -> dict[str, str]:
         """IREE pastes the paths of its linker and its temporary files into a shell's command."""
-        return {"TMPDIR": ".", **self.linker_variables}
+        tunables = os.environ.get("GLIBC_TUNABLES", _ALLOCATOR)
+        return {"TMPDIR": ".", "GLIBC_TUNABLES": tunables, **self.linker_variables}
 
     @property
     def linker_variables(self) -> dict[str, str]:
