@@ -1,5 +1,5 @@
-# REQUIRES: oneflow, host-cpu, slow
-# RUN: %pytest %s
+# REQUIRES: oneflow, host-cpu
+# RUN: %pytest %s %if !slow %{ -k switch %}
 """Each reproducer reaches its workaround, passes with it, and fails without it where it is said to."""
 
 import pytest
@@ -41,7 +41,7 @@ def test_the_switch_changes_what_iree_is_given(name):
     device = Device(kind, target="host" if kind == "cpu" else kind)
 
     def given(*disable):
-        config = Config(TOOLCHAIN, disable=disable, device=device)
+        config = Config(TOOLCHAIN, disable=[*disable, *bug.hidden_by], device=device)
         return reproducer.lower(config).text(), compiler_flags(config.iree), mends_for(config.iree)
 
     if name != "softmax-input-as-result" or TOOLCHAIN.has_flag(bug.workaround.text.split("=")[0]):

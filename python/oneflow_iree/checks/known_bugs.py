@@ -66,8 +66,8 @@ def examine(
         if not (device := device or _device_for(tuple(bug.devices), toolchain)):
             return Finding("not tried", f"it needs {' or '.join(bug.devices)}")
         reproducer = recorded or Reproducer.of(bug.reproducer)
-        config = Config(toolchain, device=device)
-        if not (failure := reproducer.failure(replace(config, disable=[bug.name]))):
+        config = Config(toolchain, disable=bug.hidden_by, device=device)
+        if not (failure := reproducer.failure(replace(config, disable=[bug.name, *bug.hidden_by]))):
             return Finding("not seen", bug.caveat)
         if remaining := reproducer.failure(config):
             return Finding("UNFIXED", remaining)
@@ -91,7 +91,7 @@ def write_report(bug: KnownBug, found: Finding, toolchain: Toolchain, folder: Pa
         device, outcome = _device_for(tuple(bug.devices), toolchain), found.detail
         assert device is not None
         config, reproducer = (
-            Config(toolchain, True, [bug.name], device=device),
+            Config(toolchain, True, [bug.name, *bug.hidden_by], device=device),
             Reproducer.of(probe),
         )
         lowered, expected = reproducer.lower(config), reproducer.expected

@@ -177,6 +177,7 @@ SIZE_BUGS = (
         "lambda x=f32(64, 50, 64), a=f32(64, 64): x[:, 0] * 2 + a @ a",
         Rewrite(_nearby_slices),
         releases="3.14.0",
+        hidden_by=["strided-matmul-kernel"],
     ),
     KnownBug(
         "forked-contraction",
@@ -184,6 +185,7 @@ SIZE_BUGS = (
         "lambda a=f32(12544, 27), b=f32(27, 64): (y := (a @ b).relu(), y * 2 + 1)",
         Rewrite(_forks),
         releases="3.14.0",
+        hidden_by=["strided-matmul-kernel"],
     ),
     KnownBug(
         "merged-heads",
@@ -192,6 +194,7 @@ SIZE_BUGS = (
         "v).transpose(1, 2).reshape(2, 16, 1536).relu() @ w",
         Rewrite(_merged_heads),
         releases="3.14.0",
+        hidden_by=["strided-matmul-kernel"],
     ),
 )
 
@@ -235,5 +238,6 @@ BUGS = (
         'lambda x=f32(5, "n"), y=f32("n", "n"): x @ y',
         Rewrite(_with_two_dynamic_axes, _distinguish_sizes),
         caveat="No pin has failed this reproducer with AVX2; the bug may need another processor.",
+        hidden_by=["strided-matmul-kernel"],
     ),
 )

@@ -39,6 +39,8 @@ class KnownBug:
     """Those on which it was seen, with spaces between them. Others may have it too."""
     devices: Sequence[str] = ("cpu", "vmvx", *GPUS)
     """The kinds of target that get the workaround."""
+    hidden_by: Sequence[str] = ()
+    """Kernels and other workarounds that would spare the reproducer, and so are off for it."""
     caveat: str = ""
     """Why the reproducer may pass on a toolchain that has the bug."""
 

@@ -57,6 +57,7 @@ BUGS = (
         "1))",
         IN_RULE,
         releases="3.8.0 3.14.0",
+        hidden_by=["shared-buffer", "updated-and-returned"],
     ),
     KnownBug(
         "one-element-slice",
@@ -86,6 +87,7 @@ BUGS = (
         "lambda a=f32(9, 9301), b=f32(9301, 17): a @ b",
         IN_RULE,
         releases="20241104.1068",
+        hidden_by=["strided-matmul-kernel"],
     ),
     KnownBug(
         "update-in-place",
@@ -93,6 +95,7 @@ BUGS = (
         "lambda x=f32(400): flow._C.slice_update(y := x + 1, y[:-1] * 2, [1], [400], [1])",
         IN_RULE,
         releases="3.8.0 3.14.0",
+        hidden_by=["updated-and-returned"],
     ),
     KnownBug(
         "scatter-operands",
