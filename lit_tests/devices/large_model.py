@@ -29,6 +29,7 @@ def test_it_arrives_whole_and_once(lab):
     lab.tracker()
     lab.workers(("k", "board"))
     command = ["oneflow-iree", "run", model, "--weights", weights, "--input", row]
+    command.append("--disable=narrow-weights")  # It would send these as int8.
     for sendings in (1, 0):
         log = lab.run(*command, "--device=tracker:k", "--save-outputs", lab.folder / f"{sendings}")
         assert log.count("Sending weights.irpa (50") == sendings

@@ -27,7 +27,7 @@ def test_the_release_that_brought_a_new_llvm_is_found(checkout):
 
 
 def test_a_release_whose_bindings_we_cannot_use_is_unsafe(checkout):
-    done = checkout.run("bump", "20241104.1068", "--base=3.14.0", "--filter=code", "--json")
+    done = checkout.run("bump", "20241104.1068", "--base=3.14.0", "--filter=^code", "--json")
     cases = {case["name"]: case["status"] for case in json.loads(done.stdout)["cases"]}
     assert done.returncode == 1
     assert cases == {"code.mlir": "passing", "Python bindings": "newly failing"}
