@@ -108,7 +108,7 @@ def _copy_for_other_readers(block: ir.Block) -> None:
 
     def precedes(op: ir.Operation, other: ir.Operation) -> bool:
         # No table of places would do: an op's hash changes with its operands.
-        return op.block == block and op.is_before_in_block(other)
+        return bool(op.block == block and op.is_before_in_block(other))
 
     for write in _writes(block):
         for index in _overwritten(write):
