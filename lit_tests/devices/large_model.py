@@ -20,6 +20,7 @@ def test_it_arrives_whole_and_once(lab):
     rng = np.random.default_rng(0)
     # Whole numbers, so that each sum is exact and one wrong weight would show.
     weight, x = (rng.integers(1, 9, (n, SIZE), np.int8).astype(np.float32) for n in (SIZE, 1))
+    weight[0, 0] = 2049  # No narrower type holds it, so all are sent as float32.
     assert weight.nbytes > 500e6
     model, weights, row = (lab.folder / name for name in ("m.mlir", "w.safetensors", "x.npy"))
     model.write_text(PROGRAM)
@@ -29,7 +30,6 @@ def test_it_arrives_whole_and_once(lab):
     lab.tracker()
     lab.workers(("k", "board"))
     command = ["oneflow-iree", "run", model, "--weights", weights, "--input", row]
-    command.append("--disable=narrow-weights")  # It would send these as int8.
     for sendings in (1, 0):
         log = lab.run(*command, "--device=tracker:k", "--save-outputs", lab.folder / f"{sendings}")
         assert log.count("Sending weights.irpa (50") == sendings
