@@ -12,7 +12,8 @@ from oneflow_iree.frontend.training import in_eager
 
 def verified(make_optimizer=optim.Adam, trained=slice(None)):
     """The first bias has no effect, so its gradient is 0 but for rounding."""
-    model = filled(nn.Sequential(nn.Linear(9, 40), nn.BatchNorm1d(40), nn.Linear(40, 3)))
+    layers = nn.Linear(9, 40), nn.BatchNorm1d(40), nn.Dropout(0.2), nn.Linear(40, 3)
+    model = filled(nn.Sequential(*layers))
     graph = Training(model, make_optimizer([*model.parameters()][trained]))
     return ofi.verify(graph, normal(50, 9), normal(50, 3, seed=1), repeats=1, localise=False)
 

@@ -57,7 +57,9 @@ class EagerStep:
                 rng, start = np.random.default_rng(pattern), dict(before)
                 start |= {name: jittered(before[name], share, rng) for name in self.parameters}
                 end = self.state_after(inputs, start)
-                yield {x: end[x] - expected[x] - (start[x] - before[x]) for x in names}
+                with np.errstate(invalid="ignore"):
+                    moved = {x: end[x] - expected[x] - (start[x] - before[x]) for x in names}
+                yield moved
 
         samples = [*movements(ROUNDING_JITTER)], [*movements(KINK_JITTER, -KINK_JITTER)]
         reports = {}
