@@ -77,7 +77,7 @@ for name, (program, fits, beyond) in {
     case(f"64 bits/{name}/beyond", of_item, np.array(beyond), raises="beyond 64", slow=True)
 case(
     "64 bits/exact quotients",
-    lambda n, k: (n.item() // k.item(), -n.item() // 7, divmod(n.item(), 1), -n // k.item()),
+    lambda n, k: (n.item() // k.item(), -n.item() // 7, divmod(n.item(), 1), n // k.item()),
     *(np.array(1_700_000_000_123_456_789), np.array(3)),
 )
 case(

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from oneflow_iree.ir.types import Array
-from oneflow_iree.models.torch_alias import alias_oneflow_to_torch, is_missing_api
+from oneflow_iree.models.torch_alias import MissingApiError, alias_oneflow_to_torch, is_missing_api
 from oneflow_iree.support.trees import flatten
 from oneflow_iree.support.worker import announce
 from oneflow_iree.testing.cases import Case, load_cases
@@ -38,7 +38,10 @@ def declared_in(file: Path) -> dict[str, Case]:
 def answer(file: Path, name: str, framework: str) -> Answer:
     if framework == "PyTorch" and "torch" not in sys.modules:
         alias_oneflow_to_torch()
-    flow, case = importlib.import_module("oneflow"), declared_in(file)[name]
+    try:
+        flow, case = importlib.import_module("oneflow"), declared_in(file)[name]
+    except MissingApiError as error:  # The whole file needs it.
+        return failed(error)
     announce("run", name)
     given = with_values((case.inputs, case.kwargs or {}), generator_for(case.name), case.sizes[0])
     arrays, structure = flatten(given, lambda x: isinstance(x, np.ndarray))
