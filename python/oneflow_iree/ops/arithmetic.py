@@ -403,6 +403,8 @@ def _remainder(x: Scalar, y: Scalar) -> Scalar:
         return _remainder(x.to(UINT8), y.to(UINT8)).to(BOOL)
     if x.dtype == UINT8 and works_around("byte-division"):
         return x - _quotient(x, y) * y
+    if x.dtype.kind == "i" and works_around("lowest-remainder"):
+        return x - x / (divisor := _harmless(y)) * divisor
     return remainder(x, y) if x.is_float else x % _harmless(y)
 
 

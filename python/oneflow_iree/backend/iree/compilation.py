@@ -70,7 +70,8 @@ def compiler_flags(options: Options) -> list[str]:
 def _of_plain_paths(options: Options) -> list[str]:
     """They test the code generator. Keeping command buffers would take a quarter of the compile."""
     flag = "--iree-hal-memoization"
-    return [f"{flag}=false"] if options.named_ops and options.toolchain.has_flag(flag) else []
+    is_wanted = options.named_ops and f"{flag}=false" not in _workaround_flags(options)
+    return [f"{flag}=false"] if is_wanted and options.toolchain.has_flag(flag) else []
 
 
 def _workaround_flags(options: Options) -> Iterator[str]:
@@ -121,6 +122,7 @@ def mends_for(options: Options) -> list[Mend]:
 def source_digest(linalg: str, options: Options) -> str:
     """Stands for the IR, and for what keeps IREE from making wrong code of it."""
     scripts = [mend.sed_script for mend in mends_for(options)]
+    scripts += [compiler_bugs.RECORDED_ANEW] * (options.target.kind == "vulkan")
     return digest(linalg, compiler_bugs.IN_ORDER, scripts, *sorted(options.disabled))
 
 

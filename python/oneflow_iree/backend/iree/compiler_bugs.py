@@ -151,6 +151,8 @@ def _keeping_denormals(target: Target) -> list[tuple[str, str]]:
 IN_ORDER = "--iree-stream-partitioning-favor=debug"
 """It does no more than run commands in order."""
 
+RECORDED_ANEW = "--iree-hal-memoization=false"
+
 # Edits are listed in the order of their phases.
 BUGS = (
     KnownBug(
@@ -183,6 +185,16 @@ BUGS = (
         _TRANSPOSE_PAST_SLICE,
         Flag("--iree-global-opt-propagate-transposes=false"),
         releases="3.8.0",
+    ),
+    KnownBug(
+        "replayed-copies",
+        "When the Vulkan runtime runs a command buffer again, its copies still use the buffers "
+        "of the first run.",
+        "lambda x=f32(6, 4): ofi.scan(lambda c, row: (flow.cat([c[2:] + 1, row[:2]]), c), x[0], x)",
+        Flag(RECORDED_ANEW),
+        devices=("vulkan",),
+        releases="3.14.0",
+        caveat="It was seen only in later calls of a model, as in devices/repeated_calls.py.",
     ),
     KnownBug(
         "workgroup-shape",

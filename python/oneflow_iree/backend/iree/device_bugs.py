@@ -58,7 +58,7 @@ def _around_reductions(function: Function) -> Iterator[ir.Value]:
 def _widened_to_64_bits(function: Function) -> Iterator[ir.Value]:
     for op in (x for x in launched_ops(function.block) if x.name == "linalg.generic"):
         widths = [x.type.element_type.width for x in inputs_of(op)]
-        if widths and max(widths) < 64:
+        if max(widths, default=0) < 64:  # Without inputs, it widens its 32-bit indices.
             yield from (x for x in op.results if x.type.element_type.width == 64)
 
 
@@ -143,6 +143,14 @@ GPU_BUGS = (
         IN_RULE,
         devices=GPUS,
         caveat="The reproducer passes on 3.14.0 with llvmpipe; it may need another GPU profile.",
+    ),
+    KnownBug(
+        "lowest-remainder",
+        "A remainder is taken of magnitudes, so that of the lowest integer gets the wrong sign.",
+        "lambda x=i64(8), y=i64(8): flow.fmod(x * 0 - 2**62 - 2**62, y + 1000)",
+        IN_RULE,
+        devices=SPIRV,
+        releases="3.14.0",
     ),
     KnownBug(
         "tanh-below-one",
