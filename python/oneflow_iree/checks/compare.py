@@ -40,6 +40,8 @@ ROUNDING_JITTER = 5e-7
 """Moving the results' gradients by this share makes eager round anew, and changes nothing else."""
 KINK_JITTER = 1e-5
 """Moving inputs and weights by this share either way crosses any kink that rounding may cross."""
+PATTERNS_OF_JITTER = range(2)
+"""The seeds that choose which elements move up, and which down."""
 _ROUNDING_HEADROOM = 10
 """Our kernels add in another order than eager's, and one of two samples may be small by chance."""
 _KINK_HEADROOM = 2

@@ -15,6 +15,7 @@ import numpy as np
 from oneflow_iree.checks.compare import (
     KINK_JITTER,
     MODEL_TOLERANCE,
+    PATTERNS_OF_JITTER,
     ROUNDING_JITTER,
     compare,
     compare_update,
@@ -27,7 +28,6 @@ from oneflow_iree.ir.types import Array, TensorType
 
 States = Mapping[str, Array]
 
-_PATTERNS_OF_JITTER = range(2)
 _NOISE = 0.25
 """If jitter moves a tensor by this share of its change, that change is mostly rounding errors."""
 _VACUOUS = (
@@ -51,9 +51,11 @@ class EagerStep:
             for name, x in expected.items()
             if x.dtype.kind == "f" and not compare(actual[name], x, MODEL_TOLERANCE).ok
         ]
+        if not names:
+            return {}
 
         def movements(*shares: float) -> Iterator[States]:
-            for pattern, share in itertools.product(_PATTERNS_OF_JITTER, shares if names else ()):
+            for pattern, share in itertools.product(PATTERNS_OF_JITTER, shares):
                 rng, start = np.random.default_rng(pattern), dict(before)
                 start |= {name: jittered(before[name], share, rng) for name in self.parameters}
                 end = self.state_after(inputs, start)

@@ -69,9 +69,9 @@ def compiler_flags(options: Options) -> list[str]:
 
 def _of_plain_paths(options: Options) -> list[str]:
     """They test the code generator. Keeping command buffers would take a quarter of the compile."""
-    flag = "--iree-hal-memoization"
-    is_wanted = options.named_ops and f"{flag}=false" not in _workaround_flags(options)
-    return [f"{flag}=false"] if is_wanted and options.toolchain.has_flag(flag) else []
+    flag = compiler_bugs.RECORDED_ANEW
+    is_wanted = options.named_ops and flag not in _workaround_flags(options)
+    return [flag] if is_wanted and options.toolchain.has_flag(flag.partition("=")[0]) else []
 
 
 def _workaround_flags(options: Options) -> Iterator[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from oneflow_iree.checks.compare import (
     KINK_JITTER,
+    PATTERNS_OF_JITTER,
     ROUNDING_JITTER,
     Comparison,
     compare_gradient,
@@ -27,7 +28,6 @@ from oneflow_iree.transforms.differentiate import seed_types
 
 Arrays = Sequence[Array]
 
-_PATTERNS_OF_JITTER = range(2)
 _STEPS = (1e-2, 1e-3, 1e-4, 1e-6)
 _TIMES_AS_CLOSE = 10
 _NO_GRADIENT = "in eager, none of the program's results requires a gradient"
@@ -90,7 +90,7 @@ class Truth:
     @cached_property
     def rounding(self) -> list[float]:
         """For `compare_gradient`."""
-        generators = map(np.random.default_rng, _PATTERNS_OF_JITTER)
+        generators = map(np.random.default_rng, PATTERNS_OF_JITTER)
         seeds = (
             {index: jittered(x, ROUNDING_JITTER, rng) for index, x in self.seeds.items()}
             for rng in generators
@@ -104,7 +104,7 @@ class Truth:
 
     def nearby(self) -> Iterator[list[Array]]:
         """The gradients at points so near that rounding could have the same effect."""
-        for pattern, sign in itertools.product(_PATTERNS_OF_JITTER, (1, -1)):
+        for pattern, sign in itertools.product(PATTERNS_OF_JITTER, (1, -1)):
             rng = np.random.default_rng(pattern)
             point = [jittered(x, sign * KINK_JITTER, rng) for x in self.point]
             yield self.gradients_at(point, self.seeds)
