@@ -24,7 +24,6 @@ from oneflow_iree.backend.cpu.winograd_transforms import (
     PATCH,
     PLACES,
     POWERS,
-    SCALES,
     TAPS,
     Grid,
     picked,
@@ -48,7 +47,8 @@ _ROWS_OF_A_BLOCK = 128
 _SOME_ROWS = 32
 """Up to here a chunk is half as long, so that the next one finds the stack in the first cache."""
 _FEW_ROWS = 8
-"""Up to here the weights are most of the work, so a task takes all places and reads them once."""
+"""Up to here, or up to the lanes of a wider vector, reading the weights is most of the work. So a
+task takes all places and reads them once."""
 
 
 def tile_for(rows: Extent, filters: int, unit: VectorUnit) -> Tile:
@@ -67,7 +67,7 @@ def summed_products(x: Tensor, weight: Tensor, tile: Tile, grid: Grid, products:
     vectors = ceil_div(channels, ceil_div(channels, longest - longest % tile.lanes) * tile.lanes)
     patches = transformed(x, OF_INPUT, grid, tile.lanes, static(vectors) * tile.lanes)
     shape = weight.shape[0], PATCH, PATCH, rows, tile.width
-    kernel = _Microkernel(tile, PATCH if is_within(rows, _FEW_ROWS) else 1)
+    kernel = _Microkernel(tile, PATCH if is_within(rows, max(_FEW_ROWS, tile.lanes)) else 1)
     return run_tasks("winograd_matmul", [patches, weight], shape, kernel, products)
 
 
@@ -110,7 +110,7 @@ class _Microkernel:
                     self._add_chunk(sums, x, spread, (panel, part, j, i, row), count)
 
     def _spread(self, spread: Buffer, weight: Buffer, at: Sequence[Scalar], count: Size) -> None:
-        """Transforms `count` channels for one column of places, without the `SCALES`."""
+        """Transforms `count` channels for one column of places. The patches have the `SCALES`."""
         (panel, first, j), lanes, width = at, self.tile.lanes, self.tile.width
         source = weight.viewed(weight.shape[0], weight.shape[1] // TAPS**2, TAPS, TAPS, width)
         factors = [picked(powers, j) for powers in zip(*POWERS, strict=True)]
@@ -135,7 +135,9 @@ class _Microkernel:
         indices = clamped_indices(row, tile.rows, x.shape[3])
         starts = [x.position(part, j, i, index, 0) for index in indices]
         offsets = range(0, tile.width, tile.lanes)
-        sums.prefetch_run(tile.rows * tile.width, panel, j, i, row + tile.rows, 0, to_write=True)
+        with only_if(part.equals(0)):
+            following = panel, j, i, row + tile.rows, 0
+            sums.prefetch_run(tile.rows * tile.width, *following, to_write=True)
 
         def weights(term: Scalar) -> list[Scalar]:
             x.flat.prefetch(starts[0] + (x.shape[-1] * 2 + term) * tile.rows)
@@ -147,14 +149,13 @@ class _Microkernel:
             lambda index, term: x.flat.element(starts[index] + term),
             weights,
         )
-        scale = picked(SCALES, i) * picked(SCALES, j)
         places = [(panel, j, i, index, offset) for index in indices for offset in offsets]
         with only_if(part.equals(0)):
             for vector, place in zip(added, places, strict=True):
-                sums.store(vector * scale, *place)
+                sums.store(vector, *place)
         if x.shape[0] != 1:
             with only_if(part > 0):
                 # All are loaded first, since the rows past the end repeat the last one.
                 totals = [sums.load(tile.lanes, *place) for place in places]
                 for vector, total, place in zip(added, totals, places, strict=True):
-                    sums.store(multiply_add(scale, vector, total), *place)
+                    sums.store(vector + total, *place)

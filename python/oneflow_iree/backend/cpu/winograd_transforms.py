@@ -115,7 +115,8 @@ def transformed(
 ) -> Tensor:
     """To [tile, place, channel].
 
-    With a `chunk`, to [chunk, column of places, line of places, tile, channel of the chunk].
+    With a `chunk`, to [chunk, column of places, line of places, tile, channel of the chunk], and
+    times the weight's `SCALES`, which cost least here.
     """
     tiles, channels = x.shape[0] * (grid.down * grid.across), static(x.shape[3])
     shape: Sequence[Size] = tiles, PLACES, channels
@@ -154,7 +155,8 @@ class _Patches:
             with for_(0, PATCH) as j:
                 column = [half.load(lanes, i, j, 0) for i in range(side)]
                 for index, vector in enumerate(times(self.matrix, column)):
-                    result.store(vector, *self._place(task, index, j, channel))
+                    scaled = vector * (picked(SCALES, j) * SCALES[index]) if self.chunk else vector
+                    result.store(scaled, *self._place(task, index, j, channel))
                     result.prefetch(*self._place(task + 1, index, j, channel), to_write=True)
 
     def _line(self, x: Buffer, at: Sequence[Scalar]) -> list[Scalar]:
