@@ -26,6 +26,10 @@ LONGEST_SUM = 2**31 // 128**2 - 1
 """How many products of int8s an int32 can always hold."""
 
 _NOT_FINITE = "an int8 layer was given a NaN or an infinity, which it cannot represent"
+_OUT_OF_RANGE = (
+    "an int8 layer was given values far outside the range that it was calibrated for; scale "
+    "the input as the calibration data was, calibrate on such inputs, or exclude the layer"
+)
 
 _LARGEST_STEPS = 1e12
 """Its square can be summed without overflow."""
@@ -143,7 +147,12 @@ def check_range(
     x: Tensor, multiplier: Tensor, *, low: float, high: float, share: float, check_finite: bool
 ) -> Tensor:
     limits = Range(low, high, share, check_finite)
-    require_within_range(elementwise(limits.excess, x, multiplier), check_finite)
+    samples = min(x.rank - 1, 1)
+    totals = sum_over(elementwise(limits.excess, x, multiplier), range(samples, x.rank))
+    if check_finite:
+        guards.require_finite(totals, _NOT_FINITE)
+    faults = elementwise(lambda total: select(total <= 0, 0, total.like(math.inf)), totals)
+    guards.require_finite(faults, _OUT_OF_RANGE)
     return x
 
 
@@ -174,15 +183,10 @@ class Range:
 
 
 def require_within_range(excesses: Tensor, check_finite: bool) -> None:
-    """Its first axis is the samples."""
-    totals = sum_over(excesses, range(min(excesses.rank - 1, 1), excesses.rank))
+    """For a kernel, whose tasks give parts of the excess. Each sample has a row of them."""
     if check_finite:
-        guards.require_finite(totals, _NOT_FINITE)
-    guards.require_finite(
-        elementwise(lambda total: select(total <= 0, 0, total.like(math.inf)), totals),
-        "an int8 layer was given values far outside the range that it was calibrated for; scale "
-        "the input as the calibration data was, calibrate on such inputs, or exclude the layer",
-    )
+        guards.require_of_rows(lambda total: (total - total).equals(0), excesses, _NOT_FINITE)
+    guards.require_of_rows(lambda total: total <= 0, excesses, _OUT_OF_RANGE)
 
 
 def _clamped(x: Scalar, low: Operand, high: Operand) -> Scalar:

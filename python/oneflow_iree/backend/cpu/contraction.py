@@ -10,9 +10,9 @@ import numpy as np
 
 from oneflow_iree.backend.cpu.dot_products import DOT_PRODUCTS, DotProduct
 from oneflow_iree.backend.cpu.gemm import Gemm, Layer, in_panels, tiles_of_a_task
-from oneflow_iree.backend.cpu.interleaving import interleaved_input
+from oneflow_iree.backend.cpu.interleaving import interleaved_input, quantized_image
 from oneflow_iree.backend.cpu.narrow_weights import FORMATS, WEIGHT_FORMAT
-from oneflow_iree.backend.cpu.padding import padded
+from oneflow_iree.backend.cpu.padding import is_even_padding, padded, padded_images
 from oneflow_iree.backend.cpu.panels import filters_in_panels
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.quantizing import (
@@ -36,7 +36,7 @@ from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import Tile, best_tile, best_width, lanes_for
 from oneflow_iree.backend.cpu.windows import is_depthwise, window_dims, windows_type
 from oneflow_iree.ir import Graph, Op, Value, sizes
-from oneflow_iree.ir.attributes import POSITIVE_INT, Attributes, one_of
+from oneflow_iree.ir.attributes import INTS, POSITIVE_INT, Attributes, one_of
 from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule, with_size
@@ -131,9 +131,8 @@ def _unpadded(op: Op) -> tuple[Value, dict[str, Any]]:
     x, pad = op.operands[0], op.operands[0].produced_by("pad")
     if not pad or x.type.dtype != INT8 or any(op.attributes["padding_before"]):
         return x, {}
-    batch, *spatial, channels = amounts = pad.attributes["padding_before"]
-    is_plain = all(isinstance(amount, int) and amount >= 0 for amount in amounts)
-    if not is_plain or batch or channels or amounts != pad.attributes["padding_after"]:
+    batch, *spatial, channels = pad.attributes["padding_before"]
+    if batch or channels or not is_even_padding(pad):
         return x, {}
     value = pad.attributes["integral_constant_value"]
     if not -128 <= value <= 127:
@@ -152,7 +151,11 @@ def _pack(
         has_room = unit.dot_product == "pmaddwd" and _has_headroom(rewriter, weight)
         given["dot_product"] = "pmaddubsw" if has_room else unit.dot_product
         dot = DOT_PRODUCTS[given["dot_product"]]
-        x = quantized_in_one_pass(rewriter, x, unit, dot.input) or x
+        x = (
+            quantized_image(rewriter, x, unit, dot, given)
+            or quantized_in_one_pass(rewriter, x, unit, dot.input, given)
+            or x
+        )
         weight = _in_whole_steps(rewriter, weight, dot.terms)
         tile = _int8_tile(pixels, filters // groups, unit, dot)
     if uses := rewriter.once(rows_by_weight).get(_weight_key(op)):
@@ -236,7 +239,8 @@ define("packed_conv", _SIGNATURE, _TRAITS, **_OF_CONV, **_PACKED)
 _BOTH = "in weight multiplier operands*? -> out quantized"
 _QUANTIZING = {**_PACKED, **QUANTIZING, **CHECKED_AT}
 define("quantizing_matmul", _BOTH, _TRAITS, **_QUANTIZING)
-define("quantizing_conv", _BOTH, _TRAITS, **_OF_CONV, **_QUANTIZING)
+# Its integers can have a `border` of so many lines and columns, which stand for 0.
+define("quantizing_conv", _BOTH, _TRAITS, border=INTS.defaulting_to(()), **_OF_CONV, **_QUANTIZING)
 type_rule("packed_conv")(windows_type)
 
 
@@ -255,7 +259,10 @@ def _quantizing(
         result = windows_type(x, attributes=attributes, filters=filters)
     else:
         result = _packed_matmul(x, filters=filters)
-    return [result, quantized_type(result, multiplier, stored_as=attributes["stored_as"])]
+    integers = quantized_type(result, multiplier, stored_as=attributes["stored_as"])
+    if border := attributes.get("border"):
+        integers = padded_images(integers, border)
+    return [result, integers]
 
 
 @lowers("packed_matmul", "packed_conv")

@@ -1,15 +1,16 @@
-"""Puts zeros around a channels-last image in one pass. IREE first fills the whole result."""
+"""Pads a channels-last image in one pass, or as it is written. IREE first fills all the result."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks
 from oneflow_iree.backend.cpu.tiles import splats
+from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import INTS, POWER_OF_TWO
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, require, type_rule
@@ -19,8 +20,8 @@ from oneflow_iree.lowering.builder.indexing import is_index_of, unravel
 from oneflow_iree.lowering.builder.kernels import Buffer
 from oneflow_iree.lowering.builder.movement import pad
 from oneflow_iree.lowering.builder.origins import producer_of
-from oneflow_iree.lowering.builder.scalars import Scalar, minimum
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, static
+from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select
+from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, product, static
 from oneflow_iree.lowering.registry import lowers
 
 
@@ -91,3 +92,52 @@ class _Microkernel:
                         else splats(0, lanes, 1)[0]
                     )
                     result.rows.store(y, task * width + column, channel)
+
+
+def is_even_padding(pad: Op) -> bool:
+    """Whether a `pad` adds as much after each axis as before it, by static amounts."""
+    amounts = pad.attributes["padding_before"]
+    is_plain = all(isinstance(amount, int) and amount >= 0 for amount in amounts)
+    return is_plain and bool(amounts == pad.attributes["padding_after"])
+
+
+def padded_images(x: TensorType, border: Sequence[int]) -> TensorType:
+    expect(x.rank == 4 and len(border) == 2 and min(border) >= 0, "needs images and two paddings")
+    return _padded(x, before=border, after=border)
+
+
+def with_border(shape: Sequence[Size], border: Sequence[int], sign: int = 1) -> list[Size]:
+    """The shape of images with so many more lines and columns on each side, or fewer."""
+    sizes = (x + sign * 2 * side for x, side in zip(shape[1:], border, strict=False))
+    return [shape[0], *sizes, *shape[1 + len(border) :]]
+
+
+@dataclass(frozen=True, eq=False)
+class Interior(Buffer):
+    """The images inside a border. Only its `rows`, which are pixels, can be read and written."""
+
+    whole: Buffer = field(kw_only=True)
+    border: tuple[int, ...] = field(kw_only=True)
+
+    @classmethod
+    def of(cls, whole: Buffer, border: tuple[int, ...]) -> Interior:
+        shape = tuple(with_border(whole.shape, border, -1))
+        return cls(whole.mlir, shape, whole.dtype, whole=whole, border=border)
+
+    def position(self, *indices: Size) -> Scalar:
+        (pixel, channel), (above, left) = map(as_index, indices), self.border
+        _, height, width, _ = with_border(self.whole.shape, self.border, -1)
+        lines, images = pixel // width, pixel // (height * width)
+        skipped = lines * (2 * left) + (images * (2 * above) + above) * self.whole.shape[2] + left
+        return self.whole.rows.position(pixel + skipped, channel)
+
+    def fill_border(self, image: Scalar, value: Scalar, channels: Sequence[Scalar]) -> None:
+        """With a vector at each of those channels."""
+        (_, height, width, _), (above, left) = self.whole.shape, self.border
+        with for_(0, height) as line, for_(0, 2) as side:
+            is_inside = is_index_of(line - above, height - 2 * above)
+            count = select(is_inside, as_index(left), as_index((width + 1) // 2))
+            with for_(0, count) as step:
+                column = step + side * (as_index(width - 1) - step * 2)
+                for channel in channels:
+                    self.whole.store(value, image, line, column, channel)

@@ -15,6 +15,7 @@ import numpy as np
 from iree.compiler import ir
 
 from oneflow_iree.backend.cpu.gemm import Gemm, Layer
+from oneflow_iree.backend.cpu.padding import Interior, with_border
 from oneflow_iree.backend.cpu.registry import require_float32
 from oneflow_iree.backend.cpu.tasks import run_tasks_with_results
 from oneflow_iree.backend.cpu.tiles import (
@@ -63,36 +64,69 @@ CHECKED_AT = {"checked_file": "", "checked_line": 0, "checked_module": ""}
 """The layer that takes the quantised result, which an error has to name."""
 
 
+@dataclass(frozen=True)
+class CheckedQuantize:
+    """A `quantize` of a `check_range`, with one multiplier or one for each channel."""
+
+    quantize: Op
+    check: Op
+    variable: Op
+
+    @classmethod
+    def behind(cls, x: Value, channel_axis: int) -> CheckedQuantize | None:
+        quantize = x.produced_by("quantize")
+        check = quantize and quantize.operands[0].produced_by("check_range")
+        if not (quantize and check and x.has_one_use and check.result.has_one_use):
+            return None
+        source, multiplier = check.operands
+        variable, other = _variable_behind(multiplier), quantize.operands[1]
+        if not variable or (variable, multiplier.type) != (_variable_behind(other), other.type):
+            return None
+        sizes = enumerate(multiplier.type.sizes, -multiplier.type.rank)
+        if any(size != 1 and axis != channel_axis for axis, size in sizes):
+            return None
+        is_plain = not quantize.attributes["check_finite"] and source.type.dtype == FLOAT32
+        return cls(quantize, check, variable) if is_plain else None
+
+    @property
+    def source(self) -> Value:
+        return self.check.operands[0]
+
+    def multiplier(self, rewriter: Rewriter) -> Value:
+        kind = self.variable.result.type
+        return rewriter.reshape(rewriter.clone(self.variable, [], [kind]).result, [kind.size])
+
+    def attributes(self, stored_as: DType) -> dict[str, Any]:
+        zero_point = self.quantize.attributes["zero_point"]
+        return self.check.attributes | {"zero_point": zero_point, "stored_as": stored_as.name}
+
+
 def quantized_in_one_pass(
-    rewriter: Rewriter, x: Value, unit: VectorUnit, stored_as: DType
+    rewriter: Rewriter, x: Value, unit: VectorUnit, stored_as: DType, given: dict[str, Any]
 ) -> Value | None:
-    """In the place of `x`, if that is a `quantize` of a `check_range`."""
-    quantize = x.produced_by("quantize")
-    check = quantize and quantize.operands[0].produced_by("check_range")
-    if not (quantize and check and x.has_one_use and check.result.has_one_use):
+    """In the place of `x`, if that is a `CheckedQuantize`.
+
+    `given` has the attributes of the layer that takes it. It loses a padding that the result has.
+    """
+    found = CheckedQuantize.behind(x, -1) if x.type.rank > 1 else None
+    if not found or (lanes := math.gcd(x.type.shape[-1], unit.lanes)) < _FEWEST_LANES:
         return None
-    source, multiplier = check.operands
-    *leading, last = (1, *multiplier.type.sizes)
-    variable, other = _variable_behind(multiplier), quantize.operands[1]
-    lanes = math.gcd(x.type.shape[-1], unit.lanes)
-    if not variable or (variable, multiplier.type) != (_variable_behind(other), other.type):
-        return None
-    if set(leading) - {1} or lanes < _FEWEST_LANES or x.type.rank < 2:
-        return None
-    if quantize.attributes["check_finite"] or source.type.dtype != FLOAT32:
-        return None
-    given = check.attributes | {"zero_point": quantize.attributes["zero_point"]}
-    given["stored_as"] = stored_as.name
-    layer = source.produced_by(*_QUANTIZING_FORMS)
-    place = layer if layer and _has_whole_panels(layer) else quantize
-    early = rewriter.at(place)
-    flat = early.reshape(early.clone(variable, [], [variable.result.type]).result, [last])
-    if place is quantize:
-        return early.add("checked_quantize", [source, flat], **given, lanes=lanes)
-    given |= place.attributes | _as_attributes(check.source)
-    operands = [*place.operands[:2], flat, *place.operands[2:]]
-    types = [source.type, quantized_type(source.type, flat.type, stored_as=stored_as.name)]
-    both = Builder.in_front_of(place).op(_QUANTIZING_FORMS[place.name], operands, types, **given)
+    own, layer = found.attributes(stored_as), found.source.produced_by(*_QUANTIZING_FORMS)
+    if not layer or not _has_whole_panels(layer):
+        early = rewriter.at(found.quantize)
+        operands = [found.source, found.multiplier(early)]
+        return early.add("checked_quantize", operands, **own, lanes=lanes)
+    early, border = rewriter.at(layer), given.get("padding_before", ())
+    has_images = len(border) == 2 and all(isinstance(size, int) for size in x.type.sizes[1:])
+    if (
+        has_images
+        and layer.name == "packed_conv"
+        and given.get("padding_value") == own["zero_point"]
+    ):
+        own["border"], given["padding_before"] = border, (0, 0)
+    own |= layer.attributes | _as_attributes(found.check.source)
+    operands = [*layer.operands[:2], found.multiplier(early), *layer.operands[2:]]
+    both = Builder.in_front_of(layer).op(_QUANTIZING_FORMS[layer.name], operands, **own)
     early.replace(both.results[0])
     return both.results[1]
 
@@ -141,30 +175,32 @@ def checked_quantize(x: Tensor, multiplier: Tensor, *, lanes: int, context: Cont
     if static(x.shape[-1]) % lanes:
         raise Error(f"needs whole vectors in a row of {x.type}")
     given = context.attributes
-    kernel = _Microkernel(quantizer := _Quantizer.of(given), lanes)
+    kernel = _Microkernel(quantizer := Quantizer.of(given), lanes)
     results = [(x.shape, quantizer.dtype), ((x.shape[0], kernel.parts(x.shape)), FLOAT32)]
-    inputs = [_numbers(given), multiplier, x]
+    inputs = [numbers_of(given), multiplier, x]
     y, excesses = run_tasks_with_results("quantize", inputs, results, kernel)
     quantizer.require(excesses)
-    return _carried(y)
+    return carried(y)
 
 
 def run_and_quantize(layer: Layer, multiplier: Tensor, context: Context) -> list[Tensor | None]:
     """The floats, if they are used, and their int8 form."""
     given, has_floats, shape, gemm = context.attributes, context.is_used[0], layer.shape, layer.gemm
-    kernel = _QuantizingGemm(gemm, quantizer := _Quantizer.of(given), has_floats)
+    quantizer, border = Quantizer.of(given), given.get("border", ())
+    kernel = _QuantizingGemm(gemm, quantizer, has_floats, border)
     by_panel = (shape[0], kernel.tasks_of_a_sample(shape) * gemm.panels)
-    results = [(shape, quantizer.dtype), (by_panel, FLOAT32), *[(shape, FLOAT32)] * has_floats]
-    inputs = [_numbers(given), multiplier, *layer.inputs]
+    results = [(with_border(shape, border), quantizer.dtype), (by_panel, FLOAT32)]
+    results += [(list(shape), FLOAT32)] * has_floats
+    inputs = [numbers_of(given), multiplier, *layer.inputs]
     y, excesses, *floats = run_tasks_with_results(
         layer.name, inputs, results, kernel, layer.products
     )
     with to_location(Source(*(given[name] for name in CHECKED_AT))):
         quantizer.require(excesses)
-    return [next(iter(floats), None), _carried(y)]
+    return [next(iter(floats), None), carried(y)]
 
 
-def _carried(x: Tensor) -> Tensor:
+def carried(x: Tensor) -> Tensor:
     return _reinterpreted(x, _CARRIERS[x.dtype]) if x.dtype in _CARRIERS else x
 
 
@@ -178,13 +214,13 @@ def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     return Tensor(emit("tensor.bitcast", [x.mlir], result), x.shape, dtype)
 
 
-def _numbers(given: Attributes) -> Tensor:
+def numbers_of(given: Attributes) -> Tensor:
     value = ir.DenseElementsAttr.get(np.array([given[name] for name in _NUMBERS], FLOAT32))
     return Tensor(emit("arith.constant", [], value.type, value=value), (len(_NUMBERS),), FLOAT32)
 
 
 @dataclass(frozen=True)
-class _Quantizer:
+class Quantizer:
     share: float
     check_finite: bool
     dtype: DType
@@ -192,7 +228,7 @@ class _Quantizer:
     """They take in every int8, and little enough for `_ROUNDER`. So one clamp serves both uses."""
 
     @classmethod
-    def of(cls, given: Attributes) -> _Quantizer:
+    def of(cls, given: Attributes) -> Quantizer:
         low, high, zero_point = (given[name] for name in _NUMBERS)
         is_usual = -(2**22) < low <= -128 - zero_point and 127 - zero_point <= high < 2**22
         return cls(given["share"], given["check_finite"], np.dtype(given["stored_as"]), is_usual)
@@ -221,6 +257,9 @@ class _Quantizer:
 
         return in_lockstep(saturated, levels), sums
 
+    def zero(self, numbers: Sequence[Scalar]) -> Scalar:
+        return (numbers[2].to(INT32) + 128 * (self.dtype == UINT8)).to(self.dtype)
+
     def excess(self, squares: Sequence[Scalar], numbers: Sequence[Scalar]) -> Scalar:
         """From pairs of those sums."""
         beyond, whole = (sum(squares[i + 2 :: 2], squares[i]) for i in (0, 1))
@@ -233,7 +272,7 @@ class _Quantizer:
         require_within_range(excesses, self.check_finite)
 
 
-def _loaded(numbers: Buffer, lanes: int) -> list[Scalar]:
+def loaded_numbers(numbers: Buffer, lanes: int) -> list[Scalar]:
     return [numbers.element(index).repeated(lanes) for index in range(len(_NUMBERS))]
 
 
@@ -241,7 +280,7 @@ def _loaded(numbers: Buffer, lanes: int) -> list[Scalar]:
 class _Microkernel:
     """A task is a few rows of one sample, and gives their excess too."""
 
-    quantizer: _Quantizer
+    quantizer: Quantizer
     lanes: int
 
     def parts(self, shape: Sequence[Size]) -> Size:
@@ -251,7 +290,7 @@ class _Microkernel:
         return shape[0] * self.parts(shape)
 
     def __call__(self, task: Scalar, result: Buffer, excesses: Buffer, *inputs: Buffer) -> None:
-        numbers, (multiplier, x) = _loaded(inputs[0], self.lanes), inputs[1:]
+        numbers, (multiplier, x) = loaded_numbers(inputs[0], self.lanes), inputs[1:]
         rows, parts, share = product(x.shape[1:-1]), self.parts(x.shape), _rows_per_task(x.shape)
         start, first = task // parts * rows, task % parts * share
         # Several vectors a step, since each addition waits for the one before it.
@@ -283,11 +322,12 @@ class _QuantizingGemm:
     """It gives an excess for each sample, each task that has pixels of it, and each panel."""
 
     gemm: Gemm
-    quantizer: _Quantizer
+    quantizer: Quantizer
     has_floats: bool
+    border: tuple[int, ...]
 
     def tasks(self, shape: Sequence[Size]) -> Size:
-        return self.gemm.tasks(shape)
+        return self.gemm.tasks(with_border(shape, self.border, -1))
 
     def tasks_of_a_sample(self, shape: Sequence[Size]) -> Size:
         """At most. One that starts with a task may take one fewer."""
@@ -302,11 +342,16 @@ class _QuantizingGemm:
             others[: self.has_floats],
             others[self.has_floats :],
         )
+        result = Interior.of(result, self.border) if self.border else result
         tile, pixels = self.gemm.tile, product(result.shape[1:-1])
         slots = self.tasks_of_a_sample(result.shape)
         excesses = excesses.viewed(result.shape[0], slots, self.gemm.panels)
         with self.gemm.summing(task, [result, *floats], inputs) as summed:
-            place, finished, loaded = summed.place, summed.finished, _loaded(numbers, tile.lanes)
+            place, finished, loaded = (
+                summed.place,
+                summed.finished,
+                loaded_numbers(numbers, tile.lanes),
+            )
 
             def store(pixel: Scalar, squares: list[Scalar]) -> list[Scalar]:
                 factors = [multiplier.load(tile.lanes, column) for column in place.columns]
@@ -324,5 +369,7 @@ class _QuantizingGemm:
                 squares = fori_loop(splats(0, tile.lanes, 2), bounds, store)
                 with only_if(stop <= summed.stop):
                     excesses.store(constant(0, FLOAT32), sample, slots - 1, place.panel)
+                    if isinstance(result, Interior):
+                        result.fill_border(sample, self.quantizer.zero(loaded), place.columns)
                 slot = place.row // self.gemm.rows - first // self.gemm.rows
                 excesses.store(self.quantizer.excess(squares, loaded), sample, slot, place.panel)

@@ -165,17 +165,26 @@ def _shuffled(left: Scalar, right: Scalar, lanes: Sequence[int]) -> Scalar:
     return Scalar(emit("vector.shuffle", [left.mlir, right.mlir], vector, mask=mask), left.dtype)
 
 
+def interleaved(vectors: Sequence[Scalar]) -> Scalar:
+    """The first lane of each, then the second, and so on. Their number is a power of two."""
+    if len(vectors) == 1:
+        return vectors[0]
+    even, odd = interleaved(vectors[::2]), interleaved(vectors[1::2])
+    lanes = even.lanes or 1
+    return _shuffled(even, odd, [i + side for i in range(lanes) for side in (0, lanes)])
+
+
 def transposed(vectors: Sequence[Scalar]) -> list[Scalar]:
     """Of a square: as many vectors as each has lanes, which is a power of two."""
     half = len(vectors) // 2
 
-    def interleaved(left: Scalar, right: Scalar, first: int) -> Scalar:
+    def zipped(left: Scalar, right: Scalar, first: int) -> Scalar:
         lanes = [first + i + side * 2 * half for i in range(half) for side in (0, 1)]
         return _shuffled(left, right, lanes)
 
     for _ in range(half.bit_length()):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [interleaved(*pair, first) for pair in pairs for first in (0, half)]
+        vectors = [zipped(*pair, first) for pair in pairs for first in (0, half)]
     return list(vectors)
 
 
