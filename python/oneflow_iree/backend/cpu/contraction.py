@@ -53,7 +53,7 @@ from oneflow_iree.transforms.matching import narrow_weight
 from oneflow_iree.transforms.quantization.headroom import has_headroom
 from oneflow_iree.transforms.rewrite import Rewriter
 
-_FEWEST_INT8_LANES = 4
+_FEWEST_INT8_LANES, _LANES_OF_AVX512 = 4, 16
 
 
 def is_linear(op: Op) -> bool:
@@ -177,9 +177,11 @@ def _pack(
 
 def _int8_tile(rows: Extent, filters: int, unit: VectorUnit, dot: DotProduct) -> Tile:
     lanes, registers = lanes_for(filters, unit), unit.registers - dot.spare_registers
-    if dot.steps == 1:
+    if dot.steps == 1 and lanes < _LANES_OF_AVX512:
         return best_tile(rows, filters, lanes, registers)
-    vectors = min(math.ceil(filters / lanes), 2)  # The weights of more would not stay in registers.
+    # The weights of two steps would not stay in registers for more. With AVX-512 more are no
+    # faster, and two make the whole panels that it takes to quantise the result.
+    vectors = min(math.ceil(filters / lanes), 2)
     return best_tile(rows, filters, lanes, registers, vectors, vectors)
 
 

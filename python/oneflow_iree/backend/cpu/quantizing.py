@@ -366,7 +366,7 @@ class _QuantizingGemm:
             with for_(place.row // pixels, ceil_div(summed.stop, pixels)) as sample:
                 first, stop = sample * pixels, (sample + 1) * pixels
                 bounds = maximum(first, place.row), minimum(stop, summed.stop), 1
-                squares = fori_loop(splats(0, tile.lanes, 2), bounds, store)
+                squares = fori_loop(splats(0, tile.lanes, 2 * min(tile.vectors, 2)), bounds, store)
                 with only_if(stop <= summed.stop):
                     excesses.store(constant(0, FLOAT32), sample, slots - 1, place.panel)
                     if isinstance(result, Interior):
