@@ -41,10 +41,11 @@ def model(request):
     return ofi.quantize(seeded(Block()), map(batch, range(20)), dynamic=request.param)
 
 
-def test_only_the_first_layer_has_ops_of_its_own_for_it(model):
+def test_only_an_input_that_no_layer_gives_has_a_pass_of_its_own(model):
     text = model.mlir("optimized")
-    names = ("check_range", "checked_quantize", "quantizing_conv", "quantizing_matmul")
+    names = ("quantize_image", "checked_quantize", "quantizing_conv", "quantizing_matmul")
     assert [text.count(f'"oneflow.{name}"') for name in names] == [1, 1, 2, 1]
+    assert "oneflow.check_range" not in text
 
 
 def test_without_vnni_the_layers_with_enough_channels_get_headroom(model):
