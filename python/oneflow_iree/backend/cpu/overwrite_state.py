@@ -204,7 +204,7 @@ def overwrite_state(
     formula = Formula.parse(count + len(operands), given["steps"], given["results"])
     kernel = _Microkernel(formula, given["results"], given["lanes"])
     results = [(x.shape, x.dtype) for x in states]
-    return run_tasks_with_results("update", [*states, *operands], results, kernel, 0, count)
+    return run_tasks_with_results("update", [*states, *operands], results, kernel, 0, range(count))
 
 
 @dataclass(frozen=True)

@@ -192,12 +192,27 @@ def run_and_quantize(layer: Layer, multiplier: Tensor, context: Context) -> list
     results = [(with_border(shape, border), quantizer.dtype), (by_panel, FLOAT32)]
     results += [(list(shape), FLOAT32)] * has_floats
     inputs = [numbers_of(given), multiplier, *layer.inputs]
+    is_read_once = gemm.panels * gemm.tile.width == shape[-1]
+    residual = _spent_residual(context) if has_floats and is_read_once else None
+    ties = [] if residual is None else [None, None, len(inputs) + residual]
     y, excesses, *floats = run_tasks_with_results(
-        layer.name, inputs, results, kernel, layer.products
+        layer.name, inputs, results, kernel, layer.products, ties
     )
     with to_location(Source(*(given[name] for name in CHECKED_AT))):
         quantizer.require(excesses)
     return [next(iter(floats), None), carried(y)]
+
+
+def _spent_residual(context: Context) -> int | None:
+    """The place, from the end, of a post-op's operand that the floats can overwrite.
+
+    That moves half as much memory. Only another kernel's result is known to share its with nothing.
+    """
+    operands, layers = context.operands[3:], (*_QUANTIZING_FORMS, *_QUANTIZING_FORMS.values())
+    for index, x in enumerate(operands, -len(operands)):
+        if x.type == context.result_types[0] and x.has_one_use and x.produced_by(*layers):
+            return index
+    return None
 
 
 def carried(x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from oneflow_iree.ir.types import FLOAT32, DType
 from oneflow_iree.lowering.builder.control_flow import for_
-from oneflow_iree.lowering.builder.kernels import Buffer, Layout, run_kernel_with_results
+from oneflow_iree.lowering.builder.kernels import Buffer, Layout, Ties, run_kernel_with_results
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index
 
@@ -54,7 +54,7 @@ def run_tasks_with_results(
     results: Sequence[Layout],
     kernel: Tasks,
     products: Size = 0,
-    overwritten: int = 0,
+    overwritten: Ties = (),
 ) -> list[Tensor]:
     """A thread mostly goes on to the task after the one that it has just done."""
     count, shares = kernel.tasks(results[0][0]), _SHARES

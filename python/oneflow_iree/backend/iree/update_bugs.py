@@ -77,6 +77,10 @@ def _is_own(target: ir.Value, update: ir.Operation, is_entry: bool) -> bool:
             return False
         if source is None:
             return is_entry and not is_hidden  # A region's arguments come from barriers.
+        if source.name == DISPATCH:  # A kernel's result has its own, unless it is a new state.
+            dispatch = Dispatch.of(source)
+            tie = dispatch.tied[dispatch.results.index(target)]
+            return tie < 0 or producer_of(dispatch.arguments[tie]) is not None
         if source.name not in _SAME_BUFFER:
             return source.name in _FRESH or is_forced_copy(source)
         user, target, is_hidden = source, source.operands[0], is_hidden or source.name == _BARRIER

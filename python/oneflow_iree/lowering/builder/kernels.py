@@ -38,6 +38,8 @@ TIED = "tied_operands"
 """On a dispatch: for each result, the input whose memory it takes, or -1."""
 
 Layout = tuple[Sequence[Size], DType]
+Ties = Sequence[int | None]
+"""For each of a kernel's first results, the input whose memory it takes, if any."""
 
 _defined: ContextVar[tuple[ir.Module, dict[Hashable, str]]] = ContextVar("kernels")
 
@@ -79,24 +81,22 @@ def run_kernel_with_results(
     workgroups: Size,
     body: Callable[..., None],
     products: Size = 0,
-    overwritten: int = 0,
+    overwritten: Ties = (),
 ) -> list[Tensor]:
-    """As `run_kernel`, for `body(workgroup, *results, *inputs)`.
-
-    The first `overwritten` results take the memory of as many first inputs.
-    """
+    """As `run_kernel`, for `body(workgroup, *results, *inputs)`."""
     if not can_run_kernels():
         raise Error("is a kernel for a CPU, which this target is not")
     module, symbols = _defined.get()
     layouts = [*((x.shape, x.dtype) for x in inputs), *results]
-    tied = [(x.mlir, None) for x in inputs[:overwritten]]
-    wholes, starts = zip(*tied, *map(_part_of, inputs[overwritten:]), strict=True)
+    ties = (*overwritten, *[None] * (len(results) - len(overwritten)))
+    found = ((x.mlir, None) if i in ties else _part_of(x) for i, x in enumerate(inputs))
+    wholes, starts = zip(*found, strict=True)
     parts = tuple(index for index, start in enumerate(starts) if start is not None)
-    key = (body, parts, overwritten, *(type_of(*layout) for layout in layouts))
+    key = (body, parts, ties, *(type_of(*layout) for layout in layouts))
     if key not in symbols:
         symbols[key] = f"{name}_{len(symbols)}"
         with ir.InsertionPoint.at_block_begin(module.body):
-            define = partial(_define_function, layouts, len(inputs), overwritten, parts, body)
+            define = partial(_define_function, layouts, ties, parts, body)
             _define_executable(symbols[key], define)
     input_sizes = [size for x in inputs for size in split_sizes(x.shape)[1]]
     result_sizes = [size for shape, _ in results for size in split_sizes(shape)[1]]
@@ -105,8 +105,8 @@ def run_kernel_with_results(
     arguments = [*wholes, *(as_index(starts[i]).mlir for i in parts), *input_sizes, *result_sizes]
     is_counted = isinstance(products, int) and products > 0
     notes = {PRODUCTS: integer_attribute(static(products))} if is_counted else {}
-    if overwritten:
-        places = [*range(overwritten), *[-1] * (len(results) - overwritten)]
+    if set(ties) != {None}:
+        places = [-1 if x is None else x for x in ties]
         notes[TIED] = ir.ArrayAttr.get([ir.IntegerAttr.get(ir.IndexType.get(), x) for x in places])
     dispatch = create(
         "flow.dispatch",
@@ -155,15 +155,15 @@ def _define_executable(symbol: str, define_function: Callable[[ir.Attribute], No
 
 def _define_function(
     layouts: Sequence[Layout],
-    input_count: int,
-    overwritten: int,
+    ties: Ties,
     parts: Sequence[int],
     body: Callable[..., None],
     name: ir.Attribute,
 ) -> None:
     binding, index = ir.Type.parse("!stream.binding"), ir.IndexType.get()
     dynamic_count = sum(isinstance(size, Scalar) for shape, _ in layouts for size in shape)
-    types = [binding] * (len(layouts) - overwritten)
+    input_count = len(layouts) - len(ties)
+    types = [binding] * (input_count + sum(x is None for x in ties))
     types[input_count:input_count] = [index] * (len(parts) + dynamic_count)
     signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
     function = create("func.func", regions=1, sym_name=name, function_type=signature)
@@ -171,7 +171,8 @@ def _define_function(
     arguments = list(block.arguments)
     sizes = (Scalar(x, INT64) for x in arguments if x.type == index)
     bindings = [x for x in arguments if x.type == binding]
-    bindings[input_count:input_count] = bindings[:overwritten]
+    own = iter(bindings[input_count:])
+    bindings[input_count:] = [next(own) if x is None else bindings[x] for x in ties]
     starts = {place: next(sizes) for place in parts}
     # Layers share a kernel, so its ops have no one source.
     with ir.InsertionPoint(block), ir.Location.unknown():
