@@ -63,13 +63,14 @@ def examine(
             return Finding("present" if bug.reproducer.fails_on(toolchain) else "not seen")
         if not (recorded or has_oneflow()):
             return Finding("not tried", "it needs OneFlow")
-        if not (device := device or _device_for(tuple(bug.devices), toolchain)):
+        if not (device := device or _device_of(bug, toolchain)):
             return Finding("not tried", f"it needs {' or '.join(bug.devices)}")
         reproducer = recorded or Reproducer.of(bug.reproducer)
         config = Config(toolchain, disable=bug.hidden_by, device=device)
-        if not (failure := reproducer.failure(replace(config, disable=[bug.name, *bug.hidden_by]))):
+        failure_of = functools.partial(reproducer.failure, runs=not bug.fails_to_compile)
+        if not (failure := failure_of(replace(config, disable=[bug.name, *bug.hidden_by]))):
             return Finding("not seen", bug.caveat)
-        if remaining := reproducer.failure(config):
+        if remaining := failure_of(config):
             return Finding("UNFIXED", remaining)
         return Finding("present", failure)
 
@@ -88,7 +89,7 @@ def write_report(bug: KnownBug, found: Finding, toolchain: Toolchain, folder: Pa
         outcome = f"Without the bug, the output matches this regular expression: {probe.sound}"
         write_script(folder, commands, [*remarks, outcome])
     else:
-        device, outcome = _device_for(tuple(bug.devices), toolchain), found.detail
+        device, outcome = _device_of(bug, toolchain), found.detail
         assert device is not None
         config, reproducer = (
             Config(toolchain, True, [bug.name, *bug.hidden_by], device=device),
@@ -108,10 +109,19 @@ def write_report(bug: KnownBug, found: Finding, toolchain: Toolchain, folder: Pa
     )
 
 
+def _device_of(bug: KnownBug, toolchain: Toolchain) -> Device | None:
+    if bug.fails_to_compile:
+        return _named(bug.devices[0])
+    return _device_for(tuple(bug.devices), toolchain)
+
+
+def _named(kind: str) -> Device:
+    return Device(kind, target="" if kind == "cpu" else kind)
+
+
 @functools.cache
 def _device_for(kinds: tuple[str, ...], toolchain: Toolchain) -> Device | None:
-    for kind in kinds:
-        device = Device(kind, target="" if kind == "cpu" else kind)
+    for device in map(_named, kinds):
         try:
             device.connection(toolchain)
         except DeviceError:
@@ -155,12 +165,13 @@ class Reproducer:
     def lower(self, config: Config) -> Lowered:
         return driver.lower([driver.tune(driver.optimize(self.graph, config), config)], config)
 
-    def failure(self, config: Config) -> str | None:
+    def failure(self, config: Config, *, runs: bool = True) -> str | None:
         lowered, types = self.lower(config), [*map(TensorType.of, self.expected)]
         try:
-            executable = driver.load(
-                driver.compile(lowered, config), lowered, config, isolated=True
-            )
+            module = driver.compile(lowered, config)
+            if not runs:
+                return None
+            executable = driver.load(module, lowered, config, isolated=True)
             results = executable.call(self.graph.name, self.inputs, types)
         except (CompilerError, ExecutionError) as error:
             return error.diagnostics[0].message.partition("\n")[0]

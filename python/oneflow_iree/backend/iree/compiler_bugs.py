@@ -121,6 +121,8 @@ _NO_EMPTY_BUFFERS = (
     (rf"^( *(ro|wo|rw) [^ ]+ for ){_COMPUTED}\]", r"\1%whole_buffer]"),
 )
 
+_ROUNDED_ROOTS = ((r"@__nv_sqrtf\(", "@__nv_fsqrt_rn("),)
+
 # Sums of products ask for their FMAs by name.
 _SEPARATE_ROUNDINGS = (("fastmath<contract>", "fastmath<none>"),)
 
@@ -187,6 +189,16 @@ BUGS = (
         releases="3.8.0",
     ),
     KnownBug(
+        "shared-reductions",
+        "A reduction that a workgroup's threads share does not compile if it sums float32 numbers "
+        "in float64. With a long row that is used again, it needs too much shared memory.",
+        "lambda x=f32(4, 64): x.double().softmax(1)",
+        Flag("--iree-codegen-llvmgpu-use-reduction-vector-distribution=false"),
+        devices=("cuda",),
+        releases="3.14.0",
+        fails_to_compile=True,
+    ),
+    KnownBug(
         "replayed-copies",
         "When the Vulkan runtime runs a command buffer again, its copies still use the buffers "
         "of the first run.",
@@ -231,6 +243,15 @@ BUGS = (
         Edits("executable-targets", lambda _: _NO_EMPTY_BUFFERS),
         devices=("vulkan",),
         releases="3.14.0",
+    ),
+    KnownBug(
+        "approximate-root",
+        "A float32 square root becomes an instruction that may be off in its last bit.",
+        "lambda x=f32(300): (x * x).sqrt() == x.abs()",
+        Edits("executable-targets", lambda _: _ROUNDED_ROOTS),
+        devices=("cuda",),
+        releases="3.14.0",
+        caveat="It shows in the PTX, and the reproducer has not run on a GPU.",
     ),
     KnownBug(
         "fused-multiply-add",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
 from iree.compiler import ir
 
 from oneflow_iree.backend.iree.analysis import (
@@ -11,13 +12,14 @@ from oneflow_iree.backend.iree.analysis import (
     inputs_of,
     is_computed,
     launched_ops,
+    long_axes,
     nested_ops,
 )
 from oneflow_iree.backend.iree.known_bug import GPUS, IN_RULE, SPIRV, KnownBug, Rewrite
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.origins import reduces
-from oneflow_iree.lowering.builder.scalars import constant
+from oneflow_iree.lowering.builder.scalars import Scalar, constant
 
 
 def _zeros(function: Function) -> list[ir.Operation]:
@@ -60,6 +62,38 @@ def _widened_to_64_bits(function: Function) -> Iterator[ir.Value]:
         widths = [x.type.element_type.width for x in inputs_of(op)]
         if max(widths, default=0) < 64:  # Without inputs, it widens its 32-bit indices.
             yield from (x for x in op.results if x.type.element_type.width == 64)
+
+
+def _sums_of_indices(function: Function) -> Iterator[ir.Operation]:
+    """Reductions that read no element which changes along their loops."""
+    for op in filter(reduces, launched_ops(function.block)):
+        body = op.regions[0].blocks[0]
+        if any(list(x.uses) for x in list(body.arguments)[: -len(op.results)]):
+            continue
+        kinds, varying = [str(x) for x in op.attributes["iterator_types"]], set[ir.Value]()
+        for inner in nested_ops(body):
+            if inner.name == "tensor.extract":
+                source, *indices = inner.operands
+                if any(indices[axis] in varying for axis in long_axes(source)):
+                    break
+            elif inner.name == "linalg.index":
+                if "reduction" in kinds[inner.attributes["dim"].value]:
+                    varying.add(inner.result)
+            elif not varying.isdisjoint(inner.operands):
+                varying.update(inner.results)
+        else:
+            yield op
+
+
+def _keep_scalar(reduction: ir.Operation) -> None:
+    """IREE vectorises none that uses its total twice. So the old one stays if no bit changes."""
+    *_, end = nested_ops(body := reduction.regions[0].blocks[0])
+    old, new = list(body.arguments)[-len(reduction.results)], end.operands[0]
+    kind = ir.IntegerType.get_signless(new.type.width)
+    with ir.InsertionPoint(end), reduction.location:
+        bits = emit("arith.xori", [emit("arith.bitcast", [x], kind) for x in (old, new)], kind)
+        is_changed = Scalar(bits, np.dtype(f"i{kind.width // 8}")).differs_from(0)
+        end.operands[0] = emit("arith.select", [is_changed.mlir, new, old], new.type)
 
 
 REASSOCIATION = KnownBug(
@@ -116,6 +150,15 @@ GPU_BUGS = (
         Rewrite(_unused_loop_results),
         devices=GPUS,
         releases="3.14.0",
+    ),
+    KnownBug(
+        "sum-of-indices",
+        "A reduction whose terms change only through its indices is vectorised with too few axes.",
+        "lambda x=f32(2, 3, 1, 1): F.adaptive_avg_pool2d(x, (2, 3))",
+        Rewrite(_sums_of_indices, _keep_scalar),
+        devices=("cuda",),
+        releases="3.14.0",
+        fails_to_compile=True,
     ),
     KnownBug(
         "reduction-race",

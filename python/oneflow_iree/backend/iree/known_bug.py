@@ -43,6 +43,8 @@ class KnownBug:
     """Kernels and other workarounds that would spare the reproducer, and so are off for it."""
     caveat: str = ""
     """Why the reproducer may pass on a toolchain that has the bug."""
+    fails_to_compile: bool = False
+    """Then it can be tried without its device."""
 
     def concerns(self, options: Options) -> bool:
         return self.name not in options.disabled and options.target.kind in self.devices

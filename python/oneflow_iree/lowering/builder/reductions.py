@@ -26,7 +26,7 @@ from oneflow_iree.lowering.builder.generic import (
 )
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.origins import is_float_product, may_need_no_input
-from oneflow_iree.lowering.builder.processor import has_float64, may_cut_loops_short, works_around
+from oneflow_iree.lowering.builder.processor import has_float64, is_for_gpu, works_around
 from oneflow_iree.lowering.builder.scalars import Scalar, minimum, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import (
     Size,
@@ -88,7 +88,8 @@ def fold(
     drifts = is_long and how.rounds and dtype.kind == "f"
     widens = drifts and dtype == FLOAT32 and has_float64()
     wide = FLOAT64 if widens else dtype
-    if (drifts and not widens) or (is_long and may_cut_loops_short()):
+    # On a GPU each total is one thread's, which is slow, and which llvmpipe may cut short.
+    if (drifts and not widens) or (is_long and is_for_gpu()):
         return _in_blocks(how, over, inner, reads, term, wide)
     return _in_order(how, over, inner, reads, term, wide)
 

@@ -1,0 +1,42 @@
+# REQUIRES: oneflow
+# RUN: %pytest %s
+"""What can be told of CUDA's code without a GPU."""
+
+import re
+
+import pytest
+
+from oneflow_iree.checks.known_bugs import Reproducer
+from oneflow_iree.compiler import driver
+from oneflow_iree.compiler.config import Config
+from oneflow_iree.runtime.devices import Device
+from oneflow_iree.toolchain import find_toolchain
+
+
+def ptx(program, *disable):
+    config = Config(find_toolchain(), disable=disable, device=Device("x", target="cuda"))
+    module = driver.compile(Reproducer.of(program).lower(config), config)
+    return module.decode(errors="replace")
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        'lambda x=f32(4, "n"): x.softmax(1)',
+        "lambda x=f32(4, 4096): x / x.sum(1, keepdim=True)",
+        "lambda x=f32(100000): (x == x.max()) * x.sum()",
+        'lambda x=f32(2, "m", "n"), y=f32(2, "n", 8): x @ y',
+        "lambda x=f32(2, 3, 1, 1): F.adaptive_avg_pool2d(x, (2, 3))",
+    ],
+)
+def test_a_reduction_compiles(program):
+    assert ".entry" in ptx(program, "dynamic-fusion")
+
+
+def test_arithmetic_is_rounded_as_on_a_cpu():
+    program = (
+        "lambda x=f32(8): (x.sqrt(), x.rsqrt(), 1 / x, x / (x + 1), x.exp(), x.log(), x.sin())"
+    )
+    inexact = re.compile(r"\w+\.(?:approx|full|ftz)")
+    assert not inexact.findall(ptx(program))
+    assert "sqrt.approx" in inexact.findall(ptx(program, "approximate-root"))
