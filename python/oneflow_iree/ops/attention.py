@@ -45,6 +45,7 @@ from oneflow_iree.lowering.builder.generic import (
     transpose,
 )
 from oneflow_iree.lowering.builder.movement import reshape, slice_axes
+from oneflow_iree.lowering.builder.processor import works_around
 from oneflow_iree.lowering.builder.reductions import SUM, fold, is_within
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, select, working_dtype
 from oneflow_iree.lowering.builder.tensors import Tensor, full, product, size_as, static
@@ -351,7 +352,8 @@ def layer_normalization(
     reads.append(Read(totals, *rows))
     if is_within(count, LONGEST_NARROW_SUM):
         zeros = full(x.shape[:axis], 0, dtype)
-        moments = accumulate(rows, reads, add_moments, zeros, zeros)
+        others = full(x.shape[:axis], -0.0, dtype) if works_around("shared-start") else zeros
+        moments = accumulate(rows, reads, add_moments, zeros, others)
     else:
         moments = [fold(SUM, rows, reads, term, dtype) for term in (deviation, square)]
 

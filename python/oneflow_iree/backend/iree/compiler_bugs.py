@@ -191,7 +191,7 @@ BUGS = (
     KnownBug(
         "shared-reductions",
         "A reduction that a workgroup's threads share does not compile if it sums float32 numbers "
-        "in float64. With a long row that is used again, it needs too much shared memory.",
+        "in float64.",
         "lambda x=f32(4, 64): x.double().softmax(1)",
         Flag("--iree-codegen-llvmgpu-use-reduction-vector-distribution=false"),
         devices=("cuda",),

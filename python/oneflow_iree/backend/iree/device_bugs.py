@@ -11,6 +11,8 @@ from oneflow_iree.backend.iree.analysis import (
     Function,
     inputs_of,
     is_computed,
+    is_elementwise,
+    is_map,
     launched_ops,
     long_axes,
     nested_ops,
@@ -18,7 +20,7 @@ from oneflow_iree.backend.iree.analysis import (
 from oneflow_iree.backend.iree.known_bug import GPUS, IN_RULE, SPIRV, KnownBug, Rewrite
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.origins import reduces
+from oneflow_iree.lowering.builder.origins import maps_of, reduces
 from oneflow_iree.lowering.builder.scalars import Scalar, constant
 
 
@@ -57,6 +59,18 @@ def _around_reductions(function: Function) -> Iterator[ir.Value]:
         yield from op.results
 
 
+def _totals_spread_out(function: Function) -> Iterator[ir.Value]:
+    """What comes of a reduction by elementwise ops, and is then broadcast."""
+    totals: set[ir.Value] = set()
+    for op in launched_ops(function.block):
+        read = [x for x in inputs_of(op) if x in totals] if is_elementwise(op) else []
+        axes = len(long_axes(op.results[0])) if is_map(op) else 0
+        spread = [x for x in read if len(long_axes(x)) < axes]
+        yield from spread
+        if reduces(op) or len(spread) < len(read):
+            totals.update(op.results)
+
+
 def _widened_to_64_bits(function: Function) -> Iterator[ir.Value]:
     for op in (x for x in launched_ops(function.block) if x.name == "linalg.generic"):
         widths = [x.type.element_type.width for x in inputs_of(op)]
@@ -70,14 +84,18 @@ def _sums_of_indices(function: Function) -> Iterator[ir.Operation]:
         body = op.regions[0].blocks[0]
         if any(list(x.uses) for x in list(body.arguments)[: -len(op.results)]):
             continue
-        kinds, varying = [str(x) for x in op.attributes["iterator_types"]], set[ir.Value]()
+        *read, written = (
+            {str(access.results[axis]) for axis in long_axes(x)}
+            for x, access in zip(op.operands, maps_of(op), strict=True)
+        )
+        loops, varying = set[str]().union(*read) - written, set[ir.Value]()
         for inner in nested_ops(body):
             if inner.name == "tensor.extract":
                 source, *indices = inner.operands
                 if any(indices[axis] in varying for axis in long_axes(source)):
                     break
             elif inner.name == "linalg.index":
-                if "reduction" in kinds[inner.attributes["dim"].value]:
+                if f"d{inner.attributes['dim'].value}" in loops:
                     varying.add(inner.result)
             elif not varying.isdisjoint(inner.operands):
                 varying.update(inner.results)
@@ -150,6 +168,25 @@ GPU_BUGS = (
         Rewrite(_unused_loop_results),
         devices=GPUS,
         releases="3.14.0",
+    ),
+    KnownBug(
+        "spread-total",
+        "An op that broadcasts a total is fused with its reduction. One thread then does all its "
+        "work, with whole tensors in shared memory.",
+        "lambda x=f32(100003): (m := (x == x.max()).float()) / m.sum()",
+        Rewrite(_totals_spread_out),
+        devices=("cuda",),
+        releases="3.14.0",
+        fails_to_compile=True,
+    ),
+    KnownBug(
+        "shared-start",
+        "Two totals of a dynamic size cannot be bufferized if they start from the same tensor.",
+        'lambda x=f32("n", 16): F.layer_norm(x, (16,))',
+        IN_RULE,
+        devices=("cuda",),
+        releases="3.14.0",
+        fails_to_compile=True,
     ),
     KnownBug(
         "sum-of-indices",
