@@ -47,9 +47,7 @@ def test_a_reduction_compiles_and_its_linalg_is_right_on_a_cpu(program):
 
 
 def test_arithmetic_is_rounded_as_on_a_cpu():
-    program = (
-        "lambda x=f32(8): (x.sqrt(), x.rsqrt(), 1 / x, x / (x + 1), x.exp(), x.log(), x.sin())"
-    )
+    program = "lambda x=f32(8): (x.sqrt(), x.rsqrt(), x**0.5, 1 / x, x / (x + 1), x.exp(), x.log(), x.sin())"
     inexact = re.compile(r"\w+\.(?:approx|full|ftz)")
     assert not inexact.findall(ptx(program))
     assert "sqrt.approx" in inexact.findall(ptx(program, "approximate-root"))

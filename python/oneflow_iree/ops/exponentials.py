@@ -196,7 +196,7 @@ def power(base: Scalar, exponent: Scalar | float) -> Scalar:
     if isinstance(exponent, Scalar):
         return (_float_power if base.is_float else _integer_power)(base, exponent)
     if base.is_float and abs(exponent) == 0.5:
-        root = select(base.equals(-math.inf), math.inf, abs(exact("sqrt", base)))
+        root = select(base.equals(-math.inf), math.inf, abs(sqrt(base)))
         return root if exponent > 0 else 1 / root
     is_short = abs(exponent) <= _MOST_MULTIPLIED and exponent == int(exponent)
     if is_short and (base.is_float or exponent >= 0):

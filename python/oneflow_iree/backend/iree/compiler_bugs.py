@@ -121,8 +121,6 @@ _NO_EMPTY_BUFFERS = (
     (rf"^( *(ro|wo|rw) [^ ]+ for ){_COMPUTED}\]", r"\1%whole_buffer]"),
 )
 
-_ROUNDED_ROOTS = ((r"@__nv_sqrtf\(", "@__nv_fsqrt_rn("),)
-
 # Sums of products ask for their FMAs by name.
 _SEPARATE_ROUNDINGS = (("fastmath<contract>", "fastmath<none>"),)
 
@@ -243,15 +241,6 @@ BUGS = (
         Edits("executable-targets", lambda _: _NO_EMPTY_BUFFERS),
         devices=("vulkan",),
         releases="3.14.0",
-    ),
-    KnownBug(
-        "approximate-root",
-        "A float32 square root becomes an instruction that may be off in its last bit.",
-        "lambda x=f32(300): (x * x).sqrt() == x.abs()",
-        Edits("executable-targets", lambda _: _ROUNDED_ROOTS),
-        devices=("cuda",),
-        releases="3.14.0",
-        caveat="It shows in the PTX, and the reproducer has not run on a GPU.",
     ),
     KnownBug(
         "fused-multiply-add",

@@ -198,6 +198,15 @@ GPU_BUGS = (
         fails_to_compile=True,
     ),
     KnownBug(
+        "approximate-root",
+        "A float32 square root becomes an instruction that may be off in its last bit.",
+        "lambda x=f32(300): (x * x).sqrt() == x.abs()",
+        IN_RULE,
+        devices=("cuda",),
+        releases="3.14.0",
+        caveat="It shows in the PTX, and the reproducer has not run on a GPU.",
+    ),
+    KnownBug(
         "reduction-race",
         "Ops that are fused with a reduction pass values between threads, and no thread waits.",
         "lambda x=f32(4, 30): x * x.sum(0, keepdim=True)",

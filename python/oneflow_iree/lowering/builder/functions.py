@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from oneflow_iree.ir.types import FLOAT64, INT32, INT64, DType
+from oneflow_iree.ir.types import FLOAT32, FLOAT64, INT32, INT64, DType
 from oneflow_iree.lowering.builder.control_flow import fori_loop
 from oneflow_iree.lowering.builder.emit import emit
 from oneflow_iree.lowering.builder.processor import has_fma, is_for_gpu, works_around
@@ -136,6 +136,8 @@ def reinterpreted(x: Scalar, dtype: DType) -> Scalar:
 
 
 def sqrt(x: Scalar) -> Scalar:
+    if x.dtype == FLOAT32 and works_around("approximate-root"):
+        return exact("sqrt", x.to(FLOAT64)).to(FLOAT32)  # Rounding a root twice does no harm.
     return exact("sqrt", x)
 
 
