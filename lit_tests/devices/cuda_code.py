@@ -12,7 +12,15 @@ from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.runtime.devices import Device
+from oneflow_iree.support.errors import CompilerError
 from oneflow_iree.toolchain import find_toolchain
+
+OF_DYNAMIC_LENGTH = pytest.mark.xfail(
+    find_toolchain().version == "20241104.1068",
+    reason="its CUDA backend makes an arith.extui from i64 to i32",
+    raises=CompilerError,
+    strict=True,
+)
 
 
 def for_cuda(*disable):
@@ -28,9 +36,9 @@ def ptx(program, *disable):
 @pytest.mark.parametrize(
     "program",
     [
-        'lambda x=f32(4, "n"): x.softmax(1)',
+        pytest.param('lambda x=f32(4, "n"): x.softmax(1)', marks=OF_DYNAMIC_LENGTH),
         "lambda x=f32(4, 4096): x / x.sum(1, keepdim=True)",
-        'lambda x=f32(2, "m", "n"), y=f32(2, "n", 8): x @ y',
+        pytest.param('lambda x=f32(2, "m", "n"), y=f32(2, "n", 8): x @ y', marks=OF_DYNAMIC_LENGTH),
         "lambda x=f32(100003): (m := (x == x.max()).float()) / m.sum()",
         "lambda x=f32(1, 2, 1, 5): F.adaptive_avg_pool2d(x, (2, 5))",
         'lambda x=f32("n", 10, 16): F.layer_norm(x, (16,))',
