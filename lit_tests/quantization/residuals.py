@@ -49,13 +49,23 @@ def test_the_results_are_those_of_the_plain_ops(returned, dynamic, count):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+class Twice(Blocks):
+    def forward(self, x, other):
+        return *super().forward(x), self.layers[0](other)
+
+
+def test_the_result_of_a_layer_that_is_applied_twice_stays():
+    data = [tuple(x) for x in np.random.default_rng(0).random((9, 2, 3, WIDTH, 5, 7), np.float32)]
+    assert overwritten(ofi.quantize(seeded(Twice([3])), data)) == 2
+
+
 LAYERS = """
 !x = tensor<5x8xf32>
 !w = tensor<1x8x8xf32>
 !y = tensor<5xFILTERSxf32>
 !m = tensor<1xf32>
-func.func @f(%x: !x, %w: !w, %m: !m) -> !y {
-  %0 = "oneflow.packed_matmul"(%x, %w) {filters = FILTERS, rows = 4, lanes = 4} : (!x, !w) -> !y
+func.func @f(%x: !x, %v: !w, %w: !w, %m: !m) -> !y {
+  %0 = "oneflow.packed_matmul"(%x, %v) {filters = FILTERS, rows = 4, lanes = 4} : (!x, !w) -> !y
   %1:2 = "oneflow.quantizing_matmul"(%x, %w, %m, %0) {filters = FILTERS, rows = 4, lanes = 4,
     low = -100.0, high = 100.0, share = 0.1, post_ops = ["add"]} : (!x, !w, !m, !y) -> (!y, tensor<5xFILTERSxi8>)
   return %1#0 : !y
@@ -70,5 +80,5 @@ def test_vectors_that_overlap_add_the_residual_once(filters, columns):
         np.arange(40, dtype=np.float32).reshape(5, 8),
         np.eye(8, dtype=np.float32)[:, columns],
     )
-    found = model(x, panel[None], np.ones(1, np.float32))
+    found = model(x, panel[None], panel[None], np.ones(1, np.float32))
     np.testing.assert_array_equal(found, 2 * x[:, :filters])

@@ -206,11 +206,13 @@ def run_and_quantize(layer: Layer, multiplier: Tensor, context: Context) -> list
 def _spent_residual(context: Context) -> int | None:
     """The place, from the end, of a post-op's operand that the floats can overwrite.
 
-    That moves half as much memory. Only another kernel's result is known to share its with nothing.
+    That moves half as much memory. It must come from a layer that is applied once, since IREE may
+    find two applications equal and give them one buffer.
     """
     operands, layers = context.operands[3:], (*_QUANTIZING_FORMS, *_QUANTIZING_FORMS.values())
     for index, x in enumerate(operands, -len(operands)):
-        if x.type == context.result_types[0] and x.has_one_use and x.produced_by(*layers):
+        source = x.produced_by(*layers) if x.type == context.result_types[0] else None
+        if source and x.has_one_use and source.operands[1].has_one_use:
             return index
     return None
 

@@ -77,7 +77,7 @@ def _is_own(target: ir.Value, update: ir.Operation, is_entry: bool) -> bool:
             return False
         if source is None:
             return is_entry and not is_hidden  # A region's arguments come from barriers.
-        if source.name == DISPATCH:  # A kernel's result has its own, unless it is a new state.
+        if source.name == update.name == DISPATCH:  # That is its own, unless it is a new state.
             dispatch = Dispatch.of(source)
             tie = dispatch.tied[dispatch.results.index(target)]
             return tie < 0 or producer_of(dispatch.arguments[tie]) is not None
