@@ -163,6 +163,18 @@ func.func @checked_quantize(%a: tensor<3x8xf32>, %b: tensor<8xf32>) -> tensor<3x
 
 // -----
 
+// An image is quantised, interleaved and padded in one pass, which gives an excess for each line.
+// CHECK-LABEL: @quantize_image(
+// CHECK-NOT: linalg.generic
+// CHECK: flow.dispatch @quantize_image_{{.*}} -> (tensor<1x4x10x4xi8>, tensor<1x4xf32>)
+// CHECK: cf.assert {{.*}}far outside the range
+func.func @quantize_image(%a: tensor<1x3x2x8xf32>, %b: tensor<3xf32>) -> tensor<1x4x10x4xui8> {
+  %0 = "oneflow.quantize_image"(%a, %b) {low = -9.0, high = 9.0, share = 0.1, stored_as = "uint8", padding = [1, 1], channels = 4, lanes = 4} : (tensor<1x3x2x8xf32>, tensor<3xf32>) -> tensor<1x4x10x4xui8>
+  return %0 : tensor<1x4x10x4xui8>
+}
+
+// -----
+
 // The pairs of `pmaddwd` are stored as it reads them, and the host reads one number for all checks.
 // CHECK-LABEL: @widened(
 // CHECK: flow.dispatch @quantize_{{.*}} -> (tensor<3x8xi16>, tensor<3x1xf32>)
