@@ -52,6 +52,12 @@ def has_fma() -> bool:
     return target is not None and (target.is_gpu or target.vector_unit is not None)
 
 
+def rounds_float16_in_software() -> bool:
+    """A CPU that has our vectors also has an instruction for it."""
+    target = _target.get()
+    return target is not None and target.is_native_cpu and target.vector_unit is None
+
+
 def has_float64() -> bool:
     target = _target.get()
     return target is None or target.triple not in ("vmvx", "metal")

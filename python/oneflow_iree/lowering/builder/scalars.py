@@ -12,6 +12,7 @@ from oneflow_iree.ir.types import (
     BOOL,
     FLOAT16,
     FLOAT32,
+    FLOAT64,
     INT16,
     INT32,
     INT64,
@@ -20,7 +21,11 @@ from oneflow_iree.ir.types import (
     element_type,
 )
 from oneflow_iree.lowering.builder.emit import emit, integer_attribute
-from oneflow_iree.lowering.builder.processor import is_for_gpu, works_around
+from oneflow_iree.lowering.builder.processor import (
+    is_for_gpu,
+    rounds_float16_in_software,
+    works_around,
+)
 from oneflow_iree.support.errors import Error
 
 Operand: TypeAlias = "Scalar | float"
@@ -109,6 +114,10 @@ class Scalar:
             return self
         if dtype == BOOL:
             return self.differs_from(0)
+        if (self.dtype, dtype) == (FLOAT64, FLOAT16):  # Eager rounds twice too.
+            return self.to(FLOAT32).to(dtype)
+        if (self.dtype, dtype) == (FLOAT32, FLOAT16) and rounds_float16_in_software():
+            return _with_denormals(self)
         widens = dtype.itemsize > self.dtype.itemsize or self.dtype == BOOL
         sign = "s" if self.dtype.kind == "i" else "u"
         if self.is_float and dtype.kind == "f":
@@ -215,6 +224,19 @@ class Scalar:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+
+def _with_denormals(x: Scalar) -> Scalar:
+    """A float32 as a float16. IREE's routine for that gives 0 for a denormal result."""
+
+    def as_type(name: str, y: Scalar, dtype: DType) -> Scalar:
+        return Scalar(emit(f"arith.{name}", [y.mlir], y.type_as(dtype)), dtype)
+
+    bits, size = as_type("bitcast", x, INT32), abs(x)
+    steps = as_type("bitcast", size + 0.5, INT32)  # The last bit of 0.5 is a float16's least step.
+    small = select(bits < 0, steps | 0x8000, steps).to(INT16)
+    usual = as_type("bitcast", as_type("truncf", x, FLOAT16), INT16)
+    return as_type("bitcast", select(size < 2**-14, small, usual), FLOAT16)
 
 
 def constant(number: float, dtype: DType) -> Scalar:
