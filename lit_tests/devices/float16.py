@@ -13,7 +13,9 @@ import oneflow_iree as ofi
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_ties_and_denormals(target, dtype):
     steps = np.arange(-4200, 4200) * 2.0**-26
-    x = np.append(steps, [1 + 2**-11 + 2**-40, 1 + 3 * 2**-11, 7e4, -np.inf, np.nan]).astype(dtype)
+    x = np.append(
+        steps, [1 + 2**-11 + 2**-40, 1 + 3 * 2**-11, 65519, 65520, 7e4, -3.4e38, -np.inf, np.nan]
+    ).astype(dtype)
     model = ofi.compile(lambda y: y.to(flow.float16), x, device=ofi.Device("x", target=target))
     found, expected = model(x), flow.tensor(x).to(flow.float16).numpy()
     np.testing.assert_array_equal(found, expected)

@@ -117,7 +117,7 @@ class Scalar:
         if (self.dtype, dtype) == (FLOAT64, FLOAT16):  # Eager rounds twice too.
             return self.to(FLOAT32).to(dtype)
         if (self.dtype, dtype) == (FLOAT32, FLOAT16) and rounds_float16_in_software():
-            return _with_denormals(self)
+            return _as_float16(self)
         widens = dtype.itemsize > self.dtype.itemsize or self.dtype == BOOL
         sign = "s" if self.dtype.kind == "i" else "u"
         if self.is_float and dtype.kind == "f":
@@ -226,8 +226,8 @@ class Scalar:
     __rmul__ = __mul__
 
 
-def _with_denormals(x: Scalar) -> Scalar:
-    """A float32 as a float16. IREE's routine for that gives 0 for a denormal result."""
+def _as_float16(x: Scalar) -> Scalar:
+    """IREE's routine gives 0 for a denormal result, and in 3.0 it misrounds ties."""
 
     def as_type(name: str, y: Scalar, dtype: DType) -> Scalar:
         return Scalar(emit(f"arith.{name}", [y.mlir], y.type_as(dtype)), dtype)
@@ -235,7 +235,9 @@ def _with_denormals(x: Scalar) -> Scalar:
     bits, size = as_type("bitcast", x, INT32), abs(x)
     steps = as_type("bitcast", size + 0.5, INT32)  # The last bit of 0.5 is a float16's least step.
     small = select(bits < 0, steps | 0x8000, steps).to(INT16)
-    usual = as_type("bitcast", as_type("truncf", x, FLOAT16), INT16)
+    even = (bits + select((bits & 0x2000).equals(0), bits.like(0xFFF), 0x1000)) & -0x2000
+    exact = select(x.is_nan(), x, as_type("bitcast", even, FLOAT32))
+    usual = as_type("bitcast", as_type("truncf", exact, FLOAT16), INT16)
     return as_type("bitcast", select(size < 2**-14, small, usual), FLOAT16)
 
 
