@@ -7,9 +7,8 @@ from oneflow_iree.autodiff.terms import apply
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import expect, type_rule
 from oneflow_iree.ir.types import FLOAT32, INT32, TensorType
-from oneflow_iree.lowering.builder.functions import reinterpreted
 from oneflow_iree.lowering.builder.generic import elementwise
-from oneflow_iree.lowering.builder.scalars import Scalar, select
+from oneflow_iree.lowering.builder.scalars import Scalar, reinterpreted, select
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import lowers
 

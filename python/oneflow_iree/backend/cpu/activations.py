@@ -9,8 +9,8 @@ import numpy as np
 
 from oneflow_iree.backend.cpu.tiles import multiply_add
 from oneflow_iree.ir.types import FLOAT32, INT32
-from oneflow_iree.lowering.builder.functions import polynomial, reinterpreted
-from oneflow_iree.lowering.builder.scalars import Scalar, select
+from oneflow_iree.lowering.builder.functions import polynomial
+from oneflow_iree.lowering.builder.scalars import Scalar, reinterpreted, select
 
 _FRACTION_BITS, _EXPONENT_BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_FRACTION_BITS + _EXPONENT_BIAS

@@ -14,8 +14,7 @@ import numpy as np
 from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.attributes import one_of
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT8, INT16, INT32, Array, DType, TensorType
-from oneflow_iree.lowering.builder.functions import reinterpreted
-from oneflow_iree.lowering.builder.scalars import Scalar
+from oneflow_iree.lowering.builder.scalars import Scalar, reinterpreted
 from oneflow_iree.support.memory import forget_mapped_pages
 from oneflow_iree.transforms.quantization.layers import unused_name
 from oneflow_iree.transforms.registry import Pass, Stage

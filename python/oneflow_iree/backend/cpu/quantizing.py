@@ -33,9 +33,8 @@ from oneflow_iree.ir.type_rules import expect, type_rule
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT16, INT32, UINT8, DType, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, only_if
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.functions import reinterpreted
 from oneflow_iree.lowering.builder.kernels import Buffer
-from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum
+from oneflow_iree.lowering.builder.scalars import Scalar, constant, maximum, minimum, reinterpreted
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index, mlir_type, product, static
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.int8 import Range, level_of, require_within_range

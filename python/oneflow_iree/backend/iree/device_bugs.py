@@ -20,7 +20,7 @@ from oneflow_iree.backend.iree.analysis import (
 from oneflow_iree.backend.iree.known_bug import GPUS, IN_RULE, SPIRV, KnownBug, Rewrite
 from oneflow_iree.ir.types import FLOAT32
 from oneflow_iree.lowering.builder.emit import emit
-from oneflow_iree.lowering.builder.origins import maps_of, reduces
+from oneflow_iree.lowering.builder.origins import long_reducing_loops, reduces
 from oneflow_iree.lowering.builder.scalars import Scalar, constant
 
 
@@ -84,11 +84,7 @@ def _sums_of_indices(function: Function) -> Iterator[ir.Operation]:
         body = op.regions[0].blocks[0]
         if any(list(x.uses) for x in list(body.arguments)[: -len(op.results)]):
             continue
-        *read, written = (
-            {str(access.results[axis]) for axis in long_axes(x)}
-            for x, access in zip(op.operands, maps_of(op), strict=True)
-        )
-        loops, varying = set[str]().union(*read) - written, set[ir.Value]()
+        loops, varying = long_reducing_loops(op), set[ir.Value]()
         for inner in nested_ops(body):
             if inner.name == "tensor.extract":
                 source, *indices = inner.operands

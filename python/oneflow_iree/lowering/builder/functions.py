@@ -21,6 +21,7 @@ from oneflow_iree.lowering.builder.scalars import (
     index_constant,
     maximum,
     minimum,
+    reinterpreted,
     select,
 )
 
@@ -129,10 +130,6 @@ def _shifted_remainder(dividend: Scalar, shift: Scalar, divisor: Scalar) -> Scal
 
     bounds = index_constant(0), shift.as_index(), index_constant(_SPARE_BITS)
     return fori_loop([dividend % divisor], bounds, divide_further)[0]
-
-
-def reinterpreted(x: Scalar, dtype: DType) -> Scalar:
-    return Scalar(emit("arith.bitcast", [x.mlir], x.type_as(dtype)), dtype)
 
 
 def sqrt(x: Scalar) -> Scalar:

@@ -141,12 +141,18 @@ def maps_of(op: ir.Operation) -> list[ir.AffineMap]:
 
 def _has_several_steps(reduction: ir.Operation) -> bool:
     """IREE makes an elementwise op of one that has not, such as a pool of single pixels."""
+    return bool(long_reducing_loops(reduction))
+
+
+def long_reducing_loops(reduction: ir.Operation) -> set[str]:
+    """Those that may take several steps, by their names in its maps, such as "d2"."""
     kinds = enumerate(reduction.attributes["iterator_types"])
     reducing = {f"d{index}" for index, kind in kinds if "reduction" in str(kind)}
-    return any(
-        size != 1 and str(index) in reducing
+    return reducing.intersection(
+        str(index)
         for operand, access in zip(reduction.operands, maps_of(reduction), strict=True)
         for size, index in zip(operand.type.shape, access.results, strict=True)
+        if size != 1
     )
 
 

@@ -226,19 +226,20 @@ class Scalar:
     __rmul__ = __mul__
 
 
+def reinterpreted(x: Scalar, dtype: DType) -> Scalar:
+    return Scalar(emit("arith.bitcast", [x.mlir], x.type_as(dtype)), dtype)
+
+
 def _as_float16(x: Scalar) -> Scalar:
     """IREE's routine gives 0 for a denormal result, and in 3.0 it misrounds ties."""
-
-    def as_type(name: str, y: Scalar, dtype: DType) -> Scalar:
-        return Scalar(emit(f"arith.{name}", [y.mlir], y.type_as(dtype)), dtype)
-
-    bits, size = as_type("bitcast", x, INT32), abs(x)
-    steps = as_type("bitcast", size + 0.5, INT32)  # The last bit of 0.5 is a float16's least step.
+    bits, size = reinterpreted(x, INT32), abs(x)
+    steps = reinterpreted(size + 0.5, INT32)  # The last bit of 0.5 is a float16's least step.
     small = select(bits < 0, steps | 0x8000, steps).to(INT16)
     even = (bits + select((bits & 0x2000).equals(0), bits.like(0xFFF), 0x1000)) & -0x2000
-    exact = select(x.is_nan(), x, as_type("bitcast", even, FLOAT32))
-    usual = as_type("bitcast", as_type("truncf", exact, FLOAT16), INT16)
-    return as_type("bitcast", select(size < 2**-14, small, usual), FLOAT16)
+    exact = select(x.is_nan(), x, reinterpreted(even, FLOAT32))
+    narrow = Scalar(emit("arith.truncf", [exact.mlir], x.type_as(FLOAT16)), FLOAT16)
+    usual = reinterpreted(narrow, INT16)
+    return reinterpreted(select(size < 2**-14, small, usual), FLOAT16)
 
 
 def constant(number: float, dtype: DType) -> Scalar:
