@@ -3,6 +3,7 @@
 # RUN: env OMP_NUM_THREADS=1 %pytest %s
 
 import functools
+import random
 import re
 import runpy
 
@@ -10,10 +11,11 @@ import numpy as np
 import oneflow as flow
 import pytest
 
-from oneflow_iree.checks.compare import MODEL_TOLERANCE
+from oneflow_iree.checks.compare import MODEL_TOLERANCE, OP_TOLERANCE
 from oneflow_iree.checks.fuzz.conditioner import COPIES, Conditioner, RejectedError
-from oneflow_iree.checks.fuzz.draft import Extremes
+from oneflow_iree.checks.fuzz.draft import Draft, Extremes, Operand
 from oneflow_iree.checks.fuzz.generator import write_script
+from oneflow_iree.checks.fuzz.recipes import layers, reductions
 from oneflow_iree.checks.fuzz.script import execute
 from oneflow_iree.compiler import driver
 from oneflow_iree.compiler.config import Config
@@ -101,6 +103,37 @@ def test_a_step_meets_and_makes_only_the_extremes_that_it_takes(code, value, ref
     assert Conditioner(0).run(*step, taken)
     with pytest.raises(RejectedError, match="not finite"):
         Conditioner(0).run(*step, refused)
+
+
+def on_certain_classes(recipe, seed):
+    """The step that the recipe writes, and a function that runs a step."""
+    x = Operand("v0", np.float32([[16.6, 0, 1], [-3, 14, 2]]))
+
+    def evaluate(step, is_exact, dtype=np.float32):
+        arrays = {"v0": x.array} | {name: y for name, (_, y) in draft.leaves.items()}
+        arrays |= {name: y.astype(dtype) for name, y in arrays.items() if y.dtype.kind == "f"}
+        operands = {name: [y] * COPIES for name, y in arrays.items()}
+        return [y[0] for y in Conditioner(0).run(f"result = {step}", operands, is_exact)]
+
+    draft = Draft(random.Random(seed), evaluate, focus=x)
+    return recipe.write(draft), evaluate
+
+
+@pytest.mark.parametrize(
+    ("recipe", "call"),
+    [
+        (layers.loss_of_each_element, "BCELoss"),
+        (layers.loss_of_classes, "CrossEntropyLoss"),
+        (layers.loss_of_classes, "_C.sparse_"),
+        (reductions.softmax, "log_softmax"),
+    ],
+)
+def test_no_step_rests_on_the_last_bit_of_a_probability(recipe, call):
+    steps = [x for seed in range(40) if call in (x := on_certain_classes(recipe, seed))[0]]
+    assert len(steps) > 1
+    for step, evaluate in steps:
+        (narrow,), (wide,) = evaluate(step, True), evaluate(step, True, np.float64)
+        np.testing.assert_allclose(narrow, wide, rtol=OP_TOLERANCE.of_element)
 
 
 def run(first, second, is_second_exact):

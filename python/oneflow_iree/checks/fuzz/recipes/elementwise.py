@@ -27,6 +27,12 @@ def within_one(x: Operand) -> str:
     return x.code if abs(x.array).max() < 0.95 else f"{x}.clamp(-0.9, 0.9)"
 
 
+def away_from_zero(d: Draft, logarithm: str) -> str:
+    """The logarithm of a probability near 1 is mostly error, of a kind that noise does not show."""
+    (result,) = d.evaluate(logarithm, True)
+    return logarithm if abs(result).min() > 0.02 else f"abs({logarithm}) + 1"
+
+
 def _nonzero(x: Operand) -> str:
     return x.code if abs(x.array.astype(float)).min() > 0.05 else f"{x}.clamp(min=1)"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from oneflow_iree.checks.fuzz.draft import Draft, Extremes, need, recipe
-from oneflow_iree.checks.fuzz.recipes.elementwise import within_one
+from oneflow_iree.checks.fuzz.recipes.elementwise import away_from_zero, within_one
 
 
 @recipe(3, extremes=Extremes.NOT_FINITE)
@@ -71,9 +71,11 @@ def _reduction(d: Draft) -> str:
 def loss_of_each_element(d: Draft) -> str:
     x = d.operand(least=1)
     target, reduction = d.new(x.shape, x.dtype, 0.05, 1), _reduction(d)
+    # Near 1, the last bit of a probability decides the logarithm of its complement.
+    probability = f"{x}.sigmoid()" + " * 0.99" * bool(x.array.max() > 5)
     return d.choice(
         f"nn.SmoothL1Loss(beta=0.5, {reduction})({x}, {target})",
-        f"nn.BCELoss({reduction})({x}.sigmoid(), {target})",
+        f"nn.BCELoss({reduction})({probability}, {target})",
         f"nn.BCEWithLogitsLoss({reduction})({x}, {target})",
         f"nn.BCEWithLogitsLoss()({x}, {target})",
         # In float64, eager takes the target's logarithm in float32, and rounds it its own way.
@@ -89,7 +91,7 @@ def loss_of_classes(d: Draft) -> str:
     labels, reduction = d.indices((rows,), classes), _reduction(d)
     # In float64, eager takes these logarithms in float32, and rounds them its own way.
     narrow, dtype = (f"{x}.float()", "float32") if x.dtype == "float64" else (x, x.dtype)
-    return d.choice(
+    step = d.choice(
         f"nn.NLLLoss({reduction}, ignore_index=1)({x}, {labels})",
         f"nn.CrossEntropyLoss({reduction})({x}, {labels})",
         f"flow._C.sparse_cross_entropy({narrow}.softmax(1), {labels}, {classes})",
@@ -98,6 +100,7 @@ def loss_of_classes(d: Draft) -> str:
         f"flow._C.softmax_cross_entropy({narrow}, {d.new(x.shape, dtype, 0, 1)})",
         f"flow._C.combined_margin_loss({within_one(x)}, {labels}, 1.3, 0.4, 0.2)",
     )
+    return away_from_zero(d, step) if "entropy" in step.lower() else step
 
 
 @recipe(2)

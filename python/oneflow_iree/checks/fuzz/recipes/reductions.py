@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from oneflow_iree.checks.fuzz.draft import FLOATS, NUMBERS, Draft, Extremes, need, recipe, with_size
+from oneflow_iree.checks.fuzz.recipes.elementwise import away_from_zero
 
 
 @recipe(9, extremes=Extremes.NAN)
@@ -75,13 +76,12 @@ def softmax(d: Draft) -> str:
     x = d.operand(least=1)
     axis = d.choice(x.rank - 1, d.axis(x))
     mask = f"flow.arange({x.shape[axis]}).reshape({with_size((1,) * x.rank, axis, -1)}) > 2"
-    # Over one element, eager's logarithm gives about 1e-6 for 0.
-    logarithm = "log_softmax" if x.shape[axis] > 1 else "softmax"
-    return d.choice(
+    step = d.choice(
         *[f"{x}.softmax({axis})"] * 2,
-        f"flow.{logarithm}({x}, {axis})",
+        f"flow.log_softmax({x}, {axis})",
         f"{x}.masked_fill({mask}, -np.inf).softmax({axis})",
     )
+    return away_from_zero(d, step) if "log_softmax" in step else step
 
 
 @recipe(6, exact=True, extremes=Extremes.ORDERED)
