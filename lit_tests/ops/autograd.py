@@ -288,3 +288,44 @@ case("refused/earlier hook", HOOKED, f32(2, 4), raises="has a hook on its gradie
 case("refused/region", inside_region, X, raises="inside a region")
 case("refused/many", lambda x: flow.autograd.grad(x * 2, x), X, raises="needs grad_outputs")
 case("refused/integer", lambda x: flow.autograd.grad(x.sum(), x), i64(2), raises="only of floats")
+
+
+def written_through_detach(x):
+    y = x * 2
+    apart = y.detach().add_(x)
+    y.mul_(3)
+    return apart
+
+
+def unseeded(x):
+    x = x.detach().requires_grad_()
+    return flow.autograd.grad((x * x)[::8], x)
+
+
+def seeded_by(x, seed):
+    x = x.detach().requires_grad_()
+    return flow.autograd.grad(x * x, x, seed)
+
+
+case("refused/writes", gradient_of(written_through_detach), X, raises="several in-place writes")
+# `Reversed` gives its scale a gradient of the other input's shape.
+case("stop/unused odd gradient", gradient_of(lambda x: Reversed.apply(x, flow.ones(4))), X)
+case(
+    "refused/odd gradient",
+    gradient_of(lambda x: Reversed.apply(x, x[0])),
+    X,
+    raises="Reversed.backward must give each gradient the shape of its input",
+)
+case(
+    "refused/many/dynamic",
+    unseeded,
+    f32("n"),
+    sizes=[{"n": 3}, {"n": 30}],
+    raises="needs grad_outputs",
+)
+case(
+    "refused/transposed seed/dynamic",
+    *(seeded_by, f32("a", "b"), f32("c", "d")),
+    sizes=[{"a": 2, "b": 3, "c": 2, "d": 3}, {"a": 2, "b": 3, "c": 3, "d": 2}],
+    raises="the program needs",
+)

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from oneflow_iree.frontend.capture.call import current_call
+from oneflow_iree.frontend.capture.gradient_shapes import have_same_shapes, seeds_for
 from oneflow_iree.frontend.capture.job import Mark, derived_from, mark
 from oneflow_iree.frontend.capture.placements import to_global
 from oneflow_iree.frontend.framework import (
@@ -105,16 +106,6 @@ def gradients_of(outputs: Sequence[Any], seeds: Sequence[Any], inputs: Sequence[
     ]
 
 
-def seeds_for(outputs: Sequence[Any], given: Any) -> list[Any]:
-    """What `grad_outputs` stands for."""
-    flow, seeds = import_oneflow(), _listed(given)
-    if not seeds and any(x.numel() != 1 for x in outputs):
-        raise Error("a gradient of more than one element needs grad_outputs; or sum() it first")
-    if seeds and [x.shape for x in seeds] != [x.shape for x in outputs]:
-        raise Error("grad_outputs must have one tensor for each output, of the same shape")
-    return seeds or [flow.ones_like(x) for x in outputs]
-
-
 def _listed(tensors: Any) -> list[Any]:
     return [] if tensors is None else [tensors] if is_oneflow_tensor(tensors) else list(tensors)
 
@@ -136,7 +127,7 @@ def _grad(
         raise Error("flow.autograd.grad takes gradients only of floats, with respect to floats")
     for kept in (x for x in inputs if not x.is_lazy and x.requires_grad):
         refuse_hook(kept, "an input of flow.autograd.grad")
-    found = gradients_of(outputs, seeds_for(outputs, grad_outputs), inputs)
+    found = gradients_of(outputs, seeds_for(outputs, _listed(grad_outputs)), inputs)
     return tuple(derived_from(g, *outputs) if create_graph else detached(g) for g in found)
 
 
@@ -276,8 +267,16 @@ def _apply(_: Function, name: str, forward: Function, backward: Function, *input
                 raise Error(f"{name}.backward gives {len(found)} gradients, not {len(inputs)}")
             pairs = ((g, x) for g, x in zip(found, inputs, strict=True) if x is not None)
             parts = [flow.zeros_like(x) if g is None else g for g, x in pairs]
+            fits = [have_same_shapes([g], [x]) for g, x in zip(parts, given, strict=True)]
+            parts = [g if fits[i] else flow.zeros_like(given[i]) for i, g in enumerate(parts)]
         call.add_op("leave_region", parts, ())
-    results = call.close_regions("custom_gradient", [*given, *outputs], types, inputs=len(given))
+    # Eager hands on a gradient of another shape as it is, which is harmless only if none is needed.
+    reason = f"{name}.backward must give each gradient the shape of its input"
+    operands = [
+        x if fit else call.add_op("refuse_gradient", [x], call.types_of([x]), reason=reason)[0]
+        for x, fit in zip(given, fits, strict=True)
+    ]
+    results = call.close_regions("custom_gradient", [*operands, *outputs], types, inputs=len(given))
     results = [
         own
         if any(operator.is_(own, x) for x in context._constants)

@@ -22,7 +22,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oneflow_iree.frontend import decompositions
-from oneflow_iree.frontend.capture import assignment, numbers
+from oneflow_iree.frontend.capture import assignment, gradient_shapes, numbers
 from oneflow_iree.frontend.capture.numbers import TEXT_MARK
 from oneflow_iree.frontend.dynamic import symbols
 from oneflow_iree.frontend.dynamic.guards import SizeLog
@@ -35,7 +35,9 @@ from oneflow_iree.support.errors import Error
 _OWN_MODULES = tuple(
     f"oneflow_iree.{name}." for name in ("frontend", "ir", "ops", "support.errors", "support.trees")
 )
-_AS_PROGRAM = (f"{assignment.__name__}.", f"{decompositions.__name__}.", f"{backward.__name__}.")
+_AS_PROGRAM = tuple(
+    f"{x.__name__}." for x in (assignment, backward, decompositions, gradient_shapes)
+)
 _DEEPEST = 4
 _LONGEST = 64
 _TEXT_USERS = (print, str, repr, format, isinstance, type, tuple, list, warnings.warn)
