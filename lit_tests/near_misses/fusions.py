@@ -8,6 +8,7 @@ import oneflow as flow
 import oneflow.nn.functional as F
 import pytest
 from nearby import check_near, weight
+from resized import check_resized
 
 from oneflow_iree.testing import boolean, f32, f64, i64
 
@@ -37,7 +38,7 @@ def gelu_by_tanh(x):
 
 
 def heads(x):
-    return x.reshape(2, 2, 2, 2).permute(0, 2, 1, 3)
+    return x.reshape(*x.shape[:2], 2, 2).permute(0, 2, 1, 3)
 
 
 def scores(packed):
@@ -45,7 +46,7 @@ def scores(packed):
 
 
 def context(weights, packed):
-    return (weights @ heads(packed.narrow(2, 1, 4))).permute(0, 2, 1, 3).reshape(2, 2, 4)
+    return (weights @ heads(packed.narrow(2, 1, 4))).permute(0, 2, 1, 3).flatten(2)
 
 
 def batch_norm(x):
@@ -57,7 +58,7 @@ def messages(x, sources, targets, weights):
 
 
 def by_expanded_ids(x, sources, targets):
-    sources, targets = (ids.unsqueeze(1).expand(4, 4) for ids in (sources, targets))
+    sources, targets = (ids.unsqueeze(1).expand(-1, x.shape[1]) for ids in (sources, targets))
     return flow.scatter_add(x, 0, targets, flow.gather(x, 0, sources))
 
 
@@ -69,8 +70,8 @@ PROGRAMS = {
     "gelu/tanh": ("bias_gelu", gelu_by_tanh, f32(4, 4)),
     "softmax": (
         "masked_softmax",
-        lambda x, bias, mask: (x / 2 + bias).reshape(4, 4).masked_fill(mask, -3.0).softmax(1),
-        *(f32(2, 2, 4), f32(2, 4), boolean(4, 4)),
+        lambda x, bias, mask: (x / 2 + bias).flatten(0, 1).masked_fill(mask, -3.0).softmax(1),
+        *(f32(2, 2, 4), f32(2, 4), boolean(1, 4)),
     ),
     "scores": ("attention_scores", scores, f32(2, 2, 10)),
     "context": ("attention_context", context, f32(2, 2, 2, 2), f32(2, 2, 6)),
@@ -98,3 +99,8 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_near(name):
     check_near(*PROGRAMS[name])
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_resized(name):
+    check_resized(*PROGRAMS[name])

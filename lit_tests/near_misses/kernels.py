@@ -5,6 +5,7 @@ import oneflow as flow
 import oneflow.nn.functional as F
 import pytest
 from nearby import check_near, weight
+from resized import check_resized
 
 from oneflow_iree.testing import f32, i64
 
@@ -26,14 +27,14 @@ def channels_last(x):
 
 def attention(queries, keys, values):
     def heads(x):
-        return x.reshape(1, -1, 2, 16).permute(0, 2, 1, 3)
+        return x.reshape(*x.shape[:2], 2, 16).permute(0, 2, 1, 3)
 
     weights = (heads(queries) @ heads(keys[:, :3]).transpose(2, 3)).softmax(3)
-    return (weights @ heads(values.narrow(1, 0, 3))).permute(0, 2, 1, 3).reshape(1, 2, 32)
+    return (weights @ heads(values.narrow(1, 0, 3))).permute(0, 2, 1, 3).flatten(2)
 
 
 def messages(x, sources, targets, weights):
-    return flow.index_add(flow.zeros(16, 16), 0, targets, x.index_select(0, sources) * weights)
+    return flow.index_add(flow.zeros(*x.shape), 0, targets, x.index_select(0, sources) * weights)
 
 
 def rms_norm(x):
@@ -73,3 +74,8 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_near(name):
     check_near(*PROGRAMS[name])
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_resized(name):
+    check_resized(*PROGRAMS[name])

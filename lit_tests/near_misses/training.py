@@ -5,6 +5,7 @@ import oneflow as flow
 import oneflow.nn.functional as F
 import pytest
 from nearby import check_near, weight
+from resized import check_resized
 
 from oneflow_iree.testing import f32, i64
 
@@ -83,3 +84,8 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_near(name):
     check_near(*PROGRAMS[name])
+
+
+@pytest.mark.parametrize("name", [*PROGRAMS][1:])  # The first has the sizes of its state.
+def test_resized(name):
+    check_resized(*PROGRAMS[name])

@@ -1,5 +1,5 @@
 # A .mlir file may hold fused ops. Their gradients are those of the programs that they stand for.
-# REQUIRES: slow, oneflow
+# REQUIRES: slow-cases, oneflow
 # RUN: %pytest -o pythonpath=%S/../ops/Inputs %s
 
 from dataclasses import replace

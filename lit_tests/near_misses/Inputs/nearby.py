@@ -89,18 +89,25 @@ def difference(actual, expected):
     return problem_of(actual, expected, OP_TOLERANCE, None)
 
 
-def results_of(graphs, programs, config):
-    """For each its outputs and state, or the text of the error with which a call is refused."""
-    results, labels = {}, list(graphs)
+def modules_of(graphs, config):
+    """Each label, with the module that holds its graph."""
+    labels = list(graphs)
     for start in range(0, len(labels), MOST_IN_A_MODULE):
         group = labels[start : start + MOST_IN_A_MODULE]
         named = {label: graphs[label].copy(f"case{index}") for index, label in enumerate(group)}
         for module in build_modules(named, config):
             assert not isinstance(module, FailedModule), module
-            for label in module.graphs:
-                try:
-                    outputs = module.call(label, programs[label].inputs, {})
-                    results[label] = [*outputs, *module.state_of(label).values()]
-                except Error as error:
-                    results[label] = str(error)
-    return results
+            yield from ((label, module) for label in module.graphs)
+
+
+def result_of(module, label, inputs, sizes):
+    """Its outputs and state, or the text of the error with which the call is refused."""
+    try:
+        return [*module.call(label, inputs, sizes), *module.state_of(label).values()]
+    except Error as error:
+        return str(error)
+
+
+def results_of(graphs, programs, config):
+    modules = modules_of(graphs, config)
+    return {label: result_of(x, label, programs[label].inputs, {}) for label, x in modules}
