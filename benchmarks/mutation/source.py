@@ -42,7 +42,8 @@ MUTATED = ("ops", "lowering", "transforms", "backend/cpu")
 TESTS = (
     "(?:codegen|compiler|coverage|dynamic|frontend|fuzz|generation|graphs|ir|lowering|models"
     "|near_misses|ops|passes|quantization|random|robustness|runtime|training|transformers)/.*"
-    r"|(?:devices/(?:cuda_code|float16|limits|targets|vulkan|workgroups)|reduce/interpreter)\..*"
+    r"|(?:devices/(?:cuda_code|float16|limits|targets|vulkan|workgroups)|reduce/interpreter"
+    r"|checks/gradients|toolchain/known_bugs)\..*"
 )
 DECLARATIONS = "coverage/dialect.test"
 LEAST_SHARE = 0.95

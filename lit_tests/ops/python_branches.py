@@ -98,6 +98,17 @@ case(
 )
 
 
+def with_equal_constants(x):
+    y = x * flow.tensor(3.0) + flow.tensor(3.0)
+    if y.min() > 0:
+        y[1:] = 3
+    return y
+
+
+case("equal constants/taken", with_equal_constants, POSITIVE)
+case("equal constants/not taken", with_equal_constants, MIXED, slow=True)
+
+
 def until_small(x):
     while x.max() > 1:
         x = x / 2

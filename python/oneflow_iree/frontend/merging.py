@@ -42,7 +42,7 @@ def merged(
 ) -> Graph:
     """Without `condition`, it is that of the last `branch_on` in each. `names` name new sizes.
 
-    A weight's name must mean the same in both, as `with_names_of` makes it.
+    A weight's name must mean the same in both, as `with_common_names` makes it.
     """
     graphs = [if_true.copy(), if_false.copy()]
     updates = _updates_as_outputs(*graphs)
@@ -75,12 +75,17 @@ def merged(
     return graph
 
 
-def with_names_of(first: Trace, second: Trace) -> Trace:
+def with_common_names(first: Trace, second: Trace) -> tuple[Trace, Trace]:
     """Each trace numbers the tensors that have no name of their own, so these go by value.
 
     Two that have gradients of their own stay apart, though.
     """
+    # The first may have several names for one value.
+    first = replace(first, program=_with_names_of(first, first).program)
+    return first, _with_names_of(first, second)
 
+
+def _with_names_of(first: Trace, second: Trace) -> Trace:
     def content(trace: Trace, name: str) -> object:
         array = trace.program.weights[name]
         values = hashlib.sha256(array.tobytes()).digest()

@@ -17,7 +17,7 @@ from oneflow_iree.frontend.dynamic.derivation import Derivation
 from oneflow_iree.frontend.dynamic.guards import Guard, Sizes
 from oneflow_iree.frontend.dynamic.placement import add_guard, tidy_guards
 from oneflow_iree.frontend.eager import EagerProgram
-from oneflow_iree.frontend.merging import merged, with_names_of
+from oneflow_iree.frontend.merging import merged, with_common_names
 from oneflow_iree.frontend.state.rehearsal import check_purity
 from oneflow_iree.frontend.tracing import Trace, needs_symbols, trace_path
 from oneflow_iree.ir import Builder, Graph, Op, Value
@@ -213,7 +213,7 @@ class _Explorer:
                 "different Python values; return tensors, in one structure",
                 source,
             )
-        if_false = with_names_of(if_true, if_false)
+        if_true, if_false = with_common_names(if_true, if_false)
         return replace(
             if_true,
             program=merged(if_true.program, if_false.program, condition, self._names, source),
