@@ -12,7 +12,7 @@ from oneflow_iree.autodiff.rules import gradient
 from oneflow_iree.autodiff.terms import Term, apply
 from oneflow_iree.ir.attributes import DATA_FORMAT, POSITIVE_INT, Attributes
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import expect, has_sizes, same_dtype, type_rule
+from oneflow_iree.ir.type_rules import has_sizes, or_else, same, same_dtype, type_rule
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder.barriers import materialized
 from oneflow_iree.lowering.builder.generic import generate, transpose
@@ -57,7 +57,8 @@ def _filter_type(
     dy: TensorType, x: TensorType, *, data_format: str, groups: int, attributes: Attributes
 ) -> TensorType:
     filters, channels = (image_sizes(each, data_format)[0] for each in (dy, x))
-    expect(channels % groups == 0, f"cannot divide the channels of {x} into {groups} groups")
+    with or_else(f"cannot divide the channels of {x} into {groups} groups"):
+        same(channels % groups, 0)
     sizes = Layout(data_format).join([filters], [channels // groups], attributes["kernel_size"])
     _data_type(dy, x.with_shape(*sizes), x, attributes=attributes)
     return x.with_shape(*sizes)

@@ -95,7 +95,7 @@ def convolution(
 ) -> Tensor:
     layout, groups = Layout(context.attributes["data_format"]), context.attributes["groups"]
     batch_size, _, sizes = layout.split(x.shape)
-    filters, group_channels, _ = layout.split(weight.type.shape)
+    filters, group_channels, _ = layout.split(weight.shape)
     window = Window.of(context.attributes).over(sizes)
     steps, taps = [dim.step for dim in window], [dim.tap for dim in window]
     batch = Loop(batch_size)

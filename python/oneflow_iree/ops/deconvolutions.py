@@ -96,7 +96,7 @@ def transposed_convolution(
     x: Tensor, weight: Tensor, groups: int, given: Window, result_sizes: Sequence[Size]
 ) -> Tensor:
     batch_size, _, sizes = CHANNELS_FIRST.split(x.shape)
-    inputs, group_filters, kernel = CHANNELS_FIRST.split(weight.type.shape)
+    (inputs, group_filters), kernel = weight.shape[:2], given.kernel
     # The window slides over the result, and takes a step for each pixel of `x`.
     axes = zip(result_sizes, sizes, *given.settings, strict=True)
     window = [WindowDim(size, Loop(steps), Loop(taps), *rest) for size, steps, taps, *rest in axes]

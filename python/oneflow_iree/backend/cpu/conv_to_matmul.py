@@ -29,9 +29,11 @@ def convolve_by_matmul(rewriter: Rewriter) -> None:
     if op.attributes["data_format"] != "channels_last" or is_depthwise(op) or x.type.is_empty:
         return
     # A reshape can infer only one size that has no formula.
-    if not result.has_known_sizes and x.type.shape.count(DYNAMIC) > 1:
+    if not all(y.type.has_known_sizes for y in (x, weight)) and (
+        x.type.shape.count(DYNAMIC) > 1 or x.type.shape[-1] == DYNAMIC or not weight.type.is_static
+    ):
         return
-    filters, *kernel, group_channels = weight.type.shape
+    filters, *kernel, group_channels = weight.type.sizes
     pixels = product(result.sizes[:-1]) if result.has_known_sizes else DYNAMIC
     taps, group_filters = math.prod(kernel), filters // groups
 
@@ -60,5 +62,5 @@ def _patches(rewriter: Rewriter, x: Value) -> Value:
     window = {name: rewriter.op.attributes[name] for name in WINDOW}
     if {*window["kernel_size"], *window["strides"]} == {1} and not any(window["padding_before"]):
         return x
-    shape = (*rewriter.op.result.type.sizes[:-1], *window["kernel_size"], x.type.shape[-1])
+    shape = (*rewriter.op.result.type.sizes[:-1], *window["kernel_size"], x.type.sizes[-1])
     return rewriter.add("im2col", [x], x.type.with_shape(*shape), **window)

@@ -63,7 +63,8 @@ def _settings(op: Op, unit: VectorUnit) -> dict[str, Any]:
 
 def _use_data_gradient(rewriter: Rewriter, unit: VectorUnit) -> None:
     dy, weight, x = rewriter.op.operands
-    by_tap = rewriter.transpose(rewriter.reshape(weight, weight.type.shape[:-1]), [1, 2, 0])
+    sizes = (x.type.sizes[3], *rewriter.op.attributes["kernel_size"])
+    by_tap = rewriter.transpose(rewriter.reshape(weight, sizes), [1, 2, 0])
     given = _settings(rewriter.op, unit) | {"shape": x.type.sizes}
     replace_with_post_ops(rewriter, "depthwise_data_grad", [dy, by_tap], **given)
 
