@@ -62,6 +62,15 @@ def by_expanded_ids(x, sources, targets):
     return flow.scatter_add(x, 0, targets, flow.gather(x, 0, sources))
 
 
+def along_columns(x, sources, targets):
+    return flow.index_add(x, 1, targets, x[:, sources] / 2)
+
+
+def largest_last(x, index, updates):
+    order = updates.argsort(0)
+    return flow.scatter(x, 0, index.gather(0, order), updates.gather(0, order))
+
+
 IDS = i64(4, low=0, high=4)
 PROGRAMS = {
     "layer_norm": ("-reduce", layer_norm, CUBE),
@@ -92,6 +101,14 @@ PROGRAMS = {
         f32(1, 4, 4, 4),
     ),
     "messages": ("-index_add -gather", messages, f32(4, 4), IDS, IDS, f32(4, 1)),
+    "messages/columns": ("-index_add -gather", along_columns, f32(4, 4), IDS, IDS),
+    "largest": (
+        "dim_scatter_largest",
+        largest_last,
+        f32(4, 4),
+        i64(4, 4, low=0, high=4),
+        f32(4, 4),
+    ),
     "messages/expanded": ("-dim_gather", by_expanded_ids, f32(4, 4), IDS, IDS),
 }
 

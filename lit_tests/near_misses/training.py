@@ -1,6 +1,7 @@
 # The kernels of a training step must leave alone, or get right, what they nearly take.
 # REQUIRES: oneflow, host-cpu, slow-cases
 # RUN: %pytest -o pythonpath=%S/Inputs %s
+import numpy as np
 import oneflow as flow
 import oneflow.nn.functional as F
 import pytest
@@ -10,6 +11,7 @@ from resized import check_resized
 from oneflow_iree.testing import f32, i64
 
 SQUARE, IMAGE, IDS = f32(64, 64), f32(1, 4, 4, 4), i64(64, low=0, high=64)
+CLIPPED = np.random.default_rng(0).uniform(-1, 2, (64, 64)).clip(0, 1).astype(np.float32)
 OF_STRIDED = f32(1, 4, 3, 3), IMAGE, f32(4, 4, 2, 2)
 
 
@@ -45,6 +47,16 @@ def norm(x, gamma):
     return flow._C.normalization(x, None, None, gamma, gamma, is_training=True)
 
 
+def with_statistics(x, gamma):
+    """As a batch norm that updates its running ones."""
+    return norm(x, gamma), x.sum(0), x.var(0)
+
+
+def through_hardtanh(g, y, matrix):
+    is_clipped = flow.logical_or(y == flow.zeros(()), y == flow.ones(()))
+    return flow.where(is_clipped, flow.zeros(()), g @ matrix)
+
+
 def pool(x):
     return F.max_pool2d(F.conv2d(x, flow.ones(4, 1, 1, 1), groups=4), 2, 1, 1)
 
@@ -71,6 +83,8 @@ PROGRAMS = {
     "filter_gradient": ("window_products", gradient_of(strided, 1), *OF_STRIDED),
     "depthwise": ("depthwise_data_grad", gradient_of(depthwise, 0), IMAGE, IMAGE, f32(4, 1, 3, 3)),
     "pool": ("window_maximum_grad", gradient_of(pool, 0), f32(1, 4, 5, 5), IMAGE),
+    "hardtanh": ("-where", through_hardtanh, SQUARE, CLIPPED, SQUARE),
+    "batch_norm/statistics": ("channel_normalization -var", with_statistics, f32(8, 8), f32(8)),
     "batch_norm": (
         "channel_normalization_grad",
         gradient_of(norm, 0),

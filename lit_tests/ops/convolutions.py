@@ -1,6 +1,7 @@
 # REQUIRES: oneflow
 # RUN: %differential %s
 import oneflow as flow
+import oneflow.nn.functional as F
 from oneflow import nn
 
 from oneflow_iree.testing import case, f32, f64, seeded
@@ -109,3 +110,17 @@ then("concat", Apply(lambda x: flow.cat([x, x * 2], 1)))
 then("slice", Apply(lambda x: x[:, 1:, ::2]))
 then("mean", Apply(lambda x: (x.mean([2, 3]), x * x.mean([1], keepdim=True))))
 then("lower_rank_operand", Apply(lambda x: x * flow.tensor([1.0, 2.0, 3.0, 4.0, 5.0])))
+
+for name, program in {
+    "after_crop": lambda x, w: F.conv2d(F.pad(x, (-1,) * 4), w, padding=1),
+    "many_phases": lambda x, w: F.conv2d(x, w, stride=4),
+    "stride_past_the_image": lambda x, w: F.conv2d(x[..., :2, :2], w, stride=3, padding=1),
+}.items():
+    case(f"conv2d/{name}", program, f32(1, 8, 9, 9), f32(8, 8, 4, 4), slow=True)
+case(
+    "conv2d/after_dynamic_pad",
+    lambda x, w: F.conv2d(F.pad(x, (len(x),) * 4), w),
+    *(f32("n", 8, 4, 4), f32(8, 8, 3, 3)),
+    sizes=[{"n": 2}, {"n": 1}],
+    slow=True,
+)

@@ -148,3 +148,19 @@ case(
     f32(3),
     raises="which is not the program's own",
 )
+
+
+def beside_nothing(m, x):
+    m.none.mul_(2)
+    m.rows[1:1] = x[:0]
+    m.rows[-1] += x[0]
+    return m.rows * 1
+
+
+case(
+    "empty buffer and part",
+    Keeps(beside_nothing, none=np.zeros((0, 2), np.float32), rows=np.zeros((4, 3), np.float32)),
+    f32(2, 3),
+    sizes=THRICE,
+    slow=True,
+)

@@ -44,12 +44,12 @@ def check_near(gives, function, *inputs):
     original = Program(canonical(to_program(function, *arrays)), list(arrays))
     best = tuned(original.graph)
     left = {op.name for op in best.ops()}
-    assert [x for x in gives.split() if (x.lstrip("-") in left) == x.startswith("-")] == []
+    assert all((x.lstrip("-") in left) != x.startswith("-") for x in gives.split()), left
     programs = {"nothing is edited": original, **dict(edited(original))}
     programs = {label: x for label, x in programs.items() if is_lowered(x.graph)}
     graphs = {label: tuned(x.graph) for label, x in programs.items()}
     graphs = {k: x for k, x in graphs.items() if steps_of(x) <= steps_of(best)}
-    assert len(graphs) > 1
+    assert len(graphs) > 1, "no neighbour is rewritten"
     actual = results_of(graphs, programs, CONFIG)
     examples = {label: in_eager(programs[label]) for label in graphs}
     doubtful = [x for x in graphs if not matches(actual[x], examples[x])]
@@ -57,7 +57,11 @@ def check_near(gives, function, *inputs):
     as_written = {label: programs[label].graph for label in doubtful}
     plain = results_of(as_written, programs, replace(CONFIG, optimize=False))
     problems = {x: difference(actual[x], plain[x]) for x in doubtful}
-    assert {label: problem for label, problem in problems.items() if problem} == {}
+    assert_none(problems)
+
+
+def assert_none(problems):
+    assert not any(problems.values()), "\n".join(f"{k}: {x}" for k, x in problems.items() if x)
 
 
 def is_lowered(graph):

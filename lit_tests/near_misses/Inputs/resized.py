@@ -4,7 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 from edits import Program, disturbed
-from nearby import CONFIG, difference, in_eager, is_lowered, matches, modules_of, result_of, tuned
+from nearby import (
+    CONFIG,
+    assert_none,
+    difference,
+    in_eager,
+    is_lowered,
+    matches,
+    modules_of,
+    result_of,
+    tuned,
+)
 
 from oneflow_iree import Error
 from oneflow_iree.compiler import to_program
@@ -12,9 +22,9 @@ from oneflow_iree.testing.inputs import generator_for, with_values
 from oneflow_iree.transforms import canonical
 
 
-def groups_of_axes(arrays):
+def groups_of_axes(tensors):
     """Each axis alone, with those of its size in the same place, and with all of its size."""
-    sizes = {(i, axis): size for i, x in enumerate(arrays) for axis, size in enumerate(x.shape)}
+    sizes = {(i, axis): size for i, x in enumerate(tensors) for axis, size in enumerate(x.shape)}
     for place, size in sizes.items():
         alike = tuple(x for x in sizes if sizes[x] == size)
         for group in ((place,), tuple(x for x in alike if x[1] == place[1]), alike):
@@ -56,11 +66,10 @@ def check_resized(gives, function, *inputs):
         programs[label] = dict(at_sizes(graph, arrays, example))
         if (empty := programs[label].get(0)) and is_lowered(empty.graph):
             graphs[f"{label}, static"], programs[f"{label}, static"] = empty.graph, {0: empty}
-    assert graphs
+    assert graphs, "no axis can be dynamic"
     actual = results_at_sizes({k: tuned(x) for k, x in graphs.items()}, programs, CONFIG)
     # Eager ends the process on some empty tensors.
     examples = {(k, size): in_eager(programs[k][size]) if size else None for k, size in actual}
     doubtful = {key[0]: graphs[key[0]] for key in actual if not matches(actual[key], examples[key])}
     plain = results_at_sizes(doubtful, programs, replace(CONFIG, optimize=False))
-    problems = {key: difference(actual[key], x) for key, x in plain.items()}
-    assert {key: problem for key, problem in problems.items() if problem} == {}
+    assert_none({key: difference(actual[key], x) for key, x in plain.items()})
