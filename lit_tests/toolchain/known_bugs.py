@@ -112,6 +112,7 @@ def test_names_are_unique_and_rules_name_their_bugs():
     assert len(KNOWN_BUGS) == sum(map(len, workarounds._FAMILIES))
     files = Path(ofi.__file__).parent.rglob("*.py")
     source = "".join(x.read_text() for x in files if not x.name.endswith("_bugs.py"))
+    source = source.replace("'", '"')  # The mutation benchmark prints the source anew.
     in_rules = {name for name, bug in KNOWN_BUGS.items() if bug.workaround == IN_RULE}
     assert {name for name in KNOWN_BUGS if f'"{name}"' in source} == in_rules
     asking = r'(?:works_around|materialized|force_copy)\(.*?"([a-z0-9-]+)"\)'
