@@ -63,3 +63,18 @@ def in_scan(x, none):
 
 for program in in_cond, in_while_loop, in_scan:
     case(f"empty/{program.__name__}", program, f32(3, 2), EMPTY, slow=True)
+
+for name, program in {
+    "scatter": lambda x, index, updates: flow.scatter(x, 0, index, updates),
+    "index_add": lambda x, index, updates: flow.index_add(x, 0, index, updates),
+    "scatter_nd": lambda x, index, updates: flow.scatter_nd(index[:, None], updates, x.shape),
+    "segment_sum": lambda x, index, updates: flow._C.unsorted_segment_sum(updates, index, 0, 0),
+}.items():
+    inputs = EMPTY, np.int64([0]), f32(1)
+    case(f"empty/{name} into none", program, *inputs, raises="out of range for the size 0")
+case(
+    "empty/min_max_observer",
+    lambda x: flow._C.min_max_observer(x, "google", 8, "affine", True),
+    EMPTY,
+    raises="needs elements",
+)

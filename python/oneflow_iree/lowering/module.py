@@ -298,6 +298,8 @@ class _Function:
     def _lower(self, op: Op) -> None:
         results = op.results
         if results and all(result.type.is_empty for result in results) and not op.regions:
+            if op.operands:
+                op.infer()  # It may still refuse them.
             self._tensors.update((result, _placeholder(result.type)) for result in results)
         elif op.name in (Role.CONSTANT.value, Role.PARAMETER.value):
             name = op.attributes["op_name"]

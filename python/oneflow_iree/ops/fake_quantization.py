@@ -22,7 +22,6 @@ from oneflow_iree.lowering.builder.tensors import (
     full,
     product,
     require_elements,
-    require_positive,
 )
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.exponentials import power
@@ -169,7 +168,7 @@ def observe(x: Tensor, *, per_layer_quantization: bool, context: Context) -> tup
     axes = range(0 if per_layer_quantization else 1, x.rank)
     shape = [1] if per_layer_quantization else x.shape[:1]
 
-    require_positive(x.shape, shape, "it takes the range of that many")
+    require_elements(x, shape)
     magnitudes = x if grid.is_affine else elementwise(abs, x)
     high = reshape(reduce(magnitudes, axes, -math.inf, maximum), shape)
     low = reshape(reduce(x, axes, math.inf, minimum), shape)

@@ -25,7 +25,7 @@ def _nearest(g: Term, x: Term, *, op: Op, attributes: Attributes) -> Term:
     copies = {}
     for axis, scale in zip(axes, scales_in(attributes), strict=True):
         given, count = x.sizes[axis], g.sizes[axis]
-        if isinstance(given, int) and isinstance(count, int):
+        if isinstance(given, int) and isinstance(count, int) and given and count:
             step = given / count if attributes["output_size"] else 1 / scale
             copies[axis] = copies_of_each(given, count, step)
     if not all(map(copies.get, axes)):

@@ -20,6 +20,7 @@ from oneflow_iree.ir.type_rules import (
     same,
     same_dtype,
     same_sizes,
+    size_at,
     type_rule,
     with_an_axis,
     with_size,
@@ -65,7 +66,14 @@ def dim_scatter_type(x: TensorType, index: TensorType, *source: TensorType, dim:
         for axis, size in enumerate(picks.sizes):
             for other in (updates, *[target] * (axis != dim)):
                 require(size, "<=", other.sizes[axis])
+    _require_room([target.sizes[dim]], index)
     return x
+
+
+def _require_room(sizes: Sequence[Extent], indices: TensorType) -> None:
+    """An op with an empty result is not lowered, so no call would check its indices."""
+    if 0 in sizes:
+        require(math.prod(indices.sizes), "==", 0, "any index is out of range for the size 0")
 
 
 def _with_number(
@@ -185,6 +193,7 @@ def _scatter_nd(indices: TensorType, updates: TensorType, *, shape: Sequence[Ext
     needed = (*indices.sizes[:-1], *shape[coordinate_count(indices, result) :])
     with or_else(f"needs updates of the type {updates.with_shape(*needed)}, not {updates}"):
         same_sizes(updates.sizes, needed)
+    _require_room(shape[: coordinate_count(indices, result)], indices)
     return result
 
 
@@ -218,6 +227,7 @@ define("index_add", "input index:int source -> output", dim=INT, alpha=1.0)
 def _index_add(x: TensorType, index: TensorType, source: TensorType, *, dim: int) -> TensorType:
     same_dtype(x, source)
     has_sizes(with_an_axis(source), *with_size(with_an_axis(x), dim, math.prod(index.sizes)).sizes)
+    _require_room([size_at(with_an_axis(x), dim)], index)
     return x
 
 
@@ -249,6 +259,7 @@ def _segment_sum(
     axis = axis_index(axis, data.rank + 1)
     same_sizes(data.sizes[axis : axis + ids.rank], ids.sizes)
     require(num_segments, ">=", 0)
+    _require_room([num_segments], ids)
     return data.with_shape(*data.sizes[:axis], num_segments, *data.sizes[axis + ids.rank :])
 
 
