@@ -187,7 +187,6 @@ def size(*, of: Size, scale: float, power: float, dtype: DType) -> Tensor:
             return size_as(of, INT64)
         base = size_as(of, FLOAT64)
         base = functions.sqrt(base) if abs(power) == 0.5 else base
-        number = base * scale if power > 0 else scale / base
-        return number.to(working_dtype(dtype))  # IREE 3.0 cannot round a float64 to a float16.
+        return base * scale if power > 0 else scale / base
 
     return from_indices([], element, dtype)

@@ -180,7 +180,6 @@ def fold_axes(
         x = force_copy(x, "reduction-without-input")
     totals = fold(how, over, [Read(x, *source)], term, working_dtype(x.dtype))
     kept_shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
-    totals = cast(totals, working_dtype(x.dtype))  # IREE 3.0 cannot round a float64 to a float16.
     return reshape(cast(totals, x.dtype), kept_shape if keepdims else totals.shape)
 
 

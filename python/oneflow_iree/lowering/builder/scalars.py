@@ -114,7 +114,7 @@ class Scalar:
             return self
         if dtype == BOOL:
             return self.differs_from(0)
-        if (self.dtype, dtype) == (FLOAT64, FLOAT16):  # Eager rounds twice too.
+        if (self.dtype, dtype) == (FLOAT64, FLOAT16):  # As eager does; IREE 3.0 has no other way.
             return self.to(FLOAT32).to(dtype)
         if (self.dtype, dtype) == (FLOAT32, FLOAT16) and rounds_float16_in_software():
             return _as_float16(self)
