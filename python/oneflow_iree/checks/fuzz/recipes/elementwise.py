@@ -30,7 +30,8 @@ def within_one(x: Operand) -> str:
 def away_from_zero(d: Draft, logarithm: str) -> str:
     """The logarithm of a probability near 1 is mostly error, of a kind that noise does not show."""
     (result,) = d.evaluate(logarithm, True)
-    return logarithm if abs(result).min() > 0.02 else f"abs({logarithm}) + 1"
+    shift = " + 1" if result.min() > -0.02 else " - 1"
+    return logarithm + shift * bool(abs(result).min() < 0.02)
 
 
 def _nonzero(x: Operand) -> str:
