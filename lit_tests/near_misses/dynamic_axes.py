@@ -8,11 +8,11 @@ from contextlib import suppress
 import pytest
 from nearby import CONFIG, tuned
 from resized import groups_of_axes
-from single_ops import EXAMPLES
+from single_ops import EXAMPLES, in_own_region
 
 from oneflow_iree import Error
 from oneflow_iree.compiler import driver
-from oneflow_iree.ir import Builder, Graph, Region
+from oneflow_iree.ir import Graph
 from oneflow_iree.ir.sizes import SymExpr
 from oneflow_iree.transforms.differentiate import backward_graph, float_positions
 
@@ -25,17 +25,12 @@ def with_dynamic_axes(op):
     """Those programs that the op's type rule takes."""
     static = [x.type for x in op.operands]
     for group in dict(groups_of_axes(static)):
-        region = Region(
+        types = [
             x.with_shape(*(N if (i, axis) in group else size for axis, size in enumerate(x.shape)))
             for i, x in enumerate(static)
-        )
-        results = [x.type for x in op.results]
-        new = Builder(region).unchecked(op.name, region.inputs, results, op.attributes, op.segments)
-        region.outputs = new.results
+        ]
         with suppress(Error):
-            for result, found in zip(new.results, new.infer().types, strict=False):
-                result.type = found
-            yield Graph({"main": region})
+            yield Graph({"main": in_own_region(op, types, keeps_results=False).parent})
 
 
 def lower_with_gradients(graph):

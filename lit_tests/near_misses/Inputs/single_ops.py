@@ -18,19 +18,25 @@ CONFIG = Config(find_toolchain())
 LARGEST = 10**5
 
 
-def alone(op, types, changes=None, *, keeps_results=True):
-    """The op with these operand types and changes to its attributes, or None if it is refused."""
+def in_own_region(op, types, changes=None, *, keeps_results=True):
+    """A copy with these operand types and changes to its attributes. It may raise an `Error`."""
     region, results = Region(types), [x.type for x in op.results]
     attributes = op.attributes | (changes or {})
     new = Builder(region).unchecked(op.name, region.inputs, results, attributes, op.segments)
     region.outputs = new.results
+    Graph({"main": region}).check()
+    if not keeps_results:
+        for result, found in zip(new.results, new.infer().types, strict=False):
+            result.type = found
+    return new
+
+
+def alone(op, types, changes=None, *, keeps_results=True):
+    """That copy, or None if it is refused."""
     try:
-        Graph({"main": region}).check()
-        if not keeps_results:
-            for result, found in zip(new.results, new.infer().types, strict=False):
-                result.type = found
+        new = in_own_region(op, types, changes, keeps_results=keeps_results)
         new.verify()
-        driver.lower([Graph({"main": region})], CONFIG)
+        driver.lower([Graph({"main": new.parent})], CONFIG)
     except Error:
         return None
     return new

@@ -28,10 +28,10 @@ def convolve_by_matmul(rewriter: Rewriter) -> None:
     result, groups = op.result.type, op.attributes["groups"]
     if op.attributes["data_format"] != "channels_last" or is_depthwise(op) or x.type.is_empty:
         return
-    # A reshape can infer only one size that has no formula.
-    if not all(y.type.has_known_sizes for y in (x, weight)) and (
-        x.type.shape.count(DYNAMIC) > 1 or x.type.shape[-1] == DYNAMIC or not weight.type.is_static
-    ):
+    # A reshape can infer only one size that has no formula, which must be the count of pixels.
+    shape = x.type.shape
+    can_infer = weight.type.is_static and shape[-1] != DYNAMIC and shape.count(DYNAMIC) <= 1
+    if not (can_infer or (x.type.has_known_sizes and weight.type.has_known_sizes)):
         return
     filters, *kernel, group_channels = weight.type.sizes
     pixels = product(result.sizes[:-1]) if result.has_known_sizes else DYNAMIC
