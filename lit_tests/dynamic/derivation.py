@@ -222,6 +222,19 @@ def test_a_program_is_refused_where_a_size_cannot_be_followed(program, message):
     assert caught.value.diagnostics[0].source.file == __file__
 
 
+@pytest.mark.parametrize(
+    ("other_side", "cause"),
+    [
+        (lambda x: x.narrow(0, -2, 1), "narrow.. with a negative start"),
+        (lambda x: x.sum(7), "IndexError: Dimension out of range"),
+    ],
+)
+def test_a_side_that_fails_is_guarded_with_its_own_error(other_side, cause):
+    found = derive(lambda x: x + 1 if len(x) < 5 else other_side(x), branches=True)
+    (guard,) = (op for op in found.ops() if op.name == "require_size")
+    assert re.search(f"it fails: {cause}", guard.attributes["reason"])
+
+
 def test_a_refusal_that_the_program_catches_still_counts():
     with pytest.raises(Error, match="the reshape must divide evenly"):
         derive(with_a_caught_refusal)

@@ -10,7 +10,7 @@ from oneflow_iree.autodiff.terms import Term, current_builder
 from oneflow_iree.ir import Op
 from oneflow_iree.ir.attributes import INT, STRING
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import expect, type_rule, unchanged
+from oneflow_iree.ir.type_rules import expect, same_sizes, type_rule, unchanged
 from oneflow_iree.ir.types import TensorType
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.lowering.registry import Context, lowers
@@ -25,8 +25,15 @@ piecewise_constant("stop_gradient")
 define("straight_through", "x like -> y", Trait.OURS)
 gradient("straight_through")(lambda g, x, like: (None, g))
 
+
+@type_rule("straight_through")
+def _straight_through(x: TensorType, like: TensorType) -> TensorType:
+    same_sizes(x.sizes, like.sizes)
+    return x
+
+
 define("refuse_gradient", "x -> y", Trait.OURS, reason=STRING)
-type_rule("stop_gradient straight_through refuse_gradient")(unchanged)
+type_rule("stop_gradient refuse_gradient")(unchanged)
 
 
 @gradient("refuse_gradient")

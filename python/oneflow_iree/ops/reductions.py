@@ -17,7 +17,7 @@ from oneflow_iree.ir import Builder, Op, Value
 from oneflow_iree.ir.attributes import INT, INTS, one_of
 from oneflow_iree.ir.sizes import equal_products
 from oneflow_iree.ir.spec import Trait, define
-from oneflow_iree.ir.type_rules import axis_index, require, type_rule
+from oneflow_iree.ir.type_rules import axis_index, require, same_sizes, type_rule
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT32, DType, TensorType
 from oneflow_iree.lowering.builder.control_flow import scan
 from oneflow_iree.lowering.builder.functions import sqrt
@@ -141,8 +141,9 @@ define(
 
 @type_rule("reduce_max_global_stage reduce_min_global_stage")
 def _global_stage(
-    x: TensorType, _: TensorType, *, axis: Sequence[int], keepdims: bool
+    x: TensorType, counts: TensorType, *, axis: Sequence[int], keepdims: bool
 ) -> list[TensorType]:
+    same_sizes(x.sizes, counts.sizes)
     return [_reduce(x, axis=axis, keepdims=keepdims), x.with_dtype(BOOL)]
 
 

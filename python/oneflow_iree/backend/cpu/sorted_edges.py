@@ -131,6 +131,7 @@ def _sum_of_rows(
 ) -> TensorType:
     found = [(x.rank, x.dtype) for x in (table, starts, sources)]
     expect(found == [(2, FLOAT32), (1, INT64), (1, INT32)], "needs a table and sorted edges")
+    require(starts.sizes[0], ">=", 1, "the starts end with the number of edges")
     return table.with_shape(starts.sizes[0] - 1, table.sizes[1])
 
 

@@ -35,7 +35,7 @@ from oneflow_iree.frontend.dynamic.symbols import (
     symbol,
 )
 from oneflow_iree.frontend.framework import import_oneflow, is_oneflow_tensor
-from oneflow_iree.frontend.sources import here
+from oneflow_iree.frontend.sources import here, summary_of
 from oneflow_iree.ir import Op, Value
 from oneflow_iree.ir.attributes import Attributes, attribute_items, map_attributes
 from oneflow_iree.ir.graph import formulas_of
@@ -83,7 +83,7 @@ class _Call:
     """The stand-ins that no op has had yet, and the name of an op that must come."""
     is_direct: bool | None = None
     """Its ops are just those that it is named for, so it has taken no short cut."""
-    has_failed: bool = False
+    error: Exception | None = None
     has_other_results: bool = False
 
     @property
@@ -101,6 +101,8 @@ class Calls(TypeInference):
         """What the trace assumes only because its sizes are not generic."""
         self.at_least_two: dict[SymExpr, None] = {}
         self.factorings: dict[Factoring, None] = {}
+        self.uncaught: Exception | None = None
+        """What has ended the program."""
         self._waiting: deque[_Call] = deque()
         self._current: _Call | None = None
         self._known_sizes: dict[int, tuple[Any, tuple[Extent, ...]]] = {}
@@ -166,7 +168,7 @@ class Calls(TypeInference):
             call.has_other_results = _holds_numbers(result)
             return result
         except Exception as error:
-            call.has_failed = not isinstance(error, TypeError)
+            call.error = None if isinstance(error, TypeError) else error
             raise
         finally:
             mark(Mark.RETURN, lazy[0])
@@ -216,7 +218,11 @@ class Calls(TypeInference):
         if not (sizes := call.dynamic_sizes) and not call.unmet:
             return
         name = call.name.strip("_")
-        if call.has_failed:
+        if call.error and call.error is self.uncaught:
+            # It may be for these sizes only, so it must not become a failure of the whole path.
+            own = call.error.diagnostics[0].message if isinstance(call.error, Error) else ""
+            self.log.note(own or summary_of(call.error), call.source)
+        elif call.error:
             problem = f"the program catches an error of {name}, which may depend on a dynamic size"
             self.log.note(f"{problem}; test the sizes instead", call.source)
         elif call.unmet & call.stand_ins.keys():

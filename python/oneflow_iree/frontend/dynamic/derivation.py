@@ -295,7 +295,7 @@ class Derivation:
             if isinstance(other.result, Error):
                 guard = replace(guard, is_choice=False)
                 cause = other.result.diagnostics[0].message.partition(" failed: ")
-                reason = f"at {describe_sizes(sizes)} it fails with {cause[2] or cause[0]}"
+                reason = f"at {describe_sizes(sizes)} it fails: {cause[2] or cause[0]}"
             elif first_difference(sample.trace, other.trace):
                 reason = "otherwise it runs other ops; compile it for those sizes too"
             else:

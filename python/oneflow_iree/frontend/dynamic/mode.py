@@ -68,7 +68,8 @@ class SymbolicMode:
             watched = replace(eager, function=functools.partial(self._run, eager.function))
             with self._hooks(), self.strides.answering():
                 results, outputs = watched.call(inputs, lazy_tensors)
-        except Exception:
+        except Exception as error:
+            self.calls.uncaught = error
             self._end()
             raise
         self._end()
