@@ -14,7 +14,7 @@ from oneflow_iree.testing import boolean, f32, f64, i64
 
 GAMMA, BETA, MEAN, VARIANCE = weight(4), weight(4), weight(4), weight(4, low=0) + 0.5
 MATRICES, FILTERS = [weight(4, 4) for _ in range(3)], weight(4, 4, 2, 2)
-CUBE = f32(4, 4, 4)
+CUBE, LAST_FILTERS = f32(4, 4, 4), weight(4, 2, 2, 4)
 
 
 def layer_norm(x):
@@ -49,8 +49,12 @@ def context(weights, packed):
     return (weights @ heads(packed.narrow(2, 1, 4))).permute(0, 2, 1, 3).flatten(2)
 
 
-def batch_norm(x):
-    return flow._C.normalization(x, MEAN, VARIANCE, GAMMA, BETA, epsilon=0.5, is_training=False)
+def batch_norm(x, axis=1):
+    return flow._C.normalization(x, MEAN, VARIANCE, GAMMA, BETA, axis, 0.5, is_training=False)
+
+
+def channels_last_conv(x):
+    return flow._C.conv2d(x, LAST_FILTERS, None, 1, 1, 1, 1, "channels_last")
 
 
 def messages(x, sources, targets, weights):
@@ -94,6 +98,16 @@ PROGRAMS = {
         "-normalization",
         lambda x: batch_norm(F.conv2d(x, FILTERS)),
         f32(1, 4, 5, 5),
+    ),
+    "batch_norm/channels_last": (
+        "-normalization",
+        lambda x: batch_norm(channels_last_conv(x), axis=3),
+        f32(1, 3, 3, 4),
+    ),
+    "pad/channels_last": (
+        "-pad",
+        lambda x: channels_last_conv(F.pad(x, (0, 0, 1, 1, 2, 2))),
+        f32(1, 4, 4, 4),
     ),
     "pad": (
         "-pad",

@@ -77,6 +77,10 @@ def edits_of(op, program):
             yield f"is {name}", partial(rename, name)
     if op.operands and None not in op.result.users:
         yield "is an output too", expose
+    if op.name == "conv" and len(op.operands) == 2:
+        bias = np.linspace(-1, 1, op.operands[1].type.shape[0], dtype=op.result.type.dtype)
+        yield "has a bias operand", partial(give, bias, True, 2)
+        yield "has a bias operand from a new input", partial(give, bias, False, 2)
     if len(set(op.operands[:2])) == 2:
         yield "has its operands swapped", swap_operands
     for index, operand in enumerate(op.operands):
