@@ -40,6 +40,12 @@ for name in ("factor", "float", "math", "clamp", "full", "tensor"):
     inputs = f32("n", 3), f32(low=0.3, high=2)
     case(f"dynamic/{name}", FLOATS[name], *inputs, sizes=[{"n": 4}, {"n": 9}], slow=name != "math")
 case("promotes integers", lambda x, v: (x * v.item(), x + int(v)), i32(4), f32(low=1, high=5))
+case(
+    "negative zero",
+    lambda x, v: (x / v.item(), x / -v.item()),
+    *(np.float32([1]), np.array(-0.0, np.float32)),
+    expected=(np.float32([-np.inf]), np.float32([np.inf])),
+)
 case("keeps float16", lambda x, v: x * v.item(), f16(4), f32())
 case("in 64 bits", lambda x, v: x * ((v.item() + 1e-12) - v.item()) * 1e12, f64(3), np.array(1.0))
 

@@ -191,7 +191,8 @@ def along_an_axis(d: Draft, x: Tensor) -> Tensor:
         "{x} / {x}.mean({a}, keepdim=True)",
         "{x} - {x}.mean({a}, keepdim=True)",
         "flow.softmax({x}, {a})",
-        "flow.cumsum({x}, {a})",
+        # In float32, the drift of a million terms would hang on their last bits.
+        "flow.cumsum({x}.double(), {a}).to({x}.dtype)",
         "flow.flip({x}, [{a}])",
     )
     return replace(x, code=d.choice(*forms).format(x=x, a=d.axis(x)))
