@@ -8,7 +8,7 @@ import oneflow.nn.functional as F
 from kernel_cases import BIASES, HIDDEN, NARROW, attention, cross, hidden
 from oneflow import nn
 
-from oneflow_iree.testing import boolean, f32, i64
+from oneflow_iree.testing import boolean, f32, f64, i64
 
 CASES = {}
 RNG = np.random.default_rng(0)
@@ -44,6 +44,7 @@ RMS = "row_rms_norm"
 SPECIAL = np.float32([[math.inf, 1], [math.nan, 1], [0, 0], [1e30, 1]])
 add("rms/odd_row", RMS, rms_norm(times_rsqrt, 17), f32(3, 5, 17))
 add("rms/special_rows", RMS, rms_norm(times_rsqrt, 2), SPECIAL)
+add("rms/long_row", '"oneflow.reduce"', rms_norm(times_rsqrt, 4100), f32(2, 4100))
 add(
     "rms/divided",
     RMS,
@@ -139,6 +140,25 @@ for name, queries in (("few", 1), ("many", 40)):
         *(f32(2, queries, 32), f32(2, 1, 64), f32("total")),
         sizes=[{"total": n} for n in (5, 6, 1, 90, 65)],
     )
+add("few/too_wide_heads", "oneflow.attention", attention(), *cross(2, 9, 576, batch=1))
+add(
+    "few/float64_keys",
+    FEW,
+    lambda query, key, value: attention()(query, key.float(), value),
+    *(f32(2, 2, 32), f64(2, 70, 32), f32(2, 70, 32)),
+)
+add(
+    "few/first_sequences_of_a_cache",
+    FEW,
+    lambda query, key, value: attention()(query, key[:2, :5], value[:, :5]),
+    *(f32(2, 2, 32), f32(3, 9, 32), f32(2, 9, 32)),
+)
+add(
+    "few/every_other_token",
+    FEW,
+    lambda query, key, value: attention()(query, key[:, ::2], value[:, 1:6]),
+    *(f32(2, 2, 32), f32(2, 9, 32), f32(2, 9, 32)),
+)
 add(
     "few/float16_keys",
     FEW,

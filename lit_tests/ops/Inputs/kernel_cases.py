@@ -325,6 +325,13 @@ def edges(count):
 add("edges/unscaled", "sum_of_rows", messages, f32(9, 19), *edges(101))
 add("edges/wide_rows", "scaled_sum_of_rows", messages, f32(9, 300), *edges(3), f32(3))
 add("edges/dynamic", "scaled_sum_of_rows", messages, f32(9, 16), *edges("n"), f32("n"), sizes=ROWS)
+# Layers share their sorted edges only if their tables have as many rows, since ids count from the end.
+add(
+    "edges/shared",
+    "sum_of_rows",
+    lambda x, y, *ids: (messages(x, *ids), messages(x * 2, *ids), messages(y, *ids)),
+    *(f32(9, 19), f32(11, 19), *edges(30)),
+)
 
 # Layer norms.
 NORM = "row_normalization"
