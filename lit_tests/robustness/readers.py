@@ -24,7 +24,8 @@ from oneflow_iree.ir.sizes import parse_extent
 from oneflow_iree.ir.stored import read_stored
 from oneflow_iree.models.inputs import input_array
 from oneflow_iree.models.repositories import read_json
-from oneflow_iree.models.transformers.config import FAMILIES, parse_config
+from oneflow_iree.models.transformers.config import parse_config
+from oneflow_iree.models.transformers.families import FAMILIES
 from oneflow_iree.models.weight_files import read_weights
 from oneflow_iree.runtime.bundle import Bundle
 from oneflow_iree.runtime.devices import find_device

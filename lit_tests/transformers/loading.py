@@ -15,7 +15,7 @@ from tiny import config
 from oneflow_iree import Error
 from oneflow_iree.models.transformers import from_config, from_pretrained
 from oneflow_iree.models.transformers.checkpoints import weight_shapes
-from oneflow_iree.models.transformers.config import FAMILIES
+from oneflow_iree.models.transformers.families import FAMILIES
 from oneflow_iree.models.weight_files import read_weights
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # Before the client is imported, so that no case goes out.

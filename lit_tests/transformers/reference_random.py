@@ -8,7 +8,7 @@ import reference
 from tiny import LONGEST, batch, config, images
 
 from oneflow_iree.models.transformers import from_pretrained
-from oneflow_iree.models.transformers.config import FAMILIES
+from oneflow_iree.models.transformers.families import FAMILIES
 
 DEEPER = {
     "albert": {"num_hidden_layers": 5, "num_hidden_groups": 2, "inner_group_num": 2},

@@ -8,15 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from oneflow_iree.models.repositories import HEAD_KEY
-from oneflow_iree.support.errors import Diagnostic, Error
+from oneflow_iree.models.settings import MOST_LAYERS, Settings
+from oneflow_iree.support.errors import Error
 
-_ACTIVATIONS = {
-    **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
-    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "tanh_gelu"),
-    **dict.fromkeys(("silu", "swish"), "silu"),
-    "relu": "relu",
-}
-_MOST_LAYERS = 1000
 _PLAIN: dict[str, Any] = {
     "quantization_config": None,
     "auto_map": {},
@@ -25,67 +19,6 @@ _PLAIN: dict[str, Any] = {
     "add_cross_attention": False,
     "is_causal": True,
 }
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Reads single values of a JSON object, and refuses a wrong one by its key."""
-
-    values: Mapping[str, Any]
-    owner: str = "the config"
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return default if self.values.get(key) is None else self.values[key]
-
-    def count(self, key: str, default: int | None = None, most: int = 2**31 - 1) -> int:
-        value = self.get(key, default)
-        if type(value) is not int or not 1 <= value <= most:
-            raise self.refusal(key, f"a whole number from 1 to {most:,}")
-        return value
-
-    def number(self, key: str, default: float | None = None) -> float:
-        value = self.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < 1e30:
-            raise self.refusal(key, "a positive number")
-        return float(value)
-
-    def flag(self, key: str, default: bool) -> bool:
-        if not isinstance(value := self.get(key, default), bool):
-            raise self.refusal(key, "true or false")
-        return value
-
-    def choice(self, key: str, choices: Collection[str], default: str) -> str:
-        if not isinstance(value := self.get(key, default), str) or value not in choices:
-            raise self.refusal(key, f"one of {', '.join(choices)}")
-        return value
-
-    def divisor(self, key: str, of: int, default: int | None = None) -> int:
-        if of % (value := self.count(key, default)):
-            raise self.refusal(key, f"a divisor of {of}")
-        return value
-
-    def tokens(self, key: str, vocab_size: int) -> list[int]:
-        """One id or a list of them. As in transformers, those past the vocabulary never occur."""
-        value = self.get(key, [])
-        ids = value if isinstance(value, list) else [value]
-        if not all(type(x) is int and x >= 0 for x in ids):
-            raise self.refusal(key, "token ids")
-        return [x for x in ids if x < vocab_size]
-
-    def only(self, implemented: Mapping[str, Any]) -> None:
-        """For options that change the results, with the one value of each that we follow."""
-        if problems := [
-            Diagnostic(f"{self.owner}'s {key}: {self._shown(key)} is not implemented")
-            for key, value in implemented.items()
-            if self.values.get(key) not in (None, value)
-        ]:
-            raise Error(problems)
-
-    def refusal(self, key: str, wanted: str) -> Error:
-        return Error(f"{self.owner}'s {key} is {self._shown(key)}, not {wanted}")
-
-    def _shown(self, key: str) -> str:
-        return json.dumps(self.values.get(key), default=repr)[:200]
 
 
 @dataclass(frozen=True)
@@ -134,7 +67,7 @@ def parse_config(values: Mapping[str, Any]) -> Config:
 
 def _gpt2(settings: Settings) -> Config:
     size = settings.count("n_embd")
-    heads, layers = settings.divisor("n_head", size), settings.count("n_layer", most=_MOST_LAYERS)
+    heads, layers = settings.divisor("n_head", size), settings.count("n_layer", most=MOST_LAYERS)
     positions, inner = settings.count("n_positions", 1024), settings.count("n_inner", 4 * size)
     settings.only(
         {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
@@ -147,7 +80,7 @@ def _gpt2(settings: Settings) -> Config:
         size,
         StackConfig(layers, heads, heads, size // heads, inner, positions),
         settings.number("layer_norm_epsilon", 1e-5),
-        _ACTIVATIONS[settings.choice("activation_function", _ACTIVATIONS, "gelu_new")],
+        settings.activation("activation_function", "gelu_new"),
         settings.flag("tie_word_embeddings", True),
     )
 
@@ -155,7 +88,7 @@ def _gpt2(settings: Settings) -> Config:
 def _llama(settings: Settings) -> Config:
     kind, size = settings.values["model_type"], settings.count("hidden_size")
     heads = settings.count("num_attention_heads")
-    layers = settings.count("num_hidden_layers", most=_MOST_LAYERS)
+    layers = settings.count("num_hidden_layers", most=MOST_LAYERS)
     settings.only(
         {"use_sliding_window": False, "layer_types": ["full_attention"] * layers}
         | {"rope_interleaved": False, "partial_rotary_factor": 1}
@@ -179,7 +112,7 @@ def _llama(settings: Settings) -> Config:
         size,
         StackConfig(layers, heads, key_heads, head_size, inner, positions),
         settings.number("rms_norm_eps", 1e-6),
-        _ACTIVATIONS[settings.choice("hidden_act", _ACTIVATIONS, "silu")],
+        settings.activation("hidden_act", "silu"),
         settings.flag("tie_word_embeddings", False),
         _rotary(settings, longest),
         biased,
@@ -203,7 +136,7 @@ def _whisper(settings: Settings) -> Config:
 
     def stack(name: str, positions: str) -> StackConfig:
         heads = settings.divisor(f"{name}_attention_heads", size)
-        layers = settings.count(f"{name}_layers", most=_MOST_LAYERS)
+        layers = settings.count(f"{name}_layers", most=MOST_LAYERS)
         inner = settings.count(f"{name}_ffn_dim")
         return StackConfig(layers, heads, heads, size // heads, inner, settings.count(positions))
 
@@ -218,7 +151,7 @@ def _whisper(settings: Settings) -> Config:
         size,
         stack("decoder", "max_target_positions"),
         1e-5,
-        _ACTIVATIONS[settings.choice("activation_function", _ACTIVATIONS, "gelu")],
+        settings.activation("activation_function", "gelu"),
         settings.flag("tie_word_embeddings", True),
         encoder=encoder,
         mel_bins=settings.count("num_mel_bins", 80),

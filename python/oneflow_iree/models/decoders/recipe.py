@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from oneflow_iree.models.decoders import audio
-from oneflow_iree.models.decoders.config import Config, Settings
+from oneflow_iree.models.decoders.config import Config
 from oneflow_iree.models.repositories import AbsentFileError, Repository, read_json
+from oneflow_iree.models.settings import Settings
 from oneflow_iree.support.errors import Error
 from oneflow_iree.support.files import decode_text, read_bytes
 

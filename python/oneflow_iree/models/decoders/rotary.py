@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from oneflow_iree.ir.types import FLOAT32, Array
-from oneflow_iree.models.decoders.config import Settings
+from oneflow_iree.models.settings import Settings
 
 _KINDS = ("default", "linear", "dynamic", "llama3", "yarn")
 """`dynamic` changes nothing until the model's own number of positions, which is our limit."""
