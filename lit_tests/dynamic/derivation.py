@@ -240,6 +240,11 @@ def test_a_refusal_that_the_program_catches_still_counts():
         derive(with_a_caught_refusal)
 
 
+def test_a_condition_that_the_example_fails_names_its_size():
+    with pytest.raises(Error, match="needs b == 5, but it has b=1: only a static axis"):
+        derive(lambda x: x.expand(5, -1, -1), shape=(1, 8, 4))
+
+
 def test_a_size_in_a_string_among_the_results_is_refused():
     with pytest.raises(Error, match="returns a string that holds a dynamic size"):
         derive(lambda x: (x + 1, {"rows": [f"{x.shape[0]} rows"]}))

@@ -85,6 +85,16 @@ case(
     f32(2, 2, 3),
     slow=True,
 )
+for aligned in (False, True):
+    case(
+        f"spatial_transformer/dynamic/{aligned}",
+        lambda x, theta, aligned=aligned: F.grid_sample(
+            x, F.affine_grid(theta, x.size(), align_corners=aligned), align_corners=aligned
+        ),
+        *(f32("n", 2, "h", "w"), f32("n", 2, 3)),
+        sizes=[{"n": 2, "h": 4, "w": 5}, {"n": 1, "h": 1, "w": 7}, {"n": 3, "h": 6, "w": 1}],
+        slow=aligned,
+    )
 
 
 def deform(name, x, offset, weight, bias=None, mask=None, slow=True, **window):

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from oneflow_iree.ir.attributes import POSITIVE_INT, POSITIVE_INTS, Attributes, one_of
+from oneflow_iree.ir.attributes import POSITIVE_INT, SIZES, Attributes, one_of
+from oneflow_iree.ir.sizes import Extent
 from oneflow_iree.ir.spec import Trait, define
 from oneflow_iree.ir.type_rules import (
     has_rank,
     has_sizes,
     or_else,
+    require,
     require_static,
     same,
     same_dtype,
@@ -22,7 +24,14 @@ from oneflow_iree.lowering.builder.generic import Read, from_indices, generate, 
 from oneflow_iree.lowering.builder.indexing import coordinates_of
 from oneflow_iree.lowering.builder.movement import reshape
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum, select
-from oneflow_iree.lowering.builder.tensors import Size, Tensor, product, require_elements, size_as
+from oneflow_iree.lowering.builder.tensors import (
+    Size,
+    Tensor,
+    at_least,
+    product,
+    require_elements,
+    size_as,
+)
 from oneflow_iree.lowering.builder.windows import Layout, Window
 from oneflow_iree.lowering.registry import Context, lowers
 from oneflow_iree.ops.convolutions import image_sizes
@@ -35,19 +44,21 @@ _ONE = POSITIVE_INT.defaulting_to(1)
 OUTSIDE = -2
 """A position whose neighbours are all outside any axis."""
 
-define("affine_grid", "theta -> grid", size=POSITIVE_INTS, align_corners=False)
+define("affine_grid", "theta -> grid", size=SIZES, align_corners=False)
 
 
 @type_rule("affine_grid")
-def _affine_grid(theta: TensorType, *, size: Sequence[int]) -> TensorType:
+def _affine_grid(theta: TensorType, *, size: Sequence[Extent]) -> TensorType:
     axes = len(size) - 2
     if theta.dtype.kind != "f" or theta.sizes[1:] != (axes, axes + 1):
         raise Error(f"cannot take {theta} as affine maps of a grid of the size {list(size)}")
+    for count in size:
+        require(count, ">", 0, "it is the size of an image")
     return theta.with_shape(same(theta.sizes[0], size[0]), *size[2:], axes)
 
 
 @lowers("affine_grid")
-def affine_grid(theta: Tensor, *, size: tuple[int, ...], align_corners: bool) -> Tensor:
+def affine_grid(theta: Tensor, *, size: tuple[Size, ...], align_corners: bool) -> Tensor:
     sizes = size[2:]
 
     def coordinate(batch: Scalar, *indices: Scalar) -> Scalar:
@@ -55,8 +66,8 @@ def affine_grid(theta: Tensor, *, size: tuple[int, ...], align_corners: bool) ->
         total = theta.gather(batch, row, len(sizes))
         # The first coordinate runs along the last axis.
         for column, (index, count) in enumerate(zip(pixel[::-1], sizes[::-1], strict=True)):
-            span = max(count - 1, 1) if align_corners else count
-            centred = (index * 2 - (count - 1)).to(total.dtype) / span
+            span = at_least(count - 1, 1) if align_corners else count
+            centred = (index * 2 - (count - 1)).to(total.dtype) / size_as(span, total.dtype)
             total += theta.gather(batch, row, column) * centred
         return total
 

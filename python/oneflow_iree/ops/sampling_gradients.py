@@ -13,7 +13,7 @@ from oneflow_iree.autodiff.rules import gradient
 from oneflow_iree.autodiff.terms import Operand, Term, apply, arange, full, where
 from oneflow_iree.autodiff.terms import size as size_term
 from oneflow_iree.ir.attributes import Attributes
-from oneflow_iree.ir.sizes import Extent
+from oneflow_iree.ir.sizes import Extent, at_least_one
 from oneflow_iree.ir.types import BOOL, FLOAT64, INT64
 from oneflow_iree.ops.resizing import CUBIC, LINEAR
 from oneflow_iree.ops.resizing_gradients import taps, whole_part
@@ -23,11 +23,12 @@ _Gradients = tuple[Term | None, ...]
 
 
 @gradient("affine_grid")
-def _affine_grid(g: Term, _: Term, *, size: Sequence[int], align_corners: bool) -> Term:
+def _affine_grid(g: Term, _: Term, *, size: Sequence[Extent], align_corners: bool) -> Term:
     space, columns = range(1, g.rank - 1), []
     for axis, count in reversed(list(zip(space, size[2:], strict=True))):
-        span = max(count - 1, 1) if align_corners else count
-        centred = (arange(count) * 2 - (count - 1)).to(g.dtype) / span
+        span = at_least_one(count - 1) if align_corners else count
+        offsets = arange(count) * 2 - size_term(count - 1, INT64)
+        centred = offsets.to(g.dtype) / size_term(span, g.dtype)
         columns.append((g * centred.reshape([count, *[1] * (g.rank - axis - 1)])).sum(space))
     return apply("stack", *columns, g.sum(space), axis=2)
 

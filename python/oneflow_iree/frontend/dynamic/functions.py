@@ -166,6 +166,12 @@ def _upsample(
     return _record(calls, function, op, known, x, output_size=calls.hints(sizes), **options)
 
 
+def _affine_grid(calls: Calls, function: Function, theta: Any, *, size: Any, **options: Any) -> Any:
+    sizes = _sizes(calls, size)
+    known, hints = {"size": sizes}, calls.hints(sizes)
+    return _record(calls, function, "affine_grid", known, theta, size=hints, **options)
+
+
 def _mean(calls: Calls, _: Function, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
     sizes = calls.sizes(x)
     axes = sorted({axis_of(x, axis) for axis in extents(() if dim is None else dim)})
@@ -299,6 +305,7 @@ RULES: dict[str, Function] = {
     "scatternd": _scatter_nd,
     "unsorted_segment_sum": _segment_sum,
     **{op: functools.partial(_upsample, op) for op in OPS if op.startswith("upsample_")},
+    "affine_grid": _affine_grid,
     **dict.fromkeys(("mean", "reduce_mean"), _mean),
     "masked_fill": functools.partial(_masked_fill, False),
     "masked_fill_": functools.partial(_masked_fill, True),

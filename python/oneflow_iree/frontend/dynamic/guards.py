@@ -15,7 +15,7 @@ from typing import NoReturn, TypeAlias
 
 from oneflow_iree.frontend.sources import here
 from oneflow_iree.ir import Op
-from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, evaluate, least
+from oneflow_iree.ir.sizes import Extent, ShapeGuard, SymExpr, describe_sizes, evaluate, least
 from oneflow_iree.support.errors import Error, Source
 
 Sizes: TypeAlias = dict[str, int]
@@ -96,8 +96,10 @@ class SizeLog:
     def require(self, left: Extent, relation: str, right: Extent, reason: str = "") -> None:
         """A condition without which eager fails, or does something else."""
         if not self.choose(left, relation, right, reason, is_choice=False):
-            needed = ShapeGuard(self.hint(left), relation, self.hint(right))
-            self.refuse(f"the program needs {needed}{reason and f': {reason}'}")
+            needed = ShapeGuard(left, relation, right)
+            sizes = describe_sizes({name: self.hints[name] for name in sorted(needed.names)})
+            found = sizes and f", but it has {sizes}"
+            self.refuse(f"the program needs {needed}{found}{reason and f': {reason}'}")
 
     def is_at_most(
         self, first: Extent, second: Extent, reason: str, is_branch: bool = False
