@@ -48,6 +48,8 @@ TESTS = (
 DECLARATIONS = "coverage/dialect.test"
 LEAST_SHARE = 0.95
 SECONDS_TO_HANG = 600
+SECONDS_TO_START, SECONDS_FOR_A_CASE, TIMES_SLOWER = 40, 8, 3
+"""A mutant has hung once it takes this much longer than the source does."""
 CASES_AT_A_TIME, CASES_TO_COMPILE = 40, 10
 COSMIC_RAY = Environment("mutation", "3.10", ("cosmic-ray==8.9.0",))
 LIT = Path(sys.executable).with_name("lit")
@@ -85,6 +87,8 @@ class Copy:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.package = folder, folder / "python" / PACKAGE.name
+        self.failure: str | None = None
+        """How the last command failed."""
         self._log = folder / "probes.log"
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(PACKAGE.parent, self.package.parent, ignore=shutil.ignore_patterns("*.pyc"))
@@ -98,16 +102,16 @@ class Copy:
         time.sleep(1)  # Python tells its bytecode's age in whole seconds.
         (self.package / file).write_text(source)
 
-    def passes(self, test: str, *cases: str) -> bool:
+    def passes(self, test: str, *cases: str, seconds: float = SECONDS_TO_HANG) -> bool:
         if cases:
             harness = [sys.executable, "-m", "oneflow_iree.testing", SUITE / test, "--slow-cases"]
             command = [*harness, *(f"--case={x}" for x in cases)]
         else:
-            command = [LIT, f"--param=timeout={SECONDS_TO_HANG}", self.folder / test]
-        return self._output_of(*command) is not None
+            command = [LIT, "--param=timeout=0", self.folder / test]
+        return self._output_of(seconds, *command) is not None
 
-    def digests(self, test: str, *cases: str) -> dict[str, str]:
-        output = self._output_of(sys.executable, HERE / "digests.py", SUITE / test, *cases)
+    def digests(self, test: str, *cases: str, seconds: float = SECONDS_TO_HANG) -> dict[str, str]:
+        output = self._output_of(seconds, sys.executable, HERE / "digests.py", SUITE / test, *cases)
         return msgspec.json.decode(output.splitlines()[-1], type=dict[str, str]) if output else {}
 
     def reach(self, test: str) -> Reach:
@@ -122,7 +126,7 @@ class Copy:
             hits.setdefault(probe, {})[case] = count
         return Reach(passes, time.monotonic() - start, hits, digests)
 
-    def _output_of(self, *command: str | Path) -> str | None:
+    def _output_of(self, seconds: float, *command: str | Path) -> str | None:
         """None if it fails."""
         built = ROOT / "build" / SUITE.name
         variables = {
@@ -134,7 +138,8 @@ class Copy:
             "ONEFLOW_IREE_CACHE": str(built / ".compile-cache"),
             probes.LOG_VARIABLE: str(self._log),
         }
-        finished = process.run(command, "", self.folder, variables, 2 * SECONDS_TO_HANG)
+        finished = process.run(command, "", self.folder, variables, seconds)
+        self.failure = finished.failure
         return None if finished.failure else finished.stdout
 
 
@@ -201,13 +206,15 @@ def judge(mutant: Mutant, tests: dict[str, Reach], copy: Copy, seconds: float) -
         if time.monotonic() > deadline:
             ending = "SURVIVES until its time is up"
             break
-        digests = copy.digests(test, *cases) if cases else {}
+        limit = SECONDS_TO_START + TIMES_SLOWER * tests[test].seconds
+        digests = copy.digests(test, *cases, seconds=limit) if cases else {}
         changed = [x for x in cases if digests.get(x) != tests[test].digests[x]]
         mutant.changed += len(changed)
         tried += [f"{test}::{x}" for x in cases] or [test]
         parts = filter(None, (changed[:CASES_TO_COMPILE], changed[CASES_TO_COMPILE:]))
-        if not all(copy.passes(test, *part) for part in (parts if cases else [[]])):
-            mutant.killer, ending = test, f"killed by {test}"
+        runs = [(part, limit + SECONDS_FOR_A_CASE * len(part)) for part in parts]
+        if not all(copy.passes(test, *x, seconds=y) for x, y in (runs if cases else [([], limit)])):
+            mutant.killer, ending = test, f"killed by {test}, which {copy.failure}"
             break
     mutant.tried = tried or ["none"]
     copy.write(mutant.file, (PACKAGE / mutant.file).read_text())

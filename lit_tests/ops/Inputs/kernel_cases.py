@@ -328,7 +328,7 @@ add("edges/dynamic", "scaled_sum_of_rows", messages, f32(9, 16), *edges("n"), f3
 # Layers share their sorted edges only if their tables have as many rows, since ids count from the end.
 add(
     "edges/shared",
-    "sum_of_rows",
+    "sum_of_rows " * 3,
     lambda x, y, *ids: (messages(x, *ids), messages(x * 2, *ids), messages(y, *ids)),
     *(f32(9, 19), f32(11, 19), *edges(30)),
 )
