@@ -94,6 +94,7 @@ refused(
     f32(2, 4),
 )
 refused("argmax", lambda x: x.argmax(0), f32("n", 3))
+refused("argmax/of_a_vector", lambda x: x.argmax(0), f32("n"))
 refused("cross_entropy/no_classes", F.cross_entropy, f32(3, "n"), i64(3, low=0, high=1))
 
 check(

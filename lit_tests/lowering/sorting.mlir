@@ -38,6 +38,16 @@ func.func @arg_sort_of_any_length(%a: tensor<?xi32>) -> tensor<?xi32> {
   return %0 : tensor<?xi32>
 }
 
+// Without a row, the loops take no step.
+// CHECK-LABEL: @arg_sort_of_any_rows(
+// CHECK: %[[HAS_ROWS:.+]] = arith.cmpi sgt, {{.*}} : index
+// CHECK: arith.select %[[HAS_ROWS]], {{.*}} : index
+// CHECK: scf.for
+func.func @arg_sort_of_any_rows(%a: tensor<2x?x1000xf32>) -> tensor<2x?x1000xi32> {
+  %0 = "oneflow.arg_sort"(%a) {direction = "ASCENDING"} : (tensor<2x?x1000xf32>) -> tensor<2x?x1000xi32>
+  return %0 : tensor<2x?x1000xi32>
+}
+
 // CHECK-LABEL: @top_k(
 // CHECK: %[[K:.+]] = arith.constant 5 : index
 // CHECK: scf.for %[[STEP:.+]] = {{.*}} to %[[K]]

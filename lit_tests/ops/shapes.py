@@ -51,6 +51,12 @@ for dim in (0, 1, -1):
     )
 case("concat/uneven", lambda x, y: flow.cat([x, y, x], 1), u8(2, 1), u8(2, 5), ops="concat")
 case("concat/with_empty", lambda x, y: flow.cat([x, y]), f32(0, 2), f32(1, 2))
+case(
+    "concat/with_empty_vector",
+    lambda none, x, y: flow.cat([none, x, none, y]),
+    *(f32(0), f32(2, 3), f32(1, 3)),
+    slow=True,
+)
 case("pad", lambda x: F.pad(x, (1, 2, 0, 3), value=1.5), f32(2, 3, 4), ops="pad")
 case("pad/negative", lambda x: F.pad(x, (-1, 2, 1, -2)), f32(2, 3, 4))
 case("pad/integers", lambda x: F.pad(x, (2, 1), value=-7), i64(2, 3), ops="pad")

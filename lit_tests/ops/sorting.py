@@ -131,6 +131,7 @@ STEPS = np.float32([-2, -1, -1, -1, 0, 1, 1, 2])
 case("searchsorted", search(), STEPS, TIES, ops="searchsorted")
 case("searchsorted/right", search(right=True, out_int32=True), STEPS, TIES)
 case("searchsorted/rows", search(), np.sort(TIES), f32(4, 9, low=-3, high=3))
+case("searchsorted/batches", search(), np.sort(TIES).reshape(2, 2, -1), f32(2, 2, 9), slow=True)
 case("searchsorted/not_finite", search(), STEPS, WITH_NANS, slow=True)
 case("searchsorted/unsorted", search(), f32(13), f32(20), slow=True)
 case(

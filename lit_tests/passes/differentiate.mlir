@@ -45,6 +45,17 @@ func.func @loop(%h: tensor<3xf32>, %xs: tensor<5x3xf32>) -> tensor<3xf32> {
 
 // -----
 
+// A result whose size comes from data takes a gradient too.
+// CHECK-LABEL: @sized_by_data(
+// CHECK-SAME: tensor<f32>, %{{.+}}: tensor<i64>, %{{.+}}: tensor<?xf32, ["_seed0_0"]>) -> tensor<f32>
+func.func @sized_by_data(%x: tensor<f32>, %count: tensor<i64>) -> tensor<?xf32, ["n"]> {
+  "oneflow.define_size"(%count) {name = "n"} : (tensor<i64>) -> ()
+  %y = "oneflow.expand"(%x) {expand_shape = ["n"]} : (tensor<f32>) -> tensor<?xf32, ["n"]>
+  return %y : tensor<?xf32, ["n"]>
+}
+
+// -----
+
 func.func @without_a_rule(%x: tensor<3xf32>, %m: tensor<f32>) -> tensor<3xf32> {
   // expected-error @below {{'oneflow.check_range' has no gradient}}
   %y = "oneflow.check_range"(%x, %m) {low = -1.0, high = 1.0, share = 0.0} : (tensor<3xf32>, tensor<f32>) -> tensor<3xf32>

@@ -24,6 +24,23 @@ def test_an_op_gives_each_of_its_results():
     assert index.tolist() == [[[0, 2], [1, 3]]]
 
 
+def test_the_gradients_of_a_convolution_are_those_of_autograd():
+    def gradients(x, weight):
+        inputs = [tensor.detach().requires_grad_() for tensor in (x, weight)]
+        return flow.autograd.grad(flow.nn.functional.conv1d(*inputs).square().sum(), inputs)
+
+    inputs = X, np.float32([[[1, 2], [-3, 0.5]]])
+    assert "conv_data_grad" in to_program(gradients, *inputs).text()
+    exact = gradients(*map(flow.tensor, inputs))
+    for found, wanted in zip(results(gradients, *inputs), exact, strict=True):
+        np.testing.assert_allclose(found, wanted.numpy(), rtol=1e-6)
+
+
+def test_random_numbers_are_those_of_the_compiled_program():
+    graph = to_program(lambda x: x + flow.rand(4), X)
+    assert interpret(graph, [X])[graph.outputs[0]].tolist() == ofi.compile(graph, X)(X).tolist()
+
+
 def test_jitter_moves_floats_by_a_rounding_error():
     (moved,) = results(flow.negative, X, jitter_seed=0)
     assert (moved != -X).any()

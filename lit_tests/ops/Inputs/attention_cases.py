@@ -318,6 +318,12 @@ add(
     f32(2, 1),
     f32(3, 1),
 )
+add(
+    "softmax/row_operand_of_merged_rows",
+    SOFTMAX,
+    lambda x, a, b: ((x + b).reshape(6, 5) + a).softmax(-1),
+    *(SCORES, f32(5), f32(3, 5)),
+)
 add("softmax/vector", SOFTMAX, lambda x, b: (x + b).softmax(-1), f32(5), f32(5))
 add("softmax/miss/expanded", "", lambda x: (x * 0.3).expand(2, 3, 5).softmax(-1), f32(3, 5))
 

@@ -8,7 +8,7 @@ import oneflow.nn.functional as F
 from kernel_cases import BIASES, HIDDEN, NARROW, attention, cross, hidden
 from oneflow import nn
 
-from oneflow_iree.testing import boolean, f32, f64, i64
+from oneflow_iree.testing import boolean, f32, i64
 
 CASES = {}
 RNG = np.random.default_rng(0)
@@ -142,10 +142,10 @@ for name, queries in (("few", 1), ("many", 40)):
     )
 add("few/too_wide_heads", "oneflow.attention", attention(), *cross(2, 9, 576, batch=1))
 add(
-    "few/float64_keys",
+    "few/integer_keys",
     FEW,
     lambda query, key, value: attention()(query, key.float(), value),
-    *(f32(2, 2, 32), f64(2, 70, 32), f32(2, 70, 32)),
+    *(f32(2, 2, 32), i64(2, 70, 32, low=-3, high=4), f32(2, 70, 32)),
 )
 add(
     "few/first_sequences_of_a_cache",

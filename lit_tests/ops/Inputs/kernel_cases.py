@@ -117,6 +117,13 @@ add("conv/groups", CONV, nn.Conv2d(9, 51, 3, 2, 1, groups=3), f32(2, 9, 7, 5))
 add("conv/1d", CONV, nn.Conv1d(1, 5, 4, 3, 5), f32(3, 1, 17))
 add("conv/3d", CONV, nn.Conv3d(3, 5, (2, 3, 2), (1, 2, 3), 1, (2, 1, 1)), f32(2, 3, 4, 5, 7))
 add("conv/dynamic", CONV, nn.Conv2d(3, 17, 3, 2), f32("b", 3, "h", "w"), sizes=IMAGES)
+add(
+    "linear/masked_by_an_input",
+    MATMUL,
+    Then(nn.Linear(5, 9), lambda y, mask: flow.where(mask, flow.zeros(()), y)),
+    *(f32(4, 5), boolean(4, 9)),
+    slow=True,
+)
 add("linear/ragged_last_block", MATMUL, nn.Linear(19, 70), f32(25 * 8 + 1, 19))
 add(
     "linear/rows_of_another_tensor", MATMUL, Before(lambda x: x[2:5], nn.Linear(3, 5)), f32(6, 4, 3)

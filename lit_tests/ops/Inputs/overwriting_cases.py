@@ -84,6 +84,13 @@ def accumulates(self, g):
     return self.count
 
 
+def fills_on_one_side(self, x):
+    if x.sum() > 0:
+        self.a.fill_(0.5)
+        self.b.fill_(3)
+    return self.a + self.b * x
+
+
 def trains(self, x, rows):
     """The layers on `rows` are static, so their tensors lie in the arena."""
     hidden = ((rows @ self.a.T).softmax(1) @ self.a).tanh()
@@ -155,6 +162,7 @@ add("state/moments", "overwrite_state", moments, f32(*SHAPE), f32())
 add("state/read_together", "overwrite_state", reads_both_in_one_op, f32(*SHAPE))
 add("state/read_late", "overwrite_state", reads_the_old_value_late, f32(*SHAPE))
 add("state/read_in_kernels", "table_rows", reads_in_kernels, f32(*SHAPE), i64(40, low=0, high=131))
+add("state/filled", "-cond", fills_on_one_side, f32(*SHAPE, low=0, high=1))
 add("state/accumulated", "overwrite_state -cond", accumulates, f32(*SHAPE))
 add(
     "state/dynamic",
