@@ -212,8 +212,10 @@ def judge(mutant: Mutant, tests: dict[str, Reach], copy: Copy, seconds: float) -
         mutant.changed += len(changed)
         tried += [f"{test}::{x}" for x in cases] or [test]
         parts = filter(None, (changed[:CASES_TO_COMPILE], changed[CASES_TO_COMPILE:]))
-        runs = [(part, limit + SECONDS_FOR_A_CASE * len(part)) for part in parts]
-        if not all(copy.passes(test, *x, seconds=y) for x, y in (runs if cases else [([], limit)])):
+        if not all(
+            copy.passes(test, *part, seconds=limit + SECONDS_FOR_A_CASE * len(part))
+            for part in (parts if cases else [[]])
+        ):
             mutant.killer, ending = test, f"killed by {test}, which {copy.failure}"
             break
     mutant.tried = tried or ["none"]

@@ -4,11 +4,10 @@
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pytest
 from edits import Program, other_attributes
 from nearby import CONFIG, difference, results_of
-from single_ops import EXAMPLES, alone, is_so_in_eager
+from single_ops import EXAMPLES, alone, is_so_in_eager, operands_of
 
 from oneflow_iree import Error
 from oneflow_iree.frontend.eager_ops import run_op
@@ -35,16 +34,6 @@ def taken(op):
     changes = ((k, x) for k, x in dict.fromkeys(changes_of(op)) if x != op.attributes[k])
     ops = {f"{k} = {x}": alone(op, types, {k: x}, keeps_results=False) for k, x in changes}
     return {label: new for label, new in ops.items() if new}
-
-
-def operands_of(op):
-    """Integers are 0 or 1, so that they can be indices."""
-    rng = np.random.default_rng(0)
-    types = (x.type for x in op.operands)
-    return [
-        np.asarray(rng.uniform(0.1, 0.9 if x.dtype.kind == "f" else 2, x.shape), x.dtype)
-        for x in types
-    ]
 
 
 def in_eager(op):

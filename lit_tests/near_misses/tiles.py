@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from edits import Program
 from nearby import CONFIG, assert_none, difference, results_of
-from single_ops import EXAMPLES, alone
+from single_ops import EXAMPLES, alone, operands_of
 
 from oneflow_iree.ir import Graph
 
@@ -29,16 +29,9 @@ def other_tiles(op):
         yield {"lanes": given["lanes"] // 2, "vectors": given["vectors"] * 2}
 
 
-def operands_of(op):
-    """Integers are in order, and 0 or 1, so that they can be indices or the starts of rows."""
-    rng = np.random.default_rng(0)
-
-    def values(x):
-        if x.dtype.kind == "f":
-            return rng.uniform(0.1, 0.9, x.shape)
-        return np.sort(rng.integers(0, 2, x.size)).reshape(x.shape)
-
-    return [np.asarray(values(x.type), x.type.dtype) for x in op.operands]
+def in_order(x):
+    """So that integers can be the starts of rows."""
+    return x if x.dtype.kind == "f" else np.sort(x, None).reshape(x.shape)
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -46,11 +39,11 @@ def test_other_tiles(name):
     # The layout of a panel whose filters are not whole vectors depends on the lanes.
     op = min(EXAMPLES[name], key=lambda x: x.attributes.get("filters", 0) % x.attributes["lanes"])
     unchecked = {"share": 2.0} if "share" in op.attributes else {}
-    programs, refused = {}, []
+    operands, programs, refused = list(map(in_order, operands_of(op))), {}, []
     for tile in ({}, *other_tiles(op)):
         label = ", ".join(f"{key} = {value}" for key, value in tile.items())
         if new := alone(op, [x.type for x in op.operands], tile | unchecked):
-            programs[label] = Program(Graph({"main": new.parent}), operands_of(op))
+            programs[label] = Program(Graph({"main": new.parent}), operands)
         else:
             refused.append(label)
     found = results_of({label: x.graph for label, x in programs.items()}, programs, CONFIG)

@@ -65,6 +65,16 @@ def examples():
 EXAMPLES = examples()
 
 
+def operands_of(op):
+    """Integers are 0 or 1, so that they can be indices."""
+    rng = np.random.default_rng(0)
+    types = (x.type for x in op.operands)
+    return [
+        np.asarray(rng.uniform(0.1, 0.9 if x.dtype.kind == "f" else 2, x.shape), x.dtype)
+        for x in types
+    ]
+
+
 def is_so_in_eager(op):
     operands = [np.full(x.type.shape, x.type.dtype.kind == "f", x.type.dtype) for x in op.operands]
     try:

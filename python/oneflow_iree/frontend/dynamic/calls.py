@@ -218,11 +218,11 @@ class Calls(TypeInference):
         if not (sizes := call.dynamic_sizes) and not call.unmet:
             return
         name = call.name.strip("_")
-        if call.error and call.error is self.uncaught:
+        if (error := call.error) and error is self.uncaught:
             # It may be for these sizes only, so it must not become a failure of the whole path.
-            own = call.error.diagnostics[0].message if isinstance(call.error, Error) else ""
-            self.log.note(own or summary_of(call.error), call.source)
-        elif call.error:
+            cause = error.diagnostics[0].message if isinstance(error, Error) else summary_of(error)
+            self.log.note(cause, call.source)
+        elif error:
             problem = f"the program catches an error of {name}, which may depend on a dynamic size"
             self.log.note(f"{problem}; test the sizes instead", call.source)
         elif call.unmet & call.stand_ins.keys():
