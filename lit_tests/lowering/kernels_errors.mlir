@@ -232,6 +232,30 @@ func.func @unsigned_without_starts(%x: tensor<5x4xui8>, %w: tensor<1x1x4x4xi8>) 
 
 // -----
 
+func.func @paired_without_a_table(%x: tensor<5x6xf32>, %w: tensor<1x6x4xf32>, %b: tensor<4xf32>) -> tensor<5x4xf32> {
+  // expected-error @below {{as its first operand, since it is paired}}
+  %0 = "oneflow.packed_matmul"(%x, %w, %b) {filters = 4, rows = 1, lanes = 4, paired = true} : (tensor<5x6xf32>, tensor<1x6x4xf32>, tensor<4xf32>) -> tensor<5x4xf32>
+  return %0 : tensor<5x4xf32>
+}
+
+// -----
+
+func.func @too_few_to_pair(%x: tensor<5x5xf32>, %w: tensor<1x5x4xf32>, %table: tensor<12xf32>) -> tensor<5x4xf32> {
+  // expected-error @below {{can be paired only with six channels}}
+  %0 = "oneflow.packed_matmul"(%x, %w, %table) {filters = 4, rows = 1, lanes = 4, paired = true} : (tensor<5x5xf32>, tensor<1x5x4xf32>, tensor<12xf32>) -> tensor<5x4xf32>
+  return %0 : tensor<5x4xf32>
+}
+
+// -----
+
+func.func @narrow_and_paired(%x: tensor<5x6xf32>, %w: tensor<1x6x4xi8>, %table: tensor<12xf32>) -> tensor<5x4xf32> {
+  // expected-error @below {{can be paired only with float32 weights}}
+  %0 = "oneflow.packed_matmul"(%x, %w, %table) {filters = 4, rows = 1, lanes = 4, weight_format = "int8", paired = true} : (tensor<5x6xf32>, tensor<1x6x4xi8>, tensor<12xf32>) -> tensor<5x4xf32>
+  return %0 : tensor<5x4xf32>
+}
+
+// -----
+
 func.func @winograd_with_a_stride(%x: tensor<1x5x5x4xf32>, %w: tensor<1x36x4xf32>) -> tensor<1x2x2x4xf32> {
   // expected-error @below {{needs a 3 x 3 window}}
   %0 = "oneflow.winograd_conv"(%x, %w) {kernel_size = [3, 3], strides = [2, 2], dilation_rate = [1, 1], padding_before = [0, 0], filters = 4, rows = 1, lanes = 4} : (tensor<1x5x5x4xf32>, tensor<1x36x4xf32>) -> tensor<1x2x2x4xf32>

@@ -20,10 +20,16 @@ class VectorUnit:
     registers: int
     dot_product: str | None = None
     """Its best instruction for int8, by the name that `backend/cpu/dot_products.py` gives it."""
+    has_adders: bool = False
+    """Whether it starts as many additions beside its multiply-adds as it starts of those."""
 
 
+_VNNI = ("avx512f", "avx512bw", "avx512vl", "avx512_vnni")
+_ZEN_5 = (*_VNNI, "avx512_vp2intersect", "sse4a")
+"""Only AMD has the last, and no older core of its has the one before."""
 _VECTOR_UNITS = {
-    ("avx512f", "avx512bw", "avx512vl", "avx512_vnni"): VectorUnit(16, 32, "avx512-vnni"),
+    _ZEN_5: VectorUnit(16, 32, "avx512-vnni", has_adders=True),
+    _VNNI: VectorUnit(16, 32, "avx512-vnni"),
     ("avx512f", "avx512bw"): VectorUnit(16, 32, "pmaddwd"),
     ("avx2", "fma", "avx_vnni"): VectorUnit(8, 16, "avx-vnni"),
     ("avx2", "fma"): VectorUnit(8, 16, "pmaddwd"),

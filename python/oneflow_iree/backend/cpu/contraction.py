@@ -13,6 +13,7 @@ from oneflow_iree.backend.cpu.gemm import Gemm, Layer, in_panels, tiles_of_a_tas
 from oneflow_iree.backend.cpu.interleaving import interleaved_input, quantized_image
 from oneflow_iree.backend.cpu.narrow_weights import FORMATS, WEIGHT_FORMAT
 from oneflow_iree.backend.cpu.padding import is_even_padding, padded, padded_images
+from oneflow_iree.backend.cpu.paired_gemm import PairedGemm
 from oneflow_iree.backend.cpu.panels import filters_in_panels
 from oneflow_iree.backend.cpu.post_ops import POST_OPS, PostOps, replace_with_post_ops
 from oneflow_iree.backend.cpu.quantizing import (
@@ -232,6 +233,7 @@ _PACKED = {
     **dict.fromkeys(("filters", "rows", "lanes"), POSITIVE_INT),
     "dot_product": one_of("none", *DOT_PRODUCTS),
     "weight_format": WEIGHT_FORMAT,
+    "paired": False,
     **POST_OPS,
 }
 _OF_CONV = {"groups": POSITIVE_INT.defaulting_to(1), "padding_value": 0, **WINDOW}
@@ -301,7 +303,8 @@ def _prepared(x: Tensor, weight: Tensor, operands: list[Tensor], context: Contex
     fits = is_whole and terms and width > 0 and lanes <= filters // groups
     if not fits or weight.shape != (groups * math.ceil(filters // groups / width), *panel):
         raise Error(f"has the weight {weight.type}, which does not fit {x.type} and its attributes")
-    fill, starts = given.get("padding_value", 0), operands[: bool(dot and dot.is_unsigned)]
+    fill = given.get("padding_value", 0)
+    starts = operands[: bool(dot.is_unsigned if dot else given["paired"])]
     if dot:
         check_sum_length(math.prod(taps) * static(x.shape[-1]) // groups)
         x = as_stored(x, dot.input)
@@ -325,7 +328,10 @@ def _prepared(x: Tensor, weight: Tensor, operands: list[Tensor], context: Contex
     post_ops = PostOps.of(context, operands[len(starts) :], shape)
     tile, panels = Tile(given["rows"], width // lanes, lanes), static(weight.shape[0])
     tiles = tiles_of_a_task(static(weight.shape[1]), product(shape[:-1]), tile)
-    kernel = Gemm(tile, panels, post_ops, groups, taps, strides, dilations, dot, narrow, tiles)
+    kind = PairedGemm if given["paired"] else Gemm
+    kernel = kind(tile, panels, post_ops, groups, taps, strides, dilations, dot, narrow, tiles)
+    if isinstance(kernel, PairedGemm):
+        operands = [kernel.of_rows(x, weight, starts, shape), *operands]
     return Layer(name, kernel, [x, weight, *operands], shape, product(shape) * terms)
 
 

@@ -69,6 +69,11 @@ def in_panels(rewriter: Rewriter, weight: Value, tile: Tile, together: int = 1) 
     return rewriter.transpose(by_panel, [0, 2, 1, 3][: 2 + len(steps)])
 
 
+def taps_of_runs(kernel: Sequence[int], dilations: Sequence[int], groups: int) -> Sequence[int]:
+    """A run is a stretch of a window that is all in one piece. So many start along each axis."""
+    return [*kernel[:-1], 1] if kernel and groups == 1 and dilations[-1] == 1 else kernel
+
+
 def tiles_of_a_task(steps: int, rows: Size, tile: Tile) -> int:
     most = _MOST_TILES_OF_A_TASK
     if isinstance(rows, int):
@@ -178,28 +183,27 @@ class Gemm:
         tile, shape, (x, weight, *operands) = self.tile, results[0].shape, inputs
         place, following = self._place(task, shape), self._place(task + 1, shape)
         group = place.panel // (self.panels // self.groups) if self.groups > 1 else 0
-        channel, firsts = group * (x.shape[-1] // self.groups), None
+        channel = group * (x.shape[-1] // self.groups)
         with for_(0, self.tiles) as index:
             row = place.row + index * tile.rows
             self._prefetch(following.row + index * tile.rows, following, results, operands)
             with only_if(row < product(shape[:-1])):
                 pixels = clamped_indices(row, tile.rows, product(shape[:-1]))
-                corners = [self._corner(pixel, x, shape) + channel for pixel in pixels]
-                if self._has_starts:
-                    firsts = [operands[0].load(tile.lanes, at) for at in place.columns] * tile.rows
-                sums = self._sums(
-                    x, corners, weight, replace(place, turn=place.turn + index), firsts
-                )
+                corners = [self.corner(pixel, x, shape) + channel for pixel in pixels]
+                own = replace(place, turn=place.turn + index)
+                terms = Terms(self, x, pixels, corners, weight, own)
+                sums = self._sums(terms, operands)
                 yield place, row, in_rows([y.to(FLOAT32) for y in sums], tile.rows)
 
     @property
-    def _has_starts(self) -> bool:
-        return self.dot is not None and self.dot.is_unsigned
+    def _own_operands(self) -> int:
+        """Those in front of the post-ops'."""
+        return int(self.dot is not None and self.dot.is_unsigned)
 
     def _finished(
         self, sums: Sequence[Scalar], inputs: Sequence[Buffer], pixel: Scalar, place: Place
     ) -> list[Scalar]:
-        operands = [x.rows for x in inputs[2 + self._has_starts :]]
+        operands = [x.rows for x in inputs[2 + self._own_operands :]]
         return self.post_ops.apply_to_each(sums, operands, [(pixel, at) for at in place.columns])
 
     def _place(self, task: Scalar, shape: Sequence[Size]) -> Place:
@@ -225,7 +229,7 @@ class Gemm:
                 for column in place.columns[::apart]:
                     buffer.rows.prefetch(pixel, column, to_write=buffer in results)
 
-    def _corner(self, pixel: Scalar, x: Buffer, shape: Sequence[Size]) -> Scalar:
+    def corner(self, pixel: Scalar, x: Buffer, shape: Sequence[Size]) -> Scalar:
         """Where the pixel's window starts in the input."""
         if set(self.kernel + self.strides) <= {1}:
             return x.rows.position(pixel, 0)
@@ -235,77 +239,129 @@ class Gemm:
             pixel //= size
         return x.position(pixel, *indices, 0)
 
-    def _sums(
-        self,
-        x: Buffer,
-        corners: Sequence[Scalar],
-        weight: Buffer,
-        place: Place,
-        starts: list[Scalar] | None,
-    ) -> list[Scalar]:
-        dot, lanes, steps = self.dot, self.tile.lanes, static(weight.shape[1])
-        taps, inputs, weights = list(self.kernel), x.flat, weight.flat
-        # The taps of a row of the window are neighbours in memory, if nothing lies between them.
-        if taps and self.groups == 1 and self.dilations[-1] == 1:
-            taps[-1] = 1
-        run, terms = steps // math.prod(taps), dot.terms if dot else 1
-        is_long, of_step = not dot and steps > LONGEST_PLAIN_PRODUCT, self.tile.width * terms
-        together = dot.steps if dot else 1
-        is_streamed = set(self.kernel) <= {1} and self.groups == 1
-        span = self.tile.rows * (self.strides or (1,))[-1]
-        # Each tile of a block asks for its share of the next panel, a little at each step.
-        share = ceil_div(of_step, place.turns)
-        ahead = ((place.panel + 1) % self.panels * of_step + place.turn * share) * steps
+    @property
+    def runs(self) -> int:
+        return math.prod(taps_of_runs(self.kernel, self.dilations, self.groups))
 
-        def add_run(tap: Scalar, tile: list[Scalar]) -> list[Scalar]:
-            offset, rest = as_index(0), tap
-            for axis in reversed(range(len(taps))):
-                offset += rest % taps[axis] * self.dilations[axis] * product(x.shape[axis + 2 :])
-                rest //= taps[axis]
-            firsts = [corner + offset for corner in corners]
+    def start_of_run(self, index: Scalar, x: Buffer) -> Scalar:
+        """In the input, from the corner of a window."""
+        offset, taps = as_index(0), taps_of_runs(self.kernel, self.dilations, self.groups)
+        for axis in reversed(range(len(taps))):
+            offset += index % taps[axis] * self.dilations[axis] * product(x.shape[axis + 2 :])
+            index //= taps[axis]
+        return offset
 
-            def left(row: int, step: Scalar) -> Scalar:
-                at = firsts[row] + step * terms
-                return inputs.load(terms, at) if dot else inputs.element(at)
+    def _sums(self, terms: Terms, operands: Sequence[Buffer]) -> list[Scalar]:
+        dot, tile = self.dot, self.tile
+        is_long = not dot and terms.steps > LONGEST_PLAIN_PRODUCT
 
-            def prefetch(step: Scalar) -> None:
-                step += tap * run
-                if place.turns == 1 and not self.kernel:  # The next panel may be another thread's.
-                    first, size = (place.panel * steps + step) * of_step, weight.dtype.itemsize
-                    for byte in range(0, together * of_step * size, CACHE_LINE):
-                        weights.prefetch(first + (byte + _BYTES_AHEAD) // size)
-                elif self.panels > 1:
-                    weights.prefetch(ahead + step * share)
-                if is_streamed:  # The next tile's rows follow this one's.
-                    inputs.prefetch(corners[0] + (x.shape[-1] + step * terms) * span)
-
-            def load(step: Scalar) -> list[Scalar]:
-                first = (place.panel * steps + (step + tap * run)) * of_step
-                places = range(0, of_step, lanes * terms)
-                return [weights.load(lanes * terms, first + i) for i in places]
+        def add_run(index: Scalar, totals: list[Scalar]) -> list[Scalar]:
+            run = terms.run(index)
 
             def right(step: Scalar) -> list[Scalar]:
-                prefetch(step)
-                narrow = self.weight_format
-                return list(map(narrow.in_registers, load(step))) if narrow else load(step)
+                run.prefetch(step)
+                narrow, vectors = self.weight_format, run.right(step)
+                return list(map(narrow.in_registers, vectors)) if narrow else vectors
 
             def add_steps(first: Scalar, sums: list[Scalar]) -> list[Scalar]:
                 assert dot
-                prefetch(first)
-                each = [first + i for i in range(together)]
-                columns, added = list(zip(*map(load, each), strict=True)), list[Scalar]()
-                for row, totals in enumerate(in_rows(sums, self.tile.rows)):
-                    factors = [left(row, step) for step in each]
-                    added += [dot(factors, *pair) for pair in zip(columns, totals, strict=True)]
+                run.prefetch(first, dot.steps)
+                each = [first + i for i in range(dot.steps)]
+                columns, added = list(zip(*map(run.right, each), strict=True)), list[Scalar]()
+                for row, line in enumerate(in_rows(sums, tile.rows)):
+                    factors = [run.left(row, step) for step in each]
+                    added += [dot(factors, *pair) for pair in zip(columns, line, strict=True)]
                 return added
 
             if dot:
-                return fori_loop(tile, (0, run, together), add_steps)
-            return (add_products_in_blocks if is_long else add_products)(tile, run, left, right)
+                return fori_loop(totals, (0, terms.length, dot.steps), add_steps)
+            add = add_products_in_blocks if is_long else add_products
+            return add(totals, terms.length, run.left, right)
 
-        count = self.tile.rows * self.tile.vectors
-        zeros = splats(0, lanes, count, INT32 if dot else FLOAT64 if is_long else FLOAT32)
-        return fori_loop(starts or zeros, (0, math.prod(taps), 1), add_run)
+        if self._own_operands:
+            starts = [operands[0].load(tile.lanes, at) for at in terms.place.columns] * tile.rows
+        else:
+            dtype = INT32 if dot else FLOAT64 if is_long else FLOAT32
+            starts = splats(0, tile.lanes, tile.rows * tile.vectors, dtype)
+        return fori_loop(starts, (0, self.runs, 1), add_run)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What one tile multiplies."""
+
+    gemm: Gemm
+    x: Buffer
+    pixels: Sequence[Scalar]
+    corners: Sequence[Scalar]
+    weight: Buffer
+    place: Place
+
+    @property
+    def steps(self) -> int:
+        return static(self.weight.shape[1])
+
+    @property
+    def length(self) -> int:
+        """Of a run."""
+        return self.steps // self.gemm.runs
+
+    def run(self, index: Scalar) -> Run:
+        return Run(self, self.gemm.start_of_run(index, self.x), index * self.length)
+
+
+@dataclass(frozen=True)
+class Run:
+    terms: Terms
+    offset: Scalar
+    """Of its inputs, from the corner of a window."""
+    first: Scalar
+    """Among the steps of the whole sum."""
+
+    @property
+    def _together(self) -> int:
+        """The terms of a step."""
+        return dot.terms if (dot := self.terms.gemm.dot) else 1
+
+    def left(self, row: int, step: Scalar) -> Scalar:
+        inputs, at = (
+            self.terms.x.flat,
+            self.terms.corners[row] + self.offset + step * self._together,
+        )
+        return inputs.load(self._together, at) if self.terms.gemm.dot else inputs.element(at)
+
+    def right(self, step: Scalar) -> list[Scalar]:
+        terms, tile = self.terms, self.terms.gemm.tile
+        of_step, of_vector = tile.width * self._together, tile.lanes * self._together
+        first = (terms.place.panel * terms.steps + (step + self.first)) * of_step
+        return [terms.weight.flat.load(of_vector, first + i) for i in range(0, of_step, of_vector)]
+
+    def prefetch(self, step: Scalar, count: int = 1) -> None:
+        """The share of so many steps, of what later tiles read."""
+        terms, gemm, place = self.terms, self.terms.gemm, self.terms.place
+        x, weights, step = terms.x, terms.weight.flat, step + self.first
+        of_step = gemm.tile.width * self._together
+        if place.turns == 1 and not gemm.kernel:  # The next panel may be another thread's.
+            first = (place.panel * terms.steps + step) * of_step
+            _prefetch_lines(
+                weights, first + _BYTES_AHEAD // weights.dtype.itemsize, count * of_step
+            )
+        elif gemm.panels > 1:  # Each tile of a block asks for its share of the next panel.
+            share = ceil_div(of_step, place.turns)
+            ahead = ((place.panel + 1) % gemm.panels * of_step + place.turn * share) * terms.steps
+            _prefetch_lines(weights, ahead + step * share, count * share)
+        if set(gemm.kernel) <= {1} and gemm.groups == 1:  # The next tile's rows follow this one's.
+            span = gemm.tile.rows * (gemm.strides or (1,))[-1]
+            first = terms.corners[0] + (x.shape[-1] + step * self._together) * span
+            _prefetch_lines(x.flat, first, count * span * self._together)
+
+
+def _prefetch_lines(flat: Buffer, first: Scalar, count: Size) -> None:
+    """Of so many elements, or one line if their number is dynamic."""
+    for offset in range(
+        0, count if isinstance(count, int) else 1, CACHE_LINE // flat.dtype.itemsize
+    ):
+        flat.prefetch(first + offset)
 
 
 @dataclass(frozen=True)

@@ -152,14 +152,14 @@ def in_lockstep(function: Callable[[Scalar], Scalar], vectors: Sequence[Scalar])
         parts, lanes = vectors[len(results) :][:count], vectors[0].lanes or 1
         while len(parts) > 1:
             both = range(2 * (parts[0].lanes or 1))
-            parts = [_shuffled(x, y, both) for x, y in zip(parts[::2], parts[1::2], strict=True)]
+            parts = [shuffled(x, y, both) for x, y in zip(parts[::2], parts[1::2], strict=True)]
         y = function(parts[0])
         starts = range(0, count * lanes, lanes)
-        results += [_shuffled(y, y, range(i, i + lanes)) for i in starts] if count > 1 else [y]
+        results += [shuffled(y, y, range(i, i + lanes)) for i in starts] if count > 1 else [y]
     return results
 
 
-def _shuffled(left: Scalar, right: Scalar, lanes: Sequence[int]) -> Scalar:
+def shuffled(left: Scalar, right: Scalar, lanes: Sequence[int]) -> Scalar:
     vector = ir.VectorType.get([len(lanes)], left.mlir.type.element_type)
     mask = ir.DenseI64ArrayAttr.get(list(lanes))
     return Scalar(emit("vector.shuffle", [left.mlir, right.mlir], vector, mask=mask), left.dtype)
@@ -171,7 +171,7 @@ def interleaved(vectors: Sequence[Scalar]) -> Scalar:
         return vectors[0]
     even, odd = interleaved(vectors[::2]), interleaved(vectors[1::2])
     lanes = even.lanes or 1
-    return _shuffled(even, odd, [i + side for i in range(lanes) for side in (0, lanes)])
+    return shuffled(even, odd, [i + side for i in range(lanes) for side in (0, lanes)])
 
 
 def transposed(vectors: Sequence[Scalar]) -> list[Scalar]:
@@ -180,7 +180,7 @@ def transposed(vectors: Sequence[Scalar]) -> list[Scalar]:
 
     def zipped(left: Scalar, right: Scalar, first: int) -> Scalar:
         lanes = [first + i + side * 2 * half for i in range(half) for side in (0, 1)]
-        return _shuffled(left, right, lanes)
+        return shuffled(left, right, lanes)
 
     for _ in range(half.bit_length()):
         pairs = zip(vectors[:half], vectors[half:], strict=True)

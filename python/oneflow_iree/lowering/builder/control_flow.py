@@ -61,6 +61,16 @@ def only_if(condition: Scalar) -> Iterator[None]:
         create("scf.yield")
 
 
+def replaced_if(
+    condition: Scalar, values: Sequence[Scalar], compute: Callable[[], Sequence[Scalar]]
+) -> list[Scalar]:
+    branch = create("scf.if", [condition.mlir], [x.mlir.type for x in values], regions=2)
+    for region, results in zip(branch.regions, (compute, lambda: values), strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            create("scf.yield", [x.mlir for x in results()])
+    return [Scalar(x, like.dtype) for x, like in zip(branch.results, values, strict=True)]
+
+
 def repeat(count: Size, step: Callable[..., Sequence[Carried]], *starts: Carried) -> list[Carried]:
     """Replace `starts` with `step(index, *values)`, `count` times.
 
