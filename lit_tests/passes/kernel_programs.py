@@ -136,3 +136,13 @@ def test_a_long_sum_keeps_its_digits():
     x, tenths = np.ones((2, 200_001), np.float32), flow.full((4, 200_001), 0.1)
     found = ofi.compile(lambda x: flow.nn.functional.linear(x, tenths), x)(x)
     assert compare(found, np.full((2, 4), 20_000.1, np.float32), OP_TOLERANCE).problem is None
+
+
+@pytest.mark.parametrize("name", ["linear/many_workgroups", "winograd/few_tiles"])
+def test_any_number_of_threads_gives_the_same_bits(name, tmp_path):
+    inputs, _ = last_call(name)
+    ofi.compile(CASES[name][1], *inputs).save(bundle := tmp_path / "model.ofi")
+    expected = CASES[name][1](*map(flow.tensor, inputs)).numpy()
+    first, *others = (ofi.load(bundle, threads=n)(*inputs) for n in (1, 2, 3, 7, 64))
+    assert compare(first, expected, OP_TOLERANCE).problem is None
+    assert all((x == first).all() for x in others)

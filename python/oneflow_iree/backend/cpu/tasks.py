@@ -1,7 +1,6 @@
-"""Shares a kernel's tasks among workgroups, in a way that suits IREE's threads.
+"""Shares a kernel's tasks among the threads: a large share for each, and then ever smaller ones.
 
-If there are eight workgroups for each thread, a thread takes eight neighbours at a time. So 24
-equal ones would give one of two threads twice the other's work.
+A share is a workgroup. There are under eight for each thread, or IREE would deal eight at a time.
 """
 
 from __future__ import annotations
@@ -12,15 +11,20 @@ from typing import Protocol
 
 from oneflow_iree.ir.types import FLOAT32, DType
 from oneflow_iree.lowering.builder.control_flow import for_
-from oneflow_iree.lowering.builder.kernels import Buffer, Layout, Ties, run_kernel_with_results
+from oneflow_iree.lowering.builder.kernels import (
+    Buffer,
+    Layout,
+    Ties,
+    run_kernel_with_results,
+    thread_count,
+    workgroup_count,
+)
 from oneflow_iree.lowering.builder.scalars import Scalar, maximum, minimum
 from oneflow_iree.lowering.builder.tensors import Size, Tensor, as_index
 
-_SHARES: tuple[int, ...] = (3, 2, 1)
-"""Of the workgroups in each run. The work divides evenly among 2, 3 or 4 threads, and the small
-shares that come last make up for a thread that was slow."""
-_RUN = 16
-_TAKEN_SINGLY = 15
+_SHARES = (24, 5, 2, 1)
+"""Large ones keep a thread on neighbouring tasks. Small ones make up for a thread that was slow,
+and let all end together: one that waits over ten microseconds goes to sleep, and wakes late."""
 
 _LEAST_PRODUCTS = 2**18
 """A kernel with fewer is done before a second thread could help."""
@@ -57,13 +61,10 @@ def run_tasks_with_results(
     overwritten: Ties = (),
 ) -> list[Tensor]:
     """A thread mostly goes on to the task after the one that it has just done."""
-    count, shares = kernel.tasks(results[0][0]), _SHARES
-    workgroups = _RUN * len(shares)
-    if isinstance(products, int) and 0 < products < _LEAST_PRODUCTS:
-        workgroups, shares = 1, (1,)
-    elif isinstance(count, int) and count <= _TAKEN_SINGLY:
-        workgroups, shares = count, (1,)
-    body = _Workgroup(kernel, shares, workgroups // len(shares))
+    is_small = isinstance(products, int) and 0 < products < _LEAST_PRODUCTS
+    shares = (1,) if is_small or kernel.tasks(results[0][0]) == 1 else _SHARES
+    workgroups = thread_count() * len(shares) if len(shares) > 1 else 1
+    body = _Workgroup(kernel, shares)
     return run_kernel_with_results(name, inputs, results, workgroups, body, products, overwritten)
 
 
@@ -71,17 +72,15 @@ def run_tasks_with_results(
 class _Workgroup:
     kernel: Tasks
     shares: tuple[int, ...]
-    run: int
 
     def __call__(self, workgroup: Scalar, result: Buffer, *others: Buffer) -> None:
-        count = as_index(self.kernel.tasks(result.shape))
-        whole = self.run * sum(self.shares)
-        first, last = (self._shares_before(workgroup + i) * count // whole for i in (0, 1))
-        with for_(first, last) as task:
-            self.kernel(task, result, *others)
+        count, threads = self.kernel.tasks(result.shape), workgroup_count() // len(self.shares)
 
-    def _shares_before(self, workgroup: Scalar) -> Scalar:
-        total = as_index(0)
-        for index, share in enumerate(self.shares):
-            total += minimum(maximum(workgroup - index * self.run, 0), self.run) * share
-        return total
+        def first_task(workgroup: Scalar) -> Scalar:
+            before = as_index(0)
+            for index, share in enumerate(self.shares):
+                before += minimum(maximum(workgroup - threads * index, 0), threads) * share
+            return before * count // (threads * sum(self.shares))
+
+        with for_(first_task(workgroup), first_task(workgroup + 1)) as task:
+            self.kernel(task, result, *others)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from iree.compiler import ir
@@ -41,15 +41,37 @@ Layout = tuple[Sequence[Size], DType]
 Ties = Sequence[int | None]
 """For each of a kernel's first results, the input whose memory it takes, if any."""
 
-_defined: ContextVar[tuple[ir.Module, dict[Hashable, str]]] = ContextVar("kernels")
-
 CACHE_LINE = 64
 _SLICING = ("offsets", "sizes", "strides")
+
+_THREADS = "oneflow.threads"
+_ASKING_FOR_THREADS = f"""
+util.global private @{_THREADS} : index
+util.initializer {{
+  %first = arith.constant 0 : index
+  %device = hal.devices.get %first : !hal.device
+  %is_known, %count = hal.device.query<%device : !hal.device>
+      key("hal.dispatch" :: "concurrency") : i1, i64 = 1 : i64
+  %threads = arith.index_cast %count : i64 to index
+  util.global.store %threads, @{_THREADS} : index
+  util.return
+}}
+"""
+
+
+@dataclass
+class _Defined:
+    module: ir.Module
+    kernels: dict[Hashable, str] = field(default_factory=dict)
+    has_threads: bool = False
+
+
+_defined: ContextVar[_Defined] = ContextVar("kernels")
 
 
 @contextmanager
 def defining_kernels_in(module: ir.Module) -> Iterator[None]:
-    token = _defined.set((module, {}))
+    token = _defined.set(_Defined(module))
     try:
         yield
     finally:
@@ -86,7 +108,7 @@ def run_kernel_with_results(
     """As `run_kernel`, for `body(workgroup, *results, *inputs)`."""
     if not can_run_kernels():
         raise Error("is a kernel for a CPU, which this target is not")
-    module, symbols = _defined.get()
+    module, symbols = _defined.get().module, _defined.get().kernels
     layouts = [*((x.shape, x.dtype) for x in inputs), *results]
     ties = (*overwritten, *[None] * (len(results) - len(overwritten)))
     found = ((x.mlir, None) if i in ties else _part_of(x) for i, x in enumerate(inputs))
@@ -119,6 +141,29 @@ def run_kernel_with_results(
     )
     pairs = zip(dispatch.results, results, strict=True)
     return [Tensor(value, tuple(shape), dtype) for value, (shape, dtype) in pairs]
+
+
+def thread_count() -> Scalar:
+    """Of the device, which the module asks once, when it is loaded."""
+    defined = _defined.get()
+    if not defined.has_threads:
+        defined.has_threads, parsed = True, ir.Module.parse(_ASKING_FOR_THREADS)
+        place = ir.InsertionPoint.at_block_begin(defined.module.body)
+        for op in parsed.body:
+            op.operation.clone(place)
+    symbol = {"global": ir.FlatSymbolRefAttr.get(_THREADS)}
+    return Scalar(emit("util.global.load", [], ir.IndexType.get(), **symbol), INT64)
+
+
+def workgroup_count() -> Scalar:
+    """In the body of a kernel."""
+    return _of_workgroups("count")
+
+
+def _of_workgroups(name: str) -> Scalar:
+    index = ir.IndexType.get()
+    first = ir.IntegerAttr.get(index, 0)
+    return Scalar(emit(f"stream.dispatch.workgroup.{name}", [], index, dimension=first), INT64)
 
 
 def _part_of(x: Tensor) -> tuple[ir.Value, int | None]:
@@ -185,9 +230,7 @@ def _define_function(
             )
             for i, (shape, dtype) in enumerate(layouts)
         ]
-        first = ir.IntegerAttr.get(index, 0)
-        workgroup = emit("stream.dispatch.workgroup.id", [], index, dimension=first)
-        body(Scalar(workgroup, INT64), *buffers[input_count:], *buffers[:input_count])
+        body(_of_workgroups("id"), *buffers[input_count:], *buffers[:input_count])
         create("func.return")
     # Over half of its ops repeat others, and each costs time until IREE removes it.
     passes = PassManager.parse("func.func(cse)")
