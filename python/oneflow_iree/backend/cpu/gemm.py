@@ -184,9 +184,10 @@ class Gemm:
         place, following = self._place(task, shape), self._place(task + 1, shape)
         group = place.panel // (self.panels // self.groups) if self.groups > 1 else 0
         channel = group * (x.shape[-1] // self.groups)
+        of_post_ops = operands[self._own_operands :]
         with for_(0, self.tiles) as index:
             row = place.row + index * tile.rows
-            self._prefetch(following.row + index * tile.rows, following, results, operands)
+            self._prefetch(following.row + index * tile.rows, following, results, of_post_ops)
             with only_if(row < product(shape[:-1])):
                 pixels = clamped_indices(row, tile.rows, product(shape[:-1]))
                 corners = [self.corner(pixel, x, shape) + channel for pixel in pixels]

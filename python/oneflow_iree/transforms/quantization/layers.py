@@ -100,6 +100,14 @@ def find_layers(graph: Graph) -> list[Layer]:
     return list(layers.values())
 
 
+def shareable_input(op: Op, layer: Layer) -> tuple[Value, int] | None:
+    """The activation and its channels' axis, if other layers could take it as the same integers."""
+    if not layer.weight or any(op.attributes.get("padding_before", ())):
+        return None  # A padded input is written inside its border.
+    x = op.operands[operand := layer.activations[0]]
+    return x, summed_axis(op, operand) % x.type.rank
+
+
 def _attention_matmuls(graph: Graph) -> set[Op]:
     """Those that take a softmax's result, and those that its scores come from."""
     sources: dict[Value, list[Op]] = {}
