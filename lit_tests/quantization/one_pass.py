@@ -98,7 +98,7 @@ def test_layers_without_padding_share_their_input(refine):
     assert [text.count(f'"oneflow.{x}"') for x in ("quantizing_conv", "checked_quantize")] == [1, 1]
     plain = ofi.quantize(module, batches, refine=refine, disable=["conv-kernel"])
     for found, alike, exact in zip(
-        *(y(x, shift) for y in (model, plain, ofi.compile(module))), strict=True
+        *(y(x, shift) for y in (model, plain, ofi.compile(module, x, shift))), strict=True
     ):
         np.testing.assert_allclose(found, alike, atol=1e-5)
         assert np.linalg.norm(found - exact) < 0.02 * np.linalg.norm(exact)
