@@ -145,6 +145,7 @@ ODD_ROWS = {
     **{f"{x} at {i}": holding(i, x) for x in (np.nan, np.inf, -np.inf) for i in (0, 1, 767)},
     "overflows when it is scaled": holding(range(731, 768, 3), 3e38),
     "a large pair": holding([0, 1], 50),
+    "drifts despite the signs": holding(range(TERMS), [4, 4, 4, 4, -4, 4]),
 }
 
 
@@ -155,9 +156,11 @@ def test_only_the_tiles_of_an_odd_row_are_summed_directly(name):
     assert not np.delete(is_direct, 1, 0).any()
 
 
-def test_a_row_whose_large_terms_do_not_count_is_summed_directly():
-    x = with_row(scaled(0.01))
-    x[TILE + 3, :6] = 1
+# What cancels is mostly the row's own sum in the first, and the filters' in the second.
+@pytest.mark.parametrize(("large", "others"), [(2, 0.03), (0.15, 0.002)])
+def test_a_row_whose_large_terms_do_not_count_is_summed_directly(large, others):
+    x = with_row(scaled(others))
+    x[TILE + 3, :6] = large
     assert direct_tiles(deaf_weight, x).all(1).tolist() == [i == 1 for i in range(ROWS // TILE)]
 
 
@@ -200,6 +203,7 @@ USUAL = normal(FILTERS, TERMS, size=0.04)
 WEIGHTS = {
     "of one sign": abs(USUAL),
     "triangular": np.tril(USUAL),
+    "zeros at a ragged end": np.pad(USUAL[:, :712], ((0, 0), (0, 48))),
     "large": USUAL * 100,
     "tiny": USUAL * 1e-20,
 }
@@ -207,7 +211,7 @@ WEIGHTS = {
 
 @pytest.mark.parametrize("name", WEIGHTS)
 def test_weights_that_do_not_suit(name):
-    assert paired(optimized(linear(WEIGHTS[name]), (ROWS, TERMS))) == [False]
+    assert paired(optimized(linear(WEIGHTS[name]), (ROWS, WEIGHTS[name].shape[1]))) == [False]
 
 
 @pytest.mark.parametrize(

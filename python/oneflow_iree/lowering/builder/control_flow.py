@@ -65,9 +65,10 @@ def replaced_if(
     condition: Scalar, values: Sequence[Scalar], compute: Callable[[], Sequence[Scalar]]
 ) -> list[Scalar]:
     branch = create("scf.if", [condition.mlir], [x.mlir.type for x in values], regions=2)
-    for region, results in zip(branch.regions, (compute, lambda: values), strict=True):
-        with ir.InsertionPoint(region.blocks.append()):
-            create("scf.yield", [x.mlir for x in results()])
+    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+        create("scf.yield", [x.mlir for x in compute()])
+    with ir.InsertionPoint(branch.regions[1].blocks.append()):
+        create("scf.yield", [x.mlir for x in values])
     return [Scalar(x, like.dtype) for x, like in zip(branch.results, values, strict=True)]
 
 
