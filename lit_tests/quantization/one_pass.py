@@ -88,7 +88,7 @@ class Branches(nn.Module):
 
 
 @pytest.mark.parametrize("refine", [True, False])
-def test_layers_without_padding_share_their_input(refine):
+def test_convolutions_without_padding_share_their_input(refine):
     batches = [(shift[:, :8].copy(), shift) for _, shift in map(batch, range(11))]
     (x, shift), module = batches.pop(), seeded(Branches())
     model = ofi.quantize(module, batches, refine=refine)

@@ -100,12 +100,14 @@ def find_layers(graph: Graph) -> list[Layer]:
     return list(layers.values())
 
 
-def shareable_input(op: Op, layer: Layer) -> tuple[Value, int] | None:
-    """The activation and its channels' axis, if other layers could take it as the same integers."""
-    if not layer.weight or any(op.attributes.get("padding_before", ())):
-        return None  # A padded input is written inside its border.
-    x = op.operands[operand := layer.activations[0]]
-    return x, summed_axis(op, operand) % x.type.rank
+def shareable_input(op: Op) -> tuple[Value, int] | None:
+    """The input and its channels' axis, if other layers may take it as the same integers.
+
+    A padded one is written inside its border. A linear layer's is small beside its work, and so
+    keeps the grid that suits it best.
+    """
+    is_shareable = op.name == "conv" and not any(op.attributes["padding_before"])
+    return (op.operands[0], summed_axis(op, 0)) if is_shareable else None
 
 
 def _attention_matmuls(graph: Graph) -> set[Op]:

@@ -82,11 +82,11 @@ class Plan:
 def plans_for(
     layers: Sequence[Layer], entries: Mapping[str, Calibration], refine: bool, wants_headroom: bool
 ) -> dict[str, Plan]:
-    """Layers that take one activation get one grid, so that it is quantised only once."""
+    """Convolutions that take one activation get one grid, so that it is quantised only once."""
     keys: dict[str, object] = {}
     readers: dict[object, list[Weight]] = {}
     for layer in layers:
-        x = shareable_input(layer.ops[0], layer) if len(layer.ops) == 1 else None
+        x = shareable_input(layer.ops[0]) if len(layer.ops) == 1 else None
         if x and layer.weight:
             keys[layer.name] = x, entries[layer.name].ranges
             readers.setdefault(keys[layer.name], []).append(layer.weight)

@@ -137,7 +137,7 @@ class _Writer:
         self._add = Builder.in_front_of(op).add
         integers = []
         for operand, grid, limits in zip(layer.activations, plan.grids, plan.limits, strict=True):
-            source = shareable_input(op, layer) or (op, operand)
+            source = shareable_input(op) or (op, operand)
             if (key := (source, grid.steps.tobytes(), grid.zero_point, limits)) not in self._inputs:
                 self._inputs[key] = self._quantized(operand, grid, limits, finite)
             integers.append(self._inputs[key])
