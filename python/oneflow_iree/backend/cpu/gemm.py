@@ -325,10 +325,8 @@ class Run:
         return dot.terms if (dot := self.terms.gemm.dot) else 1
 
     def left(self, row: int, step: Scalar) -> Scalar:
-        inputs, at = (
-            self.terms.x.flat,
-            self.terms.corners[row] + self.offset + step * self._together,
-        )
+        inputs = self.terms.x.flat
+        at = self.terms.corners[row] + self.offset + step * self._together
         return inputs.load(self._together, at) if self.terms.gemm.dot else inputs.element(at)
 
     def right(self, step: Scalar) -> list[Scalar]:
@@ -343,10 +341,9 @@ class Run:
         x, weights, step = terms.x, terms.weight.flat, step + self.first
         of_step = gemm.tile.width * self._together
         if place.turns == 1 and not gemm.kernel:  # The next panel may be another thread's.
-            first = (place.panel * terms.steps + step) * of_step
-            _prefetch_lines(
-                weights, first + _BYTES_AHEAD // weights.dtype.itemsize, count * of_step
-            )
+            soon = _BYTES_AHEAD // weights.dtype.itemsize
+            first = (place.panel * terms.steps + step) * of_step + soon
+            _prefetch_lines(weights, first, count * of_step)
         elif gemm.panels > 1:  # Each tile of a block asks for its share of the next panel.
             share = ceil_div(of_step, place.turns)
             ahead = ((place.panel + 1) % gemm.panels * of_step + place.turn * share) * terms.steps
@@ -354,14 +351,14 @@ class Run:
         if set(gemm.kernel) <= {1} and gemm.groups == 1:  # The next tile's rows follow this one's.
             span = gemm.tile.rows * (gemm.strides or (1,))[-1]
             first = terms.corners[0] + (x.shape[-1] + step * self._together) * span
-            _prefetch_lines(x.flat, first, count * span * self._together)
+            line = CACHE_LINE // x.dtype.itemsize  # A large stride would ask for many at a step.
+            _prefetch_lines(x.flat, first, count * min(span * self._together, line))
 
 
 def _prefetch_lines(flat: Buffer, first: Scalar, count: Size) -> None:
     """Of so many elements, or one line if their number is dynamic."""
-    for offset in range(
-        0, count if isinstance(count, int) else 1, CACHE_LINE // flat.dtype.itemsize
-    ):
+    line = CACHE_LINE // flat.dtype.itemsize
+    for offset in range(0, count if isinstance(count, int) else 1, line):
         flat.prefetch(first + offset)
 
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oneflow_iree.backend.cpu.registry import new_weight
 from oneflow_iree.ir import Graph, Op
 from oneflow_iree.ir.attributes import one_of
 from oneflow_iree.ir.types import FLOAT16, FLOAT32, INT8, INT16, INT32, Array, DType, TensorType
 from oneflow_iree.lowering.builder.scalars import Scalar, reinterpreted
 from oneflow_iree.support.memory import forget_mapped_pages
-from oneflow_iree.transforms.quantization.layers import unused_name
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
 
@@ -70,8 +70,7 @@ def narrow_weights(rewriter: Rewriter) -> None:
         rewriter.memo[name] = None
         for kind, each in FORMATS.items():
             if (narrow := each.exactly(weights[name])) is not None:
-                weights[new_name := unused_name(name, rewriter.once(_names))] = narrow
-                rewriter.memo[name] = kind, new_name
+                rewriter.memo[name] = kind, new_weight(rewriter, name, narrow)
                 break
         forget_mapped_pages()
     if found := rewriter.memo[name]:
@@ -101,7 +100,3 @@ def _streamed(graph: Graph) -> set[str]:
         if result.is_static and result.size <= _MOST_ROWS * result.shape[-1]:
             found.add(name)
     return found
-
-
-def _names(graph: Graph) -> set[str]:
-    return {*graph.variables(), *graph.weights}

@@ -14,13 +14,13 @@ from oneflow_iree.backend.cpu.paired_gemm import (
     WEIGHT_OF_DRIFT,
     steps_of,
 )
+from oneflow_iree.backend.cpu.registry import new_weight
 from oneflow_iree.backend.cpu.tiles import Tile, best_tile, usual_size
 from oneflow_iree.ir import Graph, Op, sizes
 from oneflow_iree.ir.types import FLOAT32, FLOAT64, Array, TensorType
 from oneflow_iree.lowering.builder.reductions import LONGEST_PLAIN_PRODUCT
 from oneflow_iree.support.memory import forget_mapped_pages
 from oneflow_iree.toolchain.target import host_target
-from oneflow_iree.transforms.quantization.layers import unused_name
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter
 
@@ -59,10 +59,8 @@ def pair_terms(rewriter: Rewriter) -> None:
     pixels = sizes.product(op.result.type.sizes[:-1])
     tile = best_tile(pixels, given["filters"], given["lanes"], unit.registers, _VECTORS, _VECTORS)
     if (key := (name, given["filters"], _runs(op))) not in rewriter.memo:
-        rewriter.memo[key] = []
-        for array in _prepared(weights[name], tile, *key[1:]):
-            weights[new_name := unused_name(name, rewriter.once(_names))] = array
-            rewriter.memo[key].append(new_name)
+        arrays = _prepared(weights[name], tile, *key[1:])
+        rewriter.memo[key] = [new_weight(rewriter, name, array) for array in arrays]
         forget_mapped_pages()
     if names := rewriter.memo[key]:
         own = [rewriter.add("variable", [], TensorType.of(weights[y]), op_name=y) for y in names]
@@ -96,10 +94,6 @@ def _needed_as_they_are(graph: Graph) -> set[str]:
         for op in graph.ops()
         if op.name == "variable" and not all(user and _pays(user) for user in op.result.users)
     }
-
-
-def _names(graph: Graph) -> set[str]:
-    return {*graph.variables(), *graph.weights}
 
 
 def _prepared(panels: Array, tile: Tile, filters: int, runs: int) -> list[Array]:

@@ -15,6 +15,7 @@ they belong.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -58,8 +59,8 @@ of one size. A column has few results, which may all be small by chance."""
 WEIGHT_OF_DRIFT = 1 / 4
 """The size of a sum that cancels is the norm of its terms, plus so much of the sum itself."""
 
-OF_A_FILTER = 3
-"""The sum of its `v * w`, the size of that, and the inverse of its scale."""
+_SUM, _SIZE, _INVERSE = range(OF_A_FILTER := 3)
+"""The sum of its `v * w`, the size of that, and the inverse of its scale. A row has two."""
 
 
 @dataclass(frozen=True)
@@ -100,18 +101,16 @@ class PairedGemm(Gemm):
 
         def in_pairs() -> list[Scalar]:
             sums = fori_loop(zeros, (0, self.runs, 1), partial(self._add_paired_run, terms))
-            cancelled = (x + y for x in of_lines(0) for y in of_columns(0))
+            cancelled = (x + y for x in of_lines(_SUM) for y in of_columns(_SUM))
             sums = [x - y for x, y in zip(sums, cancelled, strict=True)]
-            is_sound = _is_sound(in_rows(sums, tile.rows), of_lines(1), of_columns(1))
-            return [
-                is_sound,
-                *(x * y for x, y in zip(sums, of_columns(2) * tile.rows, strict=True)),
-            ]
+            is_sound = _is_sound(in_rows(sums, tile.rows), of_lines(_SIZE), of_columns(_SIZE))
+            return [is_sound, *map(operator.mul, sums, of_columns(_INVERSE) * tile.rows)]
 
         def add_run_directly(index: Scalar, sums: list[Scalar]) -> list[Scalar]:
-            return _add_directly(terms.run(index), 0, of_columns(2), sums)
+            return _add_directly(terms.run(index), 0, of_columns(_INVERSE), sums)
 
-        is_usual = ~(_total(of_lines(1)) + of_filters.element(terms.place.panel, 1, 0, 0)).is_nan()
+        sizes = [*of_lines(_SIZE), of_filters.element(terms.place.panel, _SIZE, 0, 0)]
+        is_usual = ~_total(sizes).is_nan()
         is_sound, *sums = replaced_if(is_usual, [constant(False, BOOL), *zeros], in_pairs)
         directly = partial(fori_loop, zeros, (0, self.runs, 1), add_run_directly)
         return replaced_if(~is_sound, sums, directly)
@@ -219,9 +218,8 @@ class _RowPairs:
             sums = fori_loop(sums, (start, whole, width), partial(add, x.flat))
             return add(x.flat.first_lanes(as_index(rest), width), whole, sums) if rest else sums
 
-        with for_(
-            first, minimum(first + self._rows, as_index(product(result.shape[:-1])))
-        ) as pixel:
+        stop = minimum(first + self._rows, as_index(product(result.shape[:-1])))
+        with for_(first, stop) as pixel:
             sums = fori_loop(splats(0, lanes, 2), (0, window.runs, 1), add_run)
             even, odd = (shuffled(sums[0], sums[0], range(i, lanes, 2)) for i in (0, 1))
             total, norm = sum_of_lanes(odd - even), exact("sqrt", sum_of_lanes(sums[1]))

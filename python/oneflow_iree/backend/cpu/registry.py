@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from oneflow_iree.ir import Op, Value
-from oneflow_iree.ir.types import FLOAT32, INT8, INT32
+from oneflow_iree.ir import Graph, Op, Value
+from oneflow_iree.ir.types import FLOAT32, INT8, INT32, Array
 from oneflow_iree.lowering.builder.tensors import Tensor
 from oneflow_iree.support.errors import Error
 from oneflow_iree.toolchain.target import VectorUnit, host_target
 from oneflow_iree.transforms.matching import narrow_weight
+from oneflow_iree.transforms.quantization.layers import unused_name
 from oneflow_iree.transforms.registry import Pass, Stage
 from oneflow_iree.transforms.rewrite import Rewriter, Rule, is_constant
 
@@ -98,6 +99,16 @@ def has_static_weight(layer: Op) -> bool:
     if x.dtype != FLOAT32:
         return has_constant_weight(layer)
     return weight.is_static and isinstance(x.sizes[-1], int)
+
+
+def new_weight(rewriter: Rewriter, stem: str, array: Array) -> str:
+    """Adds it to the graph's weights, and gives its name."""
+    rewriter.graph.weights[name := unused_name(stem, rewriter.once(_names))] = array
+    return name
+
+
+def _names(graph: Graph) -> set[str]:
+    return {*graph.variables(), *graph.weights}
 
 
 def require_float32(*tensors: Tensor) -> None:

@@ -160,6 +160,7 @@ def in_lockstep(function: Callable[[Scalar], Scalar], vectors: Sequence[Scalar])
 
 
 def shuffled(left: Scalar, right: Scalar, lanes: Sequence[int]) -> Scalar:
+    """Those lanes of the two, which are counted as one vector."""
     vector = ir.VectorType.get([len(lanes)], left.mlir.type.element_type)
     mask = ir.DenseI64ArrayAttr.get(list(lanes))
     return Scalar(emit("vector.shuffle", [left.mlir, right.mlir], vector, mask=mask), left.dtype)
