@@ -3,7 +3,6 @@
 # RUN: %pytest %s
 
 import itertools
-import json
 
 import numpy as np
 import pytest
@@ -72,48 +71,6 @@ def test_one_bad_element_fails_the_layer_that_takes_it(model, value, cause, plac
     shift[place] = value
     with pytest.raises(ofi.InputError, match=f"{cause}.*'third'"):
         model(x, shift)
-
-
-class Branches(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.stem = nn.Conv2d(8, WIDTH, 1)
-        self.plain, self.strided = nn.Conv2d(WIDTH, 32, 1), nn.Conv2d(WIDTH, 32, 1, stride=2)
-        self.padded = nn.Conv2d(WIDTH, 32, 3, padding=1)
-        self.depthwise = nn.Conv2d(WIDTH, WIDTH, 2, groups=WIDTH)
-
-    def forward(self, x, shift):
-        y = (self.stem(x) + shift).relu()
-        return self.plain(y), self.strided(y), self.padded(y), self.depthwise(y)
-
-
-@pytest.mark.parametrize("refine", [True, False])
-def test_convolutions_without_padding_share_their_input(refine):
-    batches = [(shift[:, :8].copy(), shift) for _, shift in map(batch, range(11))]
-    (x, shift), module = batches.pop(), seeded(Branches())
-    model = ofi.quantize(module, batches, refine=refine)
-    assert model.mlir().count('"oneflow.quantize"') == 3
-    text = model.mlir("optimized")
-    # The stem gives the shared integers, and the padded layer has a pass of its own.
-    assert [text.count(f'"oneflow.{x}"') for x in ("quantizing_conv", "checked_quantize")] == [1, 1]
-    plain = ofi.quantize(module, batches, refine=refine, disable=["conv-kernel"])
-    for found, alike, exact in zip(
-        *(y(x, shift) for y in (model, plain, ofi.compile(module, x, shift))), strict=True
-    ):
-        np.testing.assert_allclose(found, alike, atol=1e-5)
-        assert np.linalg.norm(found - exact) < 0.02 * np.linalg.norm(exact)
-    with pytest.raises(ofi.InputError, match=r"far outside.*'plain'"):
-        model(x, shift * 100)
-
-
-def test_a_range_that_was_edited_is_not_shared(tmp_path):
-    inputs, module = (batch(0)[1][:, :8].copy(), batch(0)[1]), seeded(Branches())
-    ofi.quantize(module, [inputs]).table.save(path := tmp_path / "table.json")
-    table = json.loads(path.read_text())
-    table["layers"]["strided"]["ranges"][0][1] *= 2
-    path.write_text(json.dumps(table))
-    model = ofi.quantize(module, [inputs], table=path)
-    assert model.mlir().count('"oneflow.quantize"') == 4
 
 
 LAYER = """

@@ -75,7 +75,7 @@ class CheckedQuantize:
     def behind(cls, x: Value, channel_axis: int) -> CheckedQuantize | None:
         quantize = x.produced_by("quantize")
         check = quantize and quantize.operands[0].produced_by("check_range")
-        if not (quantize and check and check.result.has_one_use):
+        if not (quantize and check and x.has_one_use and check.result.has_one_use):
             return None
         source, multiplier = check.operands
         variable, other = _variable_behind(multiplier), quantize.operands[1]
@@ -107,15 +107,6 @@ def quantized_in_one_pass(
 
     `given` has the attributes of the layer that takes it. It loses a padding that the result has.
     """
-    if (key := (x, stored_as)) not in rewriter.memo:  # Other layers may take it too.
-        rewriter.memo[key] = _in_one_pass(rewriter, x, unit, stored_as, given)
-    result: Value | None = rewriter.memo[key]
-    return result
-
-
-def _in_one_pass(
-    rewriter: Rewriter, x: Value, unit: VectorUnit, stored_as: DType, given: dict[str, Any]
-) -> Value | None:
     found = CheckedQuantize.behind(x, -1) if x.type.rank > 1 else None
     if not found or (lanes := math.gcd(x.type.shape[-1], unit.lanes)) < _FEWEST_LANES:
         return None
@@ -128,7 +119,6 @@ def _in_one_pass(
     has_images = len(border) == 2 and all(isinstance(size, int) for size in x.type.sizes[1:])
     if (
         has_images
-        and x.has_one_use
         and layer.name == "packed_conv"
         and given.get("padding_value") == own["zero_point"]
     ):

@@ -36,7 +36,7 @@ from oneflow_iree.support.errors import Error, InputError
 from oneflow_iree.support.files import PathName
 from oneflow_iree.transforms.quantization import headroom
 from oneflow_iree.transforms.quantization.layers import Layer, Pattern, matching
-from oneflow_iree.transforms.quantization.plans import Plan, plans_for
+from oneflow_iree.transforms.quantization.plans import Plan, plan_for
 
 
 def quantize(
@@ -86,8 +86,12 @@ def quantize(
     reasons |= dict.fromkeys(silent, "calibration gave it an input of only zeros")
     _require_candidates(layers, reasons)
     with progress.step("Quantising the weights"):
-        chosen = [layer for layer in layers if layer.name not in reasons]
-        plans = plans_for(chosen, entries, refine, _wants_headroom(config))
+        chosen = (layer for layer in layers if layer.name not in reasons)
+        wants_headroom = _wants_headroom(config)
+        plans = {
+            x.name: plan_for(x, entries[x.name], refine, wants_headroom=wants_headroom)
+            for x in chosen
+        }
     build = functools.partial(QuantizedModel, float_model, reasons=reasons, table=table, data=data)
     if error_budget is None:
         return build(plans)

@@ -100,16 +100,6 @@ def find_layers(graph: Graph) -> list[Layer]:
     return list(layers.values())
 
 
-def shareable_input(op: Op) -> tuple[Value, int] | None:
-    """The input and its channels' axis, if other layers may take it as the same integers.
-
-    A padded one is written inside its border. A linear layer's is small beside its work, and so
-    keeps the grid that suits it best.
-    """
-    is_shareable = op.name == "conv" and not any(op.attributes["padding_before"])
-    return (op.operands[0], summed_axis(op, 0)) if is_shareable else None
-
-
 def _attention_matmuls(graph: Graph) -> set[Op]:
     """Those that take a softmax's result, and those that its scores come from."""
     sources: dict[Value, list[Op]] = {}

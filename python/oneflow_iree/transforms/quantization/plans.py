@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oneflow_iree.ir.types import Array
 from oneflow_iree.transforms.quantization import headroom
-from oneflow_iree.transforms.quantization.layers import Layer, Weight, shareable_input
+from oneflow_iree.transforms.quantization.layers import Layer, Weight
 
 _LOWEST, _HIGHEST = -128, 127
 _LARGEST_WEIGHT = 127
@@ -79,33 +78,9 @@ class Plan:
     offset: Array | None = None
 
 
-def plans_for(
-    layers: Sequence[Layer], entries: Mapping[str, Calibration], refine: bool, wants_headroom: bool
-) -> dict[str, Plan]:
-    """Convolutions that take one activation get one grid, so that it is quantised only once."""
-    keys: dict[str, object] = {}
-    readers: dict[object, list[Weight]] = {}
-    for layer in layers:
-        x = shareable_input(layer.ops[0]) if len(layer.ops) == 1 else None
-        if x and layer.weight:
-            keys[layer.name] = x, entries[layer.name].ranges
-            readers.setdefault(keys[layer.name], []).append(layer.weight)
-    return {
-        x.name: plan_for(
-            x, entries[x.name], refine, readers.get(keys.get(x.name), ()), wants_headroom
-        )
-        for x in layers
-    }
-
-
 def plan_for(
-    layer: Layer,
-    entry: Calibration,
-    refine: bool,
-    readers: Sequence[Weight] = (),
-    wants_headroom: bool = False,
+    layer: Layer, entry: Calibration, refine: bool, *, wants_headroom: bool = False
 ) -> Plan:
-    """`readers` are the weights of all the layers that share its grid."""
     alpha = layer.ops[0].attributes.get("alpha", 1.0)
     if layer.weight is None or entry.channels is None:
         # A zero point costs a sum over the other side, so only what is never negative gets one.
@@ -117,7 +92,7 @@ def plan_for(
         return Plan(grids, limits, np.asarray(alpha * grids[0].steps * grids[1].steps))
     weight, channels = layer.weight, entry.channels
     low, high = min(entry.ranges[0][0], 0), max(entry.ranges[0][1], 0)
-    grid = _balanced(readers or [weight], channels, low, high) if refine else _spanning(low, high)
+    grid = _balanced(weight, channels, low, high) if refine else _spanning(low, high)
 
     steps = np.broadcast_to(grid.steps, channels.mean.shape)
     folded = weight.blocks * steps.reshape(weight.groups, 1, 1, -1)
@@ -144,25 +119,20 @@ def _spanning(low: float, high: float) -> Grid:
     return Grid(np.asarray(step), _LOWEST + round(-low / step))
 
 
-def _balanced(weights: Sequence[Weight], channels: Channels, low: float, high: float) -> Grid:
-    """A step for each channel, which shares its precision fairly between input and weights."""
+def _balanced(weight: Weight, channels: Channels, low: float, high: float) -> Grid:
+    """A step for each channel, which shares its precision fairly between input and weight."""
     lows, highs = -_shares(-channels.low, -low), _shares(channels.high, high)
     # A channel that was quiet in calibration need not stay so.
     widths, widest = np.maximum(highs, -lows), max(high, -low)
     least = max(float(np.median(widths)) / widest, _ROWS_WITHOUT_EVIDENCE / channels.rows, 1e-3)
     lows, highs = np.minimum(lows, min(least, 1) * low), np.maximum(highs, min(least, 1) * high)
 
-    peaks = np.max([_peaks(weight.blocks) for weight in weights], 0)
+    blocks = weight.blocks
+    norms = np.sqrt(np.square(blocks, dtype=float).sum((2, 3)))
+    peaks = (np.abs(blocks).max(2) / np.where(norms > 0, norms, 1)[..., None]).max(1).ravel()
     units = np.sqrt(np.maximum(highs, -lows) / np.maximum(peaks, 1e-4))
     grid = _spanning((lows / units).min(), (highs / units).max())
     return Grid(grid.steps * units, grid.zero_point)
-
-
-def _peaks(blocks: Array) -> Array:
-    """For each channel, its largest weight as a share of that filter's norm."""
-    norms = np.sqrt(np.square(blocks, dtype=float).sum((2, 3)))
-    peaks: Array = (np.abs(blocks).max(2) / np.where(norms > 0, norms, 1)[..., None]).max(1)
-    return peaks.ravel()
 
 
 def _shares(extremes: Array, limit: float) -> Array:

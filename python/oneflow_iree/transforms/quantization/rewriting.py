@@ -12,13 +12,8 @@ from oneflow_iree.ir import Builder, Graph, Op, Value
 from oneflow_iree.ir.types import BOOL, FLOAT32, INT8, INT32, Array, TensorType
 from oneflow_iree.ops.canonical import add_number
 from oneflow_iree.ops.pooling import ADAPTIVE_AVERAGE_POOLS, AVERAGE_POOLS, MAX_POOLS
-from oneflow_iree.transforms.quantization.layers import (
-    Layer,
-    shareable_input,
-    summed_axis,
-    unused_name,
-)
-from oneflow_iree.transforms.quantization.plans import Grid, Plan
+from oneflow_iree.transforms.quantization.layers import Layer, summed_axis, unused_name
+from oneflow_iree.transforms.quantization.plans import Plan
 
 _MOST_LOST = 0.1
 """Of the norm of one sample, beyond the limits."""
@@ -129,7 +124,6 @@ class _Writer:
         self.graph = graph
         self._taken = set(graph.weights)
         self._variables: dict[object, Value] = {}
-        self._inputs: dict[object, Value] = {}
 
     def write(self, op: Op, layer: Layer, plan: Plan, finite: set[Value] | None) -> Value:
         """In front of `op`. Its inputs are checked and join `finite`, unless that is None."""
@@ -137,28 +131,24 @@ class _Writer:
         self._add = Builder.in_front_of(op).add
         integers = []
         for operand, grid, limits in zip(layer.activations, plan.grids, plan.limits, strict=True):
-            source = shareable_input(op) or (op, operand)
-            if (key := (source, grid.steps.tobytes(), grid.zero_point, limits)) not in self._inputs:
-                self._inputs[key] = self._quantized(operand, grid, limits, finite)
-            integers.append(self._inputs[key])
+            x = scaled = op.operands[operand]
+            inverse = _along(1 / grid.steps, summed_axis(op, operand), x.type.rank)
+            multiplier = self._floats(f"multiplier{operand}", inverse)
+            check_finite = finite is not None and x not in finite
+            if finite is not None:
+                checks = {"low": limits[0], "high": limits[1], "check_finite": check_finite}
+                scaled = self._map("check_range", x, multiplier, share=_MOST_LOST, **checks)
+                check_finite = False
+            given = {"zero_point": grid.zero_point, "check_finite": check_finite}
+            int8 = x.type.with_dtype(INT8)
+            integers.append(self._add("quantize", [scaled, multiplier], int8, **given))
+            if finite is not None:
+                finite.add(x)
         if layer.weight is None:
             return self._matmul(*integers)
         if layer.weight.is_kernel:
             return self._convolution(*integers)
         return self._linear(integers[0], is_weight_first=not layer.weight.operand)
-
-    def _quantized(
-        self, operand: int, grid: Grid, limits: tuple[float, float], finite: set[Value] | None
-    ) -> Value:
-        x = checked = self._op.operands[operand]
-        inverse = _along(1 / grid.steps, summed_axis(self._op, operand), x.type.rank)
-        multiplier = self._floats(f"multiplier{operand}", inverse)
-        if finite is not None:
-            checks = {"low": limits[0], "high": limits[1], "check_finite": x not in finite}
-            checked = self._map("check_range", x, multiplier, share=_MOST_LOST, **checks)
-            finite.add(x)
-        int8 = x.type.with_dtype(INT8)
-        return self._add("quantize", [checked, multiplier], int8, zero_point=grid.zero_point)
 
     def _matmul(self, a: Value, b: Value) -> Value:
         transposes = {name: self._op.attributes[name] for name in ("transpose_a", "transpose_b")}
