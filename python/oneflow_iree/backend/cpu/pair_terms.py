@@ -9,6 +9,7 @@ import numpy as np
 from oneflow_iree.backend.cpu.gemm import taps_of_runs
 from oneflow_iree.backend.cpu.paired_gemm import (
     OF_A_FILTER,
+    SIZE,
     TERMS_OF_A_STEP,
     USUAL_INPUT,
     WEIGHT_OF_DRIFT,
@@ -109,7 +110,7 @@ def _prepared(panels: Array, tile: Tile, filters: int, runs: int) -> list[Array]
         with np.errstate(all="ignore"):
             table[index] = _scale_in_place(panel, runs)
         panel.reshape(runs, -1, tile.width)[:, ::2] *= -1
-    is_mostly_paired = np.isnan(table[:, 1, 0]).mean() <= _MOST_DIRECT_PANELS
+    is_mostly_paired = np.isnan(table[:, SIZE, 0]).mean() <= _MOST_DIRECT_PANELS
     return [weight, table.reshape(-1)] if is_mostly_paired else []
 
 
@@ -117,9 +118,8 @@ def _scale_in_place(panel: Array, runs: int) -> list[Array]:
     """Each filter by a power of two. Gives their table, where a size of NaN means "directly"."""
     (terms, width), ones = panel.shape, np.ones(panel.shape[1])
     size = _norms(panel) / math.sqrt(terms)
-    if not (
-        _has_both_signs_throughout(panel, size) & (size > _SIZES[0]) & (size < _SIZES[1])
-    ).all():
+    can_be_scaled = (size > _SIZES[0]) & (size < _SIZES[1])
+    if not (can_be_scaled & _has_both_signs_throughout(panel, size)).all():
         return [0 * ones, math.nan * ones, ones]
     scale = np.exp2(np.rint(np.log2(USUAL_INPUT / size)).clip(0))
     panel *= scale

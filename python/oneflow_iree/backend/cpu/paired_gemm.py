@@ -18,7 +18,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from oneflow_iree.backend.cpu.gemm import Gemm, Run, Terms
 from oneflow_iree.backend.cpu.post_ops import PostOps
@@ -33,6 +33,7 @@ from oneflow_iree.backend.cpu.tiles import (
     splats,
     sum_of_lanes,
 )
+from oneflow_iree.backend.cpu.winograd_transforms import lesser
 from oneflow_iree.ir.types import BOOL, FLOAT32, TensorType
 from oneflow_iree.lowering.builder.control_flow import for_, fori_loop, replaced_if
 from oneflow_iree.lowering.builder.functions import exact
@@ -59,7 +60,7 @@ of one size. A column has few results, which may all be small by chance."""
 WEIGHT_OF_DRIFT = 1 / 4
 """The size of a sum that cancels is the norm of its terms, plus so much of the sum itself."""
 
-_SUM, _SIZE, _INVERSE = range(OF_A_FILTER := 3)
+SUM, SIZE, INVERSE = range(OF_A_FILTER := 3)
 """The sum of its `v * w`, the size of that, and the inverse of its scale. A row has two."""
 
 
@@ -101,15 +102,15 @@ class PairedGemm(Gemm):
 
         def in_pairs() -> list[Scalar]:
             sums = fori_loop(zeros, (0, self.runs, 1), partial(self._add_paired_run, terms))
-            cancelled = (x + y for x in of_lines(_SUM) for y in of_columns(_SUM))
+            cancelled = (x + y for x in of_lines(SUM) for y in of_columns(SUM))
             sums = [x - y for x, y in zip(sums, cancelled, strict=True)]
-            is_sound = _is_sound(in_rows(sums, tile.rows), of_lines(_SIZE), of_columns(_SIZE))
-            return [is_sound, *map(operator.mul, sums, of_columns(_INVERSE) * tile.rows)]
+            is_sound = _is_sound(in_rows(sums, tile.rows), of_lines(SIZE), of_columns(SIZE))
+            return [is_sound, *map(operator.mul, sums, of_columns(INVERSE) * tile.rows)]
 
         def add_run_directly(index: Scalar, sums: list[Scalar]) -> list[Scalar]:
-            return _add_directly(terms.run(index), 0, of_columns(_INVERSE), sums)
+            return _add_directly(terms.run(index), 0, of_columns(INVERSE), sums)
 
-        sizes = [*of_lines(_SIZE), of_filters.element(terms.place.panel, _SIZE, 0, 0)]
+        sizes = [*of_lines(SIZE), of_filters.element(terms.place.panel, SIZE, 0, 0)]
         is_usual = ~_total(sizes).is_nan()
         is_sound, *sums = replaced_if(is_usual, [constant(False, BOOL), *zeros], in_pairs)
         directly = partial(fori_loop, zeros, (0, self.runs, 1), add_run_directly)
@@ -173,12 +174,11 @@ def _is_sound(
 ) -> Scalar:
     """Whether the results are finite, and large enough beside the sizes of what has cancelled."""
     lines = [list(map(abs, line)) for line in lines]
-    least, *others = (
+    of_rows = (
         multiply_add(size, lines[0][0].like(-len(line) / _MOST_CANCELLED_IN_A_ROW), _total(line))
         for line, size in zip(lines, of_lines, strict=True)
     )
-    for other in others:
-        least = select(other < least, other, least)
+    least = reduce(lesser, of_rows)
     margin = least - _total(of_columns) * (1 / _MOST_CANCELLED_IN_A_ROW)
     for column, size in zip(zip(*lines, strict=True), of_columns, strict=True):
         found, cancelled = _total(column), size * len(lines) + _total(of_lines)
